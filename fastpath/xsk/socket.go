@@ -1,0 +1,147 @@
+package xsk
+
+import (
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Socket receives from and transmits on one Queue.
+type Socket struct {
+	umem       *UMEM
+	fd         int
+	fill       ring[uint64]
+	rx         ring[Frame]
+	tx         ring[Frame]
+	completion ring[uint64]
+	zeroCopy   bool
+	busyPoll   bool
+	backlogged bool // the kernel left frames on tx, and takes them only when kicked again
+
+	refused    atomic.Uint64
+	kickErrors atomic.Uint64
+}
+
+// FD is the descriptor to put in an XSKMAP.
+func (s *Socket) FD() int { return s.fd }
+
+// ZeroCopy reports whether the driver works directly on the UMEM.
+func (s *Socket) ZeroCopy() bool { return s.zeroCopy }
+
+// Receive fills frames with packets that have arrived, and returns how many. It never blocks.
+func (s *Socket) Receive(frames []Frame) int {
+	n := min(s.rx.available(), len(frames))
+	if n == 0 {
+		if s.busyPoll {
+			s.kick(unix.SYS_RECVFROM)
+		}
+		return 0
+	}
+	for i := range frames[:n] {
+		frames[i] = *s.rx.advance()
+	}
+	s.rx.release()
+	return n
+}
+
+// Send queues f for the next Flush. If the queue is full it returns false, and f is still the caller's.
+func (s *Socket) Send(f Frame) bool {
+	if s.tx.next-s.completion.next == transmitFrames {
+		return false
+	}
+	*s.tx.advance() = f
+	return true
+}
+
+func (s *Socket) transmit() {
+	s.tx.publish()
+	s.backlogged = false
+	for taken := s.tx.consumer.Load(); taken != s.tx.next; {
+		if s.zeroCopy && !s.busyPoll && !s.tx.needsWakeup() {
+			return
+		}
+		switch s.kick(unix.SYS_SENDTO) {
+		case 0, unix.EAGAIN, unix.ENOBUFS, unix.EINTR:
+		case unix.EBUSY: // the device dropped one frame, and completed it
+			s.refused.Add(1)
+		default: // the link is down or gone: hurrying would not help
+			s.kickErrors.Add(1)
+			return
+		}
+		before := taken
+		if taken = s.tx.consumer.Load(); taken == before || s.zeroCopy {
+			s.backlogged = taken != s.tx.next
+			return
+		}
+	}
+}
+
+func (s *Socket) complete() {
+	n := s.completion.available()
+	if n == 0 {
+		return
+	}
+	for range n {
+		s.umem.push(*s.completion.advance())
+	}
+	s.completion.release()
+}
+
+func (s *Socket) refill() {
+	if s.stock() > 0 && s.fill.needsWakeup() {
+		s.kick(unix.SYS_RECVFROM)
+	}
+}
+
+func (s *Socket) stock() int {
+	n := min(receiveFrames-int(s.fill.next-s.rx.next), len(s.umem.free))
+	for range n {
+		*s.fill.advance() = s.umem.pop()
+	}
+	s.fill.publish()
+	return n
+}
+
+// kick has the kernel work on the rings. It cannot block, so the scheduler need not hear of it.
+func (s *Socket) kick(call uintptr) unix.Errno {
+	_, _, errno := unix.RawSyscall6(call, uintptr(s.fd), 0, 0, unix.MSG_DONTWAIT, 0, 0)
+	return errno
+}
+
+// Stats counts what went wrong on a socket's rings.
+type Stats struct {
+	RxDropped  uint64 `json:"rxDropped"`  // packets lost for want of a frame, or too long for one
+	RxRingFull uint64 `json:"rxRingFull"` // packets lost because the receive ring was full
+	FillEmpty  uint64 `json:"fillEmpty"`  // times that the kernel found no frame to receive into
+	Invalid    uint64 `json:"invalid"`    // descriptors that the kernel rejected
+	TxRefused  uint64 `json:"txRefused"`  // packets that the device dropped
+	TxErrors   uint64 `json:"txErrors"`   // failed attempts to transmit, as on a link that is down
+}
+
+// Stats may be called by any goroutine.
+func (s *Socket) Stats() (Stats, error) {
+	var k unix.XDPStatistics
+	if err := getOption(s.fd, unix.XDP_STATISTICS, &k); err != nil {
+		return Stats{}, fmt.Errorf("read AF_XDP statistics: %w", err)
+	}
+	return Stats{
+		RxDropped:  k.Rx_dropped,
+		RxRingFull: k.Rx_ring_full,
+		FillEmpty:  k.Rx_fill_ring_empty_descs,
+		Invalid:    k.Rx_invalid_descs + k.Tx_invalid_descs,
+		TxRefused:  s.refused.Load(),
+		TxErrors:   s.kickErrors.Load(),
+	}, nil
+}
+
+func (s *Socket) close() error {
+	var errs []error
+	for _, memory := range [][]byte{s.fill.memory, s.rx.memory, s.tx.memory, s.completion.memory} {
+		if memory != nil {
+			errs = append(errs, unix.Munmap(memory))
+		}
+	}
+	return errors.Join(append(errs, unix.Close(s.fd))...)
+}
