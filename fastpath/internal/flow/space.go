@@ -1,0 +1,147 @@
+package flow
+
+import (
+	"math/bits"
+	"sync/atomic"
+)
+
+// A bitmap has a bit for each slot.
+type bitmap []atomic.Uint64
+
+// set reports whether it changed the bit.
+func (b bitmap) set(n uint32, on bool) bool {
+	word, bit := &b[n/64], uint64(1)<<(n%64)
+	for {
+		old := word.Load()
+		if (old&bit != 0) == on {
+			return false
+		}
+		if word.CompareAndSwap(old, old^bit) {
+			return true
+		}
+	}
+}
+
+// space hands out slots. A hand goes round them and new flows settle behind it,
+// so the flows just ahead of it are the oldest. It passes over all of them until
+// the table is crowded, and from then on only over the proven ones.
+type space struct {
+	used   bitmap // setting a bit makes one the slot's owner
+	proven bitmap // a hint, to pass 64 slots at a time; the slot's own state decides
+	crowd  int64
+
+	_     [64]byte
+	count atomic.Int64
+	_     [64]byte
+	hand  atomic.Uint64 // in words of the bitmaps; never wraps
+}
+
+func newSpace(slots int) *space {
+	words := (slots + 63) / 64
+	s := &space{used: make(bitmap, words), proven: make(bitmap, words), crowd: int64(slots - slots/8)}
+	for n := uint32(slots); n < uint32(words*64); n++ {
+		s.used.set(n, true)
+		s.proven.set(n, true)
+	}
+	return s
+}
+
+// candidates returns the slots of a word that a new flow may take.
+func (s *space) candidates(word int, crowded bool) uint64 {
+	taken := s.used[word].Load()
+	if crowded {
+		taken &= s.proven[word].Load()
+	}
+	return ^taken
+}
+
+// A run is the part of one word that a Writer has yet to try. Writers meet at
+// the hand only once for each run.
+type run struct {
+	hand uint64
+	word int
+	left uint64
+}
+
+// nextRun moves the hand past the next word with candidates, within one lap.
+func (s *space) nextRun(crowded bool) (run, bool) {
+	hand := s.hand.Load()
+	word := int(hand % uint64(len(s.used)))
+	for passed := range uint64(len(s.used)) {
+		if left := s.candidates(word, crowded); left != 0 {
+			if !s.hand.CompareAndSwap(hand, hand+passed+1) {
+				return s.nextRun(crowded)
+			}
+			return run{hand + passed + 1, word, left}, true
+		}
+		if word++; word == len(s.used) {
+			word = 0
+		}
+	}
+	return run{}, false
+}
+
+// take makes w the owner of an empty slot.
+func (w *Writer) take(now Tick) (uint32, bool) {
+	s := w.space
+	if w.full && w.fullAt == now {
+		return 0, false // a fruitless lap is too slow to repeat for each packet
+	}
+	// A run that the hand has lapped holds the youngest flows, not the oldest.
+	if s.hand.Load()-w.run.hand >= uint64(len(s.used)) {
+		w.run.left = 0
+	}
+	crowded := s.count.Load() >= s.crowd
+	for runs := 0; ; {
+		if w.run.left == 0 {
+			var found bool
+			if w.run, found = s.nextRun(crowded); !found || runs > len(s.used) {
+				w.full, w.fullAt = true, now
+				return 0, false
+			}
+			runs++
+			if crowded {
+				w.prefetchEvictions()
+			}
+		}
+		n := uint32(w.run.word*64 + bits.TrailingZeros64(w.run.left))
+		w.run.left &= w.run.left - 1
+
+		if s.used.set(n, true) {
+			s.count.Add(1)
+			s.proven.set(n, false)
+			return n, true
+		}
+		if crowded && w.evict(n) {
+			return n, true
+		}
+	}
+}
+
+// prefetchEvictions overlaps the cache misses of taking a run's flows out of the index.
+func (w *Writer) prefetchEvictions() {
+	for left := w.run.left; left != 0; left &= left - 1 {
+		s := &w.slots[w.run.word*64+bits.TrailingZeros64(left)]
+		s.control.Load()
+		w.entryAt(atomic.LoadUint32(&s.entry[Client])).Load()
+		w.entryAt(atomic.LoadUint32(&s.entry[Backend])).Load()
+	}
+}
+
+func (w *Writer) evict(n uint32) bool {
+	c := control(w.slots[n].control.Load())
+	state := c.status().State()
+	if state.Proven() {
+		w.space.proven.set(n, true)
+		return false
+	}
+	return state != none && w.end(n, c, Evicted)
+}
+
+// release gives up an empty slot.
+func (w *Writer) release(n uint32) {
+	w.space.proven.set(n, false)
+	w.space.count.Add(-1)
+	w.space.used.set(n, false)
+	w.full = false
+}

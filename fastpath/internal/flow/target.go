@@ -1,0 +1,78 @@
+package flow
+
+import "github.com/weir-lb/weir/fastpath/internal/packet"
+
+// A Hop is where a frame goes next: a link, counted from one, over a MAC address.
+// The zero Hop leads nowhere.
+type Hop uint64
+
+const linkShift = 48
+
+// NewHop names a neighbour on one of the links, which are counted from zero.
+func NewHop(link int, mac packet.MAC) Hop { return Hop(link+1)<<linkShift | Hop(mac) }
+
+// Link returns the link that was given to NewHop.
+func (h Hop) Link() int { return int(h>>linkShift) - 1 }
+
+// MAC returns the neighbour's address.
+func (h Hop) MAC() packet.MAC { return packet.MAC(h & (1<<linkShift - 1)) }
+
+// A Ref names a target, which is a backend or a gateway, for one generation of
+// its id. Ending the generation cuts off all its flows with one store.
+type Ref uint64
+
+const generationMask = 1<<31 - 1
+
+// ID is the target's place in the array.
+func (r Ref) ID() uint32 { return uint32(r) }
+
+// Health is a target's state.
+type Health uint32
+
+// The states of a target.
+const (
+	Gone Health = iota // has left the model, and loses all its flows
+	Down               // keeps its TCP flows, and gets no new ones
+	Up
+)
+
+// Target returns the state of r and the way to it.
+func (t *Table) Target(r Ref) (Hop, Health) {
+	target := &t.targets[r.ID()]
+	// In this order, the hop of an id's next owner is never taken for ours.
+	hop, status := target.hop.Load(), target.status.Load()
+	if status>>32 != uint64(r)>>32 {
+		return 0, Gone
+	}
+	return Hop(hop), Health(status)
+}
+
+// NewTarget starts the next generation of an id, in state Gone. Only one goroutine may change targets.
+func (t *Table) NewTarget(id uint32) Ref {
+	status := &t.targets[id].status
+	generation := (status.Load()>>32 + 1) & generationMask << 32
+	status.Store(generation)
+	return Ref(generation | uint64(id))
+}
+
+// SetTarget takes effect on the next packet of each of r's flows.
+func (t *Table) SetTarget(r Ref, hop Hop, health Health) {
+	target := &t.targets[r.ID()]
+	target.hop.Store(uint64(hop))
+	target.status.Store(uint64(r)>>32<<32 | uint64(health))
+}
+
+// Back is the way from a NAT flow to its client: through a gateway that the
+// routing table chose, or else to the neighbour that its packets come from.
+type Back uint64
+
+const viaGateway = 1 << 63
+
+// BackVia returns the way through a gateway.
+func BackVia(gateway Ref) Back { return Back(gateway) | viaGateway }
+
+// BackTo returns the way to a neighbour.
+func BackTo(sender Hop) Back { return Back(sender) }
+
+// Gateway returns the gateway, if b has one.
+func (b Back) Gateway() (Ref, bool) { return Ref(b &^ viaGateway), b&viaGateway != 0 }

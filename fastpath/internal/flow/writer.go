@@ -1,0 +1,189 @@
+package flow
+
+import (
+	"math/bits"
+	"sync/atomic"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// Cause is why a flow ended.
+type Cause uint8
+
+// The causes, and their number.
+const (
+	Finished Cause = iota // closed or reset by its ends, whatever then removed it
+	Expired               // idle past its state's timeout
+	Evicted               // unproven, and its slot or its port was needed
+	Orphaned              // its backend or its source address can no longer serve it
+	Causes
+)
+
+func (c Cause) String() string { return [Causes]string{"closed", "expired", "evicted", "orphaned"}[c] }
+
+// A Writer adds and removes flows for one goroutine.
+type Writer struct {
+	*Table
+	ended  func(Ref, Cause)
+	run    run
+	full   bool
+	fullAt Tick
+}
+
+// NewWriter returns a Writer that calls ended for each flow that it removes.
+func (t *Table) NewWriter(ended func(Ref, Cause)) *Writer {
+	return &Writer{Table: t, ended: ended}
+}
+
+// A Spec describes a new flow.
+type Spec struct {
+	// By Side. Without NAT, the backend's tuple never passes here and needs no hash.
+	Tuples [2]packet.Tuple
+	Hashes [2]Hash
+	Target Ref
+	Back   Back
+	Status Status
+}
+
+// Outcome is the result of Insert.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Inserted   Outcome = iota
+	Exists             // another flow has the client's tuple
+	ReplyTaken         // another flow has the backend's tuple: try another source port
+	Full               // only proven flows are left
+)
+
+// How often to look again for a Writer that is between two stores. It takes
+// longer only if it has lost its CPU, and then the packet is not worth the wait.
+const patience = 256
+
+// Insert adds a flow and fills f with it, as the client's side sees it. Of
+// several Writers that race with one tuple, at most one succeeds.
+func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
+	n, ok := w.take(now)
+	if !ok {
+		return Full
+	}
+	s := &w.slots[n]
+	s.target, s.back, s.seen = uint64(spec.Target), uint64(spec.Back), uint32(now)
+	s.setTuple(Client, &spec.Tuples[Client])
+	s.setTuple(Backend, &spec.Tuples[Backend])
+
+	outcome := w.claim(n, Client, spec)
+	if outcome == Inserted && spec.Status.NAT() {
+		if w.claim(n, Backend, spec) != Inserted {
+			w.entryAt(s.entry[Client]).Store(0)
+			outcome = ReplyTaken
+		}
+	}
+	if outcome != Inserted {
+		w.release(n)
+		for i := 0; outcome == Exists && i < patience && !w.Find(&spec.Tuples[Client], spec.Hashes[Client], f); {
+			i++ // the winner is about to publish its flow
+		}
+		return outcome
+	}
+
+	c := control(s.control.Load()).with(spec.Status)
+	s.read(Client, c, f)
+	f.number = n
+	s.control.Store(uint64(c))
+	return Inserted
+}
+
+func (t *Table) entryAt(place uint32) *atomic.Uint32 {
+	return &t.index[place/bucketEntries][place%bucketEntries]
+}
+
+// claim puts one side of slot n in the index, and then looks for a rival with
+// the same tuple. Of two racers at least one sees the other. It gives way to a
+// flow that is live or has the lower slot, and otherwise waits to see which
+// way the rival goes.
+func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
+	h := spec.Hashes[side&1]
+	number := w.bucketOf(h)
+	b, mine := &w.index[number], h.tag()<<tagShift|entry(n)<<1|entry(side)
+
+	i := 0
+	for b[h.probe(i)].Load() != 0 || !b[h.probe(i)].CompareAndSwap(0, uint32(mine)) {
+		if i++; i == bucketEntries {
+			return Full
+		}
+	}
+	w.slots[n].entry[side&1] = uint32(number*bucketEntries + h.probe(i))
+
+	for range patience {
+		rival := w.rival(b, mine, &spec.Tuples[side&1])
+		if rival == 0 {
+			return Inserted
+		}
+		if rival < mine || control(w.slots[rival.slot()].control.Load()).status().State() != none {
+			break
+		}
+	}
+	b[h.probe(i)].Store(0)
+	return Exists
+}
+
+func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
+	for i := range b {
+		if e := entry(b[i].Load()); e.tag() == mine.tag() && e != mine && t.slots[e.slot()].holds(e.side(), tuple) {
+			return e
+		}
+	}
+	return 0
+}
+
+// Remove ends f's flow, unless that has changed state or ended since f was read.
+func (w *Writer) Remove(f *Flow, why Cause) bool {
+	if !w.end(f.number, f.control, why) {
+		return false
+	}
+	w.release(f.number)
+	return true
+}
+
+// end empties slot n if its control word is still c, and makes w its owner.
+func (w *Writer) end(n uint32, c control, why Cause) bool {
+	s := &w.slots[n]
+	if !s.control.CompareAndSwap(uint64(c), uint64(c.ended())) {
+		return false
+	}
+	w.entryAt(s.entry[Client]).Store(0)
+	if c.status().NAT() {
+		w.entryAt(s.entry[Backend]).Store(0)
+	}
+	if c.status().State().Finished() {
+		why = Finished
+	}
+	w.ended(Ref(s.target), why)
+	return true
+}
+
+// Sweep removes the flows that have timed out, and those that orphaned reports.
+// It shows them as the client's side sees them.
+func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
+	var f Flow
+	for word := range w.space.used {
+		for used := w.space.used[word].Load(); used != 0; used &= used - 1 {
+			n := word*64 + bits.TrailingZeros64(used)
+			if n >= len(w.slots) {
+				return
+			}
+			s := &w.slots[n]
+			c := control(s.control.Load())
+			if c.status().State() == none || !s.read(Client, c, &f) {
+				continue
+			}
+			f.number = uint32(n)
+			if f.Left(now) < 0 {
+				w.Remove(&f, Expired)
+			} else if orphaned(&f) {
+				w.Remove(&f, Orphaned)
+			}
+		}
+	}
+}

@@ -1,0 +1,77 @@
+package packet
+
+const (
+	answerHops   = 64
+	dontFragment = 0x4000
+)
+
+// AnswerEcho turns an Echo into its reply. It returns false for a corrupt one.
+func (p *Packet) AnswerEcho() bool {
+	message := p.Frame[p.l4:p.end]
+	replyType, pseudoHeader := uint8(echoReply4), uint64(0)
+	if p.Tuple.IPv6() {
+		replyType, pseudoHeader = echoReply6, p.pseudoHeaderSum()
+	}
+	if !p.intact(pseudoHeader) {
+		return false
+	}
+	message[0] = replyType
+	le.PutUint16(message[icmpChecksum:], 0)
+	le.PutUint16(message[icmpChecksum:], ^fold(addBytes(pseudoHeader, message)))
+	p.turnAround(message)
+	return true
+}
+
+// AnswerReset turns a TCP segment into the reset that a closed port would send
+// (RFC 9293, 3.10.7.1). It returns false for a reset, and for a corrupt segment.
+func (p *Packet) AnswerReset() bool {
+	if p.Flags&RST != 0 || !p.intact(p.pseudoHeaderSum()) {
+		return false
+	}
+	var reset [tcpLen]byte
+	le.PutUint16(reset[:], uint16(p.Tuple.Meta>>16))
+	le.PutUint16(reset[2:], uint16(p.Tuple.Meta))
+	reset[tcpOffset] = tcpLen / 4 << 4
+	if next, ack := p.Sequence(); p.Flags&ACK != 0 {
+		be.PutUint32(reset[tcpSeq:], ack)
+		reset[tcpFlags] = byte(RST)
+	} else {
+		be.PutUint32(reset[tcpAck:], next)
+		reset[tcpFlags] = byte(RST | ACK)
+	}
+	p.turnAround(reset[:])
+	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
+	return true
+}
+
+func (p *Packet) intact(pseudoHeader uint64) bool {
+	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff &&
+		(p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff)
+}
+
+// turnAround addresses p to its sender, with a fresh IP header and a payload no longer than its own.
+func (p *Packet) turnAround(payload []byte) {
+	p.SetMACs(p.DstMAC(), p.SrcMAC())
+	p.Tuple.Set(p.Tuple.Dst(), p.Tuple.Src())
+	b := p.Frame
+	if p.Tuple.IPv6() {
+		be.PutUint32(b[EthernetLen:], 6<<28)
+		be.PutUint16(b[ipv6Length:], uint16(len(payload)))
+		b[ipv6HopLimit] = answerHops
+		for i, word := range p.Tuple.Addrs {
+			le.PutUint64(b[ipv6Addrs+8*i:], word)
+		}
+	} else {
+		p.l4 = EthernetLen + ipv4Len
+		header := b[EthernetLen:p.l4]
+		clear(header)
+		header[0] = 0x45
+		be.PutUint16(b[ipv4Length:], uint16(ipv4Len+len(payload)))
+		be.PutUint16(b[ipv4Fragment:], dontFragment)
+		b[ipv4TTL], b[ipv4Protocol] = answerHops, p.Tuple.Protocol()
+		le.PutUint64(b[ipv4Addrs:], p.Tuple.Addrs[0])
+		le.PutUint16(b[ipv4Checksum:], ^fold(addBytes(0, header)))
+	}
+	p.end = p.l4 + uint16(copy(b[p.l4:], payload))
+	p.Frame = b[:p.end]
+}

@@ -1,0 +1,27 @@
+package packet
+
+// A MAC is an Ethernet address in the low 48 bits, as on the wire.
+type MAC uint64
+
+const macMask = 1<<48 - 1
+
+// NewMAC converts an address to wire form.
+func NewMAC(b [6]byte) MAC {
+	return MAC(le.Uint32(b[:])) | MAC(le.Uint16(b[4:]))<<32
+}
+
+// IsGroup reports whether m is a multicast or broadcast address.
+func (m MAC) IsGroup() bool { return m&1 != 0 }
+
+// DstMAC may be called for any frame that is not Malformed.
+func (p *Packet) DstMAC() MAC { return MAC(le.Uint64(p.Frame) & macMask) }
+
+// SrcMAC may be called for any frame that is not Malformed.
+func (p *Packet) SrcMAC() MAC { return MAC(le.Uint64(p.Frame[4:12]) >> 16) }
+
+// SetMACs addresses the frame.
+func (p *Packet) SetMACs(src, dst MAC) {
+	b := (*[12]byte)(p.Frame)
+	le.PutUint64(b[:], uint64(dst|src<<48))
+	le.PutUint32(b[8:], uint32(src>>16))
+}

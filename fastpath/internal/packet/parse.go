@@ -1,0 +1,167 @@
+package packet
+
+// Header lengths, and offsets from the start of a frame.
+const (
+	EthernetLen = 14
+	ipv4Len     = 20
+	ipv6Len     = 40
+	tcpLen      = 20
+	udpLen      = 8 // also of an ICMP echo header
+
+	etherType    = 12
+	ipv4Length   = EthernetLen + 2
+	ipv4Fragment = EthernetLen + 6
+	ipv4TTL      = EthernetLen + 8
+	ipv4Protocol = EthernetLen + 9
+	ipv4Checksum = EthernetLen + 10
+	ipv4Addrs    = EthernetLen + 12
+	ipv6Length   = EthernetLen + 4
+	ipv6Next     = EthernetLen + 6
+	ipv6HopLimit = EthernetLen + 7
+	ipv6Addrs    = EthernetLen + 8
+)
+
+// Offsets from the start of the transport header.
+const (
+	tcpSeq       = 4
+	tcpAck       = 8
+	tcpOffset    = 12
+	tcpFlags     = 13
+	tcpChecksum  = 16
+	udpChecksum  = 6
+	icmpChecksum = 2
+)
+
+const (
+	etherIPv4 = 0x0800
+	etherIPv6 = 0x86dd
+
+	ipv6FragmentHeader = 44
+
+	echoRequest4 = 8
+	echoReply4   = 0
+	echoRequest6 = 128
+	echoReply6   = 129
+)
+
+// Flags are a TCP segment's control bits. Other packets have none.
+type Flags uint8
+
+// The flags that matter to a flow's state.
+const (
+	FIN Flags = 0x01
+	SYN Flags = 0x02
+	RST Flags = 0x04
+	ACK Flags = 0x10
+)
+
+// Opens reports whether f asks for a new connection.
+func (f Flags) Opens() bool { return f&(SYN|ACK|RST|FIN) == SYN }
+
+// Kind is what Parse found.
+type Kind uint8
+
+// The kinds of frame.
+const (
+	Transport   Kind = iota // TCP or UDP
+	Echo                    // a ping
+	Malformed               // shorter than its headers say, or inconsistent
+	Fragment                // part of a larger datagram
+	Unsupported             // any other protocol
+)
+
+// A Packet is a frame, and what Parse learned of it.
+type Packet struct {
+	Frame []byte
+	Tuple Tuple // valid for Transport and, with no ports, for Echo
+	Flags Flags
+
+	l4, end uint16 // of the transport header, and of the IP packet: a frame may be padded
+}
+
+// Parse reads p.Frame. The other methods need a result of Transport, except where they name Echo.
+func (p *Packet) Parse() Kind {
+	b := p.Frame
+	if len(b) < EthernetLen+ipv4Len {
+		return Malformed
+	}
+	var (
+		l4, end  int
+		protocol uint8
+		meta     uint64
+	)
+	switch addrs := &p.Tuple.Addrs; be.Uint16(b[etherType:]) {
+	case etherIPv4:
+		if b[EthernetLen]-0x45 > 0x4f-0x45 {
+			return Malformed
+		}
+		if be.Uint16(b[ipv4Fragment:])&0x3fff != 0 {
+			return Fragment
+		}
+		l4 = EthernetLen + int(b[EthernetLen]&0xf)*4
+		end = EthernetLen + int(be.Uint16(b[ipv4Length:]))
+		protocol = b[ipv4Protocol]
+		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(b[ipv4Addrs:]), 0, 0, 0
+	case etherIPv6:
+		if len(b) < EthernetLen+ipv6Len || b[EthernetLen]>>4 != 6 {
+			return Malformed
+		}
+		l4 = EthernetLen + ipv6Len
+		end = l4 + int(be.Uint16(b[ipv6Length:]))
+		protocol, meta = b[ipv6Next], metaIPv6
+		a := (*[32]byte)(b[ipv6Addrs:])
+		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(a[:]), le.Uint64(a[8:]), le.Uint64(a[16:]), le.Uint64(a[24:])
+	default:
+		return Unsupported
+	}
+	if end > len(b) || l4+udpLen > end {
+		return Malformed
+	}
+	p.l4, p.end, p.Flags = uint16(l4), uint16(end), 0
+	meta |= uint64(protocol) << protocolShift
+
+	segment := b[l4:end]
+	switch protocol {
+	case UDP:
+	case TCP:
+		if len(segment) < tcpLen {
+			return Malformed
+		}
+		if n := int(segment[tcpOffset]>>4) * 4; n < tcpLen || n > len(segment) {
+			return Malformed
+		}
+		p.Flags = Flags(segment[tcpFlags])
+	default:
+		p.Tuple.Meta = meta
+		return p.otherKind(segment[0])
+	}
+	p.Tuple.Meta = meta | uint64(le.Uint32(segment))
+	return Transport
+}
+
+func (p *Packet) otherKind(icmpType uint8) Kind {
+	switch protocol, v6 := p.Tuple.Protocol(), p.Tuple.IPv6(); {
+	case !v6 && protocol == ICMP && icmpType == echoRequest4, v6 && protocol == ICMPv6 && icmpType == echoRequest6:
+		return Echo
+	case v6 && protocol == ipv6FragmentHeader:
+		return Fragment
+	}
+	return Unsupported
+}
+
+// Len is the length of the IP packet.
+func (p *Packet) Len() int { return int(p.end) - EthernetLen }
+
+// Sequence returns the sequence number that would acknowledge all of a TCP
+// segment, and the number that the segment itself acknowledges.
+func (p *Packet) Sequence() (next, ack uint32) {
+	segment := p.Frame[p.l4:p.end]
+	next = be.Uint32(segment[tcpSeq:]) + uint32(len(segment)) - uint32(segment[tcpOffset]>>4)*4
+	if p.Flags&SYN != 0 {
+		next++
+	}
+	if p.Flags&FIN != 0 {
+		next++
+	}
+	return next, be.Uint32(segment[tcpAck:])
+}
