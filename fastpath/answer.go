@@ -1,0 +1,48 @@
+package fastpath
+
+import "github.com/weir-lb/weir/fastpath/internal/packet"
+
+// divert deals with a packet that no flow could carry.
+func (e *engine) divert(j *job, kind packet.Kind) {
+	switch {
+	case kind == packet.Malformed:
+		e.drop(dropMalformed)
+	case j.DstMAC() != e.table.links[e.in].mac:
+		// A switch floods frames that it cannot place, such as another appliance's to a DSR backend.
+		e.drop(dropOtherHost)
+	case kind == packet.Fragment:
+		e.drop(dropFragment)
+	case kind != packet.Echo:
+		e.drop(dropUnsupported)
+	case !plausibleSender(j):
+		e.drop(dropBadSource)
+	default:
+		sender := e.sender(j)
+		if !j.AnswerEcho() {
+			e.drop(dropMalformed)
+			return
+		}
+		e.count.pings++
+		j.out = sender
+	}
+}
+
+// reset tells the sender of a dropped TCP segment at once, so that it need not wait for a timeout.
+func (e *engine) reset(j *job) {
+	if j.Tuple.Protocol() != packet.TCP || !plausibleSender(j) {
+		return
+	}
+	if e.table.links[e.in].unfinished {
+		j.FinishChecksum()
+	}
+	if sender := e.sender(j); j.AnswerReset() {
+		e.count.resets++
+		j.out = sender
+	}
+}
+
+// plausibleSender reports whether an answer to j would reach one other host.
+func plausibleSender(j *job) bool {
+	src, dst := j.Tuple.Src(), j.Tuple.Dst()
+	return src.IsHost() && !j.SrcMAC().IsGroup() && (src.Head != dst.Head || src.Tail != dst.Tail)
+}

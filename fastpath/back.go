@@ -1,0 +1,59 @@
+package fastpath
+
+import (
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// Replies follow the kernel's route to the client if that has a gateway on one
+// of our links. Otherwise they go to the neighbour that the client's packets
+// come from, so that no number of clients on the link can fill a neighbour table.
+
+func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(e.in, j.SrcMAC()) }
+
+// leadsBack reports whether b is still the way for replies to j.
+func (e *engine) leadsBack(j *job, b flow.Back) bool {
+	if gateway, routed := b.Gateway(); routed {
+		_, health := e.flows.Target(gateway)
+		return health != flow.Gone
+	}
+	return b == flow.BackTo(e.sender(j))
+}
+
+// wayBack returns the way for replies to j.
+func (e *engine) wayBack(j *job) flow.Back {
+	if gateway, ok := e.gateway(j.Tuple.Src(), j.hash); ok {
+		return flow.BackVia(gateway)
+	}
+	return flow.BackTo(e.sender(j))
+}
+
+func (e *engine) gateway(client packet.Endpoint, h flow.Hash) (flow.Ref, bool) {
+	gateways := e.table.routes.gateways(client)
+	if len(gateways) == 0 {
+		return 0, false
+	}
+	return gateways[scale(uint32(h), len(gateways))], true
+}
+
+// toClient returns the next hop of a reply.
+func (e *engine) toClient(j *job, f *flow.Flow) flow.Hop {
+	gateway, routed := f.Back.Gateway()
+	if !routed {
+		return flow.Hop(f.Back)
+	}
+	for {
+		if hop, health := e.flows.Target(gateway); health != flow.Gone {
+			return hop
+		}
+		// The routes have changed.
+		e.table = e.current.Load()
+		if gateway, routed = e.gateway(f.Other.Src(), j.hash); !routed {
+			return 0 // until the client's next packet shows the way
+		}
+		f.SetBack(flow.BackVia(gateway))
+	}
+}
+
+// scale maps a hash evenly onto 0 to n-1.
+func scale(hash uint32, n int) int { return int(uint64(hash) * uint64(n) >> 32) }

@@ -1,0 +1,65 @@
+package fastpath
+
+import (
+	"errors"
+
+	"github.com/weir-lb/weir/bpf"
+)
+
+// claims keeps the steering map equal to what a table needs.
+type claims struct {
+	maps  *bpf.Maps
+	users map[bpf.Claim]int
+}
+
+// claimFor takes a service's whole address, unless that is the host's own.
+func claimFor(h *host, key Key) bpf.Claim {
+	if h.own[key.Addr.Addr()] {
+		return bpf.Claim{Addr: key.Addr.Addr(), Port: key.Addr.Port(), Protocol: key.Protocol}
+	}
+	return bpf.Claim{Addr: key.Addr.Addr()}
+}
+
+// follow applies the difference between two tables, of which u made the second.
+func (c *claims) follow(old, next *table, u Update) error {
+	changes := make(map[bpf.Claim]int)
+	for sign, t := range map[int]*table{-1: old, +1: next} {
+		count := func(s *service) {
+			if s != nil {
+				changes[claimFor(t.host, s.key)] += sign
+			}
+		}
+		if u.Host == nil {
+			for _, s := range u.Services {
+				count(t.service(s.endpoint()))
+			}
+			for _, key := range u.Removed {
+				count(t.service(key.endpoint()))
+			}
+			continue
+		}
+		for s := range t.all() {
+			count(s)
+		}
+		for addr, shared := range t.own {
+			if !shared {
+				changes[bpf.Claim{Addr: addr}] += sign
+			}
+		}
+	}
+
+	// New claims first: a service whose claim changes form is never without one.
+	var errs []error
+	for claim, n := range changes {
+		if n > 0 && c.users[claim] == 0 {
+			errs = append(errs, c.maps.Claim(claim))
+		}
+	}
+	for claim, n := range changes {
+		if c.users[claim] += n; c.users[claim] == 0 {
+			delete(c.users, claim)
+			errs = append(errs, c.maps.Release(claim))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,89 @@
+package fastpath
+
+import (
+	"sync/atomic"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/mapped"
+)
+
+// A counter has one writer, which adds plainly: an atomic add would cost more
+// than the rest of a packet's work. Readers get a whole, recent value.
+type counter uint64
+
+func (c *counter) load() uint64 { return atomic.LoadUint64((*uint64)(c)) }
+
+// A row is one cache line of counters for one id. A service's row is indexed by
+// dropReason, and a backend's by the constants below.
+type row [8]counter
+
+const (
+	packetsFrom = 0 // plus flow.Side
+	bytesFrom   = 2 // plus flow.Side
+	flowsOpened = 4
+	flowsEnded  = 5
+)
+
+func (r *row) add(other row) {
+	for i := range r {
+		r[i] += other[i]
+	}
+}
+
+// counters are those of one goroutine.
+type counters struct {
+	rows []row // by id
+	*totals
+}
+
+type totals struct {
+	received, sent, batches counter
+	resets, pings           counter
+	untracked               counter
+	drops                   [dropReasons]counter
+	ended                   [flow.Causes]counter
+}
+
+func newCounters() (*counters, error) {
+	c := new(counters)
+	t, err := mapped.New[totals](c, 1)
+	if err != nil {
+		return nil, err
+	}
+	c.totals = &t[0]
+	c.rows, err = mapped.New[row](c, maxTargets)
+	return c, err
+}
+
+// newWriter returns a flow.Writer that counts the flows that it ends.
+func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
+	return flows.NewWriter(func(target flow.Ref, why flow.Cause) {
+		c.ended[why]++
+		if _, health := flows.Target(target); health != flow.Gone {
+			c.rows[target.ID()][flowsEnded]++
+		}
+	})
+}
+
+// An account is an id, with what its rows had counted for earlier owners: only a row's writer could clear it.
+type account struct {
+	ref     flow.Ref
+	opening row
+}
+
+func (p *publisher) newAccount() account {
+	a := account{ref: p.newTarget()}
+	a.opening = p.balance(a)
+	return a
+}
+
+// balance sums an account's rows.
+func (p *publisher) balance(a account) (sum row) {
+	for i := range sum {
+		for _, c := range p.counters {
+			sum[i] += counter(c.rows[a.ref.ID()][i].load())
+		}
+		sum[i] -= a.opening[i]
+	}
+	return sum
+}

@@ -1,0 +1,145 @@
+package fastpath
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	ebpflink "github.com/cilium/ebpf/link"
+	"github.com/safchain/ethtool"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/xsk"
+)
+
+// XDPMode is where the steering program runs.
+type XDPMode string
+
+// The modes.
+const (
+	XDPAuto    XDPMode = "auto"    // native, or else generic with a warning
+	XDPNative  XDPMode = "native"  // in the driver
+	XDPGeneric XDPMode = "generic" // in the kernel's stack, on any device
+)
+
+// A frame may carry a VLAN tag on top of the MTU.
+const frameOverhead = packet.EthernetLen + 4
+
+// Network cards, which get their packets from a wire, are not among these.
+var virtualDrivers = []string{"veth", "virtio_net", "vif", "hv_netvsc", "tun", "netkit", "bridge", "macvlan", "ipvlan", "vxlan", "geneve"}
+
+// A device is an interface with the steering program on it.
+type device struct {
+	link
+	name     string
+	driver   string
+	mode     XDPMode
+	queues   int
+	steering *bpf.Steering
+	attached ebpflink.Link // ends with the process, however that ends
+}
+
+func openDevice(name string, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (*device, error) {
+	found, err := netlink.LinkByName(name)
+	if err != nil {
+		return nil, fmt.Errorf("interface %s: %w; 'ip link' lists the interfaces", name, err)
+	}
+	attrs := found.Attrs()
+	if attrs.EncapType != "ether" {
+		return nil, fmt.Errorf("%s: not an Ethernet interface", name)
+	}
+	if most := xsk.MaxFrameLen - frameOverhead; attrs.MTU > most {
+		return nil, fmt.Errorf("%s: packets of MTU %d do not fit in a frame; lower it to %d or less: ip link set %[1]s mtu 1500", name, attrs.MTU, most)
+	}
+	d := &device{name: name, link: link{ifindex: attrs.Index, mac: packet.NewMAC([6]byte(attrs.HardwareAddr)), mtu: attrs.MTU}}
+	if d.driver, err = ethtool.DriverName(name); err != nil {
+		d.driver = found.Type()
+	}
+	d.unfinished = slices.Contains(virtualDrivers, d.driver)
+
+	if d.steering, err = bpf.NewSteering(maps); err != nil {
+		return nil, err
+	}
+	if err := d.attach(mode, log); err != nil {
+		return nil, errors.Join(err, d.steering.Close())
+	}
+	// Only now: virtio adds queues for XDP.
+	if d.queues, err = d.countQueues(); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+func (d *device) attach(mode XDPMode, log *slog.Logger) error {
+	if mode != XDPGeneric {
+		err := d.attachAs(XDPNative, ebpflink.XDPDriverMode)
+		if err == nil || errors.Is(err, errOccupied) {
+			return err
+		}
+		cause := d.explainRefusal(err)
+		if mode == XDPNative {
+			return fmt.Errorf("%s: native XDP refused: %s", d.name, cause)
+		}
+		log.Warn("NATIVE XDP REFUSED, FALLING BACK TO GENERIC XDP: it is slower, and large transfers stall while a sender on this machine has segmentation offload on",
+			"interface", d.name, "cause", cause)
+	}
+	err := d.attachAs(XDPGeneric, ebpflink.XDPGenericMode)
+	if err != nil && !errors.Is(err, errOccupied) {
+		return fmt.Errorf("%s: generic XDP refused: %w", d.name, err)
+	}
+	return err
+}
+
+var errOccupied = errors.New("another XDP program is attached")
+
+func (d *device) attachAs(mode XDPMode, flags ebpflink.XDPAttachFlags) (err error) {
+	d.mode = mode
+	d.attached, err = ebpflink.AttachXDP(ebpflink.XDPOptions{Program: d.steering.Program(), Interface: d.ifindex, Flags: flags})
+	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EEXIST) {
+		return fmt.Errorf("%s: %w, and Weir leaves it alone; 'ip link show %[1]s' names it", d.name, errOccupied)
+	}
+	return err
+}
+
+// explainRefusal guesses a driver's reason from its error number, which is all that a BPF link returns.
+func (d *device) explainRefusal(err error) string {
+	switch {
+	case errors.Is(err, unix.ERANGE) && d.driver == "veth":
+		return fmt.Sprintf("the MTU of its veth peer is too large (%v); lower it: ip link set PEER mtu 1500", err)
+	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.ENOMEM):
+		return fmt.Sprintf("driver %s has too few queues to spare (%v); see 'ethtool -l %s', and set fewer with 'ethtool -L %[3]s'", d.driver, err, d.name)
+	case errors.Is(err, unix.ERANGE), errors.Is(err, unix.EINVAL):
+		return fmt.Sprintf("driver %s objects to MTU %d, to LRO or to the number of queues (%v); try 'ip link set %s mtu 1500' and 'ethtool -K %[4]s lro off', and see dmesg", d.driver, d.mtu, err, d.name)
+	case errors.Is(err, unix.EOPNOTSUPP) && d.driver == "virtio_net":
+		return fmt.Sprintf("the hypervisor keeps receive offloads on (%v); turn off guest_csum, guest_tso4, guest_tso6, guest_ecn and guest_ufo for this device", err)
+	case errors.Is(err, unix.EOPNOTSUPP):
+		return fmt.Sprintf("driver %s does not support it (%v); use an interface whose driver does, or set xdpMode: generic", d.driver, err)
+	}
+	return fmt.Sprintf("driver %s: %v", d.driver, err)
+}
+
+func (d *device) countQueues() (int, error) {
+	found, err := netlink.LinkByIndex(d.ifindex)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", d.name, err)
+	}
+	tool, err := ethtool.NewEthtool()
+	if err != nil {
+		return 0, fmt.Errorf("%s: count queues: %w", d.name, err)
+	}
+	defer tool.Close()
+	channels, err := tool.GetChannels(found.Attrs().Name)
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		return max(found.Attrs().NumRxQueues, 1), nil
+	}
+	if err != nil {
+		return 0, fmt.Errorf("%s: count queues: %w", d.name, err)
+	}
+	return max(int(channels.RxCount+channels.CombinedCount), 1), nil
+}
+
+func (d *device) close() error { return errors.Join(d.attached.Close(), d.steering.Close()) }

@@ -1,0 +1,50 @@
+package fastpath
+
+// A dropReason says why a packet was not forwarded.
+type dropReason uint8
+
+const (
+	// These are also counted for each service.
+	dropRateLimited dropReason = iota
+	dropNoBackend
+	dropNoFlow
+	dropNoPort
+	dropTableFull
+	dropContended
+	dropBadSource
+
+	dropClosedPort
+	dropNoNextHop
+	dropTTL
+	dropTooBig
+	dropTxFull
+	dropMalformed
+	dropFragment
+	dropUnsupported
+	dropOtherHost
+
+	dropReasons
+	serviceDropReasons = dropClosedPort
+)
+
+// The names are metric labels, and so a promise.
+func (r dropReason) String() string {
+	return [dropReasons]string{
+		dropRateLimited: "rate_limited",
+		dropNoBackend:   "no_backend",
+		dropNoFlow:      "no_flow",
+		dropNoPort:      "no_source_port",
+		dropTableFull:   "table_full",
+		dropContended:   "contended",
+		dropBadSource:   "bad_source",
+		dropClosedPort:  "closed_port",
+		dropNoNextHop:   "no_next_hop",
+		dropTTL:         "ttl_expired",
+		dropTooBig:      "too_big",
+		dropTxFull:      "tx_full",
+		dropMalformed:   "malformed",
+		dropFragment:    "fragment",
+		dropUnsupported: "unsupported",
+		dropOtherHost:   "other_host",
+	}[r]
+}

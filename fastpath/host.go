@@ -1,0 +1,74 @@
+package fastpath
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// MaxInterfaces is the most interfaces that a Forwarder holds.
+const MaxInterfaces = 16
+
+// host is the part of a table that describes the machine.
+type host struct {
+	Host
+	links    [MaxInterfaces]link
+	routes   routes
+	gateways map[Hop]flow.Ref
+	own      map[netip.Addr]bool // what a flow may have as its source; true if shared with the kernel
+}
+
+// A link is an interface as packets see it. Links are numbered in the order of Config.Interfaces.
+type link struct {
+	ifindex    int
+	mac        packet.MAC
+	mtu        int
+	unfinished bool // can deliver packets whose checksum was left to a network card
+}
+
+// hop translates a Hop to the form that flows use.
+func (h *host) hop(hop Hop) flow.Hop {
+	i := slices.IndexFunc(h.links[:], func(l link) bool { return l.ifindex == hop.Ifindex })
+	if i < 0 || hop.Ifindex == 0 {
+		return 0
+	}
+	return flow.NewHop(i, packet.NewMAC(hop.MAC))
+}
+
+// nextHost returns the host that follows old. It keeps the routes, and with
+// them each flow's way back to its client, unless they have changed.
+func (p *publisher) nextHost(old *host, spec Host) *host {
+	h := &host{Host: spec, links: old.links, routes: old.routes, gateways: old.gateways, own: make(map[netip.Addr]bool)}
+	for _, l := range spec.Links {
+		if hop := h.hop(Hop{Ifindex: l.Ifindex}); hop != 0 {
+			h.links[hop.Link()].mac, h.links[hop.Link()].mtu = packet.NewMAC(l.MAC), l.MTU
+		}
+	}
+	for _, addr := range spec.SNAT {
+		h.own[addr] = false
+	}
+	for _, addr := range spec.Addrs {
+		h.own[addr] = true
+	}
+
+	sameRoute := func(a, b Route) bool { return a.Prefix == b.Prefix && slices.Equal(a.Gateways, b.Gateways) }
+	if slices.EqualFunc(old.Routes, spec.Routes, sameRoute) {
+		return h
+	}
+	for _, ref := range old.gateways {
+		p.leaving = append(p.leaving, ref)
+	}
+	h.gateways = make(map[Hop]flow.Ref)
+	h.routes = newRoutes(spec.Routes, func(gateway Hop) (flow.Ref, bool) {
+		ref, ok := h.gateways[gateway]
+		if hop := h.hop(gateway); !ok && hop != 0 && len(h.gateways) < maxGateways {
+			ref, ok = p.newTarget(), true
+			p.flows.SetTarget(ref, hop, flow.Up)
+			h.gateways[gateway] = ref
+		}
+		return ref, ok
+	})
+	return h
+}

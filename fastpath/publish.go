@@ -1,0 +1,186 @@
+package fastpath
+
+import (
+	"fmt"
+	"hash/maphash"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/limit"
+	"github.com/weir-lb/weir/fastpath/internal/maglev"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// Services, backends and gateways each take an id, which is their place in the
+// flow table's targets and in the counters. Those that an Update replaces keep
+// theirs until it is published, so twice the limits must fit.
+const (
+	maxTargets  = 1 << 19
+	maxGateways = 1 << 13
+	maxEntries  = maxTargets/2 - maxGateways // services and backends
+
+	// An id rests while this many others are freed, so that workers are long done with it.
+	restingIDs = 1024
+)
+
+// A publisher turns Updates into tables.
+type publisher struct {
+	current  atomic.Pointer[table]
+	flows    *flow.Table
+	counters []*counters // each worker's, then the sweeper's
+	maglevs  maglev.Cache
+	seed     maphash.Seed
+	entries  int
+
+	unused  uint32     // the lowest id that was never given out
+	freed   []uint32   // oldest first
+	leaving []flow.Ref // to be ended once the next table is out
+}
+
+func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, error) {
+	p := &publisher{flows: flows, seed: maphash.MakeSeed()}
+	for range workers + 1 {
+		c, err := newCounters()
+		if err != nil {
+			return nil, err
+		}
+		p.counters = append(p.counters, c)
+	}
+	first := &table{host: new(host)}
+	copy(first.links[:], links)
+	p.current.Store(first)
+	return p, nil
+}
+
+// publish applies u, or nothing of it. A worker that finds a backend in the
+// newest table always finds its target Up: targets come up before the table that
+// uses them, and go down after the one that drops them.
+func (p *publisher) publish(u Update) error {
+	old := p.current.Load()
+	entries := p.entries
+	for _, key := range u.Removed {
+		entries -= old.service(key.endpoint()).entries()
+	}
+	for _, s := range u.Services {
+		entries += 1 + len(s.Backends) - old.service(s.endpoint()).entries()
+	}
+	if entries > maxEntries {
+		return fmt.Errorf("%d services and backends: the most is %d", entries, maxEntries)
+	}
+	p.entries = entries
+
+	next := *old
+	if u.Host != nil {
+		next.host = p.nextHost(old.host, *u.Host)
+	}
+	for _, key := range u.Removed {
+		if s := old.service(key.endpoint()); s != nil {
+			next.set(key.endpoint(), nil)
+			p.leaving = append(p.leaving, s.account.ref)
+			for _, b := range s.backends {
+				p.leaving = append(p.leaving, b.account.ref)
+			}
+		}
+	}
+	var changed []*backend
+	for _, spec := range u.Services {
+		s := p.nextService(next.host, next.service(spec.endpoint()), spec)
+		next.set(spec.endpoint(), s)
+		changed = append(changed, s.backends...)
+	}
+
+	p.setTargets(changed, flow.Up)
+	p.current.Store(&next)
+	p.setTargets(changed, flow.Down)
+	for _, ref := range p.leaving {
+		p.flows.SetTarget(ref, 0, flow.Gone)
+		p.freed = append(p.freed, ref.ID())
+	}
+	p.leaving = nil
+	return nil
+}
+
+func (p *publisher) setTargets(backends []*backend, health flow.Health) {
+	for _, b := range backends {
+		if b.health == health {
+			p.flows.SetTarget(b.account.ref, b.hop, health)
+		}
+	}
+}
+
+func (s *service) entries() int {
+	if s == nil {
+		return 0
+	}
+	return 1 + len(s.backends)
+}
+
+// nextService returns the service that follows old, which may be nil.
+func (p *publisher) nextService(h *host, old *service, spec Service) *service {
+	s := &service{
+		key:   spec.Key,
+		nat:   spec.Mode == FullNAT,
+		limit: limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
+	}
+	accounts := make(map[packet.Endpoint]account)
+	if old == nil {
+		s.account = p.newAccount()
+	} else {
+		s.account, s.departed = old.account, old.departed
+		for _, b := range old.backends {
+			accounts[b.endpoint] = b.account
+		}
+	}
+
+	var weighted []maglev.Backend
+	byAddr := func(a, b Backend) int { return a.Addr.Compare(b.Addr) } // Maglev's order
+	for _, backendSpec := range slices.SortedFunc(slices.Values(spec.Backends), byAddr) {
+		b := newBackend(h, spec, backendSpec)
+		var known bool
+		if b.account, known = accounts[b.endpoint]; !known {
+			b.account = p.newAccount()
+		}
+		delete(accounts, b.endpoint)
+		s.backends = append(s.backends, b)
+		if b.health == flow.Up {
+			s.usable = append(s.usable, b)
+			weighted = append(weighted, maglev.Backend{Addr: backendSpec.Addr, Weight: backendSpec.Weight})
+		}
+	}
+	for _, gone := range accounts {
+		s.departed.add(p.balance(gone))
+		p.leaving = append(p.leaving, gone.ref)
+	}
+
+	if len(weighted) > 0 {
+		size := spec.MaglevSize
+		if size == 0 {
+			size = maglev.Size(len(spec.Backends))
+		}
+		s.maglev = p.maglevs.Get(weighted, size)
+	}
+	return s
+}
+
+func newBackend(h *host, s Service, spec Backend) *backend {
+	b := &backend{endpoint: packet.NewEndpoint(s.Protocol, spec.Addr), hop: h.hop(spec.Hop), health: flow.Down}
+	for _, from := range spec.Sources {
+		b.sources = append(b.sources, source{packet.NewEndpoint(s.Protocol, netip.AddrPortFrom(from.Addr, 0)), from.Shared})
+	}
+	if spec.Usable && b.hop != 0 && (s.Mode != FullNAT || len(b.sources) > 0) {
+		b.health = flow.Up
+	}
+	return b
+}
+
+func (p *publisher) newTarget() flow.Ref {
+	id := p.unused
+	if len(p.freed) > restingIDs || id == maxTargets {
+		id, p.freed = p.freed[0], p.freed[1:]
+	} else {
+		p.unused++
+	}
+	return p.flows.NewTarget(id)
+}

@@ -1,0 +1,146 @@
+package fastpath
+
+import (
+	"net/netip"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/xsk"
+)
+
+// Stats is the state of a Forwarder as a whole.
+type Stats struct {
+	Interfaces []InterfaceStats  `json:"interfaces"`
+	Workers    []WorkerStats     `json:"workers"`
+	Flows      int               `json:"flows"`
+	MaxFlows   int               `json:"maxFlows"`
+	FlowsEnded map[string]uint64 `json:"flowsEnded"` // by cause
+	NoSocket   uint64            `json:"noSocket"`   // packets that XDP dropped, because their queue had no socket
+}
+
+// InterfaceStats says how an interface is really driven.
+type InterfaceStats struct {
+	Name     string  `json:"name"`
+	Ifindex  int     `json:"ifindex"`
+	Driver   string  `json:"driver"`
+	XDPMode  XDPMode `json:"xdpMode"`
+	ZeroCopy bool    `json:"zeroCopy"`
+	Queues   int     `json:"queues"`
+}
+
+// WorkerStats counts one worker's packets. Received and Resets together equal
+// Sent and Drops together.
+type WorkerStats struct {
+	CPU       int               `json:"cpu"`
+	Received  uint64            `json:"received"`
+	Sent      uint64            `json:"sent"`
+	Batches   uint64            `json:"batches"`
+	Resets    uint64            `json:"resets"`    // answers to dropped segments
+	Pings     uint64            `json:"pings"`     // answered
+	Untracked uint64            `json:"untracked"` // forwarded under DSR by hash alone
+	Drops     map[string]uint64 `json:"drops"`     // by reason
+	Frames    xsk.Frames        `json:"frames"`
+	Queues    []QueueStats      `json:"queues"`
+}
+
+// QueueStats counts the failures of one socket.
+type QueueStats struct {
+	Interface string `json:"interface"`
+	Queue     int    `json:"queue"`
+	xsk.Stats
+}
+
+// Traffic counts IP packets and their bytes, from clients (In) and to them (Out).
+type Traffic struct {
+	PacketsIn   uint64 `json:"packetsIn"`
+	BytesIn     uint64 `json:"bytesIn"`
+	PacketsOut  uint64 `json:"packetsOut"`
+	BytesOut    uint64 `json:"bytesOut"`
+	FlowsOpened uint64 `json:"flowsOpened"`
+	Flows       uint64 `json:"flows"` // in the table now
+}
+
+// ServiceStats includes the traffic of backends that have since left.
+type ServiceStats struct {
+	Traffic
+	Drops    map[string]uint64 // by reason
+	Backends map[netip.AddrPort]Traffic
+}
+
+// Interfaces returns the interfaces in the order of the Config.
+func (f *Forwarder) Interfaces() []InterfaceStats {
+	var list []InterfaceStats
+	for i, d := range f.devices {
+		list = append(list, InterfaceStats{d.name, d.ifindex, d.driver, d.mode, f.workers[0].out[i].ZeroCopy(), d.queues})
+	}
+	return list
+}
+
+// Stats reads the counters without disturbing the workers.
+func (f *Forwarder) Stats() (s Stats, err error) {
+	p := f.publisher
+	s = Stats{Interfaces: f.Interfaces(), Flows: p.flows.Len(), MaxFlows: p.flows.Cap(), FlowsEnded: make(map[string]uint64)}
+	if s.NoSocket, err = f.maps.NoSocket(); err != nil {
+		return Stats{}, err
+	}
+	for _, c := range p.counters {
+		for cause := range flow.Causes {
+			s.FlowsEnded[cause.String()] += c.ended[cause].load()
+		}
+	}
+	for id, w := range f.workers {
+		c := p.counters[id]
+		stats := WorkerStats{
+			CPU: w.cpu, Received: c.received.load(), Sent: c.sent.load(), Batches: c.batches.load(),
+			Resets: c.resets.load(), Pings: c.pings.load(), Untracked: c.untracked.load(),
+			Drops: byReason(c.drops[:]), Frames: w.umem.Frames(),
+		}
+		for _, q := range w.queues {
+			rings, err := q.socket.Stats()
+			if err != nil {
+				return Stats{}, err
+			}
+			stats.Queues = append(stats.Queues, QueueStats{f.devices[q.link].name, q.id, rings})
+		}
+		s.Workers = append(s.Workers, stats)
+	}
+	return s, nil
+}
+
+// ServiceStats is zero for a Key that is not served.
+func (f *Forwarder) ServiceStats(key Key) ServiceStats { return f.publisher.serviceStats(key) }
+
+func (p *publisher) serviceStats(key Key) ServiceStats {
+	s := p.current.Load().service(key.endpoint())
+	if s == nil {
+		return ServiceStats{}
+	}
+	drops := p.balance(s.account)
+	stats := ServiceStats{Drops: byReason(drops[:serviceDropReasons]), Backends: make(map[netip.AddrPort]Traffic, len(s.backends))}
+	total := s.departed
+	total[flowsEnded] = total[flowsOpened]
+	for _, b := range s.backends {
+		balance := p.balance(b.account)
+		stats.Backends[b.endpoint.AddrPort()] = balance.traffic()
+		total.add(balance)
+	}
+	stats.Traffic = total.traffic()
+	return stats
+}
+
+func (r *row) traffic() Traffic {
+	return Traffic{
+		PacketsIn: uint64(r[packetsFrom+flow.Client]), BytesIn: uint64(r[bytesFrom+flow.Client]),
+		PacketsOut: uint64(r[packetsFrom+flow.Backend]), BytesOut: uint64(r[bytesFrom+flow.Backend]),
+		FlowsOpened: uint64(r[flowsOpened]),
+		// The two are read at slightly different times.
+		Flows: uint64(r[flowsOpened] - min(r[flowsEnded], r[flowsOpened])),
+	}
+}
+
+func byReason(drops []counter) map[string]uint64 {
+	named := make(map[string]uint64, len(drops))
+	for reason := range drops {
+		named[dropReason(reason).String()] = drops[reason].load()
+	}
+	return named
+}

@@ -1,0 +1,85 @@
+package fastpath
+
+import "net/netip"
+
+// An Update replaces whole values. What it does not mention stays as it is.
+type Update struct {
+	Services []Service
+	Removed  []Key
+	Host     *Host
+}
+
+// A Key is what clients connect to.
+type Key struct {
+	Addr     netip.AddrPort
+	Protocol uint8 // the IP protocol number of TCP or UDP
+}
+
+// Mode is how packets reach a backend.
+type Mode uint8
+
+// The modes.
+const (
+	FullNAT Mode = iota // rewrite source and destination
+	DSR                 // rewrite only the MAC addresses
+)
+
+// A Service spreads the flows to one Key over backends.
+type Service struct {
+	Key
+	Mode       Mode
+	MaglevSize int // a prime; zero follows the number of backends
+	Limit      Limit
+	Backends   []Backend
+}
+
+// A Limit caps the SYNs of each source. The zero Limit allows all.
+type Limit struct {
+	Scope     string // services with equal limits, scope included, share their buckets
+	PerSecond int
+	Burst     int
+}
+
+// A Backend keeps its flows for as long as its Service lists its Addr.
+type Backend struct {
+	Addr    netip.AddrPort
+	Weight  int
+	Usable  bool // takes new flows
+	Hop     Hop
+	Sources []Source // FullNAT needs at least one for the backend to be Usable
+}
+
+// A Source is an address from which translated flows come.
+type Source struct {
+	Addr   netip.Addr
+	Shared bool // with the host, so only Host.Ports may be used
+}
+
+// A Hop is a neighbour on one of the Forwarder's interfaces. The zero Hop leads nowhere.
+type Hop struct {
+	Ifindex int
+	MAC     [6]byte
+}
+
+// Host is what the fast path needs to know of the machine around it.
+type Host struct {
+	Links  []Link
+	Addrs  []netip.Addr // the kernel's: of these, only services' ports are taken
+	Ports  []uint16     // those that the kernel will not use on Addrs
+	SNAT   []netip.Addr // source addresses that are the fast path's alone
+	Routes []Route
+}
+
+// A Link is the changing state of one of the Forwarder's interfaces.
+type Link struct {
+	Ifindex int
+	MAC     [6]byte
+	MTU     int
+}
+
+// A Route leads replies to clients. If it has no gateways, or no route matches,
+// they go to the neighbour that the client's packets come from.
+type Route struct {
+	Prefix   netip.Prefix
+	Gateways []Hop
+}
