@@ -1,0 +1,128 @@
+package ctrl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// A change waits this long for its new backends to be resolved and probed, while
+// the old state goes on serving. So replacing every backend refuses no flow.
+const settleLimit = 300 * time.Millisecond
+
+type change struct {
+	model.Change
+	unsettled []model.VIP
+	overdue   <-chan time.Time
+	result    chan error
+}
+
+// Apply makes all of a change take effect at once and returns when it has, or
+// returns an error and changes nothing. The caller must not alter it afterwards.
+func (c *Controller) Apply(ctx context.Context, m model.Change) error {
+	config := model.Config{VIPs: m.VIPs}
+	if m.Node != nil {
+		config.Node = *m.Node
+	}
+	var errs []error
+	for _, problem := range config.Validate() {
+		errs = append(errs, problem)
+	}
+	if len(errs) > 0 {
+		return errors.Join(errs...)
+	}
+
+	change := &change{Change: m, result: make(chan error, 1)}
+	select {
+	case c.changes <- change:
+	case <-c.stopped:
+		return ErrStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-change.result:
+		return err
+	case <-c.stopped:
+		return ErrStopped
+	}
+}
+
+func (c *Controller) stage(change *change) {
+	// A key that is both removed and given is replaced.
+	after := make(map[model.Key]int)
+	for _, key := range change.Removed {
+		after[key] = -1
+	}
+	for _, v := range change.VIPs {
+		after[v.Key] = len(v.Backends)
+	}
+	change.Removed = nil
+	vips, backends := len(c.vips), c.backends
+	for key, n := range after {
+		if old := c.vips[key]; old != nil {
+			vips, backends = vips-1, backends-len(old.Backends)
+			if n < 0 {
+				change.Removed = append(change.Removed, key)
+			}
+		}
+		if n >= 0 {
+			vips, backends = vips+1, backends+n
+		}
+	}
+	if vips > model.MaxVIPs || backends > model.MaxBackends {
+		change.result <- fmt.Errorf("%d VIP ports with %d backends; the most is %d with %d", vips, backends, model.MaxVIPs, model.MaxBackends)
+		return
+	}
+
+	for _, v := range change.VIPs {
+		c.watch(v)
+	}
+	change.unsettled, change.overdue = change.VIPs, time.After(settleLimit)
+	c.staged, c.backends = change, backends
+}
+
+// settled reports whether no backend of the staged change is Pending.
+func (c *Controller) settled() bool {
+	for change := c.staged; len(change.unsettled) > 0; change.unsettled = change.unsettled[1:] {
+		v := change.unsettled[0]
+		_, judged := decide(v, c.node, c.host, c.observe(v))
+		if slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Pending }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *Controller) commit() {
+	change := c.staged
+	c.staged, c.configured = nil, true
+	if change.Node != nil {
+		c.node, c.hostDirty, c.addrsDirty = *change.Node, true, true
+		c.dirtyAll()
+	}
+	for _, v := range change.VIPs {
+		next := &vip{VIP: v}
+		if old := c.vips[v.Key]; old != nil {
+			c.unwatch(old.VIP)
+			next.judged = old.judged
+		} else if c.addrs[v.Addr.Addr()]++; c.addrs[v.Addr.Addr()] == 1 {
+			c.addrsDirty = true
+		}
+		c.vips[v.Key], c.dirty[v.Key] = next, true
+	}
+	for _, key := range change.Removed {
+		c.unwatch(c.vips[key].VIP)
+		delete(c.vips, key)
+		c.removed = append(c.removed, fastKey(key))
+		if c.addrs[key.Addr.Addr()]--; c.addrs[key.Addr.Addr()] == 0 {
+			delete(c.addrs, key.Addr.Addr())
+			c.addrsDirty = true
+		}
+	}
+	change.result <- c.flush()
+}

@@ -1,0 +1,166 @@
+// Package ctrl is the control goroutine: from the desired state and what it
+// observes, it keeps the fast path's table and the announcements current. It
+// does not know where the desired state comes from.
+package ctrl
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/netip"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/internal/announce"
+	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+const faultInterval = 500 * time.Millisecond
+
+// ErrStopped is returned by a Controller that has been closed.
+var ErrStopped = errors.New("the appliance is stopping")
+
+// A Controller drives one Forwarder. Its methods may be called from any goroutine.
+type Controller struct {
+	changes chan *change
+	queries chan func()
+	stop    context.CancelFunc
+	stopped chan struct{}
+	log     *slog.Logger
+
+	// The rest belongs to the control goroutine, which never waits for I/O.
+	forwarder  *fastpath.Forwarder
+	announcers map[int]*announce.Announcer // by ifindex
+	node       model.Node
+	vips       map[model.Key]*vip
+	backends   int                // of all VIPs, with the staged change
+	addrs      map[netip.Addr]int // how many VIPs each has
+	host       nexthop.Host
+	paths      watches[netip.Addr, nexthop.Path]
+	verdicts   watches[health.Probe, health.Verdict]
+	staged     *change
+	configured bool
+	faults     []string
+
+	// What the next flush has to do.
+	dirty      map[model.Key]bool
+	removed    []fastpath.Key
+	hostDirty  bool
+	addrsDirty bool
+}
+
+type vip struct {
+	model.VIP
+	judged map[netip.AddrPort]judgement
+}
+
+// Start takes over forwarder, which the caller may use again after Close.
+func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err error) {
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Controller{
+		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
+		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
+		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]int), dirty: make(map[model.Key]bool),
+	}
+	defer func() {
+		if err != nil {
+			stop()
+			_ = c.closeAnnouncers()
+		}
+	}()
+
+	var ifindexes []int
+	for _, link := range forwarder.Interfaces() {
+		a, err := announce.Open(link.Ifindex, log)
+		if err != nil {
+			return nil, err
+		}
+		c.announcers[link.Ifindex], ifindexes = a, append(ifindexes, link.Ifindex)
+	}
+	watcher, host, err := nexthop.Watch(ctx, ifindexes, log)
+	if err != nil {
+		return nil, err
+	}
+	prober := health.NewProber(ctx)
+	c.paths.start, c.paths.stop = watcher.Start, watcher.Stop
+	c.verdicts.start, c.verdicts.stop = prober.Start, prober.Stop
+	c.setHost(host)
+
+	go c.run(ctx, watcher.Reports(), prober.Results())
+	return c, nil
+}
+
+// Close withdraws all announcements and stops. The Forwarder goes on with its last table.
+func (c *Controller) Close() error {
+	c.stop()
+	<-c.stopped
+	return c.closeAnnouncers()
+}
+
+func (c *Controller) closeAnnouncers() error {
+	var errs []error
+	for _, a := range c.announcers {
+		errs = append(errs, a.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, results <-chan health.Result) {
+	defer close(c.stopped)
+	ticker := time.NewTicker(faultInterval)
+	defer ticker.Stop()
+	for {
+		// Changes take their turns.
+		changes, overdue := c.changes, (<-chan time.Time)(nil)
+		if c.staged != nil {
+			changes, overdue = nil, c.staged.overdue
+		}
+
+		select {
+		case <-ctx.Done():
+			return
+		case query := <-c.queries:
+			query()
+		case change := <-changes:
+			c.stage(change)
+		case <-overdue:
+			c.commit()
+		case report := <-reports:
+			if report.Host != nil {
+				c.setHost(*report.Host)
+			}
+			for addr, path := range report.Paths {
+				c.paths.set(addr, path, c.dirty)
+			}
+		case result := <-results:
+			c.verdicts.set(result.Probe, result.Verdict, c.dirty)
+			for range len(results) {
+				result = <-results
+				c.verdicts.set(result.Probe, result.Verdict, c.dirty)
+			}
+		case <-ticker.C:
+		}
+
+		if c.staged != nil && c.settled() {
+			c.commit()
+		} else if err := c.flush(); err != nil {
+			c.log.Error("cannot update the fast path", "error", err)
+		}
+	}
+}
+
+// ask runs query on the control goroutine.
+func (c *Controller) ask(ctx context.Context, query func()) error {
+	done := make(chan struct{})
+	select {
+	case c.queries <- func() { query(); close(done) }:
+		<-done
+		return nil
+	case <-c.stopped:
+		return ErrStopped
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,143 @@
+package ctrl
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// BackendState is what the controller makes of a backend.
+type BackendState string
+
+// The states of a backend.
+const (
+	Healthy     BackendState = "healthy"     // takes new flows
+	Pending     BackendState = "pending"     // not probed or resolved yet; takes new flows only while none is healthy
+	Unhealthy   BackendState = "unhealthy"   // fails its probe; keeps its TCP flows
+	Unreachable BackendState = "unreachable" // packets cannot be sent to it
+)
+
+// An observation is what is known of one backend.
+type observation struct {
+	path    nexthop.Path
+	verdict health.Verdict
+}
+
+// A judgement is a backend's state, and the reason unless it is Healthy.
+type judgement struct {
+	state  BackendState
+	reason string
+}
+
+// decide turns a VIP, and an observation of each backend, into what the fast path should do.
+func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observation) (fastpath.Service, []judgement) {
+	s := fastpath.Service{Key: fastKey(vip.Key), Mode: fastpath.FullNAT, MaglevSize: vip.MaglevSize}
+	if vip.Mode == model.DSR {
+		s.Mode = fastpath.DSR
+	}
+	s.Limit = fastpath.Limit{PerSecond: node.RateLimit.PerSecond, Burst: node.RateLimit.Burst}
+	if own := vip.RateLimit; own != nil {
+		s.Limit = fastpath.Limit{Scope: cmp.Or(vip.Group, vip.Key.String()), PerSecond: own.PerSecond, Burst: own.Burst}
+	}
+
+	var judged []judgement
+	for i, spec := range vip.Backends {
+		b := fastpath.Backend{Addr: spec.Addr, Weight: spec.Weight}
+		j := reach(&b, vip.Mode, spec.MAC, seen[i].path)
+		if j.state == Healthy && vip.Mode == model.FullNAT {
+			j = chooseSources(&b, node, host, seen[i].path)
+		}
+		switch verdict := seen[i].verdict; {
+		case j.state == Unreachable || vip.HealthCheck.Type == model.ProbeNone:
+		case !verdict.Known:
+			j = judgement{Pending, "waiting for its first probe"}
+		case !verdict.Healthy:
+			j = judgement{Unhealthy, verdict.Reason}
+		}
+		s.Backends, judged = append(s.Backends, b), append(judged, j)
+	}
+
+	usable := Pending
+	if slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy }) {
+		usable = Healthy
+	}
+	for i := range s.Backends {
+		s.Backends[i].Usable = judged[i].state == usable
+	}
+	return s, judged
+}
+
+// reach sets b's next hop, if it has one.
+func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.Path) judgement {
+	fixed, mac := fixedMAC != [6]byte{}, cmp.Or(fixedMAC, path.MAC)
+	switch {
+	case path.NoRoute != "":
+		return judgement{Unreachable, path.NoRoute}
+	case mode == model.DSR && path.Gateway.IsValid() && !fixed:
+		return judgement{Unreachable, fmt.Sprintf("dsr needs it on the link, and its route goes through %s; use fullnat", path.Gateway)}
+	case path.Silent && !fixed:
+		return judgement{Unreachable, fmt.Sprintf("its next hop, %s, does not answer ARP or NDP", cmp.Or(path.Gateway, b.Addr.Addr()))}
+	case path.Ifindex == 0 || mac == [6]byte{}:
+		return judgement{Pending, "waiting for its next hop to answer"}
+	}
+	b.Hop = fastpath.Hop{Ifindex: path.Ifindex, MAC: mac}
+	return judgement{state: Healthy}
+}
+
+// chooseSources sets the addresses from which b's flows come.
+func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, path nexthop.Path) judgement {
+	addrs := slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != b.Addr.Addr().Is4() })
+	if len(addrs) == 0 && !path.Source.IsValid() {
+		return judgement{Unreachable, "this machine has no address to reach it from; add one, or set snat.addresses"}
+	}
+	if len(addrs) == 0 {
+		addrs = append(addrs, path.Source)
+	}
+	for _, addr := range addrs {
+		// The path's source is the host's even if the list of addresses has yet to catch up.
+		_, shared := slices.BinarySearchFunc(host.Addrs, addr, netip.Addr.Compare)
+		if shared = shared || addr == path.Source; !shared || len(host.Ports) > 0 {
+			b.Sources = append(b.Sources, fastpath.Source{Addr: addr, Shared: shared})
+		}
+	}
+	if len(b.Sources) == 0 {
+		return judgement{Unreachable, "the kernel keeps every source port for itself; narrow net.ipv4.ip_local_port_range, or set snat.addresses"}
+	}
+	return judgement{state: Healthy}
+}
+
+func fastKey(k model.Key) fastpath.Key {
+	if k.Protocol == model.UDP {
+		return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_UDP}
+	}
+	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP}
+}
+
+// probeOf returns the probe of a backend, if its VIP has one.
+func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
+	check := vip.HealthCheck
+	addr := netip.AddrPortFrom(b.Addr.Addr(), cmp.Or(check.Port, b.Addr.Port()))
+	check.Port = 0
+	return health.Probe{Addr: addr, Check: check}, check.Type != model.ProbeNone
+}
+
+// answerable returns those of addrs for which this appliance answers ARP or NDP on a link.
+func answerable(link nexthop.Link, addrs []netip.Addr) map[netip.Addr]bool {
+	answered := make(map[netip.Addr]bool)
+	for _, addr := range addrs {
+		onLink := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) })
+		kernels := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
+		if link.Up && onLink && !kernels {
+			answered[addr] = true
+		}
+	}
+	return answered
+}

@@ -1,0 +1,109 @@
+package ctrl
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/internal/announce"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// With fewer source ports than this, a busy backend soon runs out.
+const fewPorts = 8192
+
+func (c *Controller) setHost(host nexthop.Host) {
+	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports) == 0) != (len(c.host.Ports) == 0) {
+		c.dirtyAll()
+	}
+	if len(host.Ports) < fewPorts && (c.host.Ports == nil || len(c.host.Ports) >= fewPorts) {
+		c.log.Warn("few ports are left for source NAT on this machine's own addresses; narrow net.ipv4.ip_local_port_range, or set snat.addresses",
+			"ports", len(host.Ports))
+	}
+	c.host, c.hostDirty, c.addrsDirty = host, true, true
+}
+
+func (c *Controller) dirtyAll() {
+	for key := range c.vips {
+		c.dirty[key] = true
+	}
+}
+
+// flush hands what has changed to the fast path, and only then announces it.
+func (c *Controller) flush() (err error) {
+	if c.hostDirty || len(c.dirty) > 0 || len(c.removed) > 0 {
+		err = c.forwarder.Apply(c.update())
+	}
+	c.checkFaults()
+	if c.addrsDirty {
+		c.announce()
+	}
+	return err
+}
+
+func (c *Controller) update() fastpath.Update {
+	u := fastpath.Update{Removed: c.removed}
+	if c.hostDirty {
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports, SNAT: c.node.SNAT, Routes: c.host.Routes}
+		for _, link := range c.host.Links {
+			u.Host.Links = append(u.Host.Links, link.Link)
+		}
+	}
+	for key := range c.dirty {
+		if v := c.vips[key]; v != nil { // or else it is only staged
+			service, judged := decide(v.VIP, c.node, c.host, c.observe(v.VIP))
+			c.record(v, judged)
+			u.Services = append(u.Services, service)
+		}
+	}
+	clear(c.dirty)
+	c.removed, c.hostDirty = nil, false
+	return u
+}
+
+// record keeps the judgements of v's backends, and logs the news among them.
+func (c *Controller) record(v *vip, judged []judgement) {
+	before := v.judged
+	v.judged = make(map[netip.AddrPort]judgement, len(judged))
+	for i, j := range judged {
+		addr := v.Backends[i].Addr
+		v.judged[addr] = j
+		switch was := before[addr].state; {
+		case j.state == was || j.state == Pending:
+		case j.state != Healthy:
+			c.log.Warn("backend "+string(j.state), "vip", v.Key, "backend", addr, "reason", j.reason)
+		case was == Unhealthy || was == Unreachable:
+			c.log.Info("backend healthy", "vip", v.Key, "backend", addr)
+		}
+	}
+}
+
+func (c *Controller) checkFaults() {
+	faults := c.forwarder.Faults()
+	if !slices.ContainsFunc(c.host.Links, func(l nexthop.Link) bool { return l.Up }) {
+		faults = append(faults, "no interface has a link; see 'ip link'")
+	}
+	if slices.Equal(faults, c.faults) {
+		return
+	}
+	for _, fault := range faults {
+		c.log.Error("not ready", "reason", fault)
+	}
+	if len(faults) == 0 {
+		c.log.Info("ready again")
+	}
+	c.faults, c.addrsDirty = faults, true
+}
+
+// announce answers on each link for the addresses that can be forwarded.
+func (c *Controller) announce() {
+	c.addrsDirty = false
+	var addrs []netip.Addr
+	if len(c.faults) == 0 {
+		addrs = slices.AppendSeq(slices.Clone(c.node.SNAT), maps.Keys(c.addrs))
+	}
+	for _, link := range c.host.Links {
+		c.announcers[link.Ifindex].Set(announce.State{MAC: link.MAC, Addrs: answerable(link, addrs)})
+	}
+}

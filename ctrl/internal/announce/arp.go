@@ -1,0 +1,35 @@
+package announce
+
+import (
+	"net"
+	"net/netip"
+
+	"github.com/mdlayher/arp"
+)
+
+var broadcast = net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
+
+func answerARP(payload []byte, from net.HardwareAddr, s *State) (message, bool) {
+	var request arp.Packet
+	if request.UnmarshalBinary(payload) != nil || request.Operation != arp.OperationRequest || !s.Addrs[request.TargetIP] {
+		return message{}, false
+	}
+	if request.SenderIP == request.TargetIP { // an announcement, not a question
+		return message{}, false
+	}
+	return arpMessage(arp.OperationReply, request.TargetIP, s.MAC, request.SenderIP, request.SenderHardwareAddr, from)
+}
+
+// gratuitousARP is the announcement of RFC 5227, 2.3.
+func gratuitousARP(addr netip.Addr, mac [6]byte) (message, bool) {
+	return arpMessage(arp.OperationRequest, addr, mac, addr, make(net.HardwareAddr, len(mac)), broadcast)
+}
+
+func arpMessage(op arp.Operation, sender netip.Addr, mac [6]byte, target netip.Addr, targetMAC, to net.HardwareAddr) (message, bool) {
+	p, err := arp.NewPacket(op, mac[:], sender, targetMAC, target)
+	if err != nil {
+		return message{}, false
+	}
+	payload, err := p.MarshalBinary()
+	return message{to, payload}, err == nil
+}

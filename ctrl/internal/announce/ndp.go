@@ -1,0 +1,63 @@
+package announce
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+
+	"github.com/mdlayher/ndp"
+	"golang.org/x/net/bpf"
+	"golang.org/x/net/ipv6"
+	"golang.org/x/sys/unix"
+)
+
+// A packet that still has this hop limit comes from the link itself.
+const linkHops = 255
+
+// A raw ICMPv6 socket would miss unicast probes, since the kernel does not have
+// the address. So solicitations come from a packet socket, through this filter.
+var solicitationFilter = []bpf.Instruction{
+	bpf.LoadAbsolute{Off: 6, Size: 2},
+	bpf.JumpIf{Val: unix.IPPROTO_ICMPV6<<8 | linkHops, SkipFalse: 3},
+	bpf.LoadAbsolute{Off: ipv6.HeaderLen, Size: 2},
+	bpf.JumpIf{Val: uint32(ipv6.ICMPTypeNeighborSolicitation) << 8, SkipFalse: 1},
+	bpf.RetConstant{Val: 1500},
+	bpf.RetConstant{},
+}
+
+var allNodesMAC = net.HardwareAddr{0x33, 0x33, 0, 0, 0, 1}
+
+// answerNDP follows RFC 4861, 7.2.4.
+func answerNDP(payload []byte, from net.HardwareAddr, s *State) (message, bool) {
+	header, err := ipv6.ParseHeader(payload)
+	if err != nil || ipv6.HeaderLen+header.PayloadLen > len(payload) {
+		return message{}, false
+	}
+	parsed, _ := ndp.ParseMessage(payload[ipv6.HeaderLen:][:header.PayloadLen])
+	solicitation, ok := parsed.(*ndp.NeighborSolicitation)
+	if !ok || !s.Addrs[solicitation.TargetAddress] {
+		return message{}, false
+	}
+	if header.Src.IsUnspecified() { // the sender is about to take the address
+		return unsolicitedAdvertisement(solicitation.TargetAddress, s.MAC)
+	}
+	return advertisement(solicitation.TargetAddress, s.MAC, netip.AddrFrom16([16]byte(header.Src)), from)
+}
+
+func unsolicitedAdvertisement(addr netip.Addr, mac [6]byte) (message, bool) {
+	return advertisement(addr, mac, netip.IPv6LinkLocalAllNodes(), allNodesMAC)
+}
+
+func advertisement(addr netip.Addr, mac [6]byte, to netip.Addr, toMAC net.HardwareAddr) (message, bool) {
+	body, err := ndp.MarshalMessageChecksum(&ndp.NeighborAdvertisement{
+		Solicited:     !to.IsMulticast(),
+		Override:      true,
+		TargetAddress: addr,
+		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: mac[:]}},
+	}, addr, to)
+
+	b := binary.BigEndian.AppendUint16([]byte{ipv6.Version << 4, 0, 0, 0}, uint16(len(body)))
+	b = append(b, unix.IPPROTO_ICMPV6, linkHops)
+	b = append(append(b, addr.AsSlice()...), to.AsSlice()...)
+	return message{toMAC, append(b, body...)}, err == nil
+}

@@ -1,0 +1,89 @@
+package nexthop
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// Host is the machine's network state. Its slices are never changed.
+type Host struct {
+	Links  []Link       // the watched interfaces that exist
+	Addrs  []netip.Addr // of all interfaces
+	Ports  []uint16     // those that the kernel will not use
+	Routes []fastpath.Route
+}
+
+// A Link is a watched interface.
+type Link struct {
+	fastpath.Link
+	Name  string
+	Up    bool
+	Addrs []netip.Prefix
+}
+
+func addrOf(ip net.IP) netip.Addr {
+	addr, _ := netip.AddrFromSlice(ip)
+	return addr.Unmap()
+}
+
+func prefixOf(n *net.IPNet) netip.Prefix {
+	ones, _ := n.Mask.Size()
+	return netip.PrefixFrom(addrOf(n.IP), ones)
+}
+
+// readHost reads all but the routes.
+func (w *Watcher) readHost() (host Host, err error) {
+	addrs, err := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
+	if err != nil {
+		return Host{}, fmt.Errorf("list addresses: %w", err)
+	}
+	byLink := make(map[int][]netip.Prefix)
+	for _, a := range addrs {
+		host.Addrs = append(host.Addrs, addrOf(a.IP))
+		byLink[a.LinkIndex] = append(byLink[a.LinkIndex], prefixOf(a.IPNet))
+	}
+	slices.SortFunc(host.Addrs, netip.Addr.Compare)
+
+	for _, ifindex := range w.ifindexes {
+		found, err := w.kernel.LinkByIndex(ifindex)
+		if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
+			continue
+		}
+		if err != nil {
+			return Host{}, fmt.Errorf("read interface %d: %w", ifindex, err)
+		}
+		attrs := found.Attrs()
+		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Addrs: byLink[ifindex]}
+		link.Ifindex, link.MTU = ifindex, attrs.MTU
+		copy(link.MAC[:], attrs.HardwareAddr)
+		host.Links = append(host.Links, link)
+	}
+	host.Ports, err = freePorts()
+	return host, err
+}
+
+// setHost adds the routes to host, and reports it if it differs.
+func (w *Watcher) setHost(host Host) {
+	host.Routes = w.resolvedRoutes()
+	if !reflect.DeepEqual(host, w.host) {
+		w.host, w.report.Host = host, &host
+	}
+}
+
+// No event tells of a change to the ports.
+func (w *Watcher) refreshPorts() {
+	host := w.host
+	var err error
+	if host.Ports, err = freePorts(); err == nil && !slices.Equal(host.Ports, w.host.Ports) {
+		w.setHost(host)
+	}
+}

@@ -1,0 +1,119 @@
+package nexthop
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+)
+
+type neighbourKey struct {
+	ifindex int
+	addr    netip.Addr
+}
+
+// A neighbour mirrors an entry of the kernel's, and outlasts it: while a flushed
+// entry is being resolved again, packets go on to the last known address.
+type neighbour struct {
+	state  int // NUD_NONE if the kernel has no entry
+	static bool
+	mac    [6]byte
+	silent bool
+
+	users   map[netip.Addr]struct{} // the watched addresses behind it
+	gateway bool                    // of some route
+}
+
+const resolved = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE | netlink.NUD_PERMANENT | netlink.NUD_NOARP
+
+func (n *neighbour) needed() bool { return n.gateway || len(n.users) > 0 }
+
+func (w *Watcher) neighbour(key neighbourKey) *neighbour {
+	n := w.neighbours[key]
+	if n == nil {
+		n = &neighbour{users: make(map[netip.Addr]struct{})}
+		w.neighbours[key] = n
+	}
+	return n
+}
+
+// need returns a neighbour that is about to be used, and has it resolved.
+func (w *Watcher) need(key neighbourKey) *neighbour {
+	n := w.neighbour(key)
+	if !n.needed() {
+		w.refresh(key, n)
+	}
+	return n
+}
+
+func (w *Watcher) readNeighbours() error {
+	entries, err := w.kernel.NeighList(0, netlink.FAMILY_ALL)
+	if err != nil {
+		return fmt.Errorf("list neighbours: %w", err)
+	}
+	for _, n := range w.neighbours {
+		n.state, n.static = netlink.NUD_NONE, false
+	}
+	for i := range entries {
+		w.learn(&entries[i], false)
+	}
+	return nil
+}
+
+func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
+	key := neighbourKey{entry.LinkIndex, addrOf(entry.IP)}
+	if !key.addr.IsValid() || !slices.Contains(w.ifindexes, key.ifindex) || entry.Flags&netlink.NTF_PROXY != 0 {
+		return
+	}
+	n := w.neighbour(key)
+	before := *n
+	n.state = entry.State
+	n.static = entry.State&(netlink.NUD_PERMANENT|netlink.NUD_NOARP) != 0 || entry.Flags&netlink.NTF_EXT_LEARNED != 0
+	switch {
+	case deleted:
+		n.state, n.static = netlink.NUD_NONE, false
+	case n.state&resolved != 0 && len(entry.HardwareAddr) == len(n.mac):
+		n.mac, n.silent = [6]byte(entry.HardwareAddr), false
+	// Flushing an entry also reports it as failed, so only the failure of a fresh question counts.
+	case n.state == netlink.NUD_FAILED && before.state == netlink.NUD_INCOMPLETE:
+		n.mac, n.silent = [6]byte{}, true
+	}
+
+	if n.mac != before.mac || n.silent != before.silent {
+		for addr := range n.users {
+			w.setPath(addr, w.ways[addr].path)
+		}
+		if n.gateway {
+			w.setHost(w.host)
+		}
+	}
+}
+
+// Forwarded packets pass the kernel by, so it would let their neighbours go stale and then forget them.
+func (w *Watcher) refreshNeighbours() {
+	for key, n := range w.neighbours {
+		if n.needed() {
+			w.refresh(key, n)
+		} else if n.state == netlink.NUD_NONE {
+			delete(w.neighbours, key)
+		}
+	}
+}
+
+// refresh has the kernel act as if it had a packet for n. That would make a static entry dynamic.
+func (w *Watcher) refresh(key neighbourKey, n *neighbour) {
+	if n.static || n.state&^(netlink.NUD_STALE|netlink.NUD_FAILED) != 0 {
+		return
+	}
+	// The kernel checks the length of the hardware address, and then ignores it.
+	use := &netlink.Neigh{LinkIndex: key.ifindex, IP: key.addr.AsSlice(), Flags: netlink.NTF_USE, HardwareAddr: make(net.HardwareAddr, len(n.mac))}
+	if err := w.kernel.NeighSet(use); err != nil {
+		w.log.Warn("cannot refresh a neighbour", "address", key.addr, "error", err)
+		return
+	}
+	if n.state != netlink.NUD_STALE {
+		n.state = netlink.NUD_INCOMPLETE // of which the kernel sends no event
+	}
+}

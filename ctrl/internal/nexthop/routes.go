@@ -1,0 +1,74 @@
+package nexthop
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// A route is the best one to its prefix in the main table, with its gateways on watched links.
+type route struct {
+	prefix   netip.Prefix
+	gateways []neighbourKey
+}
+
+// gatewayOf also knows an IPv4 route through an IPv6 neighbour (RFC 8950).
+func gatewayOf(gateway net.IP, via netlink.Destination) netip.Addr {
+	if via, ok := via.(*netlink.Via); ok {
+		gateway = via.Addr
+	}
+	return addrOf(gateway)
+}
+
+func (w *Watcher) readRoutes() error {
+	all, err := w.kernel.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE)
+	if err != nil {
+		return fmt.Errorf("list routes: %w", err)
+	}
+	all = slices.DeleteFunc(all, func(r netlink.Route) bool {
+		return r.Dst == nil || r.Family != unix.AF_INET && r.Family != unix.AF_INET6
+	})
+	slices.SortStableFunc(all, func(a, b netlink.Route) int {
+		return cmp.Or(prefixOf(a.Dst).Compare(prefixOf(b.Dst)), cmp.Compare(a.Priority, b.Priority))
+	})
+	all = slices.CompactFunc(all, func(a, b netlink.Route) bool { return prefixOf(a.Dst) == prefixOf(b.Dst) })
+
+	for _, n := range w.neighbours {
+		n.gateway = false
+	}
+	w.routes = nil
+	for _, found := range all {
+		r := route{prefix: prefixOf(found.Dst)}
+		for _, next := range append(found.MultiPath, &netlink.NexthopInfo{LinkIndex: found.LinkIndex, Gw: found.Gw, Via: found.Via}) {
+			key := neighbourKey{next.LinkIndex, gatewayOf(next.Gw, next.Via)}
+			if key.addr.IsValid() && slices.Contains(w.ifindexes, key.ifindex) {
+				r.gateways = append(r.gateways, key)
+				w.need(key).gateway = true
+			}
+		}
+		w.routes = append(w.routes, r)
+	}
+	return nil
+}
+
+// resolvedRoutes leaves out the gateways that have not answered.
+func (w *Watcher) resolvedRoutes() []fastpath.Route {
+	var routes []fastpath.Route
+	for _, r := range w.routes {
+		resolved := fastpath.Route{Prefix: r.prefix}
+		for _, key := range r.gateways {
+			if mac := w.neighbours[key].mac; mac != [6]byte{} {
+				resolved.Gateways = append(resolved.Gateways, fastpath.Hop{Ifindex: key.ifindex, MAC: mac})
+			}
+		}
+		routes = append(routes, resolved)
+	}
+	return routes
+}

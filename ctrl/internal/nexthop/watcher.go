@@ -1,0 +1,203 @@
+// Package nexthop follows the kernel's links, addresses, routes and neighbours,
+// and keeps fresh the neighbours that packets need. It decides nothing.
+package nexthop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	refreshInterval = time.Second
+	// Changes of routes come in bursts, and each reading costs a lookup for every backend.
+	settleTime = 10 * time.Millisecond
+)
+
+// A Report holds what changed since the last one.
+type Report struct {
+	Host  *Host
+	Paths map[netip.Addr]Path
+}
+
+// A Watcher does all its I/O on its own goroutine.
+type Watcher struct {
+	reports chan Report
+	wake    chan struct{}
+	log     *slog.Logger
+
+	mu       sync.Mutex
+	requests map[netip.Addr]bool // true to watch, false to forget
+
+	// The rest belongs to the goroutine.
+	kernel     *netlink.Handle
+	ifindexes  []int
+	host       Host
+	routes     []route
+	ways       map[netip.Addr]*way
+	neighbours map[neighbourKey]*neighbour
+	report     Report
+}
+
+// Watch follows the given interfaces until ctx ends, and returns their state at the start.
+func Watch(ctx context.Context, ifindexes []int, log *slog.Logger) (*Watcher, Host, error) {
+	// Subscribe first, so that no change falls between the reading and the following.
+	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_NEIGH, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
+		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE)
+	if err != nil {
+		return nil, Host{}, fmt.Errorf("subscribe to netlink: %w", err)
+	}
+	w := &Watcher{
+		reports: make(chan Report), wake: make(chan struct{}, 1), log: log, ifindexes: ifindexes,
+		requests: make(map[netip.Addr]bool), ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
+	}
+	if w.kernel, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+		events.Close()
+		return nil, Host{}, fmt.Errorf("open netlink: %w", err)
+	}
+	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted) && ctx.Err() == nil; {
+		err = w.readAll()
+	}
+	if err != nil {
+		events.Close()
+		w.kernel.Close()
+		return nil, Host{}, err
+	}
+
+	first := w.host
+	w.report = Report{}
+	go w.run(ctx, events)
+	return w, first, nil
+}
+
+// Reports never blocks the Watcher: while one waits, later changes join it.
+func (w *Watcher) Reports() <-chan Report { return w.reports }
+
+// Start asks for the Path to addr, and for every change of it.
+func (w *Watcher) Start(addr netip.Addr) { w.request(addr, true) }
+
+// Stop undoes Start.
+func (w *Watcher) Stop(addr netip.Addr) { w.request(addr, false) }
+
+func (w *Watcher) request(addr netip.Addr, watch bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.requests[addr] = watch
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// An event is news of one neighbour or, if that is nil, a reason to read everything again.
+type event struct {
+	neighbour *netlink.Neigh
+	deleted   bool
+}
+
+func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) {
+	for ctx.Err() == nil {
+		var batch []event
+		messages, _, err := socket.Receive()
+		if err != nil { // the socket overflowed, and events were lost
+			batch = append(batch, event{})
+		}
+		for _, m := range messages {
+			var e event
+			if t := m.Header.Type; t == unix.RTM_NEWNEIGH || t == unix.RTM_DELNEIGH {
+				e.neighbour, _ = netlink.NeighDeserialize(m.Data)
+				e.deleted = t == unix.RTM_DELNEIGH
+			}
+			batch = append(batch, e)
+		}
+		for _, e := range batch {
+			select {
+			case events <- e:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
+	defer w.kernel.Close()
+	defer socket.Close()
+	events := make(chan event, 1024)
+	go listen(ctx, socket, events)
+	refresh := time.NewTicker(refreshInterval)
+	defer refresh.Stop()
+
+	var reread <-chan time.Time
+	for {
+		var reports chan<- Report
+		if w.report.Host != nil || len(w.report.Paths) > 0 {
+			reports = w.reports
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case reports <- w.report:
+			w.report = Report{}
+		case <-w.wake:
+			w.takeRequests()
+		case e := <-events:
+			if e.neighbour != nil {
+				w.learn(e.neighbour, e.deleted)
+			} else if reread == nil {
+				reread = time.After(settleTime)
+			}
+		case <-reread:
+			reread = nil
+			if err := w.readAll(); errors.Is(err, netlink.ErrDumpInterrupted) {
+				reread = time.After(settleTime)
+			} else if err != nil {
+				w.log.Error("cannot follow the kernel's network state", "error", err)
+				reread = time.After(refreshInterval)
+			}
+		case <-refresh.C:
+			w.refreshNeighbours()
+			w.refreshPorts()
+		}
+	}
+}
+
+func (w *Watcher) takeRequests() {
+	w.mu.Lock()
+	requests := w.requests
+	w.requests = make(map[netip.Addr]bool)
+	w.mu.Unlock()
+
+	for addr, watch := range requests {
+		w.forget(addr) // so that one which was stopped and started is reported again
+		if watch {
+			w.ways[addr] = new(way)
+			w.resolve(addr)
+		}
+	}
+}
+
+func (w *Watcher) readAll() error {
+	host, err := w.readHost()
+	if err != nil {
+		return err
+	}
+	if err := w.readNeighbours(); err != nil {
+		return err
+	}
+	if err := w.readRoutes(); err != nil {
+		return err
+	}
+	w.setHost(host)
+	for addr := range w.ways {
+		w.resolve(addr)
+	}
+	return nil
+}

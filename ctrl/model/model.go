@@ -1,0 +1,137 @@
+// Package model is the desired state of an appliance as plain values, and its
+// one validator. Every source reduces to these values, with defaults filled in.
+// It knows nothing of where they come from, or of the machine that serves them.
+package model
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+)
+
+// Config is all that one source wants.
+type Config struct {
+	Node Node
+	VIPs []VIP
+}
+
+// Node is what applies to every VIP of an appliance.
+type Node struct {
+	// SNAT lists source addresses for FullNAT. A family that has none uses the host's own.
+	SNAT      []netip.Addr
+	RateLimit RateLimit
+}
+
+// Protocol is a VIP's transport.
+type Protocol string
+
+// The protocols.
+const (
+	TCP Protocol = "tcp"
+	UDP Protocol = "udp"
+)
+
+// Mode is how packets reach a backend.
+type Mode string
+
+// The modes.
+const (
+	FullNAT Mode = "fullnat"
+	DSR     Mode = "dsr"
+)
+
+// A Key is what clients connect to, and names a VIP.
+type Key struct {
+	Addr     netip.AddrPort
+	Protocol Protocol
+}
+
+func (k Key) String() string { return k.Addr.String() + "/" + string(k.Protocol) }
+
+// Compare orders keys by address, port and protocol.
+func (k Key) Compare(other Key) int {
+	return cmp.Or(k.Addr.Compare(other.Addr), cmp.Compare(k.Protocol, other.Protocol))
+}
+
+// A VIP spreads the flows to one Key over backends.
+type VIP struct {
+	Key
+	Mode Mode
+	// MaglevSize fixes the size of the lookup table. Zero follows the number of backends.
+	MaglevSize  int
+	HealthCheck HealthCheck
+	// RateLimit, if set, replaces the Node's.
+	RateLimit *RateLimit
+	// Group names VIPs that were declared as one, and so share the buckets of their RateLimit.
+	Group    string
+	Backends []Backend
+}
+
+// A Backend is one server of a VIP.
+type Backend struct {
+	Addr   netip.AddrPort
+	Weight int
+	// MAC, unless zero, is used in place of the next hop's.
+	MAC [6]byte
+}
+
+// A RateLimit caps the SYNs of each source. The zero RateLimit allows all.
+type RateLimit struct {
+	PerSecond int
+	Burst     int
+}
+
+// ProbeType is how a backend's health is judged.
+type ProbeType string
+
+// The types of probe.
+const (
+	ProbeNone ProbeType = "none"
+	ProbeTCP  ProbeType = "tcp"
+	ProbeHTTP ProbeType = "http"
+)
+
+// A HealthCheck describes the probe of each of a VIP's backends.
+type HealthCheck struct {
+	Type ProbeType
+	Port uint16 // zero for the backend's own
+	Timing
+
+	// Only for ProbeHTTP.
+	Path         string
+	Host         string // empty for the backend's address
+	ExpectStatus StatusRange
+}
+
+// A StatusRange includes both its ends.
+type StatusRange struct {
+	First, Last int
+}
+
+// Timing says how often a probe runs, and how many results in a row change its verdict.
+type Timing struct {
+	Interval         time.Duration
+	Timeout          time.Duration
+	FailThreshold    int
+	SuccessThreshold int
+}
+
+// DefaultTiming takes a dead backend out in about six seconds.
+func DefaultTiming() Timing {
+	return Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}
+}
+
+// WithDefaults fills in the type, and what an HTTP probe leaves out.
+func (h HealthCheck) WithDefaults(protocol Protocol) HealthCheck {
+	if h.Type == "" {
+		h.Type = ProbeTCP
+		if protocol == UDP && h.Port == 0 {
+			h.Type = ProbeNone
+		}
+	}
+	if h.Type == ProbeHTTP {
+		h.Path = cmp.Or(h.Path, "/")
+		h.ExpectStatus = cmp.Or(h.ExpectStatus, StatusRange{200, 399})
+	}
+	return h
+}

@@ -1,0 +1,219 @@
+package model
+
+import (
+	"fmt"
+	"math/big"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// The limits of a Config.
+const (
+	MaxVIPs          = 50_000
+	MaxBackends      = 200_000 // of all VIPs together
+	MaxVIPBackends   = 8192
+	MaxSNATAddresses = 64
+
+	maxWeight     = 1000
+	maxRate       = 1_000_000_000
+	minMaglevSize = 251
+	maxMaglevSize = 1<<20 - 3
+	maxThreshold  = 100
+	minInterval   = 10 * time.Millisecond
+)
+
+// A Problem is one thing that is wrong with a Config.
+type Problem struct {
+	// VIP is an index into Config.VIPs, or -1.
+	VIP int
+	// Field is a path within the VIP or else the Config, in the names that users write.
+	Field string
+	// Message says what is wrong and what would be right.
+	Message string
+}
+
+func (p Problem) Error() string { return p.Field + ": " + p.Message }
+
+type checker struct {
+	vip      int
+	problems []Problem
+}
+
+func (c *checker) add(field, message string) {
+	c.problems = append(c.problems, Problem{c.vip, field, message})
+}
+
+func (c *checker) within(field string, n, least, most int, advice string) {
+	if n < least || n > most {
+		c.add(field, fmt.Sprintf("%d is outside %d-%d%s", n, least, most, advice))
+	}
+}
+
+func (c *checker) address(field string, addr netip.Addr) bool {
+	switch {
+	case !addr.IsValid():
+		c.add(field, "is required")
+	case !addr.IsGlobalUnicast() || addr.Zone() != "" || addr.Is4In6():
+		c.add(field, fmt.Sprintf("%s is not a routable unicast address; loopback, link-local and multicast ones cannot be forwarded", addr))
+	default:
+		return true
+	}
+	return false
+}
+
+// Validate returns every problem of config.
+func (config Config) Validate() []Problem {
+	c := &checker{vip: -1}
+	backends := 0
+	for _, vip := range config.VIPs {
+		backends += len(vip.Backends)
+	}
+	if len(config.VIPs) > MaxVIPs || backends > MaxBackends {
+		c.add("vips", fmt.Sprintf("%d VIP ports with %d backends; the most is %d with %d", len(config.VIPs), backends, MaxVIPs, MaxBackends))
+		return c.problems
+	}
+
+	c.node(config.Node)
+	seen := make(map[Key]bool)
+	for i, vip := range config.VIPs {
+		c.vip = i
+		if seen[vip.Key] && vip.Addr.IsValid() {
+			c.add("port", fmt.Sprintf("%s is listed twice; merge the two, or change one", vip.Key))
+		}
+		seen[vip.Key] = true
+		c.checkVIP(vip)
+		c.backends(vip, config.Node)
+	}
+	return c.problems
+}
+
+func (c *checker) node(n Node) {
+	if len(n.SNAT) > MaxSNATAddresses {
+		c.add("snat.addresses", fmt.Sprintf("%d addresses; the most is %d", len(n.SNAT), MaxSNATAddresses))
+		return
+	}
+	for i, addr := range n.SNAT {
+		field := fmt.Sprintf("snat.addresses[%d]", i)
+		if c.address(field, addr) && slices.Contains(n.SNAT[:i], addr) {
+			c.add(field, fmt.Sprintf("%s is listed twice", addr))
+		}
+	}
+	c.rateLimit(n.RateLimit)
+}
+
+func (c *checker) rateLimit(r RateLimit) {
+	if r != (RateLimit{}) {
+		c.within("rateLimit.perSourcePacketsPerSecond", r.PerSecond, 1, maxRate, "")
+		c.within("rateLimit.burst", r.Burst, 1, maxRate, "")
+	}
+}
+
+func (c *checker) checkVIP(v VIP) {
+	c.address("address", v.Addr.Addr())
+	c.within("port", int(v.Addr.Port()), 1, 65535, "")
+	if v.Protocol != TCP && v.Protocol != UDP {
+		c.add("protocol", fmt.Sprintf("%q is not tcp or udp", v.Protocol))
+	}
+	if v.Mode != FullNAT && v.Mode != DSR {
+		c.add("mode", fmt.Sprintf("%q is not a mode of this version; use fullnat or dsr", v.Mode))
+	}
+	least := max(minMaglevSize, len(v.Backends))
+	if n := v.MaglevSize; n != 0 && (n < least || n > maxMaglevSize || !big.NewInt(int64(n)).ProbablyPrime(0)) {
+		c.add("maglevSize", fmt.Sprintf("%d is not a prime from %d to %d; 16381 and 65537 are usual", n, least, maxMaglevSize))
+	}
+	if v.RateLimit != nil {
+		c.rateLimit(*v.RateLimit)
+		if v.Protocol == UDP && *v.RateLimit != (RateLimit{}) {
+			c.add("rateLimit", "limits TCP SYNs, and this VIP is UDP; remove it")
+		}
+	}
+	c.healthCheck(v.HealthCheck)
+}
+
+func (c *checker) backends(v VIP, node Node) {
+	if len(v.Backends) > MaxVIPBackends {
+		c.add("backends", fmt.Sprintf("%d backends; the most for one VIP is %d", len(v.Backends), MaxVIPBackends))
+		return
+	}
+	seen := make(map[netip.AddrPort]bool, len(v.Backends))
+	for i, b := range v.Backends {
+		at := fmt.Sprintf("backends[%d].", i)
+		switch addr := b.Addr.Addr(); {
+		case !c.address(at+"address", addr):
+		case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4():
+			c.add(at+"address", fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own", addr, v.Addr.Addr()))
+		case addr == v.Addr.Addr():
+			c.add(at+"address", fmt.Sprintf("%s is the VIP itself; give the backend's own address", addr))
+		case slices.Contains(node.SNAT, addr):
+			c.add(at+"address", fmt.Sprintf("%s is also in snat.addresses; those must be addresses that no other machine has", addr))
+		case seen[b.Addr]:
+			c.add(at+"address", fmt.Sprintf("%s is listed twice; list it once, with a higher weight", b.Addr))
+		}
+		seen[b.Addr] = true
+
+		if v.Addr.Port() != 0 {
+			c.within(at+"port", int(b.Addr.Port()), 1, 65535, "")
+			if v.Mode == DSR && b.Addr.Port() != v.Addr.Port() {
+				c.add(at+"port", fmt.Sprintf("dsr cannot change port %d to %d; leave the port out, or use fullnat", v.Addr.Port(), b.Addr.Port()))
+			}
+		}
+		advice := ""
+		if b.Weight == 0 {
+			advice = "; to take a backend out of rotation and keep its connections, make its probe fail"
+		}
+		c.within(at+"weight", b.Weight, 1, maxWeight, advice)
+		if b.MAC[0]&1 != 0 {
+			c.add(at+"mac", "is a multicast address; give the backend's own")
+		}
+	}
+}
+
+func (c *checker) healthCheck(h HealthCheck) {
+	switch h.Type {
+	case ProbeHTTP:
+		if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
+			c.add("healthCheck.path", fmt.Sprintf("%q is not a path such as /healthz; escape spaces and the like with %%", h.Path))
+		}
+		if !httpguts.ValidHostHeader(h.Host) {
+			c.add("healthCheck.host", fmt.Sprintf("%q is not a host name such as shop.example", h.Host))
+		}
+		if s := h.ExpectStatus; s.First < 100 || s.Last > 599 || s.First > s.Last {
+			c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 100-599", s.First, s.Last))
+		}
+	case ProbeTCP, ProbeNone:
+		if h.Path != "" || h.Host != "" || h.ExpectStatus != (StatusRange{}) {
+			c.add("healthCheck.type", fmt.Sprintf("is %s, but path, host and expectStatus need type: http", h.Type))
+		}
+		if h.Type == ProbeNone && h.Port != 0 {
+			c.add("healthCheck.port", "has no use with type: none; remove one of them")
+		}
+	default:
+		c.add("healthCheck.type", fmt.Sprintf("%q is not a probe of this version; use tcp, http or none", h.Type))
+	}
+	if h.Type != ProbeNone {
+		c.timing(h.Timing)
+	}
+}
+
+// Validate returns every problem of t, for a source that keeps a default Timing outside any VIP.
+func (t Timing) Validate() []Problem {
+	c := &checker{vip: -1}
+	c.timing(t)
+	return c.problems
+}
+
+func (c *checker) timing(t Timing) {
+	if t.Interval < minInterval || t.Interval > time.Hour {
+		c.add("healthCheck.interval", fmt.Sprintf("%v is outside %v-1h", t.Interval, minInterval))
+	}
+	if t.Timeout < time.Millisecond || t.Timeout > time.Minute {
+		c.add("healthCheck.timeout", fmt.Sprintf("%v is outside 1ms-1m", t.Timeout))
+	}
+	c.within("healthCheck.failThreshold", t.FailThreshold, 1, maxThreshold, "")
+	c.within("healthCheck.successThreshold", t.SuccessThreshold, 1, maxThreshold, "")
+}

@@ -1,0 +1,132 @@
+package ctrl
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// Status is the state of an appliance as a whole.
+type Status struct {
+	Ready bool `json:"ready"`
+	// Faults says why it is not Ready.
+	Faults          []string `json:"faults"`
+	VIPs            int      `json:"vips"`
+	Backends        int      `json:"backends"`
+	HealthyBackends int      `json:"healthyBackends"`
+	fastpath.Stats
+}
+
+// VIPStatus is the state of one VIP.
+type VIPStatus struct {
+	Address  netip.Addr     `json:"address"`
+	Port     uint16         `json:"port"`
+	Protocol model.Protocol `json:"protocol"`
+	Mode     model.Mode     `json:"mode"`
+	Healthy  int            `json:"healthy"` // backends
+	fastpath.Traffic
+	Drops    map[string]uint64 `json:"drops"` // by reason
+	Backends []BackendStatus   `json:"backends"`
+}
+
+// Key returns the VIP's name in the model.
+func (v VIPStatus) Key() model.Key {
+	return model.Key{Addr: netip.AddrPortFrom(v.Address, v.Port), Protocol: v.Protocol}
+}
+
+// BackendStatus is the state of one backend of one VIP.
+type BackendStatus struct {
+	Address netip.Addr   `json:"address"`
+	Port    uint16       `json:"port"`
+	Weight  int          `json:"weight"`
+	State   BackendState `json:"state"`
+	Reason  string       `json:"reason,omitempty"` // why it is not Healthy
+
+	// Its next hop, as far as that is known.
+	Interface string     `json:"interface,omitempty"`
+	Gateway   netip.Addr `json:"gateway,omitzero"`
+	MAC       string     `json:"mac,omitempty"`
+
+	fastpath.Traffic
+}
+
+// Faults lists the reasons why the appliance is not ready for traffic.
+func (c *Controller) Faults(ctx context.Context) (faults []string, err error) {
+	err = c.ask(ctx, func() { faults = c.allFaults() })
+	return faults, err
+}
+
+func (c *Controller) allFaults() []string {
+	faults := append([]string{}, c.faults...)
+	if !c.configured {
+		faults = append(faults, "the first configuration is being applied")
+	}
+	return faults
+}
+
+// Status reads the current state.
+func (c *Controller) Status(ctx context.Context) (s Status, err error) {
+	if err := c.ask(ctx, func() {
+		s = Status{Faults: c.allFaults(), VIPs: len(c.vips)}
+		s.Ready = len(s.Faults) == 0
+		for _, v := range c.vips {
+			s.Backends += len(v.Backends)
+			s.HealthyBackends += v.healthy()
+		}
+		s.Stats, err = c.forwarder.Stats()
+	}); err != nil {
+		return Status{}, err
+	}
+	return s, err
+}
+
+// VIPs reads the state of every VIP, in the order of their keys.
+func (c *Controller) VIPs(ctx context.Context) ([]VIPStatus, error) {
+	list := []VIPStatus{}
+	err := c.ask(ctx, func() {
+		for _, v := range c.vips {
+			list = append(list, c.vipStatus(v))
+		}
+	})
+	slices.SortFunc(list, func(a, b VIPStatus) int { return a.Key().Compare(b.Key()) })
+	return list, err
+}
+
+func (v *vip) healthy() (n int) {
+	for _, j := range v.judged {
+		if j.state == Healthy {
+			n++
+		}
+	}
+	return n
+}
+
+func (c *Controller) vipStatus(v *vip) VIPStatus {
+	stats := c.forwarder.ServiceStats(fastKey(v.Key))
+	s := VIPStatus{
+		Address: v.Addr.Addr(), Port: v.Addr.Port(), Protocol: v.Protocol, Mode: v.Mode,
+		Healthy: v.healthy(), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
+	}
+	for _, b := range v.Backends {
+		j, path := v.judged[b.Addr], c.paths.get(b.Addr.Addr())
+		status := BackendStatus{
+			Address: b.Addr.Addr(), Port: b.Addr.Port(), Weight: b.Weight, State: j.state, Reason: j.reason,
+			Gateway: path.Gateway, Traffic: stats.Backends[b.Addr],
+		}
+		for _, link := range c.host.Links {
+			if link.Ifindex == path.Ifindex {
+				status.Interface = link.Name
+			}
+		}
+		if mac := cmp.Or(b.MAC, path.MAC); mac != [6]byte{} {
+			status.MAC = net.HardwareAddr(mac[:]).String()
+		}
+		s.Backends = append(s.Backends, status)
+	}
+	return s
+}

@@ -1,0 +1,95 @@
+package ctrl
+
+import (
+	"net/netip"
+
+	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// watches holds the latest value of each thing that some VIP depends on, and
+// has it observed for just that long.
+type watches[K health.Probe | netip.Addr, V health.Verdict | nexthop.Path] struct {
+	start, stop func(K)
+	byKey       map[K]*watch[V]
+}
+
+type watch[V health.Verdict | nexthop.Path] struct {
+	value V
+	users map[model.Key]int
+}
+
+// acquire starts from the value initial, if key was not watched before.
+func (w *watches[K, V]) acquire(key K, user model.Key, initial V) {
+	if w.byKey == nil {
+		w.byKey = make(map[K]*watch[V])
+	}
+	if w.byKey[key] == nil {
+		w.byKey[key] = &watch[V]{initial, make(map[model.Key]int)}
+		w.start(key)
+	}
+	w.byKey[key].users[user]++
+}
+
+func (w *watches[K, V]) release(key K, user model.Key) {
+	users := w.byKey[key].users
+	if users[user]--; users[user] == 0 {
+		delete(users, user)
+	}
+	if len(users) == 0 {
+		delete(w.byKey, key)
+		w.stop(key)
+	}
+}
+
+func (w *watches[K, V]) get(key K) (value V) {
+	if found := w.byKey[key]; found != nil {
+		value = found.value
+	}
+	return value
+}
+
+// set records a value, and adds the VIPs that depend on it to dirty.
+func (w *watches[K, V]) set(key K, value V, dirty map[model.Key]bool) {
+	if found := w.byKey[key]; found != nil {
+		found.value = value
+		for user := range found.users {
+			dirty[user] = true
+		}
+	}
+}
+
+// watch starts observing vip's backends. One whose probe changes keeps its verdict until the new probe has one.
+func (c *Controller) watch(vip model.VIP) {
+	verdicts := make(map[netip.AddrPort]health.Verdict)
+	if old := c.vips[vip.Key]; old != nil {
+		for addr, j := range old.judged {
+			verdicts[addr] = health.Verdict{Known: j.state != Pending, Healthy: j.state == Healthy, Reason: j.reason}
+		}
+	}
+	for _, b := range vip.Backends {
+		c.paths.acquire(b.Addr.Addr(), vip.Key, nexthop.Path{})
+		if probe, ok := probeOf(vip, b); ok {
+			c.verdicts.acquire(probe, vip.Key, verdicts[b.Addr])
+		}
+	}
+}
+
+func (c *Controller) unwatch(vip model.VIP) {
+	for _, b := range vip.Backends {
+		c.paths.release(b.Addr.Addr(), vip.Key)
+		if probe, ok := probeOf(vip, b); ok {
+			c.verdicts.release(probe, vip.Key)
+		}
+	}
+}
+
+func (c *Controller) observe(vip model.VIP) []observation {
+	seen := make([]observation, len(vip.Backends))
+	for i, b := range vip.Backends {
+		probe, _ := probeOf(vip, b)
+		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe)}
+	}
+	return seen
+}
