@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/appliance/internal/daemon"
+)
+
+func runCommand() *cobra.Command {
+	var o daemon.Options
+	cmd := &cobra.Command{
+		Use:     "run --config FILE",
+		Short:   "Run the appliance",
+		Long:    "Run the appliance. SIGHUP reloads the file. SIGINT and SIGTERM withdraw the VIPs and stop.",
+		Example: "  sudo weir run --config weir.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			reload := make(chan os.Signal, 1)
+			signal.Notify(reload, syscall.SIGHUP)
+			signal.Ignore(syscall.SIGPIPE) // losing the log's reader is no reason to stop forwarding
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
+
+			stateDir := cmd.Flag(stateDirFlag)
+			if o.DefaultStateDir = stateDir.DefValue; stateDir.Changed {
+				o.StateDir = stateDir.Value.String()
+			}
+			o.Version, o.Reload, o.Log = buildVersion(), reload, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			return daemon.Run(ctx, o)
+		},
+	}
+	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
+	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
+	return cmd
+}
+
+func validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "validate FILE",
+		Short: "Check a configuration file, without touching the machine",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file, err := config.Load(args[0])
+			if err != nil {
+				return err
+			}
+			backends := 0
+			for _, vip := range file.Model.VIPs {
+				backends += len(vip.Backends)
+			}
+			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", args[0], plural(len(file.Model.VIPs), "VIP"), plural(backends, "backend"))
+			return err
+		},
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-lb/weir/appliance/internal/admin"
+)
+
+func statusCommand() *cobra.Command {
+	return viewCommand("status", "Show readiness, interfaces, workers and drops", admin.ReadStatus, showStatus)
+}
+
+func showStatus(t *table, s admin.Status) {
+	since := func(then time.Time) string { return time.Since(then).Round(time.Second).String() }
+	t.row("Name", s.Name)
+	t.row("Version", s.Version)
+	t.row("Uptime", since(s.Started))
+	if s.Ready {
+		t.row("Ready", "yes")
+	}
+	for _, fault := range s.Faults {
+		t.row("Ready", "no: "+fault)
+	}
+	t.row("Config", fmt.Sprintf("%s, applied %s ago", s.Config.File, since(s.Config.Applied)))
+	for line := range strings.Lines(s.Config.Error) {
+		t.row("Reload failed", strings.TrimSpace(line))
+	}
+	t.row("VIPs", number(s.VIPs))
+	t.row("Backends", fmt.Sprintf("%d of %d healthy", s.HealthyBackends, s.Backends))
+	t.row("Flows", fmt.Sprintf("%d of %d", s.Flows, s.MaxFlows))
+	if s.NoSocket > 0 {
+		t.row("Lost", number(s.NoSocket)+" packets, on queues without a socket")
+	}
+
+	t.row()
+	t.row("INTERFACE", "DRIVER", "XDP", "AF_XDP", "QUEUES")
+	for _, i := range s.Interfaces {
+		sockets := "copy"
+		if i.ZeroCopy {
+			sockets = "zero-copy"
+		}
+		t.row(i.Name, i.Driver, string(i.XDPMode), sockets, number(i.Queues))
+	}
+
+	t.row()
+	t.row("WORKER", "CPU", "QUEUES", "RECEIVED", "SENT", "RING LOSSES", "DROPS")
+	for id, w := range s.Workers {
+		var (
+			queues []string
+			lost   uint64
+		)
+		for _, q := range w.Queues {
+			queues = append(queues, q.Interface+":"+number(q.Queue))
+			lost += q.RxDropped + q.RxRingFull + q.TxRefused
+		}
+		t.row(number(id), number(w.CPU), strings.Join(queues, ","), number(w.Received), number(w.Sent), number(lost), counts(w.Drops))
+	}
+}

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-lb/weir/appliance/internal/admin"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+func vipsCommand() *cobra.Command {
+	return viewCommand("vips", "List the VIPs, with their traffic and drops", admin.ReadVIPs, showVIPs)
+}
+
+func showVIPs(t *table, vips []ctrl.VIPStatus) {
+	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "DROPS")
+	for _, v := range vips {
+		t.row(v.Key().String(), string(v.Mode), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
+			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut), counts(v.Drops))
+	}
+}
+
+type backendRow struct {
+	VIP string `json:"vip"`
+	ctrl.BackendStatus
+}
+
+func backendsCommand() *cobra.Command {
+	return viewCommand("backends", "List the backends, with their state and its reason", readBackends, showBackends)
+}
+
+func readBackends(ctx context.Context, stateDir string) ([]backendRow, error) {
+	vips, err := admin.ReadVIPs(ctx, stateDir)
+	rows := []backendRow{}
+	for _, v := range vips {
+		for _, b := range v.Backends {
+			rows = append(rows, backendRow{v.Key().String(), b})
+		}
+	}
+	return rows, err
+}
+
+func showBackends(t *table, rows []backendRow) {
+	t.row("VIP", "BACKEND", "WEIGHT", "STATE", "FLOWS", "OPENED", "NEXT HOP", "REASON")
+	for _, b := range rows {
+		hop := b.Interface
+		if b.Gateway.IsValid() {
+			hop += " via " + b.Gateway.String()
+		}
+		t.row(b.VIP, netip.AddrPortFrom(b.Address, b.Port).String(), number(b.Weight), string(b.State),
+			number(b.Flows), number(b.FlowsOpened), cmp.Or(hop, "-"), cmp.Or(b.Reason, "-"))
+	}
+}

@@ -1,0 +1,81 @@
+// Package admin is both ends of the API on the appliance's Unix socket. Whoever
+// can open the state folder may use it.
+package admin
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/ctrl"
+)
+
+const (
+	statusRoute = "/v1/status"
+	vipsRoute   = "/v1/vips"
+)
+
+func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.sock") }
+
+// Status is the controller's, with what only the process knows.
+type Status struct {
+	Name    string       `json:"name"`
+	Version string       `json:"version"`
+	Started time.Time    `json:"started"`
+	Config  ConfigStatus `json:"config"`
+	ctrl.Status
+}
+
+// ConfigStatus says which file is in force.
+type ConfigStatus struct {
+	File    string    `json:"file"`
+	Applied time.Time `json:"applied,omitzero"`
+	// Reloads counts attempts, and Error says why the last one changed nothing.
+	Reloads int    `json:"reloads"`
+	Error   string `json:"error,omitempty"`
+}
+
+// An Appliance is what the API serves.
+type Appliance interface {
+	Status(context.Context) (Status, error)
+	VIPs(context.Context) ([]ctrl.VIPStatus, error)
+}
+
+// Listen opens the socket, in place of any that a killed process left. The caller must hold the folder's lock.
+func Listen(stateDir string) (net.Listener, error) {
+	path := socketPath(stateDir)
+	if most := len(unix.RawSockaddrUnix{}.Path) - 1; len(path) > most {
+		return nil, fmt.Errorf("%s: a socket's path can have only %d bytes; choose a shorter state folder", path, most)
+	}
+	_ = os.Remove(path) // Listen says so if it is still there
+	return net.Listen("unix", path)
+}
+
+// Handler serves the API.
+func Handler(a Appliance) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET "+statusRoute, serveJSON(a.Status))
+	mux.Handle("GET "+vipsRoute, serveJSON(a.VIPs))
+	return mux
+}
+
+type answer interface{ Status | []ctrl.VIPStatus }
+
+func serveJSON[A answer](read func(context.Context) (A, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		a, err := read(r.Context())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(a) // the client has gone
+	}
+}

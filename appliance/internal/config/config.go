@@ -1,0 +1,134 @@
+// Package config reads the appliance's file. It turns text into values and
+// fills in defaults; whether those values make sense is for the model to say.
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+const maxFileSize = 16 << 20
+
+// A File is a valid configuration.
+type File struct {
+	Name string // empty for the host name
+	Startup
+	Model model.Config
+}
+
+// Startup holds the settings that a reload cannot change.
+type Startup struct {
+	Interfaces    []string
+	XDPMode       fastpath.XDPMode
+	CPUs          []int
+	BusyPoll      bool
+	MaxFlows      int
+	StateDir      string // empty if the file names none
+	MetricsListen string // empty for no listener
+}
+
+// Changed returns the keys in which s and other differ.
+func (s Startup) Changed(other Startup) []string {
+	var keys []string
+	for key, same := range map[string]bool{
+		"interface":     slices.Equal(s.Interfaces, other.Interfaces),
+		"xdpMode":       s.XDPMode == other.XDPMode,
+		"workers":       slices.Equal(s.CPUs, other.CPUs) && s.BusyPoll == other.BusyPoll,
+		"maxFlows":      s.MaxFlows == other.MaxFlows,
+		"stateDir":      s.StateDir == other.StateDir,
+		"metricsListen": s.MetricsListen == other.MetricsListen,
+	} {
+		if !same {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+// Load reads a file. If that is invalid, the error has a line for each problem.
+func Load(path string) (*File, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	text, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB", path, maxFileSize>>20)
+	}
+	return parse(path, text)
+}
+
+func parse(name string, text []byte) (*File, error) {
+	root, err := parseYAML(text)
+	if err != nil {
+		return nil, syntaxError(name, err)
+	}
+	r := &reader{budget: maxValues, lines: make(map[string]int), failed: make(map[string]bool)}
+	file := r.file(value{reader: r, node: root})
+	if len(r.problems) == 0 {
+		return file, nil
+	}
+
+	slices.SortStableFunc(r.problems, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for _, p := range r.problems {
+		errs = append(errs, fmt.Errorf("%s:%d: %s", name, p.line, strings.TrimPrefix(p.path+": "+p.message, ": ")))
+	}
+	if len(errs) >= maxProblems {
+		errs = append(errs, fmt.Errorf("%s: stopped after %d problems", name, maxProblems))
+	}
+	return nil, errors.Join(errs...)
+}
+
+// parseYAML returns the one document that has any content.
+func parseYAML(text []byte) (*yaml.Node, error) {
+	var root *yaml.Node
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		switch err := decoder.Decode(&document); {
+		case errors.Is(err, io.EOF) && root == nil:
+			return nil, errors.New("is empty; it needs at least the key interface")
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case isNull(document.Content[0]):
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second document begins; merge it into the first", document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+var syntaxPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
+
+func syntaxError(name string, err error) error {
+	prefix := syntaxPrefix.FindStringSubmatch(err.Error())
+	if line, err := strconv.Atoi(prefix[1]); err == nil {
+		name = fmt.Sprintf("%s:%d", name, line)
+	}
+	message := strings.TrimPrefix(err.Error(), prefix[0])
+	if strings.Contains(message, "cannot start any token") {
+		message += "; indent with spaces, not tabs, and quote a value that starts with a symbol"
+	}
+	return fmt.Errorf("%s: %s", name, message)
+}

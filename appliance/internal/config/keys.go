@@ -1,0 +1,198 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// In this file a nil reader marks a key that is reserved, and refused by name.
+
+func (r *reader) file(root value) *File {
+	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871"}}
+	timing := model.DefaultTiming()
+	var vips *value
+
+	given := root.fields(keys{
+		"interface":  listInto(&f.Interfaces, interfaceName),
+		"interfaces": listInto(&f.Interfaces, interfaceName),
+		"name":       into(&f.Name, text),
+		"xdpMode":    into(&f.XDPMode, oneOf(fastpath.XDPAuto, fastpath.XDPNative, fastpath.XDPGeneric)),
+		"workers": func(v value) {
+			v.fields(keys{"cpus": listInto(&f.CPUs, between(0, fastpath.MaxCPU)), "busyPoll": into(&f.BusyPoll, boolean)})
+		},
+		"maxFlows":      into(&f.MaxFlows, between(fastpath.MinFlows, fastpath.MaxFlows)),
+		"stateDir":      into(&f.StateDir, text),
+		"metricsListen": into(&f.MetricsListen, listenAddress),
+		"snat":          func(v value) { v.fields(keys{"addresses": listInto(&f.Model.Node.SNAT, address)}) },
+		"healthCheck":   func(v value) { v.fields(timingKeys(&timing)) },
+		"rateLimit":     func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
+		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
+
+		"persist": only(false, boolean),
+		"express": only(false, boolean),
+		"labels":  nil, "bpfDir": nil, "apiListen": nil, "kubernetes": nil, "flowSync": nil, "bgp": nil, "vrrpInstances": nil, "elasticIPs": nil,
+	})
+	switch n := len(f.Interfaces); {
+	case given["interface"] && given["interfaces"]:
+		r.report("interfaces", "cannot stand beside interface; list them all under one of the two")
+	case n == 0 && !r.failed["interfaces"]:
+		r.report("interface", "is required: name the one on which clients' traffic arrives")
+	case n > fastpath.MaxInterfaces:
+		r.report("interfaces", fmt.Sprintf("%d interfaces; the most is %d", n, fastpath.MaxInterfaces))
+	}
+	for _, p := range timing.Validate() {
+		r.report(p.Field, p.Message)
+		timing = model.DefaultTiming() // or each VIP would repeat it
+	}
+
+	var origins []origin
+	if vips != nil {
+		vips.items(func(v value) {
+			for _, e := range readVIP(v, timing) {
+				f.Model.VIPs, origins = append(f.Model.VIPs, e.vip), append(origins, e.origin)
+			}
+		})
+	}
+	for _, p := range f.Model.Validate() {
+		switch {
+		case p.VIP < 0:
+			r.report(p.Field, p.Message)
+		case p.Field == "port":
+			r.report(origins[p.VIP].port, p.Message)
+		default:
+			r.report(origins[p.VIP].entry+"."+p.Field, p.Message)
+		}
+	}
+	return f
+}
+
+func timingKeys(t *model.Timing) keys {
+	return keys{
+		"interval":         into(&t.Interval, duration),
+		"timeout":          into(&t.Timeout, duration),
+		"failThreshold":    into(&t.FailThreshold, integer),
+		"successThreshold": into(&t.SuccessThreshold, integer),
+	}
+}
+
+// A block that gives figures is on, unless it says otherwise.
+func readRateLimit(v value) model.RateLimit {
+	var limit model.RateLimit
+	enabled := true
+	given := v.fields(keys{
+		"enabled":                   into(&enabled, boolean),
+		"perSourcePacketsPerSecond": into(&limit.PerSecond, integer),
+		"burst":                     into(&limit.Burst, integer),
+	})
+	if !enabled {
+		return model.RateLimit{}
+	}
+	v.require(given, "perSourcePacketsPerSecond", "burst")
+	if limit == (model.RateLimit{}) {
+		v.report(v.key("perSourcePacketsPerSecond"), "must be above 0; for no limit, write enabled: false")
+	}
+	return limit
+}
+
+func readHealthCheck(v value, h *model.HealthCheck) {
+	known := timingKeys(&h.Timing)
+	known["type"] = into(&h.Type, word)
+	known["port"] = into(&h.Port, port)
+	known["path"] = into(&h.Path, text)
+	known["host"] = into(&h.Host, text)
+	known["expectStatus"] = into(&h.ExpectStatus, statusRange)
+	v.fields(known)
+}
+
+// An entry of the file becomes one VIP for each of its ports.
+type expanded struct {
+	vip    model.VIP
+	origin origin
+}
+
+// An origin holds the paths that a VIP came from.
+type origin struct {
+	entry, port string
+}
+
+func readVIP(v value, timing model.Timing) []expanded {
+	var (
+		addr     netip.Addr
+		ports    []uint16
+		backends []model.Backend
+	)
+	vip := model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}
+	given := v.fields(keys{
+		"address":     into(&addr, address),
+		"port":        func(v value) { ports = append(ports, 0); into(&ports[len(ports)-1], port)(v) },
+		"ports":       listInto(&ports, port),
+		"protocol":    into(&vip.Protocol, word),
+		"mode":        into(&vip.Mode, word),
+		"maglevSize":  into(&vip.MaglevSize, integer),
+		"healthCheck": func(v value) { readHealthCheck(v, &vip.HealthCheck) },
+		"rateLimit":   func(v value) { vip.RateLimit = new(readRateLimit(v)) },
+		"backends":    func(v value) { v.items(func(v value) { backends = append(backends, readBackend(v)) }) },
+
+		"algorithm":       only("maglev", word[string]),
+		"sessionAffinity": only("none", word[string]),
+		"portRange":       nil, "portEnd": nil, "sessionAffinityTimeout": nil, "sourceRanges": nil,
+		"bgpCommunities": nil, "bgpPeers": nil, "bandwidth": nil, "firewall": nil, "flowLog": nil,
+	})
+	v.require(given, "address", "backends")
+	if len(backends) == 0 {
+		v.report(v.key("backends"), "is empty; list at least one, or remove the VIP")
+	}
+	if given["port"] && given["ports"] {
+		v.report(v.key("ports"), "cannot stand beside port; list them all under ports")
+	}
+	if len(ports) == 0 {
+		if !given["portRange"] {
+			v.report(v.key("port"), "is required, or else ports")
+		}
+		ports, v.failed[v.key("port")] = []uint16{0}, true // so that the rest is still checked
+	}
+	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
+	if len(ports) > 1 {
+		vip.Group = model.Key{Addr: netip.AddrPortFrom(addr, slices.Min(ports)), Protocol: vip.Protocol}.String()
+	}
+
+	var list []expanded
+	for i, port := range ports {
+		if !v.spend(8 + len(backends)) {
+			break
+		}
+		e := expanded{vip, origin{v.path, v.key("port")}}
+		if given["ports"] {
+			e.origin.port = fmt.Sprintf("%s[%d]", v.key("ports"), i)
+		}
+		e.vip.Addr = netip.AddrPortFrom(addr, port)
+		for _, b := range backends {
+			b.Addr = netip.AddrPortFrom(b.Addr.Addr(), cmp.Or(b.Addr.Port(), port))
+			e.vip.Backends = append(e.vip.Backends, b)
+		}
+		list = append(list, e)
+	}
+	return list
+}
+
+// readBackend leaves the port zero if it is the VIP's.
+func readBackend(v value) model.Backend {
+	var (
+		addr   netip.Addr
+		number uint16
+	)
+	b := model.Backend{Weight: 1}
+	v.require(v.fields(keys{
+		"address": into(&addr, address),
+		"port":    into(&number, port),
+		"weight":  into(&b.Weight, integer),
+		"mac":     into(&b.MAC, mac),
+	}), "address")
+	b.Addr = netip.AddrPortFrom(addr, number)
+	return b
+}

@@ -1,0 +1,204 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+const maxQuoted = 60
+
+// quote makes a user's text safe, and short enough, for a message.
+func quote(text string) string {
+	if len(text) > maxQuoted {
+		return strconv.Quote(text[:maxQuoted]) + "..."
+	}
+	return strconv.Quote(text)
+}
+
+// into returns a reader of a single value. Quotes and the spaces around a value never matter.
+func into[T comparable](target *T, parse func(string) (T, error)) func(value) {
+	return func(v value) {
+		if v.node.Kind != yaml.ScalarNode {
+			v.fail("must be a single value, not a list or a mapping; quote it if it starts with [ or {")
+			return
+		}
+		text := strings.TrimSpace(v.node.Value)
+		parsed, err := parse(text)
+		if err != nil {
+			v.fail(quote(text) + " " + err.Error())
+			return
+		}
+		*target = parsed
+	}
+}
+
+// listInto returns a reader of a list of distinct values.
+func listInto[T comparable](target *[]T, parse func(string) (T, error)) func(value) {
+	return func(v value) {
+		seen := make(map[T]bool)
+		v.items(func(item value) {
+			var element T
+			if into(&element, parse)(item); seen[element] {
+				item.fail(fmt.Sprintf("%v is listed twice", element))
+			}
+			*target, seen[element] = append(*target, element), true
+		})
+	}
+}
+
+// only returns a reader of a key for which this version has just the default.
+func only[T comparable](supported T, parse func(string) (T, error)) func(value) {
+	return func(v value) {
+		given := supported
+		if into(&given, parse)(v); given != supported {
+			v.fail(fmt.Sprintf("%s is not supported by this version of Weir; use %v", quote(v.node.Value), supported))
+		}
+	}
+}
+
+func text(s string) (string, error) {
+	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return "", errors.New("has a character that cannot be printed")
+	}
+	return s, nil
+}
+
+// word leaves it to the model to say which words are right.
+func word[T ~string](s string) (T, error) {
+	if len(s) > maxQuoted {
+		return "", errors.New("is too long")
+	}
+	return T(strings.ToLower(s)), nil
+}
+
+func oneOf[T ~string](choices ...T) func(string) (T, error) {
+	return func(s string) (T, error) {
+		if choice := T(strings.ToLower(s)); slices.Contains(choices, choice) {
+			return choice, nil
+		}
+		return "", fmt.Errorf("is not one of %v", choices)
+	}
+}
+
+func boolean(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("is not true or false")
+}
+
+// integer is decimal, leading zeros or not. It also takes 80.0, as some JSON writers have it.
+func integer(s string) (int, error) {
+	n, err := strconv.ParseInt(strings.TrimSuffix(s, ".0"), 10, 32)
+	if errors.Is(err, strconv.ErrRange) {
+		return 0, errors.New("is far out of range")
+	}
+	if err != nil {
+		return 0, errors.New("is not a whole number; write only digits")
+	}
+	return int(n), nil
+}
+
+func between(least, most int) func(string) (int, error) {
+	return func(s string) (int, error) {
+		n, err := integer(s)
+		if err == nil && (n < least || n > most) {
+			err = fmt.Errorf("is outside %d-%d", least, most)
+		}
+		return n, err
+	}
+}
+
+func port(s string) (uint16, error) {
+	n, err := between(1, math.MaxUint16)(s)
+	return uint16(n), err
+}
+
+func duration(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
+	if err != nil {
+		return 0, errors.New("is not a duration with a unit, such as 3s or 500ms")
+	}
+	return d, nil
+}
+
+// address also takes brackets, a prefix of one address, and the IPv4-mapped form.
+func address(s string) (netip.Addr, error) {
+	if prefix, err := netip.ParsePrefix(s); err == nil && !prefix.IsSingleIP() {
+		return netip.Addr{}, fmt.Errorf("is a range; for one address, write %s", prefix.Addr())
+	} else if err == nil {
+		return prefix.Addr().Unmap(), nil
+	}
+	if both, err := netip.ParseAddrPort(s); err == nil {
+		return netip.Addr{}, fmt.Errorf("includes a port; write %s, and the port under its own key", both.Addr())
+	}
+	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
+	if err != nil && strings.Contains(err.Error(), "leading zero") {
+		return netip.Addr{}, errors.New("has a leading zero, which some programs read as octal; leave it out")
+	}
+	if err != nil {
+		return netip.Addr{}, errors.New("is not an IP address such as 192.0.2.1 or 2001:db8::1")
+	}
+	return addr.Unmap(), nil
+}
+
+func mac(s string) ([6]byte, error) {
+	parsed, err := net.ParseMAC(s)
+	if err != nil || len(parsed) != 6 || [6]byte(parsed) == [6]byte{} {
+		return [6]byte{}, errors.New("is not a MAC address such as 02:00:5e:10:00:01")
+	}
+	return [6]byte(parsed), nil
+}
+
+func statusRange(s string) (model.StatusRange, error) {
+	from, to, isRange := strings.Cut(strings.ReplaceAll(s, " ", ""), "-")
+	if !isRange {
+		to = from
+	}
+	first, err1 := between(1, 999)(from)
+	last, err2 := between(1, 999)(to)
+	if err1 != nil || err2 != nil {
+		return model.StatusRange{}, errors.New("is not a status such as 200, or a range such as 200-299")
+	}
+	return model.StatusRange{First: first, Last: last}, nil
+}
+
+func interfaceName(s string) (string, error) {
+	if _, err := text(s); err != nil || s == "" || strings.ContainsAny(s, " /,") {
+		return "", errors.New("is not the name of an interface; for several, write interfaces: [eth0, eth1]")
+	}
+	return s, nil
+}
+
+// listenAddress takes a bare port too, and off for none.
+func listenAddress(s string) (string, error) {
+	if on, err := boolean(s); s == "" || err == nil && !on {
+		return "", nil
+	}
+	if !strings.Contains(s, ":") {
+		s = ":" + s
+	}
+	host, number, _ := net.SplitHostPort(s)
+	if addr, err := address(host); err == nil {
+		host = addr.String()
+	}
+	n, err := port(number)
+	if err != nil {
+		return "", errors.New(`is not an address such as ":9871" or 127.0.0.1:9871, or off`)
+	}
+	return net.JoinHostPort(host, strconv.Itoa(int(n))), nil
+}
