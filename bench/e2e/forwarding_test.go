@@ -1,0 +1,169 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"syscall"
+	"testing"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+// carries checks that every backend gets flows, sees the source it should, and returns full-size packets intact.
+func carries(t *testing.T, l *lab.Lab, from lab.Machine, source lab.Addrs) {
+	t.Helper()
+	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
+		for _, b := range l.Backends {
+			c := dialUntil(t, from, network, to, b)
+			lab.Check(t, equal("the source that the backend sees", c.Seen.Addr(), source.Like(to.Addr())))
+			if network == "tcp" {
+				c.Echo(t, 2<<20)
+			}
+			for _, size := range []int{1, 2, 33, 1399} {
+				c.Echo(t, size)
+				lab.Check(t, equal("backend", c.Backend, b.Name))
+			}
+		}
+	})
+}
+
+func TestFullNATCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 3, Queues: 3})
+	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	carries(t, l, l.Client, l.Balancer.Addrs)
+
+	s := w.Status(t)
+	lab.Check(t, equal("workers", len(s.Workers), 3))
+	for id, worker := range s.Workers {
+		if worker.Received == 0 {
+			t.Errorf("worker %d received nothing", id)
+		}
+	}
+}
+
+func TestDSRKeepsTheClientsAddressAndRepliesPassBy(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
+	for _, b := range l.Backends {
+		b.AcceptVIP(t, l.VIP)
+	}
+	w := start(t, l, file("", tcpAndUDP(l.VIP, "mode: dsr", l.Backends...)))
+
+	carries(t, l, l.Client, l.Client.Addrs)
+
+	for _, v := range w.VIPs(t) {
+		if v.PacketsIn == 0 || v.PacketsOut != 0 {
+			t.Errorf("%s: %d packets in and %d out", v.Key(), v.PacketsIn, v.PacketsOut)
+		}
+	}
+}
+
+func TestChecksumsFromAWireAreUpdated(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.LAN.Sh(t, "ethtool -K balancer tx off")
+	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	carries(t, l, l.Client, l.Balancer.Addrs)
+}
+
+func TestClientsOnTheLinkAndBackendsReachTheVIP(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	carries(t, l, l.Backends[0].Machine, l.Balancer.Addrs)
+}
+
+func TestRoutedVIPAndRoutedBackend(t *testing.T) {
+	l := lab.New(t, lab.Options{})
+	l.VIP = lab.Addrs{V4: netip.MustParseAddr("203.0.113.1"), V6: netip.MustParseAddr("2001:db8:ff::1")}
+	l.Router.Sh(t, "ip route add 203.0.113.1 via 192.0.2.2", "ip route add 2001:db8:ff::1 via 2001:db8:1::2")
+	l.Backends = append(l.Backends, lab.Serve(t, l.Client))
+	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	carries(t, l, l.Client, l.Balancer.Addrs)
+}
+
+func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
+	l := lab.New(t, lab.Options{Queues: 3})
+	inside := func(n int) lab.Addrs {
+		return lab.Addrs{V4: netip.MustParseAddr(fmt.Sprint("203.0.113.", n)), V6: netip.MustParseAddr(fmt.Sprint("2001:db8:3::", n))}
+	}
+	rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
+	rear.Plug(t, port, 2)
+	port.Assign(t, inside(2))
+	l.Backends = append(l.Backends, lab.Serve(t, rear.NewMachine(t, "server", inside(11), 1)))
+	vips := tcpAndUDP(l.VIP, "", l.Backends...)
+
+	w := start(t, l, file("", vips))
+	contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "eth1, which is not among Weir's interfaces")
+	w.Stop(t)
+
+	w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
+	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
+	carries(t, l, l.Client, inside(2))
+	lab.Check(t, equal("workers", len(w.Status(t).Workers), 2))
+}
+
+func TestMTUAboveTheSmallFrameSize(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	neighbour := l.Join(t, "neighbour", lab.OnLAN(50), 1)
+	for _, m := range []lab.Machine{l.Balancer, neighbour, l.Backends[0].Machine} {
+		m.Sh(t, "ip link set eth0 mtu 3000")
+		l.LAN.Sh(t, "ip link set dev "+m.Name+" mtu 3000")
+	}
+	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
+		neighbour.Dial(t, network, to).Echo(t, 2900)
+	})
+}
+
+func TestWeightsAndPortsOfBackends(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	start(t, l, file("", `
+- address: 192.0.2.100
+  ports: [80, 443]
+  backends:
+    - {address: 192.0.2.11, port: 7000, weight: 4}
+    - {address: 192.0.2.12, port: 7000}`))
+
+	for _, port := range []uint16{80, 443} {
+		// The mean is 800, and the bounds are six standard deviations away.
+		if shares := l.Client.Shares(t, "tcp", netip.AddrPortFrom(l.VIP.V4, port), 1000); shares["backend1"] < 724 || shares["backend1"] > 876 {
+			t.Errorf("port %d: weights of 4 to 1 gave %v", port, shares)
+		}
+	}
+}
+
+func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	lab.Check(t, equal("flows", w.VIPs(t)[0].Backends[0].Flows, 1))
+
+	_, err := c.Write(make([]byte, 50000))
+	lab.Check(t, errors.Join(err, c.Conn.(*net.TCPConn).CloseWrite()))
+	back, err := io.ReadAll(c)
+	lab.Check(t, errors.Join(err, equal("bytes", len(back), 50000)))
+
+	lab.Eventually(t, func() error { return equal("closed flows", w.Status(t).FlowsEnded["closed"], 1) })
+	lab.Check(t, equal("flows", w.VIPs(t)[0].Backends[0].Flows, 0))
+}
+
+func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+
+	for _, addr := range l.VIP.Both() {
+		lab.Check(t, l.Client.Ping(t, addr))
+		l.Client.Run(t, "ping", "-c1", "-s1401", addr.String())
+		if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("a closed port gave %v", err)
+		}
+	}
+	lab.Check(t, equal("drops", drops(t, w, "closed_port"), 2))
+}

@@ -1,0 +1,135 @@
+// Package e2e tests the weir program on real packets, against the kernel's own
+// TCP, UDP, ARP and NDP. WEIR_BIN names the program; without it, one is built.
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+var binary = os.Getenv("WEIR_BIN")
+
+func TestMain(m *testing.M) {
+	if binary == "" {
+		dir, err := os.MkdirTemp("", "weir-")
+		if err != nil {
+			log.Fatal(err)
+		}
+		defer os.RemoveAll(dir)
+		binary = filepath.Join(dir, "weir")
+		if output, err := exec.Command("go", "build", "-o", binary, "../../appliance/cmd/weir").CombinedOutput(); err != nil {
+			log.Panicf("%v\n%s", err, output)
+		}
+	}
+	m.Run()
+}
+
+const (
+	quickProbes = "healthCheck: {interval: 50ms, timeout: 2s}\n"
+	httpProbe   = "healthCheck: {type: http, port: 8080}"
+)
+
+// file is a configuration for the lab's balancer.
+func file(top string, vips ...string) string {
+	return "interface: eth0\n" + top + "\nvips:\n" + strings.Join(vips, "")
+}
+
+// vip is an entry for each family, on the echo port, with further keys in flow style.
+func vip(addrs lab.Addrs, keys string, backends ...*lab.Backend) string {
+	var entries string
+	for _, addr := range addrs.Both() {
+		var list []string
+		for _, b := range backends {
+			list = append(list, fmt.Sprintf("{address: '%s'}", b.Like(addr)))
+		}
+		entries += fmt.Sprintf("- {address: '%s', port: %d, backends: [%s], %s}\n", addr, lab.EchoPort, strings.Join(list, ", "), keys)
+	}
+	return entries
+}
+
+// tcpAndUDP is vip for both protocols.
+func tcpAndUDP(addrs lab.Addrs, keys string, backends ...*lab.Backend) string {
+	return vip(addrs, "protocol: tcp, "+keys, backends...) + vip(addrs, "protocol: udp, "+keys, backends...)
+}
+
+func start(t *testing.T, l *lab.Lab, config string) *lab.Weir {
+	t.Helper()
+	w := l.Balancer.NewWeir(t, binary, config).Start(t)
+	lab.Eventually(t, func() error {
+		for _, v := range w.VIPs(t) {
+			for _, b := range v.Backends {
+				if b.State == "pending" {
+					return fmt.Errorf("%s is still %s", b.Address, b.Reason)
+				}
+			}
+		}
+		return nil
+	})
+	return w
+}
+
+func echo(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr, lab.EchoPort) }
+
+// each runs f for both protocols in both families.
+func each(t *testing.T, addrs lab.Addrs, f func(t *testing.T, network string, to netip.AddrPort)) {
+	for _, network := range []string{"tcp", "udp"} {
+		t.Run(network+"4", func(t *testing.T) { f(t, network, echo(addrs.V4)) })
+		t.Run(network+"6", func(t *testing.T) { f(t, network, echo(addrs.V6)) })
+	}
+}
+
+// dialUntil opens connections until one lands on the backend.
+func dialUntil(t *testing.T, from lab.Machine, network string, to netip.AddrPort, b *lab.Backend) *lab.Conn {
+	t.Helper()
+	for range 100 {
+		if c := from.Dial(t, network, to); c.Backend == b.Name {
+			return c
+		}
+	}
+	t.Fatalf("none of 100 connections reached %s", b.Name)
+	return nil
+}
+
+func drops(t *testing.T, w *lab.Weir, reason string) (n uint64) {
+	t.Helper()
+	for _, worker := range w.Status(t).Workers {
+		n += worker.Drops[reason]
+	}
+	return n
+}
+
+func get(t *testing.T, h lab.Machine, url string) (int, string) {
+	t.Helper()
+	response, err := h.HTTP(lab.Patience).Get(url)
+	lab.Check(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	lab.Check(t, err)
+	return response.StatusCode, string(body)
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%s", part, cmp.Or(text, "(nothing)"))
+		}
+	}
+}
+
+func equal[V comparable](what string, got, want V) error {
+	if got != want {
+		return fmt.Errorf("%s: got %v, want %v", what, got, want)
+	}
+	return nil
+}

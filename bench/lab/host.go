@@ -1,0 +1,97 @@
+package lab
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+)
+
+// A Host is a network namespace.
+type Host struct {
+	Name string
+	ns   netns.NsHandle
+}
+
+// NewHost returns a host with only its loopback interface.
+func NewHost(t T, name string) *Host {
+	t.Helper()
+	h := &Host{Name: name}
+	if err := visit(func() (err error) { h.ns, err = netns.New(); return err }); err != nil {
+		t.Fatalf("create a network namespace: %v; the lab needs root, which the Makefile gets through sudo", err)
+	}
+	t.Cleanup(func() { _ = h.ns.Close() })
+
+	// A new namespace may inherit these from the machine.
+	h.Sysctl(t, "ipv4/ip_forward=0", "ipv4/conf/all/rp_filter=0", "ipv4/conf/default/rp_filter=0",
+		"ipv6/conf/default/disable_ipv6=0", "ipv6/conf/all/accept_dad=0", "ipv6/conf/default/accept_dad=0")
+	h.Sh(t, "ip link set lo up")
+	return h
+}
+
+// visit runs f on a thread that it may move to another namespace, and moves that back.
+func visit(f func() error) error {
+	runtime.LockOSThread()
+	home, err := netns.Get()
+	if err != nil {
+		runtime.UnlockOSThread()
+		return err
+	}
+	defer func() {
+		if err := netns.Set(home); err != nil {
+			panic(fmt.Sprint("lab: a thread is stranded in a namespace: ", err))
+		}
+		_ = home.Close()
+		runtime.UnlockOSThread()
+	}()
+	return f()
+}
+
+// Do runs f inside h. Sockets and processes that f creates stay there; goroutines do not.
+func (h *Host) Do(f func() error) error {
+	return visit(func() error {
+		if err := netns.Set(h.ns); err != nil {
+			return fmt.Errorf("enter %s: %w", h.Name, err)
+		}
+		return f()
+	})
+}
+
+// Sysctl writes settings, each as path=value under /proc/sys/net.
+func (h *Host) Sysctl(t T, settings ...string) {
+	t.Helper()
+	for _, setting := range settings {
+		path, value, _ := strings.Cut(setting, "=")
+		Check(t, h.Do(func() error { return os.WriteFile("/proc/sys/net/"+path, []byte(value), 0) }))
+	}
+}
+
+// Interface looks up one of h's interfaces.
+func (h *Host) Interface(t T, name string) (found *net.Interface) {
+	t.Helper()
+	Check(t, h.Do(func() (err error) { found, err = net.InterfaceByName(name); return err }))
+	return found
+}
+
+// A Port is an interface of a host.
+type Port struct {
+	*Host
+	Link string
+}
+
+// Connect joins two hosts by a veth pair with default offloads, and brings it up.
+// A frame that is sent on a queue of one end arrives on the same queue of the other.
+func Connect(t T, a, b Port, queues int) {
+	t.Helper()
+	veth := netlink.NewVeth(netlink.NewLinkAttrs())
+	veth.Name, veth.NumRxQueues, veth.NumTxQueues = a.Link, queues, queues
+	veth.PeerName, veth.PeerNamespace = b.Link, netlink.NsFd(b.ns)
+	Check(t, a.Do(func() error { return netlink.LinkAdd(veth) }))
+	for _, end := range []Port{a, b} {
+		end.Sh(t, "ip link set "+end.Link+" up")
+	}
+}

@@ -1,0 +1,136 @@
+package lab
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// No command of a lab runs for longer than this, unless it is meant to stay.
+const commandTimeout = 2 * time.Minute
+
+// A Process is a program that runs in a host.
+type Process struct {
+	cmd    *exec.Cmd
+	output buffer
+	done   chan struct{}
+	err    error
+}
+
+type buffer struct {
+	sync.Mutex
+	bytes bytes.Buffer
+}
+
+func (b *buffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.bytes.Write(p)
+}
+
+// Start runs a program until it ends or the lab does. If the lab fails, its output is logged.
+func (h *Host) Start(t T, program string, args ...string) *Process {
+	t.Helper()
+	p := h.start(t, program, args...)
+	t.Cleanup(func() {
+		p.Kill()
+		if t.Failed() {
+			t.Logf("%s: %s:\n%s", h.Name, p.cmd, p.Output())
+		}
+	})
+	return p
+}
+
+func (h *Host) start(t T, program string, args ...string) *Process {
+	t.Helper()
+	p := &Process{cmd: exec.Command(program, args...), done: make(chan struct{})}
+	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, time.Second
+	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	if err := h.Do(p.cmd.Start); errors.Is(err, exec.ErrNotFound) {
+		t.Fatalf("%v; scripts/install-packages installs it", err)
+	} else {
+		Check(t, err)
+	}
+	go func() {
+		p.err = p.cmd.Wait()
+		close(p.done)
+	}()
+	return p
+}
+
+// Try runs a program to its end, and returns its output and how it ended.
+func (h *Host) Try(t T, program string, args ...string) (string, error) {
+	t.Helper()
+	p := h.start(t, program, args...)
+	err := p.wait(commandTimeout)
+	return p.Output(), err
+}
+
+// Run is Try for a program that must succeed.
+func (h *Host) Run(t T, program string, args ...string) string {
+	t.Helper()
+	output, err := h.Try(t, program, args...)
+	if err != nil {
+		t.Fatalf("%s: %s %s: %v\n%s", h.Name, program, strings.Join(args, " "), err, output)
+	}
+	return output
+}
+
+// Sh runs lines of shell, all of which must succeed.
+func (h *Host) Sh(t T, lines ...string) string {
+	t.Helper()
+	return h.Run(t, "sh", "-ec", strings.Join(lines, "\n"))
+}
+
+// PID returns the process's id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Output returns all that the process has printed.
+func (p *Process) Output() string {
+	p.output.Lock()
+	defer p.output.Unlock()
+	return p.output.bytes.String()
+}
+
+// Signal sends a signal.
+func (p *Process) Signal(t T, signal os.Signal) {
+	t.Helper()
+	Check(t, p.cmd.Process.Signal(signal))
+}
+
+// Exited reports whether the process has ended.
+func (p *Process) Exited() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Wait returns how the process ended. One that outlasts the lab's Patience is killed.
+func (p *Process) Wait() error { return p.wait(Patience) }
+
+func (p *Process) wait(timeout time.Duration) error {
+	select {
+	case <-p.done:
+		return p.err
+	case <-time.After(timeout):
+		p.Kill()
+		return fmt.Errorf("still running after %v", timeout)
+	}
+}
+
+// Kill ends the process and its children, and waits for it.
+func (p *Process) Kill() {
+	if !p.Exited() {
+		_ = syscall.Kill(-p.PID(), syscall.SIGKILL) // it may have ended just now
+	}
+	<-p.done
+}

@@ -1,0 +1,148 @@
+package lab
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/weir-lb/weir/ctrl"
+)
+
+// A Weir is an appliance: the real program, driven as an operator would.
+type Weir struct {
+	*Process
+	Host     *Host
+	Binary   string
+	Config   string // the file's path
+	StateDir string
+}
+
+// Status is what "weir status" reports.
+type Status struct {
+	ctrl.Status
+	Name   string `json:"name"`
+	Config struct {
+		Reloads int    `json:"reloads"`
+		Error   string `json:"error"`
+	} `json:"config"`
+}
+
+// NewWeir prepares an appliance on h with the given file, and does not start it.
+func (h *Host) NewWeir(t T, binary, config string) *Weir {
+	t.Helper()
+	dir := TempDir(t)
+	w := &Weir{Host: h, Binary: binary, Config: filepath.Join(dir, "weir.yaml"), StateDir: filepath.Join(dir, "state")}
+	Check(t, os.WriteFile(w.Config, []byte(config), 0o600))
+	return w
+}
+
+// Command returns the arguments that run the appliance.
+func (w *Weir) Command() []string {
+	return []string{w.Binary, "run", "--config", w.Config, "--state-dir", w.StateDir}
+}
+
+// Start runs the appliance, and waits until it is ready. Unless it is killed, it must end cleanly.
+func (w *Weir) Start(t T) *Weir {
+	t.Helper()
+	p := w.Host.Start(t, w.Binary, w.Command()[1:]...)
+	w.Process = p
+	t.Cleanup(func() {
+		if !p.Exited() {
+			p.Signal(t, syscall.SIGTERM)
+			Check(t, p.Wait())
+		} else if status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL {
+			Check(t, p.Wait())
+		}
+	})
+	Eventually(t, func() error {
+		if p.Exited() {
+			t.Fatalf("weir ended: %v", p.Wait())
+		}
+		var s Status
+		if err := view(t, w, "status", &s); err != nil || s.Ready {
+			return err
+		}
+		return errors.New(strings.Join(s.Faults, "; "))
+	})
+	return w
+}
+
+// Stop ends the appliance as an operator would.
+func (w *Weir) Stop(t T) {
+	t.Helper()
+	w.Signal(t, syscall.SIGTERM)
+	Check(t, w.Wait())
+}
+
+// Reload replaces the file and sends SIGHUP. It returns the appliance's complaint, if it has one.
+func (w *Weir) Reload(t T, config string) error {
+	t.Helper()
+	before := w.Status(t).Config
+	Check(t, os.WriteFile(w.Config, []byte(config), 0o600))
+	w.Signal(t, syscall.SIGHUP)
+	after := before
+	Eventually(t, func() error {
+		if after = w.Status(t).Config; after.Reloads == before.Reloads {
+			return errors.New("the file has not been read again")
+		}
+		return nil
+	})
+	if after.Error != "" {
+		return errors.New(after.Error)
+	}
+	return nil
+}
+
+// Run runs a command against the appliance, and returns its output.
+func (w *Weir) Run(t T, args ...string) string {
+	t.Helper()
+	return w.Host.Run(t, w.Binary, append(args, "--state-dir", w.StateDir)...)
+}
+
+func view[V Status | []ctrl.VIPStatus](t T, w *Weir, command string, v *V) error {
+	t.Helper()
+	output, err := w.Host.Try(t, w.Binary, command, "-o", "json", "--state-dir", w.StateDir)
+	if err != nil {
+		return fmt.Errorf("weir %s: %w: %s", command, err, output)
+	}
+	return json.Unmarshal([]byte(output), v)
+}
+
+// Status runs "weir status".
+func (w *Weir) Status(t T) (s Status) {
+	t.Helper()
+	Check(t, view(t, w, "status", &s))
+	return s
+}
+
+// VIPs runs "weir vips".
+func (w *Weir) VIPs(t T) (vips []ctrl.VIPStatus) {
+	t.Helper()
+	Check(t, view(t, w, "vips", &vips))
+	return vips
+}
+
+// AwaitBackend waits until a machine is in the given state in every VIP that has it, and returns the reason.
+func (w *Weir) AwaitBackend(t T, m Machine, state ctrl.BackendState) (reason string) {
+	t.Helper()
+	Eventually(t, func() error {
+		err := fmt.Errorf("%s is no VIP's backend", m.Name)
+		for _, v := range w.VIPs(t) {
+			for _, b := range v.Backends {
+				if b.Address != m.Like(b.Address) {
+					continue
+				}
+				if b.State != state {
+					return fmt.Errorf("%s is %s in %s, not %s: %s", m.Name, b.State, v.Key(), state, b.Reason)
+				}
+				reason, err = b.Reason, nil
+			}
+		}
+		return err
+	})
+	return reason
+}
