@@ -1,0 +1,97 @@
+package fastpath
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+)
+
+// A frame describes a packet for gopacket to build, so that no test trusts our own encoder.
+type frame struct {
+	srcMAC, dstMAC [6]byte
+	src, dst       netip.AddrPort
+	kind           string // udp, ping, pong, or TCP's flags, such as "syn ack"
+	ttl            uint8  // 64 if zero
+	seq, ack       uint32
+	payload        string
+	options        bool // of IPv4
+	bare           bool // as the engine makes its own packets: no id, class or window
+}
+
+func (f frame) with(change func(*frame)) frame {
+	change(&f)
+	return f
+}
+
+func (f frame) bytes() []byte {
+	eth := &layers.Ethernet{SrcMAC: f.srcMAC[:], DstMAC: f.dstMAC[:], EthernetType: layers.EthernetTypeIPv4}
+	v4 := &layers.IPv4{Version: 4, TTL: cmp.Or(f.ttl, 64), Flags: layers.IPv4DontFragment, SrcIP: f.src.Addr().AsSlice(), DstIP: f.dst.Addr().AsSlice()}
+	v6 := &layers.IPv6{Version: 6, HopLimit: v4.TTL, SrcIP: v4.SrcIP, DstIP: v4.DstIP}
+	var window uint16
+	if !f.bare {
+		v4.Id, v4.TOS, v6.FlowLabel, v6.TrafficClass, window = 0x1234, 0x2a, 0xabcde, 0x2a, 512
+	}
+	if f.options {
+		v4.Options = []layers.IPv4Option{{OptionType: 148, OptionLength: 4, OptionData: []byte{0, 0}}}
+	}
+	var ip interface {
+		gopacket.NetworkLayer
+		gopacket.SerializableLayer
+	} = v4
+	if f.src.Addr().Is6() {
+		ip, eth.EthernetType = v6, layers.EthernetTypeIPv6
+	}
+
+	stack := []gopacket.SerializableLayer{eth, ip}
+	has := func(flag string) bool { return strings.Contains(f.kind, flag) }
+	switch {
+	case has("udp"):
+		udp := &layers.UDP{SrcPort: layers.UDPPort(f.src.Port()), DstPort: layers.UDPPort(f.dst.Port())}
+		must(udp.SetNetworkLayerForChecksum(ip))
+		v4.Protocol, stack = layers.IPProtocolUDP, append(stack, udp)
+	case (has("ping") || has("pong")) && f.src.Addr().Is4():
+		code := map[string]layers.ICMPv4TypeCode{"ping": layers.ICMPv4TypeEchoRequest << 8}[f.kind]
+		v4.Protocol, stack = layers.IPProtocolICMPv4, append(stack, &layers.ICMPv4{TypeCode: code, Id: 7, Seq: 9})
+	case has("ping") || has("pong"):
+		icmp := &layers.ICMPv6{TypeCode: map[string]layers.ICMPv6TypeCode{"ping": 128 << 8, "pong": 129 << 8}[f.kind]}
+		must(icmp.SetNetworkLayerForChecksum(ip))
+		v4.Protocol, stack = layers.IPProtocolICMPv6, append(stack, icmp, &layers.ICMPv6Echo{Identifier: 7, SeqNumber: 9})
+	default:
+		tcp := &layers.TCP{
+			SrcPort: layers.TCPPort(f.src.Port()), DstPort: layers.TCPPort(f.dst.Port()), Seq: f.seq, Ack: f.ack, Window: window,
+			SYN: has("syn"), ACK: has("ack"), FIN: has("fin"), RST: has("rst"),
+		}
+		must(tcp.SetNetworkLayerForChecksum(ip))
+		v4.Protocol, stack = layers.IPProtocolTCP, append(stack, tcp)
+	}
+	v6.NextHeader = v4.Protocol
+
+	buffer := gopacket.NewSerializeBuffer()
+	must(gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, append(stack, gopacket.Payload(f.payload))...))
+	return buffer.Bytes()
+}
+
+// decode returns the addresses of a TCP or UDP frame.
+func decode(b []byte) (f frame) {
+	p := gopacket.NewPacket(b, layers.LayerTypeEthernet, gopacket.Default)
+	side := func(ip, port gopacket.Endpoint) netip.AddrPort {
+		addr, _ := netip.AddrFromSlice(ip.Raw())
+		return netip.AddrPortFrom(addr, uint16(port.Raw()[0])<<8|uint16(port.Raw()[1]))
+	}
+	ips, ports := p.NetworkLayer().NetworkFlow(), p.TransportLayer().TransportFlow()
+	return frame{dstMAC: [6]byte(b), srcMAC: [6]byte(b[6:]), src: side(ips.Src(), ports.Src()), dst: side(ips.Dst(), ports.Dst())}
+}
+
+// answer is what the receiver of f would send back.
+func (f frame) answer(kind string) frame {
+	return frame{srcMAC: f.dstMAC, dstMAC: f.srcMAC, src: f.dst, dst: f.src, kind: kind}
+}
+
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
+}

@@ -1,0 +1,142 @@
+package fastpath
+
+import (
+	"encoding/binary"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// A load plays the network card: it writes a batch of fresh frames, 2 KiB apart, that differ in their source.
+type load struct {
+	*rig
+	template []byte
+	source   int // the offset of the source address's last four bytes
+	memory   []byte
+}
+
+func newLoad(t testing.TB, fam family, o rigOptions, kind string, limit Limit) *load {
+	o.wire = true
+	l := &load{rig: newRig(t, o), template: fam.request(0, kind).bytes(), source: 26, memory: make([]byte, batchSize*2048)}
+	if fam.vip.Addr().Is6() {
+		l.source = 34
+	}
+	l.setHost(func(h *Host) { h.Routes = []Route{{fam.everywhere, []Hop{{ifindex, routerMAC}}}} })
+	var backends []Backend
+	for n := range 80 { // with ports for a million flows
+		backends = append(backends, fam.backend(n))
+	}
+	services := fam.services(FullNAT, backends...)
+	services[0].Limit = limit
+	l.serve(services...)
+	return l
+}
+
+// run returns the time that the engine took for a batch from the clients that next names.
+func (l *load) run(next func() uint32) time.Duration {
+	e := l.engines[0]
+	for i := range batchSize {
+		f := l.memory[i*2048+256:][:len(l.template)]
+		copy(f, l.template)
+		binary.BigEndian.PutUint32(f[l.source:], 10<<24+next())
+		e.jobs[i].Frame = f
+	}
+	start := monotonic()
+	e.process(batchSize, 0, l.now)
+	return monotonic() - start
+}
+
+// establish opens flows with a request and a reply each.
+func (l *load) establish(flows int) {
+	e := l.engines[0]
+	for n, next := 0, counting(); n < flows; n += batchSize {
+		l.run(next)
+		for i := range batchSize {
+			f, size := e.jobs[i].Frame, map[int]int{26: 4, 34: 16}[l.source]
+			swap(f[:6], f[6:12])
+			swap(f[l.source+4-size:l.source+4], f[l.source+4:][:size])
+			swap(f[l.source+4+size:][:2], f[l.source+6+size:][:2])
+		}
+		e.process(batchSize, 0, l.now)
+	}
+	same(l, "flows", l.flows.Len(), flows)
+}
+
+func swap(a, b []byte) {
+	for i := range a {
+		a[i], b[i] = b[i], a[i]
+	}
+}
+
+func counting() func() uint32 {
+	var n uint32
+	return func() uint32 { n++; return n }
+}
+
+func randomOf(n int) func() uint32 {
+	random := rand.NewPCG(1, 2)
+	return func() uint32 { return 1 + uint32(scale(uint32(random.Uint64()), n)) }
+}
+
+// measure reports the engine's time for each packet, and checks the outcome of all of them.
+func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceStats) uint64, protocol uint8, fam family) {
+	before := outcome(l.serviceStats(fam.key(protocol)))
+	var spent time.Duration
+	b.ReportAllocs()
+	for b.Loop() {
+		d := l.run(next)
+		spent += d
+		l.now += d // so that flows' timestamps are written as often as in life
+	}
+	packets := uint64(b.N * batchSize)
+	if got := outcome(l.serviceStats(fam.key(protocol))) - before; got < packets-packets/1000 {
+		b.Fatalf("only %d of %d packets met the fate under test", got, packets)
+	}
+	b.ReportMetric(float64(spent)/float64(packets), "ns/packet")
+}
+
+// The table has the default size, or is full at a million flows.
+func BenchmarkEngine(b *testing.B) {
+	const usual = 262144
+	established := func(fam family, flows int) func(*testing.B) {
+		return func(b *testing.B) {
+			l := newLoad(b, fam, rigOptions{flows: max(usual, flows), mapped: true}, "udp", Limit{})
+			l.establish(flows)
+			l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, packet.UDP, fam)
+		}
+	}
+	b.Run("1k", established(ipv4, 1<<10))
+	b.Run("1M", established(ipv4, 1<<20))
+	b.Run("ipv6-1k", established(families[1], 1<<10))
+	b.Run("ipv6-1M", established(families[1], 1<<20))
+
+	// The table soon fills, and from then on each new flow evicts an old one.
+	b.Run("new", func(b *testing.B) {
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 100, Burst: 100})
+		l.measure(b, counting(), func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
+	})
+	b.Run("refused", func(b *testing.B) {
+		const sources = 1024
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 1, Burst: 1})
+		next, port := randomOf(sources), uint16(0)
+		l.measure(b, func() uint32 {
+			port++
+			binary.BigEndian.PutUint16(l.template[34:], port)
+			return next()
+		}, func(s ServiceStats) uint64 { return s.Drops["rate_limited"] }, packet.TCP, ipv4)
+	})
+}
+
+func TestEngineNeverAllocates(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for _, kind := range []string{"udp", "syn", "ack", "ping"} {
+			l := newLoad(t, fam, rigOptions{flows: 1024}, kind, Limit{PerSecond: 1, Burst: 2000})
+			fresh, again := counting(), randomOf(100)
+			if n := testing.AllocsPerRun(100, func() { l.run(fresh); l.run(again) }); n != 0 {
+				t.Errorf("%s: %v allocations for two batches", kind, n)
+			}
+		}
+	})
+}
