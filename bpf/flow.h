@@ -70,7 +70,8 @@ MAPPED_ARRAY(flow_targets, struct target);
 
 static __always_inline __u64 hash_word(__u64 word, __u64 key)
 {
-	return (__u64)((__u32)word + (__u32)key) * ((__u32)(word >> 32) + (__u32)(key >> 32));
+	word += key;
+	return (word >> 32) * (__u32)word;
 }
 
 static __always_inline __u64 flow_hash(const struct header *header, const struct tuple *t)
@@ -108,7 +109,7 @@ static __always_inline bool flow_is_reply(const struct tuple *t)
 		return false;
 
 	__u64 hash = flow_hash(header, t);
-	__u32 tag = (hash >> 4 & 0x7f) ?: 1;
+	__u32 tag = (__u32)hash >> TAG_SHIFT | 1;
 
 	key = (hash >> 32) * header->slots >> 32;
 	const struct bucket *bucket = bpf_map_lookup_elem(&flow_index, &key);

@@ -1,28 +1,33 @@
 package fastpath
 
 import (
+	"math/bits"
+
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
 // A candidate is a packet that may start a flow.
 type candidate struct {
-	*job
+	job     *job
 	service *service
 	backend *backend // nil for a TCP segment that only an existing flow could carry
 	spec    flow.Spec
 }
 
 // admit deals with the packets that have no flow.
-func (e *engine) admit(misses []*job) {
-	n, replies := 0, e.hashes[:0]
-	for _, j := range misses {
-		if c := &e.candidates[n]; e.choose(j, c) {
-			replies = append(replies, c.spec.Hashes[flow.Backend])
+func (e *engine) admit(misses jobSet) {
+	var replies [batchSize]flow.Hash
+	n := 0
+	for ; misses != 0; misses &= misses - 1 {
+		if j, c := &e.jobs[bits.TrailingZeros64(uint64(misses))], &e.candidates[n]; j.kind != packet.Transport {
+			e.divert(j)
+		} else if e.choose(j, c) {
+			replies[n] = c.spec.Hashes[flow.Backend]
 			n++
 		}
 	}
-	e.flows.Prefetch(replies)
+	e.flows.Prefetch(replies[:n])
 	for i := range n {
 		e.open(&e.candidates[i])
 	}
@@ -56,7 +61,7 @@ func (e *engine) choose(j *job, c *candidate) bool {
 		return false
 	}
 	c.backend = s.usable[s.maglev.Pick(&j.Tuple)]
-	c.spec.Tuples[flow.Client], c.spec.Hashes[flow.Client] = j.Tuple, j.hash
+	c.spec.Tuples[flow.Client], c.spec.Hashes[flow.Client] = j.Tuple, j.Hash
 	c.spec.Target, c.spec.Status = c.backend.account.ref, flow.First(j.Tuple.Protocol(), s.nat)
 	if s.nat {
 		c.spec.Back = e.wayBack(j)
@@ -78,41 +83,41 @@ func (e *engine) allow(j *job, s *service) bool {
 	return j.paid
 }
 
-// open starts c's flow and forwards its packet.
+// open starts c's flow.
 func (e *engine) open(c *candidate) {
 	if c.backend == nil {
 		// Its SYN may have been in this very batch.
-		if !e.follow(c.job) {
+		if !e.rejoin(c.job) {
 			e.dropFor(c.service, dropNoFlow)
 			e.reset(c.job)
 		}
 		return
 	}
-	hop, health := e.flows.Target(c.spec.Target)
-	if health != flow.Up {
+	j := c.job
+	var health flow.Health
+	if j.backend, health = e.flows.Target(c.spec.Target); health != flow.Up {
 		// Then there is a newer table, which knows better.
-		if e.table = e.current.Load(); e.choose(c.job, c) {
+		if e.table = e.current.Load(); e.choose(j, c) {
 			e.open(c)
 		}
 		return
 	}
 
-	var f flow.Flow
 	outcome := flow.Full
 	if c.service.nat {
-		outcome = e.insertNAT(c, &f)
-	} else if c.Flags&(packet.RST|packet.FIN) == 0 {
-		outcome = e.flows.Insert(&c.spec, e.tick, &f)
+		outcome = e.insertNAT(c)
+	} else if j.Flags&(packet.RST|packet.FIN) == 0 {
+		outcome = e.flows.Insert(&c.spec, e.tick, &j.Flow)
 	}
 
-	switch {
+	switch hop := j.backend; {
 	case outcome == flow.Inserted:
-		e.count.rows[f.Target.ID()][flowsOpened]++
-		e.forward(c.job, &f, hop)
-	case outcome == flow.Exists && e.follow(c.job):
+		e.count.rows[c.spec.Target.ID()][flowsOpened]++
+		j.Found = true
+	case outcome == flow.Exists && e.rejoin(j):
 	case !c.service.nat: // the hash alone will do
 		e.count.untracked++
-		e.forward(c.job, &flow.Flow{Target: c.spec.Target}, hop)
+		j.Flow, j.backend, j.Found = flow.Flow{Target: c.spec.Target}, hop, true
 	case outcome == flow.Exists:
 		e.dropFor(c.service, dropContended)
 	case outcome == flow.ReplyTaken:
@@ -120,6 +125,11 @@ func (e *engine) open(c *candidate) {
 	default:
 		e.dropFor(c.service, dropTableFull)
 	}
+}
+
+// rejoin looks for a flow that was added after the batch's lookup.
+func (e *engine) rejoin(j *job) bool {
+	return e.flows.Find(&j.Tuple, j.Hash, &j.Flow) && e.follow(j)
 }
 
 func (e *engine) dropFor(s *service, why dropReason) {

@@ -3,11 +3,11 @@ package fastpath
 import "github.com/weir-lb/weir/fastpath/internal/packet"
 
 // divert deals with a packet that no flow could carry.
-func (e *engine) divert(j *job, kind packet.Kind) {
-	switch {
+func (e *engine) divert(j *job) {
+	switch kind := j.kind; {
 	case kind == packet.Malformed:
 		e.drop(dropMalformed)
-	case j.DstMAC() != e.table.links[e.in].mac:
+	case kind == packet.OtherHost:
 		// A switch floods frames that it cannot place, such as another appliance's to a DSR backend.
 		e.drop(dropOtherHost)
 	case kind == packet.Fragment:

@@ -11,18 +11,9 @@ import (
 
 func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(e.in, j.SrcMAC()) }
 
-// leadsBack reports whether b is still the way for replies to j.
-func (e *engine) leadsBack(j *job, b flow.Back) bool {
-	if gateway, routed := b.Gateway(); routed {
-		_, health := e.flows.Target(gateway)
-		return health != flow.Gone
-	}
-	return b == flow.BackTo(e.sender(j))
-}
-
 // wayBack returns the way for replies to j.
 func (e *engine) wayBack(j *job) flow.Back {
-	if gateway, ok := e.gateway(j.Tuple.Src(), j.hash); ok {
+	if gateway, ok := e.gateway(j.Tuple.Src(), j.Hash); ok {
 		return flow.BackVia(gateway)
 	}
 	return flow.BackTo(e.sender(j))
@@ -37,21 +28,22 @@ func (e *engine) gateway(client packet.Endpoint, h flow.Hash) (flow.Ref, bool) {
 }
 
 // toClient returns the next hop of a reply.
-func (e *engine) toClient(j *job, f *flow.Flow) flow.Hop {
-	gateway, routed := f.Back.Gateway()
-	if !routed {
-		return flow.Hop(f.Back)
-	}
+func (e *engine) toClient(j *job) flow.Hop {
 	for {
+		gateway, routed := j.Flow.Back.Gateway()
+		if !routed {
+			return flow.Hop(j.Flow.Back)
+		}
 		if hop, health := e.flows.Target(gateway); health != flow.Gone {
 			return hop
 		}
-		// The routes have changed.
+		// The routes have changed. If none is left, the client's next packet shows the way.
 		e.table = e.current.Load()
-		if gateway, routed = e.gateway(f.Other.Src(), j.hash); !routed {
-			return 0 // until the client's next packet shows the way
+		back := flow.BackTo(0)
+		if gateway, routed = e.gateway(j.Flow.Other.Src(), j.Hash); routed {
+			back = flow.BackVia(gateway)
 		}
-		f.SetBack(flow.BackVia(gateway))
+		e.flows.SetBack(&j.Flow, back)
 	}
 }
 

@@ -28,7 +28,7 @@ type exhaustion struct {
 // usually gets its old port again.
 func (e *engine) proposeSource(c *candidate, try uint32) {
 	sources := c.backend.sources
-	i := scale(uint32(c.hash>>16), len(sources))
+	i := scale(uint32(c.job.Hash>>16), len(sources))
 	if try > 0 {
 		i = (i + int(try)) % len(sources)
 	}
@@ -38,9 +38,9 @@ func (e *engine) proposeSource(c *candidate, try uint32) {
 	if from.shared {
 		ports = len(e.table.Ports)
 	}
-	n := uint32(scale(uint32(c.hash), ports))
+	n := uint32(scale(uint32(c.job.Hash)<<7, ports))
 	if try > 0 && ports > 0 {
-		n = (n + try/uint32(len(sources))*portSteps[c.hash&7]) % uint32(ports)
+		n = (n + try/uint32(len(sources))*portSteps[c.job.Hash&7]) % uint32(ports)
 	}
 	var port uint16 // none, if the host has left us none
 	if !from.shared {
@@ -56,7 +56,7 @@ func (e *engine) proposeSource(c *candidate, try uint32) {
 
 // insertNAT adds c's flow from the first source port that is free. It returns
 // ReplyTaken if it finds none, and none that an unproven flow can yield.
-func (e *engine) insertNAT(c *candidate, f *flow.Flow) flow.Outcome {
+func (e *engine) insertNAT(c *candidate) flow.Outcome {
 	memo, now := &e.exhausted[c.spec.Target.ID()%uint32(len(e.exhausted))], exhaustion{c.spec.Target, e.tick}
 	tries := uint32(portTries)
 	if *memo == now {
@@ -68,7 +68,7 @@ func (e *engine) insertNAT(c *candidate, f *flow.Flow) flow.Outcome {
 		stalestTry uint32
 		unproven   int
 	)
-	reply := &c.spec.Tuples[flow.Backend]
+	reply, f := &c.spec.Tuples[flow.Backend], &c.job.Flow
 	for try := uint32(0); try < tries && unproven < portSample; try++ {
 		if try > 0 {
 			e.proposeSource(c, try)
@@ -82,11 +82,11 @@ func (e *engine) insertNAT(c *candidate, f *flow.Flow) flow.Outcome {
 			}
 			continue
 		}
-		if f.Side == flow.Backend && f.Other == c.Tuple {
+		if f.Side() == flow.Backend && f.Other.Src() == c.job.Tuple.Src() && f.Other.Dst() == c.job.Tuple.Dst() {
 			return flow.Exists
 		}
 		if !f.Status().State().Proven() {
-			if unproven++; unproven == 1 || f.Left(e.tick) < stalest.Left(e.tick) {
+			if unproven++; unproven == 1 || e.flows.Left(f, e.tick) < e.flows.Left(&stalest, e.tick) {
 				stalest, stalestTry = *f, try
 			}
 		}

@@ -123,8 +123,8 @@ func (w *Writer) prefetchEvictions() {
 	for left := w.run.left; left != 0; left &= left - 1 {
 		s := &w.slots[w.run.word*64+bits.TrailingZeros64(left)]
 		s.control.Load()
-		w.entryAt(atomic.LoadUint32(&s.entry[Client])).Load()
-		w.entryAt(atomic.LoadUint32(&s.entry[Backend])).Load()
+		w.entries[atomic.LoadUint32(&s.entry[Client])].Load()
+		w.entries[atomic.LoadUint32(&s.entry[Backend])].Load()
 	}
 }
 

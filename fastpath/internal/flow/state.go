@@ -158,24 +158,19 @@ func (s Status) nextTCP(p *packet.Packet, from Side) Status {
 	return s
 }
 
-// Advance moves f's flow to the state that follows p.
-func (t *Table) Advance(f *Flow, p *packet.Packet) {
-	for {
-		before := f.Status()
-		after := before.Next(p, f.Side)
-		if after == before {
+// Advance moves q's flow to the state that follows its packet.
+func (t *Table) Advance(q *Query) {
+	n := q.Flow.entry.slot()
+	word := &t.slots[n].control
+	// The other direction, or an earlier packet of this batch, may have got there first.
+	for c := control(word.Load()); c.sameFlow(q.Flow.control); c = control(word.Load()) {
+		next := c.with(c.status().Next(&q.Packet, q.Flow.Side()))
+		if next == c {
 			return
 		}
-		if f.slot.control.CompareAndSwap(uint64(f.control), uint64(f.control.with(after))) {
-			f.control = f.control.with(after)
-			t.space.proven.set(f.number, after.State().Proven())
+		if word.CompareAndSwap(uint64(c), uint64(next)) {
+			t.space.proven.set(n, next.status().State().Proven())
 			return
 		}
-		// The other direction got there first.
-		latest := control(f.slot.control.Load())
-		if !latest.sameFlow(f.control) {
-			return
-		}
-		f.control = latest
 	}
 }

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"math/bits"
-	"sync/atomic"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -75,7 +74,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	outcome := w.claim(n, Client, spec)
 	if outcome == Inserted && spec.Status.NAT() {
 		if w.claim(n, Backend, spec) != Inserted {
-			w.entryAt(s.entry[Client]).Store(0)
+			w.entries[s.entry[Client]].Store(0)
 			outcome = ReplyTaken
 		}
 	}
@@ -88,14 +87,9 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	}
 
 	c := control(s.control.Load()).with(spec.Status)
-	s.read(Client, c, f)
-	f.number = n
+	s.read(entry(n)<<1, c, f)
 	s.control.Store(uint64(c))
 	return Inserted
-}
-
-func (t *Table) entryAt(place uint32) *atomic.Uint32 {
-	return &t.index[place/bucketEntries][place%bucketEntries]
 }
 
 // claim puts one side of slot n in the index, and then looks for a rival with
@@ -139,10 +133,10 @@ func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
 
 // Remove ends f's flow, unless that has changed state or ended since f was read.
 func (w *Writer) Remove(f *Flow, why Cause) bool {
-	if !w.end(f.number, f.control, why) {
+	if !w.end(f.entry.slot(), f.control, why) {
 		return false
 	}
-	w.release(f.number)
+	w.release(f.entry.slot())
 	return true
 }
 
@@ -152,9 +146,9 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	if !s.control.CompareAndSwap(uint64(c), uint64(c.ended())) {
 		return false
 	}
-	w.entryAt(s.entry[Client]).Store(0)
+	w.entries[s.entry[Client]].Store(0)
 	if c.status().NAT() {
-		w.entryAt(s.entry[Backend]).Store(0)
+		w.entries[s.entry[Backend]].Store(0)
 	}
 	if c.status().State().Finished() {
 		why = Finished
@@ -174,12 +168,10 @@ func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 				return
 			}
 			s := &w.slots[n]
-			c := control(s.control.Load())
-			if c.status().State() == none || !s.read(Client, c, &f) {
+			if !s.read(entry(n)<<1, control(s.control.Load()), &f) {
 				continue
 			}
-			f.number = uint32(n)
-			if f.Left(now) < 0 {
+			if w.Left(&f, now) < 0 {
 				w.Remove(&f, Expired)
 			} else if orphaned(&f) {
 				w.Remove(&f, Orphaned)

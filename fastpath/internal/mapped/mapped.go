@@ -16,6 +16,9 @@ func As[T any](memory []byte) []T {
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), len(memory)/int(unsafe.Sizeof(element)))
 }
 
+// Cast views an element as another type of the same size and alignment.
+func Cast[To, From any](element *From) *To { return (*To)(unsafe.Pointer(element)) }
+
 // New returns n zeroed, page-aligned elements that cost memory only once they
 // are written. They are valid for as long as owner is reachable.
 func New[T, Owner any](owner *Owner, n int) ([]T, error) {

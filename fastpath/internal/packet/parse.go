@@ -67,6 +67,7 @@ const (
 	Echo                    // a ping
 	Malformed               // shorter than its headers say, or inconsistent
 	Fragment                // part of a larger datagram
+	OtherHost               // addressed to another MAC
 	Unsupported             // any other protocol
 )
 
@@ -79,11 +80,17 @@ type Packet struct {
 	l4, end uint16 // of the transport header, and of the IP packet: a frame may be padded
 }
 
-// Parse reads p.Frame. The other methods need a result of Transport, except where they name Echo.
-func (p *Packet) Parse() Kind {
+// Parse reads p.Frame, which reached the interface with the address mac. The other
+// methods need a result of Transport, except where they name Echo. After any
+// other result, p.Tuple is not that of a TCP or UDP flow.
+func (p *Packet) Parse(mac MAC) Kind {
 	b := p.Frame
+	p.Tuple.Meta = 0
 	if len(b) < EthernetLen+ipv4Len {
 		return Malformed
+	}
+	if p.DstMAC() != mac {
+		return OtherHost
 	}
 	var (
 		l4, end  int
