@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -15,41 +16,75 @@ type candidate struct {
 	spec    flow.Spec
 }
 
-// admit deals with the packets that have no flow.
+// admit deals with the packets that have no flow, again in stages.
 func (e *engine) admit(misses jobSet) {
-	var replies [batchSize]flow.Hash
-	n := 0
+	var sources [batchSize]limit.Source
+	candidates := e.candidates[:0]
 	for ; misses != 0; misses &= misses - 1 {
-		if j, c := &e.jobs[bits.TrailingZeros64(uint64(misses))], &e.candidates[n]; j.kind != packet.Transport {
-			e.divert(j)
-		} else if e.choose(j, c) {
-			replies[n] = c.spec.Hashes[flow.Backend]
+		j := &e.jobs[bits.TrailingZeros64(uint64(misses))]
+		if s := e.serviceOf(j); s != nil {
+			n := len(candidates)
+			candidates = candidates[:n+1]
+			candidates[n].job, candidates[n].service = j, s
+			if s.limit.Active() {
+				sources[n] = e.limiter.Source(&s.limit, &j.Tuple)
+			}
+		}
+	}
+	e.limiter.Prefetch(sources[:len(candidates)])
+
+	var (
+		chosen  [batchSize]*candidate
+		replies [batchSize]flow.Hash
+		n       int
+	)
+	for i := range candidates {
+		if c := &candidates[i]; e.allow(c.job, c.service, sources[i]) && e.choose(c) {
+			chosen[n], replies[n] = c, c.spec.Hashes[flow.Backend]
 			n++
 		}
 	}
 	e.flows.Prefetch(replies[:n])
-	for i := range n {
-		e.open(&e.candidates[i])
+
+	for _, c := range chosen[:n] {
+		e.open(c)
 	}
 }
 
-// choose makes j a candidate, or disposes of it and returns false.
-func (e *engine) choose(j *job, c *candidate) bool {
-	s := e.table.service(j.Tuple.Dst())
-	switch {
+// serviceOf returns the service that j asks for, or disposes of j and returns nil.
+func (e *engine) serviceOf(j *job) *service {
+	if j.kind != packet.Transport {
+		e.divert(j)
+		return nil
+	}
+	switch s := e.table.service(j.Tuple.Dst()); {
 	case s == nil:
 		e.drop(dropClosedPort)
 		e.reset(j)
-		return false
 	case !plausibleSender(j):
 		e.dropFor(s, dropBadSource)
-		return false
-	case !e.allow(j, s):
-		return false
+	default:
+		return s
 	}
+	return nil
+}
 
-	c.job, c.service, c.backend = j, s, nil
+// allow takes a token for a SYN. Other packets need none.
+func (e *engine) allow(j *job, s *service, source limit.Source) bool {
+	if j.Flags&packet.SYN == 0 || j.paid || !s.limit.Active() {
+		return true
+	}
+	if j.paid = e.limiter.Allow(&s.limit, source, e.now); !j.paid {
+		e.dropFor(s, dropRateLimited)
+	}
+	return j.paid
+}
+
+// choose gives c a backend and describes its flow, or disposes of it and returns false.
+func (e *engine) choose(c *candidate) bool {
+	j, s := c.job, c.service
 	if s.nat && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens() {
+		c.backend = nil
 		return true
 	}
 	if s.maglev == nil {
@@ -72,17 +107,6 @@ func (e *engine) choose(j *job, c *candidate) bool {
 	return true
 }
 
-// allow takes a token for a SYN to s, which may be nil. Other packets need none.
-func (e *engine) allow(j *job, s *service) bool {
-	if j.Flags&packet.SYN == 0 || j.paid || s == nil {
-		return true
-	}
-	if j.paid = e.limiter.Allow(&s.limit, &j.Tuple, e.now); !j.paid {
-		e.dropFor(s, dropRateLimited)
-	}
-	return j.paid
-}
-
 // open starts c's flow.
 func (e *engine) open(c *candidate) {
 	if c.backend == nil {
@@ -97,7 +121,8 @@ func (e *engine) open(c *candidate) {
 	var health flow.Health
 	if j.backend, health = e.flows.Target(c.spec.Target); health != flow.Up {
 		// Then there is a newer table, which knows better.
-		if e.table = e.current.Load(); e.choose(j, c) {
+		e.table = e.current.Load()
+		if c.service = e.serviceOf(j); c.service != nil && e.choose(c) {
 			e.open(c)
 		}
 		return

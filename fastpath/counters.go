@@ -59,7 +59,7 @@ func newCounters() (*counters, error) {
 func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
 	return flows.NewWriter(func(target flow.Ref, why flow.Cause) {
 		c.ended[why]++
-		if _, health := flows.Target(target); health != flow.Gone {
+		if _, health := flows.Target(target); health != flow.Gone && why != flow.Finished { // which was counted as it happened
 			c.rows[target.ID()][flowsEnded]++
 		}
 	})

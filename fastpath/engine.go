@@ -101,8 +101,14 @@ func (e *engine) follow(j *job) bool {
 		j.Found = false
 		return false
 	}
-	if j.Found = j.Flow.Side() == flow.Backend || j.Flags&packet.SYN == 0 || e.allow(j, e.table.service(j.Tuple.Dst())); j.Found {
-		e.flows.Advance(&j.Query)
+	j.Found = true
+	if j.Flags&packet.SYN != 0 && j.Flow.Side() == flow.Client {
+		if s := e.table.service(j.Tuple.Dst()); s != nil {
+			j.Found = e.allow(j, s, e.limiter.Source(&s.limit, &j.Tuple))
+		}
+	}
+	if j.Found {
+		e.count.rows[j.Flow.Target.ID()][flowsEnded] += counter(e.flows.Advance(&j.Query))
 	}
 	return true
 }

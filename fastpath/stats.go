@@ -56,7 +56,7 @@ type Traffic struct {
 	PacketsOut  uint64 `json:"packetsOut"`
 	BytesOut    uint64 `json:"bytesOut"`
 	FlowsOpened uint64 `json:"flowsOpened"`
-	Flows       uint64 `json:"flows"` // in the table now
+	Flows       uint64 `json:"flows"` // open now
 }
 
 // ServiceStats includes the traffic of backends that have since left.

@@ -150,8 +150,7 @@ func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
 	back, err := io.ReadAll(c)
 	lab.Check(t, errors.Join(err, equal("bytes", len(back), 50000)))
 
-	lab.Eventually(t, func() error { return equal("closed flows", w.Status(t).FlowsEnded["closed"], 1) })
-	lab.Check(t, equal("flows", w.VIPs(t)[0].Backends[0].Flows, 0))
+	lab.Eventually(t, func() error { return equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 0) })
 }
 
 func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {

@@ -37,7 +37,7 @@ func trafficOf(what string, labels ...string) trafficMetrics {
 		counter(what+"_packets", "Packets forwarded from clients (in) and to them (out).", directed...),
 		counter(what+"_bytes", "IP bytes forwarded from clients (in) and to them (out).", directed...),
 		counter(what+"_flows_opened", "Flows that were added to the table.", labels...),
-		gauge(what+"_flows", "Flows that are in the table.", labels...),
+		gauge(what+"_flows", "Flows that are open.", labels...),
 	}
 }
 
@@ -47,7 +47,7 @@ var (
 	reloadOK      = gauge("config_last_reload_successful", "Whether the file was applied when it was last read.")
 	configApplied = gauge("config_applied_timestamp_seconds", "When the file in force was applied.")
 	interfaceInfo = gauge("interface_info", "How an interface is driven. Always 1.", "interface", "driver", "xdp_mode", "zero_copy")
-	flows         = gauge("flows", "Flows that are in the table.")
+	flows         = gauge("flows", "Flows that are in the table, recently closed ones included.")
 	maxFlows      = gauge("flows_limit", "Flows that the table can hold.")
 	flowsEnded    = counter("flows_ended", "Flows that have left the table.", "cause")
 	noSocket      = counter("steering_drops", "Packets that XDP dropped because their queue had no socket.")

@@ -10,8 +10,6 @@ package flow
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/weir-lb/weir/fastpath/internal/mapped"
 )
 
 // Version numbers the layout in this file, the hash and the clock.
@@ -44,14 +42,6 @@ type header struct {
 // A bucket is one cache line of the index. A full table puts two entries in the
 // average bucket, and fills one bucket in two billion, so none overflows into another.
 type bucket [bucketEntries]atomic.Uint32
-
-// lacks reports whether no entry has the tag. It looks at two at a time, without a branch.
-func (b *bucket) lacks(tag entry) bool {
-	const tags, ones = 0x7f<<32 | 0x7f, 1<<32 | 1
-	pairs, want := mapped.Cast[[bucketEntries / 2]atomic.Uint64](b), uint64(tag)*ones
-	differ := func(i int) uint64 { return (pairs[i].Load()>>tagShift^want)&tags + tags } // carries into bit 7, unless they are equal
-	return differ(0)&differ(1)&differ(2)&differ(3)&differ(4)&differ(5)&differ(6)&differ(7)&(ones<<7) == ones<<7
-}
 
 const bucketEntries = 16
 

@@ -80,36 +80,37 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 
 func (t *Table) firstTagged(h Hash) entry {
 	b := &t.index[t.bucketOf(h)]
-	if b.lacks(h.tag()) {
-		return 0
-	}
-	for i := range bucketEntries {
-		if e := entry(b[h.probe(i)].Load()); e.tag() == h.tag() {
-			return e
-		}
+	if m := b.tagged(h.tag()); m != 0 {
+		return m.first(b)
 	}
 	return 0
 }
 
-// Prefetch brings the buckets of hashes into the cache.
+// Prefetch brings what Find would read for each of a batch of hashes into the cache.
 func (t *Table) Prefetch(hashes []Hash) {
+	var entries [MaxBatch]entry
 	for _, h := range hashes {
 		t.index[t.bucketOf(h)][0].Load()
+	}
+	for i, h := range hashes {
+		entries[i%MaxBatch] = entry(t.index[t.bucketOf(h)][h.probe(0)].Load())
+		if entries[i%MaxBatch].tag() != h.tag() {
+			entries[i%MaxBatch] = 0
+		}
+	}
+	for _, e := range entries[:len(hashes)] {
+		t.slots[e.slot()].control.Load()
 	}
 }
 
 // Find fills f with the flow that has tuple, whose hash is h, on either side.
 func (t *Table) Find(tuple *packet.Tuple, h Hash, f *Flow) bool {
 	b := &t.index[t.bucketOf(h)]
-	if b.lacks(h.tag()) {
-		return false
-	}
-	for i := range bucketEntries {
-		if e := entry(b[h.probe(i)].Load()); e.tag() == h.tag() {
-			s := &t.slots[e.slot()]
-			if c := control(s.control.Load()); s.holds(e.side(), tuple) && s.read(e, c, f) {
-				return true
-			}
+	for m := b.tagged(h.tag()); m != 0; m = m.rest() {
+		e := m.first(b)
+		s := &t.slots[e.slot()]
+		if c := control(s.control.Load()); s.holds(e.side(), tuple) && s.read(e, c, f) {
+			return true
 		}
 	}
 	return false

@@ -36,6 +36,9 @@ func (s State) Timeout() time.Duration {
 		return 2*time.Hour + 4*time.Minute // outlasts default TCP keep-alives (RFC 5382)
 	case HalfClosed:
 		return time.Hour
+	case Closed:
+		// The backend may hold the tuple in TIME_WAIT, and would turn away another client that got the port.
+		return 65 * time.Second
 	case Streaming, Closing, Leaving:
 		return 2 * time.Minute
 	case Opening, Accepted, Unanswered, Answered:
@@ -158,19 +161,28 @@ func (s Status) nextTCP(p *packet.Packet, from Side) Status {
 	return s
 }
 
-// Advance moves q's flow to the state that follows its packet.
-func (t *Table) Advance(q *Query) {
+// Advance moves q's flow to the state that follows its packet. It returns 1 if
+// that finished the connection, -1 if it revived one, and otherwise 0.
+func (t *Table) Advance(q *Query) int {
 	n := q.Flow.entry.slot()
 	word := &t.slots[n].control
 	// The other direction, or an earlier packet of this batch, may have got there first.
 	for c := control(word.Load()); c.sameFlow(q.Flow.control); c = control(word.Load()) {
 		next := c.with(c.status().Next(&q.Packet, q.Flow.Side()))
 		if next == c {
-			return
+			break
 		}
 		if word.CompareAndSwap(uint64(c), uint64(next)) {
 			t.space.proven.set(n, next.status().State().Proven())
-			return
+			return next.status().finished() - c.status().finished()
 		}
 	}
+	return 0
+}
+
+func (s Status) finished() int {
+	if s.State().Finished() {
+		return 1
+	}
+	return 0
 }

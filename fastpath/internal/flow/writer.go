@@ -123,8 +123,8 @@ func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
 }
 
 func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
-	for i := range b {
-		if e := entry(b[i].Load()); e.tag() == mine.tag() && e != mine && t.slots[e.slot()].holds(e.side(), tuple) {
+	for m := b.tagged(mine.tag()); m != 0; m = m.rest() {
+		if e := m.first(b); e != mine && e != 0 && t.slots[e.slot()].holds(e.side(), tuple) {
 			return e
 		}
 	}

@@ -5,12 +5,13 @@ package limit
 import (
 	"math/bits"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-// A Rule is one worker's share of a rate and a burst. The zero Rule allows everything.
+// A Rule is one worker's share of a rate and a burst.
 type Rule struct {
 	scope    uint64
 	interval time.Duration // in which a source earns one token
@@ -32,6 +33,9 @@ func NewRule(scope uint64, perSecond, burst, workers int) Rule {
 	return r
 }
 
+// Active reports whether r limits anything. Only such a Rule is worth asking.
+func (r *Rule) Active() bool { return r.interval != 0 }
+
 const (
 	sets = 1 << 14
 	ways = 4 // a set is one cache line
@@ -40,7 +44,7 @@ const (
 // A bucket is stored as the time at which it will be full again, which keeps
 // fractions of a token exactly and needs no refilling.
 type bucket struct {
-	source uint64
+	source Source
 	fullAt time.Duration
 }
 
@@ -55,37 +59,41 @@ func New() *Limiter {
 	return &Limiter{key: [4]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}}
 }
 
-// Allow takes a token from the bucket of t's source, if it has one. An IPv6 source is its /64.
-func (l *Limiter) Allow(r *Rule, t *packet.Tuple, now time.Duration) bool {
-	if r.interval == 0 {
-		return true
-	}
-	scope := r.scope
-	if t.IPv6() {
-		scope = ^scope
-	}
-	source := mix(mix(t.Src().Head^l.key[0], scope^l.key[1])^l.key[2], l.key[3])
+// A Source names a bucket.
+type Source uint64
 
-	// A new source replaces the fullest bucket, so a flood of sources that
-	// send once each cannot push out one that is being held back.
+// Source returns the bucket of t's sender under r. An IPv6 sender is its /64.
+func (l *Limiter) Source(r *Rule, t *packet.Tuple) Source {
+	addr, scope := t.Addrs[0], r.scope
+	if !t.IPv6() {
+		addr, scope = addr&0xffffffff, ^scope
+	}
+	return Source(mix(mix(addr^l.key[0], scope^l.key[1])^l.key[2], l.key[3]))
+}
+
+// Prefetch brings the buckets of a batch into the cache.
+func (l *Limiter) Prefetch(sources []Source) {
+	for _, s := range sources {
+		atomic.LoadUint64((*uint64)(&l.sets[s%sets][0].source)) // atomic only so that the compiler keeps it
+	}
+}
+
+// Allow takes a token from a source's bucket, if it has one.
+func (l *Limiter) Allow(r *Rule, source Source, now time.Duration) bool {
 	set := &l.sets[source%sets]
-	b := &set[0]
 	for i := range set {
-		if set[i].source == source {
-			b = &set[i]
-			break
+		if b := &set[i]; b.source == source {
+			if b.fullAt-now > r.slack {
+				return false
+			}
+			b.fullAt = max(b.fullAt, now) + r.interval
+			return true
 		}
-		if set[i].fullAt < b.fullAt {
-			b = &set[i]
-		}
 	}
-	if b.source != source {
-		*b = bucket{source: source}
-	}
-	if b.fullAt-now > r.slack {
-		return false
-	}
-	b.fullAt = max(b.fullAt, now) + r.interval
+	// A new source replaces the fullest bucket, so a flood of sources that send
+	// once each cannot push out one that is being held back.
+	fullest := min(set[0].fullAt<<2, set[1].fullAt<<2|1, set[2].fullAt<<2|2, set[3].fullAt<<2|3)
+	set[fullest&3] = bucket{source, now + r.interval}
 	return true
 }
 
