@@ -15,6 +15,7 @@ type load struct {
 	template []byte
 	source   int // the offset of the source address's last four bytes
 	memory   []byte
+	between  func() // batches
 }
 
 func newLoad(t testing.TB, fam family, o rigOptions, kind string, limit Limit) *load {
@@ -88,6 +89,9 @@ func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceSta
 	for b.Loop() {
 		d := l.run(next)
 		spent += d
+		if l.between != nil {
+			l.between()
+		}
 		l.now += d // so that flows' timestamps are written as often as in life
 	}
 	packets := uint64(b.N * batchSize)
@@ -112,10 +116,24 @@ func BenchmarkEngine(b *testing.B) {
 	b.Run("ipv6-1k", established(families[1], 1<<10))
 	b.Run("ipv6-1M", established(families[1], 1<<20))
 
-	// The table soon fills, and from then on each new flow evicts an old one.
+	// Connections come and go in a table that fills to half: the sweeper, which is not timed, makes room.
 	b.Run("new", func(b *testing.B) {
-		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 100, Burst: 100})
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{})
+		l.between = func() {
+			if l.flows.Len() >= usual/2 {
+				l.wait(time.Minute)
+			}
+		}
 		l.measure(b, counting(), func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
+	})
+	// Each SYN comes from a new source, passes the limiter, and evicts a flow from the full table.
+	b.Run("flood", func(b *testing.B) {
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 100, Burst: 100})
+		next := counting()
+		for l.flows.Len() < usual {
+			l.run(next)
+		}
+		l.measure(b, next, func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
 	})
 	b.Run("refused", func(b *testing.B) {
 		const sources = 1024

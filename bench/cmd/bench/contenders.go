@@ -1,0 +1,137 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+// A job is what every contender is set up to do.
+type job struct {
+	host     *lab.Host
+	ports    []lab.Port
+	protocol string
+	vip      netip.AddrPort
+	backends []netip.Addr // on the VIP's port
+}
+
+// A contender sets itself up for a job, and returns its processes.
+type contender struct {
+	name  string
+	start func(lab.T, job) tasks
+}
+
+func (b *bench) weirContender() contender {
+	return contender{"Weir", func(t lab.T, j job) tasks {
+		var links, backends []string
+		for _, p := range j.ports {
+			links = append(links, p.Link)
+		}
+		for _, addr := range j.backends {
+			backends = append(backends, fmt.Sprintf("{address: %s}", addr))
+		}
+		w := j.host.NewWeir(t, b.weir, fmt.Sprintf(`
+interfaces: [%s]
+xdpMode: native
+workers: {cpus: [%d]}
+vips: [{address: %s, port: %d, protocol: %s, healthCheck: {type: none}, backends: [%s]}]`,
+			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, strings.Join(backends, ", "))).Start(t)
+		lab.Eventually(t, func() error {
+			if w.Status(t).HealthyBackends < len(backends) {
+				return errors.New(w.Run(t, "backends"))
+			}
+			return nil
+		})
+		pinProcess(t, j.host, w.PID(), forwarderCPU)
+		return tasks{w.PID()}
+	}}
+}
+
+var bare = contender{"bare AF_XDP loop", func(t lab.T, j job) tasks {
+	self, err := os.Executable()
+	lab.Check(t, err)
+	p := j.host.Start(t, self, bareCommand, j.ports[0].Link)
+	lab.Eventually(t, func() error {
+		if !strings.Contains(p.Output(), bareReady) {
+			return errors.New("the bare loop has not started")
+		}
+		return nil
+	})
+	pinProcess(t, j.host, p.PID(), forwarderCPU)
+	return tasks{p.PID()}
+}}
+
+// routing has no VIP: clients go straight to the first backend.
+var routing = contender{"plain routing", func(t lab.T, j job) tasks {
+	j.host.Forward(t)
+	return nil
+}}
+
+var nftables = contender{"nftables", func(t lab.T, j job) tasks {
+	j.host.Forward(t)
+	var choices []string
+	for i, addr := range j.backends {
+		choices = append(choices, fmt.Sprintf("%d: %s", i, addr))
+	}
+	for _, p := range j.ports {
+		j.host.Sysctl(t, "ipv4/conf/all/send_redirects=0", "ipv4/conf/"+p.Link+"/send_redirects=0")
+	}
+	j.host.Run(t, "nft", fmt.Sprintf(`table ip balance {
+		chain prerouting { type nat hook prerouting priority dstnat; ip daddr %s %s dport %d dnat to numgen random mod %d map { %s }; }
+		chain postrouting { type nat hook postrouting priority srcnat; masquerade; }
+	}`, j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
+	return nil
+}}
+
+var haproxy = contender{"HAProxy", func(t lab.T, j job) tasks {
+	config := fmt.Sprintf(`global
+	nbthread 1
+	maxconn 400
+defaults
+	mode tcp
+	option splice-auto
+	timeout connect 5s
+	timeout client 1m
+	timeout server 1m
+listen vip
+	bind %s
+`, j.vip)
+	for i, addr := range j.backends {
+		config += fmt.Sprintf("\tserver s%d %s\n", i, netip.AddrPortFrom(addr, j.vip.Port()))
+	}
+	j.host.Sh(t, fmt.Sprintf("ip addr add %s/32 dev lo", j.vip.Addr()))
+	j.host.Sysctl(t, "ipv4/tcp_tw_reuse=1")
+	p := j.host.Start(t, "haproxy", "-db", "-f", writeFile(t, "haproxy.cfg", config))
+	awaitListener(t, j.host, j.vip.Port())
+	pinProcess(t, j.host, p.PID(), forwarderCPU)
+	return tasks{p.PID()}
+}}
+
+func writeFile(t lab.T, name, text string) string {
+	path := filepath.Join(lab.TempDir(t), name)
+	lab.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func awaitListener(t lab.T, h *lab.Host, port uint16) {
+	lab.Eventually(t, func() error {
+		if h.Run(t, "ss", "-Hltn", fmt.Sprint("sport = ", port)) == "" {
+			return fmt.Errorf("nothing listens on port %d of %s", port, h.Name)
+		}
+		return nil
+	})
+}
+
+// serverAddrs gives a port the addresses of four backends, which between them have source ports for 64k flows.
+func serverAddrs(t lab.T, p lab.Port) (addrs []netip.Addr) {
+	for n := range 4 {
+		addrs = append(addrs, lab.OnLAN(11+n).V4)
+		p.Sh(t, fmt.Sprintf("ip addr add %s/24 dev %s", addrs[n], p.Link))
+	}
+	return addrs
+}

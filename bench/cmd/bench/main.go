@@ -1,0 +1,71 @@
+// Command bench measures Weir beside its peers, in private network namespaces.
+// It needs root and two CPUs, and should have the machine to itself.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+// Clients, servers and sinks share one CPU, and each contender has the other to itself.
+const (
+	loadCPU      = 0
+	forwarderCPU = 1
+)
+
+type bench struct {
+	weir, engine string
+	rounds       int
+	duration     time.Duration
+	report       report
+}
+
+func main() {
+	if len(os.Args) == 3 && os.Args[1] == bareCommand {
+		fmt.Fprintln(os.Stderr, bareLoop(os.Args[2]))
+		os.Exit(1)
+	}
+
+	b := new(bench)
+	flag.StringVar(&b.weir, "weir", "bin/weir", "the weir `program`")
+	flag.StringVar(&b.engine, "engine", "bin/engine.test", "the test `program` of package fastpath")
+	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
+	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
+	only := flag.String("only", "udp,engine,http,bulk,memory", "the `parts` to run")
+	flag.Parse()
+
+	parts := map[string]func(lab.T){"udp": b.udp, "engine": b.engineAlone, "http": b.http, "bulk": b.bulk, "memory": b.memory}
+	names := strings.Split(*only, ",")
+	if runtime.NumCPU() < 2 || b.rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
+		fmt.Fprintln(os.Stderr, "bench needs two CPUs, a round or more, and parts from the default list")
+		flag.Usage()
+		os.Exit(2)
+	}
+	ok := true
+	for _, name := range names {
+		ok = lab.Run(parts[name]) && ok
+	}
+	if err := b.report.print(os.Stdout); err != nil || !ok {
+		os.Exit(1)
+	}
+}
+
+// A trial measures one contender once, and records what it finds.
+type trial func()
+
+// interleave runs all trials in each round, starting with another each time, so that drift favours none.
+func (b *bench) interleave(trials []trial) {
+	for round := range b.rounds {
+		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, b.rounds)
+		for i := range trials {
+			trials[(i+round)%len(trials)]()
+		}
+	}
+}

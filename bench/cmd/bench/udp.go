@@ -1,0 +1,154 @@
+package main
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/cilium/ebpf/link"
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/bench/internal/peers"
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/fastpath/xsk"
+)
+
+// An open loop would measure livelock. The source keeps this many packets in
+// flight, which no queue on the way is too short for.
+const window = 192
+
+var vip = netip.MustParseAddr("203.0.113.1")
+
+// datagram returns the n-th flow's frame: 64 bytes on a wire, with the FCS.
+func datagram(t lab.T, n int, from, to net.HardwareAddr) []byte {
+	ip := &layers.IPv4{
+		Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, DstIP: vip.AsSlice(),
+		SrcIP: binary.BigEndian.AppendUint32(nil, 198<<24|18<<16+1+uint32(n)),
+	}
+	udp := &layers.UDP{SrcPort: layers.UDPPort(1024 + n%60000), DstPort: 9}
+	lab.Check(t, udp.SetNetworkLayerForChecksum(ip))
+	buffer := gopacket.NewSerializeBuffer()
+	lab.Check(t, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true},
+		&layers.Ethernet{SrcMAC: from, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, ip, udp, gopacket.Payload(make([]byte, 18))))
+	return buffer.Bytes()
+}
+
+// A loop is a source and a sink on one end of a veth pair, and a contender on the other.
+type loop struct {
+	source    *xsk.UMEM
+	sink      *peers.Programs
+	frames    [][60]byte // one for each flow, shuffled
+	forwarder tasks
+}
+
+func newLoop(t lab.T, c contender, flows int) *loop {
+	near, far := newPort(lab.NewHost(t, "load")), newPort(lab.NewHost(t, "forwarder"))
+	lab.Connect(t, near, far, 1)
+	near.Assign(t, lab.OnLAN(1))
+	far.Assign(t, lab.OnLAN(2))
+	far.RouteVia(t, lab.OnLAN(1))
+	pollReceive(t, far, near)
+	pollReceive(t, near, far)
+
+	sink, err := peers.Load(0)
+	lab.Check(t, err)
+	t.Cleanup(func() { _ = sink.Close() })
+	from, to := near.Interface(t, near.Link), far.Interface(t, far.Link)
+	lab.Check(t, near.Do(func() error {
+		attached, err := link.AttachXDP(link.XDPOptions{Program: sink.Sink, Interface: from.Index, Flags: link.XDPDriverMode})
+		if err == nil {
+			t.Cleanup(func() { _ = attached.Close() })
+		}
+		return err
+	}))
+
+	l := &loop{source: near.OpenQueue(t, 0), sink: sink}
+	backends := serverAddrs(t, near)
+	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(vip, 9), backends})
+	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
+	threadReceive(t, near, loadCPU)
+	for _, addr := range backends {
+		lab.Eventually(t, func() error { return far.Ping(t, addr) })
+	}
+	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(flows) {
+		l.frames = append(l.frames, [60]byte(datagram(t, n, from.HardwareAddr, to.HardwareAddr)))
+	}
+	return l
+}
+
+// run sends for at least a duration and one round of the flows, and returns how many packets that was.
+// It fails if even one does not come back.
+func (l *loop) run(t lab.T, d time.Duration) int {
+	var sent int
+	onCPU(t, loadCPU, func() (err error) {
+		sent, err = l.pump(time.Now().Add(d))
+		return err
+	})
+	return sent
+}
+
+func (l *loop) pump(end time.Time) (sent int, err error) {
+	before, err := l.sink.Count()
+	for progress := time.Now(); err == nil; {
+		var count uint64
+		count, err = l.sink.Count()
+		inFlight, now := sent-int(count-before), time.Now()
+		switch done := now.After(end) && sent >= len(l.frames); {
+		case done && inFlight == 0:
+			return sent, err
+		case now.Sub(progress) > 2*time.Second:
+			return sent, fmt.Errorf("%d of %d packets were lost", inFlight, sent)
+		case done || inFlight > window-batchSize:
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // to the sink
+		default:
+			for range batchSize {
+				f, ok := l.source.Alloc()
+				f.Len = uint32(len(l.frames[0]))
+				copy(l.source.Bytes(f), l.frames[sent%len(l.frames)][:])
+				if !ok || !l.source.Sockets[0].Send(f) {
+					return sent, errors.New("the source has no frame left")
+				}
+				sent++
+			}
+			progress = now
+		}
+		l.source.Flush()
+	}
+	return sent, err
+}
+
+func (b *bench) udp(t lab.T) {
+	for _, size := range []struct {
+		name       string
+		flows      int
+		vsNftables goal
+	}{{"1k", 1 << 10, ahead}, {"64k", 1 << 16, atLeast(1.25)}} {
+		var (
+			trials []trial
+			rates  []*series
+		)
+		contenders := []contender{b.weirContender(), bare, nftables}
+		for _, c := range contenders {
+			rates = append(rates, b.report.series("64-byte UDP, "+size.name+" flows", c.name, "Mpps"))
+		}
+		for i, c := range contenders {
+			l, cost := newLoop(t, c, size.flows), b.report.series("CPU for each packet, "+size.name+" flows", c.name, "ns")
+			trials = append(trials, func() {
+				l.run(t, b.duration/10) // creates the flows
+				start, cpu := time.Now(), l.forwarder.cpuTime(t)
+				packets := float64(l.run(t, b.duration))
+				rates[i].add(packets / time.Since(start).Seconds() / 1e6)
+				cost.add(float64(l.forwarder.cpuTime(t)-cpu) / packets)
+			})
+		}
+		b.interleave(trials)
+		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.9))
+		b.report.ratio("Weir / nftables", rates[0], rates[2], size.vsNftables)
+	}
+}

@@ -1,0 +1,106 @@
+// Command demo runs Weir in a private lab: it balances real HTTP requests over
+// three servers, kills one of them, and shows that requests go on.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+const config = `interface: eth0
+healthCheck: {interval: 250ms}
+vips:
+  - address: 192.0.2.100
+    port: 80
+    healthCheck: {type: http, path: /healthz}
+    backends:
+      - {address: 192.0.2.11, port: 8080, weight: 2}
+      - {address: 192.0.2.12, port: 8080}
+      - {address: 192.0.2.13, port: 8080}
+`
+
+const requests = 1000
+
+var names = []string{"web-1", "web-2", "web-3"}
+
+func main() {
+	weir := flag.String("weir", "bin/weir", "the weir `program`")
+	serve := flag.String("serve", "", "be the web server of this `name`, as the demo's backends are")
+	flag.Parse()
+
+	if *serve != "" {
+		answer := func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, *serve) }
+		server := http.Server{Addr: ":8080", Handler: http.HandlerFunc(answer), ReadHeaderTimeout: lab.Patience}
+		log.Fatal(server.ListenAndServe())
+	}
+	if !lab.Run(func(t lab.T) { demo(t, *weir) }) {
+		os.Exit(1)
+	}
+	heading("Done. The lab is gone, and this machine's own network was never touched.")
+}
+
+func demo(t lab.T, weir string) {
+	heading("Building a lab in private network namespaces")
+	fmt.Println("client --- router --- switch --- Weir\n                        |\n               " + strings.Join(names, ", "))
+	l := lab.New(t, lab.Options{Queues: 2})
+	self, err := os.Executable()
+	lab.Check(t, err)
+	var (
+		machines []lab.Machine
+		servers  []*lab.Process
+	)
+	for i, name := range names {
+		m := l.Join(t, name, lab.OnLAN(11+i), 1)
+		machines, servers = append(machines, m), append(servers, m.Start(t, self, "-serve", name))
+	}
+
+	heading("weir run --config weir.yaml")
+	fmt.Print(config)
+	w := l.Balancer.NewWeir(t, weir, config).Start(t)
+	for _, m := range machines {
+		w.AwaitBackend(t, m, ctrl.Healthy)
+	}
+	load(t, l)
+
+	heading("Killing " + names[1])
+	killed := time.Now()
+	servers[1].Kill()
+	w.AwaitBackend(t, machines[1], ctrl.Unhealthy)
+	fmt.Printf("Weir took it out of rotation after %v.\n", time.Since(killed).Round(10*time.Millisecond))
+	load(t, l)
+
+	for _, command := range []string{"backends", "status"} {
+		heading("weir " + command)
+		fmt.Print(w.Run(t, command))
+	}
+}
+
+func heading(text string) { fmt.Printf("\n== %s\n", text) }
+
+// load makes a connection for each request, and fails if any of them does.
+func load(t lab.T, l *lab.Lab) {
+	url := "http://" + l.VIP.V4.String() + "/"
+	heading(fmt.Sprintf("%d requests to %s", requests, url))
+	client, shares := l.Client.HTTP(lab.Patience), make(map[string]int)
+	for range requests {
+		response, err := client.Get(url)
+		lab.Check(t, err)
+		name, err := io.ReadAll(response.Body)
+		lab.Check(t, err)
+		lab.Check(t, response.Body.Close())
+		shares[string(name)]++
+	}
+	for _, name := range names {
+		fmt.Printf("%s %4d %3.0f%% %s\n", name, shares[name], 100*float64(shares[name])/requests, strings.Repeat("#", 50*shares[name]/requests))
+	}
+	fmt.Println("All were answered.")
+}

@@ -1,0 +1,103 @@
+//go:build ignore
+
+#include <linux/bpf.h>
+#include <linux/if_ether.h>
+#include <linux/in.h>
+#include <linux/ip.h>
+#include <linux/udp.h>
+#include <bpf/bpf_endian.h>
+#include <bpf/bpf_helpers.h>
+
+struct __attribute__((packed, aligned(2))) datagram {
+	struct ethhdr eth;
+	struct iphdr ip;
+	struct udphdr udp;
+};
+
+static __always_inline struct datagram *datagram_of(struct xdp_md *ctx)
+{
+	struct datagram *d = (void *)(long)ctx->data;
+
+	if ((void *)(d + 1) > (void *)(long)ctx->data_end || d->eth.h_proto != bpf_htons(ETH_P_IP) ||
+	    d->ip.ihl != 5 || d->ip.protocol != IPPROTO_UDP)
+		return 0;
+	return d;
+}
+
+/* sink counts datagrams, and leaves ARP to the kernel. */
+__u64 sunk;
+
+SEC("xdp")
+int sink(struct xdp_md *ctx)
+{
+	if (!datagram_of(ctx))
+		return XDP_PASS;
+	__sync_fetch_and_add(&sunk, 1);
+	return XDP_DROP;
+}
+
+/* redirect feeds the bare AF_XDP loop. */
+struct {
+	__uint(type, BPF_MAP_TYPE_XSKMAP);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u32);
+} sockets SEC(".maps");
+
+SEC("xdp")
+int redirect(struct xdp_md *ctx)
+{
+	return datagram_of(ctx) ? bpf_redirect_map(&sockets, 0, XDP_DROP) : XDP_PASS;
+}
+
+/* balance is the least that a balancer inside XDP does for an established
+ * flow: one lookup in an LRU map, and a rewrite. It keeps no counter or time.
+ */
+struct tuple {
+	__u32 saddr, daddr;
+	__u16 sport, dport;
+};
+
+struct rewrite {
+	struct tuple to;
+	__u8 macs[12];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 1);
+	__type(key, struct tuple);
+	__type(value, struct rewrite);
+} flows SEC(".maps");
+
+static __always_inline __u16 adjust(__u16 check, __u64 delta)
+{
+	delta += (__u16)~check;
+	delta = (delta & 0xffffffff) + (delta >> 32);
+	delta = (delta & 0xffff) + (delta >> 16);
+	delta = (delta & 0xffff) + (delta >> 16);
+	return ~(delta + (delta >> 16));
+}
+
+SEC("xdp")
+int balance(struct xdp_md *ctx)
+{
+	struct datagram *d = datagram_of(ctx);
+	if (!d)
+		return XDP_PASS;
+
+	struct tuple from = {d->ip.saddr, d->ip.daddr, d->udp.source, d->udp.dest};
+	const struct rewrite *r = bpf_map_lookup_elem(&flows, &from);
+	if (!r)
+		return XDP_DROP;
+
+	__u64 delta = (__u64)~from.saddr + ~from.daddr + r->to.saddr + r->to.daddr;
+	d->ip.check = adjust(d->ip.check, delta);
+	d->udp.check = adjust(d->udp.check, delta + (__u16)~from.sport + (__u16)~from.dport + r->to.sport + r->to.dport);
+	d->ip.saddr = r->to.saddr;
+	d->ip.daddr = r->to.daddr;
+	d->udp.source = r->to.sport;
+	d->udp.dest = r->to.dport;
+	__builtin_memcpy(&d->eth, r->macs, sizeof(r->macs));
+	return XDP_TX;
+}

@@ -1,0 +1,67 @@
+// Package peers holds the XDP programs that the benchmark measures with, and against.
+package peers
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/cilium/ebpf"
+)
+
+//go:generate go tool bpf2go -target bpfel -tags linux peers peers.c
+
+// Programs is one set of them, with maps of its own.
+type Programs struct {
+	peersObjects
+}
+
+// Load gives the balancer's map room for so many flows, and as many again: an LRU map evicts before it is full.
+func Load(flows int) (*Programs, error) {
+	spec, err := loadPeers()
+	if err != nil {
+		return nil, err
+	}
+	spec.Maps[peersMapFlows].MaxEntries = uint32(2*flows + 1024)
+	p := new(Programs)
+	return p, spec.LoadAndAssign(&p.peersObjects, nil)
+}
+
+// Count returns how many datagrams the sink has seen.
+func (p *Programs) Count() (n uint64, err error) {
+	err = p.Sunk.Get(&n)
+	return n, err
+}
+
+// Chain fills the balancer with flows that differ from frame in their source.
+// A test run feeds each result back in, so each flow is rewritten to another,
+// in one random cycle through them all.
+func (p *Programs) Chain(frame []byte, flows int) error {
+	le := binary.LittleEndian
+	first := peersTuple{Saddr: le.Uint32(frame[26:]), Daddr: le.Uint32(frame[30:]), Sport: le.Uint16(frame[34:]), Dport: le.Uint16(frame[36:])}
+	keys, values := make([]peersTuple, flows), make([]peersRewrite, flows)
+	for i := range keys {
+		keys[i] = first
+		keys[i].Saddr += uint32(i)
+	}
+	order := rand.New(rand.NewPCG(1, 2)).Perm(flows)
+	for i, from := range order {
+		values[from].To = keys[order[(i+1)%flows]]
+	}
+	_, err := p.Flows.BatchUpdate(keys, values, nil)
+	return err
+}
+
+// TimeBalancer returns the time that the balancer takes for so many packets, starting from frame.
+func (p *Programs) TimeBalancer(frame []byte, packets int) (time.Duration, error) {
+	const xdpTX = 3
+	var start time.Time
+	restart := func() { start = time.Now() } // as the kernel does after a signal
+	restart()
+	verdict, err := p.Balance.Run(&ebpf.RunOptions{Data: frame, Repeat: uint32(packets), Reset: restart})
+	if err == nil && verdict != xdpTX {
+		err = fmt.Errorf("the XDP balancer missed a flow: verdict %d", verdict)
+	}
+	return time.Since(start), err
+}
