@@ -58,6 +58,9 @@ func (e *engine) serviceOf(j *job) *service {
 		return nil
 	}
 	switch s := e.table.service(j.Tuple.Dst()); {
+	case s == nil && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens(): // as when a reply outlives its flow
+		e.drop(dropNoFlow)
+		e.reset(j)
 	case s == nil:
 		e.drop(dropClosedPort)
 		e.reset(j)

@@ -1,0 +1,83 @@
+package fastpath
+
+import (
+	"net/netip"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+func TestRoutesMatchALinearSearch(t *testing.T) {
+	addrs := rapid.Custom(func(t *rapid.T) netip.Addr {
+		size := rapid.SampledFrom([]int{4, 16}).Draw(t, "size")
+		b := make([]byte, size)
+		for i, fill := 0, byte(0); i < size; i++ { // long runs, so that prefixes nest and touch
+			if i%7 == 0 || i == size-1 {
+				fill = rapid.SampledFrom([]byte{0, 1, 0x80, 0xff}).Draw(t, "byte")
+			}
+			b[i] = fill
+		}
+		addr, _ := netip.AddrFromSlice(b)
+		return addr
+	})
+	prefixes := rapid.Custom(func(t *rapid.T) netip.Prefix {
+		addr := addrs.Draw(t, "addr")
+		return netip.PrefixFrom(addr, rapid.IntRange(0, addr.BitLen()).Draw(t, "bits")).Masked()
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		var list []Route
+		for i, p := range rapid.SliceOfNDistinct(prefixes, 0, 40, rapid.ID).Draw(t, "prefixes") {
+			list = append(list, Route{p, []Hop{{Ifindex: i + 1}}})
+		}
+		table := newRoutes(list, func(h Hop) (flow.Ref, bool) { return flow.Ref(h.Ifindex), true })
+		for _, addr := range rapid.SliceOfN(addrs, 50, 50).Draw(t, "clients") {
+			var got, want flow.Ref
+			longest := -1
+			for i, r := range list {
+				if r.Prefix.Contains(addr) && r.Prefix.Bits() > longest {
+					want, longest = flow.Ref(i+1), r.Prefix.Bits()
+				}
+			}
+			if found := table.gateways(packet.NewEndpoint(0, netip.AddrPortFrom(addr, 0))); len(found) > 0 {
+				got = found[0]
+			}
+			if got != want {
+				t.Fatalf("%s: route %d, want %d", addr, got, want)
+			}
+		}
+	})
+}
+
+func TestRepliesFollowTheRouteOrElseTheSender(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		r := newRig(t, rigOptions{})
+		r.serve(fam.services(FullNAT, fam.backend(0))...)
+		route := func(gateways ...Hop) {
+			r.setHost(func(h *Host) { h.Routes = []Route{{fam.everywhere, gateways}} })
+		}
+		first, second, moved := Hop{ifindex, [6]byte{2, 1}}, Hop{ifindex, [6]byte{2, 2}}, [6]byte{2, 3}
+
+		route(first)
+		c := r.connect(fam.request(0, "syn"))
+		same(t, "with a route", r.pass(c.fromBackend("ack")).dstMAC, first.MAC)
+		route(second)
+		same(t, "after it changed, with the client silent", r.pass(c.fromBackend("ack")).dstMAC, second.MAC)
+
+		route()
+		r.refuses(c.fromBackend("ack"), dropNoNextHop)
+		r.pass(c.fromClient("ack"))
+		same(t, "without one", r.pass(c.fromBackend("ack")).dstMAC, routerMAC)
+		r.pass(c.fromClient("ack").with(func(f *frame) { f.srcMAC = moved }))
+		same(t, "after the sender moved", r.pass(c.fromBackend("ack")).dstMAC, moved)
+
+		route(first, second)
+		used := make(map[[6]byte]bool)
+		for n := 1; n < 40; n++ {
+			used[r.pass(r.connect(fam.request(n, "syn")).fromBackend("ack")).dstMAC] = true
+		}
+		same(t, "equal-cost gateways in use", len(used), 2)
+	})
+}
