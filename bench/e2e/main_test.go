@@ -31,6 +31,10 @@ func TestMain(m *testing.M) {
 			log.Panicf("%v\n%s", err, output)
 		}
 	}
+	// Or else a program with the race detector waits a second before it ends.
+	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"); err != nil {
+		log.Panic(err)
+	}
 	m.Run()
 }
 

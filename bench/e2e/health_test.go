@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"errors"
+	"net/http"
+	"syscall"
+	"testing"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
+	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...), vip(l.VIP, "protocol: udp, healthCheck: {port: 7000}", l.Backends...)))
+	sick, well := l.Backends[0], l.Backends[1]
+	tcp, udp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), sick), dialUntil(t, l.Client, "udp", echo(l.VIP.V6), sick)
+
+	sick.StopListening()
+	contains(t, w.AwaitBackend(t, sick.Machine, ctrl.Unhealthy), "connection refused")
+	lab.Check(t, equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[well.Name], 100))
+	tcp.Echo(t, 100000)
+	udp.Echo(t, 100)
+	lab.Check(t, equal("the UDP flow's backend", udp.Backend, well.Name))
+
+	well.StopListening()
+	w.AwaitBackend(t, well.Machine, ctrl.Unhealthy)
+	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V6), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("with no backend, a connection gave %v", err)
+	}
+	lab.Check(t, equal("refusals", drops(t, w, "no_backend"), 1))
+
+	sick.Listen(t)
+	w.AwaitBackend(t, sick.Machine, ctrl.Healthy)
+	lab.Check(t, equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[sick.Name], 20))
+	contains(t, w.Output(), "backend unhealthy", "backend healthy")
+}
+
+func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	b := l.Backends[0]
+	w := start(t, l, file(quickProbes, vip(l.VIP, "healthCheck: {type: http, port: 8080, path: '/healthz?deep=1', host: shop, expectStatus: 200-299}", b)))
+	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
+	lab.Check(t, equal("request", b.LastProbe.Load().Host+b.LastProbe.Load().RequestURI, "shop/healthz?deep=1"))
+
+	b.Status.Store(http.StatusFound)
+	contains(t, w.AwaitBackend(t, b.Machine, ctrl.Unhealthy), "status 302, expected 200-299")
+
+	lab.Check(t, w.Reload(t, file(quickProbes, vip(l.VIP, httpProbe, b))))
+	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
+	b.Status.Store(http.StatusServiceUnavailable)
+	contains(t, w.AwaitBackend(t, b.Machine, ctrl.Unhealthy), "status 503, expected 200-399")
+}
+
+func TestUnreachableBackendsSayWhyAndOthersServe(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.Backends[0].AcceptVIP(t, l.VIP)
+	absent := &lab.Backend{Machine: lab.Machine{Host: &lab.Host{Name: "absent"}, Addrs: lab.OnLAN(60)}}
+	routed, own := &lab.Backend{Machine: l.Client}, &lab.Backend{Machine: l.Balancer}
+	w := start(t, l, file("", vip(l.VIP, "mode: dsr, healthCheck: {type: none}", absent, routed, own, l.Backends[0])))
+
+	contains(t, w.AwaitBackend(t, absent.Machine, ctrl.Unreachable), "does not answer ARP or NDP")
+	contains(t, w.AwaitBackend(t, l.Client, ctrl.Unreachable), "dsr needs it on the link")
+	contains(t, w.AwaitBackend(t, l.Balancer, ctrl.Unreachable), "an address of this machine")
+	lab.Check(t, equal("connections", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 50)["backend1"], 50))
+
+	late := lab.Serve(t, l.Join(t, "late", absent.Addrs, 1))
+	late.AcceptVIP(t, l.VIP)
+	w.AwaitBackend(t, late.Machine, ctrl.Healthy)
+	dialUntil(t, l.Client, "tcp", echo(l.VIP.V6), late)
+}

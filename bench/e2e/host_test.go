@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+	// That leaves 65500 to 65519, of which the host has a socket on one.
+	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65499", "ipv4/ip_local_reserved_ports=80,65520-65535")
+	lab.Check(t, l.Balancer.Do(func() error {
+		conn, err := net.ListenPacket("udp", ":65510")
+		t.Cleanup(func() { _ = conn.Close() })
+		return err
+	}))
+	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...)))
+	contains(t, w.Output(), "few ports are left")
+
+	var conns []*lab.Conn
+	for range 19 {
+		c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+		if port := c.Seen.Port(); port < 65500 || port > 65519 || port == 65510 {
+			t.Errorf("took port %d", port)
+		}
+		conns = append(conns, c)
+	}
+	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V4), 300*time.Millisecond); err == nil {
+		t.Error("a twentieth connection found a port")
+	}
+	lab.Eventually(t, func() error { return equal("counted", drops(t, w, "no_source_port") > 0, true) })
+
+	// The host talks to the same backend and port, as its probes do all along.
+	lab.Check(t, equal("the host's connections", l.Balancer.Shares(t, "tcp", echo(l.Backends[0].V4), 200)["backend1"], 200))
+	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
+	for _, c := range conns {
+		c.Echo(t, 100)
+	}
+
+	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
+	contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "ip_local_port_range")
+}
+
+func TestSNATAddressesOfWeirsOwn(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
+	start(t, l, file("snat: {addresses: [192.0.2.8, 192.0.2.9, '2001:db8:1::8', '2001:db8:1::9']}", tcpAndUDP(l.VIP, "", l.Backends...)))
+
+	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
+		used := make(map[netip.Addr]bool)
+		for range 40 {
+			used[l.Client.Dial(t, network, to).Seen.Addr()] = true
+		}
+		if len(used) != 2 || !used[lab.OnLAN(8).Like(to.Addr())] || !used[lab.OnLAN(9).Like(to.Addr())] {
+			t.Errorf("sources: %v", used)
+		}
+	})
+}
+
+func TestAVIPOnTheHostsAddressTakesOnlyItsPorts(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	lab.Serve(t, l.Balancer)
+	w := start(t, l, file("", vip(l.Balancer.Addrs, "", l.Backends...)))
+	answers := func(network, want string) {
+		t.Helper()
+		for _, addr := range l.Balancer.Both() {
+			lab.Check(t, errors.Join(equal(network, l.Client.Dial(t, network, echo(addr)).Backend, want), l.Client.Ping(t, addr)))
+			status, _ := get(t, l.Client, fmt.Sprint("http://", netip.AddrPortFrom(addr, lab.HealthPort)))
+			lab.Check(t, equal("the host's own server", status, 200))
+		}
+	}
+
+	answers("tcp", "backend1")
+	answers("udp", "balancer")
+	w.Stop(t)
+	answers("tcp", "balancer")
+}

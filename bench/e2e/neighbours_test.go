@@ -1,0 +1,173 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+// neighbour returns the MAC address that m has for addr, if any.
+func neighbour(t *testing.T, m lab.Machine, addr netip.Addr) string {
+	t.Helper()
+	_, rest, _ := strings.Cut(m.Run(t, "ip", "neigh", "show", addr.String()), "lladdr ")
+	mac, _, _ := strings.Cut(rest, " ")
+	return mac
+}
+
+func macOf(t *testing.T, m lab.Machine) string { return m.Interface(t, "eth0").HardwareAddr.String() }
+
+// hurry makes m doubt its neighbours within a second, and not a minute.
+func hurry(t *testing.T, m lab.Machine) {
+	for _, family := range []string{"ipv4", "ipv6"} {
+		at := family + "/neigh/eth0/"
+		m.Sysctl(t, at+"base_reachable_time_ms=300", at+"delay_first_probe_time=0", at+"retrans_time_ms=200")
+	}
+}
+
+// Probes are off, so only Weir's own refreshing can notice these silent moves.
+func TestNextHopsThatChangeTheirMACAreFollowed(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	hurry(t, l.Balancer)
+	l.Balancer.Sh(t, "ip neigh flush dev eth0")
+	w := start(t, l, file("", tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
+	var conns []*lab.Conn
+	for _, addr := range l.VIP.Both() {
+		conns = append(conns, l.Client.Dial(t, "tcp", echo(addr)))
+	}
+
+	for i, m := range []lab.Machine{l.Backends[0].Machine, l.Router} {
+		// With static entries for the balancer, m has no cause to tell it.
+		mac := fmt.Sprint("02:00:00:00:07:0", i)
+		m.Sh(t, "ip link set eth0 address "+mac)
+		for _, addr := range append(l.Balancer.Both(), l.VIP.Both()...) {
+			m.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr %s", addr, macOf(t, l.Balancer)))
+		}
+		for _, c := range conns {
+			c.Echo(t, 100)
+		}
+	}
+	lab.Check(t, equal("reported MAC", w.VIPs(t)[0].Backends[0].MAC, "02:00:00:00:07:00"))
+}
+
+func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	w := start(t, l, file("", vip(l.VIP, "protocol: udp", l.Backends...)))
+	conns := []*lab.Conn{l.Client.Dial(t, "udp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6))}
+
+	l.Balancer.Sh(t, "ip neigh flush dev eth0")
+	lab.Eventually(t, func() error {
+		for _, c := range conns {
+			c.Echo(t, 10)
+		}
+		return equal("the kernel's entry", neighbour(t, l.Balancer, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
+	})
+	lab.Check(t, equal("drops", drops(t, w, "no_next_hop"), 0))
+}
+
+func TestStaticNeighboursAndMACsAreUsedAndKept(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	for _, b := range l.Backends {
+		b.Sysctl(t, "ipv4/conf/all/arp_ignore=8")
+		b.Sh(t, "ip neigh replace 192.0.2.2 dev eth0 lladdr "+macOf(t, l.Balancer))
+	}
+	l.Balancer.Sh(t, "ip neigh replace 192.0.2.11 dev eth0 lladdr "+macOf(t, l.Backends[0].Machine))
+	start(t, l, file("", fmt.Sprintf(
+		"- {address: 192.0.2.100, port: 7000, protocol: udp, backends: [{address: 192.0.2.11}, {address: 192.0.2.12, mac: '%s'}]}",
+		macOf(t, l.Backends[1].Machine))))
+
+	for _, b := range l.Backends {
+		dialUntil(t, l.Client, "udp", echo(l.VIP.V4), b)
+	}
+	contains(t, l.Balancer.Sh(t, "ip neigh show 192.0.2.11"), "PERMANENT")
+}
+
+func TestRoutesThatChangeAreFollowed(t *testing.T) {
+	l := lab.New(t, lab.Options{})
+	server := lab.Serve(t, l.Client)
+	w := start(t, l, file("", vip(l.VIP, "healthCheck: {type: none}", server)))
+	conns := []*lab.Conn{l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V6))}
+
+	// Both the backend and the client are now one hop further.
+	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
+	detour.Forward(t)
+	received := func() (n int) {
+		_, err := fmt.Sscan(detour.Sh(t, "grep eth0: /proc/net/dev | cut -d: -f2"), &n)
+		lab.Check(t, err)
+		return n
+	}
+	l.Balancer.RouteVia(t, detour.Addrs)
+	for i, c := range conns {
+		lab.Eventually(t, func() error {
+			before := received()
+			c.Echo(t, 100000)
+			return errors.Join(
+				equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, detour.Both()[i]),
+				equal("both directions took the detour", received()-before > 200000, true))
+		})
+	}
+
+	l.Balancer.Sh(t, "ip route del default", "ip -6 route del default")
+	contains(t, w.AwaitBackend(t, l.Client, ctrl.Unreachable), "no route")
+}
+
+func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	for _, addr := range l.VIP.Both() {
+		l.Router.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr 02:00:00:00:00:99 nud stale", addr))
+	}
+	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	told := func() error {
+		mac := macOf(t, l.Balancer)
+		return errors.Join(equal("ARP", neighbour(t, l.Router, l.VIP.V4), mac), equal("NDP", neighbour(t, l.Router, l.VIP.V6), mac))
+	}
+	lab.Eventually(t, told)
+
+	l.Balancer.Sh(t, "ip link set eth0 address 02:00:00:00:00:98")
+	lab.Eventually(t, told)
+	lab.Eventually(t, func() error { return l.Client.Ping(t, l.VIP.V4) })
+}
+
+func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	lab.Eventually(t, func() error {
+		return equal("in the solicited-node group", strings.Contains(l.Balancer.Sh(t, "ip -6 maddr show dev eth0"), "ff02::1:ff00:100"), true)
+	})
+
+	for _, addr := range l.VIP.Both() {
+		l.Router.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr %s nud probe", addr, macOf(t, l.Balancer)))
+		lab.Eventually(t, func() error {
+			return equal("confirmed", strings.Contains(l.Router.Run(t, "ip", "neigh", "show", addr.String()), "REACHABLE"), true)
+		})
+	}
+
+	thief := l.Backends[0]
+	thief.Sysctl(t, "ipv6/conf/eth0/accept_dad=1")
+	thief.Sh(t, "ip addr add 2001:db8:1::100/64 dev eth0")
+	lab.Eventually(t, func() error {
+		return equal("duplicate detected", strings.Contains(thief.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
+	})
+}
+
+func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
+	const n = 3000
+	l := lab.New(t, lab.Options{Backends: 1})
+	var vips []string
+	for i := range n {
+		vips = append(vips, fmt.Sprintf("- {address: '2001:db8:1::1:%x', port: 7000, backends: [{address: '2001:db8:1::11'}]}\n", i))
+	}
+	start(t, l, file("", vips...))
+
+	lab.Eventually(t, func() error {
+		return equal("groups", strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
+	})
+	c, err := l.Client.TryDial("tcp", netip.MustParseAddrPort("[2001:db8:1::1:bb7]:7000"), 10*time.Second)
+	lab.Check(t, err)
+	lab.Check(t, c.Close())
+}

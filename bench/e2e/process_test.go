@@ -1,0 +1,186 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+func attached(t *testing.T, m lab.Machine) bool {
+	return strings.Contains(m.Sh(t, "ip link show eth0"), "xdp")
+}
+
+// refusal runs an appliance that must not start, and returns what it said.
+func refusal(t *testing.T, w *lab.Weir, wrapper ...string) string {
+	t.Helper()
+	command := append(wrapper, w.Command()...)
+	p := w.Host.Start(t, command[0], command[1:]...)
+	if err := p.Wait(); err == nil || !strings.Contains(err.Error(), "exit status 1") {
+		t.Fatalf("it ended with %v", err)
+	}
+	return p.Output()
+}
+
+func TestStopsLeaveNothingAttachedAndRestartsWorkAtOnce(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "", l.Backends...)))
+
+	for _, stop := range []func(){
+		func() { w.Stop(t) },
+		func() { w.Signal(t, os.Interrupt); lab.Check(t, w.Wait()) },
+		func() { w.Kill() },
+		func() { w.Stop(t) },
+	} {
+		w.Start(t)
+		lab.Check(t, equal("attached", attached(t, l.Balancer), true))
+		l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100)
+		stop()
+		lab.Check(t, errors.Join(equal("attached", attached(t, l.Balancer), false), l.Client.Ping(t, l.Balancer.V4)))
+	}
+
+	left, err := filepath.Glob(w.StateDir + "/*")
+	lab.Check(t, errors.Join(err, equal("files left", len(left), 0)))
+	output, _ := l.Balancer.Try(t, binary, "status", "--state-dir", w.StateDir)
+	contains(t, output, "no appliance is running")
+}
+
+func TestAQueueThatIsStillHeldIsWaitedForButNotForever(t *testing.T) {
+	l := lab.New(t, lab.Options{Queues: 2})
+	w := l.Balancer.NewWeir(t, binary, file(""))
+	t.Run("held", func(t *testing.T) {
+		lab.Port{Host: l.Balancer.Host, Link: "eth0"}.OpenQueue(t, 1)
+		contains(t, refusal(t, w), "queue 1", "another AF_XDP program holds the queue")
+		lab.Check(t, equal("attached", attached(t, l.Balancer), false))
+	})
+	w.Start(t)
+}
+
+func TestRefusalsToStartSayWhatToDo(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	vips := vip(l.VIP, "", l.Backends...)
+	with := func(config string) *lab.Weir { return l.Balancer.NewWeir(t, binary, config) }
+
+	contains(t, refusal(t, with("interface: eth7")), "eth7", "ip link")
+	contains(t, refusal(t, with("interface: lo")), "not an Ethernet interface")
+	contains(t, refusal(t, with(file("workers: {cpus: [1023]}"))), "CPU 1023", "offline")
+	contains(t, refusal(t, with(file("")), "setpriv", "--bounding-set=-bpf,-sys_admin"), "CAP_BPF")
+	contains(t, refusal(t, with(file("")), "prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"), "need 12 MiB", "the limit is 1 MiB")
+	l.Balancer.Sh(t, "ip link set eth0 mtu 9000")
+	contains(t, refusal(t, with(file(""))), "MTU 9000", "ip link set eth0 mtu")
+	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
+	lab.Check(t, equal("attached", attached(t, l.Balancer), false))
+
+	first := start(t, l, file("", vips))
+	contains(t, refusal(t, first), "another appliance is using it")
+	contains(t, refusal(t, with(file(""))), "metricsListen", "address already in use")
+	contains(t, refusal(t, with(file("metricsListen: off"))), "another XDP program is attached")
+	l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100)
+	lab.Check(t, equal("ready", first.Status(t).Ready, true))
+}
+
+func TestFourCapabilitiesSuffice(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "", l.Backends...)))
+	l.Balancer.Start(t, "setpriv", append([]string{"--bounding-set=-all,+bpf,+net_admin,+net_raw,+ipc_lock"}, w.Command()...)...)
+
+	for _, addr := range l.VIP.Both() {
+		lab.Eventually(t, func() error { return l.Client.Ping(t, addr) })
+		l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 100)
+	}
+}
+
+func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	vips := vip(l.VIP, "", l.Backends...)
+	l.LAN.Sh(t, "ip link set dev balancer mtu 9000", "ethtool -K balancer tso off gso off")
+
+	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "MTU of its veth peer")
+	for mode, warns := range map[string]bool{"auto": true, "generic": false} {
+		w := start(t, l, file("xdpMode: "+mode, vips))
+		lab.Check(t, equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
+		lab.Check(t, equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
+		l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Echo(t, 1<<20)
+		w.Stop(t)
+	}
+}
+
+// asleepOn counts a process's threads that may run only on cpu, and are sleeping.
+func asleepOn(t *testing.T, pid, cpu int) (n int) {
+	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
+	lab.Check(t, err)
+	for _, path := range paths {
+		status, _ := os.ReadFile(path)
+		if strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) && strings.Contains(string(status), "(sleeping)") {
+			n++
+		}
+	}
+	return n
+}
+
+func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
+	var allowed unix.CPUSet
+	lab.Check(t, unix.SchedGetaffinity(0, &allowed))
+	cpu := 0
+	for !allowed.IsSet(cpu) {
+		cpu++
+	}
+	for _, busyPoll := range []bool{false, true} {
+		t.Run(fmt.Sprint("busyPoll=", busyPoll), func(t *testing.T) {
+			l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+			w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d], busyPoll: %v}", cpu, busyPoll), tcpAndUDP(l.VIP, "", l.Backends...)))
+			carries(t, l, l.Client, l.Balancer.Addrs)
+
+			workers := w.Status(t).Workers
+			lab.Check(t, errors.Join(equal("workers", len(workers), 1), equal("queues", len(workers[0].Queues), 3)))
+			lab.Check(t, equal("packets without a socket", w.Status(t).NoSocket, 0))
+			// Once idle, the pinned thread sleeps in the kernel.
+			lab.Eventually(t, func() error { return equal("pinned threads asleep", asleepOn(t, w.PID(), cpu) > 0, true) })
+		})
+	}
+}
+
+func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+	l.Balancer.Sh(t, "ethtool -L eth0 rx 2 tx 2")
+	l.LAN.Sh(t, "ethtool -L balancer rx 2 tx 2")
+	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	becomes := func(want int, why string) {
+		t.Helper()
+		lab.Eventually(t, func() error {
+			status, body := get(t, l.Balancer, "http://127.0.0.1:9871/readyz")
+			return errors.Join(equal("status", status, want), equal(body, strings.Contains(body, why), true))
+		})
+		status, _ := get(t, l.Balancer, "http://127.0.0.1:9871/healthz")
+		lab.Check(t, equal("/healthz", status, http.StatusOK))
+	}
+	becomes(http.StatusOK, "ok")
+
+	l.Balancer.Sh(t, "ethtool -L eth0 rx 3")
+	becomes(http.StatusServiceUnavailable, "has 3 queues, and only 2 have a socket")
+	if l.Router.Sh(t, "ip neigh flush to 192.0.2.100"); l.Router.Ping(t, l.VIP.V4) == nil {
+		t.Error("the VIP is still announced")
+	}
+	l.Balancer.Sh(t, "ethtool -L eth0 rx 2", "ip link set eth0 mtu 2000")
+	becomes(http.StatusServiceUnavailable, "MTU 2000")
+	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
+	l.LAN.Sh(t, "ip link set dev balancer down")
+	becomes(http.StatusServiceUnavailable, "no interface has a link")
+
+	l.LAN.Sh(t, "ip link set dev balancer up")
+	becomes(http.StatusOK, "ok")
+	lab.Eventually(t, func() error {
+		c, err := l.Client.TryDial("tcp", echo(l.VIP.V4), lab.Patience/10)
+		if err == nil {
+			err = c.Close()
+		}
+		return err
+	})
+}
