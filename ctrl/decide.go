@@ -45,7 +45,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 	}
 	s.Limit = fastpath.Limit{PerSecond: node.RateLimit.PerSecond, Burst: node.RateLimit.Burst}
 	if own := vip.RateLimit; own != nil {
-		s.Limit = fastpath.Limit{Scope: cmp.Or(vip.Group, vip.Key.String()), PerSecond: own.PerSecond, Burst: own.Burst}
+		s.Limit = fastpath.Limit{Scope: cmp.Or(vip.Group, vip.String()), PerSecond: own.PerSecond, Burst: own.Burst}
 	}
 
 	var judged []judgement

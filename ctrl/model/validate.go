@@ -48,9 +48,9 @@ func (c *checker) add(field, message string) {
 	c.problems = append(c.problems, Problem{c.vip, field, message})
 }
 
-func (c *checker) within(field string, n, least, most int, advice string) {
-	if n < least || n > most {
-		c.add(field, fmt.Sprintf("%d is outside %d-%d%s", n, least, most, advice))
+func (c *checker) upTo(field string, n, most int, advice string) {
+	if n < 1 || n > most {
+		c.add(field, fmt.Sprintf("%d is outside 1-%d%s", n, most, advice))
 	}
 }
 
@@ -74,7 +74,7 @@ func (config Config) Validate() []Problem {
 		backends += len(vip.Backends)
 	}
 	if len(config.VIPs) > MaxVIPs || backends > MaxBackends {
-		c.add("vips", fmt.Sprintf("%d VIP ports with %d backends; the most is %d with %d", len(config.VIPs), backends, MaxVIPs, MaxBackends))
+		c.add("vips", fmt.Sprintf("too many; the most is %d VIPs and %d backends in all, counted once for each port", MaxVIPs, MaxBackends))
 		return c.problems
 	}
 
@@ -108,14 +108,14 @@ func (c *checker) node(n Node) {
 
 func (c *checker) rateLimit(r RateLimit) {
 	if r != (RateLimit{}) {
-		c.within("rateLimit.perSourcePacketsPerSecond", r.PerSecond, 1, maxRate, "")
-		c.within("rateLimit.burst", r.Burst, 1, maxRate, "")
+		c.upTo("rateLimit.perSourcePacketsPerSecond", r.PerSecond, maxRate, "")
+		c.upTo("rateLimit.burst", r.Burst, maxRate, "")
 	}
 }
 
 func (c *checker) checkVIP(v VIP) {
 	c.address("address", v.Addr.Addr())
-	c.within("port", int(v.Addr.Port()), 1, 65535, "")
+	c.upTo("port", int(v.Addr.Port()), 65535, "")
 	if v.Protocol != TCP && v.Protocol != UDP {
 		c.add("protocol", fmt.Sprintf("%q is not tcp or udp", v.Protocol))
 	}
@@ -157,7 +157,7 @@ func (c *checker) backends(v VIP, node Node) {
 		seen[b.Addr] = true
 
 		if v.Addr.Port() != 0 {
-			c.within(at+"port", int(b.Addr.Port()), 1, 65535, "")
+			c.upTo(at+"port", int(b.Addr.Port()), 65535, "")
 			if v.Mode == DSR && b.Addr.Port() != v.Addr.Port() {
 				c.add(at+"port", fmt.Sprintf("dsr cannot change port %d to %d; leave the port out, or use fullnat", v.Addr.Port(), b.Addr.Port()))
 			}
@@ -166,7 +166,7 @@ func (c *checker) backends(v VIP, node Node) {
 		if b.Weight == 0 {
 			advice = "; to take a backend out of rotation and keep its connections, make its probe fail"
 		}
-		c.within(at+"weight", b.Weight, 1, maxWeight, advice)
+		c.upTo(at+"weight", b.Weight, maxWeight, advice)
 		if b.MAC[0]&1 != 0 {
 			c.add(at+"mac", "is a multicast address; give the backend's own")
 		}
@@ -214,6 +214,6 @@ func (c *checker) timing(t Timing) {
 	if t.Timeout < time.Millisecond || t.Timeout > time.Minute {
 		c.add("healthCheck.timeout", fmt.Sprintf("%v is outside 1ms-1m", t.Timeout))
 	}
-	c.within("healthCheck.failThreshold", t.FailThreshold, 1, maxThreshold, "")
-	c.within("healthCheck.successThreshold", t.SuccessThreshold, 1, maxThreshold, "")
+	c.upTo("healthCheck.failThreshold", t.FailThreshold, maxThreshold, "")
+	c.upTo("healthCheck.successThreshold", t.SuccessThreshold, maxThreshold, "")
 }

@@ -1,0 +1,102 @@
+package ctrl
+
+import (
+	"fmt"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+var (
+	addr = netip.MustParseAddr
+	self = addr("192.0.2.2")
+	host = nexthop.Host{Addrs: []netip.Addr{self}, Ports: []uint16{2000}}
+
+	onLink  = nexthop.Path{Ifindex: 2, Source: self, MAC: [6]byte{2}}
+	passing = health.Verdict{Known: true, Healthy: true}
+	failing = health.Verdict{Known: true, Reason: "refused"}
+)
+
+func testVIP(mode model.Mode, backends int) model.VIP {
+	v := model.VIP{Key: model.Key{Addr: netip.MustParseAddrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: mode}
+	v.HealthCheck.Type = model.ProbeTCP
+	for i := range backends {
+		v.Backends = append(v.Backends, model.Backend{Addr: netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:80", 11+i)), Weight: 1})
+	}
+	return v
+}
+
+func TestWhichBackendsAreUsed(t *testing.T) {
+	routed, silent, sourceless := onLink, onLink, onLink
+	routed.Gateway = addr("192.0.2.1")
+	silent.MAC, silent.Silent = [6]byte{}, true
+	sourceless.Source = netip.Addr{}
+
+	for want, c := range map[string]struct {
+		mode model.Mode
+		seen []observation
+	}{
+		"healthy* unhealthy pending":   {model.FullNAT, []observation{{onLink, passing}, {onLink, failing}, {path: onLink}}},
+		"unhealthy pending*":           {model.FullNAT, []observation{{onLink, failing}, {path: onLink}}},
+		"unhealthy":                    {model.FullNAT, []observation{{onLink, failing}}},
+		"healthy* pending":             {model.FullNAT, []observation{{routed, passing}, {verdict: passing}}},
+		"unreachable unreachable":      {model.FullNAT, []observation{{silent, failing}, {sourceless, passing}}},
+		"unreachable healthy*":         {model.DSR, []observation{{routed, passing}, {sourceless, passing}}},
+		"unreachable healthy* pending": {model.DSR, []observation{{nexthop.Path{NoRoute: "none"}, passing}, {onLink, passing}, {}}},
+	} {
+		service, judged := decide(testVIP(c.mode, len(c.seen)), model.Node{}, host, c.seen)
+		var got []string
+		for i, j := range judged {
+			got = append(got, string(j.state)+map[bool]string{true: "*"}[service.Backends[i].Usable])
+			if (j.state == Healthy) != (j.reason == "") {
+				t.Errorf("%s: %s with the reason %q", want, j.state, j.reason)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}
+
+func TestSourcesAreTheListedOnesOfTheFamilyOrElseThePaths(t *testing.T) {
+	for want, snat := range map[string][]netip.Addr{
+		"[{192.0.2.2 true}]":                   {addr("2001:db8::8")},
+		"[{192.0.2.8 false} {192.0.2.2 true}]": {addr("192.0.2.8"), addr("2001:db8::8"), self},
+	} {
+		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []observation{{onLink, passing}})
+		if got := fmt.Sprint(service.Backends[0].Sources); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func TestAVIPsLimitReplacesTheNodes(t *testing.T) {
+	node, v := model.Node{RateLimit: model.RateLimit{PerSecond: 1, Burst: 2}}, testVIP(model.DSR, 0)
+	expect := func(want fastpath.Limit) {
+		t.Helper()
+		if service, _ := decide(v, node, host, nil); service.Limit != want {
+			t.Errorf("got %v, want %v", service.Limit, want)
+		}
+	}
+	expect(fastpath.Limit{PerSecond: 1, Burst: 2})
+	v.RateLimit = &model.RateLimit{PerSecond: 3, Burst: 4}
+	expect(fastpath.Limit{Scope: "192.0.2.100:80/tcp", PerSecond: 3, Burst: 4})
+	v.Group = "web"
+	expect(fastpath.Limit{Scope: "web", PerSecond: 3, Burst: 4})
+}
+
+func TestOnlyAddressesOnALiveLinkThatTheKernelLacksAreAnswered(t *testing.T) {
+	link := nexthop.Link{Up: true, Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.2/24")}}
+	addrs := []netip.Addr{self, addr("192.0.2.100"), addr("203.0.113.1")}
+	if got := fmt.Sprint(answerable(link, addrs)); got != "map[192.0.2.100:true]" {
+		t.Error(got)
+	}
+	if link.Up = false; len(answerable(link, addrs)) > 0 {
+		t.Error("answered on a link that is down")
+	}
+}

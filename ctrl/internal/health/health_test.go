@@ -1,0 +1,96 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+func TestThresholds(t *testing.T) {
+	for results, want := range map[string]string{
+		"+--+--":  "++++++",
+		"+---+":   "+++--",
+		"-+-++--": "----+++",
+	} {
+		var (
+			tally tally
+			got   string
+		)
+		for _, result := range results {
+			tally.add(map[rune]error{'-': errors.New("refused")}[result], model.Timing{FailThreshold: 3, SuccessThreshold: 2})
+			got += map[bool]string{true: "+", false: "-"}[tally.Healthy]
+			if tally.Healthy != (tally.Reason == "") {
+				t.Errorf("%s: %+v", results, tally)
+			}
+		}
+		if got != want {
+			t.Errorf("%s gave %s, want %s", results, got, want)
+		}
+	}
+}
+
+func TestPausesAreJittered(t *testing.T) {
+	for first, bounds := range map[bool][2]time.Duration{true: {0, 1000}, false: {900, 1100}} {
+		var pauses []time.Duration
+		for range 2000 {
+			pauses = append(pauses, pause(1000, first))
+		}
+		if least, most := slices.Min(pauses), slices.Max(pauses); least < bounds[0] || least > bounds[0]+50 || most > bounds[1] || most < bounds[1]-50 {
+			t.Errorf("pauses from %d to %d, want %d", least, most, bounds)
+		}
+	}
+}
+
+func httpProbe(addr net.Addr, path string, timeout time.Duration) Probe {
+	check := model.HealthCheck{Type: model.ProbeHTTP, Path: path, Timing: model.Timing{Interval: time.Hour, Timeout: timeout}}
+	return Probe{netip.MustParseAddrPort(addr.String()), check.WithDefaults(model.TCP)}
+}
+
+func TestABackendThatAcceptsAndSaysNothingTimesOut(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	if err := httpProbe(listener.Addr(), "/", 20*time.Millisecond).run(t.Context()); !strings.Contains(fmt.Sprint(err), "no answer in 20ms") {
+		t.Fatal(err)
+	}
+}
+
+func TestManyProbesShareFewSockets(t *testing.T) {
+	var open, peak atomic.Int32
+	release := make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if n := open.Add(1); n > maxRunning {
+			peak.Store(n)
+		} else if n == maxRunning && peak.CompareAndSwap(0, n) {
+			close(release)
+		}
+		<-release
+		open.Add(-1)
+	}))
+	defer server.Close()
+
+	p := NewProber(t.Context())
+	for i := range 3 * maxRunning {
+		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second))
+	}
+	for range 3 * maxRunning {
+		if r := <-p.Results(); !r.Verdict.Healthy {
+			t.Errorf("%+v", r)
+		}
+	}
+	if peak.Load() != maxRunning {
+		t.Fatalf("%d probes at once", peak.Load())
+	}
+}
