@@ -163,9 +163,10 @@ func readVIP(v value, timing model.Timing) []expanded {
 
 	var list []expanded
 	for i, port := range ports {
-		if !v.spend(8 + len(backends)) {
+		if !v.spend(0) { // the model will say which limit was passed
 			break
 		}
+		v.vips, v.backends = v.vips+1, v.backends+len(backends)
 		e := expanded{vip, origin{v.path, v.key("port")}}
 		if given["ports"] {
 			e.origin.port = fmt.Sprintf("%s[%d]", v.key("ports"), i)

@@ -8,21 +8,24 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 const (
 	// Aliases count each time that they are used, so a small file cannot stand for a huge one.
-	maxValues     = 4_000_000
+	maxValues     = 2_000_000
 	maxMergeDepth = 16
 	maxProblems   = 1000
 )
 
 // A reader walks the YAML tree, and collects every problem on the way.
 type reader struct {
-	problems []problem
-	budget   int
-	lines    map[string]int  // of each path that was visited
-	failed   map[string]bool // the paths that have a problem
+	problems       []problem
+	budget         int
+	vips, backends int             // so far, once for each port
+	lines          map[string]int  // of each path that was visited
+	failed         map[string]bool // the paths that have a problem
 }
 
 type problem struct {
@@ -66,9 +69,9 @@ func (v value) fail(message string) { v.report(v.path, message) }
 // spend reports whether the walk may go on.
 func (r *reader) spend(n int) bool {
 	if r.budget -= n; r.budget < 0 {
-		r.report("", fmt.Sprintf("has more than %d values once its aliases and ports are expanded", maxValues))
+		r.report("", fmt.Sprintf("has more than %d values once its aliases are expanded", maxValues))
 	}
-	return r.budget >= 0 && len(r.problems) < maxProblems
+	return r.budget >= 0 && len(r.problems) < maxProblems && r.vips <= model.MaxVIPs && r.backends <= model.MaxBackends
 }
 
 func follow(node *yaml.Node) *yaml.Node {

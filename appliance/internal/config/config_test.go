@@ -1,0 +1,266 @@
+package config
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"pgregory.net/rapid"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+const full = `interfaces: [eth0, eth1]
+name: lb-1
+xdpMode: native
+workers: {cpus: [2, 3], busyPoll: true}
+maxFlows: 1000
+stateDir: /run/weir
+metricsListen: 127.0.0.1:9000
+persist: false
+snat: {addresses: [192.0.2.8]}
+healthCheck: {interval: 5s, failThreshold: 3}
+rateLimit: {enabled: true, perSourcePacketsPerSecond: 200, burst: 400}
+vips:
+  - address: 192.0.2.100
+    ports: [443, 80]
+    maglevSize: 251
+    healthCheck: {type: http, port: 8081, host: shop, expectStatus: 200-299, timeout: 2s}
+    rateLimit: {perSourcePacketsPerSecond: 50, burst: 100}
+    backends:
+      - {address: 192.0.2.11, port: 8443, weight: 4, mac: "02:00:00:00:00:0a"}
+      - {address: 192.0.2.12}
+  - address: 2001:db8::100
+    port: 53
+    protocol: udp
+    mode: dsr
+    algorithm: maglev
+    backends:
+      - address: 2001:db8::11
+`
+
+var (
+	addrPort = netip.MustParseAddrPort
+	addrs    = cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{})
+)
+
+func mustParse(t *testing.T, text string) *File {
+	t.Helper()
+	f, err := parse("weir.yaml", []byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return f
+}
+
+func TestEveryKeyHasItsEffect(t *testing.T) {
+	timing := model.Timing{Interval: 5 * time.Second, Timeout: time.Second, FailThreshold: 3, SuccessThreshold: 2}
+	web := func(port string) model.VIP {
+		check := model.HealthCheck{Type: model.ProbeHTTP, Port: 8081, Timing: timing, Path: "/", Host: "shop", ExpectStatus: model.StatusRange{First: 200, Last: 299}}
+		check.Timeout = 2 * time.Second
+		return model.VIP{
+			Key: model.Key{Addr: addrPort("192.0.2.100:" + port), Protocol: model.TCP}, Mode: model.FullNAT, MaglevSize: 251,
+			HealthCheck: check, RateLimit: &model.RateLimit{PerSecond: 50, Burst: 100}, Group: "192.0.2.100:80/tcp",
+			Backends: []model.Backend{
+				{Addr: addrPort("192.0.2.11:8443"), Weight: 4, MAC: [6]byte{2, 0, 0, 0, 0, 10}},
+				{Addr: addrPort("192.0.2.12:" + port), Weight: 1},
+			},
+		}
+	}
+	want := &File{
+		Name:    "lb-1",
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000"},
+		Model: model.Config{
+			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
+			VIPs: []model.VIP{web("443"), web("80"), {
+				Key: model.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: model.UDP}, Mode: model.DSR,
+				HealthCheck: model.HealthCheck{Type: model.ProbeNone, Timing: timing},
+				Backends:    []model.Backend{{Addr: addrPort("[2001:db8::11]:53"), Weight: 1}},
+			}},
+		},
+	}
+	if diff := cmp.Diff(want, mustParse(t, full), addrs); diff != "" {
+		t.Fatal(diff)
+	}
+}
+
+func TestDefaults(t *testing.T) {
+	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
+	want := &File{
+		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871"},
+		Model: model.Config{VIPs: []model.VIP{{
+			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
+			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
+			Backends:    []model.Backend{{Addr: addrPort("192.0.2.11:80"), Weight: 1}},
+		}}},
+	}
+	if diff := cmp.Diff(want, got, addrs); diff != "" {
+		t.Fatal(diff)
+	}
+}
+
+func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
+	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(full) }
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(full)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	for name, text := range map[string]string{
+		"CRLF":              replace("\n", "\r\n"),
+		"a BOM":             "\ufeff" + full,
+		"UTF-16":            string(wide),
+		"document markers":  "---\n" + full + "---\n# nothing\n",
+		"trailing spaces":   replace("\n", "  \n"),
+		"letter case":       replace("xdpMode: native", "XDPMODE: Native", "udp", "UDP", "dsr", "DSR", "http", "HTTP", "vips", "VIPs", "true", "True", "5s", "5S"),
+		"quoted numbers":    replace("1000", `"1000"`, "8443", "' 8443 '", "port: 53", "port: '053'", "weight: 4", "weight: 4.0", "true", `"yes"`),
+		"spaces in values":  replace("200-299", "200 - 299", "5s", "5 s", "eth1", "' eth1 '", "host: shop", "'host ': shop"),
+		"address spellings": replace("192.0.2.11", "'::ffff:192.0.2.11'", "192.0.2.100", "192.0.2.100/32", "2001:db8::100", "2001:DB8:0:0::0100", "2001:db8::11", "'[2001:db8::11]'", "02:00:00:00:00:0a", "02-00-00-00-00-0A"),
+		"one for a list":    replace("[192.0.2.8]", "192.0.2.8"),
+		"empty keys":        replace("persist: false", "persist:\nbgp:", "algorithm: maglev", "healthCheck:"),
+		"merged mappings":   replace("{address: 192.0.2.11,", "&first {address: 192.0.2.11,", "{address: 192.0.2.12}", "{<<: [{weight: 1}, *first], address: 192.0.2.12, port: ~, mac: ~}"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			if diff := cmp.Diff(mustParse(t, full), mustParse(t, text), addrs); diff != "" {
+				t.Fatal(diff)
+			}
+		})
+	}
+}
+
+func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
+	for _, c := range [][3]string{
+		{"interfaces: [eth0, eth1]", "", "1: interface: is required"},
+		{"interfaces:", "interfcaes:", `1: unknown key "interfcaes"; did you mean "interfaces"?`},
+		{"[eth0, eth1]", "eth0, eth1", `1: interfaces[0]: "eth0, eth1" is not the name of an interface`},
+		{"eth1", "eth0", "1: interfaces[1]: eth0 is listed twice"},
+		{"name: lb-1", "interface: eth2", "1: interfaces: cannot stand beside interface"},
+		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are express, healthCheck,`},
+		{"name: lb-1", `name: "a\eb"`, `2: name: "a\x1bb" has a character that cannot be printed`},
+		{"name: lb-1", "XdpMode: auto", "3: xdpMode: is already set on line 2"},
+		{"name: lb-1", "bgp: {enabled: true}", "2: bgp: is not supported by this version"},
+		{"name: lb-1", "---\nname: x", "2: a second document begins"},
+		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
+		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping of keys such as busyPoll, cpus"},
+		{"1000", "1,000", `5: maxFlows: "1,000" is not a whole number`},
+		{"1000", "99999999999999999999", "is far out of range"},
+		{"127.0.0.1:9000", "127.0.0.1", `7: metricsListen: "127.0.0.1" is not an address such as`},
+		{"persist: false", "persist: true", `8: persist: "true" is not supported by this version`},
+		{"[192.0.2.8]", "[224.0.0.1]", "9: snat.addresses[0]: 224.0.0.1 is not a routable unicast address"},
+		{"[192.0.2.8]", "[192.0.2.12]", "20: vips[0].backends[1].address: 192.0.2.12 is also in snat.addresses"},
+		{"5s", "5", `10: healthCheck.interval: "5" is not a duration with a unit`},
+		{"5s", "1ms", "10: healthCheck.interval: 1ms is outside 10ms-1h"},
+		{", burst: 400", "", "11: rateLimit.burst: is required"},
+		{"200, burst: 400", "0, burst: 0", "11: rateLimit.perSourcePacketsPerSecond: must be above 0"},
+		{"- address: 192.0.2.100", "- adress: 192.0.2.100", `13: vips[0]: unknown key "adress"; did you mean "address"?`},
+		{"192.0.2.100", "192.0.2.100/24", "13: vips[0].address: \"192.0.2.100/24\" is a range; for one address, write 192.0.2.100"},
+		{"192.0.2.100", "192.0.2.010", "has a leading zero"},
+		{"192.0.2.100", "192.0.2.100:80", "includes a port"},
+		{"2001:db8::100", "[2001:db8::100]", "21: vips[1].address: must be a single value"},
+		{"[443, 80]", "[443, 65536]", `14: vips[0].ports[1]: "65536" is outside 1-65535`},
+		{"    ports: [443, 80]\n", "", "13: vips[0].port: is required"},
+		{"ports: [443, 80]", "portRange: 1-2", "14: vips[0].portRange: is not supported"},
+		{"251", "252", "15: vips[0].maglevSize: 252 is not a prime"},
+		{"type: http, ", "", "16: vips[0].healthCheck.type: is tcp, but path, host and expectStatus need type: http"},
+		{"type: http", "type: grpc", `16: vips[0].healthCheck.type: "grpc" is not a probe of this version`},
+		{"host: shop", "path: healthz", `16: vips[0].healthCheck.path: "healthz" is not a path`},
+		{"host: shop", "host: a b", "is not a host name"},
+		{"200-299", "299-200", "is not a rising range"},
+		{"200-299", "2xx", "is not a status such as 200"},
+		{"burst: 100", "burst: -1", "17: vips[0].rateLimit.burst: -1 is outside"},
+		{"weight: 4", "weight: 0", "19: vips[0].backends[0].weight: 0 is outside 1-1000; to take a backend out of rotation"},
+		{"weight: 4", "weight: 1001", "1001 is outside 1-1000"},
+		{"02:00:00:00:00:0a", "ff:ff:ff:ff:ff:ff", "is a multicast address"},
+		{"{address: 192.0.2.12}", "{address: 192.0.2.11, port: 8443}", "20: vips[0].backends[1].address: 192.0.2.11:8443 is listed twice"},
+		{"{address: 192.0.2.12}", "192.0.2.12", "20: vips[0].backends[1]: must be a mapping"},
+		{"192.0.2.12", "192.0.2.100", "is the VIP itself"},
+		{"192.0.2.12", "127.0.0.1", "is not a routable unicast address"},
+		{"2001:db8::11", "192.0.2.11", "27: vips[1].backends[0].address: 192.0.2.11 is not in the family of the VIP"},
+		{"2001:db8::11", "2001:db8::11\n        port: 54", "28: vips[1].backends[0].port: dsr cannot change port 53 to 54"},
+		{"udp", "sctp", `23: vips[1].protocol: "sctp" is not tcp or udp`},
+		{"dsr", "dsr-gre", `24: vips[1].mode: "dsr-gre" is not a mode of this version; use fullnat or dsr`},
+		{"algorithm: maglev", "algorithm: leastConnections", `"leastConnections" is not supported by this version of Weir; use maglev`},
+		{"algorithm: maglev", "rateLimit: {perSourcePacketsPerSecond: 1, burst: 1}", "25: vips[1].rateLimit: limits TCP SYNs"},
+		{"\n      - address: 2001:db8::11", " []", "26: vips[1].backends: is empty"},
+		{"2001:db8::11\n", "2001:db8::11\n  - {address: 192.0.2.100, port: 80, backends: [{address: 192.0.2.9}]}", "28: vips[2].port: 192.0.2.100:80/tcp is listed twice"},
+		{"    mode: dsr", "\tmode: dsr", "tab"},
+	} {
+		t.Run(c[1], func(t *testing.T) {
+			_, err := parse("weir.yaml", []byte(strings.Replace(full, c[0], c[1], 1)))
+			if message := fmt.Sprint(err); !strings.HasPrefix(message, "weir.yaml:") || !strings.Contains(message, c[2]) || strings.Contains(message, "\n") {
+				t.Fatalf("got:\n%s\nwant one line with:\n%s", message, c[2])
+			}
+		})
+	}
+}
+
+func TestInputPastALimitIsRefused(t *testing.T) {
+	list := func(n int, item string) string { return "[" + strings.Repeat(item+",", n) + "]" }
+	var ports []string
+	for port := range 65535 {
+		ports = append(ports, fmt.Sprint(port+1))
+	}
+	for want, text := range map[string]string{
+		"larger than the limit of 16 MiB": strings.Repeat("#", maxFileSize+1),
+		"once its aliases":                "{a: &a {<<: " + list(2000, "{}") + "}, <<: " + list(2000, "*a") + "}",
+		"200000 backends in all":          "interface: eth0\nvips: [&v {address: 192.0.2.1, port: 1, backends: [&b {address: 192.0.2.2}, " + list(3000, "*b")[1:] + "}, " + list(3000, "*v")[1:],
+		"must be a mapping":               "&a {<<: [*a, *a, *a, *a]}",
+		"the most is 50000":               "interface: eth0\nvips: [{address: 192.0.2.1, ports: [" + strings.Join(ports, ",") + "], backends: [{address: 192.0.2.2}]}]",
+		"stopped after 1000 problems":     "vips: " + list(5000, "x"),
+		"max depth":                       strings.Repeat("[", 20000),
+	} {
+		path := filepath.Join(t.TempDir(), "weir.yaml")
+		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Load(path); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("want %q, got %.300v", want, err)
+		}
+	}
+}
+
+func TestADamagedFileIsRefusedOrValid(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := full
+		for range rapid.IntRange(1, 4).Draw(t, "edits") {
+			at := rapid.IntRange(0, len(text)).Draw(t, "at")
+			end := min(at+rapid.IntRange(0, 30).Draw(t, "cut"), len(text))
+			text = text[:at] + rapid.SampledFrom([]string{"", "0", "~", "[]", "{}", "\n", "- ", ": ", "<<"}).Draw(t, "insert") + text[end:]
+		}
+		if f, err := parse("weir.yaml", []byte(text)); err == nil && (len(f.Interfaces) == 0 || f.Model.Validate() != nil) {
+			t.Fatalf("accepted:\n%s", text)
+		}
+	})
+}
+
+func TestStartupNamesWhatChanged(t *testing.T) {
+	got := mustParse(t, full).Changed(mustParse(t, "interface: eth0").Startup)
+	if want := "interface maxFlows metricsListen stateDir workers xdpMode"; strings.Join(got, " ") != want {
+		t.Fatalf("got %v", got)
+	}
+}
+
+func TestTheExamplesAreValid(t *testing.T) {
+	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
+		t.Error(err)
+	}
+	for _, page := range []string{"README.md", "docs/configuration.md"} {
+		text, err := os.ReadFile("../../../" + page)
+		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
+		if len(blocks) == 0 {
+			t.Errorf("%s has no example: %v", page, err)
+		}
+		for _, block := range blocks {
+			if _, err := parse(page, block[1]); err != nil {
+				t.Error(err)
+			}
+		}
+	}
+}
