@@ -17,7 +17,7 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 		r := newRig(t, rigOptions{flows: 1000, mapped: true})
 		steering, err := bpf.NewSteering(r.maps)
 		r.check(err)
-		defer steering.Close()
+		t.Cleanup(func() { r.check(steering.Close()) })
 		f := &Forwarder{publisher: r.publisher, claims: claims{r.maps, make(map[bpf.Claim]int)}}
 
 		var taken uint64

@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		if err != nil {
 			log.Fatal(err)
 		}
-		defer os.RemoveAll(dir)
+		defer func() { _ = os.RemoveAll(dir) }()
 		binary = filepath.Join(dir, "weir")
 		if output, err := exec.Command("go", "build", "-o", binary, "../../appliance/cmd/weir").CombinedOutput(); err != nil {
 			log.Panicf("%v\n%s", err, output)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func attached(t *testing.T, m lab.Machine) bool {
 // refusal runs an appliance that must not start, and returns what it said.
 func refusal(t *testing.T, w *lab.Weir, wrapper ...string) string {
 	t.Helper()
-	command := append(wrapper, w.Command()...)
+	command := slices.Concat(wrapper, w.Command())
 	p := w.Host.Start(t, command[0], command[1:]...)
 	if err := p.Wait(); err == nil || !strings.Contains(err.Error(), "exit status 1") {
 		t.Fatalf("it ended with %v", err)

@@ -29,12 +29,12 @@ func bareLoop(name string) error {
 	if err != nil {
 		return err
 	}
-	defer programs.Close()
+	defer func() { _ = programs.Close() }()
 	attached, err := link.AttachXDP(link.XDPOptions{Program: programs.Redirect, Interface: iface.Index, Flags: link.XDPDriverMode})
 	if err != nil {
 		return err
 	}
-	defer attached.Close()
+	defer func() { _ = attached.Close() }()
 	umem, err := xsk.Open([]xsk.Queue{{Ifindex: iface.Index}}, xsk.Config{})
 	if err != nil {
 		return err

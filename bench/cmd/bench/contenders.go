@@ -26,7 +26,9 @@ type contender struct {
 	start func(lab.T, job) tasks
 }
 
-func (b *bench) weirContender() contender {
+func (b *bench) weirContender() contender { return b.weirWith("{type: none}") }
+
+func (b *bench) weirWith(healthCheck string) contender {
 	return contender{"Weir", func(t lab.T, j job) tasks {
 		var links, backends []string
 		for _, p := range j.ports {
@@ -39,11 +41,11 @@ func (b *bench) weirContender() contender {
 interfaces: [%s]
 xdpMode: native
 workers: {cpus: [%d]}
-vips: [{address: %s, port: %d, protocol: %s, healthCheck: {type: none}, backends: [%s]}]`,
-			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, strings.Join(backends, ", "))).Start(t)
+vips: [{address: %s, port: %d, protocol: %s, healthCheck: %s, backends: [%s]}]`,
+			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, healthCheck, strings.Join(backends, ", "))).Start(t)
 		lab.Eventually(t, func() error {
-			if w.Status(t).HealthyBackends < len(backends) {
-				return errors.New(w.Run(t, "backends"))
+			if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
+				return errors.New(table)
 			}
 			return nil
 		})
@@ -89,6 +91,10 @@ var nftables = contender{"nftables", func(t lab.T, j job) tasks {
 }}
 
 var haproxy = contender{"HAProxy", func(t lab.T, j job) tasks {
+	var servers []string
+	for i, addr := range j.backends {
+		servers = append(servers, fmt.Sprintf("server s%d %s", i, netip.AddrPortFrom(addr, j.vip.Port())))
+	}
 	config := fmt.Sprintf(`global
 	nbthread 1
 	maxconn 400
@@ -100,10 +106,8 @@ defaults
 	timeout server 1m
 listen vip
 	bind %s
-`, j.vip)
-	for i, addr := range j.backends {
-		config += fmt.Sprintf("\tserver s%d %s\n", i, netip.AddrPortFrom(addr, j.vip.Port()))
-	}
+	%s
+`, j.vip, strings.Join(servers, "\n\t"))
 	j.host.Sh(t, fmt.Sprintf("ip addr add %s/32 dev lo", j.vip.Addr()))
 	j.host.Sysctl(t, "ipv4/tcp_tw_reuse=1")
 	p := j.host.Start(t, "haproxy", "-db", "-f", writeFile(t, "haproxy.cfg", config))

@@ -49,8 +49,8 @@ func (b *bench) engineAlone(t lab.T) {
 		packets := int(b.duration / time.Microsecond)
 		trials = append(trials, func() {
 			onCPU(t, forwarderCPU, func() error {
-				spent, err := programs.TimeBalancer(frame, packets)
-				s.add(float64(spent) / float64(packets))
+				each, err := programs.TimeBalancer(frame, packets)
+				s.add(float64(each))
 				return err
 			})
 		})
@@ -70,7 +70,7 @@ func (b *bench) engineAlone(t lab.T) {
 	engine("flood", "Engine alone, new flows that each evict one", "M/s", reported, millions)
 	engine("refused", "Engine alone, refused SYNs", "M/s", atLeast(20), millions)
 
-	b.interleave(trials)
+	interleave(b.rounds, trials)
 	b.report.ratio("speed over XDP on one flow", xdpOne, weirFew, reported)
 	b.report.ratio("speed over XDP", xdpFew, weirFew, atLeast(2))
 	b.report.ratio("speed over XDP", xdpMany, weirMany, atLeast(2))

@@ -38,10 +38,10 @@ func main() {
 	flag.StringVar(&b.engine, "engine", "bin/engine.test", "the test `program` of package fastpath")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
-	only := flag.String("only", "udp,engine,http,bulk,memory", "the `parts` to run")
+	only := flag.String("only", "udp,engine,http,bulk,timers,memory", "the `parts` to run")
 	flag.Parse()
 
-	parts := map[string]func(lab.T){"udp": b.udp, "engine": b.engineAlone, "http": b.http, "bulk": b.bulk, "memory": b.memory}
+	parts := map[string]func(lab.T){"udp": b.udp, "engine": b.engineAlone, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory}
 	names := strings.Split(*only, ",")
 	if runtime.NumCPU() < 2 || b.rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
 		fmt.Fprintln(os.Stderr, "bench needs two CPUs, a round or more, and parts from the default list")
@@ -61,9 +61,9 @@ func main() {
 type trial func()
 
 // interleave runs all trials in each round, starting with another each time, so that drift favours none.
-func (b *bench) interleave(trials []trial) {
-	for round := range b.rounds {
-		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, b.rounds)
+func interleave(rounds int, trials []trial) {
+	for round := range rounds {
+		fmt.Fprintf(os.Stderr, "round %d of %d\n", round+1, rounds)
 		for i := range trials {
 			trials[(i+round)%len(trials)]()
 		}

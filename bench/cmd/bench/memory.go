@@ -43,7 +43,7 @@ func (b *bench) memory(t lab.T) {
 	whole := b.report.series("Memory in all, default maxFlows, one queue", "Weir", "MiB")
 	idle := b.report.series("CPU when idle", "Weir", "% of a core")
 	b.report.expect(each, atMost(320))
-	b.interleave([]trial{func() {
+	interleave(b.rounds, []trial{func() {
 		w := start(large)
 		most := footprint(t, w.PID())
 		w.Stop(t)

@@ -104,7 +104,7 @@ func (b *bench) http(t lab.T) {
 				thrift[i].add(find(t, output, `(\d+) requests in`) / (lines[i].forwarder.cpuTime(t) - cpu).Seconds())
 			})
 		}
-		b.interleave(trials)
+		interleave(b.rounds, trials)
 		b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 		b.report.ratio("Weir / HAProxy", rates[0], rates[2], reported)
 		b.report.ratio("Weir / nftables", thrift[0], thrift[1], reported)
@@ -128,7 +128,7 @@ func (b *bench) latency(t lab.T, contenders []contender, lines []*line) {
 			times[i].add(float64(median) / float64(time.Microsecond))
 		})
 	}
-	b.interleave(trials)
+	interleave(b.rounds, trials)
 	base := times[len(times)-1]
 	for _, s := range times[:len(times)-1] {
 		added := b.report.series("Latency added to "+base.contender, s.contender, s.unit)
@@ -163,7 +163,7 @@ func (b *bench) bulk(t lab.T) {
 			rates[i].add(result.End.Received.Rate / 1e9)
 		})
 	}
-	b.interleave(trials)
+	interleave(b.rounds, trials)
 	b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 	b.report.ratio("Weir / HAProxy", rates[0], rates[2], reported)
 }

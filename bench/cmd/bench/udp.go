@@ -41,6 +41,7 @@ func datagram(t lab.T, n int, from, to net.HardwareAddr) []byte {
 
 // A loop is a source and a sink on one end of a veth pair, and a contender on the other.
 type loop struct {
+	host      *lab.Host
 	source    *xsk.UMEM
 	sink      *peers.Programs
 	frames    [][60]byte // one for each flow, shuffled
@@ -68,7 +69,7 @@ func newLoop(t lab.T, c contender, flows int) *loop {
 		return err
 	}))
 
-	l := &loop{source: near.OpenQueue(t, 0), sink: sink}
+	l := &loop{host: near.Host, source: near.OpenQueue(t, 0), sink: sink}
 	backends := serverAddrs(t, near)
 	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(vip, 9), backends})
 	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
@@ -123,6 +124,9 @@ func (l *loop) pump(end time.Time) (sent int, err error) {
 	return sent, err
 }
 
+// The machine's speed drifts within seconds, so this part takes more turns, and shorter ones.
+const turns = 5
+
 func (b *bench) udp(t lab.T) {
 	for _, size := range []struct {
 		name       string
@@ -140,14 +144,14 @@ func (b *bench) udp(t lab.T) {
 		for i, c := range contenders {
 			l, cost := newLoop(t, c, size.flows), b.report.series("CPU for each packet, "+size.name+" flows", c.name, "ns")
 			trials = append(trials, func() {
-				l.run(t, b.duration/10) // creates the flows
+				l.run(t, b.duration/40) // creates the flows
 				start, cpu := time.Now(), l.forwarder.cpuTime(t)
-				packets := float64(l.run(t, b.duration))
+				packets := float64(l.run(t, b.duration/turns))
 				rates[i].add(packets / time.Since(start).Seconds() / 1e6)
 				cost.add(float64(l.forwarder.cpuTime(t)-cpu) / packets)
 			})
 		}
-		b.interleave(trials)
+		interleave(turns*b.rounds, trials)
 		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.9))
 		b.report.ratio("Weir / nftables", rates[0], rates[2], size.vsNftables)
 	}

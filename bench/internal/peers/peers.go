@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"time"
-
-	"github.com/cilium/ebpf"
 )
 
 //go:generate go tool bpf2go -target bpfel -tags linux peers peers.c
@@ -53,15 +51,12 @@ func (p *Programs) Chain(frame []byte, flows int) error {
 	return err
 }
 
-// TimeBalancer returns the time that the balancer takes for so many packets, starting from frame.
+// TimeBalancer returns the balancer's time for each of so many packets, starting from frame, as the kernel measures it.
 func (p *Programs) TimeBalancer(frame []byte, packets int) (time.Duration, error) {
 	const xdpTX = 3
-	var start time.Time
-	restart := func() { start = time.Now() } // as the kernel does after a signal
-	restart()
-	verdict, err := p.Balance.Run(&ebpf.RunOptions{Data: frame, Repeat: uint32(packets), Reset: restart})
+	verdict, each, err := p.Balance.Benchmark(frame, packets, nil)
 	if err == nil && verdict != xdpTX {
 		err = fmt.Errorf("the XDP balancer missed a flow: verdict %d", verdict)
 	}
-	return time.Since(start), err
+	return each, err
 }

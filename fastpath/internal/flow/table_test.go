@@ -129,7 +129,7 @@ func TestMatchesAPairOfMaps(t *testing.T) {
 				n, side := number.Draw(t, "number"), Side(rapid.IntRange(0, 1).Draw(t, "side"))
 				other, want := [2]map[int]int{portOf, clientOf}[side][n]
 				q := lookup(table, side, n, now)
-				if q.Found != want || want && !(intact(q) && sameTuple(q.Flow.Other, tupleOf(1-side, other))) {
+				if q.Found != want || want && (!intact(q) || !sameTuple(q.Flow.Other, tupleOf(1-side, other))) {
 					t.Fatalf("found %v, want %v", q.Found, want)
 				}
 				if want {

@@ -128,7 +128,7 @@ func TestGolden(t *testing.T) {
 		table := New(list, Size(n))
 		_ = binary.Write(digest, binary.BigEndian, table.slots)
 		for i := range 1000 {
-			fmt.Fprint(digest, table.Pick(tuple(fmt.Sprint("198.18.0.1:", i), "192.0.2.1:80")), table.Pick(tuple(fmt.Sprint("[2001:db8::7]:", i), "[2001:db8:1::1]:80")))
+			_, _ = fmt.Fprint(digest, table.Pick(tuple(fmt.Sprint("198.18.0.1:", i), "192.0.2.1:80")), table.Pick(tuple(fmt.Sprint("[2001:db8::7]:", i), "[2001:db8:1::1]:80")))
 		}
 	}
 	if got := fmt.Sprintf("%x", digest.Sum(nil)[:12]); got != "810ffe0b0ecb35ebb9b6c385" {

@@ -1,0 +1,55 @@
+version: "2"
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - errorlint
+    - gocritic
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+    - depguard
+  settings:
+    errcheck:
+      # Nothing that is closed in a defer has been written to.
+      exclude-functions:
+        - (io.Closer).Close
+        - (*os.File).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
+        - (*net/http.Server).Close
+    misspell:
+      locale: UK
+      mode: restricted
+    depguard:
+      # Imports run one way: appliance -> ctrl -> fastpath -> bpf.
+      rules:
+        bpf:
+          files: ["${base-path}/bpf/**"]
+          deny: [{pkg: github.com/weir-lb/weir/}]
+        fastpath:
+          files: ["${base-path}/fastpath/**"]
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+        ctrl:
+          files: ["${base-path}/ctrl/**"]
+          deny: [{pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+        model:
+          files: ["${base-path}/ctrl/model/**"]
+          deny: [{pkg: github.com/weir-lb/weir/}]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/weir-lb/weir]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
