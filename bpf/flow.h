@@ -86,6 +86,7 @@ static __always_inline __u64 flow_hash(const struct header *header, const struct
 	return h ^ h >> 32;
 }
 
+/* These loads are unordered on arm64. At worst, one packet of a flow that is ending goes the other way. */
 static __always_inline bool slot_expects_reply(const struct slot *slot, const struct tuple *t)
 {
 	__u64 control = READ_ONCE(slot->control);

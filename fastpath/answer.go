@@ -29,16 +29,19 @@ func (e *engine) divert(j *job) {
 
 // reset tells the sender of a dropped TCP segment at once, so that it need not wait for a timeout.
 func (e *engine) reset(j *job) {
-	if j.Tuple.Protocol() != packet.TCP || !plausibleSender(j) {
-		return
+	if j.Tuple.Protocol() == packet.TCP && j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) {
+		j.out = e.sender(j)
+		j.AnswerReset()
+		e.count.resets++
 	}
+}
+
+// intact verifies the checksums of a TCP or UDP packet.
+func (e *engine) intact(j *job) bool {
 	if e.table.links[e.in].unfinished {
 		j.FinishChecksum()
 	}
-	if sender := e.sender(j); j.AnswerReset() {
-		e.count.resets++
-		j.out = sender
-	}
+	return j.Intact()
 }
 
 // plausibleSender reports whether an answer to j would reach one other host.

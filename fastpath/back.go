@@ -29,20 +29,21 @@ func (e *engine) gateway(client packet.Endpoint, h flow.Hash) (flow.Ref, bool) {
 
 // toClient returns the next hop of a reply.
 func (e *engine) toClient(j *job) flow.Hop {
-	for {
-		gateway, routed := j.Flow.Back.Gateway()
-		if !routed {
-			return flow.Hop(j.Flow.Back)
+	for back := j.Flow.Back; ; {
+		gateway, routed := back.Gateway()
+		if !routed && back != 0 {
+			return flow.Hop(back)
 		}
-		if hop, health := e.flows.Target(gateway); health != flow.Gone {
+		if hop, health := e.flows.Target(gateway); routed && health != flow.Gone {
 			return hop
 		}
-		// The routes have changed. If none is left, the client's next packet shows the way.
+		// The routes have changed. While none is left, only the client's next packet could show the way.
 		e.table = e.current.Load()
-		back := flow.BackTo(0)
-		if gateway, routed = e.gateway(j.Flow.Other.Src(), j.Hash); routed {
-			back = flow.BackVia(gateway)
+		if gateway, routed = e.gateway(j.Flow.Other.Src(), j.Hash); !routed {
+			e.flows.SetBack(&j.Flow, 0)
+			return 0
 		}
+		back = flow.BackVia(gateway)
 		e.flows.SetBack(&j.Flow, back)
 	}
 }

@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/weir-lb/weir/bpf"
 )
@@ -10,6 +11,7 @@ import (
 type claims struct {
 	maps  *bpf.Maps
 	users map[bpf.Claim]int
+	owed  []bpf.Claim // which the kernel had no memory for; each Update tries again
 }
 
 // claimFor takes a service's whole address, unless that is the host's own.
@@ -48,18 +50,28 @@ func (c *claims) follow(old, next *table, u Update) error {
 		}
 	}
 
-	// New claims first: a service whose claim changes form is never without one.
-	var errs []error
+	var released []bpf.Claim
 	for claim, n := range changes {
 		if n > 0 && c.users[claim] == 0 {
-			errs = append(errs, c.maps.Claim(claim))
+			c.owed = append(c.owed, claim)
 		}
-	}
-	for claim, n := range changes {
 		if c.users[claim] += n; c.users[claim] == 0 {
 			delete(c.users, claim)
-			errs = append(errs, c.maps.Release(claim))
+			released = append(released, claim)
 		}
+	}
+
+	// New claims first: a service whose claim changes form is never without one.
+	var errs []error
+	c.owed = slices.DeleteFunc(c.owed, func(claim bpf.Claim) bool {
+		if c.users[claim] == 0 {
+			return true
+		}
+		errs = append(errs, c.maps.Claim(claim))
+		return errs[len(errs)-1] == nil
+	})
+	for _, claim := range released {
+		errs = append(errs, c.maps.Release(claim))
 	}
 	return errors.Join(errs...)
 }

@@ -107,7 +107,7 @@ func (e *engine) follow(j *job) bool {
 			j.Found = e.allow(j, s, e.limiter.Source(&s.limit, &j.Tuple))
 		}
 	}
-	if j.Found {
+	if j.Found && (j.Flags&packet.RST == 0 || e.intact(j)) {
 		e.count.rows[j.Flow.Target.ID()][flowsEnded] += counter(e.flows.Advance(&j.Query))
 	}
 	return true
@@ -121,7 +121,9 @@ func outlived(j *job, health flow.Health) bool {
 	case j.Flow.Side() == flow.Backend:
 		return false
 	case j.Flags.Opens():
-		return health == flow.Down || j.Flow.Status().State().Finished()
+		// One SYN may be a stray copy. A second, with no answer between, is a client starting over.
+		state := j.Flow.Status().State()
+		return state.Finished() || health == flow.Down && state != flow.Established
 	}
 	return health == flow.Down && j.Tuple.Protocol() == packet.UDP
 }

@@ -58,7 +58,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Forwarder{maps: maps, claims: claims{maps, make(map[bpf.Claim]int)}, stop: make(chan struct{})}
+	f := &Forwarder{maps: maps, claims: claims{maps: maps, users: make(map[bpf.Claim]int)}, stop: make(chan struct{})}
 	defer func() {
 		if err != nil {
 			_ = f.Close()

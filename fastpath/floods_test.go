@@ -31,6 +31,7 @@ func TestEachFlowGetsAPortOfItsOwnUntilNoneIsLeft(t *testing.T) {
 			r.alive(c)
 		}
 
+		r.wait(time.Second) // searches are short just after one has failed
 		// An address of the fast path's own has ports that the host's lacks.
 		b, extra := fam.backend(0), plus(fam.self.Addr(), 1)
 		b.Sources = append(b.Sources, Source{Addr: extra})
@@ -39,6 +40,27 @@ func TestEachFlowGetsAPortOfItsOwnUntilNoneIsLeft(t *testing.T) {
 			same(t, "source", r.connect(fam.request(ports+n, "syn")).backend.dst.Addr(), extra)
 		}
 	})
+}
+
+// Closed connections hold every port, and a hundred handshakes are under way at any time.
+func TestClosedFlowsYieldTheirPortsBeforeHandshakesDo(t *testing.T) {
+	const inFlight = 100
+	r := newRig(t, rigOptions{flows: 8192})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, 2000) })
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	var talks []conversation
+	for n := range 6000 {
+		r.now += time.Millisecond
+		syn := ipv4.request(n, "syn")
+		if talks = append(talks, conversation{syn, r.pass(syn).answer("")}); n < inFlight {
+			continue
+		}
+		c := talks[n-inFlight]
+		same(t, "client", r.pass(c.fromBackend("syn ack").with(func(f *frame) { f.seq-- })).dst, c.client.src)
+		r.pass(c.fromClient("fin ack"))
+		r.pass(c.fromBackend("fin ack"))
+		r.pass(c.fromClient("ack").with(func(f *frame) { f.ack++ }))
+	}
 }
 
 func TestThirtyThousandFlowsFitOnOneBackend(t *testing.T) {

@@ -37,8 +37,13 @@ func TestStatesAndTheirTimeouts(t *testing.T) {
 		{FullNAT, "c syn, b rst ack", flow.Closed, 0},
 		{FullNAT, "c syn, c rst, c ack", flow.Closed, 0},
 		{FullNAT, "c syn, b ack, c rst, c syn", flow.Opening, 1},
-		{FullNAT, handshake + "b syn ack -seq, c syn", flow.Established, 1},
-		{FullNAT, handshake + "c fin ack, c fin ack, b ack", flow.HalfClosed, 1},
+		{FullNAT, "c syn, b syn ack -seq, c rst, c ack", flow.Established, 1},
+		{FullNAT, handshake + "b syn ack -seq, c syn", flow.Challenged, 1},
+		{FullNAT, handshake + "c syn, b ack", flow.Established, 1},
+		{FullNAT, handshake + "c fin ack, c fin ack, b ack", flow.FinSent, 1},
+		{FullNAT, handshake + "c fin ack, b syn ack -seq, b ack +ack", flow.HalfClosed, 1},
+		{FullNAT, handshake + "c fin ack, b ack +ack, c syn, b syn ack -seq", flow.Established, 1},
+		{FullNAT, handshake + "c fin ack, b ack +ack, b fin ack", flow.Closing, 1},
 		{FullNAT, handshake + "c fin ack, b fin ack, c ack", flow.Closing, 1},
 		{FullNAT, handshake + "c fin ack, b fin ack, c ack +ack", flow.Closed, 0},
 		{FullNAT, handshake + "b fin ack, c fin ack, b ack +ack, c syn", flow.Opening, 1},
@@ -100,6 +105,7 @@ func TestFlowsAndChangesToTheirBackend(t *testing.T) {
 		r.serve(fam.services(FullNAT, first)...)
 		tcp, udp, opening := r.connect(fam.request(0, "syn")), r.connect(fam.request(0, "udp")), fam.request(1, "syn")
 		r.pass(opening)
+		reused := r.connect(fam.request(2, "syn"))
 
 		second.Weight = 1000
 		r.serve(fam.services(DSR, second, first)...)
@@ -113,6 +119,10 @@ func TestFlowsAndChangesToTheirBackend(t *testing.T) {
 		first.Usable = false
 		r.serve(fam.services(FullNAT, first, second)...)
 		r.alive(tcp)
+		r.pass(tcp.client) // a stray copy of its SYN
+		r.alive(tcp)
+		r.pass(reused.client)
+		same(t, "a client that starts over leaves it for", r.pass(reused.client).dst, second.Addr)
 		same(t, "UDP leaves an unhealthy backend for", r.pass(udp.client).dst, second.Addr)
 		same(t, "a repeated SYN leaves it for", r.pass(opening).dst, second.Addr)
 
@@ -127,6 +137,15 @@ func TestFlowsAndChangesToTheirBackend(t *testing.T) {
 		r.wait(time.Second)
 		same(t, "flows after their services have gone", r.flows.Len(), 0)
 	})
+}
+
+func TestACorruptResetEndsNothing(t *testing.T) {
+	r := onePortRig(t, ipv4, FullNAT, false)
+	c := r.connect(ipv4.request(0, "syn"))
+	r.batch(0, edit(c.fromClient("rst").bytes(), func(b []byte) { b[40] ^= 1 }))
+	same(t, "state", r.stateOf(c.client), flow.Established)
+	r.batch(0, unfinished(c.fromClient("rst")))
+	same(t, "state", r.stateOf(c.client), flow.Reset)
 }
 
 func TestFlowsEndWithTheirSourceAddress(t *testing.T) {

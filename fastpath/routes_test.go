@@ -68,6 +68,11 @@ func TestRepliesFollowTheRouteOrElseTheSender(t *testing.T) {
 
 		route()
 		r.refuses(c.fromBackend("ack"), dropNoNextHop)
+		route(first)
+		same(t, "after a gap, with the client silent", r.pass(c.fromBackend("ack")).dstMAC, first.MAC)
+
+		route()
+		r.refuses(c.fromBackend("ack"), dropNoNextHop)
 		r.pass(c.fromClient("ack"))
 		same(t, "without one", r.pass(c.fromBackend("ack")).dstMAC, routerMAC)
 		r.pass(c.fromClient("ack").with(func(f *frame) { f.srcMAC = moved }))

@@ -86,7 +86,7 @@ func (e *engine) insertNAT(c *candidate) flow.Outcome {
 			return flow.Exists
 		}
 		if !f.Status().State().Proven() {
-			if unproven++; unproven == 1 || e.flows.Left(f, e.tick) < e.flows.Left(&stalest, e.tick) {
+			if unproven++; unproven == 1 || e.flows.Idle(f, e.tick) > e.flows.Idle(&stalest, e.tick) {
 				stalest, stalestTry = *f, try
 			}
 		}

@@ -18,7 +18,7 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 		steering, err := bpf.NewSteering(r.maps)
 		r.check(err)
 		t.Cleanup(func() { r.check(steering.Close()) })
-		f := &Forwarder{publisher: r.publisher, claims: claims{r.maps, make(map[bpf.Claim]int)}}
+		f := &Forwarder{publisher: r.publisher, claims: claims{maps: r.maps, users: make(map[bpf.Claim]int)}}
 
 		var taken uint64
 		expect := func(what string, b []byte, ours bool) {

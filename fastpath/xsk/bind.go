@@ -11,6 +11,9 @@ import (
 // The kernel releases a queue some milliseconds after its last socket closes.
 const rebindWindow = 2 * time.Second
 
+// A kernel that cannot raise its transmit budget sends this many frames a call.
+const smallBudget = 32
+
 const (
 	busyPollMicros = 20
 	busyPollBudget = 64
@@ -100,9 +103,10 @@ func (s *Socket) mapRings() error {
 }
 
 func (s *Socket) tune() error {
-	// A kernel without this option takes 32 frames a call, and transmit calls again.
-	err := unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, transmitFrames)
-	if err != nil && !errors.Is(err, unix.ENOPROTOOPT) {
+	s.budget = transmitFrames
+	if err := unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, s.budget); errors.Is(err, unix.ENOPROTOOPT) {
+		s.budget = smallBudget
+	} else if err != nil {
 		return fmt.Errorf("raise transmit budget: %w", err)
 	}
 	if !s.busyPoll {

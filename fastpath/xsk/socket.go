@@ -16,6 +16,7 @@ type Socket struct {
 	rx         ring[Frame]
 	tx         ring[Frame]
 	completion ring[uint64]
+	budget     int // how many frames one kick may send in copy mode
 	zeroCopy   bool
 	busyPoll   bool
 	backlogged bool // the kernel left frames on tx, and takes them only when kicked again
@@ -58,7 +59,10 @@ func (s *Socket) Send(f Frame) bool {
 func (s *Socket) transmit() {
 	s.tx.publish()
 	s.backlogged = false
-	for taken := s.tx.consumer.Load(); taken != s.tx.next; {
+	taken := s.tx.consumer.Load()
+	// A kernel with the small budget moves its index only once it has taken all that it saw.
+	unseen := int(s.tx.next-taken) / s.budget
+	for taken != s.tx.next {
 		if s.zeroCopy && !s.busyPoll && !s.tx.needsWakeup() {
 			return
 		}
@@ -71,7 +75,10 @@ func (s *Socket) transmit() {
 			return
 		}
 		before := taken
-		if taken = s.tx.consumer.Load(); taken == before || s.zeroCopy {
+		if taken = s.tx.consumer.Load(); taken == before {
+			unseen--
+		}
+		if s.zeroCopy || unseen < 0 {
 			s.backlogged = taken != s.tx.next
 			return
 		}
@@ -90,18 +97,17 @@ func (s *Socket) complete() {
 }
 
 func (s *Socket) refill() {
-	if s.stock() > 0 && s.fill.needsWakeup() {
+	if s.stock(); s.fill.needsWakeup() {
 		s.kick(unix.SYS_RECVFROM)
 	}
 }
 
-func (s *Socket) stock() int {
+func (s *Socket) stock() {
 	n := min(receiveFrames-int(s.fill.next-s.rx.next), len(s.umem.free))
 	for range n {
 		*s.fill.advance() = s.umem.pop()
 	}
 	s.fill.publish()
-	return n
 }
 
 // kick has the kernel work on the rings. It cannot block, so the scheduler need not hear of it.

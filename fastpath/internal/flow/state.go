@@ -16,7 +16,9 @@ const (
 
 	Established // TCP, open both ways
 	Streaming   // UDP, and the client has sent again
-	HalfClosed  // TCP, one FIN
+	Challenged  // TCP, established, and the last packet was another SYN
+	FinSent     // TCP, one FIN, not yet acknowledged
+	HalfClosed  // TCP, one FIN, acknowledged
 	Closing     // TCP, two FINs, the second not yet acknowledged
 	Answered    // UDP, one exchange
 
@@ -32,19 +34,19 @@ const (
 // Timeout is how long a flow in state s lasts without a packet.
 func (s State) Timeout() time.Duration {
 	switch s {
-	case Established:
+	case Established, Challenged:
 		return 2*time.Hour + 4*time.Minute // outlasts default TCP keep-alives (RFC 5382)
 	case HalfClosed:
 		return time.Hour
+	case FinSent:
+		return 5 * time.Minute
 	case Closed:
 		// The backend may hold the tuple in TIME_WAIT, and would turn away another client that got the port.
 		return 65 * time.Second
-	case Streaming, Closing, Leaving:
+	case Streaming, Closing, Leaving, Reset:
 		return 2 * time.Minute
-	case Opening, Accepted, Unanswered, Answered:
-		return 30 * time.Second
 	}
-	return 10 * time.Second
+	return 30 * time.Second
 }
 
 // Proven reports whether a flow in state s is safe from eviction.
@@ -105,18 +107,28 @@ func (s Status) Next(p *packet.Packet, from Side) Status {
 	case p.Tuple.Protocol() == packet.UDP:
 		return s.nextUDP(from)
 	case p.Flags&packet.RST != 0:
-		if s.State().Proven() || s.State() == Reset {
-			return s.to(Reset, from, 0)
-		}
-		return s.to(Closed, 0, 0)
+		return s.nextReset(from)
+	case p.Flags&packet.SYN != 0 && from == Client && s.State().Proven():
+		return s.to(Challenged, 0, 0)
 	case s.NAT():
 		return s.nextTCP(p, from)
 	case p.Flags&packet.FIN != 0:
 		return s.to(Leaving, 0, 0)
-	case p.Flags&packet.SYN == 0 && (s.State() == Opening || s.State() == Reset):
+	case p.Flags&packet.SYN == 0 && (s.State() == Opening || s.State() == Challenged || s.State() == Reset):
 		return s.to(Established, 0, 0)
 	}
 	return s
+}
+
+// Windows are not tracked, so a reset may be forged, and must not be final.
+func (s Status) nextReset(from Side) Status {
+	switch state := s.State(); {
+	case state.Proven(), state == Reset:
+		return s.to(Reset, from, 0)
+	case state == Accepted && from == Client:
+		return s // the real client may yet complete the handshake
+	}
+	return s.to(Closed, 0, 0)
 }
 
 func (s Status) nextUDP(from Side) Status {
@@ -133,28 +145,35 @@ func (s Status) nextTCP(p *packet.Packet, from Side) Status {
 	next, ack := p.Sequence()
 	acks := p.Flags&packet.ACK != 0
 	if p.Flags&packet.SYN != 0 {
-		if from == Backend && acks && s.State() != Established {
+		switch state := s.State(); {
+		case from == Client || !acks:
+		case state == Challenged:
+			return s.to(Established, 0, 0)
+		case !state.Proven():
 			return s.to(Accepted, Backend, next)
 		}
 		return s
 	}
 
+	awaited := from != s.side() && acks && ack == s.awaits()
 	switch state := s.State(); {
 	// Only a client that received the SYN-ACK knows what to acknowledge.
 	case state == Accepted && from == Client && acks && ack-s.awaits() < firstWindow:
 		s = s.to(Established, 0, 0)
 	// Whoever really reset a connection sends no more on it, so that reset was forged or stray.
-	case state == Reset && from == s.side():
+	case state == Reset && from == s.side(), state == Challenged:
 		s = s.to(Established, 0, 0)
-	case state == Closing && from != s.side() && acks && ack == s.awaits():
+	case state == FinSent && awaited:
+		s = s.to(HalfClosed, s.side(), 0)
+	case state == Closing && awaited:
 		return s.to(Closed, 0, 0)
 	}
 
 	if p.Flags&packet.FIN != 0 {
 		switch state := s.State(); {
 		case state == Established:
-			return s.to(HalfClosed, from, 0)
-		case state == HalfClosed && from != s.side():
+			return s.to(FinSent, from, next)
+		case (state == FinSent || state == HalfClosed) && from != s.side():
 			return s.to(Closing, from, next)
 		}
 	}

@@ -64,9 +64,9 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 // Cap is the most flows that the table holds.
 func (t *Table) Cap() int { return len(t.slots) }
 
-// Left returns how long f's flow will last if no more packets come.
-func (t *Table) Left(f *Flow, now Tick) time.Duration {
-	return f.Status().State().Timeout() - now.Sub(Tick(atomic.LoadUint32(&t.slots[f.entry.slot()].seen)))
+// Idle returns the time since the last packet of f's flow.
+func (t *Table) Idle(f *Flow, now Tick) time.Duration {
+	return now.Sub(Tick(atomic.LoadUint32(&t.slots[f.entry.slot()].seen)))
 }
 
 // SetBack changes the way to f's client.

@@ -64,6 +64,7 @@ func (t *Table) SetTarget(r Ref, hop Hop, health Health) {
 
 // Back is the way from a NAT flow to its client: through a gateway that the
 // routing table chose, or else to the neighbour that its packets come from.
+// The zero Back is neither.
 type Back uint64
 
 const viaGateway = 1 << 63

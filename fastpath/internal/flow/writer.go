@@ -171,7 +171,7 @@ func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 			if !s.read(entry(n)<<1, control(s.control.Load()), &f) {
 				continue
 			}
-			if w.Left(&f, now) < 0 {
+			if w.Idle(&f, now) > f.Status().State().Timeout() {
 				w.Remove(&f, Expired)
 			} else if orphaned(&f) {
 				w.Remove(&f, Orphaned)

@@ -22,12 +22,8 @@ func (p *Packet) AnswerEcho() bool {
 	return true
 }
 
-// AnswerReset turns a TCP segment into the reset that a closed port would send
-// (RFC 9293, 3.10.7.1). It returns false for a reset, and for a corrupt segment.
-func (p *Packet) AnswerReset() bool {
-	if p.Flags&RST != 0 || !p.intact(p.pseudoHeaderSum()) {
-		return false
-	}
+// AnswerReset turns a TCP segment into the reset that a closed port would send (RFC 9293, 3.10.7.1).
+func (p *Packet) AnswerReset() {
 	var reset [tcpLen]byte
 	le.PutUint16(reset[:], uint16(p.Tuple.Meta>>16))
 	le.PutUint16(reset[2:], uint16(p.Tuple.Meta))
@@ -41,8 +37,10 @@ func (p *Packet) AnswerReset() bool {
 	}
 	p.turnAround(reset[:])
 	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
-	return true
 }
+
+// Intact verifies p's checksums.
+func (p *Packet) Intact() bool { return p.intact(p.pseudoHeaderSum()) }
 
 func (p *Packet) intact(pseudoHeader uint64) bool {
 	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff &&
