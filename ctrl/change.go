@@ -110,7 +110,7 @@ func (c *Controller) commit() {
 		if old := c.vips[v.Key]; old != nil {
 			c.unwatch(old.VIP)
 			next.judged = old.judged
-		} else if c.addrs[v.Addr.Addr()]++; c.addrs[v.Addr.Addr()] == 1 {
+		} else if c.addrs[v.Addr.Addr()]++; c.addrs[v.Addr.Addr()] == 1 || slices.Contains(c.host.Addrs, v.Addr.Addr()) {
 			c.addrsDirty = true
 		}
 		c.vips[v.Key], c.dirty[v.Key] = next, true

@@ -43,6 +43,7 @@ type Controller struct {
 	staged     *change
 	configured bool
 	faults     []string
+	warned     map[string]bool
 
 	// What the next flush has to do.
 	dirty      map[model.Key]bool
@@ -84,7 +85,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		return nil, err
 	}
 	prober := health.NewProber(ctx)
-	c.paths.start, c.paths.stop = watcher.Start, watcher.Stop
+	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path) { watcher.Start(addr) }, watcher.Stop
 	c.verdicts.start, c.verdicts.stop = prober.Start, prober.Stop
 	c.setHost(host)
 

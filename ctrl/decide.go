@@ -104,7 +104,7 @@ func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, path
 	for _, addr := range addrs {
 		// The path's source is the host's even if the list of addresses has yet to catch up.
 		_, shared := slices.BinarySearchFunc(host.Addrs, addr, netip.Addr.Compare)
-		if shared = shared || addr == path.Source; !shared || len(host.Ports) > 0 {
+		if shared = shared || addr == path.Source; !shared || len(host.Ports.Free) > 0 {
 			b.Sources = append(b.Sources, fastpath.Source{Addr: addr, Shared: shared})
 		}
 	}
@@ -133,9 +133,8 @@ func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 func answerable(link nexthop.Link, addrs []netip.Addr) map[netip.Addr]bool {
 	answered := make(map[netip.Addr]bool)
 	for _, addr := range addrs {
-		onLink := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) })
 		kernels := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-		if link.Up && onLink && !kernels {
+		if link.Up && onLink(link, addr) && !kernels {
 			answered[addr] = true
 		}
 	}

@@ -3,6 +3,7 @@ package ctrl
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,9 +16,9 @@ import (
 var (
 	addr = netip.MustParseAddr
 	self = addr("192.0.2.2")
-	host = nexthop.Host{Addrs: []netip.Addr{self}, Ports: []uint16{2000}}
+	host = nexthop.Host{Addrs: []netip.Addr{self}, Ports: nexthop.Ports{Free: []uint16{2000}}}
 
-	onLink  = nexthop.Path{Ifindex: 2, Source: self, MAC: [6]byte{2}}
+	direct  = nexthop.Path{Ifindex: 2, Source: self, MAC: [6]byte{2}}
 	passing = health.Verdict{Known: true, Healthy: true}
 	failing = health.Verdict{Known: true, Reason: "refused"}
 )
@@ -32,7 +33,7 @@ func testVIP(mode model.Mode, backends int) model.VIP {
 }
 
 func TestWhichBackendsAreUsed(t *testing.T) {
-	routed, silent, sourceless := onLink, onLink, onLink
+	routed, silent, sourceless := direct, direct, direct
 	routed.Gateway = addr("192.0.2.1")
 	silent.MAC, silent.Silent = [6]byte{}, true
 	sourceless.Source = netip.Addr{}
@@ -41,13 +42,13 @@ func TestWhichBackendsAreUsed(t *testing.T) {
 		mode model.Mode
 		seen []observation
 	}{
-		"healthy* unhealthy pending":   {model.FullNAT, []observation{{onLink, passing}, {onLink, failing}, {path: onLink}}},
-		"unhealthy pending*":           {model.FullNAT, []observation{{onLink, failing}, {path: onLink}}},
-		"unhealthy":                    {model.FullNAT, []observation{{onLink, failing}}},
+		"healthy* unhealthy pending":   {model.FullNAT, []observation{{direct, passing}, {direct, failing}, {path: direct}}},
+		"unhealthy pending*":           {model.FullNAT, []observation{{direct, failing}, {path: direct}}},
+		"unhealthy":                    {model.FullNAT, []observation{{direct, failing}}},
 		"healthy* pending":             {model.FullNAT, []observation{{routed, passing}, {verdict: passing}}},
 		"unreachable unreachable":      {model.FullNAT, []observation{{silent, failing}, {sourceless, passing}}},
 		"unreachable healthy*":         {model.DSR, []observation{{routed, passing}, {sourceless, passing}}},
-		"unreachable healthy* pending": {model.DSR, []observation{{nexthop.Path{NoRoute: "none"}, passing}, {onLink, passing}, {}}},
+		"unreachable healthy* pending": {model.DSR, []observation{{nexthop.Path{NoRoute: "none"}, passing}, {direct, passing}, {}}},
 	} {
 		service, judged := decide(testVIP(c.mode, len(c.seen)), model.Node{}, host, c.seen)
 		var got []string
@@ -68,7 +69,7 @@ func TestSourcesAreTheListedOnesOfTheFamilyOrElseThePaths(t *testing.T) {
 		"[{192.0.2.2 true}]":                   {addr("2001:db8::8")},
 		"[{192.0.2.8 false} {192.0.2.2 true}]": {addr("192.0.2.8"), addr("2001:db8::8"), self},
 	} {
-		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []observation{{onLink, passing}})
+		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []observation{{direct, passing}})
 		if got := fmt.Sprint(service.Backends[0].Sources); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -98,5 +99,20 @@ func TestOnlyAddressesOnALiveLinkThatTheKernelLacksAreAnswered(t *testing.T) {
 	}
 	if link.Up = false; len(answerable(link, addrs)) > 0 {
 		t.Error("answered on a link that is down")
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	host := nexthop.Host{
+		Links: []nexthop.Link{{Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.2/24")}}},
+		Addrs: []netip.Addr{self}, Ports: nexthop.Ports{Ephemeral: []uint16{40000}},
+	}
+	var vips []model.Key
+	for _, vip := range []string{"192.0.2.2:443", "192.0.2.2:40000", "192.0.2.100:40000"} {
+		vips = append(vips, model.Key{Addr: netip.MustParseAddrPort(vip), Protocol: model.UDP})
+	}
+	got := warnings(model.Node{SNAT: []netip.Addr{self, addr("192.0.2.8"), addr("203.0.113.8")}}, slices.Values(vips), host)
+	if len(got) != 2 || !strings.Contains(got[0], "203.0.113.8") || !strings.Contains(got[1], "192.0.2.2:40000/udp") {
+		t.Errorf("%q", got)
 	}
 }

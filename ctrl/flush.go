@@ -10,16 +10,9 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// With fewer source ports than this, a busy backend soon runs out.
-const fewPorts = 8192
-
 func (c *Controller) setHost(host nexthop.Host) {
-	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports) == 0) != (len(c.host.Ports) == 0) {
+	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports.Free) == 0) != (len(c.host.Ports.Free) == 0) {
 		c.dirtyAll()
-	}
-	if len(host.Ports) < fewPorts && (c.host.Ports == nil || len(c.host.Ports) >= fewPorts) {
-		c.log.Warn("few ports are left for source NAT on this machine's own addresses; narrow net.ipv4.ip_local_port_range, or set snat.addresses",
-			"ports", len(host.Ports))
 	}
 	c.host, c.hostDirty, c.addrsDirty = host, true, true
 }
@@ -38,6 +31,7 @@ func (c *Controller) flush() (err error) {
 	c.checkFaults()
 	if c.addrsDirty {
 		c.announce()
+		c.warn()
 	}
 	return err
 }
@@ -45,7 +39,7 @@ func (c *Controller) flush() (err error) {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports, SNAT: c.node.SNAT, Routes: c.host.Routes}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes}
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)
 		}

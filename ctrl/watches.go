@@ -11,8 +11,9 @@ import (
 // watches holds the latest value of each thing that some VIP depends on, and
 // has it observed for just that long.
 type watches[K health.Probe | netip.Addr, V health.Verdict | nexthop.Path] struct {
-	start, stop func(K)
-	byKey       map[K]*watch[V]
+	start func(K, V)
+	stop  func(K)
+	byKey map[K]*watch[V]
 }
 
 type watch[V health.Verdict | nexthop.Path] struct {
@@ -27,7 +28,7 @@ func (w *watches[K, V]) acquire(key K, user model.Key, initial V) {
 	}
 	if w.byKey[key] == nil {
 		w.byKey[key] = &watch[V]{initial, make(map[model.Key]int)}
-		w.start(key)
+		w.start(key, initial)
 	}
 	w.byKey[key].users[user]++
 }
@@ -60,12 +61,14 @@ func (w *watches[K, V]) set(key K, value V, dirty map[model.Key]bool) {
 	}
 }
 
-// watch starts observing vip's backends. One whose probe changes keeps its verdict until the new probe has one.
+// watch starts observing vip's backends. One whose probe changes keeps its verdict, for the new probe to overturn.
 func (c *Controller) watch(vip model.VIP) {
 	verdicts := make(map[netip.AddrPort]health.Verdict)
 	if old := c.vips[vip.Key]; old != nil {
 		for addr, j := range old.judged {
-			verdicts[addr] = health.Verdict{Known: j.state != Pending, Healthy: j.state == Healthy, Reason: j.reason}
+			if j.state == Healthy || j.state == Unhealthy {
+				verdicts[addr] = health.Verdict{Known: true, Healthy: j.state == Healthy, Reason: j.reason}
+			}
 		}
 	}
 	for _, b := range vip.Backends {

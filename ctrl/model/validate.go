@@ -19,12 +19,14 @@ const (
 	MaxVIPBackends   = 8192
 	MaxSNATAddresses = 64
 
-	maxWeight     = 1000
-	maxRate       = 1_000_000_000
-	minMaglevSize = 251
-	maxMaglevSize = 1<<20 - 3
-	maxThreshold  = 100
-	minInterval   = 10 * time.Millisecond
+	maxWeight      = 1000
+	maxRate        = 1_000_000_000
+	minMaglevSize  = 251
+	maxMaglevSize  = 262139
+	maxMaglevSlots = 1 << 26 // in all the tables whose size is fixed
+	maxText        = 1024
+	maxThreshold   = 100
+	minInterval    = 10 * time.Millisecond
 )
 
 // A Problem is one thing that is wrong with a Config.
@@ -69,9 +71,13 @@ func (c *checker) address(field string, addr netip.Addr) bool {
 // Validate returns every problem of config.
 func (config Config) Validate() []Problem {
 	c := &checker{vip: -1}
-	backends := 0
+	backends, slots, served := 0, 0, make(map[netip.Addr]bool)
 	for _, vip := range config.VIPs {
-		backends += len(vip.Backends)
+		backends, slots = backends+len(vip.Backends), slots+min(vip.MaglevSize, maxMaglevSize)
+		served[vip.Addr.Addr()] = true
+	}
+	if slots > maxMaglevSlots {
+		c.add("vips", fmt.Sprintf("their maglevSize adds up to %d, counted once for each port; the most is %d", slots, maxMaglevSlots))
 	}
 	if len(config.VIPs) > MaxVIPs || backends > MaxBackends {
 		c.add("vips", fmt.Sprintf("too many; the most is %d VIPs and %d backends in all, counted once for each port", MaxVIPs, MaxBackends))
@@ -87,7 +93,7 @@ func (config Config) Validate() []Problem {
 		}
 		seen[vip.Key] = true
 		c.checkVIP(vip)
-		c.backends(vip, config.Node)
+		c.backends(vip, config.Node, served)
 	}
 	return c.problems
 }
@@ -135,7 +141,7 @@ func (c *checker) checkVIP(v VIP) {
 	c.healthCheck(v.HealthCheck)
 }
 
-func (c *checker) backends(v VIP, node Node) {
+func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 	if len(v.Backends) > MaxVIPBackends {
 		c.add("backends", fmt.Sprintf("%d backends; the most for one VIP is %d", len(v.Backends), MaxVIPBackends))
 		return
@@ -147,8 +153,8 @@ func (c *checker) backends(v VIP, node Node) {
 		case !c.address(at+"address", addr):
 		case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4():
 			c.add(at+"address", fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own", addr, v.Addr.Addr()))
-		case addr == v.Addr.Addr():
-			c.add(at+"address", fmt.Sprintf("%s is the VIP itself; give the backend's own address", addr))
+		case served[addr]:
+			c.add(at+"address", fmt.Sprintf("%s is also a VIP's address, which Weir would take from the backend; give each its own", addr))
 		case slices.Contains(node.SNAT, addr):
 			c.add(at+"address", fmt.Sprintf("%s is also in snat.addresses; those must be addresses that no other machine has", addr))
 		case seen[b.Addr]:
@@ -176,14 +182,18 @@ func (c *checker) backends(v VIP, node Node) {
 func (c *checker) healthCheck(h HealthCheck) {
 	switch h.Type {
 	case ProbeHTTP:
+		if len(h.Path) > maxText || len(h.Host) > maxText {
+			c.add("healthCheck", fmt.Sprintf("path and host can have at most %d bytes each", maxText))
+			return
+		}
 		if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
 			c.add("healthCheck.path", fmt.Sprintf("%q is not a path such as /healthz; escape spaces and the like with %%", h.Path))
 		}
 		if !httpguts.ValidHostHeader(h.Host) {
 			c.add("healthCheck.host", fmt.Sprintf("%q is not a host name such as shop.example", h.Host))
 		}
-		if s := h.ExpectStatus; s.First < 100 || s.Last > 599 || s.First > s.Last {
-			c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 100-599", s.First, s.Last))
+		if s := h.ExpectStatus; s.First < 200 || s.Last > 599 || s.First > s.Last {
+			c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 200-599", s.First, s.Last))
 		}
 	case ProbeTCP, ProbeNone:
 		if h.Path != "" || h.Host != "" || h.ExpectStatus != (StatusRange{}) {

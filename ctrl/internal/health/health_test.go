@@ -83,7 +83,7 @@ func TestManyProbesShareFewSockets(t *testing.T) {
 
 	p := NewProber(t.Context())
 	for i := range 3 * maxRunning {
-		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second))
+		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second), Verdict{})
 	}
 	for range 3 * maxRunning {
 		if r := <-p.Results(); !r.Verdict.Healthy {
@@ -92,5 +92,31 @@ func TestManyProbesShareFewSockets(t *testing.T) {
 	}
 	if peak.Load() != maxRunning {
 		t.Fatalf("%d probes at once", peak.Load())
+	}
+}
+
+func TestNewProbesThatHangDelayNoOther(t *testing.T) {
+	var status atomic.Int32
+	status.Store(http.StatusOK)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/" {
+			<-r.Context().Done()
+		}
+		w.WriteHeader(int(status.Load()))
+	}))
+	t.Cleanup(server.Close)
+	p, serving := NewProber(t.Context()), httpProbe(server.Listener.Addr(), "/", time.Hour)
+	serving.Check.Interval = 10 * time.Millisecond
+	p.Start(serving, Verdict{})
+	<-p.Results()
+
+	for i := range 2 * maxRunning {
+		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), time.Hour), Verdict{})
+	}
+	for _, next := range []int32{500, 200, 500} {
+		status.Store(next)
+		if r := <-p.Results(); r.Probe != serving || r.Verdict.Healthy != (next == 200) {
+			t.Fatalf("%+v", r)
+		}
 	}
 }

@@ -20,8 +20,7 @@ type Probe struct {
 	Check model.HealthCheck
 }
 
-// A bare transport follows no redirect and uses no proxy.
-var transport = &http.Transport{DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10}
+var errTimeout = errors.New("no answer")
 
 // run returns why the backend failed, or nil.
 func (p Probe) run(ctx context.Context) error {
@@ -34,9 +33,11 @@ func (p Probe) run(ctx context.Context) error {
 
 	err := try(ctx)
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
-		err = fmt.Errorf("no answer in %v", p.Check.Timeout)
+		err = fmt.Errorf("%w in %v", errTimeout, p.Check.Timeout)
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno // without the addresses, which differ every time
+	} else if err != nil {
+		err = fmt.Errorf("%.200s", err.Error()) // it may quote the backend
 	}
 	if err != nil {
 		return fmt.Errorf("%s probe of port %d: %w", p.Check.Type, p.Addr.Port(), err)
@@ -60,6 +61,13 @@ func (p Probe) get(ctx context.Context) error {
 	}
 	request.Host = p.Check.Host
 	request.Header.Set("User-Agent", "weir-probe")
+	// A bare transport follows no redirect and uses no proxy. Left to itself, it would go on dialling after the timeout.
+	transport := &http.Transport{
+		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
+		DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	}
 	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return err

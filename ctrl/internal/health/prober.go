@@ -2,13 +2,29 @@ package health
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"sync"
+	"syscall"
 	"time"
 )
 
-// No more probes than this have a socket at once. The others queue.
-const maxRunning = 512
+// Probes queue in lanes, by their last result, so that neither a wave of new
+// backends nor a mass of silent ones delays those that are serving.
+const (
+	laneNew = iota
+	laneAnswering
+	laneSilent
+	lanes
+
+	// No more probes than this have a socket at once, in each lane.
+	maxRunning = 256
+)
+
+type lane struct {
+	due     []*task
+	running int
+}
 
 // A Result is a new Verdict.
 type Result struct {
@@ -21,15 +37,15 @@ type Prober struct {
 	ctx     context.Context
 	results chan Result
 
-	mu      sync.Mutex
-	tasks   map[Probe]*task
-	due     []*task
-	running int
+	mu    sync.Mutex
+	tasks map[Probe]*task
+	lanes [lanes]lane
 }
 
 type task struct {
 	probe Probe
 	tally tally
+	lane  int
 	timer *time.Timer
 }
 
@@ -41,11 +57,11 @@ func NewProber(ctx context.Context) *Prober {
 // Results must be drained.
 func (p *Prober) Results() <-chan Result { return p.results }
 
-// Start runs probe at once, and then at its interval.
-func (p *Prober) Start(probe Probe) {
+// Start runs probe at once, and then at its interval. Its results count against the verdict so far.
+func (p *Prober) Start(probe Probe, sofar Verdict) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &task{probe: probe}
+	t := &task{probe: probe, tally: tally{Verdict: sofar}}
 	p.tasks[probe] = t
 	t.timer = time.AfterFunc(0, func() { p.enqueue(t) })
 }
@@ -61,30 +77,34 @@ func (p *Prober) Stop(probe Probe) {
 func (p *Prober) enqueue(t *task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.due = append(p.due, t)
-	if p.running < maxRunning {
-		p.running++
-		go p.work()
+	l := &p.lanes[t.lane]
+	if l.due = append(l.due, t); l.running < maxRunning {
+		l.running++
+		go p.work(l)
 	}
 }
 
-func (p *Prober) next() *task {
+func (p *Prober) next(l *lane) *task {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(p.due) > 0 {
-		t := p.due[0]
-		if p.due = p.due[1:]; p.tasks[t.probe] == t {
+	for len(l.due) > 0 {
+		t := l.due[0]
+		if l.due = l.due[1:]; p.tasks[t.probe] == t {
 			return t
 		}
 	}
-	p.running--
+	l.running--
 	return nil
 }
 
-func (p *Prober) work() {
-	for t := p.next(); t != nil; t = p.next() {
-		started, before := time.Now(), t.tally.Verdict
-		t.tally.add(t.probe.run(p.ctx), t.probe.Check.Timing)
+func (p *Prober) work(l *lane) {
+	for t := p.next(l); t != nil; t = p.next(l) {
+		started, before, first := time.Now(), t.tally.Verdict, t.lane == laneNew
+		failure := t.probe.run(p.ctx)
+		t.tally.add(failure, t.probe.Check.Timing)
+		if t.lane = laneAnswering; errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
+			t.lane = laneSilent
+		}
 		if p.ctx.Err() != nil {
 			return
 		}
@@ -95,7 +115,7 @@ func (p *Prober) work() {
 				return
 			}
 		}
-		t.timer.Reset(pause(t.probe.Check.Interval, !before.Known) - time.Since(started))
+		t.timer.Reset(pause(t.probe.Check.Interval, first) - time.Since(started))
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 type Host struct {
 	Links  []Link       // the watched interfaces that exist
 	Addrs  []netip.Addr // of all interfaces
-	Ports  []uint16     // those that the kernel will not use
+	Ports  Ports
 	Routes []fastpath.Route
 }
 
@@ -40,7 +40,7 @@ func prefixOf(n *net.IPNet) netip.Prefix {
 	return netip.PrefixFrom(addrOf(n.IP), ones)
 }
 
-// readHost reads all but the routes.
+// readHost leaves the routes and the ports to setHost.
 func (w *Watcher) readHost() (host Host, err error) {
 	addrs, err := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -67,13 +67,13 @@ func (w *Watcher) readHost() (host Host, err error) {
 		copy(link.MAC[:], attrs.HardwareAddr)
 		host.Links = append(host.Links, link)
 	}
-	host.Ports, err = freePorts()
+	_, err = w.readPorts()
 	return host, err
 }
 
-// setHost adds the routes to host, and reports it if it differs.
+// setHost adds the routes and the ports to host, and reports it if it differs.
 func (w *Watcher) setHost(host Host) {
-	host.Routes = w.resolvedRoutes()
+	host.Routes, host.Ports = w.resolvedRoutes(), w.ports
 	if !reflect.DeepEqual(host, w.host) {
 		w.host, w.report.Host = host, &host
 	}
@@ -81,9 +81,7 @@ func (w *Watcher) setHost(host Host) {
 
 // No event tells of a change to the ports.
 func (w *Watcher) refreshPorts() {
-	host := w.host
-	var err error
-	if host.Ports, err = freePorts(); err == nil && !slices.Equal(host.Ports, w.host.Ports) {
-		w.setHost(host)
+	if changed, _ := w.readPorts(); changed { // after an error, the last reading stands
+		w.setHost(w.host)
 	}
 }

@@ -47,6 +47,9 @@ func (w *Watcher) resolve(addr netip.Addr) {
 func (w *Watcher) lookup(addr netip.Addr) Path {
 	routes, err := w.kernel.RouteGet(addr.AsSlice())
 	if err != nil || len(routes) == 0 {
+		if !slices.ContainsFunc(w.host.Links, func(l Link) bool { return l.Up }) {
+			return Path{NoRoute: "no interface has a link; see 'ip link'"}
+		}
 		return Path{NoRoute: "no route to it; add one with 'ip route'"}
 	}
 	r := routes[0]

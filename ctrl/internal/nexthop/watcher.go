@@ -42,6 +42,8 @@ type Watcher struct {
 	ifindexes  []int
 	host       Host
 	routes     []route
+	ports      Ports
+	portUse    portUse
 	ways       map[netip.Addr]*way
 	neighbours map[neighbourKey]*neighbour
 	report     Report
@@ -136,6 +138,7 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 	defer refresh.Stop()
 
 	var reread <-chan time.Time
+	pause := settleTime
 	for {
 		var reports chan<- Report
 		if w.report.Host != nil || len(w.report.Paths) > 0 {
@@ -152,12 +155,14 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 			if e.neighbour != nil {
 				w.learn(e.neighbour, e.deleted)
 			} else if reread == nil {
-				reread = time.After(settleTime)
+				reread = time.After(pause)
 			}
 		case <-reread:
 			reread = nil
-			if err := w.readAll(); errors.Is(err, netlink.ErrDumpInterrupted) {
-				reread = time.After(settleTime)
+			started, err := time.Now(), w.readAll()
+			pause = max(settleTime, 4*time.Since(started)) // so that churn in a large table cannot fill a core
+			if errors.Is(err, netlink.ErrDumpInterrupted) {
+				reread = time.After(pause)
 			} else if err != nil {
 				w.log.Error("cannot follow the kernel's network state", "error", err)
 				reread = time.After(refreshInterval)
