@@ -21,7 +21,10 @@ func main() {
 	}
 }
 
-const stateDirFlag = "state-dir"
+const (
+	stateDirFlag     = "state-dir"
+	stateDirVariable = "WEIR_STATE_DIR"
+)
 
 func rootCommand() *cobra.Command {
 	root := &cobra.Command{
@@ -30,20 +33,29 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.PersistentFlags().String(stateDirFlag, cmp.Or(os.Getenv("WEIR_STATE_DIR"), "/var/lib/weir"), "the appliance's state `folder`; also WEIR_STATE_DIR")
+	root.PersistentFlags().String(stateDirFlag, cmp.Or(os.Getenv(stateDirVariable), "/var/lib/weir"), "the appliance's state `folder`; also WEIR_STATE_DIR")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Args:  cobra.NoArgs,
+		Args:  arguments(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintf(cmd.OutOrStdout(), "weir %s, %s, %s\n", buildVersion(), runtime.Version(), runtime.GOARCH)
 			return err
 		},
 	})
 	return root
+}
+
+func arguments(n int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != n {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 func buildVersion() string {

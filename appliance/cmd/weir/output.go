@@ -21,7 +21,7 @@ import (
 func viewCommand[V admin.Status | []ctrl.VIPStatus | []backendRow](
 	use, short string, read func(context.Context, string) (V, error), show func(*table, V),
 ) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs}
+	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(0)}
 	output := cmd.Flags().StringP("output", "o", "table", "the `format`: table or json")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		format := strings.ToLower(*output)

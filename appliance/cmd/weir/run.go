@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -20,19 +21,22 @@ func runCommand() *cobra.Command {
 		Short:   "Run the appliance",
 		Long:    "Run the appliance. SIGHUP reloads the file. SIGINT and SIGTERM withdraw the VIPs and stop.",
 		Example: "  sudo weir run --config weir.yaml",
-		Args:    cobra.NoArgs,
+		Args:    arguments(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			signal.Ignore(syscall.SIGPIPE) // losing the log's reader is no reason to stop forwarding
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
+			context.AfterFunc(ctx, stop) // a second signal kills
+			log := newLogQueue(cmd.ErrOrStderr())
+			defer log.flush()
 
 			stateDir := cmd.Flag(stateDirFlag)
-			if o.DefaultStateDir = stateDir.DefValue; stateDir.Changed {
+			if o.DefaultStateDir = stateDir.DefValue; stateDir.Changed || os.Getenv(stateDirVariable) != "" {
 				o.StateDir = stateDir.Value.String()
 			}
-			o.Version, o.Reload, o.Log = buildVersion(), reload, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+			o.Version, o.Reload, o.Log = buildVersion(), reload, slog.New(slog.NewTextHandler(log, nil))
 			return daemon.Run(ctx, o)
 		},
 	}
@@ -45,7 +49,7 @@ func validateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "validate FILE",
 		Short: "Check a configuration file, without touching the machine",
-		Args:  cobra.ExactArgs(1),
+		Args:  arguments(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := config.Load(args[0])
 			if err != nil {

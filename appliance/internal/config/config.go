@@ -20,7 +20,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-const maxFileSize = 16 << 20
+const maxFileSize = 8 << 20
 
 // A File is a valid configuration.
 type File struct {

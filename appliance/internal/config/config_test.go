@@ -148,7 +148,7 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"name: lb-1", "bgp: {enabled: true}", "2: bgp: is not supported by this version"},
 		{"name: lb-1", "---\nname: x", "2: a second document begins"},
 		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
-		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping of keys such as busyPoll, cpus"},
+		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping, such as {busyPoll: ...}; its keys are busyPoll, cpus"},
 		{"1000", "1,000", `5: maxFlows: "1,000" is not a whole number`},
 		{"1000", "99999999999999999999", "is far out of range"},
 		{"127.0.0.1:9000", "127.0.0.1", `7: metricsListen: "127.0.0.1" is not an address such as`},
@@ -179,8 +179,13 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"weight: 4", "weight: 1001", "1001 is outside 1-1000"},
 		{"02:00:00:00:00:0a", "ff:ff:ff:ff:ff:ff", "is a multicast address"},
 		{"{address: 192.0.2.12}", "{address: 192.0.2.11, port: 8443}", "20: vips[0].backends[1].address: 192.0.2.11:8443 is listed twice"},
-		{"{address: 192.0.2.12}", "192.0.2.12", "20: vips[0].backends[1]: must be a mapping"},
-		{"192.0.2.12", "192.0.2.100", "is the VIP itself"},
+		{"{address: 192.0.2.12}", "192.0.2.12", "20: vips[0].backends[1]: must be a mapping, such as {address: ...}"},
+		{"192.0.2.12", "192.0.2.100", "is also a VIP's address"},
+		{"ports: [443, 80]", "ports: []", "14: vips[0].ports: is empty"},
+		{"algorithm: maglev", "healthCheck: {interval: 1s}", "25: vips[1].healthCheck: has no effect"},
+		{"host: shop", "host: " + strings.Repeat("x", 2000), "at most 1024 bytes"},
+		{"eth1", "an-overlong-interface", "is not the name of an interface"},
+		{"127.0.0.1:9000", "not a host:80", "is not an address such as"},
 		{"192.0.2.12", "127.0.0.1", "is not a routable unicast address"},
 		{"2001:db8::11", "192.0.2.11", "27: vips[1].backends[0].address: 192.0.2.11 is not in the family of the VIP"},
 		{"2001:db8::11", "2001:db8::11\n        port: 54", "28: vips[1].backends[0].port: dsr cannot change port 53 to 54"},
@@ -192,7 +197,7 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"2001:db8::11\n", "2001:db8::11\n  - {address: 192.0.2.100, port: 80, backends: [{address: 192.0.2.9}]}", "28: vips[2].port: 192.0.2.100:80/tcp is listed twice"},
 		{"    mode: dsr", "\tmode: dsr", "tab"},
 	} {
-		t.Run(c[1], func(t *testing.T) {
+		t.Run(c[2], func(t *testing.T) {
 			_, err := parse("weir.yaml", []byte(strings.Replace(full, c[0], c[1], 1)))
 			if message := fmt.Sprint(err); !strings.HasPrefix(message, "weir.yaml:") || !strings.Contains(message, c[2]) || strings.Contains(message, "\n") {
 				t.Fatalf("got:\n%s\nwant one line with:\n%s", message, c[2])
@@ -208,13 +213,14 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		ports = append(ports, fmt.Sprint(port+1))
 	}
 	for want, text := range map[string]string{
-		"larger than the limit of 16 MiB": strings.Repeat("#", maxFileSize+1),
-		"once its aliases":                "{a: &a {<<: " + list(2000, "{}") + "}, <<: " + list(2000, "*a") + "}",
-		"200000 backends in all":          "interface: eth0\nvips: [&v {address: 192.0.2.1, port: 1, backends: [&b {address: 192.0.2.2}, " + list(3000, "*b")[1:] + "}, " + list(3000, "*v")[1:],
-		"must be a mapping":               "&a {<<: [*a, *a, *a, *a]}",
-		"the most is 50000":               "interface: eth0\nvips: [{address: 192.0.2.1, ports: [" + strings.Join(ports, ",") + "], backends: [{address: 192.0.2.2}]}]",
-		"stopped after 1000 problems":     "vips: " + list(5000, "x"),
-		"max depth":                       strings.Repeat("[", 20000),
+		"larger than the limit of 8 MiB": strings.Repeat("#", maxFileSize+1),
+		"once its aliases":               "{a: &a {<<: " + list(2000, "{}") + "}, <<: " + list(2000, "*a") + "}",
+		"200000 backends in all":         "interface: eth0\nvips: [&v {address: 192.0.2.1, port: 1, backends: [&b {address: 192.0.2.2}, " + list(3000, "*b")[1:] + "}, " + list(3000, "*v")[1:],
+		"must be a mapping":              "&a {<<: [*a, *a, *a, *a]}",
+		"the most is 50000":              "interface: eth0\nvips: [{address: 192.0.2.1, ports: [" + strings.Join(ports, ",") + "], backends: [{address: 192.0.2.2}]}]",
+		"maglevSize adds up":             "interface: eth0\nvips: [{address: 192.0.2.1, maglevSize: 65537, ports: [" + strings.Join(ports[:2000], ",") + "], backends: [{address: 192.0.2.2}]}]",
+		"stopped after 1000 problems":    "vips: " + list(5000, "x"),
+		"max depth":                      strings.Repeat("[", 20000),
 	} {
 		path := filepath.Join(t.TempDir(), "weir.yaml")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

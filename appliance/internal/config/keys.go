@@ -151,12 +151,17 @@ func readVIP(v value, timing model.Timing) []expanded {
 		v.report(v.key("ports"), "cannot stand beside port; list them all under ports")
 	}
 	if len(ports) == 0 {
-		if !given["portRange"] {
+		if given["ports"] {
+			v.report(v.key("ports"), "is empty; list at least one")
+		} else if !given["portRange"] {
 			v.report(v.key("port"), "is required, or else ports")
 		}
 		ports, v.failed[v.key("port")] = []uint16{0}, true // so that the rest is still checked
 	}
 	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
+	if vip.HealthCheck.Type == model.ProbeNone && vip.HealthCheck.Timing != timing {
+		v.report(v.key("healthCheck"), "has no effect, since its type is none; a UDP VIP is probed only if healthCheck names a port or a type")
+	}
 	if len(ports) > 1 {
 		vip.Group = model.Key{Addr: netip.AddrPortFrom(addr, slices.Min(ports)), Protocol: vip.Protocol}.String()
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl/model"
 )
@@ -178,7 +179,7 @@ func statusRange(s string) (model.StatusRange, error) {
 }
 
 func interfaceName(s string) (string, error) {
-	if _, err := text(s); err != nil || s == "" || strings.ContainsAny(s, " /,") {
+	if _, err := text(s); err != nil || s == "" || len(s) >= unix.IFNAMSIZ || strings.ContainsAny(s, " /,") {
 		return "", errors.New("is not the name of an interface; for several, write interfaces: [eth0, eth1]")
 	}
 	return s, nil
@@ -193,12 +194,13 @@ func listenAddress(s string) (string, error) {
 		s = ":" + s
 	}
 	host, number, _ := net.SplitHostPort(s)
-	if addr, err := address(host); err == nil {
+	addr, notAddr := address(host)
+	if notAddr == nil {
 		host = addr.String()
 	}
 	n, err := port(number)
-	if err != nil {
+	if err != nil || notAddr != nil && host != "" && !strings.EqualFold(host, "localhost") {
 		return "", errors.New(`is not an address such as ":9871" or 127.0.0.1:9871, or off`)
 	}
-	return net.JoinHostPort(host, strconv.Itoa(int(n))), nil
+	return net.JoinHostPort(strings.ToLower(host), strconv.Itoa(int(n))), nil
 }

@@ -116,7 +116,8 @@ func (v value) fields(known keys) map[string]bool {
 // merge reads the keys of node that are not yet given, and then those of the mappings that it merges with <<.
 func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth int) {
 	if node.Kind != yaml.MappingNode || depth > maxMergeDepth {
-		v.fail("must be a mapping of keys such as " + strings.Join(supported(known), ", "))
+		names := supported(known)
+		v.fail(fmt.Sprintf("must be a mapping, such as {%s: ...}; its keys are %s", names[0], strings.Join(names, ", ")))
 		return
 	}
 	var merged []*yaml.Node

@@ -28,8 +28,9 @@ func claim(dir *os.File) error {
 	if err != nil {
 		return err
 	}
-	if info.Mode()&os.ModeSticky != 0 {
-		return errors.New("it is shared with other users; name a folder inside it")
+	// Making a folder such as /run private would lock others out of their files.
+	if names, _ := dir.Readdirnames(1); info.Mode().Perm() != 0o700 && (len(names) > 0 || info.Mode()&os.ModeSticky != 0) {
+		return fmt.Errorf("it has mode %04o and is in use; name a folder inside it or, if it is Weir's alone, chmod it to 0700", info.Mode().Perm())
 	}
 	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		return errors.New("another appliance is using it; stop that one, or give this one its own stateDir")

@@ -19,7 +19,8 @@ import (
 const (
 	// A control goroutine that takes longer than this to answer is stuck.
 	answerTimeout = 5 * time.Second
-	maxScrapes    = 4
+	// A scrape of many VIPs takes hundreds of megabytes. Two serve a pair of Prometheus servers.
+	maxScrapes = 2
 )
 
 // Handler serves the three routes. The appliance is ready while faults lists nothing.
