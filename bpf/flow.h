@@ -33,14 +33,14 @@ struct slot {
 	__u64 target;
 	__u64 back;
 	__u32 seen;
-	__u32 unused0;
+	__u32 claimed;
 	struct {
 		__u64 addrs;
 		__u64 meta;
 	} head[2];
 	__u64 tail[2][3];
 	__u32 entry[2];
-	__u64 unused1;
+	__u64 unused;
 };
 
 struct target {

@@ -131,21 +131,21 @@ func (e *engine) open(c *candidate) {
 		return
 	}
 
-	outcome := flow.Full
-	if c.service.nat {
-		outcome = e.insertNAT(c)
-	} else if j.Flags&(packet.RST|packet.FIN) == 0 {
-		outcome = e.flows.Insert(&c.spec, e.tick, &j.Flow)
+	hop, outcome := j.backend, e.insert(c)
+	if outcome == flow.Exists {
+		if e.rejoin(j) {
+			return
+		}
+		outcome = e.insert(c) // that flow was of no use, or never came about
 	}
 
-	switch hop := j.backend; {
+	switch j.backend = hop; {
 	case outcome == flow.Inserted:
 		e.count.rows[c.spec.Target.ID()][flowsOpened]++
 		j.Found = true
-	case outcome == flow.Exists && e.rejoin(j):
 	case !c.service.nat: // the hash alone will do
 		e.count.untracked++
-		j.Flow, j.backend, j.Found = flow.Flow{Target: c.spec.Target}, hop, true
+		j.Flow, j.Found = flow.Flow{Target: c.spec.Target}, true
 	case outcome == flow.Exists:
 		e.dropFor(c.service, dropContended)
 	case outcome == flow.ReplyTaken:
@@ -153,6 +153,16 @@ func (e *engine) open(c *candidate) {
 	default:
 		e.dropFor(c.service, dropTableFull)
 	}
+}
+
+func (e *engine) insert(c *candidate) flow.Outcome {
+	switch {
+	case c.service.nat:
+		return e.insertNAT(c)
+	case c.job.Flags&(packet.RST|packet.FIN) != 0:
+		return flow.Full // not worth a slot
+	}
+	return e.flows.Insert(&c.spec, e.tick, &c.job.Flow)
 }
 
 // rejoin looks for a flow that was added after the batch's lookup.

@@ -64,7 +64,7 @@ type slot struct {
 	target  uint64
 	back    uint64
 	seen    uint32
-	_       uint32
+	claimed uint32                          // the sequence number for which the index entries were made
 	head    [2]struct{ addrs, meta uint64 } // by Side
 	tail    [2][3]uint64                    // the rest of the IPv6 addresses
 	entry   [2]uint32                       // where the index points here; only NAT flows use the second
@@ -77,6 +77,7 @@ type control uint64
 
 const sequenceShift = 40
 
+func (c control) sequence() uint32        { return uint32(c >> sequenceShift) }
 func (c control) status() Status          { return Status(c & (1<<sequenceShift - 1)) }
 func (c control) with(s Status) control   { return c>>sequenceShift<<sequenceShift | control(s) }
 func (c control) ended() control          { return (c>>sequenceShift + 1) << sequenceShift }

@@ -301,6 +301,17 @@ func TestAReadThatOverlapsAReuseIsRejected(t *testing.T) {
 	}
 }
 
+func TestAFlowThatIsHalfRemovedHoldsNobodyUp(t *testing.T) {
+	table := newTable(t, 64)
+	w := table.NewWriter(ignore)
+	insert(w, 0, 0, 0)
+	s := &table.slots[0]
+	s.control.Store(uint64(control(s.control.Load()).ended())) // and its remover loses the CPU
+	if insert(w, 0, 0, 0) != Inserted || !lookup(table, Backend, 0, 0).Found {
+		t.Fatal("its tuples are still taken")
+	}
+}
+
 func TestOrderlyTuplesFillNoBucket(t *testing.T) {
 	const size = 1 << 14
 	table, random := newTable(t, size), rand.New(rand.NewPCG(1, 2))

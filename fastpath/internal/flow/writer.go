@@ -2,6 +2,7 @@ package flow
 
 import (
 	"math/bits"
+	"sync/atomic"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -68,6 +69,8 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	}
 	s := &w.slots[n]
 	s.target, s.back, s.seen = uint64(spec.Target), uint64(spec.Back), uint32(now)
+	c := control(s.control.Load()).with(spec.Status)
+	s.claimed = c.sequence()
 	s.setTuple(Client, &spec.Tuples[Client])
 	s.setTuple(Backend, &spec.Tuples[Backend])
 
@@ -86,7 +89,6 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 		return outcome
 	}
 
-	c := control(s.control.Load()).with(spec.Status)
 	s.read(entry(n)<<1, c, f)
 	s.control.Store(uint64(c))
 	return Inserted
@@ -124,7 +126,12 @@ func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
 
 func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
 	for m := b.tagged(mine.tag()); m != 0; m = m.rest() {
-		if e := m.first(b); e != mine && e != 0 && t.slots[e.slot()].holds(e.side(), tuple) {
+		e := m.first(b)
+		if e == mine || e == 0 {
+			continue
+		}
+		// A flow that has ended is no rival, however long its remover takes over the entries.
+		if s := &t.slots[e.slot()]; s.holds(e.side(), tuple) && control(s.control.Load()).sequence() == atomic.LoadUint32(&s.claimed) {
 			return e
 		}
 	}
