@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -33,7 +35,8 @@ func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
 	sick.Listen(t)
 	w.AwaitBackend(t, sick.Machine, ctrl.Healthy)
 	lab.Check(t, equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[sick.Name], 20))
-	contains(t, w.Output(), "backend unhealthy", "backend healthy")
+	logs(t, w, "backend unhealthy")
+	logs(t, w, "backend healthy")
 }
 
 func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
@@ -68,4 +71,21 @@ func TestUnreachableBackendsSayWhyAndOthersServe(t *testing.T) {
 	late.AcceptVIP(t, l.VIP)
 	w.AwaitBackend(t, late.Machine, ctrl.Healthy)
 	dialUntil(t, l.Client, "tcp", echo(l.VIP.V6), late)
+}
+
+func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	b := l.Backends[0]
+	b.Sh(t, "ip route add blackhole 192.0.2.2", "ip route add blackhole 2001:db8:1::2")
+	w := l.Balancer.NewWeir(t, binary, file("healthCheck: {interval: 10ms, timeout: 10ms}", vip(l.VIP, httpProbe, b))).Start(t)
+
+	lab.Eventually(t, func() error {
+		var opened int
+		_, err := fmt.Sscan(l.Balancer.Sh(t, "grep Tcp: /proc/net/snmp | tail -1 | cut -d' ' -f6"), &opened)
+		return errors.Join(err, equal("fifty probes were made", opened > 50, true))
+	})
+	if sockets := strings.Count(l.Balancer.Sh(t, "ss -Htn state syn-sent"), "\n"); sockets > 4 {
+		t.Errorf("two probes hold %d sockets", sockets)
+	}
+	contains(t, w.VIPs(t)[1].Backends[0].Reason+w.VIPs(t)[0].Backends[0].Reason, "no answer in 10ms")
 }

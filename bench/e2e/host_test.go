@@ -22,7 +22,7 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 		return err
 	}))
 	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...)))
-	contains(t, w.Output(), "few ports are left")
+	logs(t, w, "few ports are left")
 
 	var conns []*lab.Conn
 	for range 19 {

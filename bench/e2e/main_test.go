@@ -131,6 +131,11 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func logs(t *testing.T, w *lab.Weir, text string) {
+	t.Helper()
+	lab.Eventually(t, func() error { return equal("the log has "+text, strings.Contains(w.Output(), text), true) })
+}
+
 func equal[V comparable](what string, got, want V) error {
 	if got != want {
 		return fmt.Errorf("%s: got %v, want %v", what, got, want)

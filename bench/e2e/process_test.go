@@ -74,6 +74,10 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 	contains(t, refusal(t, with(file("workers: {cpus: [1023]}"))), "CPU 1023", "offline")
 	contains(t, refusal(t, with(file("")), "setpriv", "--bounding-set=-bpf,-sys_admin"), "CAP_BPF")
 	contains(t, refusal(t, with(file("")), "prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"), "need 12 MiB", "the limit is 1 MiB")
+	shared := with(file(""))
+	shared.StateDir = filepath.Dir(shared.Config)
+	lab.Check(t, os.Chmod(shared.StateDir, 0o755))
+	contains(t, refusal(t, shared), "name a folder inside it")
 	l.Balancer.Sh(t, "ip link set eth0 mtu 9000")
 	contains(t, refusal(t, with(file(""))), "MTU 9000", "ip link set eth0 mtu")
 	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
@@ -106,10 +110,10 @@ func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
 	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "MTU of its veth peer")
 	for mode, warns := range map[string]bool{"auto": true, "generic": false} {
 		w := start(t, l, file("xdpMode: "+mode, vips))
-		lab.Check(t, equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
 		lab.Check(t, equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Echo(t, 1<<20)
 		w.Stop(t)
+		lab.Check(t, equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
 	}
 }
 

@@ -86,7 +86,7 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 		}
 		contains(t, err.Error(), why)
 		contains(t, w.Run(t, "status"), why)
-		contains(t, w.Output(), why)
+		logs(t, w, why)
 		c.Echo(t, 100)
 		lab.Check(t, equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[0].Name))
 	}
