@@ -1,10 +1,7 @@
 package fastpath
 
 import (
-	"math/bits"
-
 	"github.com/weir-lb/weir/fastpath/internal/flow"
-	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -18,36 +15,19 @@ type candidate struct {
 
 // admit deals with the packets that have no flow, again in stages.
 func (e *engine) admit(misses jobSet) {
-	var sources [batchSize]limit.Source
-	candidates := e.candidates[:0]
-	for ; misses != 0; misses &= misses - 1 {
-		j := &e.jobs[bits.TrailingZeros64(uint64(misses))]
-		if s := e.serviceOf(j); s != nil {
-			n := len(candidates)
-			candidates = candidates[:n+1]
-			candidates[n].job, candidates[n].service = j, s
-			if s.limit.Active() {
-				sources[n] = e.limiter.Source(&s.limit, &j.Tuple)
-			}
-		}
-	}
-	e.limiter.Prefetch(sources[:len(candidates)])
-
-	var (
-		chosen  [batchSize]*candidate
-		replies [batchSize]flow.Hash
-		n       int
-	)
-	for i := range candidates {
-		if c := &candidates[i]; e.allow(c.job, c.service, sources[i]) && e.choose(c) {
-			chosen[n], replies[n] = c, c.spec.Hashes[flow.Backend]
+	var replies [batchSize]flow.Hash
+	n := 0
+	for ; misses != 0; misses = misses.rest() {
+		c := &e.candidates[n]
+		c.job = &e.jobs[misses.first()]
+		if c.service = e.serviceOf(c.job); c.service != nil && e.choose(c) {
+			replies[n] = c.spec.Hashes[flow.Backend]
 			n++
 		}
 	}
 	e.flows.Prefetch(replies[:n])
-
-	for _, c := range chosen[:n] {
-		e.open(c)
+	for i := range n {
+		e.open(&e.candidates[i])
 	}
 }
 
@@ -70,17 +50,6 @@ func (e *engine) serviceOf(j *job) *service {
 		return s
 	}
 	return nil
-}
-
-// allow takes a token for a SYN. Other packets need none.
-func (e *engine) allow(j *job, s *service, source limit.Source) bool {
-	if j.Flags&packet.SYN == 0 || j.paid || !s.limit.Active() {
-		return true
-	}
-	if j.paid = e.limiter.Allow(&s.limit, source, e.now); !j.paid {
-		e.dropFor(s, dropRateLimited)
-	}
-	return j.paid
 }
 
 // choose gives c a backend and describes its flow, or disposes of it and returns false.

@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -17,7 +18,6 @@ type job struct {
 	out     flow.Hop // the result: where to send Frame, or zero to drop it
 	backend flow.Hop // the way to its flow's backend
 	kind    packet.Kind
-	paid    bool // this SYN has taken its token
 }
 
 // An engine decides the fate of packets for one worker. It works on plain
@@ -36,6 +36,7 @@ type engine struct {
 	in         int
 	now        time.Duration
 	tick       flow.Tick
+	kept       [batchSize]*flow.Query
 	candidates [batchSize]candidate
 
 	exhausted [64]exhaustion
@@ -56,25 +57,51 @@ func (e *engine) process(n, in int, now time.Duration) {
 	e.table, e.in, e.now, e.tick = e.current.Load(), in, now, flow.TickOf(now)
 	jobs := e.jobs[:n]
 
-	e.parse(jobs)
-	e.flows.Lookup(e.queries[:n], e.tick)
-	if misses := e.track(jobs); misses != 0 {
+	queries, refused := e.queries[:n], jobSet(0)
+	if syns := e.parse(jobs); syns != 0 {
+		// Before the lookup, so that a refused flood never touches the flow table.
+		refused = e.limit(syns)
+		queries = e.queriesWithout(n, refused)
+	}
+	e.flows.Lookup(queries, e.tick)
+	if misses := e.track(jobs) &^ refused; misses != 0 {
 		e.admit(misses)
 	}
 	e.rewrite(jobs)
 }
 
-func (e *engine) parse(jobs []job) {
+// A jobSet has a bit for each job of the batch.
+type jobSet uint64
+
+func only(i int) jobSet       { return 1 << (uint(i) % batchSize) }
+func (s jobSet) first() int   { return bits.TrailingZeros64(uint64(s)) % batchSize }
+func (s jobSet) rest() jobSet { return s & (s - 1) }
+
+// parse returns the jobs that ask for a connection.
+func (e *engine) parse(jobs []job) (syns jobSet) {
 	mac := e.table.links[e.in].mac
 	for i := range jobs {
 		j := &jobs[i]
-		j.out, j.paid = 0, false
-		j.kind = j.Parse(mac)
+		j.out = 0
+		if j.kind = j.Parse(mac); j.Flags&(packet.SYN|packet.ACK) == packet.SYN && j.kind == packet.Transport {
+			syns |= only(i)
+		}
 	}
+	return syns
 }
 
-// A jobSet has a bit for each job of the batch.
-type jobSet uint64
+func (e *engine) queriesWithout(n int, refused jobSet) []*flow.Query {
+	if refused == 0 {
+		return e.queries[:n]
+	}
+	kept := e.kept[:0]
+	for i, q := range e.queries[:n] {
+		if q.Found = false; refused&only(i) == 0 {
+			kept = append(kept, q)
+		}
+	}
+	return kept
+}
 
 // track follows the flows that were found, and returns the jobs that have none.
 func (e *engine) track(jobs []job) (misses jobSet) {
@@ -87,13 +114,12 @@ func (e *engine) track(jobs []job) (misses jobSet) {
 				continue
 			}
 		}
-		misses |= 1 << (i % batchSize)
+		misses |= only(i)
 	}
 	return misses
 }
 
 // follow is track in full, for a job that was found. It returns false if the flow is of no more use.
-// Afterwards, Found says whether the packet is to be forwarded.
 func (e *engine) follow(j *job) bool {
 	var health flow.Health
 	if j.backend, health = e.flows.Target(j.Flow.Target); outlived(j, health) {
@@ -102,12 +128,7 @@ func (e *engine) follow(j *job) bool {
 		return false
 	}
 	j.Found = true
-	if j.Flags&packet.SYN != 0 && j.Flow.Side() == flow.Client {
-		if s := e.table.service(j.Tuple.Dst()); s != nil {
-			j.Found = e.allow(j, s, e.limiter.Source(&s.limit, &j.Tuple))
-		}
-	}
-	if j.Found && (j.Flags&packet.RST == 0 || e.intact(j)) {
+	if j.Flags&packet.RST == 0 || e.intact(j) {
 		e.count.rows[j.Flow.Target.ID()][flowsEnded] += counter(e.flows.Advance(&j.Query))
 	}
 	return true

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"math/bits"
 	"sync/atomic"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -27,16 +28,9 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		entries [MaxBatch]entry
 	)
 	queries = queries[:min(len(queries), MaxBatch)]
-	index, slots := t.entries, t.slots
+	ipv6 := t.hashAll(queries, &places)
 
-	ipv6 := false
-	for i, q := range queries {
-		h := spread(t.sumHead(&q.Tuple))
-		if q.Tuple.IPv6() {
-			h, ipv6 = t.Hash(&q.Tuple), true
-		}
-		q.Hash, places[i] = h, uint32(t.bucketOf(h)*bucketEntries+h.probe(0))
-	}
+	index, slots := t.entries, t.slots
 	for i := range queries {
 		entries[i] = entry(index[places[i]].Load())
 	}
@@ -54,28 +48,51 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		}
 	}
 
+	// What is left is rare: another tuple with the same tag, or a slot that changed under us.
+	for left := readAll(queries, &entries, slots, now); left != 0; left &= left - 1 {
+		q := queries[bits.TrailingZeros64(left)]
+		if q.Found = t.Find(&q.Tuple, q.Hash, &q.Flow); q.Found {
+			slots[q.Flow.entry.slot()].touch(now)
+		}
+	}
+}
+
+// hashAll gives each query its hash and its first place in the index, and reports whether any is IPv6.
+func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (ipv6 bool) {
 	for i, q := range queries {
-		e := entries[i]
+		sum := t.sumHead(&q.Tuple)
+		if q.Tuple.IPv6() {
+			sum, ipv6 = sum+t.sumTail(&q.Tuple), true
+		}
+		h := spread(sum)
+		q.Hash, places[uint(i)%MaxBatch] = h, uint32(t.bucketOf(h)*bucketEntries+h.probe(0))
+	}
+	return ipv6
+}
+
+// readAll tries one entry for each query, and returns a bit for each that it could not settle.
+// It makes no calls, which keeps its variables in registers.
+func readAll(queries []*Query, entries *[MaxBatch]entry, slots []slot, now Tick) (left uint64) {
+	for i, q := range queries {
+		e := entries[uint(i)%MaxBatch]
+		if q.Found = e != 0; e == 0 {
+			continue
+		}
 		s := &slots[e.slot()]
 		c := control(s.control.Load())
-		found := s.holdsHead(e.side(), &q.Tuple) && c.status().State() != none
-		if found {
-			s.readHead(e, c, &q.Flow)
-			if q.Tuple.IPv6() {
-				found = s.holdsTail(e.side(), &q.Tuple)
-				s.readTail(&q.Flow)
-			}
-			found = found && s.still(c)
+		s.readHead(e, c, &q.Flow)
+		differs := s.headDiffers(e.side(), &q.Tuple)
+		if q.Tuple.IPv6() {
+			s.readTail(&q.Flow)
+			differs |= s.tailDiffers(e.side(), &q.Tuple)
 		}
-		if !found { // seldom with an entry: another tuple has the same tag
-			q.Found = e != 0 && t.Find(&q.Tuple, q.Hash, &q.Flow)
-			if s = &slots[q.Flow.entry.slot()]; !q.Found {
-				continue
-			}
+		if differs != 0 || c&stateMask == 0 || control(s.control.Load()) != c {
+			left |= 1 << (uint(i) % MaxBatch)
+			continue
 		}
-		q.Found = true
 		s.touch(now)
 	}
+	return left
 }
 
 func (t *Table) firstTagged(h Hash) entry {

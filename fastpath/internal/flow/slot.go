@@ -6,20 +6,20 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-// The head and tail halves of these operations are small enough to be inlined in Lookup.
+// The head and tail halves of these operations are small enough to be inlined in readAll.
 
 func (s *slot) holds(side Side, t *packet.Tuple) bool {
-	return s.holdsHead(side, t) && (!t.IPv6() || s.holdsTail(side, t))
+	return s.headDiffers(side, t) == 0 && (!t.IPv6() || s.tailDiffers(side, t) == 0)
 }
 
-func (s *slot) holdsHead(side Side, t *packet.Tuple) bool {
+func (s *slot) headDiffers(side Side, t *packet.Tuple) uint64 {
 	head := &s.head[side&1]
-	return atomic.LoadUint64(&head.meta) == t.Meta && atomic.LoadUint64(&head.addrs) == t.Addrs[0]
+	return (atomic.LoadUint64(&head.meta) ^ t.Meta) | (atomic.LoadUint64(&head.addrs) ^ t.Addrs[0])
 }
 
-func (s *slot) holdsTail(side Side, t *packet.Tuple) bool {
+func (s *slot) tailDiffers(side Side, t *packet.Tuple) uint64 {
 	tail := &s.tail[side&1]
-	return atomic.LoadUint64(&tail[0]) == t.Addrs[1] && atomic.LoadUint64(&tail[1]) == t.Addrs[2] && atomic.LoadUint64(&tail[2]) == t.Addrs[3]
+	return (atomic.LoadUint64(&tail[0]) ^ t.Addrs[1]) | (atomic.LoadUint64(&tail[1]) ^ t.Addrs[2]) | (atomic.LoadUint64(&tail[2]) ^ t.Addrs[3])
 }
 
 // read copies the slot that e names, and reports whether it held one live flow from c until now.
@@ -28,7 +28,7 @@ func (s *slot) read(e entry, c control, f *Flow) bool {
 	if f.Other.IPv6() {
 		s.readTail(f)
 	}
-	return c.status().State() != none && s.still(c)
+	return c.status().State() != none && c.sameFlow(control(s.control.Load()))
 }
 
 func (s *slot) readHead(e entry, c control, f *Flow) {
@@ -42,8 +42,6 @@ func (s *slot) readTail(f *Flow) {
 	tail, addrs := &s.tail[^f.entry&1], &f.Other.Addrs
 	addrs[1], addrs[2], addrs[3] = atomic.LoadUint64(&tail[0]), atomic.LoadUint64(&tail[1]), atomic.LoadUint64(&tail[2])
 }
-
-func (s *slot) still(c control) bool { return c.sameFlow(control(s.control.Load())) }
 
 // The store is plain because an atomic one would stall the worker, and the race
 // is harmless: all who write here write the present.

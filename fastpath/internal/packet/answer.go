@@ -49,7 +49,7 @@ func (p *Packet) intact(pseudoHeader uint64) bool {
 
 // turnAround addresses p to its sender, with a fresh IP header and a payload no longer than its own.
 func (p *Packet) turnAround(payload []byte) {
-	p.SetMACs(p.DstMAC(), p.SrcMAC())
+	p.SetMACs(MAC(le.Uint64(p.Frame)&macMask), p.SrcMAC())
 	p.Tuple.Set(p.Tuple.Dst(), p.Tuple.Src())
 	b := p.Frame
 	if p.Tuple.IPv6() {

@@ -5,7 +5,8 @@ import "math/bits"
 // add is one's complement addition.
 func add(a, b uint64) uint64 {
 	sum, carry := bits.Add64(a, b, 0)
-	return sum + carry
+	sum, _ = bits.Add64(sum, 0, carry)
+	return sum
 }
 
 // fold reduces a one's complement sum to 16 bits.
@@ -32,14 +33,14 @@ func addBytes(sum uint64, b []byte) uint64 {
 	return sum
 }
 
-// adjust updates a checksum field for data whose sum grew by delta (RFC 1624).
-// A checksum that was wrong stays wrong.
-func adjust(field []byte, delta uint64) {
-	le.PutUint16(field, ^fold(add(delta, uint64(^le.Uint16(field)))))
-}
+// adjust updates a checksum for data whose sum grew by delta (RFC 1624). One that was wrong stays wrong.
+func adjust(checksum uint16, delta uint64) uint16 { return ^fold(add(delta, uint64(^checksum))) }
 
 func (t *Tuple) addrSum() uint64 {
-	return add(add(t.Addrs[0], t.Addrs[1]), add(t.Addrs[2], t.Addrs[3]))
+	sum, carry := bits.Add64(t.Addrs[0], t.Addrs[1], 0)
+	sum, carry = bits.Add64(sum, t.Addrs[2], carry)
+	sum, carry = bits.Add64(sum, t.Addrs[3], carry)
+	return add(sum, carry)
 }
 
 func (p *Packet) pseudoHeaderSum() uint64 {

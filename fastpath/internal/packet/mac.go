@@ -13,9 +13,6 @@ func NewMAC(b [6]byte) MAC {
 // IsGroup reports whether m is a multicast or broadcast address.
 func (m MAC) IsGroup() bool { return m&1 != 0 }
 
-// DstMAC may be called for any frame that is not Malformed.
-func (p *Packet) DstMAC() MAC { return MAC(le.Uint64(p.Frame) & macMask) }
-
 // SrcMAC may be called for any frame that is not Malformed.
 func (p *Packet) SrcMAC() MAC { return MAC(le.Uint64(p.Frame[4:12]) >> 16) }
 

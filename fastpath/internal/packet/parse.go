@@ -86,10 +86,10 @@ type Packet struct {
 func (p *Packet) Parse(mac MAC) Kind {
 	b := p.Frame
 	p.Tuple.Meta = 0
-	if len(b) < EthernetLen+ipv4Len {
+	if len(b) < EthernetLen+ipv4Len+udpLen {
 		return Malformed
 	}
-	if p.DstMAC() != mac {
+	if MAC(le.Uint64(b)&macMask) != mac {
 		return OtherHost
 	}
 	var (
@@ -127,22 +127,22 @@ func (p *Packet) Parse(mac MAC) Kind {
 	p.l4, p.end, p.Flags = uint16(l4), uint16(end), 0
 	meta |= uint64(protocol) << protocolShift
 
-	segment := b[l4:end]
+	segment := (*[udpLen]byte)(b[l4 : l4+udpLen])
 	switch protocol {
 	case UDP:
 	case TCP:
-		if len(segment) < tcpLen {
+		if l4+tcpLen > end {
 			return Malformed
 		}
-		if n := int(segment[tcpOffset]>>4) * 4; n < tcpLen || n > len(segment) {
+		if n := int(b[l4+tcpOffset]>>4) * 4; n < tcpLen || l4+n > end {
 			return Malformed
 		}
-		p.Flags = Flags(segment[tcpFlags])
+		p.Flags = Flags(b[l4+tcpFlags])
 	default:
 		p.Tuple.Meta = meta
 		return p.otherKind(segment[0])
 	}
-	p.Tuple.Meta = meta | uint64(le.Uint32(segment))
+	p.Tuple.Meta = meta | uint64(le.Uint32(segment[:]))
 	return Transport
 }
 

@@ -6,40 +6,46 @@ import "math/bits"
 // counts one hop. If p has no hop left, it does nothing and returns false.
 // Afterwards p.Tuple still describes the packet as it arrived.
 func (p *Packet) Translate(reply *Tuple) bool {
+	b := p.Frame
 	var delta uint64
 	if p.Tuple.IPv6() {
-		b := (*[EthernetLen + ipv6Len]byte)(p.Frame)
-		if b[ipv6HopLimit] <= 1 {
+		h := (*[EthernetLen + ipv6Len]byte)(b)
+		if h[ipv6HopLimit] <= 1 {
 			return false
 		}
-		b[ipv6HopLimit]--
-		le.PutUint64(b[ipv6Addrs:], reply.Addrs[2])
-		le.PutUint64(b[ipv6Addrs+8:], reply.Addrs[3])
-		le.PutUint64(b[ipv6Addrs+16:], reply.Addrs[0])
-		le.PutUint64(b[ipv6Addrs+24:], reply.Addrs[1])
+		h[ipv6HopLimit]--
+		le.PutUint64(h[ipv6Addrs:], reply.Addrs[2])
+		le.PutUint64(h[ipv6Addrs+8:], reply.Addrs[3])
+		le.PutUint64(h[ipv6Addrs+16:], reply.Addrs[0])
+		le.PutUint64(h[ipv6Addrs+24:], reply.Addrs[1])
 		delta = add(^p.Tuple.addrSum(), reply.addrSum())
 	} else {
-		b := (*[EthernetLen + ipv4Len]byte)(p.Frame)
-		if b[ipv4TTL] <= 1 {
+		h := (*[EthernetLen + ipv4Len]byte)(b)
+		ttl, checksum, addrs := h[ipv4TTL], le.Uint16(h[ipv4Checksum:]), reply.Addrs[0]
+		if ttl <= 1 {
 			return false
 		}
-		b[ipv4TTL]--
-		le.PutUint64(b[ipv4Addrs:], bits.RotateLeft64(reply.Addrs[0], 32))
-		delta = add(^p.Tuple.Addrs[0], reply.Addrs[0])
-		adjust(b[ipv4Checksum:], add(delta, ^uint64(1)))
+		delta = add(^p.Tuple.Addrs[0], addrs)
+		h[ipv4TTL] = ttl - 1
+		le.PutUint16(h[ipv4Checksum:], adjust(checksum, add(delta, ^uint64(1))))
+		le.PutUint64(h[ipv4Addrs:], bits.RotateLeft64(addrs, 32))
 	}
 
-	segment := p.Frame[p.l4:p.end]
-	header := (*[udpLen]byte)(segment)
-	le.PutUint32(header[:], bits.RotateLeft32(uint32(reply.Meta), 16))
-	delta = add(delta, uint64(^uint32(p.Tuple.Meta))+uint64(uint32(reply.Meta)))
-	if p.Tuple.Protocol() == TCP {
-		adjust(segment[tcpChecksum:tcpLen], delta)
-	} else if field := header[udpChecksum:]; le.Uint16(field) != 0 { // zero means that the sender used none
-		adjust(field, delta)
-		if le.Uint16(field) == 0 {
-			le.PutUint16(field, 0xffff)
+	l4, before, after := int(p.l4), p.Tuple.Meta, uint32(reply.Meta)
+	delta = add(delta, uint64(^uint32(before))+uint64(after))
+	if uint8(before>>protocolShift) == TCP {
+		h := (*[tcpLen]byte)(b[l4 : l4+tcpLen])
+		le.PutUint32(h[:], bits.RotateLeft32(after, 16))
+		le.PutUint16(h[tcpChecksum:], adjust(le.Uint16(h[tcpChecksum:]), delta))
+		return true
+	}
+	h := (*[udpLen]byte)(b[l4 : l4+udpLen])
+	le.PutUint32(h[:], bits.RotateLeft32(after, 16))
+	if checksum := le.Uint16(h[udpChecksum:]); checksum != 0 { // zero means that the sender used none
+		if checksum = adjust(checksum, delta); checksum == 0 {
+			checksum = 0xffff
 		}
+		le.PutUint16(h[udpChecksum:], checksum)
 	}
 	return true
 }
