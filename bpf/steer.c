@@ -47,12 +47,14 @@ struct {
 	__type(value, __u64);
 } no_socket SEC(".maps");
 
-static __always_inline bool is_ours(void *data, void *end)
+static __always_inline bool is_ours(struct xdp_md *ctx)
 {
-	struct ethhdr *eth = data;
+	struct ethhdr *eth = (void *)(long)ctx->data;
+	void *end = (void *)(long)ctx->data_end;
 	struct claim claim = {};
 	struct tuple tuple = {};
-	__u8 protocol, *l4;
+	__u32 ports = 0; /* stays zero, and matches nothing, in a packet that is too short */
+	__u8 protocol;
 
 	if ((void *)(eth + 1) > end)
 		return false;
@@ -66,7 +68,12 @@ static __always_inline bool is_ours(void *data, void *end)
 		__builtin_memcpy(&claim.addr[12], &ip->daddr, 4);
 		tuple.addrs[0] = (__u64)ip->daddr << 32 | ip->saddr;
 		protocol = ip->frag_off & bpf_htons(IP_FRAGMENT) ? 0 : ip->protocol;
-		l4 = (__u8 *)ip + ip->ihl * 4;
+
+		/* Without CAP_PERFMON, older kernels forbid a pointer at a variable offset. */
+		if (ip->ihl != 5)
+			bpf_xdp_load_bytes(ctx, sizeof(*eth) + ip->ihl * 4, &ports, sizeof(ports));
+		else if ((void *)(ip + 1) + sizeof(ports) <= end)
+			ports = *(__u32 *)(ip + 1);
 	} else if (eth->h_proto == bpf_htons(ETH_P_IPV6)) {
 		struct ipv6hdr *ip = (void *)(eth + 1);
 		if ((void *)(ip + 1) > end)
@@ -76,10 +83,11 @@ static __always_inline bool is_ours(void *data, void *end)
 		__builtin_memcpy(tuple.addrs, &ip->saddr, 32);
 		tuple.meta = META_IPV6;
 		protocol = ip->nexthdr;
-		l4 = (__u8 *)(ip + 1);
+		if ((void *)(ip + 1) + sizeof(ports) <= end)
+			ports = *(__u32 *)(ip + 1);
 
 		/* The control plane answers these, from a packet socket. */
-		if (protocol == IPPROTO_ICMPV6 && (void *)(l4 + 1) <= end && *l4 == NEIGHBOUR_SOLICITATION)
+		if (protocol == IPPROTO_ICMPV6 && (__u8)ports == NEIGHBOUR_SOLICITATION)
 			return false;
 	} else {
 		return false;
@@ -87,22 +95,23 @@ static __always_inline bool is_ours(void *data, void *end)
 
 	if (bpf_map_lookup_elem(&claims, &claim))
 		return true;
-	if ((protocol != IPPROTO_TCP && protocol != IPPROTO_UDP) || (void *)(l4 + 4) > end)
+	if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
 		return false;
 
-	tuple.meta |= (__u64)protocol << 32 | *(__u32 *)l4;
+	tuple.meta |= (__u64)protocol << 32 | ports;
 	if (flow_is_reply(&tuple))
 		return true;
 
 	claim.protocol = protocol;
-	__builtin_memcpy(claim.port, l4 + 2, 2);
+	claim.port[0] = ports >> 16;
+	claim.port[1] = ports >> 24;
 	return bpf_map_lookup_elem(&claims, &claim);
 }
 
 SEC("xdp")
 int weir_steer(struct xdp_md *ctx)
 {
-	if (!is_ours((void *)(long)ctx->data, (void *)(long)ctx->data_end))
+	if (!is_ours(ctx))
 		return XDP_PASS;
 
 	/* Without a socket the packet is dropped: the kernel would answer it with a reset. */
