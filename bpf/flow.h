@@ -117,6 +117,8 @@ static __always_inline bool flow_is_reply(const struct tuple *t)
 	if (!bucket)
 		return false;
 
+	/* Without CAP_PERFMON, older kernels cannot verify the loop. */
+#pragma unroll
 	for (int i = 0; i < BUCKET_ENTRIES; i++) {
 		__u32 entry = READ_ONCE(bucket->entries[i]);
 		if (entry >> TAG_SHIFT != tag || (entry & 1) != SIDE_BACKEND)
