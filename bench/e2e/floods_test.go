@@ -117,6 +117,7 @@ func TestAFloodOfSourcesEvictsNoConnectionAndLosesNoFrame(t *testing.T) {
 		source = source.Next()
 		lab.Inject(t, f.queues[i%3], f.frame(source, echo(l.VIP.V4), false, ""))
 		if i%200 == 0 {
+			lab.Inject(t, f.queues[i%3], f.frame(source, netip.AddrPortFrom(l.VIP.V4, 1), true, "dropped"), f.frame(source, netip.AddrPortFrom(l.VIP.V4, 1), false, "reset"))
 			conns = append(conns, l.Client.Dial(t, "tcp", echo(l.VIP.V4)))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -117,26 +118,34 @@ func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
 	}
 }
 
-// asleepOn counts a process's threads that may run only on cpu, and are sleeping.
-func asleepOn(t *testing.T, pid, cpu int) (n int) {
-	paths, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
-	lab.Check(t, err)
-	for _, path := range paths {
-		status, _ := os.ReadFile(path)
-		if strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) && strings.Contains(string(status), "(sleeping)") {
-			n++
+// awaitSleepingWorker returns a thread that may run only on cpu, once it sleeps.
+func awaitSleepingWorker(t *testing.T, w *lab.Weir, cpu int) (tid int) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", w.PID()))
+		for _, path := range paths {
+			status, _ := os.ReadFile(path)
+			if strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) && strings.Contains(string(status), "(sleeping)") {
+				_, err := fmt.Sscan(filepath.Base(filepath.Dir(path)), &tid)
+				return err
+			}
 		}
-	}
-	return n
+		return fmt.Errorf("no thread sleeps on CPU %d alone", cpu)
+	})
+	return tid
 }
 
-func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
+func firstCPU(t *testing.T) (cpu int) {
 	var allowed unix.CPUSet
 	lab.Check(t, unix.SchedGetaffinity(0, &allowed))
-	cpu := 0
 	for !allowed.IsSet(cpu) {
 		cpu++
 	}
+	return cpu
+}
+
+func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
+	cpu := firstCPU(t)
 	for _, busyPoll := range []bool{false, true} {
 		t.Run(fmt.Sprint("busyPoll=", busyPoll), func(t *testing.T) {
 			l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
@@ -146,10 +155,30 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 			workers := w.Status(t).Workers
 			lab.Check(t, errors.Join(equal("workers", len(workers), 1), equal("queues", len(workers[0].Queues), 3)))
 			lab.Check(t, equal("packets without a socket", w.Status(t).NoSocket, 0))
-			// Once idle, the pinned thread sleeps in the kernel.
-			lab.Eventually(t, func() error { return equal("pinned threads asleep", asleepOn(t, w.PID(), cpu) > 0, true) })
+			awaitSleepingWorker(t, w, cpu)
 		})
 	}
+}
+
+func TestAStalledWorkerEndsReadiness(t *testing.T) {
+	l, cpu := lab.New(t, lab.Options{Backends: 1}), firstCPU(t)
+	w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d]}", cpu), vip(l.VIP, "", l.Backends...)))
+	tid := awaitSleepingWorker(t, w, cpu)
+	runtime.LockOSThread() // a tracer is a thread
+	defer runtime.UnlockOSThread()
+
+	func() {
+		lab.Check(t, errors.Join(unix.PtraceSeize(tid), unix.PtraceInterrupt(tid)))
+		_, err := unix.Wait4(tid, nil, unix.WALL, nil)
+		lab.Check(t, err)
+		defer func() { lab.Check(t, unix.PtraceDetach(tid)) }()
+		lab.Eventually(t, func() error {
+			return equal("faults", fmt.Sprint(w.Status(t).Faults), fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
+		})
+	}()
+
+	lab.Eventually(t, func() error { return equal("ready", w.Status(t).Ready, true) })
+	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 }
 
 func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {

@@ -186,6 +186,17 @@ func TestAFloodEvictsTheOldestUnprovenFlowsAndNoOthers(t *testing.T) {
 	audit(t, table)
 }
 
+func TestAProvenFlowIsSafeEvenIfItsHintIsStale(t *testing.T) {
+	table := newTable(t, 1)
+	w := table.NewWriter(ignore)
+	insert(w, 0, 0, 0)
+	prove(table, 0)
+	table.space.proven.set(0, false)
+	if insert(w, 2, 2, 0) != Full || !lookup(table, Client, 0, 0).Found {
+		t.Fatal("it was evicted")
+	}
+}
+
 func TestNothingIsEvictedWhileThereIsRoom(t *testing.T) {
 	table := newTable(t, 1000)
 	w := table.NewWriter(func(_ Ref, why Cause) {
