@@ -40,12 +40,14 @@ func (e *engine) serviceOf(j *job) *service {
 	switch s := e.table.service(j.Tuple.Dst()); {
 	case s == nil && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens(): // as when a reply outlives its flow
 		e.drop(dropNoFlow)
-		e.reset(j)
+		e.refuse(j)
 	case s == nil:
 		e.drop(dropClosedPort)
-		e.reset(j)
+		e.refuse(j)
 	case !plausibleSender(j):
 		e.dropFor(s, dropBadSource)
+	case !s.sources.admit(j.Tuple.Src()):
+		e.dropFor(s, dropOutOfRange)
 	default:
 		return s
 	}
@@ -62,12 +64,16 @@ func (e *engine) choose(c *candidate) bool {
 	if s.maglev == nil {
 		e.dropFor(s, dropNoBackend)
 		// Under DSR, another appliance may well be able to carry an open connection.
-		if j.Flags.Opens() {
-			e.reset(j)
+		if j.Flags.Opens() || j.Tuple.Protocol() == packet.UDP {
+			e.refuse(j)
 		}
 		return false
 	}
-	c.backend = s.usable[s.maglev.Pick(&j.Tuple)]
+	if s.affinity == 0 {
+		c.backend = s.usable[s.maglev.Pick(&j.Tuple)]
+	} else {
+		c.backend = e.familiar(s, &j.Tuple)
+	}
 	c.spec.Tuples[flow.Client], c.spec.Hashes[flow.Client] = j.Tuple, j.Hash
 	c.spec.Target, c.spec.Status = c.backend.account.ref, flow.First(j.Tuple.Protocol(), s.nat)
 	if s.nat {
@@ -85,7 +91,7 @@ func (e *engine) open(c *candidate) {
 		// Its SYN may have been in this very batch.
 		if !e.rejoin(c.job) {
 			e.dropFor(c.service, dropNoFlow)
-			e.reset(c.job)
+			e.refuse(c.job)
 		}
 		return
 	}

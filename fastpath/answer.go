@@ -1,6 +1,9 @@
 package fastpath
 
-import "github.com/weir-lb/weir/fastpath/internal/packet"
+import (
+	"github.com/weir-lb/weir/fastpath/internal/limit"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
 
 // divert deals with a packet that no flow could carry.
 func (e *engine) divert(j *job) {
@@ -27,12 +30,24 @@ func (e *engine) divert(j *job) {
 	}
 }
 
-// reset tells the sender of a dropped TCP segment at once, so that it need not wait for a timeout.
-func (e *engine) reset(j *job) {
-	if j.Tuple.Protocol() == packet.TCP && j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) {
-		j.out = e.sender(j)
-		j.AnswerReset()
-		e.count.resets++
+// An ICMP error is longer than its cause, so a forged source must not draw many.
+var unreachableRule = limit.NewRule(0, 100, 100, 1)
+
+// refuse tells the sender of a dropped packet at once, so that it need not wait for a timeout.
+func (e *engine) refuse(j *job) {
+	if j.Flags&packet.RST != 0 || !plausibleSender(j) {
+		return
+	}
+	switch sender := e.sender(j); {
+	case j.Tuple.Protocol() == packet.TCP:
+		if e.intact(j) {
+			j.AnswerReset()
+			j.out = sender
+			e.count.resets++
+		}
+	case e.limiter.Allow(&unreachableRule, e.limiter.Source(&unreachableRule, &j.Tuple), e.now) && e.intact(j) && j.AnswerUnreachable():
+		j.out = sender
+		e.count.unreachables++
 	}
 }
 

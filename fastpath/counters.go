@@ -37,11 +37,11 @@ type counters struct {
 }
 
 type totals struct {
-	received, sent, batches counter
-	resets, pings           counter
-	untracked               counter
-	drops                   [dropReasons]counter
-	ended                   [flow.Causes]counter
+	received, sent, batches     counter
+	resets, unreachables, pings counter
+	untracked                   counter
+	drops                       [dropReasons]counter
+	ended                       [flow.Causes]counter
 }
 
 func newCounters() (*counters, error) {

@@ -12,6 +12,7 @@ const (
 	dropTableFull
 	dropContended
 	dropBadSource
+	dropOutOfRange
 
 	dropClosedPort
 	dropNoNextHop
@@ -37,6 +38,7 @@ func (r dropReason) String() string {
 		dropTableFull:   "table_full",
 		dropContended:   "contended",
 		dropBadSource:   "bad_source",
+		dropOutOfRange:  "source_range",
 		dropClosedPort:  "closed_port",
 		dropNoNextHop:   "no_next_hop",
 		dropTTL:         "ttl_expired",

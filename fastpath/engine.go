@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/affinity"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -26,10 +27,11 @@ type engine struct {
 	jobs    [batchSize]job // the caller sets each Frame, and reads Frame and out
 	queries [batchSize]*flow.Query
 
-	current *atomic.Pointer[table]
-	flows   *flow.Writer
-	limiter *limit.Limiter
-	count   counters
+	current  *atomic.Pointer[table]
+	flows    *flow.Writer
+	limiter  *limit.Limiter
+	affinity *affinity.Table
+	count    counters
 
 	// Of the batch in hand.
 	table      *table
@@ -44,7 +46,7 @@ type engine struct {
 
 func (p *publisher) newEngine(worker int) *engine {
 	c := p.counters[worker]
-	e := &engine{current: &p.current, flows: c.newWriter(p.flows), limiter: limit.New(), count: *c}
+	e := &engine{current: &p.current, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, count: *c}
 	for i := range e.jobs {
 		e.queries[i] = &e.jobs[i].Query
 	}
@@ -144,7 +146,7 @@ func outlived(j *job, health flow.Health) bool {
 	case j.Flags.Opens():
 		// One SYN may be a stray copy. A second, with no answer between, is a client starting over.
 		state := j.Flow.Status().State()
-		return state.Finished() || health == flow.Down && state != flow.Established
+		return state.Finished() || health != flow.Up && state != flow.Established
 	}
 	return health == flow.Down && j.Tuple.Protocol() == packet.UDP
 }

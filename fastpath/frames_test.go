@@ -13,7 +13,7 @@ import (
 type frame struct {
 	srcMAC, dstMAC [6]byte
 	src, dst       netip.AddrPort
-	kind           string // udp, ping, pong, or TCP's flags, such as "syn ack"
+	kind           string // udp, ping, pong, unreachable, or TCP's flags, such as "syn ack"
 	ttl            uint8  // 64 if zero
 	seq, ack       uint32
 	payload        string
@@ -52,6 +52,12 @@ func (f frame) bytes() []byte {
 		udp := &layers.UDP{SrcPort: layers.UDPPort(f.src.Port()), DstPort: layers.UDPPort(f.dst.Port())}
 		must(udp.SetNetworkLayerForChecksum(ip))
 		v4.Protocol, stack = layers.IPProtocolUDP, append(stack, udp)
+	case has("unreachable") && f.src.Addr().Is4():
+		v4.Protocol, stack = layers.IPProtocolICMPv4, append(stack, &layers.ICMPv4{TypeCode: layers.ICMPv4TypeDestinationUnreachable<<8 | layers.ICMPv4CodePort})
+	case has("unreachable"):
+		icmp := &layers.ICMPv6{TypeCode: layers.ICMPv6TypeDestinationUnreachable<<8 | layers.ICMPv6CodePortUnreachable}
+		must(icmp.SetNetworkLayerForChecksum(ip))
+		v4.Protocol, stack = layers.IPProtocolICMPv6, append(stack, icmp, make(gopacket.Payload, 4))
 	case (has("ping") || has("pong")) && f.src.Addr().Is4():
 		code := map[string]layers.ICMPv4TypeCode{"ping": layers.ICMPv4TypeEchoRequest << 8}[f.kind]
 		v4.Protocol, stack = layers.IPProtocolICMPv4, append(stack, &layers.ICMPv4{TypeCode: code, Id: 7, Seq: 9})

@@ -84,6 +84,10 @@ func packetCases(fam family) []packetCase {
 	corrupt := func(b []byte) { b[len(b)-1] ^= 0x40 }
 	noChecksum := func(b []byte) { clear(checksumField(b)[:2]) }
 	refusal := own(syn.answer("rst ack")).with(func(f *frame) { f.ack = 1001 })
+	unreachable := func(f frame) []byte {
+		quote := f.bytes()[14:]
+		return own(f.answer("unreachable")).with(func(f *frame) { f.payload = string(quote[:min(len(quote), 128)]) }).bytes()
+	}
 
 	cases := []packetCase{
 		{name: "fullnat translates a SYN", in: syn.bytes(), want: nat(syn).bytes()},
@@ -116,7 +120,9 @@ func packetCases(fam family) []packetCase {
 		{name: "a corrupt ping is not", in: edit(ping.bytes(), corrupt), reason: "malformed"},
 		{name: "other ICMP is dropped", in: fam.request(0, "pong").bytes(), reason: "unsupported"},
 		{name: "a closed TCP port is refused", in: syn.with(closed).bytes(), reason: "closed_port", want: refusal.with(func(f *frame) { f.src = syn.with(closed).dst }).bytes()},
-		{name: "a closed UDP port is silent", in: udp.with(closed).bytes(), reason: "closed_port"},
+		{name: "a closed UDP port is refused", in: udp.with(closed).bytes(), reason: "closed_port", want: unreachable(udp.with(closed))},
+		{name: "a long datagram is quoted in part", in: sized(1000).with(closed).bytes(), reason: "closed_port", want: unreachable(sized(1000).with(closed))},
+		{name: "a corrupt datagram is not answered", in: edit(udp.with(closed).bytes(), corrupt), reason: "closed_port"},
 		{name: "a frame for another MAC is left alone", in: syn.with(func(f *frame) { f.dstMAC[5]++ }).bytes(), reason: "other_host"},
 		{name: "a packet from the VIP itself is dropped", in: syn.with(func(f *frame) { f.src = f.dst }).bytes(), reason: "bad_source"},
 		{name: "a ping from a group is dropped", in: ping.with(func(f *frame) { f.srcMAC[0] |= 1 }).bytes(), reason: "bad_source"},

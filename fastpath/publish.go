@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/weir-lb/weir/fastpath/internal/affinity"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/maglev"
@@ -31,6 +32,7 @@ type publisher struct {
 	flows    *flow.Table
 	counters []*counters // each worker's, then the sweeper's
 	maglevs  maglev.Cache
+	affinity *affinity.Table
 	seed     maphash.Seed
 	entries  int
 
@@ -40,7 +42,11 @@ type publisher struct {
 }
 
 func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, error) {
-	p := &publisher{flows: flows, seed: maphash.MakeSeed()}
+	clients, err := affinity.New(affinityPlaces * flows.Cap())
+	if err != nil {
+		return nil, err
+	}
+	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed()}
 	for range workers + 1 {
 		c, err := newCounters()
 		if err != nil {
@@ -91,9 +97,9 @@ func (p *publisher) publish(u Update) error {
 		changed = append(changed, s.backends...)
 	}
 
-	p.setTargets(changed, flow.Up)
+	p.setTargets(changed, true)
 	p.current.Store(&next)
-	p.setTargets(changed, flow.Down)
+	p.setTargets(changed, false)
 	for _, ref := range p.leaving {
 		p.flows.SetTarget(ref, 0, flow.Gone)
 		p.freed = append(p.freed, ref.ID())
@@ -102,10 +108,10 @@ func (p *publisher) publish(u Update) error {
 	return nil
 }
 
-func (p *publisher) setTargets(backends []*backend, health flow.Health) {
+func (p *publisher) setTargets(backends []*backend, up bool) {
 	for _, b := range backends {
-		if b.health == health {
-			p.flows.SetTarget(b.account.ref, b.hop, health)
+		if (b.health == flow.Up) == up {
+			p.flows.SetTarget(b.account.ref, b.hop, b.health)
 		}
 	}
 }
@@ -120,9 +126,11 @@ func (s *service) entries() int {
 // nextService returns the service that follows old, which may be nil.
 func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	s := &service{
-		key:   spec.Key,
-		nat:   spec.Mode == FullNAT,
-		limit: limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
+		key:      spec.Key,
+		nat:      spec.Mode == FullNAT,
+		limit:    limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
+		sources:  newRanges(spec.SourceRanges, spec.Addr.Addr().Is6()),
+		affinity: spec.Affinity,
 	}
 	accounts := make(map[packet.Endpoint]account)
 	if old == nil {
@@ -161,6 +169,9 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		}
 		s.maglev = p.maglevs.Get(weighted, size)
 	}
+	if s.affinity != 0 {
+		s.marked = byMark(s.usable)
+	}
 	return s
 }
 
@@ -171,6 +182,8 @@ func newBackend(h *host, s Service, spec Backend) *backend {
 	}
 	if spec.Usable && b.hop != 0 && (s.Mode != FullNAT || len(b.sources) > 0) {
 		b.health = flow.Up
+	} else if spec.Draining && b.hop != 0 {
+		b.health = flow.Draining
 	}
 	return b
 }

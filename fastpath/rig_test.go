@@ -1,10 +1,8 @@
 package fastpath
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net/netip"
-	"slices"
 	"testing"
 	"time"
 
@@ -156,7 +154,7 @@ func (r *rig) wait(d time.Duration) {
 func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 	e := r.engines[worker]
 	for i, f := range frames {
-		e.jobs[i].Frame = slices.Clip(bytes.Clone(f))
+		e.jobs[i].Frame = append(make([]byte, 0, max(len(f), 256)), f...) // a UMEM's frames have room to grow
 	}
 	e.process(len(frames), 0, r.now)
 	for i := range frames {

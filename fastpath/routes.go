@@ -24,7 +24,14 @@ type span struct {
 // A number is an address from its most significant bit down, in either family.
 type number struct{ hi, lo uint64 }
 
+func numberOf(e packet.Endpoint) number {
+	return number{bits.ReverseBytes64(e.Head), bits.ReverseBytes64(e.Tail)}
+}
+
 func (a number) less(b number) bool { return a.hi < b.hi || a.hi == b.hi && a.lo < b.lo }
+
+// compareMasked puts a prefix before the ones inside it.
+func compareMasked(a, b netip.Prefix) int { return a.Masked().Compare(b.Masked()) }
 
 // bounds returns a prefix's first address and the one after its last, which is zero at the very end.
 func bounds(p netip.Prefix) (first, after number) {
@@ -41,7 +48,7 @@ func bounds(p netip.Prefix) (first, after number) {
 // newRoutes leaves out the gateways for which target has no Ref.
 func newRoutes(list []Route, target func(Hop) (flow.Ref, bool)) routes {
 	list = slices.Clone(list)
-	slices.SortFunc(list, func(a, b Route) int { return a.Prefix.Masked().Compare(b.Prefix.Masked()) })
+	slices.SortFunc(list, func(a, b Route) int { return compareMasked(a.Prefix, b.Prefix) })
 
 	// Prefixes come before the ones inside them, so each cuts a hole in the span that it starts in.
 	r := routes{v4: []span{{}}, v6: []span{{}}}
@@ -89,5 +96,5 @@ func (r *routes) gateways(client packet.Endpoint) []flow.Ref {
 	if len(spans) == 0 {
 		return nil
 	}
-	return spans[search(spans, number{bits.ReverseBytes64(client.Head), bits.ReverseBytes64(client.Tail)})].gateways
+	return spans[search(spans, numberOf(client))].gateways
 }

@@ -27,19 +27,20 @@ type InterfaceStats struct {
 	Queues   int     `json:"queues"`
 }
 
-// WorkerStats counts one worker's packets. Received and Resets together equal
-// Sent and Drops together.
+// WorkerStats counts one worker's packets. Received, Resets and Unreachables
+// together equal Sent and Drops together.
 type WorkerStats struct {
-	CPU       int               `json:"cpu"`
-	Received  uint64            `json:"received"`
-	Sent      uint64            `json:"sent"`
-	Batches   uint64            `json:"batches"`
-	Resets    uint64            `json:"resets"`    // answers to dropped segments
-	Pings     uint64            `json:"pings"`     // answered
-	Untracked uint64            `json:"untracked"` // forwarded under DSR by hash alone
-	Drops     map[string]uint64 `json:"drops"`     // by reason
-	Frames    xsk.Frames        `json:"frames"`
-	Queues    []QueueStats      `json:"queues"`
+	CPU          int               `json:"cpu"`
+	Received     uint64            `json:"received"`
+	Sent         uint64            `json:"sent"`
+	Batches      uint64            `json:"batches"`
+	Resets       uint64            `json:"resets"`       // answers to dropped segments
+	Unreachables uint64            `json:"unreachables"` // answers to dropped datagrams
+	Pings        uint64            `json:"pings"`        // answered
+	Untracked    uint64            `json:"untracked"`    // forwarded under DSR by hash alone
+	Drops        map[string]uint64 `json:"drops"`        // by reason
+	Frames       xsk.Frames        `json:"frames"`
+	Queues       []QueueStats      `json:"queues"`
 }
 
 // QueueStats counts the failures of one socket.
@@ -91,7 +92,7 @@ func (f *Forwarder) Stats() (s Stats, err error) {
 		c := p.counters[id]
 		stats := WorkerStats{
 			CPU: w.cpu, Received: c.received.load(), Sent: c.sent.load(), Batches: c.batches.load(),
-			Resets: c.resets.load(), Pings: c.pings.load(), Untracked: c.untracked.load(),
+			Resets: c.resets.load(), Unreachables: c.unreachables.load(), Pings: c.pings.load(), Untracked: c.untracked.load(),
 			Drops: byReason(c.drops[:]), Frames: w.umem.Frames(),
 		}
 		for _, q := range w.queues {

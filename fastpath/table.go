@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"iter"
+	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
@@ -29,8 +30,11 @@ type service struct {
 	key      Key
 	nat      bool
 	limit    limit.Rule
+	sources  ranges
+	affinity time.Duration
 	maglev   *maglev.Table // nil while no backend is usable
 	usable   []*backend    // in the order of maglev
+	marked   []*backend    // the same, by mark, under affinity
 	backends []*backend
 	account  account // its drops
 	departed row     // the traffic of the backends that it no longer has

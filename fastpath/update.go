@@ -1,6 +1,9 @@
 package fastpath
 
-import "net/netip"
+import (
+	"net/netip"
+	"time"
+)
 
 // An Update replaces whole values. What it does not mention stays as it is.
 type Update struct {
@@ -30,7 +33,11 @@ type Service struct {
 	Mode       Mode
 	MaglevSize int // a prime; zero follows the number of backends
 	Limit      Limit
-	Backends   []Backend
+	// Affinity, unless zero, sends a client to the backend that it last had within this time.
+	Affinity time.Duration
+	// SourceRanges, unless empty, lists the only clients that may start flows.
+	SourceRanges []netip.Prefix
+	Backends     []Backend
 }
 
 // A Limit caps the SYNs of each source. The zero Limit allows all.
@@ -42,11 +49,12 @@ type Limit struct {
 
 // A Backend keeps its flows for as long as its Service lists its Addr.
 type Backend struct {
-	Addr    netip.AddrPort
-	Weight  int
-	Usable  bool // takes new flows
-	Hop     Hop
-	Sources []Source // FullNAT needs at least one for the backend to be Usable
+	Addr     netip.AddrPort
+	Weight   int
+	Usable   bool // takes new flows
+	Draining bool // if it is not Usable, it keeps its UDP flows as well as its TCP flows
+	Hop      Hop
+	Sources  []Source // FullNAT needs at least one for the backend to be Usable
 }
 
 // A Source is an address from which translated flows come.

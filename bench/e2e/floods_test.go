@@ -136,7 +136,7 @@ func TestAFloodOfSourcesEvictsNoConnectionAndLosesNoFrame(t *testing.T) {
 				dropped += n
 			}
 			errs = append(errs,
-				equal("packets accounted for", worker.Sent+dropped, worker.Received+worker.Resets),
+				equal("packets accounted for", worker.Sent+dropped, worker.Received+worker.Resets+worker.Unreachables),
 				equal("frames at rest", worker.Frames.Free+worker.Frames.Receiving, worker.Frames.Total))
 		}
 		return errors.Join(errs...)

@@ -136,6 +136,7 @@ func (s scrape) worker(id string, w fastpath.WorkerStats) {
 	put(s, workerSent, w.Sent, id)
 	put(s, workerBatches, w.Batches, id)
 	put(s, workerAnswers, w.Resets, id, "reset")
+	put(s, workerAnswers, w.Unreachables, id, "unreachable")
 	put(s, workerAnswers, w.Pings, id, "ping")
 	put(s, workerUntracked, w.Untracked, id)
 	put(s, workerFrames, w.Frames.Free, id, "free")

@@ -34,6 +34,7 @@ const (
 	Gone Health = iota // has left the model, and loses all its flows
 	Down               // keeps its TCP flows, and gets no new ones
 	Up
+	Draining // keeps all its flows, and gets no new ones
 )
 
 // Target returns the state of r and the way to it.

@@ -3,6 +3,9 @@ package packet
 const (
 	answerHops   = 64
 	dontFragment = 0x4000
+
+	// An ICMP error quotes enough to hold the longest headers, and little else.
+	maxQuote = 128
 )
 
 // AnswerEcho turns an Echo into its reply. It returns false for a corrupt one.
@@ -39,15 +42,44 @@ func (p *Packet) AnswerReset() {
 	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
 }
 
-// Intact verifies p's checksums.
-func (p *Packet) Intact() bool { return p.intact(p.pseudoHeaderSum()) }
-
-func (p *Packet) intact(pseudoHeader uint64) bool {
-	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff &&
-		(p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff)
+// AnswerUnreachable turns a datagram into the ICMP error that a closed port would
+// send. It returns false if the frame's capacity has no room for that.
+func (p *Packet) AnswerUnreachable() bool {
+	buffer, protocol, l4 := [udpLen + maxQuote]byte{unreachable4, closedPort4}, uint64(ICMP), EthernetLen+ipv4Len
+	if p.Tuple.IPv6() {
+		buffer[0], buffer[1], protocol, l4 = unreachable6, closedPort6, ICMPv6, EthernetLen+ipv6Len
+	}
+	message := buffer[:udpLen+copy(buffer[udpLen:], p.Frame[EthernetLen:p.end])]
+	if l4+len(message) > cap(p.Frame) {
+		return false
+	}
+	p.Frame, p.Tuple.Meta = p.Frame[:cap(p.Frame)], p.Tuple.Meta&metaIPv6|protocol<<protocolShift
+	p.turnAround(message)
+	var pseudoHeader uint64
+	if p.Tuple.IPv6() {
+		p.Frame[ipv6Next], pseudoHeader = ICMPv6, p.pseudoHeaderSum()
+	}
+	le.PutUint16(p.Frame[l4+icmpChecksum:], ^fold(addBytes(pseudoHeader, message)))
+	return true
 }
 
-// turnAround addresses p to its sender, with a fresh IP header and a payload no longer than its own.
+// Intact verifies p's checksums. An IPv4 datagram may go without one.
+func (p *Packet) Intact() bool {
+	if p.Tuple.Protocol() == UDP && !p.Tuple.IPv6() && le.Uint16(p.Frame[p.l4+udpChecksum:]) == 0 {
+		return p.headerIntact()
+	}
+	return p.intact(p.pseudoHeaderSum())
+}
+
+func (p *Packet) intact(pseudoHeader uint64) bool {
+	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff && p.headerIntact()
+}
+
+func (p *Packet) headerIntact() bool {
+	return p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff
+}
+
+// turnAround addresses p to its sender, with a fresh IP header and a payload for which p.Frame has room.
 func (p *Packet) turnAround(payload []byte) {
 	p.SetMACs(MAC(le.Uint64(p.Frame)&macMask), p.SrcMAC())
 	p.Tuple.Set(p.Tuple.Dst(), p.Tuple.Src())

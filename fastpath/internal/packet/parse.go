@@ -42,6 +42,9 @@ const (
 	echoReply4   = 0
 	echoRequest6 = 128
 	echoReply6   = 129
+
+	unreachable4, closedPort4 = 3, 3
+	unreachable6, closedPort6 = 1, 4
 )
 
 // Flags are a TCP segment's control bits. Other packets have none.
