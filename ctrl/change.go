@@ -24,12 +24,8 @@ type change struct {
 // Apply makes all of a change take effect at once and returns when it has, or
 // returns an error and changes nothing. The caller must not alter it afterwards.
 func (c *Controller) Apply(ctx context.Context, m model.Change) error {
-	config := model.Config{VIPs: m.VIPs}
-	if m.Node != nil {
-		config.Node = *m.Node
-	}
 	var errs []error
-	for _, problem := range config.Validate() {
+	for _, problem := range m.Validate() {
 		errs = append(errs, problem)
 	}
 	if len(errs) > 0 {
@@ -79,6 +75,9 @@ func (c *Controller) stage(change *change) {
 		return
 	}
 
+	if change.Routes != nil {
+		c.watcher.SetRoutes(*change.Routes)
+	}
 	for _, v := range change.VIPs {
 		c.watch(v)
 	}
@@ -86,13 +85,17 @@ func (c *Controller) stage(change *change) {
 	c.staged, c.backends = change, backends
 }
 
-// settled reports whether no backend of the staged change is Pending.
+// settled reports whether no VIP of the staged change has reason to wait.
 func (c *Controller) settled() bool {
 	for change := c.staged; len(change.unsettled) > 0; change.unsettled = change.unsettled[1:] {
 		v := change.unsettled[0]
 		_, judged := decide(v, c.node, c.host, c.observe(v))
-		if slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Pending }) {
-			return false
+		serving := slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy || j.state == Draining })
+		for i, j := range judged {
+			// A source that knows of readiness sends a stream of changes, which one silent backend must not hold up.
+			if j.state == Pending && (!serving || v.Backends[i].Readiness == "") {
+				return false
+			}
 		}
 	}
 	return true
@@ -102,7 +105,11 @@ func (c *Controller) commit() {
 	change := c.staged
 	c.staged, c.configured = nil, true
 	if change.Node != nil {
+		sources := slices.Concat(c.node.SNAT, change.Node.SNAT)
 		c.node, c.hostDirty, c.addrsDirty = *change.Node, true, true
+		for _, addr := range sources {
+			c.reconsider(addr)
+		}
 		c.dirtyAll()
 	}
 	for _, v := range change.VIPs {
@@ -112,6 +119,7 @@ func (c *Controller) commit() {
 			next.judged = old.judged
 		} else if c.addrs[v.Addr.Addr()]++; c.addrs[v.Addr.Addr()] == 1 || slices.Contains(c.host.Addrs, v.Addr.Addr()) {
 			c.addrsDirty = true
+			c.reconsider(v.Addr.Addr())
 		}
 		c.vips[v.Key], c.dirty[v.Key] = next, true
 	}
@@ -122,6 +130,7 @@ func (c *Controller) commit() {
 		if c.addrs[key.Addr.Addr()]--; c.addrs[key.Addr.Addr()] == 0 {
 			delete(c.addrs, key.Addr.Addr())
 			c.addrsDirty = true
+			c.reconsider(key.Addr.Addr())
 		}
 	}
 	change.result <- c.flush()

@@ -32,6 +32,8 @@ type Controller struct {
 
 	// The rest belongs to the control goroutine, which never waits for I/O.
 	forwarder  *fastpath.Forwarder
+	watcher    *nexthop.Watcher
+	prober     *health.Prober
 	announcers map[int]*announce.Announcer // by ifindex
 	node       model.Node
 	vips       map[model.Key]*vip
@@ -40,6 +42,7 @@ type Controller struct {
 	host       nexthop.Host
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
+	probes     map[netip.Addr]probes
 	staged     *change
 	configured bool
 	faults     []string
@@ -64,6 +67,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
 		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]int), dirty: make(map[model.Key]bool),
+		probes: make(map[netip.Addr]probes),
 	}
 	defer func() {
 		if err != nil {
@@ -85,18 +89,20 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		return nil, err
 	}
 	prober := health.NewProber(ctx)
+	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path) { watcher.Start(addr) }, watcher.Stop
-	c.verdicts.start, c.verdicts.stop = prober.Start, prober.Stop
+	c.verdicts.start, c.verdicts.stop = c.addProbe, c.removeProbe
 	c.setHost(host)
 
 	go c.run(ctx, watcher.Reports(), prober.Results())
 	return c, nil
 }
 
-// Close withdraws all announcements and stops. The Forwarder goes on with its last table.
+// Close withdraws all announcements and routes, and stops. The Forwarder goes on with its last table.
 func (c *Controller) Close() error {
 	c.stop()
 	<-c.stopped
+	c.watcher.Wait()
 	return c.closeAnnouncers()
 }
 
@@ -134,6 +140,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 			}
 			for addr, path := range report.Paths {
 				c.paths.set(addr, path, c.dirty)
+				c.gateProbes(addr)
 			}
 		case result := <-results:
 			c.verdicts.set(result.Probe, result.Verdict, c.dirty)

@@ -20,7 +20,9 @@ type BackendState string
 // The states of a backend.
 const (
 	Healthy     BackendState = "healthy"     // takes new flows
-	Pending     BackendState = "pending"     // not probed or resolved yet; takes new flows only while none is healthy
+	Pending     BackendState = "pending"     // not probed or resolved yet; takes new flows only while no other can
+	Draining    BackendState = "draining"    // is going away; keeps its flows, and takes new ones only while none is healthy
+	Unready     BackendState = "unready"     // says its source; keeps its TCP flows
 	Unhealthy   BackendState = "unhealthy"   // fails its probe; keeps its TCP flows
 	Unreachable BackendState = "unreachable" // packets cannot be sent to it
 )
@@ -29,6 +31,7 @@ const (
 type observation struct {
 	path    nexthop.Path
 	verdict health.Verdict
+	taken   bool // its address is one whose traffic this appliance takes
 }
 
 // A judgement is a backend's state, and the reason unless it is Healthy.
@@ -39,7 +42,7 @@ type judgement struct {
 
 // decide turns a VIP, and an observation of each backend, into what the fast path should do.
 func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observation) (fastpath.Service, []judgement) {
-	s := fastpath.Service{Key: fastKey(vip.Key), Mode: fastpath.FullNAT, MaglevSize: vip.MaglevSize}
+	s := fastpath.Service{Key: fastKey(vip.Key), Mode: fastpath.FullNAT, MaglevSize: vip.MaglevSize, Affinity: vip.Affinity, SourceRanges: vip.SourceRanges}
 	if vip.Mode == model.DSR {
 		s.Mode = fastpath.DSR
 	}
@@ -56,7 +59,13 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 			j = chooseSources(&b, node, host, seen[i].path)
 		}
 		switch verdict := seen[i].verdict; {
-		case j.state == Unreachable || vip.HealthCheck.Type == model.ProbeNone:
+		case seen[i].taken:
+			j, b.Hop = judgement{Unreachable, "it is the address of a VIP or for source NAT, so its packets would come back here"}, fastpath.Hop{}
+		case spec.Readiness == model.Unready:
+			j = judgement{Unready, spec.Reason}
+		case spec.Readiness == model.Draining && j.state == Healthy:
+			j, b.Draining = judgement{Draining, spec.Reason}, true
+		case j.state == Unreachable || spec.Readiness == model.Draining || vip.HealthCheck.Type == model.ProbeNone:
 		case !verdict.Known:
 			j = judgement{Pending, "waiting for its first probe"}
 		case !verdict.Healthy:
@@ -66,8 +75,10 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 	}
 
 	usable := Pending
-	if slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy }) {
-		usable = Healthy
+	for _, j := range judged {
+		if j.state == Healthy || j.state == Draining && usable == Pending {
+			usable = j.state
+		}
 	}
 	for i := range s.Backends {
 		s.Backends[i].Usable = judged[i].state == usable
@@ -121,20 +132,12 @@ func fastKey(k model.Key) fastpath.Key {
 	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP}
 }
 
-// probeOf returns the probe of a backend, if its VIP has one.
-func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
-	check := vip.HealthCheck
-	addr := netip.AddrPortFrom(b.Addr.Addr(), cmp.Or(check.Port, b.Addr.Port()))
-	check.Port = 0
-	return health.Probe{Addr: addr, Check: check}, check.Type != model.ProbeNone
-}
-
 // answerable returns those of addrs for which this appliance answers ARP or NDP on a link.
 func answerable(link nexthop.Link, addrs []netip.Addr) map[netip.Addr]bool {
 	answered := make(map[netip.Addr]bool)
 	for _, addr := range addrs {
 		kernels := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-		if link.Up && onLink(link, addr) && !kernels {
+		if link.Up && link.Has(addr) && !kernels {
 			answered[addr] = true
 		}
 	}

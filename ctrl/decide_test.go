@@ -42,13 +42,13 @@ func TestWhichBackendsAreUsed(t *testing.T) {
 		mode model.Mode
 		seen []observation
 	}{
-		"healthy* unhealthy pending":   {model.FullNAT, []observation{{direct, passing}, {direct, failing}, {path: direct}}},
-		"unhealthy pending*":           {model.FullNAT, []observation{{direct, failing}, {path: direct}}},
-		"unhealthy":                    {model.FullNAT, []observation{{direct, failing}}},
-		"healthy* pending":             {model.FullNAT, []observation{{routed, passing}, {verdict: passing}}},
-		"unreachable unreachable":      {model.FullNAT, []observation{{silent, failing}, {sourceless, passing}}},
-		"unreachable healthy*":         {model.DSR, []observation{{routed, passing}, {sourceless, passing}}},
-		"unreachable healthy* pending": {model.DSR, []observation{{nexthop.Path{NoRoute: "none"}, passing}, {direct, passing}, {}}},
+		"healthy* unhealthy pending":   {model.FullNAT, []observation{{path: direct, verdict: passing}, {path: direct, verdict: failing}, {path: direct}}},
+		"unhealthy pending*":           {model.FullNAT, []observation{{path: direct, verdict: failing}, {path: direct}}},
+		"unhealthy":                    {model.FullNAT, []observation{{path: direct, verdict: failing}}},
+		"healthy* pending":             {model.FullNAT, []observation{{path: routed, verdict: passing}, {verdict: passing}}},
+		"unreachable unreachable":      {model.FullNAT, []observation{{path: silent, verdict: failing}, {path: sourceless, verdict: passing}}},
+		"unreachable healthy*":         {model.DSR, []observation{{path: routed, verdict: passing}, {path: sourceless, verdict: passing}}},
+		"unreachable healthy* pending": {model.DSR, []observation{{path: nexthop.Path{NoRoute: "none"}, verdict: passing}, {path: direct, verdict: passing}, {}}},
 	} {
 		service, judged := decide(testVIP(c.mode, len(c.seen)), model.Node{}, host, c.seen)
 		var got []string
@@ -69,7 +69,7 @@ func TestSourcesAreTheListedOnesOfTheFamilyOrElseThePaths(t *testing.T) {
 		"[{192.0.2.2 true}]":                   {addr("2001:db8::8")},
 		"[{192.0.2.8 false} {192.0.2.2 true}]": {addr("192.0.2.8"), addr("2001:db8::8"), self},
 	} {
-		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []observation{{direct, passing}})
+		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []observation{{path: direct, verdict: passing}})
 		if got := fmt.Sprint(service.Backends[0].Sources); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -114,5 +114,30 @@ func TestWarnings(t *testing.T) {
 	got := warnings(model.Node{SNAT: []netip.Addr{self, addr("192.0.2.8"), addr("203.0.113.8")}}, slices.Values(vips), host)
 	if len(got) != 2 || !strings.Contains(got[0], "203.0.113.8") || !strings.Contains(got[1], "192.0.2.2:40000/udp") {
 		t.Errorf("%q", got)
+	}
+}
+
+func TestWhatTheSourceKnowsComesBeforeTheProbe(t *testing.T) {
+	up, down := observation{path: direct, verdict: passing}, observation{path: direct, verdict: failing}
+	for want, c := range map[string]struct {
+		readiness [2]model.Readiness
+		seen      []observation
+	}{
+		"healthy* draining":   {[2]model.Readiness{model.Ready, model.Draining}, []observation{up, up}},
+		"unready draining*":   {[2]model.Readiness{model.Unready, model.Draining}, []observation{up, {path: direct}}},
+		"unhealthy draining*": {[2]model.Readiness{model.Ready, model.Draining}, []observation{down, up}},
+		"draining* pending":   {[2]model.Readiness{model.Draining, model.Ready}, []observation{up, {verdict: passing}}},
+		"unreachable unready": {[2]model.Readiness{model.Ready, model.Unready}, []observation{{direct, passing, true}, up}},
+	} {
+		v := testVIP(model.FullNAT, 2)
+		v.Backends[0].Readiness, v.Backends[1].Readiness = c.readiness[0], c.readiness[1]
+		service, judged := decide(v, model.Node{}, host, c.seen)
+		var got []string
+		for i, j := range judged {
+			got = append(got, string(j.state)+map[bool]string{true: "*"}[service.Backends[i].Usable])
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
 	}
 }

@@ -28,7 +28,8 @@ type VIPStatus struct {
 	Port     uint16         `json:"port"`
 	Protocol model.Protocol `json:"protocol"`
 	Mode     model.Mode     `json:"mode"`
-	Healthy  int            `json:"healthy"` // backends
+	Origin   string         `json:"origin,omitempty"` // what it was made from, if not from the file
+	Healthy  int            `json:"healthy"`          // backends
 	fastpath.Traffic
 	Drops    map[string]uint64 `json:"drops"` // by reason
 	Backends []BackendStatus   `json:"backends"`
@@ -109,7 +110,7 @@ func (v *vip) healthy() (n int) {
 func (c *Controller) vipStatus(v *vip) VIPStatus {
 	stats := c.forwarder.ServiceStats(fastKey(v.Key))
 	s := VIPStatus{
-		Address: v.Addr.Addr(), Port: v.Addr.Port(), Protocol: v.Protocol, Mode: v.Mode,
+		Address: v.Addr.Addr(), Port: v.Addr.Port(), Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
 		Healthy: v.healthy(), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
 	}
 	for _, b := range v.Backends {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"net/netip"
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
@@ -20,7 +19,7 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 		list = append(list, "few ports are left for source NAT on this machine's own addresses; narrow net.ipv4.ip_local_port_range, or set snat.addresses")
 	}
 	for _, addr := range node.SNAT {
-		if !slices.Contains(host.Addrs, addr) && !slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return onLink(l, addr) }) {
+		if !slices.Contains(host.Addrs, addr) && !slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.Has(addr) }) {
 			list = append(list, fmt.Sprintf("SNAT address %s is in no interface's subnet, so backends need a route to it through this machine", addr))
 		}
 	}
@@ -30,10 +29,6 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 		}
 	}
 	return list
-}
-
-func onLink(link nexthop.Link, addr netip.Addr) bool {
-	return slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
 // warn logs each warning once, when it arises.

@@ -1,7 +1,9 @@
 package ctrl
 
 import (
+	"cmp"
 	"net/netip"
+	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/health"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
@@ -74,7 +76,7 @@ func (c *Controller) watch(vip model.VIP) {
 	for _, b := range vip.Backends {
 		c.paths.acquire(b.Addr.Addr(), vip.Key, nexthop.Path{})
 		if probe, ok := probeOf(vip, b); ok {
-			c.verdicts.acquire(probe, vip.Key, verdicts[b.Addr])
+			c.verdicts.acquire(probe, vip.Key, cmp.Or(verdicts[b.Addr], health.Verdict{Known: b.Readiness == model.Ready, Healthy: b.Readiness == model.Ready}))
 		}
 	}
 }
@@ -92,7 +94,18 @@ func (c *Controller) observe(vip model.VIP) []observation {
 	seen := make([]observation, len(vip.Backends))
 	for i, b := range vip.Backends {
 		probe, _ := probeOf(vip, b)
-		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe)}
+		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe), c.takes(b.Addr.Addr())}
 	}
 	return seen
+}
+
+// takes reports whether packets for addr are steered to the workers.
+func (c *Controller) takes(addr netip.Addr) bool {
+	return c.addrs[addr] > 0 || slices.Contains(c.node.SNAT, addr)
+}
+
+// reconsider judges again the backends at an address that takes has changed its mind about.
+func (c *Controller) reconsider(addr netip.Addr) {
+	c.paths.set(addr, c.paths.get(addr), c.dirty)
+	c.gateProbes(addr)
 }

@@ -163,6 +163,9 @@ func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
 		if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Errorf("a closed port gave %v", err)
 		}
+		if _, err := l.Client.TryDial("udp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+			t.Errorf("a closed UDP port gave %v", err)
+		}
 	}
-	lab.Check(t, equal("drops", drops(t, w, "closed_port"), 2))
+	lab.Check(t, equal("drops", drops(t, w, "closed_port"), 4))
 }

@@ -22,6 +22,13 @@ type Node struct {
 	RateLimit RateLimit
 }
 
+// A Route leads to backends through a neighbour. It is used only if that is on
+// a link, and the kernel has nothing better than its default route.
+type Route struct {
+	Prefix netip.Prefix
+	Via    netip.Addr
+}
+
 // Protocol is a VIP's transport.
 type Protocol string
 
@@ -63,8 +70,14 @@ type VIP struct {
 	// RateLimit, if set, replaces the Node's.
 	RateLimit *RateLimit
 	// Group names VIPs that were declared as one, and so share the buckets of their RateLimit.
-	Group    string
-	Backends []Backend
+	Group string
+	// Origin tells people what the VIP was made from, if not from the file.
+	Origin string
+	// Affinity, unless zero, keeps a client on one backend until it has opened no flow for this long.
+	Affinity time.Duration
+	// SourceRanges, unless empty, lists the only clients that may open flows.
+	SourceRanges []netip.Prefix
+	Backends     []Backend
 }
 
 // A Backend is one server of a VIP.
@@ -72,8 +85,24 @@ type Backend struct {
 	Addr   netip.AddrPort
 	Weight int
 	// MAC, unless zero, is used in place of the next hop's.
-	MAC [6]byte
+	MAC       [6]byte
+	Readiness Readiness
+	// Reason says why it is Draining or Unready.
+	Reason string
 }
+
+// Readiness is what a source knows of a backend. If that is nothing, its first probe decides.
+type Readiness string
+
+// The degrees of readiness.
+const (
+	Ready    Readiness = "ready"    // healthy until its probe says otherwise
+	Draining Readiness = "draining" // keeps its flows, and takes new ones only while no other can
+	Unready  Readiness = "unready"  // keeps its TCP flows, and takes no new ones
+)
+
+// DefaultAffinity is that of Kubernetes.
+const DefaultAffinity = 3 * time.Hour
 
 // A RateLimit caps the SYNs of each source. The zero RateLimit allows all.
 type RateLimit struct {

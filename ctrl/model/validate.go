@@ -18,8 +18,10 @@ const (
 	MaxBackends      = 200_000 // of all VIPs together
 	MaxVIPBackends   = 8192
 	MaxSNATAddresses = 64
+	MaxSourceRanges  = 4096 // of one VIP
+	MaxWeight        = 1000
 
-	maxWeight      = 1000
+	maxAffinity    = 24 * time.Hour
 	maxRate        = 1_000_000_000
 	minMaglevSize  = 251
 	maxMaglevSize  = 262139
@@ -56,11 +58,16 @@ func (c *checker) upTo(field string, n, most int, advice string) {
 	}
 }
 
+// Routable reports whether addr may be that of a VIP or a backend.
+func Routable(addr netip.Addr) bool {
+	return addr.IsGlobalUnicast() && addr.Zone() == "" && !addr.Is4In6()
+}
+
 func (c *checker) address(field string, addr netip.Addr) bool {
 	switch {
 	case !addr.IsValid():
 		c.add(field, "is required")
-	case !addr.IsGlobalUnicast() || addr.Zone() != "" || addr.Is4In6():
+	case !Routable(addr):
 		c.add(field, fmt.Sprintf("%s is not a routable unicast address; loopback, link-local and multicast ones cannot be forwarded", addr))
 	default:
 		return true
@@ -88,14 +95,38 @@ func (config Config) Validate() []Problem {
 	seen := make(map[Key]bool)
 	for i, vip := range config.VIPs {
 		c.vip = i
-		if seen[vip.Key] && vip.Addr.IsValid() {
-			c.add("port", fmt.Sprintf("%s is listed twice; merge the two, or change one", vip.Key))
-		}
-		seen[vip.Key] = true
-		c.checkVIP(vip)
+		c.checkVIP(vip, seen)
 		c.backends(vip, config.Node, served)
 	}
 	return c.problems
+}
+
+// Validate returns every problem that the parts of change have by themselves. They
+// may come from several sources, so how they get on together is judged as they run.
+func (change Change) Validate() []Problem {
+	c := &checker{vip: -1}
+	if change.Node != nil {
+		c.node(*change.Node)
+	}
+	if change.Routes != nil {
+		for _, r := range *change.Routes {
+			if !r.Valid() {
+				c.add("routes", fmt.Sprintf("%s via %s is not a subnet behind a unicast address of its family", r.Prefix, r.Via))
+			}
+		}
+	}
+	seen := make(map[Key]bool, len(change.VIPs))
+	for i, vip := range change.VIPs {
+		c.vip = i
+		c.checkVIP(vip, seen)
+		c.backends(vip, Node{}, nil)
+	}
+	return c.problems
+}
+
+// Valid reports whether r could be installed.
+func (r Route) Valid() bool {
+	return Routable(r.Prefix.Addr()) && r.Prefix == r.Prefix.Masked() && Routable(r.Via) && r.Via.Is4() == r.Prefix.Addr().Is4()
 }
 
 func (c *checker) node(n Node) {
@@ -119,7 +150,11 @@ func (c *checker) rateLimit(r RateLimit) {
 	}
 }
 
-func (c *checker) checkVIP(v VIP) {
+func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
+	if seen[v.Key] && v.Addr.IsValid() {
+		c.add("port", fmt.Sprintf("%s is listed twice; merge the two, or change one", v.Key))
+	}
+	seen[v.Key] = true
 	c.address("address", v.Addr.Addr())
 	c.upTo("port", int(v.Addr.Port()), 65535, "")
 	if v.Protocol != TCP && v.Protocol != UDP {
@@ -137,6 +172,14 @@ func (c *checker) checkVIP(v VIP) {
 		if v.Protocol == UDP && *v.RateLimit != (RateLimit{}) {
 			c.add("rateLimit", "limits TCP SYNs, and this VIP is UDP; remove it")
 		}
+	}
+	if v.Affinity != 0 && (v.Affinity < time.Second || v.Affinity > maxAffinity) {
+		c.add("sessionAffinityTimeout", fmt.Sprintf("%v is outside 1s-24h", v.Affinity))
+	}
+	if n := len(v.SourceRanges); n > MaxSourceRanges {
+		c.add("sourceRanges", fmt.Sprintf("%d ranges; the most is %d", n, MaxSourceRanges))
+	} else if slices.ContainsFunc(v.SourceRanges, func(p netip.Prefix) bool { return !p.IsValid() }) {
+		c.add("sourceRanges", "has an entry that is not a range")
 	}
 	c.healthCheck(v.HealthCheck)
 }
@@ -172,7 +215,10 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 		if b.Weight == 0 {
 			advice = "; to take a backend out of rotation and keep its connections, make its probe fail"
 		}
-		c.upTo(at+"weight", b.Weight, maxWeight, advice)
+		c.upTo(at+"weight", b.Weight, MaxWeight, advice)
+		if !slices.Contains([]Readiness{"", Ready, Draining, Unready}, b.Readiness) {
+			c.add(at+"readiness", fmt.Sprintf("%q is not ready, draining or unready", b.Readiness))
+		}
 		if b.MAC[0]&1 != 0 {
 			c.add(at+"mac", "is a multicast address; give the backend's own")
 		}
@@ -208,6 +254,20 @@ func (c *checker) healthCheck(h HealthCheck) {
 	if h.Type != ProbeNone {
 		c.timing(h.Timing)
 	}
+}
+
+// Validate returns every problem of h, for a source that checks it before it has a VIP.
+func (h HealthCheck) Validate() []Problem {
+	c := &checker{vip: -1}
+	c.healthCheck(h)
+	return c.problems
+}
+
+// Validate returns every problem of r, likewise.
+func (r RateLimit) Validate() []Problem {
+	c := &checker{vip: -1}
+	c.rateLimit(r)
+	return c.problems
 }
 
 // Validate returns every problem of t, for a source that keeps a default Timing outside any VIP.

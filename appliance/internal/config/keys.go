@@ -73,8 +73,8 @@ func (r *reader) file(root value) *File {
 
 func timingKeys(t *model.Timing) keys {
 	return keys{
-		"interval":         into(&t.Interval, duration),
-		"timeout":          into(&t.Timeout, duration),
+		"interval":         into(&t.Interval, model.ParseDuration),
+		"timeout":          into(&t.Timeout, model.ParseDuration),
 		"failThreshold":    into(&t.FailThreshold, integer),
 		"successThreshold": into(&t.SuccessThreshold, integer),
 	}
@@ -125,6 +125,7 @@ func readVIP(v value, timing model.Timing) []expanded {
 		addr     netip.Addr
 		ports    []uint16
 		backends []model.Backend
+		affinity string
 	)
 	vip := model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}
 	given := v.fields(keys{
@@ -138,9 +139,12 @@ func readVIP(v value, timing model.Timing) []expanded {
 		"rateLimit":   func(v value) { vip.RateLimit = new(readRateLimit(v)) },
 		"backends":    func(v value) { v.items(func(v value) { backends = append(backends, readBackend(v)) }) },
 
-		"algorithm":       only("maglev", word[string]),
-		"sessionAffinity": only("none", word[string]),
-		"portRange":       nil, "portEnd": nil, "sessionAffinityTimeout": nil, "sourceRanges": nil,
+		"sourceRanges":           listInto(&vip.SourceRanges, subnet),
+		"sessionAffinity":        into(&affinity, oneOf("none", "clientIP")),
+		"sessionAffinityTimeout": into(&vip.Affinity, seconds),
+
+		"algorithm": only("maglev", word[string]),
+		"portRange": nil, "portEnd": nil,
 		"bgpCommunities": nil, "bgpPeers": nil, "bandwidth": nil, "firewall": nil, "flowLog": nil,
 	})
 	v.require(given, "address", "backends")
@@ -158,6 +162,18 @@ func readVIP(v value, timing model.Timing) []expanded {
 		}
 		ports, v.failed[v.key("port")] = []uint16{0}, true // so that the rest is still checked
 	}
+	switch timeout := v.key("sessionAffinityTimeout"); {
+	case affinity != "clientIP" && given["sessionAffinityTimeout"] && !v.failed[v.key("sessionAffinity")]:
+		v.report(timeout, "has no effect without sessionAffinity: clientIP")
+	case affinity == "clientIP" && !given["sessionAffinityTimeout"]:
+		vip.Affinity = model.DefaultAffinity
+	case affinity == "clientIP" && vip.Affinity == 0:
+		v.report(timeout, "must be above 0; for no affinity, write sessionAffinity: none")
+	}
+	ownFamily := func(p netip.Prefix) bool { return !p.IsValid() || !addr.IsValid() || p.Addr().Is4() == addr.Is4() }
+	if given["sourceRanges"] && !slices.ContainsFunc(vip.SourceRanges, ownFamily) {
+		v.report(v.key("sourceRanges"), "has no range in the VIP's family, so it would let nobody in; add one, or remove the key")
+	}
 	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
 	if vip.HealthCheck.Type == model.ProbeNone && vip.HealthCheck.Timing != timing {
 		v.report(v.key("healthCheck"), "has no effect, since its type is none; a UDP VIP is probed only if healthCheck names a port or a type")
@@ -168,7 +184,7 @@ func readVIP(v value, timing model.Timing) []expanded {
 
 	var list []expanded
 	for i, port := range ports {
-		if !v.spend(0) { // the model will say which limit was passed
+		if !v.spend(min(i, 1) * len(vip.SourceRanges)) { // the model will say which limit was passed
 			break
 		}
 		v.vips, v.backends = v.vips+1, v.backends+len(backends)

@@ -85,8 +85,8 @@ func word[T ~string](s string) (T, error) {
 
 func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	return func(s string) (T, error) {
-		if choice := T(strings.ToLower(s)); slices.Contains(choices, choice) {
-			return choice, nil
+		if i := slices.IndexFunc(choices, func(choice T) bool { return strings.EqualFold(string(choice), s) }); i >= 0 {
+			return choices[i], nil
 		}
 		return "", fmt.Errorf("is not one of %v", choices)
 	}
@@ -129,12 +129,12 @@ func port(s string) (uint16, error) {
 	return uint16(n), err
 }
 
-func duration(s string) (time.Duration, error) {
-	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
-	if err != nil {
-		return 0, errors.New("is not a duration with a unit, such as 3s or 500ms")
+// seconds also takes a bare number, as Kubernetes writes it.
+func seconds(s string) (time.Duration, error) {
+	if n, err := integer(s); err == nil {
+		return time.Duration(n) * time.Second, nil
 	}
-	return d, nil
+	return model.ParseDuration(s)
 }
 
 // address also takes brackets, a prefix of one address, and the IPv4-mapped form.
@@ -166,16 +166,22 @@ func mac(s string) ([6]byte, error) {
 }
 
 func statusRange(s string) (model.StatusRange, error) {
-	from, to, isRange := strings.Cut(strings.ReplaceAll(s, " ", ""), "-")
-	if !isRange {
-		to = from
+	return model.ParseStatusRange(strings.TrimSuffix(s, ".0"))
+}
+
+// subnet also takes a single address.
+func subnet(s string) (netip.Prefix, error) {
+	if addr, err := address(s); err == nil {
+		return netip.PrefixFrom(addr, addr.BitLen()), nil
 	}
-	first, err1 := between(1, 999)(from)
-	last, err2 := between(1, 999)(to)
-	if err1 != nil || err2 != nil {
-		return model.StatusRange{}, errors.New("is not a status such as 200, or a range such as 200-299")
+	p, err := netip.ParsePrefix(s)
+	if err != nil || p.Addr().Is4In6() {
+		return netip.Prefix{}, errors.New("is not a range such as 192.0.2.0/24 or 2001:db8::/32")
 	}
-	return model.StatusRange{First: first, Last: last}, nil
+	if p != p.Masked() {
+		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
+	}
+	return p, nil
 }
 
 func interfaceName(s string) (string, error) {

@@ -30,6 +30,11 @@ type Link struct {
 	Addrs []netip.Prefix
 }
 
+// Has reports whether addr is in one of l's subnets.
+func (l Link) Has(addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
 func addrOf(ip net.IP) netip.Addr {
 	addr, _ := netip.AddrFromSlice(ip)
 	return addr.Unmap()

@@ -27,14 +27,24 @@ func gatewayOf(gateway net.IP, via netlink.Destination) netip.Addr {
 	return addrOf(gateway)
 }
 
-func (w *Watcher) readRoutes() error {
+func (w *Watcher) listRoutes() ([]netlink.Route, error) {
 	all, err := w.kernel.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE)
 	if err != nil {
-		return fmt.Errorf("list routes: %w", err)
+		return nil, fmt.Errorf("list routes: %w", err)
 	}
-	all = slices.DeleteFunc(all, func(r netlink.Route) bool {
+	return slices.DeleteFunc(all, func(r netlink.Route) bool {
 		return r.Dst == nil || r.Family != unix.AF_INET && r.Family != unix.AF_INET6
-	})
+	}), nil
+}
+
+func (w *Watcher) readRoutes(host Host) error {
+	all, err := w.listRoutes()
+	if err == nil && w.offering && w.install(host, all) {
+		all, err = w.listRoutes()
+	}
+	if err != nil {
+		return err
+	}
 	slices.SortStableFunc(all, func(a, b netlink.Route) int {
 		return cmp.Or(prefixOf(a.Dst).Compare(prefixOf(b.Dst)), cmp.Compare(a.Priority, b.Priority))
 	})

@@ -1,5 +1,5 @@
 // Package nexthop follows the kernel's links, addresses, routes and neighbours,
-// and keeps fresh the neighbours that packets need. It decides nothing.
+// keeps fresh the neighbours that packets need, and installs the routes that it is given.
 package nexthop
 
 import (
@@ -14,6 +14,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 const (
@@ -32,16 +34,20 @@ type Report struct {
 type Watcher struct {
 	reports chan Report
 	wake    chan struct{}
+	stopped chan struct{}
 	log     *slog.Logger
 
-	mu       sync.Mutex
-	requests map[netip.Addr]bool // true to watch, false to forget
+	mu              sync.Mutex
+	requests        map[netip.Addr]bool // true to watch, false to forget
+	requestedRoutes *[]model.Route
 
 	// The rest belongs to the goroutine.
 	kernel     *netlink.Handle
 	ifindexes  []int
 	host       Host
 	routes     []route
+	offered    []model.Route
+	offering   bool // until the first offer, the routes that a killed process left go on serving
 	ports      Ports
 	portUse    portUse
 	ways       map[netip.Addr]*way
@@ -58,7 +64,7 @@ func Watch(ctx context.Context, ifindexes []int, log *slog.Logger) (*Watcher, Ho
 		return nil, Host{}, fmt.Errorf("subscribe to netlink: %w", err)
 	}
 	w := &Watcher{
-		reports: make(chan Report), wake: make(chan struct{}, 1), log: log, ifindexes: ifindexes,
+		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}), log: log, ifindexes: ifindexes,
 		requests: make(map[netip.Addr]bool), ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
 	}
 	if w.kernel, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
@@ -83,6 +89,9 @@ func Watch(ctx context.Context, ifindexes []int, log *slog.Logger) (*Watcher, Ho
 // Reports never blocks the Watcher: while one waits, later changes join it.
 func (w *Watcher) Reports() <-chan Report { return w.reports }
 
+// Wait returns once the context has ended and the routes are removed.
+func (w *Watcher) Wait() { <-w.stopped }
+
 // Start asks for the Path to addr, and for every change of it.
 func (w *Watcher) Start(addr netip.Addr) { w.request(addr, true) }
 
@@ -93,6 +102,10 @@ func (w *Watcher) request(addr netip.Addr, watch bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.requests[addr] = watch
+	w.wakeUp()
+}
+
+func (w *Watcher) wakeUp() {
 	select {
 	case w.wake <- struct{}{}:
 	default:
@@ -130,7 +143,9 @@ func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) 
 }
 
 func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
+	defer close(w.stopped)
 	defer w.kernel.Close()
+	defer w.uninstall()
 	defer socket.Close()
 	events := make(chan event, 1024)
 	go listen(ctx, socket, events)
@@ -150,7 +165,9 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 		case reports <- w.report:
 			w.report = Report{}
 		case <-w.wake:
-			w.takeRequests()
+			if !w.takeRequests() && reread == nil {
+				reread = time.After(pause)
+			}
 		case e := <-events:
 			if e.neighbour != nil {
 				w.learn(e.neighbour, e.deleted)
@@ -174,12 +191,19 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 	}
 }
 
-func (w *Watcher) takeRequests() {
+// takeRequests returns false if everything must be read again.
+func (w *Watcher) takeRequests() bool {
 	w.mu.Lock()
-	requests := w.requests
-	w.requests = make(map[netip.Addr]bool)
+	requests, routes := w.requests, w.requestedRoutes
+	w.requests, w.requestedRoutes = make(map[netip.Addr]bool), nil
 	w.mu.Unlock()
 
+	// Routes first, so that the addresses behind them are never reported as going another way.
+	var err error
+	if routes != nil {
+		w.offered, w.offering = *routes, true
+		err = w.readRoutes(w.host)
+	}
 	for addr, watch := range requests {
 		w.forget(addr) // so that one which was stopped and started is reported again
 		if watch {
@@ -187,6 +211,7 @@ func (w *Watcher) takeRequests() {
 			w.resolve(addr)
 		}
 	}
+	return err == nil
 }
 
 func (w *Watcher) readAll() error {
@@ -197,7 +222,7 @@ func (w *Watcher) readAll() error {
 	if err := w.readNeighbours(); err != nil {
 		return err
 	}
-	if err := w.readRoutes(); err != nil {
+	if err := w.readRoutes(host); err != nil {
 		return err
 	}
 	w.setHost(host)
