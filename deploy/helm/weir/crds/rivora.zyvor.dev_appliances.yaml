@@ -1,0 +1,200 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: appliances.rivora.zyvor.dev
+spec:
+  group: rivora.zyvor.dev
+  names:
+    categories:
+    - weir
+    kind: Appliance
+    listKind: ApplianceList
+    plural: appliances
+    singular: appliance
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.vips
+      name: VIPs
+      type: integer
+    - jsonPath: .status.backends
+      name: Backends
+      type: integer
+    - jsonPath: .status.healthyBackends
+      name: Healthy
+      type: integer
+    - jsonPath: .status.interfaces[0].xdpMode
+      name: XDP
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.heartbeat
+      name: Heartbeat
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          An Appliance is the report of one machine that runs Weir, which writes it, labels
+          included. Delete it when the machine is retired.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          status:
+            description: What the appliance last said. If it falls silent, the controller
+              sets Ready to Unknown.
+            properties:
+              backends:
+                description: The backends of those VIPs.
+                format: int32
+                type: integer
+              conditions:
+                description: The latest observations. Each that is amiss says what
+                  to do.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              healthyBackends:
+                description: How many of the backends are healthy.
+                format: int32
+                type: integer
+              heartbeat:
+                description: When it last wrote this, by its own clock.
+                format: date-time
+                type: string
+              interfaces:
+                description: How its interfaces are driven.
+                items:
+                  description: An Interface is one that an appliance holds.
+                  properties:
+                    name:
+                      description: The name of the interface.
+                      type: string
+                    xdpMode:
+                      description: native or generic.
+                      type: string
+                    zeroCopy:
+                      description: Whether its AF_XDP sockets work without copying.
+                      type: boolean
+                  required:
+                  - name
+                  - xdpMode
+                  - zeroCopy
+                  type: object
+                type: array
+              problems:
+                description: 'What it leaves out of the Services that it should serve:
+                  the first hundred.'
+                items:
+                  description: A Problem is something of a Service that an appliance
+                    does not serve.
+                  properties:
+                    message:
+                      description: What is left out, and what to do.
+                      type: string
+                    service:
+                      description: The Service, as namespace/name.
+                      type: string
+                  required:
+                  - message
+                  - service
+                  type: object
+                type: array
+              version:
+                description: The version of Weir.
+                type: string
+              vips:
+                description: The VIPs that it serves, from the cluster and from its
+                  file, counted once for each port.
+                format: int32
+                type: integer
+            type: object
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,309 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  name: servicepolicies.rivora.zyvor.dev
+spec:
+  group: rivora.zyvor.dev
+  names:
+    categories:
+    - weir
+    kind: ServicePolicy
+    listKind: ServicePolicyList
+    plural: servicepolicies
+    shortNames:
+    - rsp
+    singular: servicepolicy
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.targetRef.name
+      name: Service
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+      name: Status
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].message
+      name: Message
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          A ServicePolicy tunes one Service in its namespace. Of several for one Service,
+          the oldest applies, and then the lowest name. An invalid one applies nothing.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: The Service and its settings. What is left out keeps its
+              default.
+            properties:
+              backends:
+                description: |-
+                  Where fullnat sends flows: to pods, or to nodePorts where pods cannot be routed
+                  to. Setting it implies fullnat. The default is the chart's.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be pods or nodePorts
+                  rule: self.trim().lowerAscii() in ['pods', 'nodeports']
+              bgp:
+                description: How the Service's route is announced. This version has
+                  no BGP speaker, so it is only checked.
+                properties:
+                  communities:
+                    description: 'Communities to add: standard (65001:7), large (65001:1:7)
+                      or well-known (no-export).'
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 64
+                    type: array
+                  peers:
+                    description: The only peers that are sent the route. Unset means
+                      all.
+                    items:
+                      description: An IP is one IPv4 or IPv6 address.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one address, such as 10.0.1.1 or 2001:db8::1;
+                          write IPv4 as four numbers without leading zeros
+                        rule: isIP(self.trim())
+                    maxItems: 256
+                    type: array
+                type: object
+              healthCheck:
+                description: The probe of each backend, in place of the default TCP
+                  connect.
+                properties:
+                  expectStatus:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: 'For http: a status such as 200, or a range. The
+                      default is 200-399. Redirects are not followed.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: must be a status from 200 to 599, or a range such as
+                        200-299
+                      rule: 'type(self) == int ? self >= 200 && self <= 599 : size(self)
+                        <= 16'
+                  failThreshold:
+                    description: Failures in a row that make a backend unhealthy.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  host:
+                    description: 'For http: the Host header. The default is the backend''s
+                      address.'
+                    maxLength: 1024
+                    type: string
+                  interval:
+                    description: 'The time between probes, such as 5s: from 1s to
+                      1h. The default is the appliance''s.'
+                    maxLength: 32
+                    type: string
+                  path:
+                    description: 'For http: the path. The default is /.'
+                    maxLength: 1024
+                    type: string
+                  port:
+                    description: The port of the pod or node. The default is the one
+                      that traffic goes to.
+                    format: int32
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                  successThreshold:
+                    description: Passes in a row that make it healthy again.
+                    format: int32
+                    maximum: 100
+                    minimum: 1
+                    type: integer
+                  timeout:
+                    description: 'How long a probe waits, such as 500ms: at most 1m.
+                      The default is the appliance''s.'
+                    maxLength: 32
+                    type: string
+                  type:
+                    description: tcp (the default) connects, http sends a GET, and
+                      none leaves it to Kubernetes.
+                    maxLength: 16
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be tcp, http or none
+                      rule: self.trim().lowerAscii() in ['tcp', 'http', 'none']
+                type: object
+              mode:
+                description: |-
+                  fullnat rewrites source and destination. dsr hands packets unchanged to the
+                  nodes, which must be on the appliance's link. The default is the chart's.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be fullnat or dsr
+                  rule: self.trim().lowerAscii() in ['fullnat', 'dsr']
+              rateLimit:
+                description: |-
+                  How fast one source may open TCP connections. It replaces the appliance's own
+                  limit for this Service, whether tighter or looser.
+                properties:
+                  burst:
+                    description: How many it may send at once.
+                    format: int32
+                    maximum: 1000000000
+                    minimum: 1
+                    type: integer
+                  perSourcePacketsPerSecond:
+                    description: The SYNs that one source may send each second. An
+                      appliance divides this among its workers.
+                    format: int32
+                    maximum: 1000000000
+                    minimum: 1
+                    type: integer
+                required:
+                - burst
+                - perSourcePacketsPerSecond
+                type: object
+              targetRef:
+                description: The Service, in the policy's namespace.
+                properties:
+                  kind:
+                    description: Only Service.
+                    enum:
+                    - Service
+                    type: string
+                  name:
+                    description: The name of the Service.
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                required:
+                - name
+                type: object
+              weights:
+                description: Relative shares of new connections, by the node that
+                  an endpoint runs on.
+                properties:
+                  default:
+                    description: The weight on nodes that are not listed.
+                    format: int32
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                  nodes:
+                    additionalProperties:
+                      description: 'A Weight is a relative share: 4 gets four times
+                        the new connections of 1.'
+                      format: int32
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    description: Weights by the name of the node.
+                    maxProperties: 8192
+                    type: object
+                type: object
+            required:
+            - targetRef
+            type: object
+            x-kubernetes-validations:
+            - message: dsr always goes to the nodes; remove backends
+              rule: '!has(self.mode) || !has(self.backends) || self.mode.trim().lowerAscii()
+                != ''dsr'''
+          status:
+            description: The condition Accepted, whose reason is Accepted, Conflicted,
+              Invalid or TargetNotFound.
+            properties:
+              conditions:
+                description: The latest observations. Each that is amiss says what
+                  to do.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,87 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// An AddressPool is where the addresses of LoadBalancer Services come from.
+// Editing or deleting one never takes an address from a Service.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=weir
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Addresses",type=string,JSONPath=`.spec.addresses`
+// +kubebuilder:printcolumn:name="Auto",type=boolean,JSONPath=`.spec.autoAssign`
+// +kubebuilder:printcolumn:name="Assigned",type=integer,JSONPath=`.status.assignedIPs`
+// +kubebuilder:printcolumn:name="Available",type=integer,JSONPath=`.status.availableIPs`
+// +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
+// +kubebuilder:printcolumn:name="Overlapping",type=string,JSONPath=`.status.conditions[?(@.type=="Overlapping")].status`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type AddressPool struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// The addresses, and who may have them.
+	Spec AddressPoolSpec `json:"spec"`
+	// How much of the pool is in use, and whether it is valid.
+	// +optional
+	Status AddressPoolStatus `json:"status,omitzero"`
+}
+
+// Addresses is a CIDR, a range such as 10.0.1.10-10.0.1.40, or one address.
+//
+// +kubebuilder:validation:MaxLength=100
+// +kubebuilder:validation:XValidation:rule="self.contains('-') ? isIP(self.split('-', 2)[0].trim()) && isIP(self.split('-', 2)[1].trim()) : isCIDR(self.trim()) || isIP(self.trim())",message="must be a CIDR such as 10.0.0.0/24, a range such as 10.0.1.10-10.0.1.40, or one address; write IPv4 as four numbers without leading zeros"
+type Addresses string
+
+// AddressPoolSpec is what the operator writes.
+type AddressPoolSpec struct {
+	// CIDRs, ranges (first-last) and single addresses, in either family.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=1024
+	Addresses []Addresses `json:"addresses"`
+
+	// Addresses that are never given out, such as those of routers and machines, in the same forms.
+	// +kubebuilder:validation:MaxItems=1024
+	// +optional
+	Exclude []Addresses `json:"exclude,omitempty"`
+
+	// Whether Services that name no pool may use this one. A Service or its Namespace
+	// names a pool with the annotation rivora.zyvor.dev/address-pool.
+	// +kubebuilder:default=true
+	// +optional
+	AutoAssign *bool `json:"autoAssign,omitempty"`
+
+	// Skips IPv4 addresses that end in .0 or .255, which some old stacks mishandle.
+	// +optional
+	AvoidBuggyIPs bool `json:"avoidBuggyIPs,omitempty"`
+
+	// The Namespaces whose Services may take an address, even by naming the pool or
+	// pinning the address. Unset means all.
+	// +optional
+	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
+
+	// Reserved. It has no effect.
+	// +kubebuilder:validation:MaxLength=63
+	// +optional
+	Protocol string `json:"protocol,omitempty"`
+}
+
+// AddressPoolStatus is for people. Allocations are recorded on the Services.
+type AddressPoolStatus struct {
+	// How many addresses are free. It stops at 9007199254740991, which every JSON reader can hold.
+	// +optional
+	AvailableIPs int64 `json:"availableIPs"`
+	// How many addresses Services hold.
+	// +optional
+	AssignedIPs int64 `json:"assignedIPs"`
+
+	Status `json:",inline"`
+}
+
+// AddressPoolList is a list of AddressPools.
+//
+// +kubebuilder:object:root=true
+type AddressPoolList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []AddressPool `json:"items"`
+}

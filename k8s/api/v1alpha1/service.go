@@ -1,0 +1,49 @@
+package v1alpha1
+
+// What users write on a Service.
+const (
+	// DefaultClass is Weir's spec.loadBalancerClass, unless it is given another.
+	DefaultClass = Group + "/weir"
+
+	// AnnotationPool names an AddressPool. On a Namespace, it is the default for new addresses.
+	AnnotationPool = Group + "/address-pool"
+	// AnnotationAddresses pins addresses: one for each family, separated by a comma.
+	AnnotationAddresses = Group + "/addresses"
+	// AnnotationSharedVIP holds a key. Services of one namespace with one key share their addresses.
+	AnnotationSharedVIP = Group + "/shared-vip"
+	// AnnotationAKOSharedVIP means the same.
+	AnnotationAKOSharedVIP = "ako.vmware.com/enable-shared-vip"
+)
+
+// What the controller writes on a Service.
+const (
+	// Finalizer holds a Service until its addresses are released.
+	Finalizer = Group + "/ipam"
+	// AnnotationGrantedPool is the AnnotationPool that was last granted. It tells an
+	// edit of that annotation, which moves an address, from an edit of the pool, which does not.
+	AnnotationGrantedPool = Group + "/granted-pool"
+	// AnnotationGrantedKey is likewise the key under which the Service last shared.
+	AnnotationGrantedKey = Group + "/granted-shared-vip"
+
+	// ConditionServiceReady says whether the Service has all that it asks for.
+	ConditionServiceReady = Group + "/Ready"
+	// ConditionForwarding is present while the Service has an address. Its reason is a Forwarding.
+	ConditionForwarding = Group + "/Forwarding"
+)
+
+// Forwarding is how appliances reach a Service's endpoints.
+type Forwarding string
+
+// The ways to forward.
+const (
+	ForwardToPods      Forwarding = "Pods"
+	ForwardToNodePorts Forwarding = "NodePorts"
+	ForwardByDSR       Forwarding = "DSR"
+)
+
+// The errors in the status of a Service's port. A port that has one is not served.
+const (
+	PortUnsupportedProtocol = Group + "/UnsupportedProtocol"
+	PortInUse               = Group + "/PortInUse"
+	PortGroupDown           = Group + "/ForeignMember"
+)

@@ -1,0 +1,182 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// A ServicePolicy tunes one Service in its namespace. Of several for one Service,
+// the oldest applies, and then the lowest name. An invalid one applies nothing.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:shortName=rsp,categories=weir
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Service",type=string,JSONPath=`.spec.targetRef.name`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Accepted")].reason`
+// +kubebuilder:printcolumn:name="Message",type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Accepted")].message`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+type ServicePolicy struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// The Service and its settings. What is left out keeps its default.
+	Spec ServicePolicySpec `json:"spec"`
+	// The condition Accepted, whose reason is Accepted, Conflicted, Invalid or TargetNotFound.
+	// +optional
+	Status Status `json:"status,omitzero"`
+}
+
+// ServicePolicySpec is what a Service's owner writes.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.mode) || !has(self.backends) || self.mode.trim().lowerAscii() != 'dsr'",message="dsr always goes to the nodes; remove backends"
+type ServicePolicySpec struct {
+	// The Service, in the policy's namespace.
+	TargetRef TargetRef `json:"targetRef"`
+
+	// fullnat rewrites source and destination. dsr hands packets unchanged to the
+	// nodes, which must be on the appliance's link. The default is the chart's.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['fullnat', 'dsr']",message="must be fullnat or dsr"
+	// +optional
+	Mode string `json:"mode,omitempty"`
+
+	// Where fullnat sends flows: to pods, or to nodePorts where pods cannot be routed
+	// to. Setting it implies fullnat. The default is the chart's.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['pods', 'nodeports']",message="must be pods or nodePorts"
+	// +optional
+	Backends string `json:"backends,omitempty"`
+
+	// The probe of each backend, in place of the default TCP connect.
+	// +optional
+	HealthCheck *HealthCheck `json:"healthCheck,omitempty"`
+
+	// How fast one source may open TCP connections. It replaces the appliance's own
+	// limit for this Service, whether tighter or looser.
+	// +optional
+	RateLimit *RateLimit `json:"rateLimit,omitempty"`
+
+	// Relative shares of new connections, by the node that an endpoint runs on.
+	// +optional
+	Weights *Weights `json:"weights,omitempty"`
+
+	// How the Service's route is announced. This version has no BGP speaker, so it is only checked.
+	// +optional
+	BGP *RouteOptions `json:"bgp,omitempty"`
+}
+
+// A TargetRef names a Service.
+type TargetRef struct {
+	// Only Service.
+	// +kubebuilder:validation:Enum=Service
+	// +optional
+	Kind string `json:"kind,omitempty"`
+	// The name of the Service.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Name string `json:"name"`
+}
+
+// A HealthCheck describes a probe.
+type HealthCheck struct {
+	// tcp (the default) connects, http sends a GET, and none leaves it to Kubernetes.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['tcp', 'http', 'none']",message="must be tcp, http or none"
+	// +optional
+	Type string `json:"type,omitempty"`
+	// The port of the pod or node. The default is the one that traffic goes to.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	// +optional
+	Port int32 `json:"port,omitempty"`
+
+	// For http: the path. The default is /.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Path string `json:"path,omitempty"`
+	// For http: the Host header. The default is the backend's address.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Host string `json:"host,omitempty"`
+	// For http: a status such as 200, or a range. The default is 200-399. Redirects are not followed.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 200 && self <= 599 : size(self) <= 16",message="must be a status from 200 to 599, or a range such as 200-299"
+	// +optional
+	ExpectStatus *intstr.IntOrString `json:"expectStatus,omitempty"`
+
+	// The time between probes, such as 5s: from 1s to 1h. The default is the appliance's.
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	Interval string `json:"interval,omitempty"`
+	// How long a probe waits, such as 500ms: at most 1m. The default is the appliance's.
+	// +kubebuilder:validation:MaxLength=32
+	// +optional
+	Timeout string `json:"timeout,omitempty"`
+	// Failures in a row that make a backend unhealthy.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	// +optional
+	FailThreshold int32 `json:"failThreshold,omitempty"`
+	// Passes in a row that make it healthy again.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=100
+	// +optional
+	SuccessThreshold int32 `json:"successThreshold,omitempty"`
+}
+
+// A RateLimit caps the SYNs of each source. Open connections and UDP are not limited.
+type RateLimit struct {
+	// The SYNs that one source may send each second. An appliance divides this among its workers.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000000
+	PerSourcePacketsPerSecond int32 `json:"perSourcePacketsPerSecond"`
+	// How many it may send at once.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000000
+	Burst int32 `json:"burst"`
+}
+
+// A Weight is a relative share: 4 gets four times the new connections of 1.
+//
+// +kubebuilder:validation:Minimum=1
+// +kubebuilder:validation:Maximum=1000
+type Weight int32
+
+// Weights gives an endpoint the weight of its node, or else the default, or else 1.
+type Weights struct {
+	// The weight on nodes that are not listed.
+	// +optional
+	Default Weight `json:"default,omitempty"`
+	// Weights by the name of the node.
+	// +kubebuilder:validation:MaxProperties=8192
+	// +optional
+	Nodes map[string]Weight `json:"nodes,omitempty"`
+}
+
+// An IP is one IPv4 or IPv6 address.
+//
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:XValidation:rule="isIP(self.trim())",message="must be one address, such as 10.0.1.1 or 2001:db8::1; write IPv4 as four numbers without leading zeros"
+type IP string
+
+// RouteOptions tunes the BGP route of a Service.
+type RouteOptions struct {
+	// Communities to add: standard (65001:7), large (65001:1:7) or well-known (no-export).
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=64
+	// +optional
+	Communities []string `json:"communities,omitempty"`
+	// The only peers that are sent the route. Unset means all.
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Peers []IP `json:"peers,omitempty"`
+}
+
+// ServicePolicyList is a list of ServicePolicies.
+//
+// +kubebuilder:object:root=true
+type ServicePolicyList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []ServicePolicy `json:"items"`
+}
