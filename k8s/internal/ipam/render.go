@@ -1,0 +1,86 @@
+package ipam
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// Render makes s show the plan. All of that can go in one write to its status.
+func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
+	has := len(p.addrs) > 0
+	if !has {
+		p.pool, p.key = "", ""
+		RemoveFinalizer(s)
+	} else if !slices.Contains(s.Finalizers, v1alpha1.Finalizer) {
+		s.Finalizers = append(s.Finalizers, v1alpha1.Finalizer)
+	}
+	for name, value := range map[string]string{v1alpha1.AnnotationGrantedPool: p.pool, v1alpha1.AnnotationGrantedKey: p.key} {
+		if value == "" {
+			delete(s.Annotations, name)
+		} else {
+			metav1.SetMetaDataAnnotation(&s.ObjectMeta, name, value)
+		}
+	}
+
+	// Under Proxy, kube-proxy leaves the address alone, so that clients in the cluster go through Weir too.
+	way, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
+	if wanted == v1alpha1.ForwardByDSR {
+		mode = corev1.LoadBalancerIPModeVIP
+	}
+	s.Status.LoadBalancer.Ingress = nil
+	for _, addr := range p.addrs {
+		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode, Ports: p.ports})
+	}
+
+	set := func(c metav1.Condition, present bool) {
+		if c.ObservedGeneration = s.Generation; present {
+			meta.SetStatusCondition(&s.Status.Conditions, c)
+		} else {
+			meta.RemoveStatusCondition(&s.Status.Conditions, c.Type)
+		}
+	}
+	set(p.ready(), has || p.refusal != nil)
+	set(way, has)
+}
+
+// RemoveFinalizer lets s be deleted.
+func RemoveFinalizer(s *corev1.Service) {
+	s.Finalizers = slices.DeleteFunc(s.Finalizers, func(f string) bool { return f == v1alpha1.Finalizer })
+}
+
+func (p Plan) ready() metav1.Condition {
+	var addrs []string
+	for _, addr := range p.addrs {
+		addrs = append(addrs, addr.String())
+	}
+	c := metav1.Condition{
+		Type: v1alpha1.ConditionServiceReady, Status: metav1.ConditionTrue,
+		Reason: ReasonAssigned, Message: fmt.Sprintf("The Service has %s.%s", strings.Join(addrs, " and "), p.remark),
+	}
+	if p.refusal != nil {
+		c.Status, c.Reason, c.Message = metav1.ConditionFalse, p.refusal.Reason, p.refusal.Message
+	} else if p.outsidePool {
+		c.Reason = ReasonOutsidePools
+		c.Message += " It keeps an address that no AddressPool offers any more, which only the appliances that already serve it will serve. Add that to a pool again, or pin another."
+	}
+	return c
+}
+
+func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
+	message := map[v1alpha1.Forwarding]string{
+		v1alpha1.ForwardToPods:      "Appliances forward to the pods, which see an appliance's address.",
+		v1alpha1.ForwardToNodePorts: "Appliances forward to the node ports.",
+		v1alpha1.ForwardByDSR:       "Appliances hand packets to the nodes, which answer clients directly.",
+	}[wanted]
+	if wanted == v1alpha1.ForwardToNodePorts && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
+		wanted, message = v1alpha1.ForwardToPods, "Appliances forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
+	}
+	return metav1.Condition{Type: v1alpha1.ConditionForwarding, Status: metav1.ConditionTrue, Reason: string(wanted), Message: message}
+}

@@ -1,0 +1,132 @@
+package ipam
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// A Class says which Services are ours.
+type Class struct {
+	Name    string
+	Default bool // also those that name no class
+}
+
+// Owns reports whether s is a LoadBalancer Service that passes the class check.
+func (c Class) Owns(s *corev1.Service) bool {
+	if class := s.Spec.LoadBalancerClass; class != nil {
+		return *class == c.Name
+	}
+	return c.Default && s.Spec.Type == corev1.ServiceTypeLoadBalancer
+}
+
+// Marked reports whether a controller of ours has written to s.
+func Marked(s *corev1.Service) bool {
+	return slices.Contains(s.Finalizers, v1alpha1.Finalizer) || meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionServiceReady) != nil
+}
+
+// A family indexes a pair.
+type family int
+
+const (
+	ipv4 family = iota
+	ipv6
+)
+
+func (f family) String() string { return [...]string{"IPv4", "IPv6"}[f] }
+
+func familyOf(addr netip.Addr) family {
+	if addr.Is4() {
+		return ipv4
+	}
+	return ipv6
+}
+
+// A pair has an address, or none, in each family.
+type pair [2]netip.Addr
+
+func (p pair) list() []netip.Addr {
+	return slices.DeleteFunc(p[:], func(a netip.Addr) bool { return !a.IsValid() })
+}
+
+// shown returns the addresses in the status of s.
+func shown(s *corev1.Service) (addrs []netip.Addr) {
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		if addr, err := netip.ParseAddr(ingress.IP); err == nil {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs
+}
+
+type port struct {
+	number   int32
+	protocol corev1.Protocol
+}
+
+func (p port) String() string { return fmt.Sprintf("%d/%s", p.number, p.protocol) }
+
+// A request is what a Service asks for.
+type request struct {
+	key      string // of its shared VIP
+	families []family
+	optional bool // one of its families will do
+	pins     pair
+	pool     string
+	ports    []port
+	invalid  *Refusal
+}
+
+func annotation(annotations map[string]string, name string) string {
+	return strings.TrimSpace(annotations[name])
+}
+
+func readRequest(s *corev1.Service) request {
+	own, akos := annotation(s.Annotations, v1alpha1.AnnotationSharedVIP), annotation(s.Annotations, v1alpha1.AnnotationAKOSharedVIP)
+	r := request{
+		key: cmp.Or(own, akos), pool: strings.ToLower(annotation(s.Annotations, v1alpha1.AnnotationPool)),
+		optional: s.Spec.IPFamilyPolicy != nil && *s.Spec.IPFamilyPolicy == corev1.IPFamilyPolicyPreferDualStack,
+	}
+	if akos != "" && akos != r.key {
+		r.invalid = refuse(ReasonInvalid, "The annotations %s and %s name different keys. Remove one.", v1alpha1.AnnotationSharedVIP, v1alpha1.AnnotationAKOSharedVIP)
+	}
+	for _, f := range s.Spec.IPFamilies {
+		r.families = append(r.families, map[corev1.IPFamily]family{corev1.IPv6Protocol: ipv6}[f])
+	}
+	for _, p := range s.Spec.Ports {
+		r.ports = append(r.ports, port{p.Port, p.Protocol})
+	}
+	r.pin("spec.loadBalancerIP", s.Spec.LoadBalancerIP)
+	for text := range strings.SplitSeq(s.Annotations[v1alpha1.AnnotationAddresses], ",") {
+		r.pin("The annotation "+v1alpha1.AnnotationAddresses, text)
+	}
+	return r
+}
+
+func (r *request) pin(where, text string) {
+	if text = strings.TrimSpace(text); text == "" || r.invalid != nil {
+		return
+	}
+	addr, err := netip.ParseAddr(strings.Trim(text, "[]"))
+	if prefix, notPrefix := netip.ParsePrefix(text); notPrefix == nil && prefix.IsSingleIP() {
+		addr, err = prefix.Addr(), nil
+	}
+	addr = addr.Unmap()
+	switch f := familyOf(addr); {
+	case err != nil || addr.Zone() != "":
+		r.invalid = refuse(ReasonInvalid, "%s has %.60q, which is not an address. Write one such as 192.0.2.10, without leading zeros.", where, text)
+	case !slices.Contains(r.families, f):
+		r.invalid = refuse(ReasonInvalid, "%s has %s, but spec.ipFamilies has no %s. Remove the address, or add the family.", where, addr, f)
+	case r.pins[f].IsValid() && r.pins[f] != addr:
+		r.invalid = refuse(ReasonInvalid, "Both %s and %s are pinned. Keep one address for each family.", r.pins[f], addr)
+	default:
+		r.pins[f] = addr
+	}
+}

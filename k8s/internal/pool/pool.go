@@ -1,0 +1,176 @@
+// Package pool turns an AddressPool into a set of addresses, held as ranges, so
+// that a /64 costs what a /24 does. It does not know which of them are taken.
+package pool
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/big"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"go4.org/netipx"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// MaxCount is where counts stop: the largest number that every JSON reader holds exactly.
+const MaxCount = 1<<53 - 1
+
+// A Pool never changes.
+type Pool struct {
+	Name string
+	// Err says why the pool is invalid. It then has no addresses.
+	Err        error
+	AutoAssign bool
+
+	set        netipx.IPSet
+	ranges     []netipx.IPRange
+	avoidBuggy bool
+	namespaces labels.Selector // nil for all
+}
+
+// Parse reads one pool.
+func Parse(object *v1alpha1.AddressPool) *Pool {
+	spec := object.Spec
+	p := &Pool{Name: object.Name, AutoAssign: spec.AutoAssign == nil || *spec.AutoAssign, avoidBuggy: spec.AvoidBuggyIPs}
+	if p.Err = p.read(spec); p.Err != nil {
+		p.set = netipx.IPSet{}
+	}
+	p.ranges = p.set.Ranges()
+	return p
+}
+
+// ParseAll puts first the pools that are meant for certain namespaces, and orders the rest by name.
+func ParseAll(objects []*v1alpha1.AddressPool) []*Pool {
+	var pools []*Pool
+	for _, object := range objects {
+		pools = append(pools, Parse(object))
+	}
+	general := func(p *Pool) int { return map[bool]int{true: 1}[p.namespaces == nil] }
+	slices.SortFunc(pools, func(a, b *Pool) int { return cmp.Or(general(a)-general(b), cmp.Compare(a.Name, b.Name)) })
+	return pools
+}
+
+// No VIP may lie in these.
+var unroutable = []netip.Prefix{
+	netip.MustParsePrefix("0.0.0.0/8"), netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("169.254.0.0/16"),
+	netip.MustParsePrefix("224.0.0.0/4"), netip.MustParsePrefix("255.255.255.255/32"),
+	netip.MustParsePrefix("::/64"), netip.MustParsePrefix("fe80::/10"), netip.MustParsePrefix("ff00::/8"),
+}
+
+func (p *Pool) read(spec v1alpha1.AddressPoolSpec) error {
+	var builder netipx.IPSetBuilder
+	for i, text := range slices.Concat(spec.Addresses, spec.Exclude) {
+		r, err := parseRange(string(text))
+		switch excluded := i >= len(spec.Addresses); {
+		case err != nil && excluded:
+			return fmt.Errorf("spec.exclude[%d]: %q %w", i-len(spec.Addresses), text, err)
+		case err != nil:
+			return fmt.Errorf("spec.addresses[%d]: %q %w", i, text, err)
+		case excluded:
+			builder.RemoveRange(r)
+		default:
+			builder.AddRange(r)
+			// The routers of an IPv6 subnet answer for its first address.
+			if prefix, ok := r.Prefix(); ok && r.From().Is6() && prefix.Bits() <= 64 {
+				builder.Remove(r.From())
+			}
+		}
+	}
+	set, err := builder.IPSet()
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(unroutable, set.OverlapsPrefix); i >= 0 {
+		return fmt.Errorf("spec.addresses: addresses in %s cannot be forwarded; remove them", unroutable[i])
+	}
+	p.set = *set
+	if spec.NamespaceSelector != nil {
+		if p.namespaces, err = metav1.LabelSelectorAsSelector(spec.NamespaceSelector); err != nil {
+			return fmt.Errorf("spec.namespaceSelector: %w", err)
+		}
+	}
+	return nil
+}
+
+func parseRange(text string) (netipx.IPRange, error) {
+	if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && prefix != prefix.Masked() {
+		return netipx.IPRange{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", prefix.Masked(), prefix.Addr())
+	} else if err == nil {
+		return netipx.RangeOfPrefix(prefix), nil
+	}
+	from, to, isRange := strings.Cut(text, "-")
+	if !isRange {
+		to = from
+	}
+	first, err1 := netip.ParseAddr(strings.TrimSpace(from))
+	last, err2 := netip.ParseAddr(strings.TrimSpace(to))
+	if err1 != nil || err2 != nil {
+		return netipx.IPRange{}, errors.New("is not a CIDR, a range or an address")
+	}
+	if r := netipx.IPRangeFrom(first.Unmap(), last.Unmap()); r.IsValid() {
+		return r, nil
+	}
+	return netipx.IPRange{}, errors.New("must have both its ends in one family, and the lower one first")
+}
+
+// Admits reports whether a namespace with these labels may take addresses.
+func (p *Pool) Admits(namespace labels.Set) bool {
+	return p.namespaces == nil || p.namespaces.Matches(namespace)
+}
+
+// Contains reports whether p could give addr out.
+func (p *Pool) Contains(addr netip.Addr) bool { return p.set.Contains(addr) && !p.skips(addr) }
+
+func (p *Pool) skips(addr netip.Addr) bool {
+	return p.avoidBuggy && addr.Is4() && (addr.As4()[3] == 0 || addr.As4()[3] == 255)
+}
+
+// HasFamily reports whether p has any IPv6 addresses, or any IPv4 ones.
+func (p *Pool) HasFamily(ipv6 bool) bool {
+	return slices.ContainsFunc(p.ranges, func(r netipx.IPRange) bool { return r.From().Is6() == ipv6 })
+}
+
+// Overlaps reports whether the two have an address in common.
+func (p *Pool) Overlaps(other *Pool) bool { return p.set.Overlaps(&other.set) }
+
+// Next returns the first address of a family that is free, going round from the one after last.
+func (p *Pool) Next(ipv6 bool, last netip.Addr, free func(netip.Addr) bool) (netip.Addr, bool) {
+	for _, wrapped := range []bool{false, true} {
+		for _, r := range p.ranges {
+			addr := r.From()
+			if !wrapped && !last.Less(addr) {
+				addr = last.Next()
+			}
+			for ; addr.Is6() == ipv6 && r.Contains(addr) && (!wrapped || !last.Less(addr)); addr = addr.Next() {
+				if !p.skips(addr) && free(addr) {
+					return addr, true
+				}
+			}
+		}
+	}
+	return netip.Addr{}, false
+}
+
+// Available returns how many addresses are left when so many are taken, up to MaxCount.
+func (p *Pool) Available(taken int64) int64 {
+	number := func(addr netip.Addr) *big.Int { return new(big.Int).SetBytes(addr.AsSlice()) }
+	left := big.NewInt(-taken)
+	for _, r := range p.ranges {
+		first, after := number(r.From()), number(r.To().Next())
+		left.Add(left, after).Sub(left, first)
+		if p.avoidBuggy && r.From().Is4() {
+			below := func(n int64) int64 { return (n+255)/256 + n/256 } // those that end in .0, and in .255
+			left.Sub(left, big.NewInt(below(after.Int64())-below(first.Int64())))
+		}
+	}
+	if !left.IsInt64() {
+		return MaxCount
+	}
+	return min(left.Int64(), MaxCount)
+}
