@@ -1,0 +1,50 @@
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: controller
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - services
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - services/status
+  verbs:
+  - patch
+- apiGroups:
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+- apiGroups:
+  - rivora.zyvor.dev
+  resources:
+  - addresspools
+  - servicepolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - rivora.zyvor.dev
+  resources:
+  - addresspools/status
+  - appliances/status
+  - servicepolicies/status
+  verbs:
+  - update
+- apiGroups:
+  - rivora.zyvor.dev
+  resources:
+  - appliances
+  verbs:
+  - list

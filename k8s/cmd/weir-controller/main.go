@@ -1,0 +1,82 @@
+// Command weir-controller gives LoadBalancer Services their addresses, and writes the status of Weir's resources.
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	runtimelog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/controller"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+)
+
+// version is set by the Makefile.
+var version string
+
+func main() {
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	klog.SetSlogLogger(log)
+	runtimelog.SetLogger(logr.FromSlogHandler(log.Handler()))
+	if err := rootCommand(log).ExecuteContext(signals.SetupSignalHandler()); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func rootCommand(log *slog.Logger) *cobra.Command {
+	root := &cobra.Command{
+		Use: "weir-controller", Short: "Give LoadBalancer Services their addresses", Version: cmp.Or(version, "unknown"),
+		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	root.PersistentFlags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; by default kubectl's, or the pod's account")
+
+	o, flags := controller.Options{Log: log}, root.Flags()
+	flags.StringVar(&o.Class.Name, "load-balancer-class", v1alpha1.DefaultClass, "the spec.loadBalancerClass to serve")
+	flags.BoolVar(&o.Class.Default, "default-lb-controller", true, "also serve Services that name no class")
+	flags.BoolVar(&o.Policies, "service-policy", true, "apply ServicePolicies")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "take turns with other replicas, by a Lease in the account's namespace")
+	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "the `address` of /metrics; none by default")
+	flags.StringVar(&o.HealthListen, "health-listen", "", "the `address` of /healthz and /readyz; none by default")
+	mode := flags.String("mode", "fullnat", "fullnat or dsr, where no policy says otherwise")
+	backends := flags.String("backends", "pods", "where fullnat goes, likewise: pods or nodePorts")
+
+	root.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if o.Forwarding, err = policy.Forwarding(*mode, *backends); err != nil {
+			return fmt.Errorf("--%w", err)
+		}
+		if problems := content.IsLabelKey(o.Class.Name); len(problems) > 0 {
+			return fmt.Errorf("--load-balancer-class: %s", strings.Join(problems, "; "))
+		}
+		var config *rest.Config
+		if config, o.Namespace, err = load(rules); err != nil {
+			return err
+		}
+		log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", o.Forwarding)
+		return controller.Run(cmd.Context(), config, o)
+	}
+	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))
+	return root
+}
+
+func load(rules *clientcmd.ClientConfigLoadingRules) (config *rest.Config, namespace string, err error) {
+	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
+	if config, err = loaded.ClientConfig(); err != nil {
+		return nil, "", fmt.Errorf("--kubeconfig: %w", err)
+	}
+	config.QPS = -1 // the API server shares itself out
+	namespace, _, err = loaded.Namespace()
+	return config, namespace, err
+}

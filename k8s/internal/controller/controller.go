@@ -1,0 +1,159 @@
+// Package controller gives Services their addresses, and writes the status of
+// Weir's resources. It knows nothing of packets, and no appliance waits for it to forward.
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/recorder"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/ipam"
+)
+
+//go:generate go tool controller-gen rbac:roleName=controller,fileName=controller.yaml paths=. output:rbac:dir=../../../deploy/helm/weir/rules
+
+// A Service's finalizer and annotations go in the same write as its status, so its spec is out of reach.
+//
+// +kubebuilder:rbac:groups="",resources=services;namespaces,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=list
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status,verbs=update
+
+const name = "weir-controller"
+
+// Options is the command line.
+type Options struct {
+	Class ipam.Class
+	// Forwarding applies where no policy says otherwise.
+	Forwarding v1alpha1.Forwarding
+	Policies   bool
+
+	LeaderElect bool
+	Namespace   string // of the Lease
+
+	MetricsListen, HealthListen string // empty for none
+	Log                         *slog.Logger
+}
+
+// An api is what the controller's parts have in common.
+type api struct {
+	client.Client               // reads from the cache
+	live          client.Reader // reads from the API server
+	events        recorder.EventRecorder
+	log           *slog.Logger
+}
+
+func newScheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	return scheme, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))
+}
+
+// connect returns a client without a cache.
+func connect(config *rest.Config) (client.Client, error) {
+	scheme, err := newScheme()
+	if err != nil {
+		return nil, err
+	}
+	return client.New(config, client.Options{Scheme: scheme})
+}
+
+// Run works until ctx ends, or the lease is lost.
+func Run(ctx context.Context, config *rest.Config, o Options) error {
+	scheme, err := newScheme()
+	if err != nil {
+		return err
+	}
+	options := manager.Options{
+		Scheme: scheme, Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
+		Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsListen, "0")}, HealthProbeBindAddress: o.HealthListen,
+	}
+	if o.LeaderElect {
+		if config, err = elect(config, o.Namespace, &options); err != nil {
+			return err
+		}
+	}
+	m, err := manager.New(config, options)
+	if err != nil {
+		return err
+	}
+
+	a := api{m.GetClient(), m.GetAPIReader(), m.GetEventRecorder(name), o.Log}
+	ledger := ipam.NewLedger(o.Class)
+	pools, fleet := &pools{api: a, ledger: ledger}, &fleet{api: a}
+	err = errors.Join(
+		(&services{api: a, Options: o, ledger: ledger, pools: pools, policies: &policies{api: a}}).register(m),
+		m.Add(a.every(time.Second, "update the pools' status", pools.report)),
+		m.Add(a.every(v1alpha1.HeartbeatInterval/2, "look after the Appliances", fleet.inspect)),
+		m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("ping", healthz.Ping),
+	)
+	if err != nil {
+		return err
+	}
+	return m.Start(ctx)
+}
+
+// every does periodic work while this controller leads, and logs each new failure.
+func (a api) every(interval time.Duration, what string, work func(context.Context) error) manager.RunnableFunc {
+	return func(ctx context.Context) error {
+		var last error
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			err := work(ctx)
+			if !harmless(err) && ctx.Err() == nil && fmt.Sprint(err) != fmt.Sprint(last) {
+				a.log.Error("cannot "+what, "error", err)
+			}
+			last = err
+		}, interval)
+		return nil
+	}
+}
+
+// announce makes an Event of a condition that has been written, unless that says what one of before does.
+func (a api) announce(object client.Object, before []metav1.Condition, c metav1.Condition, good bool) {
+	if old := meta.FindStatusCondition(before, c.Type); old == nil || old.Reason != c.Reason || old.Message != c.Message {
+		a.event(object, good, c.Reason, c.Message)
+	}
+}
+
+func (a api) event(object client.Object, good bool, reason, message string) {
+	kind := corev1.EventTypeNormal
+	if !good {
+		kind = corev1.EventTypeWarning
+	}
+	const longest = 1024 // that the API server takes
+	a.events.Eventf(object, nil, kind, reason, "Reconcile", "%s", strings.ToValidUTF8(message[:min(len(message), longest)], ""))
+	a.log.Info(message, "object", client.ObjectKeyFromObject(object), "reason", reason)
+}
+
+// harmless reports whether a write succeeded, or failed only because there is news of its object.
+func harmless(err error) bool {
+	return err == nil || apierrors.IsConflict(err) || apierrors.IsNotFound(err)
+}
+
+func condition(object client.Object, kind string, holds bool, reason, message string) metav1.Condition {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message, ObservedGeneration: object.GetGeneration()}
+	if holds {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
+}

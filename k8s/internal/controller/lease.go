@@ -1,0 +1,77 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"os"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+)
+
+const (
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+)
+
+// A lease knows when it was last renewed. A leader that thaws from a freeze goes
+// on for a whole renewDeadline, and must not give addresses beside its successor.
+type lease struct {
+	resourcelock.Interface
+	renewed atomic.Pointer[time.Time]
+}
+
+// elect turns leader election on, and returns a config whose writes fail unless the lease is surely ours.
+func elect(config *rest.Config, namespace string, o *manager.Options) (*rest.Config, error) {
+	own := rest.CopyConfig(config)
+	own.Timeout = renewDeadline / 2
+	leases, err := coordination.NewForConfig(own)
+	if err != nil {
+		return nil, err
+	}
+	host, _ := os.Hostname() // only for people
+	l := &lease{Interface: &resourcelock.LeaseLock{
+		LeaseMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}, Client: leases,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
+	}}
+	o.LeaderElection, o.LeaderElectionID, o.LeaderElectionResourceLockInterface, o.LeaderElectionReleaseOnCancel = true, name, l, true
+	o.LeaseDuration, o.RenewDeadline = new(leaseDuration), new(renewDeadline)
+
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fence{next, l} })
+	return config, nil
+}
+
+func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.note(time.Now(), l.Interface.Create(ctx, record))
+}
+
+func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return l.note(time.Now(), l.Interface.Update(ctx, record))
+}
+
+func (l *lease) note(began time.Time, err error) error {
+	if err == nil {
+		l.renewed.Store(&began)
+	}
+	return err
+}
+
+type fence struct {
+	next  http.RoundTripper
+	lease *lease
+}
+
+func (f fence) RoundTrip(r *http.Request) (*http.Response, error) {
+	if renewed := f.lease.renewed.Load(); r.Method != http.MethodGet && (renewed == nil || time.Since(*renewed) > renewDeadline) {
+		return nil, errors.New("the lease has run out, so another controller may lead")
+	}
+	return f.next.RoundTrip(r)
+}

@@ -1,0 +1,79 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+)
+
+// policies holds the ServicePolicies by their Service, and writes their status.
+type policies struct {
+	api
+	mu       sync.Mutex
+	byTarget map[types.NamespacedName][]*v1alpha1.ServicePolicy
+}
+
+func (p *policies) update(old, next *v1alpha1.ServicePolicy, q queue) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.byTarget == nil {
+		p.byTarget = make(map[types.NamespacedName][]*v1alpha1.ServicePolicy)
+	}
+	if old != nil {
+		target := policy.Target(old)
+		p.byTarget[target] = slices.DeleteFunc(p.byTarget[target], func(other *v1alpha1.ServicePolicy) bool { return other.Name == old.Name })
+		if len(p.byTarget[target]) == 0 {
+			delete(p.byTarget, target)
+		}
+		q.Add(reconcile.Request{NamespacedName: target})
+	}
+	if next != nil {
+		target := policy.Target(next)
+		p.byTarget[target] = append(p.byTarget[target], next)
+		q.Add(reconcile.Request{NamespacedName: target})
+	}
+}
+
+// judge gives each policy of a Service its status, and returns the Forwarding that the winner asks for, if any.
+func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours bool) (v1alpha1.Forwarding, error) {
+	p.mu.Lock()
+	all := slices.Clone(p.byTarget[service])
+	p.mu.Unlock()
+
+	winner := policy.Winner(all)
+	var errs []error
+	for _, one := range all {
+		reason, message := "Accepted", fmt.Sprintf("The policy applies to Service %s.", service.Name)
+		switch _, invalid := policy.Read(one, model.DefaultTiming()); {
+		case one != winner:
+			reason, message = "Conflicted", fmt.Sprintf("Policy %s targets the same Service and comes first, so this one is ignored. Merge the two, or delete one.", winner.Name)
+		case invalid != nil:
+			reason, message = "Invalid", fmt.Sprintf("Nothing of the policy applies until this is mended: %v", invalid)
+		case !ours:
+			reason, message = "TargetNotFound", fmt.Sprintf("Namespace %s has no Service %s of type LoadBalancer and of Weir's class. Create it, or correct spec.targetRef.", service.Namespace, service.Name)
+		case one.Spec.BGP != nil:
+			message += " This version has no BGP speaker, so spec.bgp has no effect."
+		}
+		next, c := one.DeepCopy(), condition(one, v1alpha1.ConditionAccepted, reason == "Accepted", reason, message)
+		if !meta.SetStatusCondition(&next.Status.Conditions, c) {
+			continue
+		}
+		if err := p.Status().Update(ctx, next); err == nil {
+			p.announce(next, one.Status.Conditions, c, reason == "Accepted")
+		} else if !harmless(err) {
+			errs = append(errs, err)
+		}
+	}
+	settings, _ := policy.Read(winner, model.DefaultTiming()) // an invalid one asks for nothing
+	return settings.Forwarding, errors.Join(errs...)
+}

@@ -1,0 +1,138 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/ipam"
+)
+
+const (
+	// Planning takes microseconds, so this is the number of writes in flight.
+	workers = 16
+	// The longest pause before a failed write is tried again.
+	maxBackoff = 10 * time.Second
+	// How long the cache gets to catch up, if no event says that it has.
+	catchUp = time.Second
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// services reconciles one Service at a time, together with its policies.
+type services struct {
+	api
+	Options
+	ledger   *ipam.Ledger
+	pools    *pools
+	policies *policies
+}
+
+func (r *services) register(m manager.Manager) error {
+	b := builder.ControllerManagedBy(m).For(&corev1.Service{}).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxBackoff),
+		}).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace)).
+		WatchesRawSource(source.Func(r.adopt))
+
+	pools, err := follow(m, r.log, &v1alpha1.AddressPool{}, r.pools.update)
+	if err != nil {
+		return err
+	}
+	b.WatchesRawSource(pools)
+	if r.Policies {
+		policies, err := follow(m, r.log, &v1alpha1.ServicePolicy{}, r.policies.update)
+		if err != nil {
+			return err
+		}
+		b.WatchesRawSource(policies)
+	}
+	return b.Complete(r)
+}
+
+// adopt runs on becoming the leader, before any Service is reconciled. The cache might lack the last leader's last writes.
+func (r *services) adopt(ctx context.Context, q queue) error {
+	var all corev1.ServiceList
+	if err := r.live.List(ctx, &all); err != nil {
+		return fmt.Errorf("adopt the addresses that Services hold: %w", err)
+	}
+	r.ledger.Adopt(all.Items, func(name types.NamespacedName) { q.Add(reconcile.Request{NamespacedName: name}) })
+	return nil
+}
+
+func (r *services) inNamespace(ctx context.Context, namespace client.Object) (requests []reconcile.Request) {
+	var list corev1.ServiceList
+	_ = r.List(ctx, &list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy) // fails only when stopping
+	for i := range list.Items {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+	}
+	return requests
+}
+
+func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	service := new(corev1.Service)
+	err := r.Get(ctx, request.NamespacedName, service)
+	if apierrors.IsNotFound(err) && r.ledger.Knows(request.NamespacedName) {
+		err = r.live.Get(ctx, request.NamespacedName, service)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return reconcile.Result{}, err
+	}
+
+	exists := err == nil
+	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, exists && r.Class.Owns(service))
+	if exists {
+		err = r.assign(ctx, service, cmp.Or(wanted, r.Forwarding))
+	} else {
+		r.ledger.Forget(request.NamespacedName)
+		err = nil
+	}
+	if err != nil && harmless(err) {
+		return reconcile.Result{RequeueAfter: catchUp}, nil
+	}
+	return reconcile.Result{}, errors.Join(err, policyErr)
+}
+
+func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v1alpha1.Forwarding) error {
+	namespace := new(corev1.Namespace)
+	if r.Class.Owns(service) && service.DeletionTimestamp == nil {
+		if err := r.Get(ctx, types.NamespacedName{Name: service.Namespace}, namespace); err != nil {
+			return err
+		}
+	}
+	plan := r.ledger.Plan(service, &namespace.ObjectMeta)
+	if plan.Ignore {
+		return nil
+	}
+	next := service.DeepCopy()
+	if plan.Render(next, wanted); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
+		return nil
+	}
+	if err := r.Status().Patch(ctx, next, client.MergeFromWithOptions(service, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	r.ledger.Written(client.ObjectKeyFromObject(service))
+	if c := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionServiceReady); c != nil {
+		r.announce(next, service.Status.Conditions, *c, c.Reason == ipam.ReasonAssigned)
+	}
+	return nil
+}
