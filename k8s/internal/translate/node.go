@@ -1,0 +1,64 @@
+package translate
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// A Node is all that matters of one. A cordon is not among that.
+type Node struct {
+	V4, V6   netip.Addr
+	PodCIDRs [2]netip.Prefix
+	Excluded bool
+	NotReady bool
+}
+
+// ReadNode prefers internal addresses to external ones.
+func ReadNode(object *corev1.Node) (n Node) {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeInternalIP} {
+		for _, a := range slices.Backward(object.Status.Addresses) {
+			switch addr, _ := netip.ParseAddr(a.Address); {
+			case a.Type != kind || !model.Routable(addr):
+			case addr.Is4():
+				n.V4 = addr
+			default:
+				n.V6 = addr
+			}
+		}
+	}
+	for i := range min(len(object.Spec.PodCIDRs), len(n.PodCIDRs)) {
+		prefix, _ := netip.ParsePrefix(object.Spec.PodCIDRs[i]) // the zero prefix makes no route
+		n.PodCIDRs[i] = prefix.Masked()
+	}
+	_, n.Excluded = object.Labels[corev1.LabelNodeExcludeBalancers]
+	n.NotReady = slices.ContainsFunc(object.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+	})
+	return n
+}
+
+func (n Node) addr(like netip.Addr) netip.Addr {
+	if like.Is4() {
+		return n.V4
+	}
+	return n.V6
+}
+
+// Routes leads each node's pod CIDRs through that node, as far as backends may lie in them.
+func (c *Cluster) Routes() []model.Route {
+	byPrefix := make(map[netip.Prefix]model.Route)
+	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
+		for _, prefix := range c.Nodes[name].PodCIDRs {
+			r := model.Route{Prefix: prefix, Via: c.Nodes[name].addr(prefix.Addr())}
+			if r.Valid() && (len(c.BackendCIDRs) == 0 || slices.ContainsFunc(c.BackendCIDRs, prefix.Overlaps)) {
+				byPrefix[prefix] = r
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byPrefix), func(a, b model.Route) int { return a.Prefix.Compare(b.Prefix) })
+}

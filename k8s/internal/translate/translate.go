@@ -1,0 +1,186 @@
+// Package translate turns a Service, and what belongs to it, into VIPs. It is
+// pure: it knows nothing of watches, of other Services, or of the machine.
+package translate
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+	"github.com/weir-lb/weir/k8s/internal/pool"
+)
+
+// A Cluster is what all Services have in common.
+type Cluster struct {
+	Class        string
+	BackendCIDRs []netip.Prefix // empty for any
+	Probes       bool           // where no policy asks for one
+	Timing       model.Timing
+
+	Pools []*pool.Pool
+	Nodes map[string]Node
+}
+
+// A Service is one, with what belongs to it.
+type Service struct {
+	*corev1.Service
+	Slices []*discoveryv1.EndpointSlice
+	Policy policy.Settings
+	// Served lists the addresses that it had last time. They outlast their pool.
+	Served []netip.Addr
+}
+
+// A Result is valid. What would not have been is left out, and among the Problems.
+type Result struct {
+	Addrs    []netip.Addr
+	VIPs     []model.VIP
+	Problems []string
+	// UsesNodes says that the backends are nodes.
+	UsesNodes bool
+}
+
+func (r *Result) problem(format string, args ...any) {
+	if message := fmt.Sprintf(format, args...); !slices.Contains(r.Problems, message) {
+		r.Problems = append(r.Problems, message)
+	}
+}
+
+type translation struct {
+	*Cluster
+	Service
+	Result
+	forwarding v1alpha1.Forwarding
+	size       int
+}
+
+// Ports multiply endpoints and source ranges, so a few small objects could otherwise fill the memory.
+const maxSize = 50_000
+
+// Translate serves what the controller has granted in the status, which tenants cannot write.
+func (c *Cluster) Translate(s Service) Result {
+	granted := meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionForwarding)
+	if granted == nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer || s.DeletionTimestamp != nil {
+		return Result{}
+	}
+	t := &translation{Cluster: c, Service: s, forwarding: v1alpha1.Forwarding(granted.Reason)}
+	switch class := s.Spec.LoadBalancerClass; {
+	case class != nil && *class != c.Class:
+		t.problem("the controller serves its class, %s, and this appliance serves %s; set kubernetes.loadBalancerClass", *class, c.Class)
+		return t.Result
+	case t.forwarding == v1alpha1.ForwardToNodePorts || t.forwarding == v1alpha1.ForwardByDSR:
+		t.UsesNodes = true
+	case t.forwarding != v1alpha1.ForwardToPods:
+		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", t.forwarding)
+		return t.Result
+	}
+
+	common, ok := t.common()
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		addr, admitted := t.admit(ingress.IP)
+		for _, port := range s.Spec.Ports {
+			if ok && admitted && slices.Contains(ingress.Ports, corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}) {
+				t.add(common, addr, port)
+			}
+		}
+	}
+	return t.Result
+}
+
+func (t *translation) admit(text string) (netip.Addr, bool) {
+	addr, _ := netip.ParseAddr(text) // no pool has the zero address
+	if slices.Contains(t.Addrs, addr) {
+		return addr, false
+	}
+	if !slices.Contains(t.Served, addr) && !slices.ContainsFunc(t.Pools, func(p *pool.Pool) bool { return p.Contains(addr) }) {
+		t.problem("no AddressPool offers %q, so it is not served; add it to a pool", text)
+		return addr, false
+	}
+	t.Addrs = append(t.Addrs, addr)
+	return addr, true
+}
+
+// common returns what all the Service's VIPs share.
+func (t *translation) common() (model.VIP, bool) {
+	name := t.Namespace + "/" + t.Name
+	v := model.VIP{Mode: model.FullNAT, Origin: name, Group: name}
+	if t.forwarding == v1alpha1.ForwardByDSR {
+		v.Mode = model.DSR
+	}
+	if t.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
+		v.Affinity = model.DefaultAffinity
+		if c := t.Spec.SessionAffinityConfig; c != nil && c.ClientIP != nil && c.ClientIP.TimeoutSeconds != nil {
+			v.Affinity = time.Duration(*c.ClientIP.TimeoutSeconds) * time.Second
+		}
+	}
+
+	ranges := t.Spec.LoadBalancerSourceRanges
+	if legacy := strings.TrimSpace(t.Annotations[corev1.AnnotationLoadBalancerSourceRangesKey]); len(ranges) == 0 && legacy != "" {
+		ranges = strings.Split(legacy, ",")
+	}
+	for _, text := range ranges {
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil || prefix.Addr().Is4In6() {
+			t.problem("the source range %.60q is not one such as 192.0.2.0/24, so it lets nobody in", text)
+			continue
+		}
+		v.SourceRanges = append(v.SourceRanges, prefix.Masked())
+	}
+	return v, len(ranges) == 0 || len(v.SourceRanges) > 0
+}
+
+func (t *translation) add(v model.VIP, addr netip.Addr, port corev1.ServicePort) {
+	if t.size >= maxSize {
+		t.problem("it has more than %d backends and source ranges, counted once for each port, so its last ports are not served; split it", maxSize)
+		return
+	}
+	v.Key = model.Key{Addr: netip.AddrPortFrom(addr, uint16(port.Port)), Protocol: model.Protocol(strings.ToLower(string(port.Protocol)))}
+	if v.Protocol == model.TCP {
+		v.RateLimit = t.Policy.RateLimit
+	}
+	if len(v.SourceRanges) > 0 && !slices.ContainsFunc(v.SourceRanges, func(p netip.Prefix) bool { return p.Addr().Is4() == addr.Is4() }) {
+		t.problem("no source range is in the family of %s, so nobody can reach that; add one", addr)
+	}
+	v.HealthCheck, v.Backends = t.probe(v.Protocol, port), t.backends(addr, port)
+	if problems := (model.Change{VIPs: []model.VIP{v}}).Validate(); len(problems) > 0 {
+		t.problem("%s is not served: %v", v.Key, problems[0])
+		return
+	}
+	t.VIPs, t.size = append(t.VIPs, v), t.size+1+len(v.Backends)+len(v.SourceRanges)
+}
+
+func (t *translation) probe(protocol model.Protocol, port corev1.ServicePort) model.HealthCheck {
+	h, asked := model.HealthCheck{Timing: t.Timing}, t.Policy.HealthCheck
+	// A probe that names no port is meant for the TCP ports, if there are any.
+	if asked != nil && protocol == model.UDP && asked.Port == 0 &&
+		slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolTCP }) {
+		h.Timing, asked = asked.Timing, nil
+	}
+	if asked != nil {
+		h = *asked
+	}
+	switch open := h.Type == "" && h.Port == 0; {
+	case open && asked == nil && !t.Probes:
+		h.Type = model.ProbeNone
+	case open && t.UsesNodes && t.Spec.HealthCheckNodePort != 0:
+		h.Type, h.Port, h.Path, h.ExpectStatus = model.ProbeHTTP, uint16(t.Spec.HealthCheckNodePort), "/healthz", model.StatusRange{First: 200, Last: 200}
+	case t.forwarding == v1alpha1.ForwardByDSR && h.Port == 0 && h.WithDefaults(protocol).Type != model.ProbeNone:
+		// A node takes the Service's port only on the VIP.
+		if h.Type, h.Port = cmp.Or(h.Type, model.ProbeTCP), uint16(port.NodePort); h.Port == 0 {
+			if asked != nil {
+				t.problem("port %d has no node port for the policy's probe, so it is not probed; name a port in healthCheck", port.Port)
+			}
+			h = model.HealthCheck{Type: model.ProbeNone, Timing: h.Timing}
+		}
+	}
+	return h.WithDefaults(protocol)
+}

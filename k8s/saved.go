@@ -1,0 +1,172 @@
+package k8s
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// The types in this file are a stored format, and so do not follow the model's.
+// Whatever a release has written, every later one must read. It holds no secret.
+const (
+	savedName    = "cluster.json"
+	savedVersion = 1
+)
+
+type savedModel struct {
+	Version  int            `json:"version"`
+	Saved    time.Time      `json:"saved"`
+	Routes   []savedRoute   `json:"routes,omitempty"`
+	Services []savedService `json:"services,omitempty"`
+}
+
+type savedRoute struct {
+	Prefix netip.Prefix `json:"prefix"`
+	Via    netip.Addr   `json:"via"`
+}
+
+type savedService struct {
+	Name      string       `json:"name"`
+	Created   time.Time    `json:"created"`
+	Addresses []netip.Addr `json:"addresses,omitempty"`
+	VIPs      []savedVIP   `json:"vips,omitempty"`
+}
+
+// Durations are in nanoseconds.
+type savedVIP struct {
+	Address      netip.AddrPort `json:"address"`
+	Protocol     model.Protocol `json:"protocol"`
+	Mode         model.Mode     `json:"mode"`
+	Affinity     time.Duration  `json:"affinity,omitempty"`
+	SourceRanges []netip.Prefix `json:"sourceRanges,omitempty"`
+	RateLimit    *savedLimit    `json:"rateLimit,omitempty"`
+	Probe        savedProbe     `json:"probe"`
+	Backends     []savedBackend `json:"backends,omitempty"`
+}
+
+type savedLimit struct {
+	PerSecond int `json:"perSecond"`
+	Burst     int `json:"burst"`
+}
+
+type savedProbe struct {
+	Type   model.ProbeType `json:"type"`
+	Port   uint16          `json:"port,omitempty"`
+	Path   string          `json:"path,omitempty"`
+	Host   string          `json:"host,omitempty"`
+	Status [2]int          `json:"status,omitzero"`
+	savedTiming
+}
+
+type savedTiming struct {
+	Interval         time.Duration `json:"interval"`
+	Timeout          time.Duration `json:"timeout"`
+	FailThreshold    int           `json:"failThreshold"`
+	SuccessThreshold int           `json:"successThreshold"`
+}
+
+type savedBackend struct {
+	Address   netip.AddrPort  `json:"address"`
+	Weight    int             `json:"weight"`
+	Readiness model.Readiness `json:"readiness"`
+	Reason    string          `json:"reason,omitempty"`
+}
+
+func save(dir string, s *snapshot) error {
+	m := savedModel{Version: savedVersion, Saved: s.time.UTC()}
+	for _, r := range s.routes {
+		m.Routes = append(m.Routes, savedRoute(r))
+	}
+	for _, service := range s.services {
+		saved := savedService{Name: service.name, Created: service.created.UTC(), Addresses: service.Addrs}
+		for _, v := range service.VIPs {
+			saved.VIPs = append(saved.VIPs, encodeVIP(v))
+		}
+		m.Services = append(m.Services, saved)
+	}
+	slices.SortFunc(m.Services, func(a, b savedService) int { return cmp.Compare(a.Name, b.Name) })
+	text, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(filepath.Join(dir, savedName), text, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+}
+
+func encodeVIP(v model.VIP) savedVIP {
+	h := v.HealthCheck
+	saved := savedVIP{
+		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
+		Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, savedTiming(h.Timing)},
+	}
+	for _, b := range v.Backends {
+		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
+	}
+	return saved
+}
+
+// load returns nil if nothing was saved.
+func load(dir string) (*snapshot, error) {
+	path := filepath.Join(dir, savedName)
+	leftovers, _ := fs.Glob(os.DirFS(dir), "."+savedName+"*") // of a process that was killed while saving
+	for _, name := range leftovers {
+		_ = os.Remove(filepath.Join(dir, name))
+	}
+	text, err := os.ReadFile(path)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+
+	var m savedModel
+	switch err := json.Unmarshal(text, &m); {
+	case m.Version > savedVersion:
+		return nil, fmt.Errorf("%s has version %d, from a later Weir; this one reads %d", path, m.Version, savedVersion)
+	case err != nil || m.Version != savedVersion:
+		return nil, fmt.Errorf("%s is damaged: %w", path, cmp.Or(err, errors.New("it has no version")))
+	}
+	s := &snapshot{time: m.Saved}
+	for _, r := range m.Routes {
+		s.routes = append(s.routes, model.Route(r))
+	}
+	problems := model.Change{Routes: &s.routes}.Validate()
+	for _, saved := range m.Services {
+		one := &service{name: saved.Name, created: saved.Created}
+		one.Addrs = saved.Addresses
+		for _, v := range saved.VIPs {
+			one.VIPs = append(one.VIPs, decodeVIP(saved.Name, v))
+		}
+		s.services, problems = append(s.services, one), append(problems, model.Change{VIPs: one.VIPs}.Validate()...)
+	}
+	if len(problems) > 0 {
+		return nil, fmt.Errorf("%s is damaged: %w", path, problems[0])
+	}
+	return s, nil
+}
+
+func decodeVIP(service string, saved savedVIP) model.VIP {
+	p := saved.Probe
+	v := model.VIP{
+		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol}, Mode: saved.Mode, Origin: service, Group: service,
+		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit),
+		HealthCheck: model.HealthCheck{
+			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Timing: model.Timing(p.savedTiming),
+			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]},
+		},
+	}
+	for _, b := range saved.Backends {
+		v.Backends = append(v.Backends, model.Backend{Addr: b.Address, Weight: b.Weight, Readiness: b.Readiness, Reason: b.Reason})
+	}
+	return v
+}

@@ -1,0 +1,174 @@
+// Package k8s feeds an appliance from a cluster: it follows the resources, turns
+// them into changes of the model, and reports on the appliance's own object. It
+// knows nothing of the file's VIPs, or of how packets are forwarded.
+package k8s
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+//go:generate go tool controller-gen rbac:roleName=appliance,fileName=appliance.yaml paths=. output:rbac:dir=../deploy/helm/weir/rules
+
+// +kubebuilder:rbac:groups="",resources=services;nodes,verbs=list;watch
+// +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=create;patch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances/status,verbs=patch
+
+// Options is what cannot change while a Source runs.
+type Options struct {
+	Kubeconfig string // empty for the pod's own account
+	Policies   bool
+	StateDir   string // holds the last good model
+	Log        *slog.Logger
+}
+
+// Settings is what can.
+type Settings struct {
+	Class        string
+	BackendCIDRs []netip.Prefix // empty for any
+	Probes       bool           // of Services whose policy asks for none
+	Timing       model.Timing
+	PodRoutes    bool
+}
+
+// An Appliance is what a Source feeds.
+type Appliance interface {
+	// ApplyCluster is given only valid changes, one at a time.
+	ApplyCluster(context.Context, model.Change) error
+	// Describe returns the name, labels and status of its object, and why it is not ready.
+	Describe(context.Context) (v1alpha1.Appliance, []string, error)
+}
+
+// A Source follows one cluster. Its methods may be called from any goroutine.
+type Source struct {
+	Options
+	server  string
+	clients clients
+	news    news
+	watches watches
+	state   state // belongs to the goroutine in follow
+	saver   saver
+	link    link
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// New reads the credentials, and does not use them yet.
+func New(o Options) (*Source, error) {
+	config, err := rest.InClusterConfig()
+	if err != nil {
+		err = fmt.Errorf("kubernetes: %w; outside a pod, set kubernetes.kubeconfig", err)
+	}
+	if o.Kubeconfig != "" {
+		rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}
+		if config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+			err = fmt.Errorf("kubernetes.kubeconfig: %w", err)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{Options: o, server: config.Host, stop: func() {}}
+	s.news.wake, s.saver.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	s.link.log = o.Log
+	s.clients, err = newClients(config)
+	return s, err
+}
+
+// Start applies the saved model, if there is one, and then follows the cluster until Close.
+func (s *Source) Start(a Appliance, settings Settings) error {
+	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(context.Background(), s.Log))
+	s.stop, s.state = stop, newState(settings, s.Log)
+	if err := s.restore(ctx, a); err != nil {
+		return err
+	}
+	if err := s.watch(ctx); err != nil {
+		return err
+	}
+	saving, stopSaving := context.WithCancel(context.Background())
+	s.running.Go(func() {
+		defer stopSaving() // only once it has been offered the last model
+		s.follow(ctx, a)
+	})
+	s.running.Go(func() { s.saver.run(saving, s.StateDir, s.Log) })
+	s.running.Go(func() { s.report(ctx, a) })
+	return nil
+}
+
+// Configure replaces the settings. It does not wait for them to take effect.
+func (s *Source) Configure(settings Settings) {
+	s.news.add(func(b *batch) { b.settings = &settings })
+}
+
+// Close saves the model, and marks the Appliance as stopped if the API server answers at once.
+func (s *Source) Close() {
+	s.stop()
+	s.running.Wait()
+}
+
+func (s *Source) restore(ctx context.Context, a Appliance) error {
+	saved, err := load(s.StateDir)
+	if err != nil {
+		s.Log.Error("cannot use the saved model, so Services wait for the API server", "error", err)
+	}
+	if saved == nil {
+		return nil
+	}
+	s.Log.Info("serving the saved model until the API server answers", "services", len(saved.services), "saved", saved.time)
+	s.link.restored(saved.time)
+	return s.publish(ctx, a, s.state.restore(saved))
+}
+
+// follow holds all news back while a watch is incomplete, so that "not allowed" never reads as "there is none".
+func (s *Source) follow(ctx context.Context, a Appliance) {
+	var pending batch
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.news.wake:
+		}
+		live := s.watches.synced() && !s.link.forbidden() // before the news is taken, so that it has all that was listed
+		s.news.moveTo(&pending)
+		var change model.Change
+		if live {
+			change, pending = s.state.update(pending, &s.watches), batch{}
+		} else if pending.settings != nil {
+			change = s.state.restrict(*pending.settings)
+		} else {
+			continue
+		}
+		if err := s.publish(ctx, a, change); err != nil && ctx.Err() == nil {
+			s.Log.Error("cannot apply the cluster's Services", "error", err)
+		}
+		if live {
+			s.link.synced()
+		}
+		if live && s.state.unsaved {
+			s.state.unsaved = false
+			s.saver.offer(s.state.snapshot(time.Now()))
+		}
+	}
+}
+
+func (s *Source) publish(ctx context.Context, a Appliance, change model.Change) (err error) {
+	if len(change.VIPs) > 0 || len(change.Removed) > 0 || change.Routes != nil {
+		err = a.ApplyCluster(ctx, change)
+	}
+	s.link.serving(s.state.summary())
+	return err
+}

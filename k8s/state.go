@@ -1,0 +1,259 @@
+package k8s
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+	"github.com/weir-lb/weir/k8s/internal/pool"
+	"github.com/weir-lb/weir/k8s/internal/translate"
+)
+
+// A service is the translation of one. It never changes.
+type service struct {
+	name    string // with its namespace
+	created time.Time
+	translate.Result
+}
+
+// state turns news into changes of the model, with work in proportion to the news.
+type state struct {
+	cluster   translate.Cluster
+	podRoutes bool
+	log       *slog.Logger
+
+	services map[string]*service
+	claims   map[model.Key][]*service // the oldest is served; the controller sees to it that two are a passing matter
+	troubled set                      // the services that have problems
+	judged   map[string]set           // by Service, the versions of its policies that have been logged
+	routes   []model.Route
+	live     bool // it has been brought up to date with the cluster
+	unsaved  bool
+
+	before map[model.Key]*model.VIP // what was served of the keys that the change in hand has touched
+}
+
+func newState(settings Settings, log *slog.Logger) state {
+	s := state{
+		log: log, services: make(map[string]*service), claims: make(map[model.Key][]*service),
+		troubled: make(set), judged: make(map[string]set), before: make(map[model.Key]*model.VIP),
+	}
+	s.cluster.Nodes = make(map[string]translate.Node)
+	s.configure(settings)
+	return s
+}
+
+func (s *state) configure(to Settings) {
+	c := &s.cluster
+	c.Class, c.BackendCIDRs, c.Probes, c.Timing, s.podRoutes = to.Class, to.BackendCIDRs, to.Probes, to.Timing, to.PodRoutes
+}
+
+// update reads what b names from the watches.
+func (s *state) update(b batch, w *watches) model.Change {
+	everything := !s.live || b.settings != nil
+	if b.settings != nil {
+		s.configure(*b.settings)
+	}
+	moved, relabelled := s.readNodes(b.nodes, w)
+	if b.pools {
+		s.cluster.Pools = pool.ParseAll(w.pools.all())
+		b.services.add(s.troubled) // the others keep their addresses anyway
+	}
+	if everything || moved {
+		for name, old := range s.services {
+			if everything || relabelled || old.UsesNodes {
+				b.service(name)
+			}
+		}
+	}
+	for name := range b.services {
+		s.set(name, s.translate(name, w))
+	}
+
+	change := s.change()
+	if everything || moved {
+		var routes []model.Route
+		if s.podRoutes {
+			routes = s.cluster.Routes()
+		}
+		if !s.live || !slices.Equal(routes, s.routes) {
+			s.routes, change.Routes, s.unsaved = routes, &routes, true
+		}
+	}
+	s.live = true
+	return change
+}
+
+// readNodes reports whether any has changed, and whether in what also matters to the pods on it.
+func (s *state) readNodes(names set, w *watches) (moved, relabelled bool) {
+	for name := range names {
+		old := s.cluster.Nodes[name]
+		delete(s.cluster.Nodes, name)
+		for _, node := range w.nodes.find(name) {
+			s.cluster.Nodes[name] = translate.ReadNode(node)
+		}
+		moved, relabelled = moved || old != s.cluster.Nodes[name], relabelled || old.Excluded != s.cluster.Nodes[name].Excluded
+	}
+	return moved, relabelled
+}
+
+// translate returns nil for a Service of which there is nothing to serve or to say.
+func (s *state) translate(name string, w *watches) *service {
+	found := w.services.find(name)
+	if len(found) == 0 {
+		delete(s.judged, name)
+		return nil
+	}
+	policies := w.policies.find(name)
+	in := translate.Service{Service: found[0], Slices: w.slices.find(name)}
+	var invalid error
+	in.Policy, invalid = policy.Read(policy.Winner(policies), s.cluster.Timing)
+	if old := s.services[name]; old != nil && old.created.Equal(in.CreationTimestamp.Time) {
+		in.Served = old.Addrs
+	}
+	result := s.cluster.Translate(in)
+	if len(result.Addrs) == 0 && len(result.Problems) == 0 {
+		return nil
+	}
+	s.logPolicies(name, policies, invalid)
+	return &service{name, in.CreationTimestamp.Time, result}
+}
+
+// logPolicies speaks of each policy that is not applied, once for each edit.
+func (s *state) logPolicies(name string, policies []*v1alpha1.ServicePolicy, invalid error) {
+	winner, logged := policy.Winner(policies), s.judged[name]
+	var now set
+	for _, p := range policies {
+		if p == winner && invalid == nil {
+			continue
+		}
+		version := fmt.Sprint(p.UID, p.Generation, p == winner)
+		switch now.add(set{version: true}); {
+		case logged[version]:
+		case p == winner:
+			s.log.Warn("ServicePolicy is invalid, and applies nothing", "service", name, "policy", p.Name, "error", invalid)
+		default:
+			s.log.Warn("ServicePolicy is ignored, since another comes first", "service", name, "policy", p.Name, "first", winner.Name)
+		}
+	}
+	if s.judged[name] = now; now == nil {
+		delete(s.judged, name)
+	}
+}
+
+// set replaces a service or, given nil, removes it.
+func (s *state) set(name string, next *service) {
+	old := s.services[name]
+	if reflect.DeepEqual(old, next) {
+		return
+	}
+	s.unsaved = true
+	delete(s.services, name)
+	delete(s.troubled, name)
+	var known []string
+	if old != nil {
+		known = old.Problems
+		for _, v := range old.VIPs {
+			s.touch(v.Key)
+			s.claims[v.Key] = slices.DeleteFunc(s.claims[v.Key], func(other *service) bool { return other == old })
+		}
+	}
+	if next == nil {
+		return
+	}
+	s.services[name] = next
+	for _, v := range next.VIPs {
+		s.touch(v.Key)
+		s.claims[v.Key] = append(s.claims[v.Key], next)
+	}
+	for _, problem := range next.Problems {
+		if s.troubled[name] = true; !slices.Contains(known, problem) {
+			s.log.Warn("part of a Service is not served", "service", name, "reason", problem)
+		}
+	}
+}
+
+func (s *state) touch(key model.Key) {
+	if _, touched := s.before[key]; !touched {
+		s.before[key] = s.served(key)
+	}
+}
+
+func (s *state) served(key model.Key) *model.VIP {
+	if len(s.claims[key]) == 0 {
+		return nil
+	}
+	owner := slices.MinFunc(s.claims[key], func(a, b *service) int { return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.name, b.name)) })
+	return &owner.VIPs[slices.IndexFunc(owner.VIPs, func(v model.VIP) bool { return v.Key == key })]
+}
+
+// change returns what set has done since the last one.
+func (s *state) change() (c model.Change) {
+	for key, old := range s.before {
+		switch next := s.served(key); {
+		case next == nil:
+			delete(s.claims, key)
+			c.Removed = append(c.Removed, key)
+		case !reflect.DeepEqual(old, next):
+			c.VIPs = append(c.VIPs, *next)
+		}
+	}
+	s.before = make(map[model.Key]*model.VIP)
+	return c
+}
+
+// restore starts from a saved model.
+func (s *state) restore(saved *snapshot) model.Change {
+	s.routes = saved.routes
+	return s.narrow(saved.services)
+}
+
+// restrict applies as much of new settings as needs no cluster.
+func (s *state) restrict(to Settings) model.Change {
+	s.configure(to)
+	return s.narrow(slices.Collect(maps.Values(s.services)))
+}
+
+// narrow serves what the settings allow of translations that were made under others.
+func (s *state) narrow(services []*service) model.Change {
+	for _, old := range services {
+		next := *old
+		next.VIPs = slices.Clone(old.VIPs)
+		for i, v := range next.VIPs {
+			next.VIPs[i].Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !s.cluster.Allows(b.Addr.Addr()) })
+		}
+		s.set(next.name, &next)
+	}
+	if !s.podRoutes {
+		s.routes = nil
+	}
+	change := s.change()
+	change.Routes = new(s.routes)
+	return change
+}
+
+func (s *state) snapshot(now time.Time) *snapshot {
+	return &snapshot{now, slices.Collect(maps.Values(s.services)), s.routes}
+}
+
+// MaxProblems is the most that a Status lists.
+const MaxProblems = 100
+
+func (s *state) summary() (services int, problems []v1alpha1.Problem) {
+	for _, name := range slices.Sorted(maps.Keys(s.troubled)) {
+		for _, message := range s.services[name].Problems {
+			problems = append(problems, v1alpha1.Problem{Service: name, Message: message})
+		}
+		if len(problems) >= MaxProblems {
+			return len(s.services), problems[:MaxProblems]
+		}
+	}
+	return len(s.services), problems
+}

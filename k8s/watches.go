@@ -1,0 +1,154 @@
+package k8s
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+)
+
+// watches holds the informers' copies of the cluster.
+type watches struct {
+	services store[*corev1.Service]
+	slices   store[*discoveryv1.EndpointSlice]
+	policies store[*v1alpha1.ServicePolicy]
+	nodes    store[*corev1.Node]
+	pools    store[*v1alpha1.AddressPool]
+
+	handlers []cache.ResourceEventHandlerRegistration
+}
+
+func (w *watches) synced() bool {
+	return !slices.ContainsFunc(w.handlers, func(h cache.ResourceEventHandlerRegistration) bool { return !h.HasSynced() })
+}
+
+type object interface {
+	runtime.Object
+	metav1.Object
+}
+
+// A store finds objects by a key of its own: their Service's, if they belong to one.
+type store[O object] struct {
+	indexer cache.Indexer // nil if the resource is not watched
+}
+
+const index = "key"
+
+func (s store[O]) find(key string) []O {
+	if s.indexer == nil {
+		return nil
+	}
+	found, _ := s.indexer.ByIndex(index, key) // fails only for an index that does not exist
+	return typed[O](found)
+}
+
+func (s store[O]) all() []O { return typed[O](s.indexer.List()) }
+
+func typed[O object](items []any) (list []O) {
+	for _, item := range items {
+		list = append(list, item.(O))
+	}
+	return list
+}
+
+// A kind says how to follow one resource.
+type kind[O object] struct {
+	resource
+	example O
+	key     func(O) string
+	trim    func(O) // drops what would only cost memory
+	note    func(b *batch, key string)
+}
+
+func (k kind[O]) start(ctx context.Context, s *Source, into *store[O]) error {
+	k.outcome = func(verb string, err error) {
+		if s.link.attempted(verb, k.name, k.absent != nil, err) {
+			s.news.add(func(*batch) {})
+		}
+	}
+	informer := cache.NewSharedIndexInformer(k.listWatch(), k.example, 0, cache.Indexers{
+		index: func(item any) ([]string, error) { return []string{k.key(item.(O))}, nil },
+	})
+	changed := func(item any) {
+		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
+			item = missed.Obj
+		}
+		s.news.add(func(b *batch) { k.note(b, k.key(item.(O))) })
+	}
+	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(old, next any) { changed(old); changed(next) },
+	})
+	err = errors.Join(err, informer.SetTransform(func(item any) (any, error) {
+		item.(O).SetManagedFields(nil)
+		delete(item.(O).GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+		if k.trim != nil {
+			k.trim(item.(O))
+		}
+		return item, nil
+	}))
+	if err != nil {
+		return err
+	}
+	into.indexer, s.watches.handlers = informer.GetIndexer(), append(s.watches.handlers, handler)
+	s.running.Go(func() { informer.RunWithContext(ctx) })
+	s.running.Go(func() {
+		if cache.WaitFor(ctx, "", handler.HasSyncedChecker()) {
+			s.news.add(func(*batch) {})
+		}
+	})
+	return nil
+}
+
+func (s *Source) watch(ctx context.Context) error {
+	w := &s.watches
+	err := errors.Join(
+		kind[*corev1.Service]{
+			resource: resource{client: s.clients.core, name: "services", fields: "spec.type=LoadBalancer"},
+			example:  &corev1.Service{}, note: (*batch).service,
+			key: func(s *corev1.Service) string { return s.Namespace + "/" + s.Name },
+		}.start(ctx, s, &w.services),
+		kind[*discoveryv1.EndpointSlice]{
+			resource: resource{client: s.clients.discovery, name: "endpointslices", labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService},
+			example:  &discoveryv1.EndpointSlice{}, note: (*batch).service, trim: trimSlice,
+			key: func(e *discoveryv1.EndpointSlice) string {
+				return e.Namespace + "/" + e.Labels[discoveryv1.LabelServiceName]
+			},
+		}.start(ctx, s, &w.slices),
+		kind[*corev1.Node]{
+			resource: resource{client: s.clients.core, name: "nodes"},
+			example:  &corev1.Node{}, note: (*batch).node, trim: trimNode, key: (*corev1.Node).GetName,
+		}.start(ctx, s, &w.nodes),
+		kind[*v1alpha1.AddressPool]{
+			resource: resource{client: s.clients.weir, name: "addresspools", absent: &v1alpha1.AddressPoolList{}},
+			example:  &v1alpha1.AddressPool{}, note: func(b *batch, _ string) { b.pools = true }, key: (*v1alpha1.AddressPool).GetName,
+		}.start(ctx, s, &w.pools),
+	)
+	if err != nil || !s.Policies {
+		return err
+	}
+	return kind[*v1alpha1.ServicePolicy]{
+		resource: resource{client: s.clients.weir, name: "servicepolicies", absent: &v1alpha1.ServicePolicyList{}},
+		example:  &v1alpha1.ServicePolicy{}, note: (*batch).service,
+		key: func(p *v1alpha1.ServicePolicy) string { return policy.Target(p).String() },
+	}.start(ctx, s, &w.policies)
+}
+
+func trimSlice(s *discoveryv1.EndpointSlice) {
+	s.Annotations, s.OwnerReferences = nil, nil
+	s.Labels = map[string]string{discoveryv1.LabelServiceName: s.Labels[discoveryv1.LabelServiceName]}
+	for i, e := range s.Endpoints {
+		s.Endpoints[i] = discoveryv1.Endpoint{Addresses: e.Addresses, Conditions: e.Conditions, NodeName: e.NodeName}
+	}
+}
+
+func trimNode(n *corev1.Node) {
+	n.Annotations, n.Status = nil, corev1.NodeStatus{Addresses: n.Status.Addresses, Conditions: n.Status.Conditions}
+}
