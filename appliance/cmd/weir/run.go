@@ -41,6 +41,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
+	cmd.Flags().StringVar(&o.Name, "name", "", "the appliance's `name`, in place of the file's")
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 	return cmd
 }

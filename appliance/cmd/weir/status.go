@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
+	"github.com/weir-lb/weir/k8s"
 )
 
 func statusCommand() *cobra.Command {
@@ -15,7 +16,6 @@ func statusCommand() *cobra.Command {
 }
 
 func showStatus(t *table, s admin.Status) {
-	since := func(then time.Time) string { return time.Since(then).Round(time.Second).String() }
 	t.row("Name", s.Name)
 	t.row("Version", s.Version)
 	t.row("Uptime", since(s.Started))
@@ -28,6 +28,9 @@ func showStatus(t *table, s admin.Status) {
 	t.row("Config", fmt.Sprintf("%s, applied %s ago", s.Config.File, since(s.Config.Applied)))
 	for line := range strings.Lines(s.Config.Error) {
 		t.row("Reload failed", strings.TrimSpace(line))
+	}
+	if s.Kubernetes != nil {
+		showCluster(t, s.Kubernetes)
 	}
 	t.row("VIPs", number(s.VIPs))
 	t.row("Backends", fmt.Sprintf("%d of %d healthy", s.HealthyBackends, s.Backends))
@@ -60,3 +63,21 @@ func showStatus(t *table, s admin.Status) {
 		t.row(number(id), number(w.CPU), strings.Join(queues, ","), number(w.Received), number(w.Sent), number(lost), counts(w.Drops))
 	}
 }
+
+func showCluster(t *table, c *k8s.Status) {
+	state := "following"
+	if c.Current.IsZero() {
+		state = "not read yet"
+	} else if !c.Connected {
+		state = "not following; the model is " + since(c.Current) + " old"
+	}
+	t.row("Cluster", fmt.Sprintf("%s, %s, %s", c.Server, plural(c.Services, "Service"), state))
+	for _, warning := range c.Warnings {
+		t.row("Warning", warning)
+	}
+	for _, p := range c.Problems {
+		t.row("Not served", p.Service+": "+p.Message)
+	}
+}
+
+func since(then time.Time) string { return time.Since(then).Round(time.Second).String() }

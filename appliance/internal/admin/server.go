@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/k8s"
 )
 
 const (
@@ -26,10 +27,12 @@ func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.s
 
 // Status is the controller's, with what only the process knows.
 type Status struct {
-	Name    string       `json:"name"`
-	Version string       `json:"version"`
-	Started time.Time    `json:"started"`
-	Config  ConfigStatus `json:"config"`
+	Name       string            `json:"name"`
+	Labels     map[string]string `json:"labels,omitempty"`
+	Version    string            `json:"version"`
+	Started    time.Time         `json:"started"`
+	Config     ConfigStatus      `json:"config"`
+	Kubernetes *k8s.Status       `json:"kubernetes,omitempty"`
 	ctrl.Status
 }
 

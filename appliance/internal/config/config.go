@@ -18,15 +18,18 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
+	"github.com/weir-lb/weir/k8s"
 )
 
 const maxFileSize = 8 << 20
 
 // A File is a valid configuration.
 type File struct {
-	Name string // empty for the host name
+	Name   string // empty for the host name
+	Labels map[string]string
 	Startup
-	Model model.Config
+	Model   model.Config
+	Cluster k8s.Settings
 }
 
 // Startup holds the settings that a reload cannot change.
@@ -38,6 +41,7 @@ type Startup struct {
 	MaxFlows      int
 	StateDir      string // empty if the file names none
 	MetricsListen string // empty for no listener
+	Kubernetes    Kubernetes
 }
 
 // Changed returns the keys in which s and other differ.
@@ -50,6 +54,7 @@ func (s Startup) Changed(other Startup) []string {
 		"maxFlows":      s.MaxFlows == other.MaxFlows,
 		"stateDir":      s.StateDir == other.StateDir,
 		"metricsListen": s.MetricsListen == other.MetricsListen,
+		"kubernetes":    s.Kubernetes == other.Kubernetes,
 	} {
 		if !same {
 			keys = append(keys, key)

@@ -77,7 +77,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	}
 	want := &File{
 		Name:    "lb-1",
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000"},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{}},
 		Model: model.Config{
 			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
 			VIPs: []model.VIP{web("443"), web("80"), {

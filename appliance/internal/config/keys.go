@@ -31,11 +31,13 @@ func (r *reader) file(root value) *File {
 		"snat":          func(v value) { v.fields(keys{"addresses": listInto(&f.Model.Node.SNAT, address)}) },
 		"healthCheck":   func(v value) { v.fields(timingKeys(&timing)) },
 		"rateLimit":     func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
+		"labels":        func(v value) { f.Labels = readLabels(v) },
+		"kubernetes":    func(v value) { readKubernetes(v, f) },
 		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
 		"persist": only(false, boolean),
 		"express": only(false, boolean),
-		"labels":  nil, "bpfDir": nil, "apiListen": nil, "kubernetes": nil, "flowSync": nil, "bgp": nil, "vrrpInstances": nil, "elasticIPs": nil,
+		"bpfDir":  nil, "apiListen": nil, "flowSync": nil, "bgp": nil, "vrrpInstances": nil, "elasticIPs": nil,
 	})
 	switch n := len(f.Interfaces); {
 	case given["interface"] && given["interfaces"]:
@@ -48,6 +50,15 @@ func (r *reader) file(root value) *File {
 	for _, p := range timing.Validate() {
 		r.report(p.Field, p.Message)
 		timing = model.DefaultTiming() // or each VIP would repeat it
+	}
+	if value, named := given["kubernetes"]; named && !value {
+		r.report("kubernetes", "is empty; write kubernetes: {} to use the pod's own account, or remove the key")
+	}
+	if f.Kubernetes.Enabled {
+		f.Cluster.Timing = timing
+		if err := CheckName(f.Name); f.Name != "" && err != nil {
+			r.report("name", err.Error())
+		}
 	}
 
 	var origins []origin

@@ -1,4 +1,4 @@
-// Package daemon puts an appliance together, feeds it from its file, and takes it apart again.
+// Package daemon puts an appliance together, feeds it from its file and its cluster, and takes it apart again.
 package daemon
 
 import (
@@ -16,12 +16,15 @@ import (
 	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
+	"github.com/weir-lb/weir/k8s"
 )
 
 // Options is what the command line adds to the file.
 type Options struct {
 	ConfigPath string
+	Name       string // overrides the file's
 	// StateDir overrides the file's, which overrides DefaultStateDir.
 	StateDir, DefaultStateDir string
 	Version                   string
@@ -55,6 +58,10 @@ func Run(ctx context.Context, o Options) (err error) {
 		}
 		defer metricsListener.Close()
 	}
+	source, err := newSource(file, stateDir, o)
+	if err != nil {
+		return err
+	}
 
 	forwarder, err := fastpath.Open(fastpath.Config{
 		Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Log: o.Log,
@@ -72,13 +79,22 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, controller.Close()) }()
 
-	a := newAppliance(controller, file.Startup, o)
-	if err := a.apply(context.WithoutCancel(ctx), file); err != nil {
+	a := newAppliance(controller, source, file.Startup, o)
+	if err := a.use(context.WithoutCancel(ctx), file); err != nil {
+		return err
+	}
+	if source == nil {
+		err = a.ApplyCluster(context.WithoutCancel(ctx), model.Change{Routes: new([]model.Route)}) // none that a killed process left
+	} else {
+		defer source.Close()
+		err = source.Start(a, file.Cluster)
+	}
+	if err != nil {
 		return err
 	}
 	defer serve(adminListener, admin.Handler(a), o.Log).Close()
 	if metricsListener != nil {
-		defer serve(metricsListener, metrics.Handler(a, controller.Faults), o.Log).Close()
+		defer serve(metricsListener, metrics.Handler(a, a.Faults), o.Log).Close()
 	}
 	o.Log.Info("serving", "version", o.Version, "vips", len(file.Model.VIPs), "stateDir", stateDir)
 
@@ -91,6 +107,19 @@ func Run(ctx context.Context, o Options) (err error) {
 			a.reload(ctx)
 		}
 	}
+}
+
+// newSource returns nil if the file names no cluster.
+func newSource(file *config.File, stateDir string, o Options) (*k8s.Source, error) {
+	k := file.Kubernetes
+	if !k.Enabled {
+		return nil, nil
+	}
+	hostname, _ := os.Hostname() // without one, the name is refused
+	if err := config.CheckName(cmp.Or(o.Name, file.Name, hostname)); err != nil {
+		return nil, fmt.Errorf("name: %w", err)
+	}
+	return k8s.New(k8s.Options{Kubeconfig: k.Kubeconfig, Policies: k.Policies, StateDir: stateDir, Log: o.Log})
 }
 
 func serve(listener net.Listener, handler http.Handler, log *slog.Logger) *http.Server {

@@ -52,6 +52,11 @@ var (
 	flowsEnded    = counter("flows_ended", "Flows that have left the table.", "cause")
 	noSocket      = counter("steering_drops", "Packets that XDP dropped because their queue had no socket.")
 
+	clusterConnected = gauge("kubernetes_connected", "Whether the appliance follows its cluster.")
+	clusterCurrent   = gauge("kubernetes_current_timestamp_seconds", "When the model was last known to be the cluster's.")
+	clusterServices  = gauge("kubernetes_services", "Services that the controller has given an address.")
+	clusterProblems  = gauge("kubernetes_problems", "Parts of Services that are not served, up to 100.")
+
 	workerCPU       = gauge("worker_cpu", "The CPU to which a worker is pinned.", "worker")
 	workerReceived  = counter("worker_received_packets", "Packets that a worker received.", "worker")
 	workerSent      = counter("worker_sent_packets", "Packets that a worker queued for sending.", "worker")
@@ -122,6 +127,12 @@ func (s scrape) appliance(a admin.Status) {
 	put(s, flows, a.Flows)
 	put(s, maxFlows, a.MaxFlows)
 	put(s, noSocket, a.NoSocket)
+	if c := a.Kubernetes; c != nil {
+		put(s, clusterConnected, one(c.Connected))
+		put(s, clusterCurrent, max(c.Current.Unix(), 0))
+		put(s, clusterServices, c.Services)
+		put(s, clusterProblems, len(c.Problems))
+	}
 	for cause, n := range a.FlowsEnded {
 		put(s, flowsEnded, n, cause)
 	}

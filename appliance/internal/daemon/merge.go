@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// A merger makes one model of the file's and the cluster's. For one key the file
+// wins, and a Service that would take the whole past a limit waits, alone.
+type merger struct {
+	apply func(context.Context, model.Change) error
+	log   *slog.Logger
+
+	mu                     sync.Mutex
+	node                   *model.Node
+	file, cluster, applied vips
+	backends               int                            // of applied
+	withheld               map[model.Key]v1alpha1.Problem // of cluster
+
+	problems atomic.Pointer[[]v1alpha1.Problem]
+}
+
+type vips map[model.Key]*model.VIP
+
+func newMerger(apply func(context.Context, model.Change) error, log *slog.Logger) *merger {
+	m := &merger{apply: apply, log: log, cluster: make(vips), applied: make(vips)}
+	m.problems.Store(new([]v1alpha1.Problem))
+	return m
+}
+
+// ApplyFile makes all of config take effect, or nothing.
+func (m *merger) ApplyFile(ctx context.Context, config model.Config) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	file, keys := make(vips), slices.Collect(maps.Keys(m.file))
+	for i, v := range config.VIPs {
+		file[v.Key], keys = &config.VIPs[i], append(keys, v.Key)
+	}
+	var change model.Change
+	if !reflect.DeepEqual(m.node, &config.Node) {
+		change.Node = &config.Node
+	}
+	change, commit := m.merge(file, keys, change)
+	if err := m.apply(ctx, change); err != nil {
+		return err
+	}
+	m.file, m.node = file, &config.Node
+	commit()
+	return nil
+}
+
+// ApplyCluster makes as much of change take effect as can.
+func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	keys := slices.Clone(change.Removed) // first, to make room
+	for _, key := range keys {
+		delete(m.cluster, key)
+	}
+	for _, v := range change.VIPs {
+		m.cluster[v.Key], keys = &v, append(keys, v.Key)
+	}
+	change, commit := m.merge(m.file, keys, model.Change{Routes: change.Routes})
+	defer commit() // it is valid and fits, so an error is about something that the controller will try again
+	return m.apply(ctx, change)
+}
+
+// merge adds to change what differs of the given keys and of those that were withheld.
+func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ model.Change, commit func()) {
+	next, seen, withheld := make(vips), make(map[model.Key]bool), make(map[model.Key]v1alpha1.Problem)
+	count, backends := len(m.applied), m.backends
+	for _, key := range slices.AppendSeq(keys, maps.Keys(m.withheld)) {
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		old, wanted, offered := m.applied[key], file[key], m.cluster[key]
+		switch {
+		case wanted != nil && offered != nil:
+			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is also in the appliance's file, which wins; remove it there, or exclude the address from its pool", key)}
+		case offered != nil && (old == nil && count >= model.MaxVIPs || backends-size(old)+size(offered) > model.MaxBackends):
+			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is not brought up to date, since the appliance is at its limit of %d ports or %d backends; remove some", key, model.MaxVIPs, model.MaxBackends)}
+			wanted = shrink(offered, old)
+		case offered != nil:
+			wanted = offered
+		}
+		if reflect.DeepEqual(old, wanted) {
+			continue
+		}
+		next[key], backends = wanted, backends-size(old)+size(wanted)
+		if wanted == nil {
+			change.Removed, count = append(change.Removed, key), count-1
+		} else if change.VIPs = append(change.VIPs, *wanted); old == nil {
+			count++
+		}
+	}
+	return change, func() {
+		for key, v := range next {
+			if m.applied[key] = v; v == nil {
+				delete(m.applied, key)
+			}
+		}
+		m.backends = backends
+		m.withhold(withheld)
+	}
+}
+
+func size(v *model.VIP) int {
+	if v == nil {
+		return 0
+	}
+	return len(v.Backends)
+}
+
+// shrink returns v with only those of its backends that old has, so that it takes no more room.
+func shrink(v, old *model.VIP) *model.VIP {
+	if old == nil {
+		return nil
+	}
+	had := make(map[netip.AddrPort]bool)
+	for _, b := range old.Backends {
+		had[b.Addr] = true
+	}
+	small := *v
+	small.Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !had[b.Addr] })
+	return &small
+}
+
+func (m *merger) withhold(withheld map[model.Key]v1alpha1.Problem) {
+	var problems []v1alpha1.Problem
+	for _, key := range slices.SortedFunc(maps.Keys(withheld), model.Key.Compare) {
+		p := withheld[key]
+		if p != m.withheld[key] {
+			m.log.Warn("part of a Service is not served", "service", p.Service, "reason", p.Message)
+		}
+		if len(problems) < k8s.MaxProblems {
+			problems = append(problems, p)
+		}
+	}
+	m.withheld = withheld
+	m.problems.Store(&problems)
+}
