@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [kubelet]
+
 linters:
   default: standard
   enable:
@@ -29,17 +32,22 @@ linters:
       locale: UK
       mode: restricted
     depguard:
-      # Imports run one way: appliance -> ctrl -> fastpath -> bpf.
+      # Imports run one way: appliance -> ctrl -> fastpath -> bpf, and appliance -> k8s -> ctrl/model.
       rules:
         bpf:
           files: ["${base-path}/bpf/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]
         fastpath:
           files: ["${base-path}/fastpath/**"]
-          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/k8s}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
         ctrl:
           files: ["${base-path}/ctrl/**"]
-          deny: [{pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+          deny: [{pkg: github.com/weir-lb/weir/k8s}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+        k8s:
+          files: ["${base-path}/k8s/**"]
+          list-mode: lax
+          allow: [github.com/weir-lb/weir/k8s, github.com/weir-lb/weir/ctrl/model]
+          deny: [{pkg: github.com/weir-lb/weir/}]
         model:
           files: ["${base-path}/ctrl/model/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]

@@ -2,42 +2,58 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PREFIX ?= /usr/local
 
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+KUBERNETES := bin/kubernetes-1.34.3
+
+# Everything is compiled one way, or with the race detector, so that targets share their work.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+export PATH := $(CURDIR)/$(KUBERNETES):$(PATH)
 
 # The lab makes network namespaces and loads BPF programs. Only those steps run as root.
 ifneq ($(shell id -u),0)
 AS_ROOT := $(CURDIR)/scripts/as-root
 endif
+GO_TEST := go test -count=1 -timeout 15m $(if $(AS_ROOT),-exec $(AS_ROOT))
+GO_BUILD := go build -ldflags '-X main.version=$(VERSION)' -o bin/
 
 # One compiler version gives everyone the same committed objects.
 export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test lint generate bench install clean
+.PHONY: build demo test test-cluster lint generate bench install dist clean
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/ ./appliance/cmd/weir
+	$(GO_BUILD) ./appliance/cmd/weir ./k8s/cmd/weir-controller
 
-demo: build
+demo:
 	@scripts/install-packages lab
-	CGO_ENABLED=0 go build -o bin/ ./bench/cmd/demo
+	$(GO_BUILD) ./appliance/cmd/weir ./bench/cmd/demo
 	$(AS_ROOT) bin/demo -weir bin/weir
 
-# The lab tests drive a weir that has the race detector too.
+# The lab tests drive programs that have the race detector too.
 test: export CGO_ENABLED := 1
-test: export WEIR_BIN := $(CURDIR)/bin/weir-race
+test: export WEIR_BIN := $(CURDIR)/bin/race/weir
 test: export RAPID_SEED ?= 1
-test:
+test: $(KUBERNETES)
 	@scripts/install-packages lab test
-	go build -race -o $(WEIR_BIN) ./appliance/cmd/weir
-	go test -race -count=1 -timeout 15m $(if $(AS_ROOT),-exec $(AS_ROOT)) $(TESTFLAGS) ./...
+	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller
+	$(GO_TEST) -race $(TESTFLAGS) ./...
 
-lint: $(GOLANGCI_LINT)
+test-cluster: export WEIR_BIN := $(CURDIR)/bin/weir
+test-cluster: dist
+	@scripts/install-packages lab test cluster
+	$(GO_BUILD) ./bench/cmd/podserver
+	go run ./deploy/image bin/podserver bin/podserver.tar
+	$(GO_TEST) -tags kubelet -run Kubelet -v ./bench/cluster
+
+lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
 	go build ./...
-	go vet ./...
+	go vet -tags kubelet ./...
 	GOARCH=arm64 go vet ./fastpath/...
 	$(GOLANGCI_LINT) run
+	helm lint --strict --quiet --kube-version 1.34.3 deploy/helm/weir
 	go mod tidy -diff
 	scripts/check-generated
 
@@ -45,17 +61,27 @@ generate:
 	@scripts/install-packages generate
 	go generate ./...
 
-bench: build
+bench: build $(KUBERNETES)
 	@scripts/install-packages lab bench
-	CGO_ENABLED=0 go build -o bin/ ./bench/cmd/bench
-	CGO_ENABLED=0 go test -c -o bin/engine.test ./fastpath
+	$(GO_BUILD) ./bench/cmd/bench
+	go test -c -o bin/engine.test ./fastpath
 	$(AS_ROOT) bin/bench -weir bin/weir -engine bin/engine.test $(BENCHFLAGS)
 
 install: build
-	install -D bin/weir $(DESTDIR)$(PREFIX)/bin/weir
+	install -D -t $(DESTDIR)$(PREFIX)/bin bin/weir bin/weir-controller
+
+# The images, and the chart that names them.
+dist: build $(KUBERNETES)
+	rm -rf dist && mkdir dist
+	go run ./deploy/image -tag $(VERSION) bin/weir dist/weir-image.tar
+	go run ./deploy/image -tag $(VERSION) bin/weir-controller dist/weir-controller-image.tar
+	helm package --app-version $(VERSION) --destination dist deploy/helm/weir
 
 clean:
-	rm -rf bin
+	rm -rf bin dist
 
 $(GOLANGCI_LINT):
 	scripts/install-linter $@
+
+$(KUBERNETES):
+	scripts/install-kubernetes $@

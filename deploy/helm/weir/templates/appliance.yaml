@@ -1,0 +1,59 @@
+{{- with .Values.appliance.daemonSet }}
+{{- if .enabled }}
+{{- $self := list $ "appliance" }}
+{{- $config := deepCopy .config }}
+{{- range $key := list "name" "metricsListen" "stateDir" }}
+{{- if hasKey $config $key }}
+{{- fail (printf "appliance.daemonSet.config.%s is set by the chart; remove it" $key) }}
+{{- end }}
+{{- end }}
+{{- $cluster := dict "loadBalancerClass" $.Values.loadBalancerClass "servicePolicy" $.Values.servicePolicy.enabled }}
+{{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "kubernetes" $cluster) }}
+{{- if not (or $config.interface $config.interfaces) }}
+{{- $_ := set $config "interface" "eth0" }}
+{{- end -}}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "weir.metadata" $self | nindent 2 }}
+data:
+  weir.yaml: | {{- toYaml $config | nindent 4 }}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {{- include "weir.metadata" $self | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "weir.selector" $self | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "weir.labels" $self | nindent 8 }}
+      annotations:
+        checksum/config: {{ toYaml $config | sha256sum | quote }}
+    spec:
+      {{- include "weir.pod" (append $self .) | nindent 6 }}
+      hostNetwork: true
+      securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}
+      containers:
+        - name: weir
+          {{- include "weir.image" $self | nindent 10 }}
+          args: [run, --config=/etc/weir/weir.yaml, "--name=$(NODE_NAME)"]
+          env:
+            - {name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+          ports:
+            - {name: metrics, containerPort: {{ int .metricsPort }}}
+          startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, failureThreshold: 60}
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 6, failureThreshold: 6}
+          readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 6}
+          resources: {{- toYaml .resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL], add: [BPF, NET_ADMIN, NET_RAW, IPC_LOCK]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/weir, readOnly: true}
+            - {name: state, mountPath: /var/lib/weir}
+      volumes:
+        - {name: config, configMap: {name: weir-appliance}}
+        - {name: state, hostPath: {path: /var/lib/weir, type: DirectoryOrCreate}}
+{{- end }}
+{{- end }}

@@ -1,0 +1,52 @@
+image:
+  # Where you pushed the images weir and weir-controller. Empty for images that are loaded on the nodes.
+  registry: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Weir serves Services of this class and, if it is the default, those that name none.
+loadBalancerClass: rivora.zyvor.dev/weir
+defaultLBController: true
+
+# How to forward where no ServicePolicy says otherwise: fullnat or dsr; and under fullnat, to pods or nodePorts.
+mode: fullnat
+backends: pods
+
+servicePolicy:
+  enabled: true
+
+# AddressPools by name, each with the fields of its spec.
+pools: {}
+#  default:
+#    addresses: [192.0.2.100-192.0.2.150]
+
+controller:
+  replicas: 2
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+  nodeSelector: {}
+  tolerations: []
+  priorityClassName: ""
+
+appliance:
+  # Appliances on the nodes that match nodeSelector.
+  daemonSet:
+    enabled: true
+    nodeSelector:
+      rivora.zyvor.dev/appliance: "true"
+    tolerations:
+      - {key: rivora.zyvor.dev/appliance, operator: Exists}
+    priorityClassName: ""
+    # A CPU limit would stall the workers.
+    resources:
+      requests: {cpu: 500m, memory: 256Mi}
+    metricsPort: 9871
+    # Their weir.yaml. The chart sets metricsListen, stateDir, and in kubernetes the class and servicePolicy.
+    # The interface is eth0 unless this names one.
+    config: {}
+
+  # A token for appliances outside the cluster, which "weir-controller appliance-kubeconfig" fetches.
+  external:
+    enabled: false
