@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"errors"
-	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -19,16 +17,11 @@ func TestAffinityHoldsAClientAcrossQueuesAndReloads(t *testing.T) {
 		hashed := l.Client.Dial(t, network, to).Backend
 		other := l.Backends[map[string]int{"backend1": 1}[hashed]]
 		lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, keys, other))))
-		lab.Check(t, equal("backend", l.Client.Dial(t, network, to).Backend, other.Name))
+		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, network, to).Backend, other.Name))
 
 		lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, keys, l.Backends...))))
-		lab.Check(t, equal("flows that stay with the second", l.Client.Shares(t, network, to, 30)[other.Name], 30))
+		lab.Check(t, lab.Equal("flows that stay with the second", l.Client.Shares(t, network, to, 30)[other.Name], 30))
 	})
-}
-
-func timedOut(err error) bool {
-	timeout, ok := errors.AsType[net.Error](err)
-	return ok && timeout.Timeout()
 }
 
 func TestSourceRangesShutOthersOutInSilence(t *testing.T) {
@@ -40,10 +33,10 @@ func TestSourceRangesShutOthersOutInSilence(t *testing.T) {
 		before := drops(t, w, "source_range")
 		lab.Eventually(t, func() error {
 			_, err := l.Router.TryDial(network, to, 100*time.Millisecond)
-			if !timedOut(err) {
+			if !lab.TimedOut(err) {
 				t.Fatalf("a client outside the ranges got %v", err)
 			}
-			return equal("counted", drops(t, w, "source_range") > before, true)
+			return lab.Equal("counted", drops(t, w, "source_range") > before, true)
 		})
 	})
 }

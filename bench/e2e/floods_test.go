@@ -65,7 +65,7 @@ func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, udp bool, queue
 	var opened, judged uint64
 	lab.Eventually(f.t, func() error {
 		opened, judged = count()
-		return equal("packets judged", judged-judgedBefore, uint64(n))
+		return lab.Equal("packets judged", judged-judgedBefore, uint64(n))
 	})
 	return opened - openedBefore
 }
@@ -125,19 +125,19 @@ func TestAFloodOfSourcesEvictsNoConnectionAndLosesNoFrame(t *testing.T) {
 	for _, c := range conns {
 		seen := c.Seen
 		c.Echo(t, 100)
-		lab.Check(t, equal("source", c.Seen, seen))
+		lab.Check(t, lab.Equal("source", c.Seen, seen))
 	}
 	lab.Eventually(t, func() error {
 		s := w.Status(t)
-		errs := []error{equal("flows within maxFlows", s.Flows <= maxFlows, true), equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)}
+		errs := []error{lab.Equal("flows within maxFlows", s.Flows <= maxFlows, true), lab.Equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)}
 		for _, worker := range s.Workers {
 			dropped := uint64(0)
 			for _, n := range worker.Drops {
 				dropped += n
 			}
 			errs = append(errs,
-				equal("packets accounted for", worker.Sent+dropped, worker.Received+worker.Resets+worker.Unreachables),
-				equal("frames at rest", worker.Frames.Free+worker.Frames.Receiving, worker.Frames.Total))
+				lab.Equal("packets accounted for", worker.Sent+dropped, worker.Received+worker.Resets+worker.Unreachables),
+				lab.Equal("frames at rest", worker.Frames.Free+worker.Frames.Receiving, worker.Frames.Total))
 		}
 		return errors.Join(errs...)
 	})
@@ -166,5 +166,5 @@ func TestTheBackendsKernelStillRejectsCorruptPackets(t *testing.T) {
 		contains(t, string(frame), "just as it left")
 		return true
 	})
-	lab.Check(t, equal("forwarded", w.VIPs(t)[0].PacketsIn, 51))
+	lab.Check(t, lab.Equal("forwarded", w.VIPs(t)[0].PacketsIn, 51))
 }

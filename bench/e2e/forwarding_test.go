@@ -19,13 +19,13 @@ func carries(t *testing.T, l *lab.Lab, from lab.Machine, source lab.Addrs) {
 	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
 		for _, b := range l.Backends {
 			c := dialUntil(t, from, network, to, b)
-			lab.Check(t, equal("the source that the backend sees", c.Seen.Addr(), source.Like(to.Addr())))
+			lab.Check(t, lab.Equal("the source that the backend sees", c.Seen.Addr(), source.Like(to.Addr())))
 			if network == "tcp" {
 				c.Echo(t, 2<<20)
 			}
 			for _, size := range []int{1, 2, 33, 1399} {
 				c.Echo(t, size)
-				lab.Check(t, equal("backend", c.Backend, b.Name))
+				lab.Check(t, lab.Equal("backend", c.Backend, b.Name))
 			}
 		}
 	})
@@ -38,7 +38,7 @@ func TestFullNATCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
 	carries(t, l, l.Client, l.Balancer.Addrs)
 
 	s := w.Status(t)
-	lab.Check(t, equal("workers", len(s.Workers), 3))
+	lab.Check(t, lab.Equal("workers", len(s.Workers), 3))
 	for id, worker := range s.Workers {
 		if worker.Received == 0 {
 			t.Errorf("worker %d received nothing", id)
@@ -105,7 +105,7 @@ func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 	w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
 	carries(t, l, l.Client, inside(2))
-	lab.Check(t, equal("workers", len(w.Status(t).Workers), 2))
+	lab.Check(t, lab.Equal("workers", len(w.Status(t).Workers), 2))
 }
 
 func TestMTUAboveTheSmallFrameSize(t *testing.T) {
@@ -143,14 +143,14 @@ func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
-	lab.Check(t, equal("flows", w.VIPs(t)[0].Backends[0].Flows, 1))
+	lab.Check(t, lab.Equal("flows", w.VIPs(t)[0].Backends[0].Flows, 1))
 
 	_, err := c.Write(make([]byte, 50000))
 	lab.Check(t, errors.Join(err, c.Conn.(*net.TCPConn).CloseWrite()))
 	back, err := io.ReadAll(c)
-	lab.Check(t, errors.Join(err, equal("bytes", len(back), 50000)))
+	lab.Check(t, errors.Join(err, lab.Equal("bytes", len(back), 50000)))
 
-	lab.Eventually(t, func() error { return equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 0) })
+	lab.Eventually(t, func() error { return lab.Equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 0) })
 }
 
 func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
@@ -167,5 +167,5 @@ func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
 			t.Errorf("a closed UDP port gave %v", err)
 		}
 	}
-	lab.Check(t, equal("drops", drops(t, w, "closed_port"), 4))
+	lab.Check(t, lab.Equal("drops", drops(t, w, "closed_port"), 4))
 }

@@ -20,21 +20,21 @@ func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
 
 	sick.StopListening()
 	contains(t, w.AwaitBackend(t, sick.Machine, ctrl.Unhealthy), "connection refused")
-	lab.Check(t, equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[well.Name], 100))
+	lab.Check(t, lab.Equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[well.Name], 100))
 	tcp.Echo(t, 100000)
 	udp.Echo(t, 100)
-	lab.Check(t, equal("the UDP flow's backend", udp.Backend, well.Name))
+	lab.Check(t, lab.Equal("the UDP flow's backend", udp.Backend, well.Name))
 
 	well.StopListening()
 	w.AwaitBackend(t, well.Machine, ctrl.Unhealthy)
 	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V6), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("with no backend, a connection gave %v", err)
 	}
-	lab.Check(t, equal("refusals", drops(t, w, "no_backend"), 1))
+	lab.Check(t, lab.Equal("refusals", drops(t, w, "no_backend"), 1))
 
 	sick.Listen(t)
 	w.AwaitBackend(t, sick.Machine, ctrl.Healthy)
-	lab.Check(t, equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[sick.Name], 20))
+	lab.Check(t, lab.Equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[sick.Name], 20))
 	logs(t, w, "backend unhealthy")
 	logs(t, w, "backend healthy")
 }
@@ -44,7 +44,7 @@ func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
 	b := l.Backends[0]
 	w := start(t, l, file(quickProbes, vip(l.VIP, "healthCheck: {type: http, port: 8080, path: '/healthz?deep=1', host: shop, expectStatus: 200-299}", b)))
 	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
-	lab.Check(t, equal("request", b.LastProbe.Load().Host+b.LastProbe.Load().RequestURI, "shop/healthz?deep=1"))
+	lab.Check(t, lab.Equal("request", b.LastProbe.Load().Host+b.LastProbe.Load().RequestURI, "shop/healthz?deep=1"))
 
 	b.Status.Store(http.StatusFound)
 	contains(t, w.AwaitBackend(t, b.Machine, ctrl.Unhealthy), "status 302, expected 200-299")
@@ -65,7 +65,7 @@ func TestUnreachableBackendsSayWhyAndOthersServe(t *testing.T) {
 	contains(t, w.AwaitBackend(t, absent.Machine, ctrl.Unreachable), "does not answer ARP or NDP")
 	contains(t, w.AwaitBackend(t, l.Client, ctrl.Unreachable), "dsr needs it on the link")
 	contains(t, w.AwaitBackend(t, l.Balancer, ctrl.Unreachable), "an address of this machine")
-	lab.Check(t, equal("connections", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 50)["backend1"], 50))
+	lab.Check(t, lab.Equal("connections", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 50)["backend1"], 50))
 
 	late := lab.Serve(t, l.Join(t, "late", absent.Addrs, 1))
 	late.AcceptVIP(t, l.VIP)
@@ -82,7 +82,7 @@ func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
 	lab.Eventually(t, func() error {
 		var opened int
 		_, err := fmt.Sscan(l.Balancer.Sh(t, "grep Tcp: /proc/net/snmp | tail -1 | cut -d' ' -f6"), &opened)
-		return errors.Join(err, equal("fifty probes were made", opened > 50, true))
+		return errors.Join(err, lab.Equal("fifty probes were made", opened > 50, true))
 	})
 	if sockets := strings.Count(l.Balancer.Sh(t, "ss -Htn state syn-sent"), "\n"); sockets > 4 {
 		t.Errorf("two probes hold %d sockets", sockets)

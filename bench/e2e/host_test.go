@@ -35,10 +35,10 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V4), 300*time.Millisecond); err == nil {
 		t.Error("a twentieth connection found a port")
 	}
-	lab.Eventually(t, func() error { return equal("counted", drops(t, w, "no_source_port") > 0, true) })
+	lab.Eventually(t, func() error { return lab.Equal("counted", drops(t, w, "no_source_port") > 0, true) })
 
 	// The host talks to the same backend and port, as its probes do all along.
-	lab.Check(t, equal("the host's connections", l.Balancer.Shares(t, "tcp", echo(l.Backends[0].V4), 200)["backend1"], 200))
+	lab.Check(t, lab.Equal("the host's connections", l.Balancer.Shares(t, "tcp", echo(l.Backends[0].V4), 200)["backend1"], 200))
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
 	for _, c := range conns {
 		c.Echo(t, 100)
@@ -71,9 +71,9 @@ func TestAVIPOnTheHostsAddressTakesOnlyItsPorts(t *testing.T) {
 	answers := func(network, want string) {
 		t.Helper()
 		for _, addr := range l.Balancer.Both() {
-			lab.Check(t, errors.Join(equal(network, l.Client.Dial(t, network, echo(addr)).Backend, want), l.Client.Ping(t, addr)))
+			lab.Check(t, errors.Join(lab.Equal(network, l.Client.Dial(t, network, echo(addr)).Backend, want), l.Client.Ping(t, addr)))
 			status, _ := get(t, l.Client, fmt.Sprint("http://", netip.AddrPortFrom(addr, lab.HealthPort)))
-			lab.Check(t, equal("the host's own server", status, 200))
+			lab.Check(t, lab.Equal("the host's own server", status, 200))
 		}
 	}
 

@@ -1,41 +1,24 @@
 // Package e2e tests the weir program on real packets, against the kernel's own
-// TCP, UDP, ARP and NDP. WEIR_BIN names the program; without it, one is built.
+// TCP, UDP, ARP and NDP.
 package e2e
 
 import (
-	"cmp"
 	"fmt"
 	"io"
-	"log"
 	"net/netip"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-var binary = os.Getenv("WEIR_BIN")
+var binary string
 
 func TestMain(m *testing.M) {
-	if binary == "" {
-		dir, err := os.MkdirTemp("", "weir-")
-		if err != nil {
-			log.Fatal(err)
-		}
-		defer func() { _ = os.RemoveAll(dir) }()
-		binary = filepath.Join(dir, "weir")
-		if output, err := exec.Command("go", "build", "-o", binary, "../../appliance/cmd/weir").CombinedOutput(); err != nil {
-			log.Panicf("%v\n%s", err, output)
-		}
-	}
-	// Or else a program with the race detector waits a second before it ends.
-	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"); err != nil {
-		log.Panic(err)
-	}
-	m.Run()
+	lab.WithPrograms(func(weir string) {
+		binary = weir
+		m.Run()
+	})
 }
 
 const (
@@ -124,21 +107,10 @@ func get(t *testing.T, h lab.Machine, url string) (int, string) {
 
 func contains(t *testing.T, text string, parts ...string) {
 	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, cmp.Or(text, "(nothing)"))
-		}
-	}
+	lab.Check(t, lab.Contains(text, parts...))
 }
 
 func logs(t *testing.T, w *lab.Weir, text string) {
 	t.Helper()
-	lab.Eventually(t, func() error { return equal("the log has "+text, strings.Contains(w.Output(), text), true) })
-}
-
-func equal[V comparable](what string, got, want V) error {
-	if got != want {
-		return fmt.Errorf("%s: got %v, want %v", what, got, want)
-	}
-	return nil
+	lab.Eventually(t, func() error { return lab.Contains(w.Output(), text) })
 }

@@ -52,7 +52,7 @@ func TestNextHopsThatChangeTheirMACAreFollowed(t *testing.T) {
 			c.Echo(t, 100)
 		}
 	}
-	lab.Check(t, equal("reported MAC", w.VIPs(t)[0].Backends[0].MAC, "02:00:00:00:07:00"))
+	lab.Check(t, lab.Equal("reported MAC", w.VIPs(t)[0].Backends[0].MAC, "02:00:00:00:07:00"))
 }
 
 func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
@@ -65,9 +65,9 @@ func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
 		for _, c := range conns {
 			c.Echo(t, 10)
 		}
-		return equal("the kernel's entry", neighbour(t, l.Balancer, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
+		return lab.Equal("the kernel's entry", neighbour(t, l.Balancer, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
 	})
-	lab.Check(t, equal("drops", drops(t, w, "no_next_hop"), 0))
+	lab.Check(t, lab.Equal("drops", drops(t, w, "no_next_hop"), 0))
 }
 
 func TestStaticNeighboursAndMACsAreUsedAndKept(t *testing.T) {
@@ -107,8 +107,8 @@ func TestRoutesThatChangeAreFollowed(t *testing.T) {
 			before := received()
 			c.Echo(t, 100000)
 			return errors.Join(
-				equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, detour.Both()[i]),
-				equal("both directions took the detour", received()-before > 200000, true))
+				lab.Equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, detour.Both()[i]),
+				lab.Equal("both directions took the detour", received()-before > 200000, true))
 		})
 	}
 
@@ -124,7 +124,7 @@ func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	told := func() error {
 		mac := macOf(t, l.Balancer)
-		return errors.Join(equal("ARP", neighbour(t, l.Router, l.VIP.V4), mac), equal("NDP", neighbour(t, l.Router, l.VIP.V6), mac))
+		return errors.Join(lab.Equal("ARP", neighbour(t, l.Router, l.VIP.V4), mac), lab.Equal("NDP", neighbour(t, l.Router, l.VIP.V6), mac))
 	}
 	lab.Eventually(t, told)
 
@@ -137,13 +137,13 @@ func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	lab.Eventually(t, func() error {
-		return equal("in the solicited-node group", strings.Contains(l.Balancer.Sh(t, "ip -6 maddr show dev eth0"), "ff02::1:ff00:100"), true)
+		return lab.Equal("in the solicited-node group", strings.Contains(l.Balancer.Sh(t, "ip -6 maddr show dev eth0"), "ff02::1:ff00:100"), true)
 	})
 
 	for _, addr := range l.VIP.Both() {
 		l.Router.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr %s nud probe", addr, macOf(t, l.Balancer)))
 		lab.Eventually(t, func() error {
-			return equal("confirmed", strings.Contains(l.Router.Run(t, "ip", "neigh", "show", addr.String()), "REACHABLE"), true)
+			return lab.Equal("confirmed", strings.Contains(l.Router.Run(t, "ip", "neigh", "show", addr.String()), "REACHABLE"), true)
 		})
 	}
 
@@ -151,7 +151,7 @@ func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
 	thief.Sysctl(t, "ipv6/conf/eth0/accept_dad=1")
 	thief.Sh(t, "ip addr add 2001:db8:1::100/64 dev eth0")
 	lab.Eventually(t, func() error {
-		return equal("duplicate detected", strings.Contains(thief.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
+		return lab.Equal("duplicate detected", strings.Contains(thief.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
 	})
 }
 
@@ -165,7 +165,7 @@ func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
 	start(t, l, file("", vips...))
 
 	lab.Eventually(t, func() error {
-		return equal("groups", strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
+		return lab.Equal("groups", strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
 	})
 	c, err := l.Client.TryDial("tcp", netip.MustParseAddrPort("[2001:db8:1::1:bb7]:7000"), 10*time.Second)
 	lab.Check(t, err)

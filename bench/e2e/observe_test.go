@@ -61,17 +61,17 @@ func TestCommandsShowTheLiveState(t *testing.T) {
 	table := func(command string) string { return regexp.MustCompile(" +").ReplaceAllString(w.Run(t, command), " ") }
 
 	contains(t, table("status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
-	contains(t, table("vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 -\n")
+	contains(t, table("vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file -\n")
 	contains(t, table("backends"),
 		"192.0.2.100:7000/tcp 192.0.2.11:7000 1 healthy 1 1 eth0 -\n",
 		"192.0.2.100:7000/tcp 192.0.2.12:7000 1 unhealthy 0 0 eth0 tcp probe of port 7000: connection refused\n")
 
 	var rows []map[string]any
 	lab.Check(t, json.Unmarshal([]byte(l.Client.Run(t, "env", "WEIR_STATE_DIR="+w.StateDir, binary, "backends", "-o", "json")), &rows))
-	lab.Check(t, equal("the first row", fmt.Sprintln(rows[0]["vip"], rows[0]["address"], rows[0]["state"], rows[0]["flows"]), "192.0.2.100:7000/tcp 192.0.2.11 healthy 1\n"))
+	lab.Check(t, lab.Equal("the first row", fmt.Sprintln(rows[0]["vip"], rows[0]["address"], rows[0]["state"], rows[0]["flows"]), "192.0.2.100:7000/tcp 192.0.2.11 healthy 1\n"))
 	info, err := os.Stat(w.StateDir)
 	lab.Check(t, err)
-	lab.Check(t, equal("the state folder's mode", info.Mode().Perm(), 0o700))
+	lab.Check(t, lab.Equal("the state folder's mode", info.Mode().Perm(), 0o700))
 }
 
 func TestTheFileNamesTheStateFolder(t *testing.T) {
@@ -93,6 +93,6 @@ func TestValidateReportsEveryProblem(t *testing.T) {
 
 	bad := h.NewWeir(t, binary, file("maxflow: 1", "- {address: 192.0.2.300, port: 80, backends: [{address: 192.0.2.11}]}"))
 	output, err := h.Try(t, binary, "validate", bad.Config)
-	lab.Check(t, errors.Join(equal("result", fmt.Sprint(err), "exit status 1"), equal("lines", strings.Count(output, "\n"), 2)))
+	lab.Check(t, errors.Join(lab.Equal("result", fmt.Sprint(err), "exit status 1"), lab.Equal("lines", strings.Count(output, "\n"), 2)))
 	contains(t, output, `weir.yaml:2: unknown key "maxflow"; did you mean "maxFlows"?`, `weir.yaml:4: vips[0].address: "192.0.2.300" is not an IP address`)
 }

@@ -42,14 +42,14 @@ func TestStopsLeaveNothingAttachedAndRestartsWorkAtOnce(t *testing.T) {
 		func() { w.Stop(t) },
 	} {
 		w.Start(t)
-		lab.Check(t, equal("attached", attached(t, l.Balancer), true))
+		lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), true))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100)
 		stop()
-		lab.Check(t, errors.Join(equal("attached", attached(t, l.Balancer), false), l.Client.Ping(t, l.Balancer.V4)))
+		lab.Check(t, errors.Join(lab.Equal("attached", attached(t, l.Balancer), false), l.Client.Ping(t, l.Balancer.V4)))
 	}
 
 	left, err := filepath.Glob(w.StateDir + "/*")
-	lab.Check(t, errors.Join(err, equal("files left", len(left), 0)))
+	lab.Check(t, errors.Join(err, lab.Equal("files left", len(left), 0)))
 	output, _ := l.Balancer.Try(t, binary, "status", "--state-dir", w.StateDir)
 	contains(t, output, "no appliance is running")
 }
@@ -60,7 +60,7 @@ func TestAQueueThatIsStillHeldIsWaitedForButNotForever(t *testing.T) {
 	t.Run("held", func(t *testing.T) {
 		lab.Port{Host: l.Balancer.Host, Link: "eth0"}.OpenQueue(t, 1)
 		contains(t, refusal(t, w), "queue 1", "another AF_XDP program holds the queue")
-		lab.Check(t, equal("attached", attached(t, l.Balancer), false))
+		lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), false))
 	})
 	w.Start(t)
 }
@@ -82,14 +82,14 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 	l.Balancer.Sh(t, "ip link set eth0 mtu 9000")
 	contains(t, refusal(t, with(file(""))), "MTU 9000", "ip link set eth0 mtu")
 	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
-	lab.Check(t, equal("attached", attached(t, l.Balancer), false))
+	lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), false))
 
 	first := start(t, l, file("", vips))
 	contains(t, refusal(t, first), "another appliance is using it")
 	contains(t, refusal(t, with(file(""))), "metricsListen", "address already in use")
 	contains(t, refusal(t, with(file("metricsListen: off"))), "another XDP program is attached")
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100)
-	lab.Check(t, equal("ready", first.Status(t).Ready, true))
+	lab.Check(t, lab.Equal("ready", first.Status(t).Ready, true))
 }
 
 func TestFourCapabilitiesSuffice(t *testing.T) {
@@ -111,10 +111,10 @@ func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
 	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "MTU of its veth peer")
 	for mode, warns := range map[string]bool{"auto": true, "generic": false} {
 		w := start(t, l, file("xdpMode: "+mode, vips))
-		lab.Check(t, equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
+		lab.Check(t, lab.Equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Echo(t, 1<<20)
 		w.Stop(t)
-		lab.Check(t, equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
+		lab.Check(t, lab.Equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
 	}
 }
 
@@ -153,8 +153,8 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 			carries(t, l, l.Client, l.Balancer.Addrs)
 
 			workers := w.Status(t).Workers
-			lab.Check(t, errors.Join(equal("workers", len(workers), 1), equal("queues", len(workers[0].Queues), 3)))
-			lab.Check(t, equal("packets without a socket", w.Status(t).NoSocket, 0))
+			lab.Check(t, errors.Join(lab.Equal("workers", len(workers), 1), lab.Equal("queues", len(workers[0].Queues), 3)))
+			lab.Check(t, lab.Equal("packets without a socket", w.Status(t).NoSocket, 0))
 			awaitSleepingWorker(t, w, cpu)
 		})
 	}
@@ -173,11 +173,11 @@ func TestAStalledWorkerEndsReadiness(t *testing.T) {
 		lab.Check(t, err)
 		defer func() { lab.Check(t, unix.PtraceDetach(tid)) }()
 		lab.Eventually(t, func() error {
-			return equal("faults", fmt.Sprint(w.Status(t).Faults), fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
+			return lab.Equal("faults", fmt.Sprint(w.Status(t).Faults), fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
 		})
 	}()
 
-	lab.Eventually(t, func() error { return equal("ready", w.Status(t).Ready, true) })
+	lab.Eventually(t, func() error { return lab.Equal("ready", w.Status(t).Ready, true) })
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 }
 
@@ -190,10 +190,10 @@ func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {
 		t.Helper()
 		lab.Eventually(t, func() error {
 			status, body := get(t, l.Balancer, "http://127.0.0.1:9871/readyz")
-			return errors.Join(equal("status", status, want), equal(body, strings.Contains(body, why), true))
+			return errors.Join(lab.Equal("status", status, want), lab.Equal(body, strings.Contains(body, why), true))
 		})
 		status, _ := get(t, l.Balancer, "http://127.0.0.1:9871/healthz")
-		lab.Check(t, equal("/healthz", status, http.StatusOK))
+		lab.Check(t, lab.Equal("/healthz", status, http.StatusOK))
 	}
 	becomes(http.StatusOK, "ok")
 

@@ -28,14 +28,14 @@ func TestFlowsKeepTheirBackendThroughReloadsUntilItLeaves(t *testing.T) {
 	for c := range conns {
 		seen := c.Seen
 		c.Echo(t, 100)
-		lab.Check(t, errors.Join(equal("backend", c.Backend, first.Name), equal("source", c.Seen, seen)))
+		lab.Check(t, errors.Join(lab.Equal("backend", c.Backend, first.Name), lab.Equal("source", c.Seen, seen)))
 	}
 
 	lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, "", l.Backends[1]))))
 	for c, network := range conns {
 		err := c.TryEcho(100, lab.Patience)
 		if network == "udp" {
-			lab.Check(t, errors.Join(err, equal("backend", c.Backend, l.Backends[1].Name)))
+			lab.Check(t, errors.Join(err, lab.Equal("backend", c.Backend, l.Backends[1].Name)))
 		} else if !errors.Is(err, syscall.ECONNRESET) {
 			t.Errorf("a connection to the removed backend gave %v, not a reset", err)
 		}
@@ -63,9 +63,9 @@ func TestReplacingEveryBackendRefusesNoConnection(t *testing.T) {
 
 	for _, b := range l.Backends[1:] {
 		lab.Check(t, w.Reload(t, file("", vip(l.VIP, "", b))))
-		lab.Check(t, equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, b.Name))
+		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, b.Name))
 	}
-	lab.Check(t, equal("refusals", drops(t, w, "no_backend")+drops(t, w, "no_next_hop")+drops(t, w, "closed_port"), 0))
+	lab.Check(t, lab.Equal("refusals", drops(t, w, "no_backend")+drops(t, w, "no_next_hop")+drops(t, w, "closed_port"), 0))
 }
 
 func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
@@ -88,14 +88,14 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 		contains(t, w.Run(t, "status"), why)
 		logs(t, w, why)
 		c.Echo(t, 100)
-		lab.Check(t, equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[0].Name))
+		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[0].Name))
 	}
 	_, metrics := get(t, l.Client, metricsURL+"/metrics")
 	contains(t, metrics, "weir_config_last_reload_successful 0")
 
 	lab.Check(t, w.Reload(t, file("name: renamed", other)))
-	lab.Check(t, equal("name", w.Status(t).Name, "renamed"))
-	lab.Check(t, equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[1].Name))
+	lab.Check(t, lab.Equal("name", w.Status(t).Name, "renamed"))
+	lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[1].Name))
 }
 
 func TestVIPsComeAndGo(t *testing.T) {

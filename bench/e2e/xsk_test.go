@@ -24,7 +24,7 @@ func TestOneFlushSendsABurstAndFramesOutlastADeadLink(t *testing.T) {
 			}
 			f.Len = uint32(len(frame))
 			copy(umem.Bytes(f), frame)
-			lab.Check(t, equal("queued", umem.Sockets[0].Send(f), true))
+			lab.Check(t, lab.Equal("queued", umem.Sockets[0].Send(f), true))
 		}
 		umem.Flush()
 		return n
@@ -41,17 +41,17 @@ func TestOneFlushSendsABurstAndFramesOutlastADeadLink(t *testing.T) {
 	}
 
 	queue(200)
-	lab.Check(t, equal("frames sent by one Flush", sent(), 200))
+	lab.Check(t, lab.Equal("frames sent by one Flush", sent(), 200))
 
 	near.Sh(t, "ip link set eth0 down")
-	lab.Check(t, equal("frames that wait for the link", queue(10000), 2048))
+	lab.Check(t, lab.Equal("frames that wait for the link", queue(10000), 2048))
 	stats, err := umem.Sockets[0].Stats()
-	lab.Check(t, errors.Join(err, equal("failures were counted", stats.TxErrors > 0, true)))
+	lab.Check(t, errors.Join(err, lab.Equal("failures were counted", stats.TxErrors > 0, true)))
 
 	near.Sh(t, "ip link set eth0 up")
 	lab.Eventually(t, func() error {
 		umem.Flush()
 		f := umem.Frames()
-		return equal("frames at rest", f.Free+f.Receiving, f.Total)
+		return lab.Equal("frames at rest", f.Free+f.Receiving, f.Total)
 	})
 }

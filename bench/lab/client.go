@@ -60,6 +60,12 @@ func (h *Host) TryDial(network string, to netip.AddrPort, timeout time.Duration)
 	return c, nil
 }
 
+// TimedOut reports whether err means that nothing came back.
+func TimedOut(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}
+
 // Dial is TryDial for a connection that must succeed. It stays open until the end.
 func (h *Host) Dial(t T, network string, to netip.AddrPort) *Conn {
 	t.Helper()

@@ -21,6 +21,7 @@ type Process struct {
 	output buffer
 	done   chan struct{}
 	err    error
+	quiet  bool
 }
 
 type buffer struct {
@@ -41,7 +42,11 @@ func (h *Host) Start(t T, program string, args ...string) *Process {
 	t.Cleanup(func() {
 		p.Kill()
 		if t.Failed() {
-			t.Logf("%s: %s:\n%s", h.Name, p.cmd, p.Output())
+			output := p.Output()
+			if p.quiet {
+				output = output[max(len(output)-1000, 0):]
+			}
+			t.Logf("%s: %s:\n%s", h.Name, p.cmd, output)
 		}
 	})
 	return p
@@ -53,7 +58,7 @@ func (h *Host) start(t T, program string, args ...string) *Process {
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, time.Second
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	if err := h.Do(p.cmd.Start); errors.Is(err, exec.ErrNotFound) {
-		t.Fatalf("%v; scripts/install-packages installs it", err)
+		t.Fatalf("%v; the Makefile's targets install what they need", err)
 	} else {
 		Check(t, err)
 	}
@@ -87,6 +92,9 @@ func (h *Host) Sh(t T, lines ...string) string {
 	t.Helper()
 	return h.Run(t, "sh", "-ec", strings.Join(lines, "\n"))
 }
+
+// Quiet has only the end of the output logged.
+func (p *Process) Quiet() { p.quiet = true }
 
 // PID returns the process's id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -24,7 +25,11 @@ type Weir struct {
 // Status is what "weir status" reports.
 type Status struct {
 	ctrl.Status
-	Name   string `json:"name"`
+	Name       string `json:"name"`
+	Kubernetes struct {
+		Connected bool `json:"connected"`
+		Services  int  `json:"services"`
+	} `json:"kubernetes"`
 	Config struct {
 		Reloads int    `json:"reloads"`
 		Error   string `json:"error"`
@@ -45,10 +50,17 @@ func (w *Weir) Command() []string {
 	return []string{w.Binary, "run", "--config", w.Config, "--state-dir", w.StateDir}
 }
 
-// Start runs the appliance, and waits until it is ready. Unless it is killed, it must end cleanly.
+// Start runs the appliance, and waits until it is ready.
 func (w *Weir) Start(t T) *Weir {
 	t.Helper()
-	p := w.Host.Start(t, w.Binary, w.Command()[1:]...)
+	return w.Launch(t).AwaitReady(t)
+}
+
+// Launch runs the appliance, under a wrapper that execs its arguments if one is given. Unless it is killed, it must end cleanly.
+func (w *Weir) Launch(t T, wrapper ...string) *Weir {
+	t.Helper()
+	command := slices.Concat(wrapper, w.Command())
+	p := w.Host.Start(t, command[0], command[1:]...)
 	w.Process = p
 	t.Cleanup(func() {
 		if !p.Exited() {
@@ -62,12 +74,15 @@ func (w *Weir) Start(t T) *Weir {
 		if p.Exited() {
 			t.Fatalf("weir ended: %v", p.Wait())
 		}
-		var s Status
-		if err := view(t, w, "status", &s); err != nil || s.Ready {
-			return err
-		}
-		return errors.New(strings.Join(s.Faults, "; "))
+		return view(t, w, "status", new(Status))
 	})
+	return w
+}
+
+// AwaitReady waits until the appliance has no faults.
+func (w *Weir) AwaitReady(t T) *Weir {
+	t.Helper()
+	Eventually(t, func() error { return Equal("faults", strings.Join(w.Status(t).Faults, "; "), "") })
 	return w
 }
 

@@ -1,0 +1,144 @@
+// Package cluster adds Kubernetes to a lab: a real API server and etcd, the chart,
+// nodes with kube-proxy, and Weir's programs under the chart's own accounts.
+package cluster
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+const (
+	// Namespace is where the chart is installed.
+	Namespace = "weir-system"
+
+	podCIDRs     = "10.244.0.0/16,fd00:244::/48"
+	serviceCIDRs = "10.96.0.0/16,fd00:96::/112"
+)
+
+// A Cluster is a Lab with a control plane at OnLAN(5). Its Client is an administrator's.
+type Cluster struct {
+	*lab.Lab
+	API       client.WithWatch
+	Control   lab.Machine
+	APIServer *lab.Process
+	Admin     string // the path of a kubeconfig
+	Nodes     []*Node
+
+	weir      string
+	dir       string
+	token     string
+	appliance string // the path of its kubeconfig
+}
+
+// New starts a control plane that has no nodes, and nothing of Weir's yet.
+func New(t lab.T, weir string, o lab.Options) *Cluster {
+	t.Helper()
+	c := &Cluster{Lab: lab.New(t, o), weir: weir, dir: lab.TempDir(t), token: rand.Text()}
+	c.Control = c.Join(t, "control", lab.OnLAN(5), 1)
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	lab.Check(t, err)
+	c.write(t, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+	c.write(t, "tokens.csv", c.token+",admin,admin,system:masters\n")
+	c.Admin = c.kubeconfig(t, "admin", c.token, "default")
+
+	c.Control.Start(t, "etcd", "--data-dir", c.path("etcd"), "--unsafe-no-fsync", "--logger=zap", "--log-level=error",
+		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
+	c.StartAPIServer(t)
+
+	lab.Check(t, v1alpha1.AddToScheme(scheme.Scheme))
+	config := &rest.Config{Host: c.server(), BearerToken: c.token, Dial: c.Control.DialContext, QPS: -1, WarningHandler: rest.NoWarnings{}}
+	config.CAFile, config.Proxy = c.CA(), noProxy
+	c.API, err = client.NewWithWatch(config, client.Options{})
+	lab.Check(t, err)
+	return c
+}
+
+func noProxy(*http.Request) (*url.URL, error) { return nil, nil }
+
+func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
+func (c *Cluster) server() string {
+	return "https://" + netip.AddrPortFrom(c.Control.V4, 6443).String()
+}
+
+// CA returns the path of the API server's certificate.
+func (c *Cluster) CA() string { return c.path("apiserver.crt") }
+
+func (c *Cluster) write(t lab.T, name, text string) string {
+	t.Helper()
+	lab.Check(t, os.WriteFile(c.path(name), []byte(text), 0o600))
+	return c.path(name)
+}
+
+func (c *Cluster) kubeconfig(t lab.T, name, token, namespace string) string {
+	t.Helper()
+	return c.write(t, name+".kubeconfig", fmt.Sprintf(`{apiVersion: v1, kind: Config, current-context: lab,
+clusters: [{name: lab, cluster: {server: %q, certificate-authority: %q}}], users: [{name: lab, user: {token: %q}}],
+contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: %s}}]}`, c.server(), c.CA(), token, namespace))
+}
+
+// StartAPIServer runs it, again after it was killed, and waits until it is ready.
+func (c *Cluster) StartAPIServer(t lab.T) {
+	t.Helper()
+	c.APIServer = c.Control.Start(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir", c.dir,
+		"--advertise-address", c.Control.V4.String(), "--service-cluster-ip-range", serviceCIDRs,
+		"--authorization-mode=RBAC", "--token-auth-file", c.path("tokens.csv"), "--service-account-issuer", c.server(),
+		"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
+		"--kubelet-preferred-address-types=InternalIP")
+	c.APIServer.Quiet()
+	lab.Within(t, 3*lab.Patience, func() error {
+		if c.APIServer.Exited() {
+			t.Fatalf("kube-apiserver ended:\n%s", c.APIServer.Output())
+		}
+		time.Sleep(300 * time.Millisecond) // it needs the CPU more than we do
+		_, err := c.TryKubectl(t, "get", "--raw", "/readyz")
+		return err
+	})
+}
+
+// TryKubectl runs kubectl as the administrator.
+func (c *Cluster) TryKubectl(t lab.T, args ...string) (string, error) {
+	t.Helper()
+	output, err := c.Control.Try(t, "kubectl", append([]string{"--kubeconfig", c.Admin, "--cache-dir", c.path("cache")}, args...)...)
+	if err != nil {
+		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output)
+	}
+	return output, err
+}
+
+// Kubectl is TryKubectl for a command that must succeed.
+func (c *Cluster) Kubectl(t lab.T, args ...string) string {
+	t.Helper()
+	output, err := c.TryKubectl(t, args...)
+	lab.Check(t, err)
+	return output
+}
+
+// TryApply is "kubectl apply".
+func (c *Cluster) TryApply(t lab.T, manifests ...string) error {
+	t.Helper()
+	_, err := c.TryKubectl(t, "apply", "-f", c.write(t, "manifests.yaml", strings.Join(manifests, "\n---\n")))
+	return err
+}
+
+// Apply is TryApply for manifests that must be accepted.
+func (c *Cluster) Apply(t lab.T, manifests ...string) {
+	t.Helper()
+	lab.Check(t, c.TryApply(t, manifests...))
+}
