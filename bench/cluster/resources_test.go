@@ -1,0 +1,101 @@
+package cluster_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+func (x tenant) judged(name, reason string, words ...string) {
+	x.t.Helper()
+	lab.Eventually(x.t, func() error {
+		var p v1alpha1.ServicePolicy
+		lab.Check(x.t, x.get(name, &p))
+		return says(p.Status.Conditions, "Accepted", reason, words...)
+	})
+}
+
+func policyStatus(t *testing.T, x tenant) {
+	mode := func(want string) {
+		t.Helper()
+		lab.Eventually(t, func() error {
+			return lab.Equal("ipMode", string(*x.has("web", "10.20.0.1").Status.LoadBalancer.Ingress[0].IPMode), want)
+		})
+	}
+	x.apply(x.ownPool("10.20.0.1", ""), policy("older", "web", "mode: dsr"))
+	x.judged("older", "TargetNotFound", "web")
+	x.apply(service("web", "", ""))
+	x.judged("older", "Accepted")
+	mode("VIP")
+
+	nextSecond()
+	x.apply(policy("a-newer", "web", "mode: DSR"))
+	x.judged("a-newer", "Conflicted", "older")
+	x.event("a-newer", "Warning", "Conflicted")
+
+	x.apply(policy("older", "web", "mode: dsr, healthCheck: {interval: 10ms}"))
+	x.judged("older", "Invalid", "healthCheck.interval", "1s")
+	mode("Proxy")
+	x.remove(policy("older", "web", ""))
+	x.judged("a-newer", "Accepted")
+	mode("VIP")
+
+	x.apply(service("theirs", "", "loadBalancerClass: example.org/other"), policy("for-theirs", "theirs", "mode: dsr"))
+	x.judged("for-theirs", "TargetNotFound", "class")
+	x.untouched("theirs")
+}
+
+func schemaRules(t *testing.T, x tenant) {
+	peer := func(spec string) string { return resource("BGPPeer", "bad", spec) }
+	for manifest, words := range map[string]string{
+		pool("bad", "", ""):                                                         "at least 1",
+		pool("bad", "10.0.0.0/33", ""):                                              "must be a CIDR",
+		pool("bad", "10.0.0.1-40", ""):                                              "a range such as",
+		pool("bad", "10.0.0.1", "exclude: [010.0.0.1]"):                             "leading zeros",
+		resource("ServicePolicy", "bad", "targetRef: {name: web, kind: Gateway}"):   "targetRef.kind",
+		resource("ServicePolicy", "bad", "mode: dsr"):                               "targetRef",
+		policy("bad", "web", "mode: dsr, backends: pods"):                           "remove backends",
+		policy("bad", "web", "mode: tunnel"):                                        "fullnat or dsr",
+		policy("bad", "web", "healthCheck: {type: icmp}"):                           "tcp, http or none",
+		policy("bad", "web", "healthCheck: {type: http, expectStatus: 99}"):         "200 to 599",
+		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 0, burst: 1}"): "perSourcePacketsPerSecond",
+		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 5}"):           "burst",
+		policy("bad", "web", "weights: {nodes: {a: 1001}}"):                         "1000",
+		policy("bad", "web", "weights: {default: 0}"):                               "weights.default",
+		policy("bad", "web", "bgp: {peers: [tor]}"):                                 "one address",
+		peer("asn: 65000"):                                                      "address",
+		peer("address: 10.0.0.1, asn: 4294967296"):                              "asn",
+		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                          "multihop",
+		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"): "4095",
+	} {
+		if err := lab.Contains(fmt.Sprint(x.try(manifest)), "is invalid", words); err != nil {
+			t.Errorf("%s: %v", manifest, err)
+		}
+	}
+}
+
+func everyField(t *testing.T, x tenant) {
+	x.apply(
+		x.ownPool("10.21.0.0/24, ' 10.21.1.10 - 10.21.1.40', 10.21.2.1, '2001:DB8:21::/64'", "autoAssign: true, avoidBuggyIPs: true, protocol: layer2"),
+		service("web", "", ""),
+		resource("ServicePolicy", "web", `targetRef: {name: web, kind: Service}, backends: nodePorts,
+			healthCheck: {type: HTTP, port: 81, path: /up, host: shop, expectStatus: 204, interval: 2s, timeout: 1s, failThreshold: 3, successThreshold: 1},
+			rateLimit: {perSourcePacketsPerSecond: 5, burst: 9}, weights: {default: 2, nodes: {big: 1000}}, bgp: {communities: ["64512:1"], peers: [10.21.9.1]}`),
+		resource("BGPPeer", "spine", `address: "2001:db8::1", asn: 4294967295, bfd: true, multihop: 2, gracefulRestart: {enabled: true},
+			passwordSecretRef: {name: spine}, nodeSelector: {matchLabels: {rack: a}}`))
+	x.judged("web", "Accepted")
+	x.has("web", "10.21.0.1")
+
+	var peer v1alpha1.BGPPeer
+	lab.Check(t, x.get("spine", &peer))
+	lab.Check(t, lab.Equal("defaults", fmt.Sprint(peer.Spec.PasswordSecretRef.Key, peer.Spec.GracefulRestart.RestartTime), "password120"))
+	lab.Check(t, lab.Contains(x.Kubectl(t, "get", "-A", "rsp,rbp,addresspools"), "SERVICE", "Accepted", "4294967295", "AVAILABLE"))
+	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "appliance.status"} {
+		if text := x.Kubectl(t, "explain", kind); strings.Contains(text, "<no description>") || strings.Contains(text, "<empty>") {
+			t.Errorf("a field has no description:\n%s", text)
+		}
+	}
+}
