@@ -91,7 +91,8 @@ func (r *services) inNamespace(ctx context.Context, namespace client.Object) (re
 func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	service := new(corev1.Service)
 	err := r.Get(ctx, request.NamespacedName, service)
-	if apierrors.IsNotFound(err) && r.ledger.Knows(request.NamespacedName) {
+	uncached := apierrors.IsNotFound(err) // and so no event may ever tell of its end
+	if uncached && r.ledger.Knows(request.NamespacedName) {
 		err = r.live.Get(ctx, request.NamespacedName, service)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
@@ -106,7 +107,7 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 		r.ledger.Forget(request.NamespacedName)
 		err = nil
 	}
-	if err != nil && harmless(err) {
+	if harmless(err) && (err != nil || exists && uncached) {
 		return reconcile.Result{RequeueAfter: catchUp}, nil
 	}
 	return reconcile.Result{}, errors.Join(err, policyErr)

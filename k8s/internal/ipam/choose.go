@@ -13,6 +13,9 @@ import (
 // choose returns the address that the Service should have in one family.
 func (p *planner) choose(f family) (netip.Addr, *Refusal) {
 	held, pin := p.held[f], p.pins[f]
+	if pin.IsValid() && p.permit(pin) == nil {
+		p.wishes[f] = pin
+	}
 	if senior := p.senior(f); senior != nil {
 		return p.follow(senior, f)
 	}
@@ -73,7 +76,6 @@ func (p *planner) take(pin netip.Addr) (netip.Addr, *Refusal) {
 	if r := p.permit(pin); r != nil {
 		return netip.Addr{}, r
 	}
-	p.wishes[familyOf(pin)] = pin
 	occupant := p.occupant(pin)
 	if occupant == nil {
 		return pin, nil

@@ -61,8 +61,11 @@ type claim struct {
 	wishes  pair         // pinned addresses that it waits for
 }
 
-func (c claim) touches() []netip.Addr {
-	return slices.Concat(c.addrs.list(), c.showing, c.wishes.list())
+func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing) }
+func (c claim) touches() []netip.Addr  { return slices.Concat(c.occupied(), c.wishes.list()) }
+
+func shrinks(old, next []netip.Addr) bool {
+	return slices.ContainsFunc(old, func(addr netip.Addr) bool { return !slices.Contains(next, addr) })
 }
 
 func (e *entry) group() types.NamespacedName {
@@ -110,7 +113,7 @@ func (l *Ledger) entry(s *corev1.Service) *entry {
 	}
 	if e.uid != s.UID {
 		e.uid, e.created = s.UID, s.CreationTimestamp.Time
-		l.set(e, claim{showing: slices.Concat(e.showing, e.addrs.list())})
+		l.set(e, claim{showing: e.occupied()})
 	}
 	return e
 }
@@ -136,12 +139,12 @@ func (l *Ledger) set(e *entry, next claim) {
 	if old.key != next.key || old.foreign != next.foreign || old.rank != next.rank || old.addrs != next.addrs || !slices.Equal(old.ports, next.ports) {
 		woken = slices.Concat(l.groups[oldGroup], l.groups[e.group()])
 	}
-	if slices.ContainsFunc(old.touches(), func(addr netip.Addr) bool { return !slices.Contains(next.touches(), addr) }) {
+	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) {
 		clear(l.full)
 		woken = slices.AppendSeq(woken, maps.Keys(l.waiting))
 	}
 	for _, other := range slices.SortedFunc(slices.Values(woken), byAge) {
-		if other != e && l.wake != nil {
+		if l.wake != nil {
 			l.wake(other.name)
 		}
 	}

@@ -63,7 +63,7 @@ func (l *Ledger) Plan(s *corev1.Service, namespace *metav1.ObjectMeta) Plan {
 		return Plan{Ignore: true}
 	}
 
-	for _, addr := range slices.Concat(p.e.showing, p.e.addrs.list(), shown(s)) {
+	for _, addr := range append(p.e.occupied(), shown(s)...) {
 		if next.addrs[familyOf(addr)] != addr && !slices.Contains(next.showing, addr) {
 			next.showing = append(next.showing, addr)
 		}
@@ -90,7 +90,7 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	next.wishes = p.wishes
 
 	plan.pool = p.service.Annotations[v1alpha1.AnnotationGrantedPool]
-	if p.key == p.e.key && len(next.addrs.list()) > 0 {
+	if p.key == p.e.key && len(next.addrs.list()) > 0 && !p.strays(next.addrs) {
 		next.rank = p.e.rank
 	}
 	if plan.refusal == nil {
@@ -118,10 +118,18 @@ func (p *planner) keepable(f family) netip.Addr {
 	if written := p.e.written[f]; slices.Contains(shown(p.service), written) {
 		addr = written // a change that was never written is not binding
 	}
-	if addr.IsValid() && p.rival(p.e, p.key, addr) != nil {
+	if p.rival(p.e, p.key, addr) != nil || !slices.Contains(shown(p.service), addr) && p.occupant(addr) != nil {
 		return netip.Addr{}
 	}
 	return addr
+}
+
+// strays reports whether addrs are not the group's. Such a member loses its say, or a restart could move the others to it.
+func (p *planner) strays(addrs pair) bool {
+	return slices.ContainsFunc(addrs.list(), func(addr netip.Addr) bool {
+		senior := p.senior(familyOf(addr))
+		return senior != nil && !senior.has(addr)
+	})
 }
 
 func (p *planner) members() []*entry {
@@ -154,7 +162,7 @@ func (p *planner) chooseAll() (addrs pair, missing, refusal *Refusal) {
 			refusal = cmp.Or(refusal, r)
 		}
 	}
-	if addrs == (pair{}) {
+	if addrs == (pair{}) && (refusal == nil || refusal.Reason == ReasonNoPool) {
 		refusal = cmp.Or(missing, refusal)
 	}
 	for _, port := range p.ports {
