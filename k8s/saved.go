@@ -96,11 +96,15 @@ func save(dir string, s *snapshot) error {
 		m.Services = append(m.Services, saved)
 	}
 	slices.SortFunc(m.Services, func(a, b savedService) int { return cmp.Compare(a.Name, b.Name) })
-	text, err := json.Marshal(m)
+	file, err := renameio.NewPendingFile(filepath.Join(dir, savedName), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(filepath.Join(dir, savedName), text, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	defer func() { _ = file.Cleanup() }()
+	if err := json.NewEncoder(file).Encode(m); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }
 
 func encodeVIP(v model.VIP) savedVIP {

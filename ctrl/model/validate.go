@@ -178,8 +178,8 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	}
 	if n := len(v.SourceRanges); n > MaxSourceRanges {
 		c.add("sourceRanges", fmt.Sprintf("%d ranges; the most is %d", n, MaxSourceRanges))
-	} else if slices.ContainsFunc(v.SourceRanges, func(p netip.Prefix) bool { return !p.IsValid() }) {
-		c.add("sourceRanges", "has an entry that is not a range")
+	} else if i := slices.IndexFunc(v.SourceRanges, func(p netip.Prefix) bool { return !p.IsValid() }); i >= 0 {
+		c.add(fmt.Sprintf("sourceRanges[%d]", i), "is not a range")
 	}
 	c.healthCheck(v.HealthCheck)
 }

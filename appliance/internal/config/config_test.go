@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s"
 )
 
 const full = `interfaces: [eth0, eth1]
@@ -45,11 +46,22 @@ vips:
     algorithm: maglev
     backends:
       - address: 2001:db8::11
+    sessionAffinity: clientIP
+    sessionAffinityTimeout: 10m
+    sourceRanges: [2001:db8:2::/48]
+labels: {example.org/rack: "1"}
+kubernetes:
+  kubeconfig: /etc/weir/kubeconfig
+  loadBalancerClass: example.org/lb
+  backendCIDRs: [10.244.0.0/16]
+  servicePolicy: false
+  probes: false
+  podRoutes: false
 `
 
 var (
 	addrPort = netip.MustParseAddrPort
-	addrs    = cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{})
+	addrs    = cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}, netip.Prefix{})
 )
 
 func mustParse(t *testing.T, text string) *File {
@@ -77,11 +89,14 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	}
 	want := &File{
 		Name:    "lb-1",
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{}},
+		Labels:  map[string]string{"example.org/rack": "1"},
+		Cluster: k8s.Settings{Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig"}},
 		Model: model.Config{
 			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
 			VIPs: []model.VIP{web("443"), web("80"), {
 				Key: model.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: model.UDP}, Mode: model.DSR,
+				Affinity: 10 * time.Minute, SourceRanges: []netip.Prefix{netip.MustParsePrefix("2001:db8:2::/48")},
 				HealthCheck: model.HealthCheck{Type: model.ProbeNone, Timing: timing},
 				Backends:    []model.Backend{{Addr: addrPort("[2001:db8::11]:53"), Weight: 1}},
 			}},
@@ -107,6 +122,14 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestABareKubernetesKeyMeansThePodsOwnCluster(t *testing.T) {
+	want := k8s.Settings{Class: "rivora.zyvor.dev/weir", Probes: true, PodRoutes: true, Timing: model.DefaultTiming()}
+	f := mustParse(t, "interface: eth0\nkubernetes: {}")
+	if diff := cmp.Diff(want, f.Cluster); diff != "" || f.Kubernetes != (Kubernetes{Enabled: true, Policies: true}) {
+		t.Errorf("got %+v %s", f.Kubernetes, diff)
+	}
+}
+
 func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(full) }
 	wide := []byte{0xff, 0xfe}
@@ -120,7 +143,7 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		"document markers":  "---\n" + full + "---\n# nothing\n",
 		"trailing spaces":   replace("\n", "  \n"),
 		"letter case":       replace("xdpMode: native", "XDPMODE: Native", "udp", "UDP", "dsr", "DSR", "http", "HTTP", "vips", "VIPs", "true", "True", "5s", "5S"),
-		"quoted numbers":    replace("1000", `"1000"`, "8443", "' 8443 '", "port: 53", "port: '053'", "weight: 4", "weight: 4.0", "true", `"yes"`),
+		"quoted numbers":    replace("1000", `"1000"`, "8443", "' 8443 '", "port: 53", "port: '053'", `"1"`, "1", "10m", "'600'", "weight: 4", "weight: 4.0", "true", `"yes"`),
 		"spaces in values":  replace("200-299", "200 - 299", "5s", "5 s", "eth1", "' eth1 '", "host: shop", "'host ': shop"),
 		"address spellings": replace("192.0.2.11", "'::ffff:192.0.2.11'", "192.0.2.100", "192.0.2.100/32", "2001:db8::100", "2001:DB8:0:0::0100", "2001:db8::11", "'[2001:db8::11]'", "02:00:00:00:00:0a", "02-00-00-00-00-0A"),
 		"one for a list":    replace("[192.0.2.8]", "192.0.2.8"),
@@ -194,7 +217,15 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"algorithm: maglev", "algorithm: leastConnections", `"leastConnections" is not supported by this version of Weir; use maglev`},
 		{"algorithm: maglev", "rateLimit: {perSourcePacketsPerSecond: 1, burst: 1}", "25: vips[1].rateLimit: limits TCP SYNs"},
 		{"\n      - address: 2001:db8::11", " []", "26: vips[1].backends: is empty"},
-		{"2001:db8::11\n", "2001:db8::11\n  - {address: 192.0.2.100, port: 80, backends: [{address: 192.0.2.9}]}", "28: vips[2].port: 192.0.2.100:80/tcp is listed twice"},
+		{"labels:", "  - {address: 192.0.2.100, port: 80, backends: [{address: 192.0.2.9}]}\nlabels:", "31: vips[2].port: 192.0.2.100:80/tcp is listed twice"},
+		{"clientIP", "none", "29: vips[1].sessionAffinityTimeout:"},
+		{"10m", "25h", "29: vips[1].sessionAffinityTimeout:"},
+		{"[2001:db8:2::/48]", "[]", "30: vips[1].sourceRanges: has no range in the VIP"},
+		{"2001:db8:2::/48", "2001:db8:2::1/48", "30: vips[1].sourceRanges[0]:"},
+		{`"1"}`, "a b}", `31: labels[0]: "a b" is not a label's value`},
+		{"example.org/lb", "my class", `34: kubernetes.loadBalancerClass: "my class" is not a name`},
+		{full[strings.Index(full, "\n  kubeconfig"):], "", "32: kubernetes: is empty; write kubernetes: {}"},
+		{"[10.244.0.0/16]", "[]", "35: kubernetes.backendCIDRs: is empty"},
 		{"    mode: dsr", "\tmode: dsr", "tab"},
 	} {
 		t.Run(c[2], func(t *testing.T) {
@@ -248,7 +279,7 @@ func TestADamagedFileIsRefusedOrValid(t *testing.T) {
 
 func TestStartupNamesWhatChanged(t *testing.T) {
 	got := mustParse(t, full).Changed(mustParse(t, "interface: eth0").Startup)
-	if want := "interface maxFlows metricsListen stateDir workers xdpMode"; strings.Join(got, " ") != want {
+	if want := "interface kubernetes maxFlows metricsListen stateDir workers xdpMode"; strings.Join(got, " ") != want {
 		t.Fatalf("got %v", got)
 	}
 }

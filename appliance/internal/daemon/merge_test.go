@@ -1,0 +1,71 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+type rig struct {
+	*merger
+	t      *testing.T
+	served map[uint16]string
+	refuse error
+}
+
+func newRig(t *testing.T) *rig {
+	r := &rig{t: t, served: make(map[uint16]string)}
+	r.merger = newMerger(func(_ context.Context, c model.Change) error {
+		if r.refuse != nil {
+			return r.refuse
+		}
+		for _, key := range c.Removed {
+			delete(r.served, key.Addr.Port())
+		}
+		for _, v := range c.VIPs {
+			r.served[v.Addr.Port()] = fmt.Sprint(v.Origin, len(v.Backends))
+		}
+		return nil
+	}, slog.New(slog.DiscardHandler))
+	return r
+}
+
+func vip(port uint16, origin string, backends int) model.VIP {
+	v := model.VIP{Key: model.Key{Addr: netip.AddrPortFrom(netip.IPv6Loopback(), port)}, Origin: origin}
+	for i := range backends {
+		v.Backends = append(v.Backends, model.Backend{Addr: netip.AddrPortFrom(netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)}), 1)})
+	}
+	return v
+}
+
+func (r *rig) expect(err error, served, problem string) {
+	r.t.Helper()
+	problems := fmt.Sprint(*r.problems.Load())
+	if !errors.Is(err, r.refuse) || fmt.Sprint(r.served) != served || !strings.Contains(problems, problem) {
+		r.t.Fatalf("got %v, %v and %s; want %s and %s", err, r.served, problems, served, problem)
+	}
+}
+
+func TestTheFileWinsAKeyForAsLongAsItHasIt(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 1), vip(2, "b", 1)}}), "map[1:a1 2:b1]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(1, "file", 1)}}), "map[1:file1 2:b1]", "the appliance's file")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 2)}}), "map[1:file1 2:b1]", "the appliance's file")
+	r.refuse = errors.New("no")
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:file1 2:b1]", "the appliance's file")
+	r.refuse = nil
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
+}
+
+func TestAServicePastTheLimitWaitsAlone(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", model.MaxBackends-3), vip(2, "b", 4), vip(3, "c", 2)}}), "map[1:a199997 3:c2]", "{b ")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "c", 5)}}), "map[1:a199997 3:c2]", "{c ")
+	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(1, "", 0).Key}}), "map[2:b4 3:c5]", "[]")
+}

@@ -1,0 +1,58 @@
+package policy
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+func read(t *testing.T, spec string) (Settings, error) {
+	t.Helper()
+	var p v1alpha1.ServicePolicy
+	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &p.Spec); err != nil {
+		t.Fatal(err)
+	}
+	return Read(&p, model.DefaultTiming())
+}
+
+func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
+	at := func(name string, second int64) *v1alpha1.ServicePolicy {
+		return &v1alpha1.ServicePolicy{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(second, 0)}}
+	}
+	if got := Winner([]*v1alpha1.ServicePolicy{at("a", 2), at("c", 1), at("b", 1), at("d", 1)}).Name; got != "b" {
+		t.Fatalf("%s wins", got)
+	}
+}
+
+func TestSpellingsMeanTheSame(t *testing.T) {
+	want, err := read(t, `backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
+	got, _ := read(t, `mode: FullNAT, backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
+	if err != nil || want.Forwarding != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v, want %+v: %v", got, want, err)
+	}
+}
+
+func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
+	for spec, want := range map[string]string{
+		"healthCheck: {interval: 999ms}":                    `spec.healthCheck.interval: "999ms" is below the least, which is 1s`,
+		"healthCheck: {timeout: '5'}":                       "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
+		"healthCheck: {type: http, path: up}":               "spec.healthCheck.path",
+		`healthCheck: {type: http, host: "a\r\nCookie: b"}`: "spec.healthCheck.host",
+		"healthCheck: {type: http, expectStatus: 299-200}":  "not a rising range",
+		"healthCheck: {type: none, port: 80}":               "have no use",
+		"rateLimit: {perSourcePacketsPerSecond: 5}":         "spec.rateLimit.burst",
+		"weights: {nodes: {a: 0}}": `spec.weights.nodes["a"]: 0 is outside 1-1000`,
+		"bgp: {communities: ['1:2', '4294967296:1:1', '7']}": "spec.bgp.communities[1]",
+	} {
+		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) || !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %+v and %v, want nothing and %s", spec, got, err, want)
+		}
+	}
+}

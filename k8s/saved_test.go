@@ -1,0 +1,72 @@
+package k8s
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/internal/translate"
+)
+
+// testdata has a file of each version that was ever released. None may be edited.
+func stored(t *testing.T, name string, edits ...string) (dir string, text []byte) {
+	t.Helper()
+	dir = t.TempDir()
+	text, err := os.ReadFile(filepath.Join("testdata", name))
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, savedName), []byte(strings.NewReplacer(edits...).Replace(string(text))), 0o644)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return dir, text
+}
+
+func TestVersion1OpensWholeAndIsWrittenTheSame(t *testing.T) {
+	vip, when := netip.MustParseAddrPort("192.0.2.100:80"), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	want := &snapshot{
+		time:   when,
+		routes: []model.Route{{Prefix: netip.MustParsePrefix("10.244.1.0/24"), Via: netip.MustParseAddr("192.0.2.21")}},
+		services: []*service{{"shop/web", when, translate.Result{Addrs: []netip.Addr{vip.Addr()}, VIPs: []model.VIP{{
+			Key: model.Key{Addr: vip, Protocol: model.TCP}, Mode: model.FullNAT, Origin: "shop/web", Group: "shop/web", Affinity: time.Minute,
+			SourceRanges: []netip.Prefix{netip.MustParsePrefix("198.51.100.0/24")}, RateLimit: &model.RateLimit{PerSecond: 5, Burst: 9},
+			HealthCheck: model.HealthCheck{Type: model.ProbeHTTP, Port: 81, Path: "/up", Host: "shop", ExpectStatus: model.StatusRange{First: 200, Last: 299}, Timing: model.DefaultTiming()},
+			Backends:    []model.Backend{{Addr: netip.MustParseAddrPort("10.244.1.2:8080"), Weight: 4, Readiness: model.Draining, Reason: "why"}},
+		}}}}},
+	}
+	dir, text := stored(t, "version1.json")
+	got, err := load(dir)
+	if err != nil || !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v: %v", got, err)
+	}
+
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, text)
+	err = save(dir, got)
+	written, _ := os.ReadFile(filepath.Join(dir, savedName))
+	if info, _ := os.Stat(filepath.Join(dir, savedName)); err != nil || string(written) != compact.String()+"\n" || info.Mode() != 0o600 {
+		t.Fatalf("wrote %s with mode %v: %v", written, info.Mode(), err)
+	}
+}
+
+func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
+	for _, c := range [][3]string{
+		{`"version": 1`, `"version": 2`, "from a later Weir"},
+		{`"version": 1,`, "", "it has no version"},
+		{"]\n}", "", "is damaged"},
+		{"10.244.1.2", "127.0.0.1", "not a routable"},
+	} {
+		dir, _ := stored(t, "version1.json", c[0], c[1])
+		if got, err := load(dir); got != nil || !strings.Contains(fmt.Sprint(err), c[2]) {
+			t.Errorf("got %v, want %q", err, c[2])
+		}
+	}
+}
