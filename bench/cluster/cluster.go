@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -16,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -65,7 +67,7 @@ func New(t lab.T, weir string, o lab.Options) *Cluster {
 	lab.Check(t, v1alpha1.AddToScheme(scheme.Scheme))
 	config := &rest.Config{Host: c.server(), BearerToken: c.token, Dial: c.Control.DialContext, QPS: -1, WarningHandler: rest.NoWarnings{}}
 	config.CAFile, config.Proxy = c.CA(), noProxy
-	c.API, err = client.NewWithWatch(config, client.Options{})
+	c.API, err = client.NewWithWatch(config, client.Options{Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	lab.Check(t, err)
 	return c
 }

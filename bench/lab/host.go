@@ -92,6 +92,6 @@ func Connect(t T, a, b Port, queues int) {
 	veth.PeerName, veth.PeerNamespace = b.Link, netlink.NsFd(b.ns)
 	Check(t, a.Do(func() error { return netlink.LinkAdd(veth) }))
 	for _, end := range []Port{a, b} {
-		end.Sh(t, "ip link set "+end.Link+" up")
+		end.Sh(t, "ip link set dev "+end.Link+" up")
 	}
 }

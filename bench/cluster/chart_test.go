@@ -1,0 +1,86 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/weir-lb/weir/bench/cluster"
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+func TestChart(t *testing.T) {
+	s := newSite(t, lab.Options{}, "servicePolicy: {enabled: false}\nappliance: {daemonSet: {config: {maxFlows: 1000000}}}")
+	s.StartController(t)
+
+	// A pod in the lab cannot create BPF maps, so this gives the process what its pod would have.
+	s.story("the DaemonSet's file, arguments, capabilities and account are enough", func(t *testing.T, s site) {
+		var (
+			set    appsv1.DaemonSet
+			config corev1.ConfigMap
+			key    = client.ObjectKey{Namespace: cluster.Namespace, Name: "weir-appliance"}
+		)
+		lab.Check(t, s.API.Get(context.Background(), key, &set))
+		lab.Check(t, s.API.Get(context.Background(), key, &config))
+		container, dir := set.Spec.Template.Spec.Containers[0], lab.TempDir(t)
+		lab.Check(t, lab.Equal("privileged", container.SecurityContext.Privileged, nil))
+		capabilities := "-all"
+		for _, c := range container.SecurityContext.Capabilities.Add {
+			capabilities += ",+" + strings.ToLower(string(c))
+		}
+		lab.Check(t, os.WriteFile(filepath.Join(dir, "token"), []byte(s.Token(t, set.Spec.Template.Spec.ServiceAccountName)), 0o600))
+
+		s.weir = s.NewWeir(t, config.Data["weir.yaml"])
+		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config, "$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))
+		s.weir.Launch(t, "unshare", "--mount", "sh", "-ec", fmt.Sprintf(`
+			mount -t tmpfs none /run
+			mkdir -p /run/secrets/kubernetes.io/serviceaccount
+			cp %s/token /run/secrets/kubernetes.io/serviceaccount
+			cp %s /run/secrets/kubernetes.io/serviceaccount/ca.crt
+			export KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=6443
+			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, dir, s.CA(), s.Control.V4, capabilities, args), "sh").AwaitReady(t)
+
+		s.apply(policy("disabled", "web", "mode: dsr"))
+		s.reachAll(s.serve("web", "", dualStack, s.a, s.b), "a b")
+		lab.Check(t, lab.Contains(s.Kubectl(t, "get", "appliances"), "edge-1"))
+	})
+
+	s.story("rendering it again changes nothing", func(t *testing.T, s site) {
+		s.counts("lan", 0, 100+0x9a)
+		lab.Check(t, lab.Equal("output", s.Helm(t, "template", "weir", chart), s.Helm(t, "template", "weir", chart)))
+		versions := func() string {
+			return s.Kubectl(t, "get", "--namespace", cluster.Namespace, "deployments,daemonsets,configmaps,poddisruptionbudgets,addresspools,clusterroles",
+				"--selector=app.kubernetes.io/name=weir", "-o=jsonpath={.items[*].metadata.resourceVersion}")
+		}
+		before := versions()
+		s.Helm(t, "upgrade", "--reuse-values", "weir", chart)
+		lab.Check(t, lab.Equal("versions", versions(), before))
+	})
+
+	s.story("its accounts can do no more than they need", func(t *testing.T, s site) {
+		for _, forbidden := range []string{
+			"controller update services", "controller get secrets", "controller patch addresspools", "controller list servicepolicies",
+			"appliance get secrets", "appliance patch services --subresource=status", "appliance patch nodes", "appliance delete appliances",
+		} {
+			words := strings.Fields(forbidden)
+			output, _ := s.TryKubectl(t, append([]string{"auth", "can-i", "-A", "--as=system:serviceaccount:" + cluster.Namespace + ":weir-" + words[0]}, words[1:]...)...)
+			lab.Check(t, lab.Equal(forbidden, strings.TrimSpace(output), "no"))
+		}
+	})
+
+	s.story("wrong values are refused by name", func(t *testing.T, s site) {
+		for value, words := range map[string]string{
+			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
+		} {
+			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
+			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))
+		}
+	})
+}
