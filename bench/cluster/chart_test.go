@@ -3,7 +3,6 @@ package cluster_test
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -35,7 +34,7 @@ func TestChart(t *testing.T) {
 		for _, c := range container.SecurityContext.Capabilities.Add {
 			capabilities += ",+" + strings.ToLower(string(c))
 		}
-		lab.Check(t, os.WriteFile(filepath.Join(dir, "token"), []byte(s.Token(t, set.Spec.Template.Spec.ServiceAccountName)), 0o600))
+		lab.WriteFile(t, filepath.Join(dir, "token"), s.Token(t, set.Spec.Template.Spec.ServiceAccountName))
 
 		s.weir = s.NewWeir(t, config.Data["weir.yaml"])
 		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config, "$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))

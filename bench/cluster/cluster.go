@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -84,8 +83,7 @@ func (c *Cluster) CA() string { return c.path("apiserver.crt") }
 
 func (c *Cluster) write(t lab.T, name, text string) string {
 	t.Helper()
-	lab.Check(t, os.WriteFile(c.path(name), []byte(text), 0o600))
-	return c.path(name)
+	return lab.WriteFile(t, c.path(name), text)
 }
 
 func (c *Cluster) kubeconfig(t lab.T, name, token, namespace string) string {

@@ -18,6 +18,11 @@ type Node struct {
 	pods   int
 }
 
+func (c *Cluster) nextNode() *Node { return &Node{number: len(c.Nodes) + 1, pods: 1} }
+
+func (n *Node) name() string     { return fmt.Sprint("node", n.number) }
+func (n *Node) addrs() lab.Addrs { return lab.OnLAN(20 + n.number) }
+
 func (n *Node) pod(i int) lab.Addrs {
 	return lab.Addrs{V4: netip.MustParseAddr(fmt.Sprintf("10.244.%d.%d", n.number, i)), V6: netip.MustParseAddr(fmt.Sprintf("fd00:244:0:%d::%d", n.number, i))}
 }
@@ -29,8 +34,8 @@ func (n *Node) podCIDRs() []string {
 // AddNode adds node1 at OnLAN(21), and so on, with a Node object. It has no kubelet.
 func (c *Cluster) AddNode(t lab.T) *Node {
 	t.Helper()
-	number := len(c.Nodes) + 1
-	n := &Node{Machine: c.Join(t, fmt.Sprint("node", number), lab.OnLAN(20+number), 1), number: number, pods: 1}
+	n := c.nextNode()
+	n.Machine = c.Join(t, n.name(), n.addrs(), 1)
 	n.Sh(t, "ip link add bridge0 up type bridge")
 	lab.Port{Host: n.Host, Link: "bridge0"}.Assign(t, n.pod(1))
 	c.register(t, n)

@@ -20,10 +20,16 @@ type Host struct {
 // NewHost returns a host with only its loopback interface.
 func NewHost(t T, name string) *Host {
 	t.Helper()
-	h := &Host{Name: name}
-	if err := visit(func() (err error) { h.ns, err = netns.New(); return err }); err != nil {
+	var ns netns.NsHandle
+	if err := visit(func() (err error) { ns, err = netns.New(); return err }); err != nil {
 		t.Fatalf("create a network namespace: %v; the lab needs root, which the Makefile gets through sudo", err)
 	}
+	return newHost(t, name, ns)
+}
+
+func newHost(t T, name string, ns netns.NsHandle) *Host {
+	t.Helper()
+	h := &Host{name, ns}
 	t.Cleanup(func() { _ = h.ns.Close() })
 
 	// A new namespace may inherit these from the machine.

@@ -84,7 +84,13 @@ func (s Switch) Plug(t T, p Port, queues int) {
 // NewMachine returns a new host on the switch.
 func (s Switch) NewMachine(t T, name string, a Addrs, queues int) Machine {
 	t.Helper()
-	m := Machine{NewHost(t, name), a}
+	return s.Admit(t, NewHost(t, name), a, queues)
+}
+
+// Admit puts a host on the switch.
+func (s Switch) Admit(t T, h *Host, a Addrs, queues int) Machine {
+	t.Helper()
+	m := Machine{h, a}
 	s.Plug(t, Port{m.Host, "eth0"}, queues)
 	Port{m.Host, "eth0"}.Assign(t, a)
 	return m

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -38,7 +39,7 @@ func (b *buffer) Write(p []byte) (int, error) {
 // Start runs a program until it ends or the lab does. If the lab fails, its output is logged.
 func (h *Host) Start(t T, program string, args ...string) *Process {
 	t.Helper()
-	p := h.start(t, program, args...)
+	p := h.start(t, exec.Command(program, args...))
 	t.Cleanup(func() {
 		p.Kill()
 		if t.Failed() {
@@ -52,11 +53,12 @@ func (h *Host) Start(t T, program string, args ...string) *Process {
 	return p
 }
 
-func (h *Host) start(t T, program string, args ...string) *Process {
+func (h *Host) start(t T, cmd *exec.Cmd) *Process {
 	t.Helper()
-	p := &Process{cmd: exec.Command(program, args...), done: make(chan struct{})}
+	p := &Process{cmd: cmd, done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, time.Second
-	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	cmd.SysProcAttr.Pdeathsig, cmd.SysProcAttr.Setpgid = syscall.SIGKILL, true
 	if err := h.Do(p.cmd.Start); errors.Is(err, exec.ErrNotFound) {
 		t.Fatalf("%v; the Makefile's targets install what they need", err)
 	} else {
@@ -72,7 +74,7 @@ func (h *Host) start(t T, program string, args ...string) *Process {
 // Try runs a program to its end, and returns its output and how it ended.
 func (h *Host) Try(t T, program string, args ...string) (string, error) {
 	t.Helper()
-	p := h.start(t, program, args...)
+	p := h.start(t, exec.Command(program, args...))
 	err := p.wait(commandTimeout)
 	return p.Output(), err
 }

@@ -116,3 +116,10 @@ func TempDir(t T) string {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir
 }
+
+// WriteFile returns the path.
+func WriteFile(t T, path, text string) string {
+	t.Helper()
+	Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}

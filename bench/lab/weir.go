@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,7 +40,7 @@ func (h *Host) NewWeir(t T, binary, config string) *Weir {
 	t.Helper()
 	dir := TempDir(t)
 	w := &Weir{Host: h, Binary: binary, Config: filepath.Join(dir, "weir.yaml"), StateDir: filepath.Join(dir, "state")}
-	Check(t, os.WriteFile(w.Config, []byte(config), 0o600))
+	WriteFile(t, w.Config, config)
 	return w
 }
 
@@ -97,7 +96,7 @@ func (w *Weir) Stop(t T) {
 func (w *Weir) Reload(t T, config string) error {
 	t.Helper()
 	before := w.Status(t).Config
-	Check(t, os.WriteFile(w.Config, []byte(config), 0o600))
+	WriteFile(t, w.Config, config)
 	w.Signal(t, syscall.SIGHUP)
 	after := before
 	Eventually(t, func() error {
