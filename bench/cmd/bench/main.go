@@ -22,9 +22,9 @@ const (
 
 type bench struct {
 	weir, engine, chart string
-	rounds       int
-	duration     time.Duration
-	report       report
+	rounds              int
+	duration            time.Duration
+	report              report
 }
 
 func main() {
