@@ -20,7 +20,10 @@ type watches[K health.Probe | netip.Addr, V health.Verdict | nexthop.Path] struc
 
 type watch[V health.Verdict | nexthop.Path] struct {
 	value V
-	users map[model.Key]int
+	// Nearly all have one user, and a map for each would be a quarter of a large cluster's memory.
+	first     model.Key
+	firstUses int
+	others    map[model.Key]int
 }
 
 // acquire starts from the value initial, if key was not watched before.
@@ -29,18 +32,27 @@ func (w *watches[K, V]) acquire(key K, user model.Key, initial V) {
 		w.byKey = make(map[K]*watch[V])
 	}
 	if w.byKey[key] == nil {
-		w.byKey[key] = &watch[V]{initial, make(map[model.Key]int)}
+		w.byKey[key] = &watch[V]{value: initial, first: user}
 		w.start(key, initial)
 	}
-	w.byKey[key].users[user]++
+	switch found := w.byKey[key]; {
+	case user == found.first:
+		found.firstUses++
+	case found.others == nil:
+		found.others = map[model.Key]int{user: 1}
+	default:
+		found.others[user]++
+	}
 }
 
 func (w *watches[K, V]) release(key K, user model.Key) {
-	users := w.byKey[key].users
-	if users[user]--; users[user] == 0 {
-		delete(users, user)
+	found := w.byKey[key]
+	if user == found.first {
+		found.firstUses--
+	} else if found.others[user]--; found.others[user] == 0 {
+		delete(found.others, user)
 	}
-	if len(users) == 0 {
+	if found.firstUses == 0 && len(found.others) == 0 {
 		delete(w.byKey, key)
 		w.stop(key)
 	}
@@ -56,8 +68,10 @@ func (w *watches[K, V]) get(key K) (value V) {
 // set records a value, and adds the VIPs that depend on it to dirty.
 func (w *watches[K, V]) set(key K, value V, dirty map[model.Key]bool) {
 	if found := w.byKey[key]; found != nil {
-		found.value = value
-		for user := range found.users {
+		if found.value = value; found.firstUses > 0 {
+			dirty[found.first] = true
+		}
+		for user := range found.others {
 			dirty[user] = true
 		}
 	}

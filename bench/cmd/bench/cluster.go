@@ -141,6 +141,9 @@ func (e *estate) churn(t lab.T) (forwarded, heard []float64) {
 	for n := range sliceEvents {
 		i := n * e.services / sliceEvents
 		vip, slice := e.vip(t, i), e.freshSlice(i)
+		if n%(sliceEvents/10) == 0 { // the kernel's routes change too, as they do when nodes come and go
+			e.Balancer.Sh(t, "ip route add 10.128.0.0/24 via "+lab.OnLAN(100).V4.String(), "ip route del 10.128.0.0/24")
+		}
 		written, arrived, began := make(chan error, 1), make(chan time.Duration, 1), time.Now()
 		go func() { written <- e.API.Update(context.Background(), slice.DeepCopy()) }()
 		go func() { <-w.ResultChan(); arrived <- time.Since(began) }()

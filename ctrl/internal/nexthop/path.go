@@ -22,8 +22,9 @@ type Path struct {
 
 // A way is the state of one watched address.
 type way struct {
-	path Path
-	next neighbourKey
+	path    Path
+	next    neighbourKey
+	doubted bool
 }
 
 // resolve asks the kernel for its route to addr, so that packets and probes take one path.

@@ -20,7 +20,7 @@ import (
 
 const (
 	refreshInterval = time.Second
-	// Changes of routes come in bursts, and each reading costs a lookup for every backend.
+	// Changes of routes come in bursts, and each reading costs a dump of the table.
 	settleTime = 10 * time.Millisecond
 )
 
@@ -51,6 +51,8 @@ type Watcher struct {
 	ports      Ports
 	portUse    portUse
 	ways       map[netip.Addr]*way
+	suspects   suspects
+	doubted    []netip.Addr
 	neighbours map[neighbourKey]*neighbour
 	report     Report
 }
@@ -58,8 +60,7 @@ type Watcher struct {
 // Watch follows the given interfaces until ctx ends, and returns their state at the start.
 func Watch(ctx context.Context, ifindexes []int, log *slog.Logger) (*Watcher, Host, error) {
 	// Subscribe first, so that no change falls between the reading and the following.
-	events, err := nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_NEIGH, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
-		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE)
+	events, err := subscribe()
 	if err != nil {
 		return nil, Host{}, fmt.Errorf("subscribe to netlink: %w", err)
 	}
@@ -112,36 +113,6 @@ func (w *Watcher) wakeUp() {
 	}
 }
 
-// An event is news of one neighbour or, if that is nil, a reason to read everything again.
-type event struct {
-	neighbour *netlink.Neigh
-	deleted   bool
-}
-
-func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) {
-	for ctx.Err() == nil {
-		var batch []event
-		messages, _, err := socket.Receive()
-		if err != nil { // the socket overflowed, and events were lost
-			batch = append(batch, event{})
-		}
-		for _, m := range messages {
-			var e event
-			if t := m.Header.Type; t == unix.RTM_NEWNEIGH || t == unix.RTM_DELNEIGH {
-				e.neighbour, _ = netlink.NeighDeserialize(m.Data)
-				e.deleted = t == unix.RTM_DELNEIGH
-			}
-			batch = append(batch, e)
-		}
-		for _, e := range batch {
-			select {
-			case events <- e:
-			case <-ctx.Done():
-			}
-		}
-	}
-}
-
 func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 	defer close(w.stopped)
 	defer w.kernel.Close()
@@ -153,15 +124,22 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 	defer refresh.Stop()
 
 	var reread <-chan time.Time
-	pause := settleTime
+	pause, now := settleTime, make(chan struct{})
+	close(now)
 	for {
 		var reports chan<- Report
 		if w.report.Host != nil || len(w.report.Paths) > 0 {
 			reports = w.reports
 		}
+		var review <-chan struct{}
+		if len(w.doubted) > 0 {
+			review = now
+		}
 		select {
 		case <-ctx.Done():
 			return
+		case <-review:
+			w.review()
 		case reports <- w.report:
 			w.report = Report{}
 		case <-w.wake:
@@ -171,7 +149,7 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 		case e := <-events:
 			if e.neighbour != nil {
 				w.learn(e.neighbour, e.deleted)
-			} else if reread == nil {
+			} else if w.suspects.add(e); reread == nil {
 				reread = time.After(pause)
 			}
 		case <-reread:
@@ -226,8 +204,6 @@ func (w *Watcher) readAll() error {
 		return err
 	}
 	w.setHost(host)
-	for addr := range w.ways {
-		w.resolve(addr)
-	}
+	w.doubt()
 	return nil
 }
