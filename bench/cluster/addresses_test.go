@@ -207,6 +207,7 @@ func TestAddresses(t *testing.T) {
 	story(t, c, "policies say which of them applies", policyStatus)
 	story(t, c, "the API server refuses what cannot be right", schemaRules)
 	story(t, c, "every field is accepted, and explained", everyField)
+	story(t, c, "the manual's manifests work", manual)
 }
 
 // untouched fails if anybody but the story has written to a Service.

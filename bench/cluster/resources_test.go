@@ -2,6 +2,8 @@ package cluster_test
 
 import (
 	"fmt"
+	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -98,4 +100,16 @@ func everyField(t *testing.T, x tenant) {
 			t.Errorf("a field has no description:\n%s", text)
 		}
 	}
+}
+
+func manual(t *testing.T, x tenant) {
+	text, err := os.ReadFile("../../docs/kubernetes.md")
+	lab.Check(t, err)
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```").FindAllSubmatch(text, -1) {
+		x.apply(string(block[1]))
+	}
+	x.apply(service("web", "", ""))
+	x.Kubectl(t, "label", "namespace", x.namespace, "team=shop")
+	x.has("web", "192.0.2.160")
+	x.judged("web", "Accepted")
 }

@@ -288,14 +288,14 @@ func TestTheExamplesAreValid(t *testing.T) {
 	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
 		t.Error(err)
 	}
-	for _, page := range []string{"README.md", "docs/configuration.md"} {
+	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md"} {
 		text, err := os.ReadFile("../../../" + page)
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
 		if len(blocks) == 0 {
 			t.Errorf("%s has no example: %v", page, err)
 		}
 		for _, block := range blocks {
-			if _, err := parse(page, block[1]); err != nil {
+			if _, err := parse(page, block[1]); err != nil && !strings.HasPrefix(string(block[1]), "apiVersion:") {
 				t.Error(err)
 			}
 		}
