@@ -112,26 +112,38 @@ func (c *Controller) commit() {
 		}
 		c.dirtyAll()
 	}
+	c.configureRouting(change.Change)
 	for _, v := range change.VIPs {
-		next := &vip{VIP: v}
-		if old := c.vips[v.Key]; old != nil {
-			c.unwatch(old.VIP)
-			next.judged = old.judged
-		} else if c.addrs[v.Addr.Addr()]++; c.addrs[v.Addr.Addr()] == 1 || slices.Contains(c.host.Addrs, v.Addr.Addr()) {
-			c.addrsDirty = true
-			c.reconsider(v.Addr.Addr())
-		}
-		c.vips[v.Key], c.dirty[v.Key] = next, true
+		c.put(v)
 	}
 	for _, key := range change.Removed {
-		c.unwatch(c.vips[key].VIP)
-		delete(c.vips, key)
-		c.removed = append(c.removed, fastKey(key))
-		if c.addrs[key.Addr.Addr()]--; c.addrs[key.Addr.Addr()] == 0 {
-			delete(c.addrs, key.Addr.Addr())
-			c.addrsDirty = true
-			c.reconsider(key.Addr.Addr())
-		}
+		c.remove(key)
 	}
 	change.result <- c.flush()
+}
+
+func (c *Controller) put(v model.VIP) {
+	next, addr := &vip{VIP: v}, v.Addr.Addr()
+	if old := c.vips[v.Key]; old != nil {
+		c.unwatch(old.VIP)
+		next.judged = old.judged
+	} else if c.addrs[addr] == nil {
+		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true
+		c.reconsider(addr)
+	} else if slices.Contains(c.host.Addrs, addr) {
+		c.addrsDirty = true // its port may deserve a warning
+	}
+	c.vips[v.Key], c.addrs[addr].vips[v.Key], c.dirty[v.Key] = next, next, true
+}
+
+func (c *Controller) remove(key model.Key) {
+	addr := key.Addr.Addr()
+	c.unwatch(c.vips[key].VIP)
+	delete(c.vips, key)
+	c.removed, c.routing.unruled[addr] = append(c.removed, fastKey(key)), true
+	if delete(c.addrs[addr].vips, key); len(c.addrs[addr].vips) == 0 {
+		delete(c.addrs, addr)
+		c.addrsDirty, c.routing.dirty = true, true
+		c.reconsider(addr)
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
+	"github.com/weir-lb/weir/ctrl/internal/bgp"
 	"github.com/weir-lb/weir/ctrl/internal/health"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
@@ -37,8 +38,9 @@ type Controller struct {
 	announcers map[int]*announce.Announcer // by ifindex
 	node       model.Node
 	vips       map[model.Key]*vip
-	backends   int                // of all VIPs, with the staged change
-	addrs      map[netip.Addr]int // how many VIPs each has
+	backends   int // of all VIPs, with the staged change
+	addrs      map[netip.Addr]*address
+	routing    routing
 	host       nexthop.Host
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
@@ -66,7 +68,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	c := &Controller{
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
 		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
-		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]int), dirty: make(map[model.Key]bool),
+		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),
 		probes: make(map[netip.Addr]probes),
 	}
 	defer func() {
@@ -92,6 +94,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path) { watcher.Start(addr) }, watcher.Stop
 	c.verdicts.start, c.verdicts.stop = c.addProbe, c.removeProbe
+	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
 	c.setHost(host)
 
 	go c.run(ctx, watcher.Reports(), prober.Results())
@@ -100,6 +103,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 
 // Close withdraws all announcements and routes, and stops. The Forwarder goes on with its last table.
 func (c *Controller) Close() error {
+	c.routing.speaker.Close() // first, so that all else goes on while traffic moves away
 	c.stop()
 	<-c.stopped
 	c.watcher.Wait()
@@ -149,6 +153,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 				c.verdicts.set(result.Probe, result.Verdict, c.dirty)
 			}
 		case <-ticker.C:
+			c.ruleOnLingering()
 		}
 
 		if c.staged != nil && c.settled() {

@@ -61,7 +61,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		switch verdict := seen[i].verdict; {
 		case seen[i].taken:
 			j, b.Hop = judgement{Unreachable, "it is the address of a VIP or for source NAT, so its packets would come back here"}, fastpath.Hop{}
-		case spec.Readiness == model.Unready:
+		case !spec.Readiness.Serves():
 			j = judgement{Unready, spec.Reason}
 		case spec.Readiness == model.Draining && j.state == Healthy:
 			j, b.Draining = judgement{Draining, spec.Reason}, true

@@ -3,6 +3,7 @@ package ctrl
 import (
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
@@ -14,6 +15,7 @@ func (c *Controller) setHost(host nexthop.Host) {
 	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports.Free) == 0) != (len(c.host.Ports.Free) == 0) {
 		c.dirtyAll()
 	}
+	c.routing.dirty = c.routing.dirty || !reflect.DeepEqual(host.Links, c.host.Links)
 	c.host, c.hostDirty, c.addrsDirty = host, true, true
 }
 
@@ -33,6 +35,7 @@ func (c *Controller) flush() (err error) {
 		c.announce()
 		c.warn()
 	}
+	c.advertise()
 	return err
 }
 
@@ -48,6 +51,7 @@ func (c *Controller) update() fastpath.Update {
 		if v := c.vips[key]; v != nil { // or else it is only staged
 			service, judged := decide(v.VIP, c.node, c.host, c.observe(v.VIP))
 			c.record(v, judged)
+			c.routing.unruled[key.Addr.Addr()] = true
 			u.Services = append(u.Services, service)
 		}
 	}
@@ -87,7 +91,7 @@ func (c *Controller) checkFaults() {
 	if len(faults) == 0 {
 		c.log.Info("ready again")
 	}
-	c.faults, c.addrsDirty = faults, true
+	c.faults, c.addrsDirty, c.routing.dirty = faults, true, true
 }
 
 // announce answers on each link for the addresses that can be forwarded.

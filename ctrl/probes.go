@@ -19,7 +19,7 @@ type probes struct {
 // taken out of service has none: it may well fail, and yet finish its flows.
 func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 	check := vip.HealthCheck
-	if check.Type == model.ProbeNone || b.Readiness == model.Draining || b.Readiness == model.Unready {
+	if check.Type == model.ProbeNone || b.Readiness == model.Draining || !b.Readiness.Serves() {
 		return health.Probe{}, false
 	}
 	addr := b.Addr

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir-lb/weir/ctrl/internal/bgp"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
@@ -15,12 +16,24 @@ import (
 type Status struct {
 	Ready bool `json:"ready"`
 	// Faults says why it is not Ready.
-	Faults          []string `json:"faults"`
-	VIPs            int      `json:"vips"`
-	Backends        int      `json:"backends"`
-	HealthyBackends int      `json:"healthyBackends"`
+	Faults          []string     `json:"faults"`
+	VIPs            int          `json:"vips"`
+	Backends        int          `json:"backends"`
+	HealthyBackends int          `json:"healthyBackends"`
+	Drain           Drain        `json:"drain,omitempty"`
+	Peers           []PeerStatus `json:"peers"`
 	fastpath.Stats
 }
+
+// PeerStatus is the state of one BGP peer.
+type PeerStatus = bgp.PeerStatus
+
+// The states of a BGP peer.
+const (
+	PeerEstablished = bgp.Established
+	PeerConnecting  = bgp.Connecting
+	PeerRefused     = bgp.Refused
+)
 
 // VIPStatus is the state of one VIP.
 type VIPStatus struct {
@@ -30,6 +43,8 @@ type VIPStatus struct {
 	Mode     model.Mode     `json:"mode"`
 	Origin   string         `json:"origin,omitempty"` // what it was made from, if not from the file
 	Healthy  int            `json:"healthy"`          // backends
+	// Route is announced, or says why not. It is empty while BGP is off.
+	Route string `json:"route,omitempty"`
 	fastpath.Traffic
 	Drops    map[string]uint64 `json:"drops"` // by reason
 	Backends []BackendStatus   `json:"backends"`
@@ -67,17 +82,20 @@ func (c *Controller) allFaults() []string {
 	if !c.configured {
 		faults = append(faults, "the first configuration is being applied")
 	}
+	if phase := c.routing.phase; phase != InService {
+		faults = append(faults, "it is "+string(phase)+", by 'weir drain' or by spec.drain of its Appliance")
+	}
 	return faults
 }
 
 // Status reads the current state.
 func (c *Controller) Status(ctx context.Context) (s Status, err error) {
 	if err := c.ask(ctx, func() {
-		s = Status{Faults: c.allFaults(), VIPs: len(c.vips)}
+		s = Status{Faults: c.allFaults(), VIPs: len(c.vips), Drain: c.routing.phase, Peers: append([]PeerStatus{}, c.routing.speaker.Peers()...)}
 		s.Ready = len(s.Faults) == 0
 		for _, v := range c.vips {
 			s.Backends += len(v.Backends)
-			s.HealthyBackends += v.healthy()
+			s.HealthyBackends += v.count(Healthy)
 		}
 		s.Stats, err = c.forwarder.Stats()
 	}); err != nil {
@@ -98,9 +116,9 @@ func (c *Controller) VIPs(ctx context.Context) ([]VIPStatus, error) {
 	return list, err
 }
 
-func (v *vip) healthy() (n int) {
+func (v *vip) count(state BackendState) (n int) {
 	for _, j := range v.judged {
-		if j.state == Healthy {
+		if j.state == state {
 			n++
 		}
 	}
@@ -111,7 +129,13 @@ func (c *Controller) vipStatus(v *vip) VIPStatus {
 	stats := c.forwarder.ServiceStats(fastKey(v.Key))
 	s := VIPStatus{
 		Address: v.Addr.Addr(), Port: v.Addr.Port(), Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
-		Healthy: v.healthy(), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
+		Healthy: v.count(Healthy), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
+	}
+	if c.routing.config.ASN != 0 {
+		s.Route = "announced"
+		if why := cmp.Or(c.silence(), c.addrs[s.Address].withdrawn); why != "" {
+			s.Route = "withdrawn: " + why
+		}
 	}
 	for _, b := range v.Backends {
 		j, path := v.judged[b.Addr], c.paths.get(b.Addr.Addr())

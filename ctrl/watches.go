@@ -115,7 +115,7 @@ func (c *Controller) observe(vip model.VIP) []observation {
 
 // takes reports whether packets for addr are steered to the workers.
 func (c *Controller) takes(addr netip.Addr) bool {
-	return c.addrs[addr] > 0 || slices.Contains(c.node.SNAT, addr)
+	return c.addrs[addr] != nil || slices.Contains(c.node.SNAT, addr)
 }
 
 // reconsider judges again the backends at an address that takes has changed its mind about.

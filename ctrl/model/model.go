@@ -11,8 +11,10 @@ import (
 
 // Config is all that one source wants.
 type Config struct {
-	Node Node
-	VIPs []VIP
+	Node  Node
+	BGP   BGP
+	Peers []Peer
+	VIPs  []VIP
 }
 
 // Node is what applies to every VIP of an appliance.
@@ -77,6 +79,7 @@ type VIP struct {
 	Affinity time.Duration
 	// SourceRanges, unless empty, lists the only clients that may open flows.
 	SourceRanges []netip.Prefix
+	Route        RouteOptions
 	Backends     []Backend
 }
 
@@ -87,7 +90,7 @@ type Backend struct {
 	// MAC, unless zero, is used in place of the next hop's.
 	MAC       [6]byte
 	Readiness Readiness
-	// Reason says why it is Draining or Unready.
+	// Reason says why it is not Ready.
 	Reason string
 }
 
@@ -99,7 +102,11 @@ const (
 	Ready    Readiness = "ready"    // healthy until its probe says otherwise
 	Draining Readiness = "draining" // keeps its flows, and takes new ones only while no other can
 	Unready  Readiness = "unready"  // keeps its TCP flows, and takes no new ones
+	Leaving  Readiness = "leaving"  // likewise, and those flows keep the VIP's route
 )
+
+// Serves reports whether a backend could be given a new flow.
+func (r Readiness) Serves() bool { return r != Unready && r != Leaving }
 
 // DefaultAffinity is that of Kubernetes.
 const DefaultAffinity = 3 * time.Hour

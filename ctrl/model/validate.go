@@ -92,6 +92,8 @@ func (config Config) Validate() []Problem {
 	}
 
 	c.node(config.Node)
+	c.bgp(config.BGP)
+	c.peers(config.Peers, config.BGP.ASN)
 	seen := make(map[Key]bool)
 	for i, vip := range config.VIPs {
 		c.vip = i
@@ -107,6 +109,9 @@ func (change Change) Validate() []Problem {
 	c := &checker{vip: -1}
 	if change.Node != nil {
 		c.node(*change.Node)
+	}
+	if change.BGP != nil {
+		c.bgp(*change.BGP)
 	}
 	if change.Routes != nil {
 		for _, r := range *change.Routes {
@@ -181,6 +186,7 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	} else if i := slices.IndexFunc(v.SourceRanges, func(p netip.Prefix) bool { return !p.IsValid() }); i >= 0 {
 		c.add(fmt.Sprintf("sourceRanges[%d]", i), "is not a range")
 	}
+	c.route(v.Route)
 	c.healthCheck(v.HealthCheck)
 }
 
@@ -216,8 +222,8 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 			advice = "; to take a backend out of rotation and keep its connections, make its probe fail"
 		}
 		c.upTo(at+"weight", b.Weight, MaxWeight, advice)
-		if !slices.Contains([]Readiness{"", Ready, Draining, Unready}, b.Readiness) {
-			c.add(at+"readiness", fmt.Sprintf("%q is not ready, draining or unready", b.Readiness))
+		if !slices.Contains([]Readiness{"", Ready, Draining, Unready, Leaving}, b.Readiness) {
+			c.add(at+"readiness", fmt.Sprintf("%q is not ready, draining, unready or leaving", b.Readiness))
 		}
 		if b.MAC[0]&1 != 0 {
 			c.add(at+"mac", "is a multicast address; give the backend's own")

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl/model"
 )
@@ -20,9 +21,27 @@ const (
 // SetRoutes has these routes installed in the kernel, in place of the last ones,
 // for as long as the Watcher runs. It keeps the slice, and does not block.
 func (w *Watcher) SetRoutes(routes []model.Route) {
+	w.offer(func(o *offers) { o.given, o.begun = routes, true })
+}
+
+// SetLearned does the same for routes that peers have sent. None may lead to one of those peers.
+func (w *Watcher) SetLearned(routes []model.Route, peers []netip.Addr) {
+	w.offer(func(o *offers) { o.learned, o.peers = routes, peers })
+}
+
+// offers holds the routes that could be installed.
+type offers struct {
+	fresh          bool
+	begun          bool // until then, the routes that a killed process left go on serving
+	given, learned []model.Route
+	peers          []netip.Addr
+}
+
+func (w *Watcher) offer(change func(*offers)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.requestedRoutes = &routes
+	change(&w.requestedOffers)
+	w.requestedOffers.fresh = true
 	w.wakeUp()
 }
 
@@ -35,20 +54,15 @@ type installation struct {
 // reports whether any changed. That includes those that a killed process left.
 func (w *Watcher) install(host Host, all []netlink.Route) (changed bool) {
 	var ours []netlink.Route
-	others := make(map[netip.Prefix]bool)
+	others, connected := make(map[netip.Prefix]bool), make(map[netip.Prefix]bool)
 	for _, r := range all {
 		if r.Protocol == ownProtocol && slices.Contains(w.ifindexes, r.LinkIndex) {
 			ours = append(ours, r)
-		} else {
-			others[prefixOf(r.Dst)] = true
+		} else if others[prefixOf(r.Dst)] = true; r.Type == unix.RTN_UNICAST && r.Gw == nil && r.Via == nil && r.MultiPath == nil {
+			connected[prefixOf(r.Dst)] = true
 		}
 	}
-	missing := make(map[installation]bool)
-	for _, r := range w.offered {
-		if ifindex := linkTo(host, r.Via); ifindex != 0 && !covered(r.Prefix, others) {
-			missing[installation{r, ifindex}] = true
-		}
-	}
+	missing := w.choose(host, others, connected)
 
 	note := func(prefix netip.Prefix, err error) {
 		if changed = changed || err == nil; err != nil {
@@ -67,6 +81,23 @@ func (w *Watcher) install(host Host, all []netlink.Route) (changed bool) {
 		note(r.Prefix, w.kernel.RouteAdd(&netlink.Route{Dst: dst, Gw: r.Via.AsSlice(), LinkIndex: r.ifindex, Protocol: ownProtocol, Priority: ownMetric}))
 	}
 	return changed
+}
+
+// choose returns the offers that take nothing from the routes of others. For one prefix, a peer knows better than a Node.
+func (w *Watcher) choose(host Host, others, connected map[netip.Prefix]bool) map[installation]bool {
+	chosen, learned := make(map[installation]bool), make(map[netip.Prefix]bool)
+	distant := slices.DeleteFunc(slices.Clone(w.offers.peers), func(peer netip.Addr) bool { return covered(netip.PrefixFrom(peer, peer.BitLen()), connected) })
+	for _, r := range w.offers.learned {
+		if ifindex := linkTo(host, r.Via); ifindex != 0 && !covered(r.Prefix, connected) && !slices.ContainsFunc(distant, r.Prefix.Contains) {
+			chosen[installation{r, ifindex}], learned[r.Prefix] = true, true
+		}
+	}
+	for _, r := range w.offers.given {
+		if ifindex := linkTo(host, r.Via); ifindex != 0 && !covered(r.Prefix, others) && !learned[r.Prefix] {
+			chosen[installation{r, ifindex}] = true
+		}
+	}
+	return chosen
 }
 
 // linkTo returns the live link on which addr is a neighbour, or zero.
@@ -91,7 +122,7 @@ func covered(p netip.Prefix, routes map[netip.Prefix]bool) bool {
 }
 
 func (w *Watcher) uninstall() {
-	w.offered = nil
+	w.offers = offers{}
 	all, err := w.listRoutes()
 	if err != nil {
 		w.log.Warn("cannot remove Weir's routes", "error", err)

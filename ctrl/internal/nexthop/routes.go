@@ -39,7 +39,7 @@ func (w *Watcher) listRoutes() ([]netlink.Route, error) {
 
 func (w *Watcher) readRoutes(host Host) error {
 	all, err := w.listRoutes()
-	if err == nil && w.offering && w.install(host, all) {
+	if err == nil && w.offers.begun && w.install(host, all) {
 		all, err = w.listRoutes()
 	}
 	if err != nil {

@@ -14,8 +14,6 @@ import (
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
-
-	"github.com/weir-lb/weir/ctrl/model"
 )
 
 const (
@@ -39,15 +37,14 @@ type Watcher struct {
 
 	mu              sync.Mutex
 	requests        map[netip.Addr]bool // true to watch, false to forget
-	requestedRoutes *[]model.Route
+	requestedOffers offers
 
 	// The rest belongs to the goroutine.
 	kernel     *netlink.Handle
 	ifindexes  []int
 	host       Host
 	routes     []route
-	offered    []model.Route
-	offering   bool // until the first offer, the routes that a killed process left go on serving
+	offers     offers
 	ports      Ports
 	portUse    portUse
 	ways       map[netip.Addr]*way
@@ -172,14 +169,14 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 // takeRequests returns false if everything must be read again.
 func (w *Watcher) takeRequests() bool {
 	w.mu.Lock()
-	requests, routes := w.requests, w.requestedRoutes
-	w.requests, w.requestedRoutes = make(map[netip.Addr]bool), nil
+	requests, offers := w.requests, w.requestedOffers
+	w.requests, w.requestedOffers.fresh = make(map[netip.Addr]bool), false
 	w.mu.Unlock()
 
 	// Routes first, so that the addresses behind them are never reported as going another way.
 	var err error
-	if routes != nil {
-		w.offered, w.offering = *routes, true
+	if offers.fresh {
+		w.offers = offers
 		err = w.readRoutes(w.host)
 	}
 	for addr, watch := range requests {

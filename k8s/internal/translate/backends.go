@@ -26,7 +26,7 @@ type endpoint struct {
 
 // better puts the readier first.
 func better(a, b model.Readiness) int {
-	order := []model.Readiness{model.Ready, model.Draining, model.Unready}
+	order := []model.Readiness{model.Ready, model.Draining, model.Leaving, model.Unready}
 	return slices.Index(order, a) - slices.Index(order, b)
 }
 
@@ -81,7 +81,7 @@ func readiness(c discoveryv1.EndpointConditions) (model.Readiness, string) {
 	case terminating && ptr.Deref(c.Serving, true):
 		return model.Draining, "the endpoint is terminating"
 	case terminating:
-		return model.Unready, "the endpoint is terminating, and no longer serves"
+		return model.Leaving, "the endpoint is terminating, and no longer serves"
 	}
 	return model.Unready, "the endpoint is not ready"
 }
@@ -140,7 +140,7 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 	// When the control plane loses touch with every node, the nodes are seldom to blame.
 	anyReady := slices.ContainsFunc(slices.Collect(maps.Keys(behind)), func(name string) bool {
 		node, known := t.Nodes[name]
-		return known && !node.NotReady && !node.Excluded && behind[name][0].readiness != model.Unready
+		return known && !node.NotReady && !node.Excluded && behind[name][0].readiness.Serves()
 	})
 	heaviest := model.MaxWeight
 	for _, name := range slices.Sorted(maps.Keys(behind)) {

@@ -1,0 +1,104 @@
+package bgp
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/osrg/gobgp/v4/api"
+	"github.com/osrg/gobgp/v4/pkg/apiutil"
+	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
+)
+
+// A listener is GoBGP's log, which is the only place where it says why a session does not come up.
+type listener struct {
+	*diary
+	attrs []slog.Attr
+}
+
+func (listener) Enabled(context.Context, slog.Level) bool { return true }
+func (l listener) WithGroup(string) slog.Handler          { return l }
+
+func (l listener) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return listener{l.diary, slices.Concat(l.attrs, attrs)}
+}
+
+func (l listener) Handle(_ context.Context, r slog.Record) error {
+	explain, known := explanations[r.Message]
+	if !known && r.Level < slog.LevelError {
+		return nil
+	}
+	fields := make(fields)
+	add := func(a slog.Attr) bool { fields[a.Key] = a.Value; return true }
+	for _, a := range l.attrs {
+		add(a)
+	}
+	r.Attrs(add)
+	if !known {
+		l.log.Error("GoBGP: "+r.Message, "error", fields["Error"])
+		return nil
+	}
+	for _, key := range []string{"Key", "Peer"} {
+		if peer, err := netip.ParseAddr(fields[key].String()); err == nil {
+			l.write(peer, func(p *page) { l.fail(peer, p, explain(fields, p)) })
+		}
+	}
+	return nil
+}
+
+type fields map[string]slog.Value
+
+var explanations = map[string]func(fields, *page) string{
+	"failed to connect": whyNoConnection,
+	"sent notification": func(f fields, _ *page) string { return "Weir ended it: " + notification(f, "asn is not the peer's") },
+	"received notification": func(f fields, _ *page) string {
+		return "the peer ended it: " + notification(f, "it expects another AS number of us")
+	},
+	"Expired":                       func(fields, *page) string { return "BFD: the peer has stopped answering" },
+	"Remote peer signaled BFD down": func(fields, *page) string { return "BFD: the peer says that it is down" },
+}
+
+func whyNoConnection(f fields, p *page) string {
+	switch cause := f["Error"].String(); {
+	case strings.Contains(cause, "timeout") && p.password:
+		return "no answer; check the password, which the peer must have too, and the way to it"
+	case strings.Contains(cause, "timeout"):
+		return "no answer; check the way to the peer, and whether it wants a password"
+	case strings.Contains(cause, "refused"):
+		return "connection refused; have the peer listen for this neighbour"
+	case strings.Contains(cause, "no route to host"):
+		return "no route to host; check the link or, if the peer is beyond a router, set multihop"
+	default:
+		return cause[strings.LastIndex(cause, ": ")+1:][1:] // without the ports, which differ every time
+	}
+}
+
+func notification(f fields, badAS string) string {
+	number := func(key string) uint8 {
+		var n uint8
+		_, _ = fmt.Sscan(f[key].String(), &n) // zero has a name too
+		return n
+	}
+	code, subcode := number("Code"), number("Subcode")
+	if code == wire.BGP_ERROR_OPEN_MESSAGE_ERROR && subcode == wire.BGP_ERROR_SUB_BAD_PEER_AS {
+		return badAS
+	}
+	text := wire.NewNotificationErrorCode(code, subcode).String()
+	if said, ok := f["Communicated-Reason"]; ok && said.String() != "" {
+		text += fmt.Sprintf(": %.130q", said.String())
+	}
+	return text
+}
+
+func whyDown(state apiutil.PeerState) string {
+	switch state.DisconnectReason {
+	case api.PeerState_DISCONNECT_REASON_READ_FAILED, api.PeerState_DISCONNECT_REASON_WRITE_FAILED:
+		return "the connection was closed"
+	case api.PeerState_DISCONNECT_REASON_GRACEFUL_RESTART:
+		return "the connection was lost; the peer's routes are kept while it restarts"
+	}
+	return state.DisconnectMessage
+}

@@ -1,0 +1,108 @@
+package bgp
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/osrg/gobgp/v4/api"
+)
+
+// PeerStatus is the state of one peer.
+type PeerStatus struct {
+	Address netip.Addr `json:"address"`
+	ASN     uint32     `json:"asn"`
+	Origin  string     `json:"origin,omitempty"` // what it was made from, if not from the file
+	// State is established, connecting or refused. Since is when it last came up or went down.
+	State string    `json:"state"`
+	Since time.Time `json:"since,omitzero"`
+	Drops uint64    `json:"drops"`
+	// BFD is off, unavailable, down, init or up.
+	BFD string `json:"bfd"`
+
+	Advertised int `json:"advertised"`
+	Withheld   int `json:"withheld"`
+	Received   int `json:"received"`
+	Imported   int `json:"imported"`
+
+	// Warnings say why routes are Withheld, or BFD is unavailable.
+	Warnings      []string  `json:"warnings,omitempty"`
+	LastError     string    `json:"lastError,omitempty"`
+	LastErrorTime time.Time `json:"lastErrorTime,omitzero"`
+}
+
+// The states of a peer.
+const (
+	Established = "established"
+	Connecting  = "connecting"
+	Refused     = "refused" // by us, and so not started
+)
+
+func (s *Speaker) report(state *State) (list []PeerStatus) {
+	neighbours, live := state.neighbours(), make(map[string]*api.Peer)
+	if s.server != nil {
+		// If this fails, so has following the state, which has said so.
+		_ = s.server.ListPeer(s.server.ctx, &api.ListPeerRequest{}, func(p *api.Peer) { live[p.GetConf().GetNeighborAddress()] = p })
+	}
+	for _, n := range neighbours {
+		status := PeerStatus{Address: n.Addr, ASN: n.ASN, Origin: n.Origin, State: Refused, BFD: "off", LastError: cmp.Or(n.Refusal, s.failure)}
+		if n.Refusal == "" && s.server != nil && s.server.sessions[n.Addr] != nil {
+			s.server.sessions[n.Addr].describe(&status, s.server.diary.read(n.Addr), live[n.Addr.String()])
+		}
+		list = append(list, status)
+	}
+	for _, status := range list {
+		s.logRefusal(status)
+	}
+	return list
+}
+
+// logRefusal speaks when the last report did not have it.
+func (s *Speaker) logRefusal(status PeerStatus) {
+	for _, old := range s.Peers() {
+		if old.Address == status.Address && old.Origin == status.Origin && old.LastError == status.LastError {
+			return
+		}
+	}
+	if status.State == Refused {
+		s.log.Warn("BGP peer is not started", "peer", status.Address, "from", cmp.Or(status.Origin, "file"), "reason", status.LastError)
+	}
+}
+
+func (s *session) describe(status *PeerStatus, p page, live *api.Peer) {
+	status.State, status.Since, status.Drops, status.Imported = Connecting, p.changed, p.drops, s.imported
+	status.LastError, status.LastErrorTime = cmp.Or(status.LastError, p.failure), p.failureAt
+	for _, f := range live.GetAfiSafis() {
+		status.Received += int(f.GetState().GetReceived())
+	}
+
+	if s.BFD.Multiplier != 0 {
+		state := cmp.Or(live.GetState().GetBfdState().GetSessionState(), api.BfdSessionState_BFD_SESSION_STATE_DOWN)
+		status.BFD = strings.ToLower(strings.TrimPrefix(state.String(), "BFD_SESSION_STATE_"))
+	} else if s.wantsBFD {
+		status.BFD = "unavailable"
+		status.Warnings = append(status.Warnings, "BFD is unavailable, since the peer is not on the link of one of Weir's interfaces; lower holdTime instead")
+	}
+
+	if !p.up {
+		return
+	}
+	status.State = Established
+	for f, n := range s.advertised {
+		why := ""
+		switch {
+		case !p.families[f]:
+			why = "the peer does not take that family; turn it on there"
+		case !s.hops[f].IsValid():
+			why = fmt.Sprintf("there is no next hop for them; give the interface an address, or set bgp.ipv%sNextHop", familyNames[f][3:])
+		}
+		if why == "" {
+			status.Advertised += n
+		} else if n > 0 {
+			status.Withheld += n
+			status.Warnings = append(status.Warnings, familyNames[f]+" routes are withheld, since "+why)
+		}
+	}
+}
