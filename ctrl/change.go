@@ -12,7 +12,11 @@ import (
 
 // A change waits this long for its new backends to be resolved and probed, while
 // the old state goes on serving. So replacing every backend refuses no flow.
-const settleLimit = 300 * time.Millisecond
+// A source that knows of readiness sends a stream of changes, and has no probes to wait for.
+const (
+	settleLimit = 300 * time.Millisecond
+	streamLimit = 25 * time.Millisecond
+)
 
 type change struct {
 	model.Change
@@ -78,10 +82,13 @@ func (c *Controller) stage(change *change) {
 	if change.Routes != nil {
 		c.watcher.SetRoutes(*change.Routes)
 	}
+	limit := streamLimit
 	for _, v := range change.VIPs {
-		c.watch(v)
+		if c.watch(v); len(v.Backends) > 0 && v.Backends[0].Readiness == "" {
+			limit = settleLimit
+		}
 	}
-	change.unsettled, change.overdue = change.VIPs, time.After(settleLimit)
+	change.unsettled, change.overdue = change.VIPs, time.After(limit)
 	c.staged, c.backends = change, backends
 }
 
@@ -92,7 +99,6 @@ func (c *Controller) settled() bool {
 		_, judged := decide(v, c.node, c.host, c.observe(v))
 		serving := slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy || j.state == Draining })
 		for i, j := range judged {
-			// A source that knows of readiness sends a stream of changes, which one silent backend must not hold up.
 			if j.state == Pending && (!serving || v.Backends[i].Readiness == "") {
 				return false
 			}

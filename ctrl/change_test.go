@@ -12,8 +12,8 @@ import (
 func TestAChangeWaitsForItsBackendsAndSharesTheirProbes(t *testing.T) {
 	var probes []health.Probe
 	c := &Controller{host: host, dirty: make(map[model.Key]bool)}
-	c.paths.start, c.paths.stop = func(netip.Addr, nexthop.Path) {}, func(netip.Addr) {}
-	c.verdicts.start = func(p health.Probe, _ health.Verdict) { probes = append(probes, p) }
+	c.paths.start, c.paths.stop = func(netip.Addr, nexthop.Path, model.Key) {}, func(netip.Addr) {}
+	c.verdicts.start = func(p health.Probe, _ health.Verdict, _ model.Key) { probes = append(probes, p) }
 	c.verdicts.stop = func(health.Probe) { probes = probes[1:] }
 	first, second := testVIP(model.FullNAT, 2), testVIP(model.FullNAT, 2)
 	second.Addr = netip.MustParseAddrPort("192.0.2.101:80")

@@ -92,7 +92,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	}
 	prober := health.NewProber(ctx)
 	c.watcher, c.prober = watcher, prober
-	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path) { watcher.Start(addr) }, watcher.Stop
+	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path, _ model.Key) { watcher.Start(addr) }, watcher.Stop
 	c.verdicts.start, c.verdicts.stop = c.addProbe, c.removeProbe
 	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
 	c.setHost(host)

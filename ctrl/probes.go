@@ -13,6 +13,7 @@ import (
 type probes struct {
 	list    []health.Probe
 	running bool
+	owner   netip.Addr // of the VIP that asked last
 }
 
 // probeOf returns the probe of a backend, if it has one. One that its source has
@@ -29,13 +30,13 @@ func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 	return health.Probe{Addr: addr, Check: check}, true
 }
 
-func (c *Controller) addProbe(probe health.Probe, sofar health.Verdict) {
+func (c *Controller) addProbe(probe health.Probe, sofar health.Verdict, user model.Key) {
 	addr := probe.Addr.Addr()
 	p := c.probes[addr]
 	if p.running {
-		c.prober.Start(probe, sofar)
+		c.prober.Start(probe, sofar, user.Addr.Addr())
 	}
-	c.probes[addr] = probes{append(p.list, probe), p.running}
+	c.probes[addr] = probes{append(p.list, probe), p.running, user.Addr.Addr()}
 	c.gateProbes(addr)
 }
 
@@ -46,7 +47,7 @@ func (c *Controller) removeProbe(probe health.Probe) {
 		c.prober.Stop(probe)
 	}
 	i := slices.Index(p.list, probe)
-	if c.probes[addr] = (probes{slices.Delete(p.list, i, i+1), p.running}); len(p.list) == 1 {
+	if c.probes[addr] = (probes{slices.Delete(p.list, i, i+1), p.running, p.owner}); len(p.list) == 1 {
 		delete(c.probes, addr)
 	}
 }
@@ -57,10 +58,10 @@ func (c *Controller) gateProbes(addr netip.Addr) {
 	if len(p.list) == 0 || p.running == open {
 		return
 	}
-	c.probes[addr] = probes{p.list, open}
+	c.probes[addr] = probes{p.list, open, p.owner}
 	for _, probe := range p.list {
 		if open {
-			c.prober.Start(probe, c.verdicts.get(probe))
+			c.prober.Start(probe, c.verdicts.get(probe), p.owner)
 		} else {
 			c.prober.Stop(probe)
 		}

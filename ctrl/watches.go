@@ -13,7 +13,7 @@ import (
 // watches holds the latest value of each thing that some VIP depends on, and
 // has it observed for just that long.
 type watches[K health.Probe | netip.Addr, V health.Verdict | nexthop.Path] struct {
-	start func(K, V)
+	start func(K, V, model.Key)
 	stop  func(K)
 	byKey map[K]*watch[V]
 }
@@ -33,7 +33,7 @@ func (w *watches[K, V]) acquire(key K, user model.Key, initial V) {
 	}
 	if w.byKey[key] == nil {
 		w.byKey[key] = &watch[V]{value: initial, first: user}
-		w.start(key, initial)
+		w.start(key, initial, user)
 	}
 	switch found := w.byKey[key]; {
 	case user == found.first:

@@ -83,7 +83,7 @@ func TestManyProbesShareFewSockets(t *testing.T) {
 
 	p := NewProber(t.Context())
 	for i := range 3 * maxRunning {
-		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second), Verdict{})
+		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second), Verdict{}, netip.Addr{})
 	}
 	for range 3 * maxRunning {
 		if r := <-p.Results(); !r.Verdict.Healthy {
@@ -107,16 +107,30 @@ func TestNewProbesThatHangDelayNoOther(t *testing.T) {
 	t.Cleanup(server.Close)
 	p, serving := NewProber(t.Context()), httpProbe(server.Listener.Addr(), "/", time.Hour)
 	serving.Check.Interval = 10 * time.Millisecond
-	p.Start(serving, Verdict{})
+	p.Start(serving, Verdict{}, netip.Addr{})
 	<-p.Results()
 
 	for i := range 2 * maxRunning {
-		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), time.Hour), Verdict{})
+		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), time.Hour), Verdict{}, netip.Addr{})
 	}
 	for _, next := range []int32{500, 200, 500} {
 		status.Store(next)
 		if r := <-p.Results(); r.Probe != serving || r.Verdict.Healthy != (next == 200) {
 			t.Fatalf("%+v", r)
 		}
+	}
+}
+
+func TestOwnersTakeTurnsInALane(t *testing.T) {
+	var l lane
+	for _, owner := range []string{"::1", "::1", "::1", "::2"} {
+		l.push(&task{owner: netip.MustParseAddr(owner)})
+	}
+	var order []netip.Addr
+	for next := l.pop(); next != nil; next = l.pop() {
+		order = append(order, next.owner)
+	}
+	if fmt.Sprint(order) != "[::1 ::2 ::1 ::1]" || len(l.due) > 0 {
+		t.Fatal(order, l.due)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"syscall"
 	"time"
@@ -20,11 +21,6 @@ const (
 	// No more probes than this have a socket at once, in each lane.
 	maxRunning = 256
 )
-
-type lane struct {
-	due     []*task
-	running int
-}
 
 // A Result is a new Verdict.
 type Result struct {
@@ -44,6 +40,9 @@ type Prober struct {
 
 type task struct {
 	probe Probe
+	owner netip.Addr
+	ctx   context.Context
+	stop  context.CancelFunc
 	tally tally
 	lane  int
 	timer *time.Timer
@@ -58,10 +57,12 @@ func NewProber(ctx context.Context) *Prober {
 func (p *Prober) Results() <-chan Result { return p.results }
 
 // Start runs probe at once, and then at its interval. Its results count against the verdict so far.
-func (p *Prober) Start(probe Probe, sofar Verdict) {
+// While probes queue, their owners take turns.
+func (p *Prober) Start(probe Probe, sofar Verdict, owner netip.Addr) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &task{probe: probe, tally: tally{Verdict: sofar}}
+	t := &task{probe: probe, owner: owner, tally: tally{Verdict: sofar}}
+	t.ctx, t.stop = context.WithCancel(p.ctx)
 	p.tasks[probe] = t
 	t.timer = time.AfterFunc(0, func() { p.enqueue(t) })
 }
@@ -71,6 +72,7 @@ func (p *Prober) Stop(probe Probe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tasks[probe].timer.Stop()
+	p.tasks[probe].stop()
 	delete(p.tasks, probe)
 }
 
@@ -78,7 +80,7 @@ func (p *Prober) enqueue(t *task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := &p.lanes[t.lane]
-	if l.due = append(l.due, t); l.running < maxRunning {
+	if l.push(t); l.running < maxRunning {
 		l.running++
 		go p.work(l)
 	}
@@ -87,9 +89,8 @@ func (p *Prober) enqueue(t *task) {
 func (p *Prober) next(l *lane) *task {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for len(l.due) > 0 {
-		t := l.due[0]
-		if l.due = l.due[1:]; p.tasks[t.probe] == t {
+	for t := l.pop(); t != nil; t = l.pop() {
+		if t.ctx.Err() == nil {
 			return t
 		}
 	}
@@ -100,13 +101,13 @@ func (p *Prober) next(l *lane) *task {
 func (p *Prober) work(l *lane) {
 	for t := p.next(l); t != nil; t = p.next(l) {
 		started, before, first := time.Now(), t.tally.Verdict, t.lane == laneNew
-		failure := t.probe.run(p.ctx)
+		failure := t.probe.run(t.ctx)
 		t.tally.add(failure, t.probe.Check.Timing)
 		if t.lane = laneAnswering; errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
 			t.lane = laneSilent
 		}
-		if p.ctx.Err() != nil {
-			return
+		if t.ctx.Err() != nil {
+			continue
 		}
 		if t.tally.Verdict != before {
 			select {

@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/vishvananda/netlink"
 )
@@ -110,7 +111,10 @@ func (w *Watcher) refresh(key neighbourKey, n *neighbour) {
 	// The kernel checks the length of the hardware address, and then ignores it.
 	use := &netlink.Neigh{LinkIndex: key.ifindex, IP: key.addr.AsSlice(), Flags: netlink.NTF_USE, HardwareAddr: make(net.HardwareAddr, len(n.mac))}
 	if err := w.kernel.NeighSet(use); err != nil {
-		w.log.Warn("cannot refresh a neighbour", "address", key.addr, "error", err)
+		if time.Since(w.complained) > time.Minute {
+			w.complained = time.Now()
+			w.log.Warn("cannot refresh a neighbour; with many backends on the link, raise net.ipv4.neigh.default.gc_thresh3 and its IPv6 twin", "address", key.addr, "error", err)
+		}
 		return
 	}
 	if n.state != netlink.NUD_STALE {

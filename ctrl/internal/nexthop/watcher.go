@@ -51,6 +51,7 @@ type Watcher struct {
 	suspects   suspects
 	doubted    []netip.Addr
 	neighbours map[neighbourKey]*neighbour
+	complained time.Time // of a neighbour
 	report     Report
 }
 

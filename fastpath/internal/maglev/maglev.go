@@ -45,40 +45,48 @@ func Sort(backends []Backend) {
 // slots among them. Size must be a prime no smaller than their number.
 func New(backends []Backend, size int) *Table {
 	Sort(backends)
-	heaviest := 0
-	for _, b := range backends {
-		heaviest = max(heaviest, b.Weight)
-	}
 
 	// Each backend walks the slots in an order of its own.
-	type walk struct{ at, step, credit int }
+	type walk struct{ at, step int }
 	walks := make([]walk, len(backends))
 	for i, b := range backends {
 		e := packet.NewEndpoint(0, b.Addr)
 		h := mix(mix(mix(e.Meta)^e.Head) ^ e.Tail)
-		// The opening credit buys a slot in the first round, however light the backend.
-		walks[i] = walk{int(h % uint64(size)), int(mix(h)%uint64(size-1)) + 1, heaviest - b.Weight}
+		walks[i] = walk{int(h % uint64(size)), int(mix(h)%uint64(size-1)) + 1}
 	}
 
-	slots := make([]uint16, size)
-	taken := make([]bool, size)
-	for left := size; left > 0; {
-		for i := 0; i < len(walks) && left > 0; i++ {
+	slots, taken, order := make([]uint16, size), make([]bool, size), turns(backends, size)
+	for left := size; left > 0; left -= len(order) {
+		for _, i := range order[:min(len(order), left)] {
 			w := &walks[i]
-			if w.credit += backends[i].Weight; w.credit < heaviest {
-				continue
-			}
-			w.credit -= heaviest
 			for taken[w.at] {
 				if w.at += w.step; w.at >= size {
 					w.at -= size
 				}
 			}
-			slots[w.at], taken[w.at] = uint16(i), true
-			left--
+			slots[w.at], taken[w.at] = i, true
 		}
 	}
 	return &Table{slots}
+}
+
+// turns returns who takes a slot when, up to where that repeats or the table is full.
+// In each round a backend earns its weight, and a slot costs the heaviest's.
+func turns(backends []Backend, size int) (order []uint16) {
+	heaviest, credits := 0, make([]int, len(backends))
+	for _, b := range backends {
+		heaviest = max(heaviest, b.Weight)
+	}
+	for round := 0; round < heaviest && len(order) < size; round++ {
+		for i, b := range backends {
+			// Each buys its first slot on credit, however light it is.
+			if credits[i] >= 0 {
+				credits[i], order = credits[i]-heaviest, append(order, uint16(i))
+			}
+			credits[i] += b.Weight
+		}
+	}
+	return order
 }
 
 // Pick returns the place of a flow's backend in the sorted list.
