@@ -224,7 +224,7 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"2001:db8:2::/48", "2001:db8:2::1/48", "30: vips[1].sourceRanges[0]:"},
 		{`"1"}`, "a b}", `31: labels[0]: "a b" is not a label's value`},
 		{"example.org/lb", "my class", `34: kubernetes.loadBalancerClass: "my class" is not a name`},
-		{full[strings.Index(full, "\n  kubeconfig"):], "", "32: kubernetes: is empty; write kubernetes: {}"},
+		{strings.SplitAfter(full, "kubernetes:")[1], "", "32: kubernetes: is empty; write kubernetes: {}"},
 		{"[10.244.0.0/16]", "[]", "35: kubernetes.backendCIDRs: is empty"},
 		{"    mode: dsr", "\tmode: dsr", "tab"},
 	} {

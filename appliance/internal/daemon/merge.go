@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
@@ -17,7 +16,7 @@ import (
 )
 
 // A merger makes one model of the file's and the cluster's. For one key the file
-// wins, and a Service that would take the whole past a limit waits, alone.
+// wins, and Services make room if the whole would pass a limit.
 type merger struct {
 	apply func(context.Context, model.Change) error
 	log   *slog.Logger
@@ -25,7 +24,7 @@ type merger struct {
 	mu                     sync.Mutex
 	node                   *model.Node
 	file, cluster, applied vips
-	backends               int                            // of applied
+	offered                load                           // by the cluster
 	withheld               map[model.Key]v1alpha1.Problem // of cluster
 
 	problems atomic.Pointer[[]v1alpha1.Problem]
@@ -64,11 +63,14 @@ func (m *merger) ApplyFile(ctx context.Context, config model.Config) error {
 func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	keys := slices.Clone(change.Removed) // first, to make room
+	keys := slices.Clone(change.Removed)
 	for _, key := range keys {
+		m.offered.add(m.cluster[key], -1)
 		delete(m.cluster, key)
 	}
 	for _, v := range change.VIPs {
+		m.offered.add(m.cluster[v.Key], -1)
+		m.offered.add(&v, 1)
 		m.cluster[v.Key], keys = &v, append(keys, v.Key)
 	}
 	change, commit := m.merge(m.file, keys, model.Change{Routes: change.Routes})
@@ -79,7 +81,14 @@ func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
 // merge adds to change what differs of the given keys and of those that were withheld.
 func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ model.Change, commit func()) {
 	next, seen, withheld := make(vips), make(map[model.Key]bool), make(map[model.Key]v1alpha1.Problem)
-	count, backends := len(m.applied), m.backends
+	total := m.offered
+	for _, v := range file {
+		total.add(v, 1)
+	}
+	out := crowdedOut(m.cluster, total)
+	if len(out) > 0 {
+		keys = slices.AppendSeq(keys, maps.Keys(m.cluster))
+	}
 	for _, key := range slices.AppendSeq(keys, maps.Keys(m.withheld)) {
 		if seen[key] {
 			continue
@@ -89,20 +98,18 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 		switch {
 		case wanted != nil && offered != nil:
 			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is also in the appliance's file, which wins; remove it there, or exclude the address from its pool", key)}
-		case offered != nil && (old == nil && count >= model.MaxVIPs || backends-size(old)+size(offered) > model.MaxBackends):
-			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is not brought up to date, since the appliance is at its limit of %d ports or %d backends; remove some", key, model.MaxVIPs, model.MaxBackends)}
-			wanted = shrink(offered, old)
+		case offered != nil && out[offered.Origin]:
+			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is not served, since the appliance is past its limit of %d ports or %d backends, and this namespace has the most; remove some", key, model.MaxVIPs, model.MaxBackends)}
 		case offered != nil:
 			wanted = offered
 		}
 		if reflect.DeepEqual(old, wanted) {
 			continue
 		}
-		next[key], backends = wanted, backends-size(old)+size(wanted)
-		if wanted == nil {
-			change.Removed, count = append(change.Removed, key), count-1
-		} else if change.VIPs = append(change.VIPs, *wanted); old == nil {
-			count++
+		if next[key] = wanted; wanted == nil {
+			change.Removed = append(change.Removed, key)
+		} else {
+			change.VIPs = append(change.VIPs, *wanted)
 		}
 	}
 	return change, func() {
@@ -111,30 +118,8 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 				delete(m.applied, key)
 			}
 		}
-		m.backends = backends
 		m.withhold(withheld)
 	}
-}
-
-func size(v *model.VIP) int {
-	if v == nil {
-		return 0
-	}
-	return len(v.Backends)
-}
-
-// shrink returns v with only those of its backends that old has, so that it takes no more room.
-func shrink(v, old *model.VIP) *model.VIP {
-	if old == nil {
-		return nil
-	}
-	had := make(map[netip.AddrPort]bool)
-	for _, b := range old.Backends {
-		had[b.Addr] = true
-	}
-	small := *v
-	small.Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !had[b.Addr] })
-	return &small
 }
 
 func (m *merger) withhold(withheld map[model.Key]v1alpha1.Problem) {

@@ -63,9 +63,11 @@ func TestTheFileWinsAKeyForAsLongAsItHasIt(t *testing.T) {
 	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
 }
 
-func TestAServicePastTheLimitWaitsAlone(t *testing.T) {
+func TestPastTheLimitTheLargestNamespaceMakesRoom(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
-	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", model.MaxBackends-3), vip(2, "b", 4), vip(3, "c", 2)}}), "map[1:a199997 3:c2]", "{b ")
-	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "c", 5)}}), "map[1:a199997 3:c2]", "{c ")
-	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(1, "", 0).Key}}), "map[2:b4 3:c5]", "[]")
+	const half = model.MaxBackends / 2
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "hog/a", half), vip(2, "hog/b", half-4), vip(3, "shop/c", 4)}}), "map[1:hog/a100000 2:hog/b99996 3:shop/c4]", "[]")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "shop/c", 5)}}), "map[2:hog/b99996 3:shop/c5]", "{hog/a ")
+	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(3, "", 0).Key}}), "map[1:hog/a100000 2:hog/b99996]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:hog/b99996 4:file9]", "{hog/a ")
 }
