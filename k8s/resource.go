@@ -2,6 +2,8 @@ package k8s
 
 import (
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,6 +26,8 @@ type resource struct {
 	// absent, for a custom resource, is the list to give while its CRD is not installed.
 	absent  runtime.Object
 	outcome func(verb string, err error)
+
+	requests atomic.Int64
 }
 
 func (r *resource) listWatch() cache.ListerWatcher {
@@ -53,12 +57,32 @@ func (r *resource) watch(ctx context.Context, options metav1.ListOptions) (w wat
 	// After the empty list that stands for a missing CRD, there is no version, and the watch waits for the CRD.
 	options.Watch = true
 	err = r.retry(ctx, "watch", options.ResourceVersion != "", func() (err error) { w, err = r.request(options).Watch(ctx); return err })
-	return w, err
+	if err != nil {
+		return nil, err
+	}
+	return &timedWatch{w, r}, nil
+}
+
+// A timedWatch tells if the informer does not follow it with another request, as when it backs off.
+type timedWatch struct {
+	watch.Interface
+	resource *resource
+}
+
+func (w *timedWatch) Stop() {
+	w.Interface.Stop()
+	r, asked := w.resource, w.resource.requests.Load()
+	time.AfterFunc(retryInterval, func() {
+		if r.requests.Load() == asked {
+			r.outcome("watch", errors.New("a watch has ended, and is about to begin again"))
+		}
+	})
 }
 
 // retry goes on until there is an answer that the informer can act on.
 func (r *resource) retry(ctx context.Context, verb string, acceptMissing bool, call func() error) error {
 	for {
+		r.requests.Add(1)
 		err := call()
 		stale := apierrors.IsResourceExpired(err) || apierrors.IsGone(err) || apierrors.HasStatusCause(err, metav1.CauseTypeResourceVersionTooLarge)
 		if stale || ctx.Err() != nil {

@@ -84,7 +84,7 @@ func New(o Options) (*Source, error) {
 	}
 	s := &Source{Options: o, server: config.Host, stop: func() {}}
 	s.news.wake, s.saver.wake = make(chan struct{}, 1), make(chan struct{}, 1)
-	s.link.log = o.Log
+	s.link.log, s.link.troubles, s.link.refusals = o.Log, make(map[string]trouble), make(map[string]time.Time)
 	s.clients, err = newClients(config)
 	return s, err
 }
@@ -145,11 +145,12 @@ func (s *Source) follow(ctx context.Context, a Appliance) {
 		live := s.watches.synced() && !s.link.forbidden() // before the news is taken, so that it has all that was listed
 		s.news.moveTo(&pending)
 		var change model.Change
-		if live {
+		switch {
+		case live:
 			change, pending = s.state.update(pending, &s.watches), batch{}
-		} else if pending.settings != nil {
-			change = s.state.restrict(*pending.settings)
-		} else {
+		case pending.settings != nil:
+			change, pending.settings = s.state.restrict(*pending.settings), nil
+		default:
 			continue
 		}
 		if err := s.publish(ctx, a, change); err != nil && ctx.Err() == nil {

@@ -218,6 +218,7 @@ func (s *state) restore(saved *snapshot) model.Change {
 // restrict applies as much of new settings as needs no cluster.
 func (s *state) restrict(to Settings) model.Change {
 	s.configure(to)
+	s.live = false // so that all is translated again, once it can be
 	return s.narrow(slices.Collect(maps.Values(s.services)))
 }
 

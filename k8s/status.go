@@ -33,7 +33,8 @@ type link struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
-	troubles map[string]trouble // by resource
+	troubles map[string]trouble   // by resource
+	refusals map[string]time.Time // when they began
 	live     bool
 	current  time.Time
 	services int
@@ -59,28 +60,28 @@ func (l *link) attempted(verb, resource string, custom bool, err error) bool {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // without the URL, which differs every time
 	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	starting := l.starting(resource, apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err))
 	switch {
 	case err == nil:
 	case custom && apierrors.IsNotFound(err):
 		t = trouble{fmt.Sprintf("%s are disabled: the CRD is not installed; apply the chart's crds folder", resource), harmless}
+	case starting:
+		t = trouble{"cannot reach the API server: it refuses requests, as it does while it starts", cutOff}
 	case apierrors.IsUnauthorized(err):
 		t = trouble{"the API server does not accept the appliance's credentials; renew its kubeconfig", refused}
 	case apierrors.IsForbidden(err) && verb == "patch":
 		t = trouble{fmt.Sprintf("cannot report: %v; grant create and patch, as the chart does", err), harmless}
 	case apierrors.IsForbidden(err):
 		t = trouble{fmt.Sprintf("the appliance may not %s %s, so no change is applied; grant list and watch, as the chart does: %v", verb, resource, err), refused}
-	case apierrors.IsInvalid(err):
+	case verb == "patch" && apierrors.ReasonForError(err) != "":
 		t = trouble{fmt.Sprintf("cannot report: %v", err), harmless}
 	default:
 		t = trouble{fmt.Sprintf("cannot reach the API server: %v", err), cutOff}
 	}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	old, others := l.troubles[resource], slices.Collect(maps.Values(l.troubles))
-	if l.troubles == nil {
-		l.troubles = make(map[string]trouble)
-	}
 	l.troubles[resource] = t
 	switch {
 	case t == old || t.effect == cutOff && slices.ContainsFunc(others, func(o trouble) bool { return o.effect == cutOff }):
@@ -91,6 +92,19 @@ func (l *link) attempted(verb, resource string, custom bool, err error) bool {
 	}
 	l.confirm()
 	return t != old
+}
+
+// An API server refuses everybody for a moment, until it has read its roles.
+const startTime = 3 * time.Second
+
+// starting reports whether a refusal is too young to be believed.
+func (l *link) starting(resource string, refusal bool) bool {
+	if !refusal {
+		delete(l.refusals, resource)
+	} else if l.refusals[resource].IsZero() {
+		l.refusals[resource] = time.Now()
+	}
+	return refusal && time.Since(l.refusals[resource]) < startTime
 }
 
 func (l *link) worst() (e effect) {

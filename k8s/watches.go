@@ -61,7 +61,7 @@ func typed[O object](items []any) (list []O) {
 
 // A kind says how to follow one resource.
 type kind[O object] struct {
-	resource
+	*resource
 	example O
 	key     func(O) string
 	trim    func(O) // drops what would only cost memory
@@ -70,7 +70,7 @@ type kind[O object] struct {
 
 func (k kind[O]) start(ctx context.Context, s *Source, into *store[O]) error {
 	k.outcome = func(verb string, err error) {
-		if s.link.attempted(verb, k.name, k.absent != nil, err) {
+		if ctx.Err() == nil && s.link.attempted(verb, k.name, k.absent != nil, err) {
 			s.news.add(func(*batch) {})
 		}
 	}
@@ -111,23 +111,23 @@ func (s *Source) watch(ctx context.Context) error {
 	w := &s.watches
 	err := errors.Join(
 		kind[*corev1.Service]{
-			resource: resource{client: s.clients.core, name: "services", fields: "spec.type=LoadBalancer"},
+			resource: &resource{client: s.clients.core, name: "services", fields: "spec.type=LoadBalancer"},
 			example:  &corev1.Service{}, note: (*batch).service,
 			key: func(s *corev1.Service) string { return s.Namespace + "/" + s.Name },
 		}.start(ctx, s, &w.services),
 		kind[*discoveryv1.EndpointSlice]{
-			resource: resource{client: s.clients.discovery, name: "endpointslices", labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService},
+			resource: &resource{client: s.clients.discovery, name: "endpointslices", labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService},
 			example:  &discoveryv1.EndpointSlice{}, note: (*batch).service, trim: trimSlice,
 			key: func(e *discoveryv1.EndpointSlice) string {
 				return e.Namespace + "/" + e.Labels[discoveryv1.LabelServiceName]
 			},
 		}.start(ctx, s, &w.slices),
 		kind[*corev1.Node]{
-			resource: resource{client: s.clients.core, name: "nodes"},
+			resource: &resource{client: s.clients.core, name: "nodes"},
 			example:  &corev1.Node{}, note: (*batch).node, trim: trimNode, key: (*corev1.Node).GetName,
 		}.start(ctx, s, &w.nodes),
 		kind[*v1alpha1.AddressPool]{
-			resource: resource{client: s.clients.weir, name: "addresspools", absent: &v1alpha1.AddressPoolList{}},
+			resource: &resource{client: s.clients.weir, name: "addresspools", absent: &v1alpha1.AddressPoolList{}},
 			example:  &v1alpha1.AddressPool{}, note: func(b *batch, _ string) { b.pools = true }, key: (*v1alpha1.AddressPool).GetName,
 		}.start(ctx, s, &w.pools),
 	)
@@ -135,7 +135,7 @@ func (s *Source) watch(ctx context.Context) error {
 		return err
 	}
 	return kind[*v1alpha1.ServicePolicy]{
-		resource: resource{client: s.clients.weir, name: "servicepolicies", absent: &v1alpha1.ServicePolicyList{}},
+		resource: &resource{client: s.clients.weir, name: "servicepolicies", absent: &v1alpha1.ServicePolicyList{}},
 		example:  &v1alpha1.ServicePolicy{}, note: (*batch).service,
 		key: func(p *v1alpha1.ServicePolicy) string { return policy.Target(p).String() },
 	}.start(ctx, s, &w.policies)

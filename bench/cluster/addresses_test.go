@@ -73,7 +73,7 @@ func TestAddresses(t *testing.T) {
 		x.counts(x.namespace, 0, 1)
 	})
 
-	story(t, c, "a pinned address goes to its waiter once it is free", func(t *testing.T, x tenant) {
+	story(t, c, "a pinned address goes to its waiter once it is free", func(_ *testing.T, x tenant) {
 		x.apply(x.ownPool("10.3.0.0/24, '2001:db8:3::/64'", ""), service("holder", "", "loadBalancerIP: 10.3.0.7"))
 		x.has("holder", "10.3.0.7")
 		x.apply(service("waiter", "rivora.zyvor.dev/addresses: ' 2001:DB8:3:0::7 , 10.3.0.7'", "ipFamilyPolicy: RequireDualStack"))
@@ -102,7 +102,7 @@ func TestAddresses(t *testing.T) {
 		x.has("prefers", "10.4.0.1")
 	})
 
-	story(t, c, "a Service or its Namespace names a pool", func(t *testing.T, x tenant) {
+	story(t, c, "a Service or its Namespace names a pool", func(_ *testing.T, x tenant) {
 		x.apply(pool("gold", "10.5.0.1", "autoAssign: false"), pool("silver", "10.5.1.1-10.5.1.2", "autoAssign: false"), service("plain", "", ""))
 		x.shows("plain", "", "NoPool")
 		x.annotate("rivora.zyvor.dev/address-pool: silver")
@@ -128,6 +128,11 @@ func TestAddresses(t *testing.T) {
 		x.apply(x.ownPool("10.7.0.1", ""), service("web", "rivora.zyvor.dev/address-pool: "+x.namespace, ""))
 		x.has("web", "10.7.0.1")
 		x.apply(x.ownPool("10.7.1.1", ""))
+		x.shows("web", "10.7.0.1", "OutsidePools")
+		replaced := x.service("web") // as "kubectl replace" does
+		replaced.Finalizers, replaced.Annotations = nil, map[string]string{"rivora.zyvor.dev/address-pool": x.namespace}
+		lab.Check(x.t, x.API.Update(context.Background(), replaced))
+		lab.Eventually(x.t, func() error { return lab.Equal("finalizers", len(x.service("web").Finalizers), 1) })
 		x.shows("web", "10.7.0.1", "OutsidePools")
 		x.remove(x.ownPool("", ""))
 		x.apply(x.ownPool("10.7.0.1", ""), service("late", "", ""))
@@ -186,6 +191,32 @@ func TestAddresses(t *testing.T) {
 		x.remove(foreign)
 		lab.Check(t, lab.Equal("errors", portErrors(x.has("a", "10.10.0.1")), ""))
 		x.has("b", "10.10.0.1")
+	})
+
+	story(t, c, "of duplicates that wait together, the older wins", func(_ *testing.T, x tenant) {
+		const groups = 8
+		for _, age := range []string{"older", "a-younger"} {
+			nextSecond()
+			for i := range groups {
+				x.apply(service(fmt.Sprint(age, i), fmt.Sprint("rivora.zyvor.dev/shared-vip: key", i), fmt.Sprint("loadBalancerIP: 10.13.0.", i)))
+				x.shows(fmt.Sprint(age, i), "", "AddressNotInPool")
+			}
+		}
+		x.apply(x.ownPool("10.13.0.0/24", ""))
+		for i := range groups {
+			x.has(fmt.Sprint("older", i), fmt.Sprint("10.13.0.", i))
+			x.shows(fmt.Sprint("a-younger", i), "", "PortInUse")
+		}
+	})
+
+	story(t, c, "another load balancer's address stays until a pool takes it over", func(t *testing.T, x tenant) {
+		x.apply(service("old", "", ""))
+		s := x.shows("old", "", "NoPool")
+		lab.Check(t, x.API.Status().Patch(context.Background(), s, client.RawPatch("application/merge-patch+json", []byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "10.14.0.77"}]}}}`))))
+		x.apply(pool("broken", "10.14.0.9-10.14.0.1", ""))
+		x.shows("old", "10.14.0.77", "NoPool", "pool broken, which is invalid")
+		x.apply(x.ownPool("10.14.0.0/24", ""))
+		x.has("old", "10.14.0.77")
 	})
 
 	story(t, c, "SCTP is reported in the port's status", func(t *testing.T, x tenant) {

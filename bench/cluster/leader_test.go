@@ -57,6 +57,14 @@ func TestControllersTakeTurns(t *testing.T) {
 		lab.Check(t, successor.Wait())
 	})
 
+	story(t, c, "a forbidden watch fails readiness by name", func(t *testing.T, x tenant) {
+		c.Kubectl(t, "patch", "clusterrole/weir-controller", "--type=json", "-p", `[{"op": "replace", "path": "/rules/3/verbs", "value": ["get"]}]`)
+		c.StartController(t, "--health-listen=127.0.0.1:9873", "--leader-elect=false")
+		fetch(t, x.Control, "http://127.0.0.1:9873/readyz", "503", "cannot list", "rivora.zyvor.dev")
+		fetch(t, x.Control, "http://127.0.0.1:9873/healthz", "200")
+		c.Helm(t, "upgrade", "--force-conflicts", "weir", chart)
+	})
+
 	story(t, c, "a controller that is not the default serves only its class", func(t *testing.T, x tenant) {
 		c.Install(t, chart, "{loadBalancerClass: ako.vmware.com/avi-lb, defaultLBController: false}")
 		x.apply(x.ownPool("10.3.0.1", ""), service("classless", "", ""), service("weirs", "", "loadBalancerClass: rivora.zyvor.dev/weir"))

@@ -10,10 +10,10 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-func (s site) fetch(path string, parts ...string) {
-	s.t.Helper()
-	lab.Eventually(s.t, func() error {
-		response, err := s.Balancer.HTTP(lab.Patience).Get("http://127.0.0.1:9871" + path)
+func fetch(t *testing.T, from lab.Machine, url string, parts ...string) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		response, err := from.HTTP(lab.Patience).Get(url)
 		if err != nil {
 			return err
 		}
@@ -21,6 +21,11 @@ func (s site) fetch(path string, parts ...string) {
 		body, _ := io.ReadAll(response.Body)
 		return lab.Contains(response.Status+"\n"+string(body), parts...)
 	})
+}
+
+func (s site) fetch(path string, parts ...string) {
+	s.t.Helper()
+	fetch(s.t, s.Balancer, "http://127.0.0.1:9871"+path, parts...)
 }
 
 func TestVIPsOutlastTheControlPlane(t *testing.T) {

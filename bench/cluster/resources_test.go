@@ -55,6 +55,7 @@ func schemaRules(t *testing.T, x tenant) {
 	for manifest, words := range map[string]string{
 		pool("bad", "", ""):                                                         "at least 1",
 		pool("bad", "10.0.0.0/33", ""):                                              "must be a CIDR",
+		pool("bad", "10.0.0.1/24", ""):                                              "bits set past",
 		pool("bad", "10.0.0.1-40", ""):                                              "a range such as",
 		pool("bad", "10.0.0.1", "exclude: [010.0.0.1]"):                             "leading zeros",
 		resource("ServicePolicy", "bad", "targetRef: {name: web, kind: Gateway}"):   "targetRef.kind",
@@ -68,10 +69,10 @@ func schemaRules(t *testing.T, x tenant) {
 		policy("bad", "web", "weights: {nodes: {a: 1001}}"):                         "1000",
 		policy("bad", "web", "weights: {default: 0}"):                               "weights.default",
 		policy("bad", "web", "bgp: {peers: [tor]}"):                                 "one address",
-		peer("asn: 65000"):                                                      "address",
-		peer("address: 10.0.0.1, asn: 4294967296"):                              "asn",
-		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                          "multihop",
-		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"): "4095",
+		peer("asn: 65000"):                                                          "address",
+		peer("address: 10.0.0.1, asn: 4294967296"):                                  "asn",
+		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                              "multihop",
+		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"):     "4095",
 	} {
 		if err := lab.Contains(fmt.Sprint(x.try(manifest)), "is invalid", words); err != nil {
 			t.Errorf("%s: %v", manifest, err)

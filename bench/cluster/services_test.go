@@ -194,6 +194,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.unserved(lab.OnLAN(50).V4)
 		s.status(s.namespace+"/web", "backendCIDRs")
 		s.event("web", "Warning", "NotForwarded", "lb-1", "backendCIDRs")
+		lab.Check(t, says(s.service("web").Status.Conditions, "rivora.zyvor.dev/Served", "NotForwarded", "backendCIDRs"))
 	})
 
 	s.story("a backend behind another device is unreachable", func(t *testing.T, s site) {

@@ -3,6 +3,7 @@ package v1alpha1
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -34,6 +35,12 @@ type Appliance struct {
 	// What the appliance last said. If it falls silent, the controller sets Ready to Unknown.
 	// +optional
 	Status ApplianceStatus `json:"status,omitzero"`
+}
+
+// Running reports whether the appliance has neither stopped nor been found silent.
+func (a *Appliance) Running() bool {
+	c := meta.FindStatusCondition(a.Status.Conditions, ConditionReady)
+	return c == nil || c.Status != metav1.ConditionUnknown && c.Reason != ReasonStopped
 }
 
 // ApplianceStatus is what an appliance says of itself.

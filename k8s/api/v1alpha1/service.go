@@ -19,16 +19,18 @@ const (
 const (
 	// Finalizer holds a Service until its addresses are released.
 	Finalizer = Group + "/ipam"
-	// AnnotationGrantedPool is the AnnotationPool that was last granted. It tells an
-	// edit of that annotation, which moves an address, from an edit of the pool, which does not.
-	AnnotationGrantedPool = Group + "/granted-pool"
-	// AnnotationGrantedKey is likewise the key under which the Service last shared.
-	AnnotationGrantedKey = Group + "/granted-shared-vip"
 
 	// ConditionServiceReady says whether the Service has all that it asks for.
 	ConditionServiceReady = Group + "/Ready"
 	// ConditionForwarding is present while the Service has an address. Its reason is a Forwarding.
 	ConditionForwarding = Group + "/Forwarding"
+	// ConditionServed is present, and false, while an appliance leaves out a part of the Service.
+	ConditionServed = Group + "/Served"
+	// ConditionPool has, as its message, the AnnotationPool that was last granted. It tells an
+	// edit of that annotation, which moves an address, from an edit of the pool, which does not.
+	ConditionPool = Group + "/Pool"
+	// ConditionShared likewise has the key under which the Service last shared.
+	ConditionShared = Group + "/Shared"
 )
 
 // Forwarding is how appliances reach a Service's endpoints.

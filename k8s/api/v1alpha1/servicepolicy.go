@@ -84,7 +84,8 @@ type HealthCheck struct {
 	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['tcp', 'http', 'none']",message="must be tcp, http or none"
 	// +optional
 	Type string `json:"type,omitempty"`
-	// The port of the pod or node. The default is the one that traffic goes to.
+	// The port of the pod. Where the backends are nodes, a port or target port of the Service stands
+	// for its node port, and any other is the node's own. The default is the one that traffic goes to.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=65535
 	// +optional
@@ -108,7 +109,7 @@ type HealthCheck struct {
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
 	Interval string `json:"interval,omitempty"`
-	// How long a probe waits, such as 500ms: at most 1m. The default is the appliance's.
+	// How long a probe waits, such as 500ms: at most 10s. The default is the appliance's.
 	// +kubebuilder:validation:MaxLength=32
 	// +optional
 	Timeout string `json:"timeout,omitempty"`

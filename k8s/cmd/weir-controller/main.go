@@ -54,7 +54,7 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	backends := flags.String("backends", "pods", "where fullnat goes, likewise: pods or nodePorts")
 
 	root.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if o.Forwarding, err = policy.Forwarding(*mode, *backends); err != nil {
+		if o.Way, err = policy.ParseWay(*mode, *backends); err != nil {
 			return fmt.Errorf("--%w", err)
 		}
 		if problems := content.IsLabelKey(o.Class.Name); len(problems) > 0 {
@@ -64,7 +64,7 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 		if config, o.Namespace, err = load(rules); err != nil {
 			return err
 		}
-		log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", o.Forwarding)
+		log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Way{}.Or(o.Way))
 		return controller.Run(cmd.Context(), config, o)
 	}
 	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))

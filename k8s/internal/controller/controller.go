@@ -20,13 +20,13 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
+	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
 //go:generate go tool controller-gen rbac:roleName=controller,fileName=controller.yaml paths=. output:rbac:dir=../../../deploy/helm/weir/rules
@@ -36,8 +36,7 @@ import (
 // +kubebuilder:rbac:groups="",resources=services;namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=list
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;appliances,verbs=list;watch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status,verbs=update
 
 const name = "weir-controller"
@@ -45,9 +44,9 @@ const name = "weir-controller"
 // Options is the command line.
 type Options struct {
 	Class ipam.Class
-	// Forwarding applies where no policy says otherwise.
-	Forwarding v1alpha1.Forwarding
-	Policies   bool
+	// Way applies where no policy says otherwise.
+	Way      policy.Way
+	Policies bool
 
 	LeaderElect bool
 	Namespace   string // of the Lease
@@ -84,9 +83,10 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	if err != nil {
 		return err
 	}
+	health := new(health)
 	options := manager.Options{
-		Scheme: scheme, Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
-		Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsListen, "0")}, HealthProbeBindAddress: o.HealthListen,
+		Scheme: scheme, Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), DefaultWatchErrorHandler: health.watchFailed},
+		Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsListen, "0")},
 	}
 	if o.LeaderElect {
 		if config, err = elect(config, o.Namespace, &options); err != nil {
@@ -100,12 +100,12 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 
 	a := api{m.GetClient(), m.GetAPIReader(), m.GetEventRecorder(name), o.Log}
 	ledger := ipam.NewLedger(o.Class)
-	pools, fleet := &pools{api: a, ledger: ledger}, &fleet{api: a}
+	pools, fleet := &pools{api: a, ledger: ledger}, newFleet(a)
 	err = errors.Join(
-		(&services{api: a, Options: o, ledger: ledger, pools: pools, policies: &policies{api: a}}).register(m),
+		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, policies: &policies{api: a, fleet: fleet}}).register(m),
 		m.Add(a.every(time.Second, "update the pools' status", pools.report)),
 		m.Add(a.every(v1alpha1.HeartbeatInterval/2, "look after the Appliances", fleet.inspect)),
-		m.AddHealthzCheck("ping", healthz.Ping), m.AddReadyzCheck("ping", healthz.Ping),
+		health.serve(m, o.HealthListen),
 	)
 	if err != nil {
 		return err

@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,8 +15,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/ipam"
 )
 
 const longestSilence = 3 * v1alpha1.HeartbeatInterval
@@ -20,8 +26,57 @@ const longestSilence = 3 * v1alpha1.HeartbeatInterval
 // fleet marks the Appliances that have fallen silent, and passes their problems on to the Services' owners.
 type fleet struct {
 	api
-	heard map[types.UID]beat
-	told  map[v1alpha1.Problem]bool
+	heard map[types.UID]beat // belongs to inspect
+
+	mu         sync.Mutex
+	appliances map[string]*v1alpha1.Appliance
+}
+
+func newFleet(a api) *fleet { return &fleet{api: a, appliances: make(map[string]*v1alpha1.Appliance)} }
+
+// problems are those of an appliance that runs.
+func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
+	if a == nil || !a.Running() {
+		return nil
+	}
+	return a.Status.Problems
+}
+
+func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if next == nil {
+		delete(f.appliances, old.Name)
+	} else {
+		f.appliances[next.Name] = next
+	}
+	if slices.Equal(problems(old), problems(next)) {
+		return
+	}
+	for _, problem := range slices.Concat(problems(old), problems(next)) {
+		if name, err := toolscache.ParseObjectName(problem.Service); err == nil {
+			q.Add(reconcile.Request{NamespacedName: name.AsNamespacedName()})
+		}
+	}
+}
+
+// render gives a Service a condition for as long as an appliance leaves out a part of it.
+func (f *fleet) render(s *corev1.Service) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var said, sentences []string
+	for _, name := range slices.Sorted(maps.Keys(f.appliances)) {
+		for _, problem := range problems(f.appliances[name]) {
+			if problem.Service == s.Namespace+"/"+s.Name && !slices.Contains(said, problem.Message) {
+				said, sentences = append(said, problem.Message), append(sentences, fmt.Sprintf("Appliance %s: %s.", name, problem.Message))
+			}
+		}
+	}
+	if len(said) == 0 || !ipam.Holds(s) {
+		meta.RemoveStatusCondition(&s.Status.Conditions, v1alpha1.ConditionServed)
+	} else {
+		meta.SetStatusCondition(&s.Status.Conditions, condition(s, v1alpha1.ConditionServed, false, "NotForwarded", fmt.Sprintf("%.2000s", strings.Join(sentences, " "))))
+	}
 }
 
 // A beat is timed by our clock, since the appliance's may be wrong.
@@ -36,7 +91,7 @@ func (f *fleet) inspect(ctx context.Context) error {
 		f.heard = nil // they may be cut off just as we are
 		return err
 	}
-	heard, told := make(map[types.UID]beat), make(map[v1alpha1.Problem]bool)
+	heard := make(map[types.UID]beat)
 	var errs []error
 	for i := range list.Items {
 		a := &list.Items[i]
@@ -46,21 +101,14 @@ func (f *fleet) inspect(ctx context.Context) error {
 		}
 		if heard[a.UID] = last; time.Since(last.at) > longestSilence {
 			errs = append(errs, f.markSilent(ctx, a))
-			continue
-		}
-		for _, problem := range a.Status.Problems {
-			if !told[problem] && !f.told[problem] {
-				f.tell(ctx, a.Name, problem)
-			}
-			told[problem] = true
 		}
 	}
-	f.heard, f.told = heard, told
+	f.heard = heard
 	return errors.Join(errs...)
 }
 
 func (f *fleet) markSilent(ctx context.Context, a *v1alpha1.Appliance) error {
-	if c := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionReady); c != nil && (c.Status == metav1.ConditionUnknown || c.Reason == v1alpha1.ReasonStopped) {
+	if !a.Running() {
 		return nil
 	}
 	c := condition(a, v1alpha1.ConditionReady, false, "Silent",
@@ -72,11 +120,4 @@ func (f *fleet) markSilent(ctx context.Context, a *v1alpha1.Appliance) error {
 		f.event(a, false, c.Reason, c.Message)
 	}
 	return err
-}
-
-func (f *fleet) tell(ctx context.Context, appliance string, problem v1alpha1.Problem) {
-	service := new(corev1.Service)
-	if name, err := toolscache.ParseObjectName(problem.Service); err == nil && f.Get(ctx, name.AsNamespacedName(), service) == nil {
-		f.event(service, false, "NotForwarded", fmt.Sprintf("Appliance %s: %s", appliance, problem.Message))
-	}
 }

@@ -19,6 +19,7 @@ import (
 // policies holds the ServicePolicies by their Service, and writes their status.
 type policies struct {
 	api
+	fleet    *fleet
 	mu       sync.Mutex
 	byTarget map[types.NamespacedName][]*v1alpha1.ServicePolicy
 }
@@ -44,8 +45,8 @@ func (p *policies) update(old, next *v1alpha1.ServicePolicy, q queue) {
 	}
 }
 
-// judge gives each policy of a Service its status, and returns the Forwarding that the winner asks for, if any.
-func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours bool) (v1alpha1.Forwarding, error) {
+// judge gives each policy of a Service its status, and returns the Way that the winner asks for.
+func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours bool) (policy.Way, error) {
 	p.mu.Lock()
 	all := slices.Clone(p.byTarget[service])
 	p.mu.Unlock()
@@ -75,5 +76,5 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours
 		}
 	}
 	settings, _ := policy.Read(winner, model.DefaultTiming()) // an invalid one asks for nothing
-	return settings.Forwarding, errors.Join(errs...)
+	return settings.Way, errors.Join(errs...)
 }

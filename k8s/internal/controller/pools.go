@@ -85,8 +85,8 @@ func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *po
 	}
 
 	next := object.DeepCopy()
-	next.Status.AssignedIPs = p.ledger.Assigned(one)
-	next.Status.AvailableIPs = one.Available(next.Status.AssignedIPs)
+	assigned, reserved := p.ledger.Count(one)
+	next.Status.AssignedIPs, next.Status.AvailableIPs = assigned, one.Available(assigned+reserved)
 	meta.SetStatusCondition(&next.Status.Conditions, ready)
 	meta.SetStatusCondition(&next.Status.Conditions, overlap)
 	if equality.Semantic.DeepEqual(object.Status, next.Status) {

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +31,11 @@ const (
 	maxBackoff = 10 * time.Second
 	// How long the cache gets to catch up, if no event says that it has.
 	catchUp = time.Second
+	// How long an older Service gets to be planned first.
+	turn = 20 * time.Millisecond
 )
+
+var errWait = errors.New("an older Service goes first")
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
@@ -43,6 +46,7 @@ type services struct {
 	ledger   *ipam.Ledger
 	pools    *pools
 	policies *policies
+	fleet    *fleet
 }
 
 func (r *services) register(m manager.Manager) error {
@@ -58,7 +62,11 @@ func (r *services) register(m manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	b.WatchesRawSource(pools)
+	appliances, err := follow(m, r.log, &v1alpha1.Appliance{}, r.fleet.update)
+	if err != nil {
+		return err
+	}
+	b.WatchesRawSource(pools).WatchesRawSource(appliances)
 	if r.Policies {
 		policies, err := follow(m, r.log, &v1alpha1.ServicePolicy{}, r.policies.update)
 		if err != nil {
@@ -102,12 +110,15 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	exists := err == nil
 	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, exists && r.Class.Owns(service))
 	if exists {
-		err = r.assign(ctx, service, cmp.Or(wanted, r.Forwarding))
+		err = r.assign(ctx, service, wanted.Or(r.Way))
 	} else {
 		r.ledger.Forget(request.NamespacedName)
 		err = nil
 	}
-	if harmless(err) && (err != nil || exists && uncached) {
+	switch {
+	case errors.Is(err, errWait):
+		return reconcile.Result{RequeueAfter: turn}, policyErr
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err) || exists && uncached:
 		return reconcile.Result{RequeueAfter: catchUp}, nil
 	}
 	return reconcile.Result{}, errors.Join(err, policyErr)
@@ -121,11 +132,14 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 		}
 	}
 	plan := r.ledger.Plan(service, &namespace.ObjectMeta)
-	if plan.Ignore {
+	if plan.Wait {
+		return errWait
+	} else if plan.Ignore {
 		return nil
 	}
 	next := service.DeepCopy()
-	if plan.Render(next, wanted); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
+	plan.Render(next, wanted)
+	if r.fleet.render(next); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
 		return nil
 	}
 	if err := r.Status().Patch(ctx, next, client.MergeFromWithOptions(service, client.MergeFromWithOptimisticLock{})); err != nil {
@@ -134,6 +148,11 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 	r.ledger.Written(client.ObjectKeyFromObject(service))
 	if c := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionServiceReady); c != nil {
 		r.announce(next, service.Status.Conditions, *c, c.Reason == ipam.ReasonAssigned)
+	} else if ipam.Holds(service) && service.DeletionTimestamp == nil {
+		r.event(next, true, "Released", "The Service is no longer a LoadBalancer of Weir's class, so its address has gone back to the pool.")
+	}
+	if c := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionServed); c != nil {
+		r.announce(next, service.Status.Conditions, *c, false)
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName
 func doubt(s *corev1.Service) int {
 	key, ready := readRequest(s).key, meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionServiceReady)
 	switch {
-	case key != s.Annotations[v1alpha1.AnnotationGrantedKey]:
+	case key != granted(s, v1alpha1.ConditionShared):
 		return 2
 	case ready == nil || ready.Reason == ReasonSharingConflict:
 		return 1
@@ -47,7 +47,9 @@ func (l *Ledger) adopt(e *entry, s *corev1.Service) {
 	r := readRequest(s)
 	c := claim{key: r.key, foreign: !l.class.Owns(s)}
 	for _, addr := range shown(s) {
-		if f := familyOf(addr); !c.foreign && Marked(s) && !c.addrs[f].IsValid() && l.rival(e, r.key, addr) == nil {
+		if f := familyOf(addr); !Holds(s) {
+			c.theirs = append(c.theirs, addr)
+		} else if !c.foreign && !c.addrs[f].IsValid() && l.rival(e, r.key, addr) == nil {
 			c.addrs[f] = addr
 		} else {
 			c.showing = append(c.showing, addr)
@@ -63,7 +65,7 @@ func (l *Ledger) adopt(e *entry, s *corev1.Service) {
 				c.ports = append(c.ports, p)
 			}
 		}
-		if r.key == s.Annotations[v1alpha1.AnnotationGrantedKey] {
+		if r.key == granted(s, v1alpha1.ConditionShared) {
 			l.ranks++
 			c.rank = l.ranks
 		}

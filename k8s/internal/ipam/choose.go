@@ -36,7 +36,7 @@ func (p *planner) choose(f family) (netip.Addr, *Refusal) {
 
 // mustLeave reports whether the Service newly names a pool, and addr is not from it.
 func (p *planner) mustLeave(addr netip.Addr) bool {
-	return p.pool != "" && p.pool != p.service.Annotations[v1alpha1.AnnotationGrantedPool] && !p.inNamedPool(addr)
+	return p.pool != "" && p.pool != granted(p.service, v1alpha1.ConditionPool) && !p.inNamedPool(addr)
 }
 
 func (p *planner) inNamedPool(addr netip.Addr) bool {
@@ -103,12 +103,20 @@ func (p *planner) permit(addr netip.Addr) *Refusal {
 		return r
 	}
 	if len(pools) == 0 {
-		return refuse(ReasonNotInPool, "No AddressPool offers %s. Pin an address from a pool, or have this one added to a pool.", addr)
+		return refuse(ReasonNotInPool, "No AddressPool offers %s. Pin an address from a pool, or have this one added to a pool.%s", addr, p.invalidPools())
 	}
 	if !slices.ContainsFunc(pools, func(from *pool.Pool) bool { return from.Admits(p.namespace.Labels) }) {
 		return p.notAllowed(pools[0])
 	}
 	return nil
+}
+
+// invalidPools is a sentence to add where one of those may be the real cause.
+func (p *planner) invalidPools() string {
+	if i := slices.IndexFunc(p.pools, func(from *pool.Pool) bool { return from.Err != nil }); i >= 0 {
+		return " But first see pool " + p.pools[i].Name + ", which is invalid and offers nothing."
+	}
+	return ""
 }
 
 func (p *planner) notAllowed(from *pool.Pool) *Refusal {
@@ -142,7 +150,7 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 		}
 	}
 	if len(pools) == 0 {
-		return netip.Addr{}, refuse(ReasonNoPool, "No AddressPool assigns %s addresses to namespace %s. Create one, or name one with the annotation %s.", f, p.namespace.Name, v1alpha1.AnnotationPool)
+		return netip.Addr{}, refuse(ReasonNoPool, "No AddressPool assigns %s addresses to namespace %s. Create one, or name one with the annotation %s.%s", f, p.namespace.Name, v1alpha1.AnnotationPool, p.invalidPools())
 	}
 
 	var names []string
@@ -157,5 +165,5 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 		}
 		names = append(names, from.Name)
 	}
-	return netip.Addr{}, refuse(ReasonExhausted, "Pool %.300s has no free %s address. Add addresses, or delete a Service that holds one.", strings.Join(names, ", "), f)
+	return netip.Addr{}, refuse(ReasonExhausted, "Pool %.300s has no free %s address. Add addresses, or delete a Service that holds or pins one.%s", strings.Join(names, ", "), f, p.invalidPools())
 }

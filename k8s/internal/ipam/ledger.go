@@ -19,7 +19,7 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/pool"
 )
 
-// A Ledger's methods may be called from any goroutine, but for one Service only in turn.
+// A Ledger knows who has what. Its methods may be called from any goroutine, but for one Service only in turn.
 type Ledger struct {
 	class Class
 	wake  func(types.NamespacedName)
@@ -47,6 +47,7 @@ type entry struct {
 	name    types.NamespacedName
 	uid     types.UID
 	created time.Time
+	due     bool // it has been woken, and not planned since
 	claim
 }
 
@@ -58,10 +59,11 @@ type claim struct {
 	written pair         // addrs, as of the last write that is known to have happened
 	ports   []port       // that are its own on those
 	showing []netip.Addr // other addresses that its status may still have
+	theirs  []netip.Addr // that it shows from another load balancer
 	wishes  pair         // pinned addresses that it waits for
 }
 
-func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing) }
+func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing, c.theirs) }
 func (c claim) touches() []netip.Addr  { return slices.Concat(c.occupied(), c.wishes.list()) }
 
 func shrinks(old, next []netip.Addr) bool {
@@ -75,7 +77,7 @@ func (e *entry) group() types.NamespacedName {
 func (e *entry) has(addr netip.Addr) bool { return e.addrs[familyOf(addr)] == addr }
 
 func (e *entry) occupies(addr netip.Addr) bool {
-	return e.has(addr) || slices.Contains(e.showing, addr)
+	return e.has(addr) || slices.Contains(e.showing, addr) || slices.Contains(e.theirs, addr)
 }
 
 // shares reports whether e is in the group that other would be in under key.
@@ -144,9 +146,7 @@ func (l *Ledger) set(e *entry, next claim) {
 		woken = slices.AppendSeq(woken, maps.Keys(l.waiting))
 	}
 	for _, other := range slices.SortedFunc(slices.Values(woken), byAge) {
-		if l.wake != nil {
-			l.wake(other.name)
-		}
+		l.rouse(other)
 	}
 }
 
@@ -186,10 +186,15 @@ func (l *Ledger) SetPools(pools []*pool.Pool) {
 }
 
 func (l *Ledger) wakeAll() {
+	for _, e := range slices.SortedFunc(maps.Values(l.entries), byAge) {
+		l.rouse(e)
+	}
+}
+
+func (l *Ledger) rouse(e *entry) {
 	if l.wake != nil {
-		for _, e := range slices.SortedFunc(maps.Values(l.entries), byAge) {
-			l.wake(e.name)
-		}
+		e.due = true
+		l.wake(e.name)
 	}
 }
 
@@ -233,14 +238,18 @@ func (l *Ledger) Forget(name types.NamespacedName) {
 	}
 }
 
-// Assigned counts the addresses of p that Services have or show.
-func (l *Ledger) Assigned(p *pool.Pool) (n int64) {
+// Count returns how many addresses of p Services show, and how many more are kept for those that pin them and wait.
+func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for addr, users := range l.users {
-		if p.Contains(addr) && slices.ContainsFunc(users, func(e *entry) bool { return e.occupies(addr) }) {
-			n++
+		switch {
+		case !p.Contains(addr):
+		case slices.ContainsFunc(users, func(e *entry) bool { return e.occupies(addr) }):
+			assigned++
+		default:
+			reserved++
 		}
 	}
-	return n
+	return assigned, reserved
 }

@@ -89,6 +89,10 @@ func (w *world) reconcile(t *rapid.T, n name, f fate) {
 		return
 	}
 	plan, next := w.ledger.Plan(s, &metav1.ObjectMeta{Name: n.Namespace}), s.DeepCopy()
+	if plan.Wait {
+		w.queue[n] = true
+		return
+	}
 	if plan.Render(next, v1alpha1.ForwardToPods); plan.Ignore || !plan.Releases && equality.Semantic.DeepEqual(s, next) {
 		return
 	}
@@ -175,7 +179,7 @@ func (w *world) checkSettled(t *rapid.T) {
 				want++
 			}
 		}
-		if got := w.ledger.Assigned(p); got != want {
+		if got, _ := w.ledger.Count(p); got != want {
 			t.Fatalf("pool %s has %d addresses out, and Services show %d", p.Name, got, want)
 		}
 	}

@@ -16,15 +16,18 @@ import (
 type Plan struct {
 	// Ignore says that the Service is another's, and must not be written to.
 	Ignore bool
+	// Wait says that an older Service, which may want the same, is to be planned first.
+	Wait bool
 	// Releases says that the write must be made even if it seems to change nothing.
 	Releases bool
 
-	addrs       []netip.Addr
-	ports       []corev1.PortStatus
-	pool, key   string // that were granted
-	refusal     *Refusal
-	remark      string // on a Service that is ready
-	outsidePool bool
+	addrs        []netip.Addr
+	ports        []corev1.PortStatus
+	pool, key    string // that were granted
+	refusal      *Refusal
+	remark       string // on a Service that is ready
+	outsidePool  bool
+	invalidPools string
 }
 
 // A planner decides for one Service, with the Ledger locked.
@@ -43,6 +46,10 @@ func (l *Ledger) Plan(s *corev1.Service, namespace *metav1.ObjectMeta) Plan {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	p := &planner{Ledger: l, e: l.entry(s), service: s, namespace: namespace, request: readRequest(s)}
+	if p.yields() {
+		return Plan{Wait: true}
+	}
+	p.e.due = false
 	delete(l.waiting, p.e)
 
 	var (
@@ -58,13 +65,16 @@ func (l *Ledger) Plan(s *corev1.Service, namespace *metav1.ObjectMeta) Plan {
 	// Our finalizer goes from a Service that is being deleted, whatever its class has become.
 	leftover := Marked(s) && (s.Spec.LoadBalancerClass == nil || s.DeletionTimestamp != nil)
 	if !l.class.Owns(s) && !leftover && (s.Spec.LoadBalancerClass != nil || p.e.addrs == pair{} && p.e.written == pair{}) {
-		next.showing = shown(s)
+		next.theirs = shown(s)
 		l.set(p.e, next)
 		return Plan{Ignore: true}
 	}
 
+	if next.addrs == (pair{}) && !Holds(s) {
+		next.theirs = shown(s)
+	}
 	for _, addr := range append(p.e.occupied(), shown(s)...) {
-		if next.addrs[familyOf(addr)] != addr && !slices.Contains(next.showing, addr) {
+		if !slices.Contains(next.occupied(), addr) {
 			next.showing = append(next.showing, addr)
 		}
 	}
@@ -72,6 +82,15 @@ func (l *Ledger) Plan(s *corev1.Service, namespace *metav1.ObjectMeta) Plan {
 	l.set(p.e, next)
 	plan.Releases = len(next.showing) > 0
 	return plan
+}
+
+// yields keeps several planners from deciding by their race what age should decide.
+func (p *planner) yields() bool {
+	rivals := p.members()
+	for _, pin := range p.pins.list() {
+		rivals = append(rivals, p.users[pin]...)
+	}
+	return slices.ContainsFunc(rivals, func(other *entry) bool { return other.due && byAge(other, p.e) < 0 })
 }
 
 func (p *planner) assign(next *claim) (plan Plan) {
@@ -89,7 +108,7 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	}
 	next.wishes = p.wishes
 
-	plan.pool = p.service.Annotations[v1alpha1.AnnotationGrantedPool]
+	plan.pool = granted(p.service, v1alpha1.ConditionPool)
 	if p.key == p.e.key && len(next.addrs.list()) > 0 && !p.strays(next.addrs) {
 		next.rank = p.e.rank
 	}
@@ -105,6 +124,7 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	for _, f := range p.families {
 		if addr := next.addrs[f]; addr.IsValid() {
 			plan.addrs = append(plan.addrs, addr)
+			plan.invalidPools = p.invalidPools()
 			plan.outsidePool = plan.outsidePool || len(p.containing(addr)) == 0
 		}
 	}

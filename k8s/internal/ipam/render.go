@@ -21,20 +21,15 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 	} else if !slices.Contains(s.Finalizers, v1alpha1.Finalizer) {
 		s.Finalizers = append(s.Finalizers, v1alpha1.Finalizer)
 	}
-	for name, value := range map[string]string{v1alpha1.AnnotationGrantedPool: p.pool, v1alpha1.AnnotationGrantedKey: p.key} {
-		if value == "" {
-			delete(s.Annotations, name)
-		} else {
-			metav1.SetMetaDataAnnotation(&s.ObjectMeta, name, value)
-		}
-	}
 
 	// Under Proxy, kube-proxy leaves the address alone, so that clients in the cluster go through Weir too.
 	way, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
 	if wanted == v1alpha1.ForwardByDSR {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
-	s.Status.LoadBalancer.Ingress = nil
+	if has || Holds(s) { // what another load balancer gave stays, until there is something to replace it
+		s.Status.LoadBalancer.Ingress = nil
+	}
 	for _, addr := range p.addrs {
 		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode, Ports: p.ports})
 	}
@@ -48,6 +43,8 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 	}
 	set(p.ready(), has || p.refusal != nil)
 	set(way, has)
+	set(metav1.Condition{Type: v1alpha1.ConditionPool, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.pool}, p.pool != "")
+	set(metav1.Condition{Type: v1alpha1.ConditionShared, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.key}, p.key != "")
 }
 
 // RemoveFinalizer lets s be deleted.
@@ -68,7 +65,7 @@ func (p Plan) ready() metav1.Condition {
 		c.Status, c.Reason, c.Message = metav1.ConditionFalse, p.refusal.Reason, p.refusal.Message
 	} else if p.outsidePool {
 		c.Reason = ReasonOutsidePools
-		c.Message += " It keeps an address that no AddressPool offers any more, which only the appliances that already serve it will serve. Add that to a pool again, or pin another."
+		c.Message += " It keeps an address that no AddressPool offers any more, which only the appliances that already serve it will serve. Add that to a pool again, or pin another." + p.invalidPools
 	}
 	return c
 }

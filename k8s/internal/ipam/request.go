@@ -32,6 +32,19 @@ func Marked(s *corev1.Service) bool {
 	return slices.Contains(s.Finalizers, v1alpha1.Finalizer) || meta.FindStatusCondition(s.Status.Conditions, v1alpha1.ConditionServiceReady) != nil
 }
 
+// Holds reports whether the addresses that s shows are from a controller of ours.
+func Holds(s *corev1.Service) bool { return granted(s, v1alpha1.ConditionForwarding) != "" }
+
+// granted returns the message of a condition, or nothing.
+func granted(s *corev1.Service, condition string) string {
+	if c := meta.FindStatusCondition(s.Status.Conditions, condition); c != nil {
+		return c.Message
+	}
+	return ""
+}
+
+const maxKey = 253
+
 // A family indexes a pair.
 type family int
 
@@ -96,6 +109,11 @@ func readRequest(s *corev1.Service) request {
 	}
 	if akos != "" && akos != r.key {
 		r.invalid = refuse(ReasonInvalid, "The annotations %s and %s name different keys. Remove one.", v1alpha1.AnnotationSharedVIP, v1alpha1.AnnotationAKOSharedVIP)
+	} else if len(r.key) > maxKey {
+		r.invalid = refuse(ReasonInvalid, "The shared-vip key is longer than %d bytes. Shorten it.", maxKey)
+	}
+	if r.invalid != nil {
+		r.key = granted(s, v1alpha1.ConditionShared)
 	}
 	for _, f := range s.Spec.IPFamilies {
 		r.families = append(r.families, map[corev1.IPFamily]family{corev1.IPv6Protocol: ipv6}[f])

@@ -17,8 +17,11 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// A policy is a tenant's, and must not make the appliance a source of floods.
-const minInterval = time.Second
+// A policy is a tenant's. It must neither make the appliance a source of floods, nor tie up its sockets.
+const (
+	minInterval = time.Second
+	maxTimeout  = 10 * time.Second
+)
 
 // Target returns the Service that p is for.
 func Target(p *v1alpha1.ServicePolicy) types.NamespacedName {
@@ -37,7 +40,7 @@ func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 
 // Settings is what a valid policy asks for. The zero Settings asks for nothing.
 type Settings struct {
-	Forwarding  v1alpha1.Forwarding
+	Way         Way
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
 	weights     v1alpha1.Weights
@@ -57,11 +60,9 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing) (Settings, error) {
 		r reader
 		s Settings
 	)
-	if p.Spec.Mode != "" || p.Spec.Backends != "" {
-		var err error
-		if s.Forwarding, err = Forwarding(p.Spec.Mode, p.Spec.Backends); err != nil {
-			r = append(r, "spec."+err.Error())
-		}
+	var err error
+	if s.Way, err = ParseWay(p.Spec.Mode, p.Spec.Backends); err != nil {
+		r = append(r, "spec."+err.Error())
 	}
 	if h := p.Spec.HealthCheck; h != nil {
 		s.HealthCheck = r.healthCheck(h, timing)
@@ -84,19 +85,32 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing) (Settings, error) {
 	return s, nil
 }
 
-// Forwarding reads a mode and a kind of backend, of which either may be empty.
-func Forwarding(mode, backends string) (v1alpha1.Forwarding, error) {
-	switch m, b := word(mode), word(backends); {
-	case b != "" && b != "pods" && b != "nodeports":
-		return "", fmt.Errorf("backends: %q is not pods or nodePorts", backends)
-	case m == string(model.DSR):
-		return v1alpha1.ForwardByDSR, nil
-	case m != "" && m != string(model.FullNAT):
-		return "", fmt.Errorf("mode: %q is not fullnat or dsr", mode)
-	case b == "nodeports":
-		return v1alpha1.ForwardToNodePorts, nil
+// A Way is a mode and a kind of backend. Either is empty if it is left to the default.
+type Way struct {
+	mode, backends string
+}
+
+// ParseWay minds neither spaces nor letter case.
+func ParseWay(mode, backends string) (Way, error) {
+	w := Way{word(mode), word(backends)}
+	if !slices.Contains([]string{"", "pods", "nodeports"}, w.backends) {
+		return Way{}, fmt.Errorf("backends: %q is not pods or nodePorts", backends)
 	}
-	return v1alpha1.ForwardToPods, nil
+	if !slices.Contains([]model.Mode{"", model.FullNAT, model.DSR}, model.Mode(w.mode)) {
+		return Way{}, fmt.Errorf("mode: %q is not fullnat or dsr", mode)
+	}
+	return w, nil
+}
+
+// Or fills in what w leaves out. Naming the backends implies fullnat.
+func (w Way) Or(otherwise Way) v1alpha1.Forwarding {
+	switch {
+	case w.mode == string(model.DSR) || w == Way{} && otherwise.mode == string(model.DSR):
+		return v1alpha1.ForwardByDSR
+	case cmp.Or(w.backends, otherwise.backends) == "nodeports":
+		return v1alpha1.ForwardToNodePorts
+	}
+	return v1alpha1.ForwardToPods
 }
 
 func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
@@ -116,8 +130,8 @@ func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *m
 	h := &model.HealthCheck{
 		Type: model.ProbeType(word(spec.Type)), Port: uint16(spec.Port), Path: strings.TrimSpace(spec.Path), Host: strings.TrimSpace(spec.Host),
 		Timing: model.Timing{
-			Interval:         r.duration("interval", spec.Interval, timing.Interval, minInterval),
-			Timeout:          r.duration("timeout", spec.Timeout, timing.Timeout, time.Millisecond),
+			Interval:         r.duration("interval", spec.Interval, timing.Interval, minInterval, time.Hour),
+			Timeout:          r.duration("timeout", spec.Timeout, timing.Timeout, time.Millisecond, maxTimeout),
 			FailThreshold:    cmp.Or(int(spec.FailThreshold), timing.FailThreshold),
 			SuccessThreshold: cmp.Or(int(spec.SuccessThreshold), timing.SuccessThreshold),
 		},
@@ -136,13 +150,13 @@ func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *m
 	return h
 }
 
-func (r *reader) duration(field, text string, otherwise, least time.Duration) time.Duration {
+func (r *reader) duration(field, text string, otherwise, least, most time.Duration) time.Duration {
 	if text == "" {
 		return otherwise
 	}
 	d, err := model.ParseDuration(text)
-	if err == nil && d < least {
-		err = fmt.Errorf("is below the least, which is %v", least)
+	if err == nil && (d < least || d > most) {
+		err = fmt.Errorf("is outside %v-%v", least, most)
 	}
 	if err != nil {
 		r.add("healthCheck."+field, fmt.Sprintf("%q %v", text, err))

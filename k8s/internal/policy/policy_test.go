@@ -33,22 +33,38 @@ func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 
 func TestSpellingsMeanTheSame(t *testing.T) {
 	want, err := read(t, `backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
-	got, _ := read(t, `mode: FullNAT, backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
-	if err != nil || want.Forwarding != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
+	got, _ := read(t, `backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
+	if err != nil || want.Way.Or(Way{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)
+	}
+}
+
+func TestWhatAPolicyLeavesOutIsTheCharts(t *testing.T) {
+	for _, c := range [][5]string{
+		{"fullnat", "", "fullnat", "nodePorts", "NodePorts"},
+		{"fullnat", "", "dsr", "nodePorts", "NodePorts"},
+		{"", "pods", "dsr", "nodePorts", "Pods"},
+		{"", "", "dsr", "pods", "DSR"},
+		{"DSR", "", "fullnat", "nodePorts", "DSR"},
+	} {
+		own, _ := ParseWay(c[0], c[1])
+		charts, _ := ParseWay(c[2], c[3])
+		if got := own.Or(charts); string(got) != c[4] {
+			t.Errorf("%q: got %s", c, got)
+		}
 	}
 }
 
 func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 	for spec, want := range map[string]string{
-		"healthCheck: {interval: 999ms}":                    `spec.healthCheck.interval: "999ms" is below the least, which is 1s`,
-		"healthCheck: {timeout: '5'}":                       "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
-		"healthCheck: {type: http, path: up}":               "spec.healthCheck.path",
-		`healthCheck: {type: http, host: "a\r\nCookie: b"}`: "spec.healthCheck.host",
-		"healthCheck: {type: http, expectStatus: 299-200}":  "not a rising range",
-		"healthCheck: {type: none, port: 80}":               "have no use",
-		"rateLimit: {perSourcePacketsPerSecond: 5}":         "spec.rateLimit.burst",
-		"weights: {nodes: {a: 0}}": `spec.weights.nodes["a"]: 0 is outside 1-1000`,
+		"healthCheck: {interval: 999ms}":                     `spec.healthCheck.interval: "999ms" is outside 1s-`,
+		"healthCheck: {timeout: '5'}":                        "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
+		"healthCheck: {type: http, path: up}":                "spec.healthCheck.path",
+		`healthCheck: {type: http, host: "a\r\nCookie: b"}`:  "spec.healthCheck.host",
+		"healthCheck: {type: http, expectStatus: 299-200}":   "not a rising range",
+		"healthCheck: {type: none, port: 80}":                "have no use",
+		"rateLimit: {perSourcePacketsPerSecond: 5}":          "spec.rateLimit.burst",
+		"weights: {nodes: {a: 0}}":                           `spec.weights.nodes["a"]: 0 is outside 1-1000`,
 		"bgp: {communities: ['1:2', '4294967296:1:1', '7']}": "spec.bgp.communities[1]",
 	} {
 		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) || !strings.Contains(fmt.Sprint(err), want) {

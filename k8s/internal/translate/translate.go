@@ -117,7 +117,9 @@ func (t *translation) common() (model.VIP, bool) {
 		v.Mode = model.DSR
 	}
 	if t.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
-		v.Affinity = model.DefaultAffinity
+		if v.Affinity = model.DefaultAffinity; t.forwarding == v1alpha1.ForwardToNodePorts {
+			t.problem("with sessionAffinity, each node takes the appliance for one client and sends it to one pod; use backends: pods, or mode: dsr")
+		}
 		if c := t.Spec.SessionAffinityConfig; c != nil && c.ClientIP != nil && c.ClientIP.TimeoutSeconds != nil {
 			v.Affinity = time.Duration(*c.ClientIP.TimeoutSeconds) * time.Second
 		}
@@ -167,6 +169,11 @@ func (t *translation) probe(protocol model.Protocol, port corev1.ServicePort) mo
 	}
 	if asked != nil {
 		h = *asked
+	}
+	if i := slices.IndexFunc(t.Spec.Ports, func(p corev1.ServicePort) bool {
+		return p.Protocol == corev1.ProtocolTCP && p.NodePort != 0 && (p.Port == int32(h.Port) || p.TargetPort.IntVal == int32(h.Port))
+	}); t.UsesNodes && h.Port != 0 && i >= 0 {
+		h.Port = uint16(t.Spec.Ports[i].NodePort)
 	}
 	switch open := h.Type == "" && h.Port == 0; {
 	case open && asked == nil && !t.Probes:

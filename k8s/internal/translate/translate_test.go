@@ -62,13 +62,9 @@ func (s story) translate(t *testing.T) Result {
 			slice.Ports = []discoveryv1.EndpointPort{{Port: new(int32(8080))}}
 		}
 	}
-	forwarding := settings.Forwarding
-	if forwarding == "" {
-		forwarding = v1alpha1.ForwardToPods
-	}
 	ledger := ipam.NewLedger(ipam.Class{Name: c.Class, Default: true})
 	ledger.SetPools(c.Pools)
-	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, forwarding)
+	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, settings.Way.Or(policy.Way{}))
 	if s.Ingress != "" {
 		service.Status.LoadBalancer.Ingress[0].IP = s.Ingress
 	}

@@ -79,6 +79,9 @@ spec:
                     rule: 'self.contains(''-'') ? isIP(self.split(''-'', 2)[0].trim())
                       && isIP(self.split(''-'', 2)[1].trim()) : isCIDR(self.trim())
                       || isIP(self.trim())'
+                  - message: has bits set past its length; write the first address
+                      of the range, as in 10.0.0.0/24
+                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()'
                 maxItems: 1024
                 minItems: 1
                 type: array
@@ -106,6 +109,9 @@ spec:
                     rule: 'self.contains(''-'') ? isIP(self.split(''-'', 2)[0].trim())
                       && isIP(self.split(''-'', 2)[1].trim()) : isCIDR(self.trim())
                       || isIP(self.trim())'
+                  - message: has bits set past its length; write the first address
+                      of the range, as in 10.0.0.0/24
+                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()'
                 maxItems: 1024
                 type: array
               namespaceSelector:

@@ -132,8 +132,9 @@ spec:
                     maxLength: 1024
                     type: string
                   port:
-                    description: The port of the pod or node. The default is the one
-                      that traffic goes to.
+                    description: |-
+                      The port of the pod. Where the backends are nodes, a port or target port of the Service stands
+                      for its node port, and any other is the node's own. The default is the one that traffic goes to.
                     format: int32
                     maximum: 65535
                     minimum: 1
@@ -145,7 +146,7 @@ spec:
                     minimum: 1
                     type: integer
                   timeout:
-                    description: 'How long a probe waits, such as 500ms: at most 1m.
+                    description: 'How long a probe waits, such as 500ms: at most 10s.
                       The default is the appliance''s.'
                     maxLength: 32
                     type: string

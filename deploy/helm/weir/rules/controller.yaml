@@ -30,6 +30,8 @@ rules:
   - rivora.zyvor.dev
   resources:
   - addresspools
+  - appliances
+  - bgppeers
   - servicepolicies
   verbs:
   - list
@@ -42,9 +44,3 @@ rules:
   - servicepolicies/status
   verbs:
   - update
-- apiGroups:
-  - rivora.zyvor.dev
-  resources:
-  - appliances
-  verbs:
-  - list

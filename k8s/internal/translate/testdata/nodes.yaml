@@ -46,3 +46,6 @@
 - name: dsr without a node port to probe
   spec: {ports: [{port: 80, protocol: TCP}]}
   policy: {mode: dsr, healthCheck: {type: http}}
+- name: a probe of the pods' port goes to its node port, and affinity is of little use
+  spec: {sessionAffinity: ClientIP, ports: [{port: 80, targetPort: 8080, nodePort: 30080, protocol: TCP}]}
+  policy: {backends: nodePorts, healthCheck: {type: http, port: 8080}}
