@@ -109,8 +109,8 @@ func (c *Controller) settled() bool {
 
 func (c *Controller) commit() {
 	change := c.staged
-	c.staged, c.configured = nil, true
-	if change.Node != nil {
+	if c.staged = nil; change.Node != nil {
+		c.configured = true
 		sources := slices.Concat(c.node.SNAT, change.Node.SNAT)
 		c.node, c.hostDirty, c.addrsDirty = *change.Node, true, true
 		for _, addr := range sources {

@@ -184,3 +184,11 @@ func (c *Controller) silence() string {
 	}
 	return ""
 }
+
+// unheard says if a route is limited to peers of which none exists.
+func (c *Controller) unheard(route bgp.Route) string {
+	if len(route.Peers) > 0 && !slices.ContainsFunc(c.routing.peers, func(p model.Peer) bool { return slices.Contains(route.Peers, p.Addr) }) {
+		return "it is limited to peers that this appliance does not have"
+	}
+	return ""
+}

@@ -50,6 +50,9 @@ type VIPStatus struct {
 	Backends []BackendStatus   `json:"backends"`
 }
 
+// Announced is the Route of a VIP that has one.
+const Announced = "announced"
+
 // Key returns the VIP's name in the model.
 func (v VIPStatus) Key() model.Key {
 	return model.Key{Addr: netip.AddrPortFrom(v.Address, v.Port), Protocol: v.Protocol}
@@ -132,8 +135,8 @@ func (c *Controller) vipStatus(v *vip) VIPStatus {
 		Healthy: v.count(Healthy), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
 	}
 	if c.routing.config.ASN != 0 {
-		s.Route = "announced"
-		if why := cmp.Or(c.silence(), c.addrs[s.Address].withdrawn); why != "" {
+		s.Route = Announced
+		if why := cmp.Or(c.silence(), c.addrs[s.Address].withdrawn, c.unheard(c.addrs[s.Address].route)); why != "" {
 			s.Route = "withdrawn: " + why
 		}
 	}

@@ -9,7 +9,8 @@ import (
 // A batch names what has changed, however often.
 type batch struct {
 	services, nodes set
-	pools           bool
+	pools, peering  bool
+	readings        readings
 	settings        *Settings
 }
 
@@ -45,6 +46,9 @@ func (n *news) moveTo(b *batch) {
 	b.services.add(n.batch.services)
 	b.nodes.add(n.batch.nodes)
 	b.pools, b.settings = b.pools || n.batch.pools, cmp.Or(n.batch.settings, b.settings)
+	if b.peering = b.peering || n.batch.peering; n.batch.readings != nil {
+		b.readings = n.batch.readings
+	}
 	n.batch = batch{}
 }
 

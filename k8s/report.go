@@ -40,10 +40,14 @@ func (s *Source) report(ctx context.Context, a Appliance) {
 			if len(faults) > 0 {
 				ready = metav1.Condition{Status: metav1.ConditionFalse, Reason: "NotReady", Message: strings.Join(faults, "; ")}
 			}
+			if object.Status.Drain != "" {
+				ready.Reason = "Drained"
+			}
 			r.send(ctx, reportTimeout, object, ready)
 		}
 		select {
 		case <-ctx.Done():
+		case <-s.reportNow:
 		case <-time.After(reportInterval):
 		}
 	}
@@ -74,7 +78,7 @@ func (r *reporter) send(ctx context.Context, timeout time.Duration, next v1alpha
 		deleted = apierrors.IsNotFound(err) // so the next round creates it again
 	}
 	r.sent, r.current = next, err == nil
-	if !deleted && ctx.Err() == nil && r.link.attempted("patch", "appliances", true, err) {
+	if !deleted && ctx.Err() == nil && r.link.attempted("patch", "appliances/status", true, err) {
 		r.news.add(func(*batch) {})
 	}
 }

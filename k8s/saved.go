@@ -28,6 +28,8 @@ type savedModel struct {
 	Version  int            `json:"version"`
 	Saved    time.Time      `json:"saved"`
 	Routes   []savedRoute   `json:"routes,omitempty"`
+	Peers    []savedPeer    `json:"peers,omitempty"`
+	Drained  bool           `json:"drained,omitempty"`
 	Services []savedService `json:"services,omitempty"`
 }
 
@@ -45,14 +47,22 @@ type savedService struct {
 
 // Durations are in nanoseconds.
 type savedVIP struct {
-	Address      netip.AddrPort `json:"address"`
-	Protocol     model.Protocol `json:"protocol"`
-	Mode         model.Mode     `json:"mode"`
-	Affinity     time.Duration  `json:"affinity,omitempty"`
-	SourceRanges []netip.Prefix `json:"sourceRanges,omitempty"`
-	RateLimit    *savedLimit    `json:"rateLimit,omitempty"`
-	Probe        savedProbe     `json:"probe"`
-	Backends     []savedBackend `json:"backends,omitempty"`
+	Address      netip.AddrPort    `json:"address"`
+	Protocol     model.Protocol    `json:"protocol"`
+	Mode         model.Mode        `json:"mode"`
+	Affinity     time.Duration     `json:"affinity,omitempty"`
+	SourceRanges []netip.Prefix    `json:"sourceRanges,omitempty"`
+	RateLimit    *savedLimit       `json:"rateLimit,omitempty"`
+	Probe        savedProbe        `json:"probe"`
+	Route        savedRouteOptions `json:"route,omitzero"`
+	Backends     []savedBackend    `json:"backends,omitempty"`
+}
+
+type savedRouteOptions struct {
+	Communities []model.Community `json:"communities,omitempty"`
+	Peers       []netip.Addr      `json:"peers,omitempty"`
+	MinHealthy  int               `json:"minHealthy,omitempty"`
+	Always      bool              `json:"always,omitempty"`
 }
 
 type savedLimit struct {
@@ -84,7 +94,8 @@ type savedBackend struct {
 }
 
 func save(dir string, s *snapshot) error {
-	m := savedModel{Version: savedVersion, Saved: s.time.UTC()}
+	peers, secrets := encodePeering(s.peering)
+	m := savedModel{Version: savedVersion, Saved: s.time.UTC(), Peers: peers, Drained: s.peering.drained}
 	for _, r := range s.routes {
 		m.Routes = append(m.Routes, savedRoute(r))
 	}
@@ -96,12 +107,18 @@ func save(dir string, s *snapshot) error {
 		m.Services = append(m.Services, saved)
 	}
 	slices.SortFunc(m.Services, func(a, b savedService) int { return cmp.Compare(a.Name, b.Name) })
-	file, err := renameio.NewPendingFile(filepath.Join(dir, savedName), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
+	return errors.Join(write(dir, secretsName, secrets), write(dir, savedName, m))
+}
+
+type savedFile interface{ savedModel | savedSecrets }
+
+func write[F savedFile](dir, name string, content F) error {
+	file, err := renameio.NewPendingFile(filepath.Join(dir, name), renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }()
-	if err := json.NewEncoder(file).Encode(m); err != nil {
+	if err := json.NewEncoder(file).Encode(content); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
@@ -111,7 +128,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	h := v.HealthCheck
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
-		Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, savedTiming(h.Timing)},
+		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
 		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
@@ -119,12 +136,12 @@ func encodeVIP(v model.VIP) savedVIP {
 	return saved
 }
 
-// load returns nil if nothing was saved.
-func load(dir string) (*snapshot, error) {
-	path := filepath.Join(dir, savedName)
-	leftovers, _ := fs.Glob(os.DirFS(dir), "."+savedName+"*") // of a process that was killed while saving
-	for _, name := range leftovers {
-		_ = os.Remove(filepath.Join(dir, name))
+// read returns nil if there is no such file.
+func read[F savedFile](dir, name string) (*F, error) {
+	path := filepath.Join(dir, name)
+	leftovers, _ := fs.Glob(os.DirFS(dir), "."+name+"*") // of a process that was killed while saving
+	for _, leftover := range leftovers {
+		_ = os.Remove(filepath.Join(dir, leftover))
 	}
 	text, err := os.ReadFile(path)
 	if errors.Is(err, os.ErrNotExist) {
@@ -133,14 +150,29 @@ func load(dir string) (*snapshot, error) {
 		return nil, err
 	}
 
-	var m savedModel
-	switch err := json.Unmarshal(text, &m); {
-	case m.Version > savedVersion:
-		return nil, fmt.Errorf("%s has version %d, from a later Weir; this one reads %d", path, m.Version, savedVersion)
-	case err != nil || m.Version != savedVersion:
-		return nil, fmt.Errorf("%s is damaged: %w", path, cmp.Or(err, errors.New("it has no version")))
+	var (
+		header  struct{ Version int }
+		content F
+	)
+	switch err := json.Unmarshal(text, &header); {
+	case header.Version > savedVersion:
+		return nil, fmt.Errorf("%s has version %d, from a later Weir; this one reads %d", path, header.Version, savedVersion)
+	case err == nil && header.Version != savedVersion:
+		return nil, fmt.Errorf("%s is damaged: it has no version", path)
+	case err != nil || json.Unmarshal(text, &content) != nil:
+		return nil, fmt.Errorf("%s is damaged", path) // the decoder would quote it
 	}
-	s := &snapshot{time: m.Saved}
+	return &content, nil
+}
+
+// load returns nil if nothing was saved. If only the passwords are lost, it returns the rest, and an error.
+func load(dir string) (*snapshot, error) {
+	m, err := read[savedModel](dir, savedName)
+	if m == nil {
+		return nil, err
+	}
+	secrets, err := read[savedSecrets](dir, secretsName)
+	s := &snapshot{time: m.Saved, peering: decodePeering(*m, *cmp.Or(secrets, new(savedSecrets)))}
 	for _, r := range m.Routes {
 		s.routes = append(s.routes, model.Route(r))
 	}
@@ -154,16 +186,16 @@ func load(dir string) (*snapshot, error) {
 		s.services, problems = append(s.services, one), append(problems, model.Change{VIPs: one.VIPs}.Validate()...)
 	}
 	if len(problems) > 0 {
-		return nil, fmt.Errorf("%s is damaged: %w", path, problems[0])
+		return nil, fmt.Errorf("%s is damaged: %w", filepath.Join(dir, savedName), problems[0])
 	}
-	return s, nil
+	return s, err
 }
 
 func decodeVIP(service string, saved savedVIP) model.VIP {
 	p := saved.Probe
 	v := model.VIP{
 		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol}, Mode: saved.Mode, Origin: service, Group: service,
-		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit),
+		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Timing: model.Timing(p.savedTiming),
 			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]},

@@ -14,6 +14,7 @@ type snapshot struct {
 	time     time.Time
 	services []*service
 	routes   []model.Route
+	peering  peering
 }
 
 // A saver writes the latest snapshot to disk, off the way of the changes.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,13 +24,14 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=services;nodes,verbs=list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=create;patch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=list;watch;create;patch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances/status,verbs=patch
 
 // Options is what cannot change while a Source runs.
 type Options struct {
 	Kubeconfig string // empty for the pod's own account
+	Namespace  string // of the Secrets; empty for the account's
 	Policies   bool
 	StateDir   string // holds the last good model
 	Log        *slog.Logger
@@ -37,11 +39,15 @@ type Options struct {
 
 // Settings is what can.
 type Settings struct {
+	Name         string // of the appliance
+	Labels       map[string]string
 	Class        string
 	BackendCIDRs []netip.Prefix // empty for any
 	Probes       bool           // of Services whose policy asks for none
 	Timing       model.Timing
 	PodRoutes    bool
+	// AllowedCommunities lists those that policies may use. Nil means all but the blackhole community.
+	AllowedCommunities []model.Community
 }
 
 // An Appliance is what a Source feeds.
@@ -55,13 +61,15 @@ type Appliance interface {
 // A Source follows one cluster. Its methods may be called from any goroutine.
 type Source struct {
 	Options
-	server  string
-	clients clients
-	news    news
-	watches watches
-	state   state // belongs to the goroutine in follow
-	saver   saver
-	link    link
+	server    string
+	clients   clients
+	news      news
+	watches   watches
+	state     state // belongs to the goroutine in follow
+	saver     saver
+	secrets   secrets
+	reportNow chan struct{}
+	link      link
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -73,17 +81,22 @@ func New(o Options) (*Source, error) {
 	if err != nil {
 		err = fmt.Errorf("kubernetes: %w; outside a pod, set kubernetes.kubeconfig", err)
 	}
+	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(&clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}, nil)
 	if o.Kubeconfig != "" {
-		rules := &clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig}
-		if config, err = clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig(); err != nil {
+		if config, err = loaded.ClientConfig(); err != nil {
 			err = fmt.Errorf("kubernetes.kubeconfig: %w", err)
 		}
+	}
+	if err == nil && o.Namespace == "" {
+		o.Namespace, _, err = loaded.Namespace()
 	}
 	if err != nil {
 		return nil, err
 	}
 	s := &Source{Options: o, server: config.Host, stop: func() {}}
-	s.news.wake, s.saver.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	for _, wake := range []*chan struct{}{&s.news.wake, &s.saver.wake, &s.secrets.wake, &s.reportNow} {
+		*wake = make(chan struct{}, 1)
+	}
 	s.link.log, s.link.troubles, s.link.refusals = o.Log, make(map[string]trouble), make(map[string]time.Time)
 	s.clients, err = newClients(config)
 	return s, err
@@ -106,6 +119,7 @@ func (s *Source) Start(a Appliance, settings Settings) error {
 	})
 	s.running.Go(func() { s.saver.run(saving, s.StateDir, s.Log) })
 	s.running.Go(func() { s.report(ctx, a) })
+	s.running.Go(func() { s.fetchSecrets(ctx) })
 	return nil
 }
 
@@ -113,6 +127,9 @@ func (s *Source) Start(a Appliance, settings Settings) error {
 func (s *Source) Configure(settings Settings) {
 	s.news.add(func(b *batch) { b.settings = &settings })
 }
+
+// Report has the Appliance brought up to date now. It does not wait for that.
+func (s *Source) Report() { signal(s.reportNow) }
 
 // Close saves the model, and marks the Appliance as stopped if the API server answers at once.
 func (s *Source) Close() {
@@ -123,10 +140,10 @@ func (s *Source) Close() {
 func (s *Source) restore(ctx context.Context, a Appliance) error {
 	saved, err := load(s.StateDir)
 	if err != nil {
-		s.Log.Error("cannot use the saved model, so Services wait for the API server", "error", err)
+		s.Log.Error("cannot use a saved file, so what it held waits for the API server", "error", err)
 	}
 	if saved == nil {
-		return nil
+		return a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route)}) // none that a killed process left
 	}
 	s.Log.Info("serving the saved model until the API server answers", "services", len(saved.services), "saved", saved.time)
 	s.link.restored(saved.time)
@@ -167,8 +184,15 @@ func (s *Source) follow(ctx context.Context, a Appliance) {
 }
 
 func (s *Source) publish(ctx context.Context, a Appliance, change model.Change) (err error) {
-	if len(change.VIPs) > 0 || len(change.Removed) > 0 || change.Routes != nil {
+	if len(change.VIPs) > 0 || len(change.Removed) > 0 || change.Routes != nil || change.Peers != nil || change.Drained != nil {
 		err = a.ApplyCluster(ctx, change)
+	}
+	if change.Drained != nil {
+		s.Report()
+	}
+	refs := s.state.peering.secrets()
+	if old := s.secrets.wanted.Swap(&refs); old == nil || !slices.Equal(*old, refs) {
+		signal(s.secrets.wake)
 	}
 	s.link.serving(s.state.summary())
 	return err

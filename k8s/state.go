@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -25,9 +26,10 @@ type service struct {
 
 // state turns news into changes of the model, with work in proportion to the news.
 type state struct {
-	cluster   translate.Cluster
-	podRoutes bool
-	log       *slog.Logger
+	cluster  translate.Cluster
+	settings Settings
+	peering  peering
+	log      *slog.Logger
 
 	services map[string]*service
 	claims   map[model.Key][]*service // the oldest is served; the controller sees to it that two are a passing matter
@@ -52,7 +54,7 @@ func newState(settings Settings, log *slog.Logger) state {
 
 func (s *state) configure(to Settings) {
 	c := &s.cluster
-	c.Class, c.BackendCIDRs, c.Probes, c.Timing, s.podRoutes = to.Class, to.BackendCIDRs, to.Probes, to.Timing, to.PodRoutes
+	c.Class, c.BackendCIDRs, c.Probes, c.Timing, s.settings = to.Class, to.BackendCIDRs, to.Probes, to.Timing, to
 }
 
 // update reads what b names from the watches.
@@ -80,12 +82,15 @@ func (s *state) update(b batch, w *watches) model.Change {
 	change := s.change()
 	if everything || moved {
 		var routes []model.Route
-		if s.podRoutes {
+		if s.settings.PodRoutes {
 			routes = s.cluster.Routes()
 		}
 		if !s.live || !slices.Equal(routes, s.routes) {
 			s.routes, change.Routes, s.unsaved = routes, &routes, true
 		}
+	}
+	if everything || b.peering || b.readings != nil || b.nodes[strings.ToLower(s.settings.Name)] {
+		s.setPeering(s.peering.next(w, s.settings, b.readings), &change)
 	}
 	s.live = true
 	return change
@@ -114,7 +119,7 @@ func (s *state) translate(name string, w *watches) *service {
 	policies := w.policies.find(name)
 	in := translate.Service{Service: found[0], Slices: w.slices.find(name)}
 	var invalid error
-	in.Policy, invalid = policy.Read(policy.Winner(policies), s.cluster.Timing)
+	in.Policy, invalid = policy.Read(policy.Winner(policies), s.cluster.Timing, s.settings.AllowedCommunities)
 	if old := s.services[name]; old != nil && old.created.Equal(in.CreationTimestamp.Time) {
 		in.Served = old.Addrs
 	}
@@ -212,7 +217,9 @@ func (s *state) change() (c model.Change) {
 // restore starts from a saved model.
 func (s *state) restore(saved *snapshot) model.Change {
 	s.routes = saved.routes
-	return s.narrow(saved.services)
+	change := s.narrow(saved.services)
+	s.setPeering(saved.peering, &change)
+	return change
 }
 
 // restrict applies as much of new settings as needs no cluster.
@@ -229,10 +236,13 @@ func (s *state) narrow(services []*service) model.Change {
 		next.VIPs = slices.Clone(old.VIPs)
 		for i, v := range next.VIPs {
 			next.VIPs[i].Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !s.cluster.Allows(b.Addr.Addr()) })
+			next.VIPs[i].Route.Communities = slices.DeleteFunc(slices.Clone(v.Route.Communities), func(c model.Community) bool {
+				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c)
+			})
 		}
 		s.set(next.name, &next)
 	}
-	if !s.podRoutes {
+	if !s.settings.PodRoutes {
 		s.routes = nil
 	}
 	change := s.change()
@@ -241,7 +251,7 @@ func (s *state) narrow(services []*service) model.Change {
 }
 
 func (s *state) snapshot(now time.Time) *snapshot {
-	return &snapshot{now, slices.Collect(maps.Values(s.services)), s.routes}
+	return &snapshot{now, slices.Collect(maps.Values(s.services)), s.routes, s.peering}
 }
 
 // MaxProblems is the most that a Status lists.

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -57,16 +58,14 @@ const (
 // attempted records how a request went, and reports whether that differs from last time.
 func (l *link) attempted(verb, resource string, custom bool, err error) bool {
 	var t trouble
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err // without the URL, which differs every time
-	}
+	err = withoutURL(err)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	starting := l.starting(resource, apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err))
 	switch {
 	case err == nil:
 	case custom && apierrors.IsNotFound(err):
-		t = trouble{fmt.Sprintf("%s are disabled: the CRD is not installed; apply the chart's crds folder", resource), harmless}
+		t = trouble{fmt.Sprintf("%s are disabled: the CRD is not installed; apply the chart's crds folder", strings.TrimSuffix(resource, "/status")), harmless}
 	case starting:
 		t = trouble{"cannot reach the API server: it refuses requests, as it does while it starts", cutOff}
 	case apierrors.IsUnauthorized(err):
@@ -92,6 +91,14 @@ func (l *link) attempted(verb, resource string, custom bool, err error) bool {
 	}
 	l.confirm()
 	return t != old
+}
+
+// withoutURL drops the part that differs every time.
+func withoutURL(err error) error {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		return wrapped.Err
+	}
+	return err
 }
 
 // An API server refuses everybody for a moment, until it has read its roles.

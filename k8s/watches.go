@@ -17,11 +17,13 @@ import (
 
 // watches holds the informers' copies of the cluster.
 type watches struct {
-	services store[*corev1.Service]
-	slices   store[*discoveryv1.EndpointSlice]
-	policies store[*v1alpha1.ServicePolicy]
-	nodes    store[*corev1.Node]
-	pools    store[*v1alpha1.AddressPool]
+	services   store[*corev1.Service]
+	slices     store[*discoveryv1.EndpointSlice]
+	policies   store[*v1alpha1.ServicePolicy]
+	nodes      store[*corev1.Node]
+	pools      store[*v1alpha1.AddressPool]
+	peers      store[*v1alpha1.BGPPeer]
+	appliances store[*v1alpha1.Appliance]
 
 	handlers []cache.ResourceEventHandlerRegistration
 }
@@ -130,6 +132,14 @@ func (s *Source) watch(ctx context.Context) error {
 			resource: &resource{client: s.clients.weir, name: "addresspools", absent: &v1alpha1.AddressPoolList{}},
 			example:  &v1alpha1.AddressPool{}, note: func(b *batch, _ string) { b.pools = true }, key: (*v1alpha1.AddressPool).GetName,
 		}.start(ctx, s, &w.pools),
+		kind[*v1alpha1.BGPPeer]{
+			resource: &resource{client: s.clients.weir, name: "bgppeers", absent: &v1alpha1.BGPPeerList{}},
+			example:  &v1alpha1.BGPPeer{}, note: func(b *batch, _ string) { b.peering = true }, key: (*v1alpha1.BGPPeer).GetName,
+		}.start(ctx, s, &w.peers),
+		kind[*v1alpha1.Appliance]{
+			resource: &resource{client: s.clients.weir, name: "appliances", absent: &v1alpha1.ApplianceList{}},
+			example:  &v1alpha1.Appliance{}, note: func(b *batch, _ string) { b.peering = true }, key: (*v1alpha1.Appliance).GetName,
+		}.start(ctx, s, &w.appliances),
 	)
 	if err != nil || !s.Policies {
 		return err

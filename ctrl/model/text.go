@@ -2,9 +2,11 @@ package model
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // ParseStatusRange reads N or N-M. Whether those are statuses is for the validator to say.
@@ -28,4 +30,17 @@ func ParseDuration(s string) (time.Duration, error) {
 		return 0, errors.New("is not a duration with a unit, such as 3s or 500ms")
 	}
 	return d, nil
+}
+
+// ParseSecret drops what editors and shells put around a password. Its errors do not quote it.
+func ParseSecret(s string) (Secret, error) {
+	switch s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")); {
+	case s == "":
+		return "", errors.New("is empty")
+	case strings.ContainsFunc(s, unicode.IsControl):
+		return "", errors.New("has several lines, or a control character; write one line of UTF-8")
+	case len(s) > MaxPassword:
+		return "", fmt.Errorf("is longer than TCP MD5 allows, which is %d bytes", MaxPassword)
+	}
+	return Secret(s), nil
 }

@@ -37,7 +37,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), drainCommand(), undrainCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  arguments(0),
@@ -48,6 +48,8 @@ func rootCommand() *cobra.Command {
 	})
 	return root
 }
+
+func stateDir(cmd *cobra.Command) string { return cmd.Flag(stateDirFlag).Value.String() }
 
 func arguments(n int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

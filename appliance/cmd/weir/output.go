@@ -18,7 +18,7 @@ import (
 )
 
 // viewCommand reads something from the running appliance, and prints it as a table or as JSON.
-func viewCommand[V admin.Status | []ctrl.VIPStatus | []backendRow](
+func viewCommand[V admin.Status | []ctrl.VIPStatus | []backendRow | []ctrl.PeerStatus](
 	use, short string, read func(context.Context, string) (V, error), show func(*table, V),
 ) *cobra.Command {
 	cmd := &cobra.Command{Use: use, Short: short, Args: arguments(0)}
@@ -28,7 +28,7 @@ func viewCommand[V admin.Status | []ctrl.VIPStatus | []backendRow](
 		if format != "table" && format != "json" {
 			return fmt.Errorf("--output: %q is not table or json", *output)
 		}
-		view, err := read(cmd.Context(), cmd.Flag(stateDirFlag).Value.String())
+		view, err := read(cmd.Context(), stateDir(cmd))
 		if err != nil {
 			return err
 		}

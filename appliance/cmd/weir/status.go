@@ -32,6 +32,9 @@ func showStatus(t *table, s admin.Status) {
 	if s.Kubernetes != nil {
 		showCluster(t, s.Kubernetes)
 	}
+	if len(s.Peers) > 0 {
+		t.row("BGP", fmt.Sprintf("%d of %s established", s.Sessions(), plural(len(s.Peers), "session")))
+	}
 	t.row("VIPs", number(s.VIPs))
 	t.row("Backends", fmt.Sprintf("%d of %d healthy", s.HealthyBackends, s.Backends))
 	t.row("Flows", fmt.Sprintf("%d of %d", s.Flows, s.MaxFlows))

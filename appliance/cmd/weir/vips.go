@@ -17,10 +17,10 @@ func vipsCommand() *cobra.Command {
 }
 
 func showVIPs(t *table, vips []ctrl.VIPStatus) {
-	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "FROM", "DROPS")
+	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "FROM", "DROPS", "ROUTE")
 	for _, v := range vips {
 		t.row(v.Key().String(), string(v.Mode), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
-			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut), cmp.Or(v.Origin, "file"), counts(v.Drops))
+			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut), cmp.Or(v.Origin, "file"), counts(v.Drops), cmp.Or(v.Route, "-"))
 	}
 }
 

@@ -20,15 +20,24 @@ const requestTimeout = 10 * time.Second
 
 // ReadStatus asks the appliance that uses stateDir for its state as a whole.
 func ReadStatus(ctx context.Context, stateDir string) (Status, error) {
-	return get[Status](ctx, stateDir, statusRoute)
+	return call[Status](ctx, stateDir, http.MethodGet, statusRoute, nil)
 }
 
 // ReadVIPs asks the appliance that uses stateDir for the state of each VIP and its backends.
 func ReadVIPs(ctx context.Context, stateDir string) ([]ctrl.VIPStatus, error) {
-	return get[[]ctrl.VIPStatus](ctx, stateDir, vipsRoute)
+	return call[[]ctrl.VIPStatus](ctx, stateDir, http.MethodGet, vipsRoute, nil)
 }
 
-func get[A answer](ctx context.Context, stateDir, route string) (a A, err error) {
+// Drain returns the state as soon as the request has been taken up.
+func Drain(ctx context.Context, stateDir string, request DrainRequest) (Status, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return Status{}, err
+	}
+	return call[Status](ctx, stateDir, http.MethodPut, drainRoute, body)
+}
+
+func call[A answer](ctx context.Context, stateDir, method, route string, body []byte) (a A, err error) {
 	path := socketPath(stateDir)
 	client := http.Client{Timeout: requestTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
@@ -36,7 +45,7 @@ func get[A answer](ctx context.Context, stateDir, route string) (a A, err error)
 			return new(net.Dialer).DialContext(ctx, "unix", path)
 		},
 	}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://weir"+route, http.NoBody)
+	request, err := http.NewRequestWithContext(ctx, method, "http://weir"+route, bytes.NewReader(body))
 	if err != nil {
 		return a, err
 	}
@@ -53,7 +62,7 @@ func get[A answer](ctx context.Context, stateDir, route string) (a A, err error)
 
 	if response.StatusCode != http.StatusOK {
 		message, _ := io.ReadAll(response.Body)
-		return a, fmt.Errorf("%s: %s", path, bytes.TrimSpace(message))
+		return a, errors.New(string(bytes.TrimSpace(message)))
 	}
 	return a, json.NewDecoder(response.Body).Decode(&a)
 }

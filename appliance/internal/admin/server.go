@@ -21,6 +21,7 @@ import (
 const (
 	statusRoute = "/v1/status"
 	vipsRoute   = "/v1/vips"
+	drainRoute  = "/v1/drain"
 )
 
 func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.sock") }
@@ -36,6 +37,22 @@ type Status struct {
 	ctrl.Status
 }
 
+// Sessions counts the established ones.
+func (s Status) Sessions() (n int) {
+	for _, p := range s.Peers {
+		if p.State == ctrl.PeerEstablished {
+			n++
+		}
+	}
+	return n
+}
+
+// A DrainRequest takes the appliance out of service, or puts it back.
+type DrainRequest struct {
+	Drained bool `json:"drained"`
+	Force   bool `json:"force,omitempty"`
+}
+
 // ConfigStatus says which file is in force.
 type ConfigStatus struct {
 	File    string    `json:"file"`
@@ -49,6 +66,7 @@ type ConfigStatus struct {
 type Appliance interface {
 	Status(context.Context) (Status, error)
 	VIPs(context.Context) ([]ctrl.VIPStatus, error)
+	Drain(ctx context.Context, drained, force bool) error
 }
 
 // Listen opens the socket, in place of any that a killed process left. The caller must hold the folder's lock.
@@ -66,6 +84,16 @@ func Handler(a Appliance) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+statusRoute, serveJSON(a.Status))
 	mux.Handle("GET "+vipsRoute, serveJSON(a.VIPs))
+	mux.HandleFunc("PUT "+drainRoute, func(w http.ResponseWriter, r *http.Request) {
+		var request DrainRequest
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1024)).Decode(&request); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		} else if err := a.Drain(r.Context(), request.Drained, request.Force); err != nil {
+			http.Error(w, err.Error(), http.StatusConflict)
+		} else {
+			serveJSON(a.Status)(w, r)
+		}
+	})
 	return mux
 }
 

@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -16,6 +17,7 @@ import (
 type Kubernetes struct {
 	Enabled    bool
 	Kubeconfig string // empty inside a pod
+	Namespace  string // of the Secrets; empty for the account's
 	Policies   bool
 }
 
@@ -29,8 +31,11 @@ func readKubernetes(v value, f *File) {
 		"backendCIDRs":      listInto(&f.Cluster.BackendCIDRs, subnet),
 		"probes":            into(&f.Cluster.Probes, boolean),
 		"podRoutes":         into(&f.Cluster.PodRoutes, boolean),
-
-		"allowedCommunities": nil,
+		"namespace":         into(&f.Kubernetes.Namespace, namespace),
+		"allowedCommunities": func(v value) {
+			f.Cluster.AllowedCommunities = []model.Community{} // an empty list allows none
+			listInto(&f.Cluster.AllowedCommunities, model.ParseCommunity)(v)
+		},
 	})
 	if given["backendCIDRs"] && len(f.Cluster.BackendCIDRs) == 0 {
 		v.report(v.key("backendCIDRs"), "is empty, which could mean none or any; list some, or remove the key")
@@ -40,6 +45,13 @@ func readKubernetes(v value, f *File) {
 func qualifiedName(s string) (string, error) {
 	if len(content.IsLabelKey(s)) > 0 {
 		return "", errors.New("is not a name such as rack or example.org/rack")
+	}
+	return s, nil
+}
+
+func namespace(s string) (string, error) {
+	if s = strings.ToLower(s); len(content.IsDNS1123Label(s)) > 0 {
+		return "", errors.New("is not the name of a namespace")
 	}
 	return s, nil
 }

@@ -30,6 +30,8 @@ type File struct {
 	Startup
 	Model   model.Config
 	Cluster k8s.Settings
+
+	placements []placement // of Model.Peers
 }
 
 // Startup holds the settings that a reload cannot change.
@@ -134,6 +136,9 @@ func syntaxError(name string, err error) error {
 	message := strings.TrimPrefix(err.Error(), prefix[0])
 	if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and quote a value that starts with a symbol"
+	}
+	if strings.HasPrefix(message, "unknown anchor") { // whose name may be a password
+		message = "an alias names no anchor; quote a value that starts with *"
 	}
 	return fmt.Errorf("%s: %s", name, message)
 }

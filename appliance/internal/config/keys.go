@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -15,7 +16,10 @@ import (
 func (r *reader) file(root value) *File {
 	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871"}}
 	timing := model.DefaultTiming()
-	var vips *value
+	var (
+		vips   *value
+		speaks bool
+	)
 
 	given := root.fields(keys{
 		"interface":  listInto(&f.Interfaces, interfaceName),
@@ -33,11 +37,12 @@ func (r *reader) file(root value) *File {
 		"rateLimit":     func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
 		"labels":        func(v value) { f.Labels = readLabels(v) },
 		"kubernetes":    func(v value) { readKubernetes(v, f) },
+		"bgp":           func(v value) { speaks = readBGP(v, f) },
 		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
 		"persist": only(false, boolean),
 		"express": only(false, boolean),
-		"bpfDir":  nil, "apiListen": nil, "flowSync": nil, "bgp": nil, "vrrpInstances": nil, "elasticIPs": nil,
+		"bpfDir":  nil, "apiListen": nil, "flowSync": nil, "vrrpInstances": nil, "elasticIPs": nil,
 	})
 	switch n := len(f.Interfaces); {
 	case given["interface"] && given["interfaces"]:
@@ -55,7 +60,7 @@ func (r *reader) file(root value) *File {
 		r.report("kubernetes", "is empty; write kubernetes: {} to use the pod's own account, or remove the key")
 	}
 	if f.Kubernetes.Enabled {
-		f.Cluster.Timing = timing
+		f.Cluster.Timing, f.Cluster.Labels = timing, f.Labels
 		if err := CheckName(f.Name); f.Name != "" && err != nil {
 			r.report("name", err.Error())
 		}
@@ -66,6 +71,9 @@ func (r *reader) file(root value) *File {
 		vips.items(func(v value) {
 			for _, e := range readVIP(v, timing) {
 				f.Model.VIPs, origins = append(f.Model.VIPs, e.vip), append(origins, e.origin)
+				if !given["bgp"] && !reflect.ValueOf(e.vip.Route).IsZero() {
+					r.report("bgp", fmt.Sprintf("is required, since %s has keys for its route; to keep them for later, write bgp: {enabled: false}", v.path))
+				}
 			}
 		})
 	}
@@ -78,6 +86,9 @@ func (r *reader) file(root value) *File {
 		default:
 			r.report(origins[p.VIP].entry+"."+p.Field, p.Message)
 		}
+	}
+	if !speaks {
+		f.Model.BGP, f.Model.Peers, f.placements = model.BGP{}, nil, nil
 	}
 	return f
 }
@@ -154,9 +165,14 @@ func readVIP(v value, timing model.Timing) []expanded {
 		"sessionAffinity":        into(&affinity, oneOf("none", "clientIP")),
 		"sessionAffinityTimeout": into(&vip.Affinity, seconds),
 
+		"bgpCommunities":        listInto(&vip.Route.Communities, model.ParseCommunity),
+		"bgpPeers":              listInto(&vip.Route.Peers, address),
+		"bgpMinHealthyBackends": into(&vip.Route.MinHealthy, integer),
+		"bgpKeepAnnouncing":     into(&vip.Route.Always, boolean),
+
 		"algorithm": only("maglev", word[string]),
 		"portRange": nil, "portEnd": nil,
-		"bgpCommunities": nil, "bgpPeers": nil, "bandwidth": nil, "firewall": nil, "flowLog": nil,
+		"bandwidth": nil, "firewall": nil, "flowLog": nil,
 	})
 	v.require(given, "address", "backends")
 	if len(backends) == 0 {
@@ -195,7 +211,7 @@ func readVIP(v value, timing model.Timing) []expanded {
 
 	var list []expanded
 	for i, port := range ports {
-		if !v.spend(min(i, 1) * len(vip.SourceRanges)) { // the model will say which limit was passed
+		if !v.spend(min(i, 1) * (len(vip.SourceRanges) + len(vip.Route.Communities) + len(vip.Route.Peers))) { // the model will say which limit was passed
 			break
 		}
 		v.vips, v.backends = v.vips+1, v.backends+len(backends)

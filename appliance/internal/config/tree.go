@@ -131,6 +131,8 @@ func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth i
 			merged = append(merged, follow(content).Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, content)
+		case !ok && isNull(follow(content)) && has(node, "password"):
+			v.add(key.Line, v.path, "has an unknown key without a value; if that is the rest of the password, quote the password")
 		case !ok:
 			v.add(key.Line, v.path, unknownKey(key.Value, known))
 			// Its likely meaning is not also missing.

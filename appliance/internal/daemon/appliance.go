@@ -14,27 +14,31 @@ import (
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s"
-	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // An appliance is a controller with its sources.
 type appliance struct {
 	*ctrl.Controller
 	*merger
-	source  *k8s.Source // nil without a cluster
-	path    string
-	name    string // from the command line
-	startup config.Startup
-	log     *slog.Logger
+	source   *k8s.Source // nil without a cluster
+	path     string
+	name     string // from the command line
+	stateDir string
+	startup  config.Startup
+	log      *slog.Logger
 
-	mu     sync.Mutex
-	status admin.Status // without the controller's and the source's parts
+	draining sync.Mutex
+
+	mu      sync.Mutex
+	allowed []model.Community
+	status  admin.Status // without the controller's and the source's parts
 }
 
-func newAppliance(controller *ctrl.Controller, source *k8s.Source, startup config.Startup, o Options) *appliance {
+func newAppliance(controller *ctrl.Controller, source *k8s.Source, startup config.Startup, stateDir string, o Options) *appliance {
 	return &appliance{
-		Controller: controller, merger: newMerger(controller.Apply, o.Log), source: source, path: o.ConfigPath, name: o.Name, startup: startup, log: o.Log,
+		Controller: controller, merger: newMerger(controller.Apply, o.Log), source: source, path: o.ConfigPath, name: o.Name, stateDir: stateDir, startup: startup, log: o.Log,
 		status: admin.Status{Version: o.Version, Started: time.Now(), Config: admin.ConfigStatus{File: o.ConfigPath}},
 	}
 }
@@ -63,16 +67,39 @@ func (a *appliance) Faults(ctx context.Context) ([]string, error) {
 	return faults, err
 }
 
-func (a *appliance) Describe(ctx context.Context) (object v1alpha1.Appliance, faults []string, err error) {
-	s, err := a.Status(ctx)
-	object.Name, object.Labels = strings.ToLower(s.Name), s.Labels
-	object.Status = v1alpha1.ApplianceStatus{
-		Version: s.Version, VIPs: int32(s.VIPs), Backends: int32(s.Backends), HealthyBackends: int32(s.HealthyBackends), Problems: s.Kubernetes.Problems,
+// loadFile returns the file as it is for this appliance. A name overrides the file's, which overrides the host's.
+func loadFile(path, name string) (*config.File, error) {
+	file, err := config.Load(path)
+	if err != nil {
+		return nil, err
 	}
-	for _, i := range s.Interfaces {
-		object.Status.Interfaces = append(object.Status.Interfaces, v1alpha1.Interface{Name: i.Name, XDPMode: string(i.XDPMode), ZeroCopy: i.ZeroCopy})
+	hostname, _ := os.Hostname() // a machine without one has no name to show
+	file.Name = cmp.Or(name, file.Name, hostname)
+	file.Cluster.Name = file.Name
+	if err := config.CheckName(file.Name); err != nil && file.Kubernetes.Enabled {
+		return nil, fmt.Errorf("name: %w", err)
 	}
-	return object, s.Faults, err
+	if err := file.Place(file.Name); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+// begin applies all that is known at the start, and only then lets BGP speak.
+func (a *appliance) begin(ctx context.Context, file *config.File, drained bool) error {
+	_, err := a.ApplyDrain(ctx, drained)
+	if err == nil {
+		err = a.use(ctx, file)
+	}
+	if err == nil && a.source != nil {
+		err = a.source.Start(a, file.Cluster)
+	} else if err == nil {
+		err = a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route)}) // none that a killed process left
+	}
+	if err != nil {
+		return err
+	}
+	return a.Begin(ctx)
 }
 
 func (a *appliance) use(ctx context.Context, file *config.File) error {
@@ -83,15 +110,15 @@ func (a *appliance) use(ctx context.Context, file *config.File) error {
 		return err
 	}
 
-	hostname, _ := os.Hostname() // a machine without one has no name to show
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.status.Name, a.status.Labels, a.status.Config.Applied = cmp.Or(a.name, file.Name, hostname), file.Labels, time.Now()
+	a.status.Name, a.status.Labels, a.status.Config.Applied = file.Name, file.Labels, time.Now()
+	a.allowed = file.Cluster.AllowedCommunities
 	return nil
 }
 
 func (a *appliance) reload(ctx context.Context) {
-	file, err := config.Load(a.path)
+	file, err := loadFile(a.path, a.name)
 	if err == nil {
 		err = a.use(ctx, file)
 	}

@@ -16,7 +16,6 @@ import (
 	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl"
-	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
 )
@@ -34,7 +33,7 @@ type Options struct {
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder.
 func Run(ctx context.Context, o Options) (err error) {
-	file, err := config.Load(o.ConfigPath)
+	file, err := loadFile(o.ConfigPath, o.Name)
 	if err != nil {
 		return err
 	}
@@ -46,6 +45,10 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 	defer lock.Close()
+	drained, err := loadDrain(stateDir)
+	if err != nil {
+		return err
+	}
 	adminListener, err := admin.Listen(stateDir)
 	if err != nil {
 		return err
@@ -79,17 +82,11 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, controller.Close()) }()
 
-	a := newAppliance(controller, source, file.Startup, o)
-	if err := a.use(context.WithoutCancel(ctx), file); err != nil {
-		return err
-	}
-	if source == nil {
-		err = a.ApplyCluster(context.WithoutCancel(ctx), model.Change{Routes: new([]model.Route)}) // none that a killed process left
-	} else {
+	a := newAppliance(controller, source, file.Startup, stateDir, o)
+	if source != nil {
 		defer source.Close()
-		err = source.Start(a, file.Cluster)
 	}
-	if err != nil {
+	if err := a.begin(context.WithoutCancel(ctx), file, drained); err != nil {
 		return err
 	}
 	defer serve(adminListener, admin.Handler(a), o.Log).Close()
@@ -115,11 +112,7 @@ func newSource(file *config.File, stateDir string, o Options) (*k8s.Source, erro
 	if !k.Enabled {
 		return nil, nil
 	}
-	hostname, _ := os.Hostname() // without one, the name is refused
-	if err := config.CheckName(cmp.Or(o.Name, file.Name, hostname)); err != nil {
-		return nil, fmt.Errorf("name: %w", err)
-	}
-	return k8s.New(k8s.Options{Kubeconfig: k.Kubeconfig, Policies: k.Policies, StateDir: stateDir, Log: o.Log})
+	return k8s.New(k8s.Options{Kubeconfig: k.Kubeconfig, Namespace: k.Namespace, Policies: k.Policies, StateDir: stateDir, Log: o.Log})
 }
 
 func serve(listener net.Listener, handler http.Handler, log *slog.Logger) *http.Server {

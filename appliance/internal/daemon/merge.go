@@ -21,11 +21,14 @@ type merger struct {
 	apply func(context.Context, model.Change) error
 	log   *slog.Logger
 
-	mu                     sync.Mutex
-	node                   *model.Node
-	file, cluster, applied vips
-	offered                load                           // by the cluster
-	withheld               map[model.Key]v1alpha1.Problem // of cluster
+	mu                      sync.Mutex
+	fileConfig              model.Config // without its VIPs
+	clusterPeers            []model.Peer
+	drained, clusterDrained bool
+	begun                   bool // until then, no peer is started
+	file, cluster, applied  vips
+	offered                 load                           // by the cluster
+	withheld                map[model.Key]v1alpha1.Problem // of cluster
 
 	problems atomic.Pointer[[]v1alpha1.Problem]
 }
@@ -46,15 +49,16 @@ func (m *merger) ApplyFile(ctx context.Context, config model.Config) error {
 	for i, v := range config.VIPs {
 		file[v.Key], keys = &config.VIPs[i], append(keys, v.Key)
 	}
-	var change model.Change
-	if !reflect.DeepEqual(m.node, &config.Node) {
+	change := model.Change{BGP: &config.BGP, Peers: m.peers(config.Peers)}
+	if m.file == nil || !reflect.DeepEqual(m.fileConfig.Node, config.Node) {
 		change.Node = &config.Node
 	}
 	change, commit := m.merge(file, keys, change)
 	if err := m.apply(ctx, change); err != nil {
 		return err
 	}
-	m.file, m.node = file, &config.Node
+	config.VIPs = nil
+	m.file, m.fileConfig = file, config
 	commit()
 	return nil
 }
@@ -73,9 +77,42 @@ func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
 		m.offered.add(&v, 1)
 		m.cluster[v.Key], keys = &v, append(keys, v.Key)
 	}
-	change, commit := m.merge(m.file, keys, model.Change{Routes: change.Routes})
+	rest := model.Change{Routes: change.Routes}
+	if change.Peers != nil {
+		m.clusterPeers = *change.Peers
+		rest.Peers = m.peers(m.fileConfig.Peers)
+	}
+	if change.Drained != nil {
+		m.clusterDrained = *change.Drained
+		rest.Drained = new(m.drained || m.clusterDrained)
+	}
+	change, commit := m.merge(m.file, keys, rest)
 	defer commit() // it is valid and fits, so an error is about something that the controller will try again
 	return m.apply(ctx, change)
+}
+
+// peers puts the file's first, so that they win.
+func (m *merger) peers(files []model.Peer) *[]model.Peer {
+	if !m.begun {
+		return nil
+	}
+	return new(slices.Concat(files, m.clusterPeers))
+}
+
+// Begin lets peers start. Each source must have given what it has by then, or routers would drop the routes that they retain.
+func (m *merger) Begin(ctx context.Context) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.begun = true
+	return m.apply(ctx, model.Change{Peers: m.peers(m.fileConfig.Peers)})
+}
+
+// ApplyDrain sets the operator's own wish, and reports whether the cluster has one too.
+func (m *merger) ApplyDrain(ctx context.Context, drained bool) (bool, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.drained = drained
+	return m.clusterDrained, m.apply(ctx, model.Change{Drained: new(drained || m.clusterDrained)})
 }
 
 // merge adds to change what differs of the given keys and of those that were withheld.

@@ -133,6 +133,10 @@ func (s scrape) appliance(a admin.Status) {
 		put(s, clusterServices, c.Services)
 		put(s, clusterProblems, len(c.Problems))
 	}
+	put(s, drained, one(a.Drain != ctrl.InService))
+	for _, p := range a.Peers {
+		s.peer(p)
+	}
 	for cause, n := range a.FlowsEnded {
 		put(s, flowsEnded, n, cause)
 	}
@@ -171,6 +175,9 @@ func (s scrape) vip(v ctrl.VIPStatus) {
 	s.traffic(vipTraffic, v.Traffic, vip, protocol)
 	put(s, vipBackends, len(v.Backends), vip, protocol)
 	put(s, vipHealthy, v.Healthy, vip, protocol)
+	if v.Route != "" {
+		put(s, vipAnnounced, one(v.Route == ctrl.Announced), vip, protocol)
+	}
 	for reason, n := range v.Drops {
 		put(s, vipDrops, n, vip, protocol, reason)
 	}

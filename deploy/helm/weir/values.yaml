@@ -46,6 +46,7 @@ appliance:
     # Their weir.yaml. The chart sets metricsListen, stateDir, and in kubernetes the class and servicePolicy.
     # The interface is eth0 unless this names one.
     config: {}
+    #  bgp: {asn: 65001}
 
   # A token for appliances outside the cluster, which "weir-controller appliance-kubeconfig" fetches.
   external:

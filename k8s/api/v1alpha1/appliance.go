@@ -23,6 +23,8 @@ const ReasonStopped = "Stopped"
 // +kubebuilder:printcolumn:name="VIPs",type=integer,JSONPath=`.status.vips`
 // +kubebuilder:printcolumn:name="Backends",type=integer,JSONPath=`.status.backends`
 // +kubebuilder:printcolumn:name="Healthy",type=integer,JSONPath=`.status.healthyBackends`
+// +kubebuilder:printcolumn:name="BGP",type=string,JSONPath=`.status.bgpSessions`
+// +kubebuilder:printcolumn:name="Drain",type=string,JSONPath=`.status.drain`
 // +kubebuilder:printcolumn:name="XDP",type=string,JSONPath=`.status.interfaces[0].xdpMode`
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
 // +kubebuilder:printcolumn:name="Heartbeat",type=date,JSONPath=`.status.heartbeat`
@@ -32,9 +34,20 @@ type Appliance struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// What the operator asks of it.
+	// +optional
+	Spec ApplianceSpec `json:"spec,omitzero"`
 	// What the appliance last said. If it falls silent, the controller sets Ready to Unknown.
 	// +optional
 	Status ApplianceStatus `json:"status,omitzero"`
+}
+
+// ApplianceSpec is what the operator writes.
+type ApplianceSpec struct {
+	// Takes the appliance out of service, even if it is the last: its routes ask
+	// not to be used, and are then withdrawn. It forwards what still arrives.
+	// +optional
+	Drain bool `json:"drain,omitempty"`
 }
 
 // Running reports whether the appliance has neither stopped nor been found silent.
@@ -65,6 +78,19 @@ type ApplianceStatus struct {
 	// +optional
 	HealthyBackends int32 `json:"healthyBackends"`
 
+	// draining while its routes ask not to be used, and drained once they are withdrawn.
+	// +optional
+	Drain string `json:"drain,omitempty"`
+	// How many of its BGP sessions are established, as in 1/2.
+	// +optional
+	BGPSessions string `json:"bgpSessions,omitempty"`
+	// Its BGP peers, from its file and from BGPPeers.
+	// +optional
+	BGPPeers []PeerStatus `json:"bgpPeers,omitempty"`
+	// The only communities that it lets policies use. Unset means all but blackhole.
+	// +optional
+	AllowedCommunities *[]string `json:"allowedCommunities,omitempty"`
+
 	// What it leaves out of the Services that it should serve: the first hundred.
 	// +optional
 	Problems []Problem `json:"problems,omitempty"`
@@ -80,6 +106,38 @@ type Interface struct {
 	XDPMode string `json:"xdpMode"`
 	// Whether its AF_XDP sockets work without copying.
 	ZeroCopy bool `json:"zeroCopy"`
+}
+
+// PeerStatus is the state of one BGP session.
+type PeerStatus struct {
+	// The peer's address.
+	Address string `json:"address"`
+	// The peer's AS number.
+	ASN int64 `json:"asn"`
+	// The BGPPeer that it comes from, if not from the appliance's file.
+	// +optional
+	Origin string `json:"origin,omitempty"`
+	// established, connecting, or refused by the appliance and so not started.
+	State string `json:"state"`
+	// When it last came up or went down.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+	// off, unavailable, down, init or up.
+	BFD string `json:"bfd"`
+	// Routes that the peer has been sent.
+	Advertised int32 `json:"advertised"`
+	// Routes that cannot be sent, for a reason in warnings.
+	Withheld int32 `json:"withheld"`
+	// Routes that the peer has sent.
+	Received int32 `json:"received"`
+	// How many of those its import allows.
+	Imported int32 `json:"imported"`
+	// Why routes are withheld, or BFD is unavailable.
+	// +optional
+	Warnings []string `json:"warnings,omitempty"`
+	// Why the session last failed, or is not started.
+	// +optional
+	LastError string `json:"lastError,omitempty"`
 }
 
 // A Problem is something of a Service that an appliance does not serve.

@@ -2,7 +2,8 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// A BGPPeer is a BGP neighbour of the appliances. This version has no BGP speaker, so it is only stored.
+// A BGPPeer is a BGP neighbour of the appliances. Each shows its session in its own
+// Appliance. For one address, an appliance's file wins, and then the oldest object.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=rbp,categories=weir
@@ -19,6 +20,9 @@ type BGPPeer struct {
 }
 
 // BGPPeerSpec is what the operator writes.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.bfdTimers) || has(self.bfd) && self.bfd",message="bfdTimers has no effect without bfd: true"
+// +kubebuilder:validation:XValidation:rule="!has(self.localASN) || self.localASN != self.asn || !has(self.multihop)",message="multihop is for external peers, and this one is in our own AS; remove it"
 type BGPPeerSpec struct {
 	// The neighbour's address.
 	Address IP `json:"address"`
@@ -26,10 +30,36 @@ type BGPPeerSpec struct {
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=4294967295
 	ASN int64 `json:"asn"`
-	// Watches the session with BFD.
+	// The AS number to show to this neighbour. The default is bgp.asn in the appliance's file.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=4294967295
+	// +optional
+	LocalASN int64 `json:"localASN,omitempty"`
+	// The appliance's address to connect from, which is then also the next hop in its family.
+	// +optional
+	SourceAddress IP `json:"sourceAddress,omitempty"`
+	// How long a silent session lasts, in whole seconds from 3s. The default is 90s.
+	// +optional
+	HoldTime Duration `json:"holdTime,omitempty"`
+	// The time between keepalives, up to half the hold time. The default is a third of it.
+	// +optional
+	KeepaliveTime Duration `json:"keepaliveTime,omitempty"`
+	// Watches the session with BFD, if the neighbour is on the link.
 	// +optional
 	BFD bool `json:"bfd,omitempty"`
-	// The TTL for an external neighbour that is not on the link.
+	// The timers of BFD. The slower side decides.
+	// +optional
+	BFDTimers *BFDTimers `json:"bfdTimers,omitempty"`
+	// Adds our AS to the path so many more times, so that the neighbour prefers other routes.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=16
+	// +optional
+	Prepend int32 `json:"prepend,omitempty"`
+	// The ranges within which the neighbour's routes are used to reach backends. Unset means none.
+	// +kubebuilder:validation:MaxItems=1024
+	// +optional
+	Import []CIDR `json:"import,omitempty"`
+	// The TTL for an external neighbour that is not on the link. It is refused within our own AS.
 	// +kubebuilder:validation:Minimum=2
 	// +kubebuilder:validation:Maximum=255
 	// +optional
@@ -43,6 +73,33 @@ type BGPPeerSpec struct {
 	// The appliances that speak to the neighbour, by their labels or their Node's. Unset means all.
 	// +optional
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
+}
+
+// A Duration has a unit, as in 9s or 300ms.
+//
+// +kubebuilder:validation:MaxLength=32
+// +kubebuilder:validation:Pattern=`^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$`
+type Duration string
+
+// A CIDR is a range of addresses.
+//
+// +kubebuilder:validation:MaxLength=64
+// +kubebuilder:validation:XValidation:rule="isCIDR(self.trim()) && cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()",message="must be a range that starts at its first address, such as 10.244.0.0/16"
+type CIDR string
+
+// BFDTimers are those of RFC 5880.
+type BFDTimers struct {
+	// The time between our packets, from 10ms to 1m. The default is 100ms.
+	// +optional
+	TransmitInterval Duration `json:"transmitInterval,omitempty"`
+	// The least time between the neighbour's packets. The default is 100ms.
+	// +optional
+	ReceiveInterval Duration `json:"receiveInterval,omitempty"`
+	// How many of our packets may be missed. The default is 3.
+	// +kubebuilder:validation:Minimum=2
+	// +kubebuilder:validation:Maximum=255
+	// +optional
+	Multiplier int32 `json:"multiplier,omitempty"`
 }
 
 // GracefulRestart is that of RFC 4724.

@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"net/netip"
+	"strings"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
@@ -60,7 +63,7 @@ type ServicePolicySpec struct {
 	// +optional
 	Weights *Weights `json:"weights,omitempty"`
 
-	// How the Service's route is announced. This version has no BGP speaker, so it is only checked.
+	// How the Service's route is announced.
 	// +optional
 	BGP *RouteOptions `json:"bgp,omitempty"`
 }
@@ -157,20 +160,36 @@ type Weights struct {
 // An IP is one IPv4 or IPv6 address.
 //
 // +kubebuilder:validation:MaxLength=64
-// +kubebuilder:validation:XValidation:rule="isIP(self.trim())",message="must be one address, such as 10.0.1.1 or 2001:db8::1; write IPv4 as four numbers without leading zeros"
+// +kubebuilder:validation:XValidation:rule="isIP(self.trim()) && ip(self.trim()).isGlobalUnicast()",message="must be one address, and neither loopback, link-local nor multicast, such as 10.0.1.1 or 2001:db8::1; write IPv4 as four numbers without leading zeros"
 type IP string
 
+// Addr returns the zero address if i is none.
+func (i IP) Addr() netip.Addr {
+	addr, _ := netip.ParseAddr(strings.TrimSpace(string(i)))
+	return addr.Unmap()
+}
+
 // RouteOptions tunes the BGP route of a Service.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.minHealthyBackends) || !has(self.keepAnnouncing) || !self.keepAnnouncing",message="minHealthyBackends has no effect beside keepAnnouncing; remove one"
 type RouteOptions struct {
 	// Communities to add: standard (65001:7), large (65001:1:7) or well-known (no-export).
 	// +kubebuilder:validation:MaxItems=64
 	// +kubebuilder:validation:items:MaxLength=64
 	// +optional
 	Communities []string `json:"communities,omitempty"`
-	// The only peers that are sent the route. Unset means all.
+	// The only peers that are sent the route. Unset means all. This limit holds even if the policy is invalid.
 	// +kubebuilder:validation:MaxItems=256
 	// +optional
 	Peers []IP `json:"peers,omitempty"`
+	// Withdraws the route while a port has fewer healthy backends than this. The default is one.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=8192
+	// +optional
+	MinHealthyBackends int32 `json:"minHealthyBackends,omitempty"`
+	// Keeps the route even with no backend, so that clients are refused at once.
+	// +optional
+	KeepAnnouncing bool `json:"keepAnnouncing,omitempty"`
 }
 
 // ServicePolicyList is a list of ServicePolicies.

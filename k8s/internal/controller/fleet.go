@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -30,9 +31,14 @@ type fleet struct {
 
 	mu         sync.Mutex
 	appliances map[string]*v1alpha1.Appliance
+	peers      map[string]netip.Addr // of the BGPPeers
+	known      speakers
+	changed    func(queue) // is called when that has
 }
 
-func newFleet(a api) *fleet { return &fleet{api: a, appliances: make(map[string]*v1alpha1.Appliance)} }
+func newFleet(a api) *fleet {
+	return &fleet{api: a, appliances: make(map[string]*v1alpha1.Appliance), peers: make(map[string]netip.Addr)}
+}
 
 // problems are those of an appliance that runs.
 func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
@@ -50,7 +56,7 @@ func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
 	} else {
 		f.appliances[next.Name] = next
 	}
-	if slices.Equal(problems(old), problems(next)) {
+	if f.survey(q); slices.Equal(problems(old), problems(next)) {
 		return
 	}
 	for _, problem := range slices.Concat(problems(old), problems(next)) {

@@ -45,36 +45,52 @@ func (p *policies) update(old, next *v1alpha1.ServicePolicy, q queue) {
 	}
 }
 
+// reconsider has the policies that speak of BGP judged again.
+func (p *policies) reconsider(q queue) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for target, all := range p.byTarget {
+		if slices.ContainsFunc(all, func(one *v1alpha1.ServicePolicy) bool { return one.Spec.BGP != nil }) {
+			q.Add(reconcile.Request{NamespacedName: target})
+		}
+	}
+}
+
 // judge gives each policy of a Service its status, and returns the Way that the winner asks for.
 func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours bool) (policy.Way, error) {
 	p.mu.Lock()
 	all := slices.Clone(p.byTarget[service])
 	p.mu.Unlock()
 
-	winner := policy.Winner(all)
+	winner, speakers := policy.Winner(all), p.fleet.speakers()
 	var errs []error
 	for _, one := range all {
 		reason, message := "Accepted", fmt.Sprintf("The policy applies to Service %s.", service.Name)
-		switch _, invalid := policy.Read(one, model.DefaultTiming()); {
+		settings, invalid := policy.Read(one, model.DefaultTiming(), speakers.allowed)
+		strangers := speakers.strangers(settings.Route)
+		switch {
 		case one != winner:
 			reason, message = "Conflicted", fmt.Sprintf("Policy %s targets the same Service and comes first, so this one is ignored. Merge the two, or delete one.", winner.Name)
 		case invalid != nil:
 			reason, message = "Invalid", fmt.Sprintf("Nothing of the policy applies until this is mended: %v", invalid)
+			if len(settings.Route.Peers) > 0 {
+				message += ". Only its limit to bgp.peers holds."
+			}
 		case !ours:
 			reason, message = "TargetNotFound", fmt.Sprintf("Namespace %s has no Service %s of type LoadBalancer and of Weir's class. Create it, or correct spec.targetRef.", service.Namespace, service.Name)
-		case one.Spec.BGP != nil:
-			message += " This version has no BGP speaker, so spec.bgp has no effect."
+		default:
+			message += strangers
 		}
 		next, c := one.DeepCopy(), condition(one, v1alpha1.ConditionAccepted, reason == "Accepted", reason, message)
 		if !meta.SetStatusCondition(&next.Status.Conditions, c) {
 			continue
 		}
 		if err := p.Status().Update(ctx, next); err == nil {
-			p.announce(next, one.Status.Conditions, c, reason == "Accepted")
+			p.announce(next, one.Status.Conditions, c, reason == "Accepted" && strangers == "")
 		} else if !harmless(err) {
 			errs = append(errs, err)
 		}
 	}
-	settings, _ := policy.Read(winner, model.DefaultTiming()) // an invalid one asks for nothing
+	settings, _ := policy.Read(winner, model.DefaultTiming(), speakers.allowed) // an invalid one asks for nothing
 	return settings.Way, errors.Join(errs...)
 }

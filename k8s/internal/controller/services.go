@@ -66,7 +66,12 @@ func (r *services) register(m manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	b.WatchesRawSource(pools).WatchesRawSource(appliances)
+	peers, err := follow(m, r.log, &v1alpha1.BGPPeer{}, r.fleet.updatePeer)
+	if err != nil {
+		return err
+	}
+	r.fleet.changed = r.policies.reconsider
+	b.WatchesRawSource(pools).WatchesRawSource(appliances).WatchesRawSource(peers)
 	if r.Policies {
 		policies, err := follow(m, r.log, &v1alpha1.ServicePolicy{}, r.policies.update)
 		if err != nil {

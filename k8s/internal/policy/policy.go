@@ -5,9 +5,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -43,6 +41,7 @@ type Settings struct {
 	Way         Way
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
+	Route       model.RouteOptions
 	weights     v1alpha1.Weights
 }
 
@@ -51,8 +50,9 @@ func (s Settings) Weight(node string) int {
 	return int(cmp.Or(s.weights.Nodes[node], s.weights.Default, 1))
 }
 
-// Read returns all that p asks for, or else nothing and why. P may be nil. Timing fills what its probe leaves out.
-func Read(p *v1alpha1.ServicePolicy, timing model.Timing) (Settings, error) {
+// Read returns all that p asks for, or else why not, and only its fence.
+// P may be nil. Timing fills what its probe leaves out.
+func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Settings, error) {
 	if p == nil {
 		return Settings{}, nil
 	}
@@ -76,11 +76,11 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing) (Settings, error) {
 		r.weights(s)
 	}
 	if p.Spec.BGP != nil {
-		r.communities(p.Spec.BGP.Communities)
+		s.Route = r.route(p.Spec.BGP, allowed)
 	}
 	if len(r) > 0 {
 		slices.Sort(r)
-		return Settings{}, fmt.Errorf("%.800s", strings.Join(r, ". "))
+		return Settings{Route: fence(s.Route)}, fmt.Errorf("%.800s", strings.Join(r, ". "))
 	}
 	return s, nil
 }
@@ -174,18 +174,5 @@ func (r *reader) weights(s Settings) {
 	check("default", s.Weight(""))
 	for node, w := range s.weights.Nodes {
 		check(fmt.Sprintf("nodes[%q]", node), int(w))
-	}
-}
-
-var wellKnown = regexp.MustCompile(`^(no-export|no-advertise|no-export-subconfed|no-peer|blackhole|graceful-shutdown)$`)
-
-func (r *reader) communities(list []string) {
-	for i, text := range list {
-		parts := strings.Split(word(text), ":")
-		size := map[int]int{2: 16, 3: 32}[len(parts)]
-		bad := func(part string) bool { _, err := strconv.ParseUint(part, 10, size); return err != nil }
-		if (size == 0 || slices.ContainsFunc(parts, bad)) && !wellKnown.MatchString(word(text)) {
-			r.add(fmt.Sprintf("bgp.communities[%d]", i), fmt.Sprintf("%q is not a community such as 65001:7, 65001:1:7 or no-export", text))
-		}
 	}
 }

@@ -19,7 +19,7 @@ func read(t *testing.T, spec string) (Settings, error) {
 	if err := yaml.UnmarshalStrict([]byte("{"+spec+"}"), &p.Spec); err != nil {
 		t.Fatal(err)
 	}
-	return Read(&p, model.DefaultTiming())
+	return Read(&p, model.DefaultTiming(), nil)
 }
 
 func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {

@@ -112,7 +112,7 @@ func (t *translation) admit(text string) (netip.Addr, bool) {
 // common returns what all the Service's VIPs share.
 func (t *translation) common() (model.VIP, bool) {
 	name := t.Namespace + "/" + t.Name
-	v := model.VIP{Mode: model.FullNAT, Origin: name, Group: name}
+	v := model.VIP{Mode: model.FullNAT, Origin: name, Group: name, Route: t.Policy.Route}
 	if t.forwarding == v1alpha1.ForwardByDSR {
 		v.Mode = model.DSR
 	}

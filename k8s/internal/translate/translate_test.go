@@ -42,7 +42,7 @@ type story struct {
 func (s story) translate(t *testing.T) Result {
 	c := Cluster{Class: v1alpha1.DefaultClass, BackendCIDRs: s.BackendCIDRs, Probes: !s.NoProbes, Timing: model.DefaultTiming(), Nodes: s.Nodes}
 	c.Pools = pool.ParseAll([]*v1alpha1.AddressPool{{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"192.0.2.100", "2001:db8::100"}}}})
-	settings, err := policy.Read(&v1alpha1.ServicePolicy{Spec: s.Policy}, c.Timing)
+	settings, err := policy.Read(&v1alpha1.ServicePolicy{Spec: s.Policy}, c.Timing, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,6 +29,12 @@ spec:
     - jsonPath: .status.healthyBackends
       name: Healthy
       type: integer
+    - jsonPath: .status.bgpSessions
+      name: BGP
+      type: string
+    - jsonPath: .status.drain
+      name: Drain
+      type: string
     - jsonPath: .status.interfaces[0].xdpMode
       name: XDP
       type: string
@@ -69,14 +75,94 @@ spec:
             type: string
           metadata:
             type: object
+          spec:
+            description: What the operator asks of it.
+            properties:
+              drain:
+                description: |-
+                  Takes the appliance out of service, even if it is the last: its routes ask
+                  not to be used, and are then withdrawn. It forwards what still arrives.
+                type: boolean
+            type: object
           status:
             description: What the appliance last said. If it falls silent, the controller
               sets Ready to Unknown.
             properties:
+              allowedCommunities:
+                description: The only communities that it lets policies use. Unset
+                  means all but blackhole.
+                items:
+                  type: string
+                type: array
               backends:
                 description: The backends of those VIPs.
                 format: int32
                 type: integer
+              bgpPeers:
+                description: Its BGP peers, from its file and from BGPPeers.
+                items:
+                  description: PeerStatus is the state of one BGP session.
+                  properties:
+                    address:
+                      description: The peer's address.
+                      type: string
+                    advertised:
+                      description: Routes that the peer has been sent.
+                      format: int32
+                      type: integer
+                    asn:
+                      description: The peer's AS number.
+                      format: int64
+                      type: integer
+                    bfd:
+                      description: off, unavailable, down, init or up.
+                      type: string
+                    imported:
+                      description: How many of those its import allows.
+                      format: int32
+                      type: integer
+                    lastError:
+                      description: Why the session last failed, or is not started.
+                      type: string
+                    origin:
+                      description: The BGPPeer that it comes from, if not from the
+                        appliance's file.
+                      type: string
+                    received:
+                      description: Routes that the peer has sent.
+                      format: int32
+                      type: integer
+                    since:
+                      description: When it last came up or went down.
+                      format: date-time
+                      type: string
+                    state:
+                      description: established, connecting, or refused by the appliance
+                        and so not started.
+                      type: string
+                    warnings:
+                      description: Why routes are withheld, or BFD is unavailable.
+                      items:
+                        type: string
+                      type: array
+                    withheld:
+                      description: Routes that cannot be sent, for a reason in warnings.
+                      format: int32
+                      type: integer
+                  required:
+                  - address
+                  - advertised
+                  - asn
+                  - bfd
+                  - imported
+                  - received
+                  - state
+                  - withheld
+                  type: object
+                type: array
+              bgpSessions:
+                description: How many of its BGP sessions are established, as in 1/2.
+                type: string
               conditions:
                 description: The latest observations. Each that is amiss says what
                   to do.
@@ -138,6 +224,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              drain:
+                description: draining while its routes ask not to be used, and drained
+                  once they are withdrawn.
+                type: string
               healthyBackends:
                 description: How many of the backends are healthy.
                 format: int32

@@ -34,8 +34,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A BGPPeer is a BGP neighbour of the appliances. This version
-          has no BGP speaker, so it is only stored.
+        description: |-
+          A BGPPeer is a BGP neighbour of the appliances. Each shows its session in its own
+          Appliance. For one address, an appliance's file wins, and then the oldest object.
         properties:
           apiVersion:
             description: |-
@@ -62,9 +63,10 @@ spec:
                 maxLength: 64
                 type: string
                 x-kubernetes-validations:
-                - message: must be one address, such as 10.0.1.1 or 2001:db8::1; write
-                    IPv4 as four numbers without leading zeros
-                  rule: isIP(self.trim())
+                - message: must be one address, and neither loopback, link-local nor
+                    multicast, such as 10.0.1.1 or 2001:db8::1; write IPv4 as four
+                    numbers without leading zeros
+                  rule: isIP(self.trim()) && ip(self.trim()).isGlobalUnicast()
               asn:
                 description: The neighbour's AS number.
                 format: int64
@@ -72,8 +74,32 @@ spec:
                 minimum: 1
                 type: integer
               bfd:
-                description: Watches the session with BFD.
+                description: Watches the session with BFD, if the neighbour is on
+                  the link.
                 type: boolean
+              bfdTimers:
+                description: The timers of BFD. The slower side decides.
+                properties:
+                  multiplier:
+                    description: How many of our packets may be missed. The default
+                      is 3.
+                    format: int32
+                    maximum: 255
+                    minimum: 2
+                    type: integer
+                  receiveInterval:
+                    description: The least time between the neighbour's packets. The
+                      default is 100ms.
+                    maxLength: 32
+                    pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                    type: string
+                  transmitInterval:
+                    description: The time between our packets, from 10ms to 1m. The
+                      default is 100ms.
+                    maxLength: 32
+                    pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                    type: string
+                type: object
               gracefulRestart:
                 description: Asks the neighbour to keep our routes while an appliance
                   restarts.
@@ -89,9 +115,41 @@ spec:
                     minimum: 1
                     type: integer
                 type: object
+              holdTime:
+                description: How long a silent session lasts, in whole seconds from
+                  3s. The default is 90s.
+                maxLength: 32
+                pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                type: string
+              import:
+                description: The ranges within which the neighbour's routes are used
+                  to reach backends. Unset means none.
+                items:
+                  description: A CIDR is a range of addresses.
+                  maxLength: 64
+                  type: string
+                  x-kubernetes-validations:
+                  - message: must be a range that starts at its first address, such
+                      as 10.244.0.0/16
+                    rule: isCIDR(self.trim()) && cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()
+                maxItems: 1024
+                type: array
+              keepaliveTime:
+                description: The time between keepalives, up to half the hold time.
+                  The default is a third of it.
+                maxLength: 32
+                pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                type: string
+              localASN:
+                description: The AS number to show to this neighbour. The default
+                  is bgp.asn in the appliance's file.
+                format: int64
+                maximum: 4294967295
+                minimum: 1
+                type: integer
               multihop:
                 description: The TTL for an external neighbour that is not on the
-                  link.
+                  link. It is refused within our own AS.
                 format: int32
                 maximum: 255
                 minimum: 2
@@ -159,10 +217,33 @@ spec:
                 required:
                 - name
                 type: object
+              prepend:
+                description: Adds our AS to the path so many more times, so that the
+                  neighbour prefers other routes.
+                format: int32
+                maximum: 16
+                minimum: 0
+                type: integer
+              sourceAddress:
+                description: The appliance's address to connect from, which is then
+                  also the next hop in its family.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: must be one address, and neither loopback, link-local nor
+                    multicast, such as 10.0.1.1 or 2001:db8::1; write IPv4 as four
+                    numbers without leading zeros
+                  rule: isIP(self.trim()) && ip(self.trim()).isGlobalUnicast()
             required:
             - address
             - asn
             type: object
+            x-kubernetes-validations:
+            - message: 'bfdTimers has no effect without bfd: true'
+              rule: '!has(self.bfdTimers) || has(self.bfd) && self.bfd'
+            - message: multihop is for external peers, and this one is in our own
+                AS; remove it
+              rule: '!has(self.localASN) || self.localASN != self.asn || !has(self.multihop)'
         required:
         - spec
         type: object

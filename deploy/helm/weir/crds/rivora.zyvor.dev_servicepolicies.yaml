@@ -70,8 +70,7 @@ spec:
                 - message: must be pods or nodePorts
                   rule: self.trim().lowerAscii() in ['pods', 'nodeports']
               bgp:
-                description: How the Service's route is announced. This version has
-                  no BGP speaker, so it is only checked.
+                description: How the Service's route is announced.
                 properties:
                   communities:
                     description: 'Communities to add: standard (65001:7), large (65001:1:7)
@@ -81,20 +80,37 @@ spec:
                       type: string
                     maxItems: 64
                     type: array
+                  keepAnnouncing:
+                    description: Keeps the route even with no backend, so that clients
+                      are refused at once.
+                    type: boolean
+                  minHealthyBackends:
+                    description: Withdraws the route while a port has fewer healthy
+                      backends than this. The default is one.
+                    format: int32
+                    maximum: 8192
+                    minimum: 1
+                    type: integer
                   peers:
                     description: The only peers that are sent the route. Unset means
-                      all.
+                      all. This limit holds even if the policy is invalid.
                     items:
                       description: An IP is one IPv4 or IPv6 address.
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
-                      - message: must be one address, such as 10.0.1.1 or 2001:db8::1;
-                          write IPv4 as four numbers without leading zeros
-                        rule: isIP(self.trim())
+                      - message: must be one address, and neither loopback, link-local
+                          nor multicast, such as 10.0.1.1 or 2001:db8::1; write IPv4
+                          as four numbers without leading zeros
+                        rule: isIP(self.trim()) && ip(self.trim()).isGlobalUnicast()
                     maxItems: 256
                     type: array
                 type: object
+                x-kubernetes-validations:
+                - message: minHealthyBackends has no effect beside keepAnnouncing;
+                    remove one
+                  rule: '!has(self.minHealthyBackends) || !has(self.keepAnnouncing)
+                    || !self.keepAnnouncing'
               healthCheck:
                 description: The probe of each backend, in place of the default TCP
                   connect.

@@ -23,6 +23,7 @@ rules:
   - rivora.zyvor.dev
   resources:
   - addresspools
+  - bgppeers
   - servicepolicies
   verbs:
   - list
@@ -33,7 +34,9 @@ rules:
   - appliances
   verbs:
   - create
+  - list
   - patch
+  - watch
 - apiGroups:
   - rivora.zyvor.dev
   resources:

@@ -7,6 +7,9 @@
 {{- fail (printf "appliance.daemonSet.config.%s is set by the chart; remove it" $key) }}
 {{- end }}
 {{- end }}
+{{- if regexMatch "(?i)\"password(File)?\":" (toJson $config) }}
+{{- fail "appliance.daemonSet.config would show a password in a ConfigMap, and has no file to read one from; use a BGPPeer with passwordSecretRef" }}
+{{- end }}
 {{- $cluster := dict "loadBalancerClass" $.Values.loadBalancerClass "servicePolicy" $.Values.servicePolicy.enabled }}
 {{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "kubernetes" $cluster) }}
 {{- if not (or $config.interface $config.interfaces) }}

@@ -37,6 +37,19 @@ kind: RoleBinding
 metadata: {{- include "weir.metadata" (list $ "controller") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: weir-controller}
 subjects: [{kind: ServiceAccount, name: weir-controller, namespace: {{ .Release.Namespace }}}]
+---
+# For the passwords that BGPPeers name.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "weir.metadata" (list $ "appliance") | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "weir.metadata" (list $ "appliance") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: weir-appliance}
+subjects: [{kind: ServiceAccount, name: weir-appliance, namespace: {{ .Release.Namespace }}}]
 {{- if .Values.servicePolicy.enabled }}
 ---
 # Whoever may edit a namespace's Services may tune them.

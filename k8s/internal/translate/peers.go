@@ -1,0 +1,76 @@
+package translate
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// A Peer still lacks its password.
+type Peer struct {
+	model.Peer
+	Secret v1alpha1.SecretKey // zero for none
+}
+
+// Peers returns those that select an appliance with these labels, the oldest first.
+func Peers(objects []*v1alpha1.BGPPeer, own labels.Set) (peers []Peer) {
+	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.BGPPeer) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}) {
+		selector, err := metav1.LabelSelectorAsSelector(cmp.Or(object.Spec.NodeSelector, new(metav1.LabelSelector)))
+		if err == nil && !selector.Matches(own) {
+			continue
+		}
+		p := readPeer(object.Spec)
+		if p.Origin = "BGPPeer " + object.Name; err != nil {
+			p.Refusal = fmt.Sprintf("nodeSelector: %.200v", err)
+		}
+		peers = append(peers, p)
+	}
+	return peers
+}
+
+// readPeer leaves what the API server has not checked to the model.
+func readPeer(spec v1alpha1.BGPPeerSpec) (p Peer) {
+	duration := func(field string, text v1alpha1.Duration, otherwise time.Duration) time.Duration {
+		if text == "" {
+			return otherwise
+		}
+		d, err := model.ParseDuration(string(text))
+		if err != nil {
+			p.Refusal = fmt.Sprintf("%s: %q %v", field, text, err)
+		}
+		return d
+	}
+	p.Addr, p.Source, p.ASN, p.LocalASN = spec.Address.Addr(), spec.SourceAddress.Addr(), uint32(spec.ASN), uint32(spec.LocalASN)
+	p.Multihop, p.Prepend = int(spec.Multihop), int(spec.Prepend)
+	p.HoldTime, p.KeepaliveTime = duration("holdTime", spec.HoldTime, model.DefaultHoldTime), duration("keepaliveTime", spec.KeepaliveTime, 0)
+	if restart := spec.GracefulRestart; restart != nil && restart.Enabled {
+		p.RestartTime = cmp.Or(time.Duration(restart.RestartTime)*time.Second, model.DefaultRestartTime)
+	}
+	if timers, usual := cmp.Or(spec.BFDTimers, new(v1alpha1.BFDTimers)), model.DefaultBFD(); spec.BFD {
+		p.BFD = model.BFD{
+			TransmitInterval: duration("bfdTimers.transmitInterval", timers.TransmitInterval, usual.TransmitInterval),
+			ReceiveInterval:  duration("bfdTimers.receiveInterval", timers.ReceiveInterval, usual.ReceiveInterval),
+			Multiplier:       cmp.Or(int(timers.Multiplier), usual.Multiplier),
+		}
+	}
+	for _, text := range spec.Import {
+		if prefix, err := netip.ParsePrefix(strings.TrimSpace(string(text))); err == nil { // or else it lets nothing in
+			p.Import = append(p.Import, prefix.Masked())
+		}
+	}
+	if ref := spec.PasswordSecretRef; ref != nil {
+		p.Secret = v1alpha1.SecretKey{Name: strings.TrimSpace(ref.Name), Key: cmp.Or(strings.TrimSpace(ref.Key), "password")}
+	}
+	return p
+}
