@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/translate"
 )
 
@@ -32,17 +33,27 @@ func stored(t *testing.T, name string, edits ...string) (dir string, text []byte
 
 func TestVersion1OpensWholeAndIsWrittenTheSame(t *testing.T) {
 	vip, when := netip.MustParseAddrPort("192.0.2.100:80"), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
+	const secrets = `{"version":1,"passwords":[{"name":"tor","key":"password","password":"aHVudGVyMg=="}]}` + "\n"
+	tor, ref := netip.MustParseAddr("192.0.2.1"), v1alpha1.SecretKey{Name: "tor", Key: "password"}
 	want := &snapshot{
-		time:   when,
+		time: when,
+		peering: peering{drained: true, readings: readings{ref: {password: "hunter2"}}, peers: []translate.Peer{{Secret: ref, Peer: model.Peer{
+			Origin: "BGPPeer tor", Refusal: "why", Prepend: 1, Import: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Session: model.Session{
+				Addr: tor, ASN: 65000, LocalASN: 65002, Source: netip.MustParseAddr("192.0.2.9"), Multihop: 2,
+				HoldTime: 9 * time.Second, KeepaliveTime: 2 * time.Second, RestartTime: time.Minute, BFD: model.DefaultBFD(),
+			},
+		}}}},
 		routes: []model.Route{{Prefix: netip.MustParsePrefix("10.244.1.0/24"), Via: netip.MustParseAddr("192.0.2.21")}},
 		services: []*service{{"shop/web", when, translate.Result{Addrs: []netip.Addr{vip.Addr()}, VIPs: []model.VIP{{
 			Key: model.Key{Addr: vip, Protocol: model.TCP}, Mode: model.FullNAT, Origin: "shop/web", Group: "shop/web", Affinity: time.Minute,
 			SourceRanges: []netip.Prefix{netip.MustParsePrefix("198.51.100.0/24")}, RateLimit: &model.RateLimit{PerSecond: 5, Burst: 9},
 			HealthCheck: model.HealthCheck{Type: model.ProbeHTTP, Port: 81, Path: "/up", Host: "shop", ExpectStatus: model.StatusRange{First: 200, Last: 299}, Timing: model.DefaultTiming()},
+			Route:       model.RouteOptions{Communities: []model.Community{model.Blackhole, {Large: true, ASN: 1, Function: 2, Value: 3}}, Peers: []netip.Addr{tor}, MinHealthy: 2},
 			Backends:    []model.Backend{{Addr: netip.MustParseAddrPort("10.244.1.2:8080"), Weight: 4, Readiness: model.Draining, Reason: "why"}},
 		}}}}},
 	}
 	dir, text := stored(t, "version1.json")
+	_ = os.WriteFile(filepath.Join(dir, secretsName), []byte(secrets), 0o644)
 	got, err := load(dir)
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v: %v", got, err)
@@ -51,9 +62,11 @@ func TestVersion1OpensWholeAndIsWrittenTheSame(t *testing.T) {
 	var compact bytes.Buffer
 	_ = json.Compact(&compact, text)
 	err = save(dir, got)
-	written, _ := os.ReadFile(filepath.Join(dir, savedName))
-	if info, _ := os.Stat(filepath.Join(dir, savedName)); err != nil || string(written) != compact.String()+"\n" || info.Mode() != 0o600 {
-		t.Fatalf("wrote %s with mode %v: %v", written, info.Mode(), err)
+	for name, want := range map[string]string{savedName: compact.String() + "\n", secretsName: secrets} {
+		written, _ := os.ReadFile(filepath.Join(dir, name))
+		if info, _ := os.Stat(filepath.Join(dir, name)); err != nil || string(written) != want || info.Mode() != 0o600 {
+			t.Errorf("wrote %s with mode %v: %v", written, info.Mode(), err)
+		}
 	}
 }
 

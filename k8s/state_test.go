@@ -44,7 +44,7 @@ func TestNarrowerSettingsHoldForASavedModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	s := newState(Settings{BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}}, slog.New(slog.DiscardHandler))
-	if change := s.restore(saved); len(change.VIPs[0].Backends) > 0 || len(*change.Routes) > 0 {
+	if change := s.restore(saved); len(change.VIPs[0].Backends) > 0 || len(*change.Routes) > 0 || len(change.VIPs[0].Route.Communities) != 1 {
 		t.Fatalf("got %+v and %v", change.VIPs, *change.Routes)
 	}
 }

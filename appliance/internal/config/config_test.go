@@ -55,13 +55,15 @@ kubernetes:
   loadBalancerClass: example.org/lb
   backendCIDRs: [10.244.0.0/16]
   servicePolicy: false
+  namespace: edge
+  allowedCommunities: blackhole
   probes: false
   podRoutes: false
 `
 
 var (
 	addrPort = netip.MustParseAddrPort
-	addrs    = cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}, netip.Prefix{})
+	addrs    = cmp.Options{cmpopts.EquateComparable(netip.Addr{}, netip.AddrPort{}, netip.Prefix{}), cmpopts.IgnoreUnexported(File{})}
 )
 
 func mustParse(t *testing.T, text string) *File {
@@ -90,8 +92,8 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	want := &File{
 		Name:    "lb-1",
 		Labels:  map[string]string{"example.org/rack": "1"},
-		Cluster: k8s.Settings{Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig"}},
+		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
 			VIPs: []model.VIP{web("443"), web("80"), {
@@ -165,10 +167,10 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"[eth0, eth1]", "eth0, eth1", `1: interfaces[0]: "eth0, eth1" is not the name of an interface`},
 		{"eth1", "eth0", "1: interfaces[1]: eth0 is listed twice"},
 		{"name: lb-1", "interface: eth2", "1: interfaces: cannot stand beside interface"},
-		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are express, healthCheck,`},
+		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are bgp, express, healthCheck,`},
 		{"name: lb-1", `name: "a\eb"`, `2: name: "a\x1bb" has a character that cannot be printed`},
 		{"name: lb-1", "XdpMode: auto", "3: xdpMode: is already set on line 2"},
-		{"name: lb-1", "bgp: {enabled: true}", "2: bgp: is not supported by this version"},
+		{"name: lb-1", "flowSync: {peers: []}", "2: flowSync: is not supported by this version"},
 		{"name: lb-1", "---\nname: x", "2: a second document begins"},
 		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
 		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping, such as {busyPoll: ...}; its keys are busyPoll, cpus"},
@@ -288,7 +290,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
 		t.Error(err)
 	}
-	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md"} {
+	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md"} {
 		text, err := os.ReadFile("../../../" + page)
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
 		if len(blocks) == 0 {

@@ -26,12 +26,13 @@ type diary struct {
 type page struct {
 	running, password bool
 
-	up        bool
-	families  [2]bool // that the peer takes
-	changed   time.Time
-	drops     uint64
-	failure   string
-	failureAt time.Time
+	opening, up bool
+	families    [2]bool // that the peer takes
+	changed     time.Time
+	drops       uint64
+	failure     string
+	failureAt   time.Time
+	shaken      time.Time // until then, a second failure follows from the first
 }
 
 func newDiary(log *slog.Logger, wake func()) *diary {
@@ -54,7 +55,7 @@ func (d *diary) end(peer netip.Addr, again bool) {
 			d.log.Info("ending a BGP session, since its settings have changed", "peer", peer)
 			p.drops, p.changed = p.drops+1, time.Now()
 		}
-		if p.running, p.up = false, false; !again {
+		if *p = (page{drops: p.drops, changed: p.changed}); !again {
 			delete(d.pages, peer)
 		}
 	})
@@ -89,17 +90,16 @@ func (d *diary) read(peer netip.Addr) page {
 	return page{}
 }
 
-// Within this time, a second failure follows from the first.
 const aftermath = 500 * time.Millisecond
 
 func (d *diary) fail(peer netip.Addr, p *page, why string) {
-	if time.Since(p.failureAt) < aftermath {
+	if time.Now().Before(p.shaken) {
 		return
 	}
 	if why != p.failure || p.up {
 		d.log.Warn("BGP session failed", "peer", peer, "reason", why)
 	}
-	p.failure, p.failureAt = why, time.Now()
+	p.failure, p.failureAt, p.shaken = why, time.Now(), time.Now().Add(aftermath)
 }
 
 func (d *diary) watch(ctx context.Context, s *gobgp.BgpServer) error {
@@ -117,13 +117,16 @@ func (d *diary) watch(ctx context.Context, s *gobgp.BgpServer) error {
 
 func (d *diary) note(state apiutil.PeerState) {
 	d.write(state.NeighborAddress, func(p *page) {
-		up := state.SessionState == wire.BGP_FSM_ESTABLISHED
-		switch {
+		up, opened := state.SessionState == wire.BGP_FSM_ESTABLISHED, p.opening
+		switch p.opening = state.SessionState == wire.BGP_FSM_OPENCONFIRM; {
+		case opened && !up:
+			d.fail(state.NeighborAddress, p, refusedOpen)
+			return
 		case up == p.up:
 			return
 		case up:
 			d.log.Info("BGP session established", "peer", state.NeighborAddress)
-			p.families, p.failureAt = offered(state.RemoteCap), p.failureAt.Add(-aftermath)
+			p.families, p.shaken = offered(state.RemoteCap), time.Time{}
 		default:
 			d.fail(state.NeighborAddress, p, whyDown(state))
 			p.drops++

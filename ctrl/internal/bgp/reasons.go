@@ -51,12 +51,17 @@ func (l listener) Handle(_ context.Context, r slog.Record) error {
 
 type fields map[string]slog.Value
 
+// GoBGP does not pass on a notification that comes before the session is up.
+const (
+	refusedConnection = "the peer turned the connection away; check that it has our address as a neighbour"
+	refusedOpen       = "the peer refused our OPEN; check which AS number it expects of us, and that the router ids differ"
+)
+
 var explanations = map[string]func(fields, *page) string{
-	"failed to connect": whyNoConnection,
-	"sent notification": func(f fields, _ *page) string { return "Weir ended it: " + notification(f, "asn is not the peer's") },
-	"received notification": func(f fields, _ *page) string {
-		return "the peer ended it: " + notification(f, "it expects another AS number of us")
-	},
+	"failed to connect":             whyNoConnection,
+	"sent notification":             whyWeEnded,
+	"received notification":         func(f fields, _ *page) string { return "the peer ended it: " + f.notification() },
+	"outgoing connection IO error":  func(fields, *page) string { return refusedConnection },
 	"Expired":                       func(fields, *page) string { return "BFD: the peer has stopped answering" },
 	"Remote peer signaled BFD down": func(fields, *page) string { return "BFD: the peer says that it is down" },
 }
@@ -72,21 +77,27 @@ func whyNoConnection(f fields, p *page) string {
 	case strings.Contains(cause, "no route to host"):
 		return "no route to host; check the link or, if the peer is beyond a router, set multihop"
 	default:
-		return cause[strings.LastIndex(cause, ": ")+1:][1:] // without the ports, which differ every time
+		return strings.TrimSpace(cause[strings.LastIndex(cause, ":")+1:]) // without the ports, which differ every time
 	}
 }
 
-func notification(f fields, badAS string) string {
-	number := func(key string) uint8 {
-		var n uint8
-		_, _ = fmt.Sscan(f[key].String(), &n) // zero has a name too
-		return n
+func whyWeEnded(f fields, p *page) string {
+	switch code, subcode := f.number("Code"), f.number("Subcode"); {
+	case code == wire.BGP_ERROR_OPEN_MESSAGE_ERROR && subcode == wire.BGP_ERROR_SUB_BAD_PEER_AS:
+		return "the peer is in another AS; correct its asn"
+	case code == wire.BGP_ERROR_FSM_ERROR && !p.up:
+		return refusedConnection
 	}
-	code, subcode := number("Code"), number("Subcode")
-	if code == wire.BGP_ERROR_OPEN_MESSAGE_ERROR && subcode == wire.BGP_ERROR_SUB_BAD_PEER_AS {
-		return badAS
-	}
-	text := wire.NewNotificationErrorCode(code, subcode).String()
+	return "Weir ended it: " + f.notification()
+}
+
+func (f fields) number(key string) (n uint8) {
+	_, _ = fmt.Sscan(f[key].String(), &n) // zero has a name too
+	return n
+}
+
+func (f fields) notification() string {
+	text := wire.NewNotificationErrorCode(f.number("Code"), f.number("Subcode")).String()
 	if said, ok := f["Communicated-Reason"]; ok && said.String() != "" {
 		text += fmt.Sprintf(": %.130q", said.String())
 	}

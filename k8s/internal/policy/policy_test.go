@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
@@ -70,5 +71,12 @@ func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %+v and %v, want nothing and %s", spec, got, err, want)
 		}
+	}
+}
+
+func TestAnInvalidPolicyKeepsItsRouteFromOtherPeers(t *testing.T) {
+	got, err := read(t, "weights: {default: 4}, bgp: {communities: ['65535:666'], peers: [192.0.2.1]}")
+	if want := (Settings{Route: model.RouteOptions{Peers: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}}); !reflect.DeepEqual(got, want) || !strings.Contains(fmt.Sprint(err), "blackhole is not allowed") {
+		t.Fatalf("got %+v and %v", got, err)
 	}
 }
