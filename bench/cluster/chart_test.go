@@ -77,6 +77,7 @@ func TestChart(t *testing.T) {
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
 			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
+			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef",
 		} {
 			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
 			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))

@@ -69,10 +69,16 @@ func schemaRules(t *testing.T, x tenant) {
 		policy("bad", "web", "weights: {nodes: {a: 1001}}"):                         "1000",
 		policy("bad", "web", "weights: {default: 0}"):                               "weights.default",
 		policy("bad", "web", "bgp: {peers: [tor]}"):                                 "one address",
-		peer("asn: 65000"):                                                          "address",
-		peer("address: 10.0.0.1, asn: 4294967296"):                                  "asn",
-		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                              "multihop",
-		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"):     "4095",
+		policy("bad", "web", "bgp: {keepAnnouncing: true, minHealthyBackends: 2}"):  "remove one",
+		peer("address: 127.0.0.1, asn: 1"):                                          "loopback",
+		peer("address: 10.0.0.1, asn: 1, localASN: 1, multihop: 2"):                 "our own AS",
+		peer("address: 10.0.0.1, asn: 1, bfdTimers: {multiplier: 3}"):               "without bfd",
+		peer("address: 10.0.0.1, asn: 1, holdTime: soon"):                           "holdTime",
+		peer("address: 10.0.0.1, asn: 1, import: [10.0.0.1/8]"):                     "first address",
+		peer("asn: 65000"):                                                      "address",
+		peer("address: 10.0.0.1, asn: 4294967296"):                              "asn",
+		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                          "multihop",
+		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"): "4095",
 	} {
 		if err := lab.Contains(fmt.Sprint(x.try(manifest)), "is invalid", words); err != nil {
 			t.Errorf("%s: %v", manifest, err)
@@ -104,10 +110,12 @@ func everyField(t *testing.T, x tenant) {
 }
 
 func manual(t *testing.T, x tenant) {
-	text, err := os.ReadFile("../../docs/kubernetes.md")
-	lab.Check(t, err)
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```").FindAllSubmatch(text, -1) {
-		x.apply(string(block[1]))
+	for _, page := range []string{"kubernetes", "bgp"} {
+		text, err := os.ReadFile("../../docs/" + page + ".md")
+		lab.Check(t, err)
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```").FindAllSubmatch(text, -1) {
+			x.apply(string(block[1]))
+		}
 	}
 	x.apply(service("web", "", ""))
 	x.Kubectl(t, "label", "namespace", x.namespace, "team=shop")

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -119,22 +118,6 @@ func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
 }
 
 // awaitSleepingWorker returns a thread that may run only on cpu, once it sleeps.
-func awaitSleepingWorker(t *testing.T, w *lab.Weir, cpu int) (tid int) {
-	t.Helper()
-	lab.Eventually(t, func() error {
-		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", w.PID()))
-		for _, path := range paths {
-			status, _ := os.ReadFile(path)
-			if strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) && strings.Contains(string(status), "(sleeping)") {
-				_, err := fmt.Sscan(filepath.Base(filepath.Dir(path)), &tid)
-				return err
-			}
-		}
-		return fmt.Errorf("no thread sleeps on CPU %d alone", cpu)
-	})
-	return tid
-}
-
 func firstCPU(t *testing.T) (cpu int) {
 	var allowed unix.CPUSet
 	lab.Check(t, unix.SchedGetaffinity(0, &allowed))
@@ -155,7 +138,7 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 			workers := w.Status(t).Workers
 			lab.Check(t, errors.Join(lab.Equal("workers", len(workers), 1), lab.Equal("queues", len(workers[0].Queues), 3)))
 			lab.Check(t, lab.Equal("packets without a socket", w.Status(t).NoSocket, 0))
-			awaitSleepingWorker(t, w, cpu)
+			w.SleepingWorker(t, cpu)
 		})
 	}
 }
@@ -163,19 +146,11 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 func TestAStalledWorkerEndsReadiness(t *testing.T) {
 	l, cpu := lab.New(t, lab.Options{Backends: 1}), firstCPU(t)
 	w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d]}", cpu), vip(l.VIP, "", l.Backends...)))
-	tid := awaitSleepingWorker(t, w, cpu)
-	runtime.LockOSThread() // a tracer is a thread
-	defer runtime.UnlockOSThread()
-
-	func() {
-		lab.Check(t, errors.Join(unix.PtraceSeize(tid), unix.PtraceInterrupt(tid)))
-		_, err := unix.Wait4(tid, nil, unix.WALL, nil)
-		lab.Check(t, err)
-		defer func() { lab.Check(t, unix.PtraceDetach(tid)) }()
+	w.WhileStalled(t, func() {
 		lab.Eventually(t, func() error {
 			return lab.Equal("faults", fmt.Sprint(w.Status(t).Faults), fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
 		})
-	}()
+	})
 
 	lab.Eventually(t, func() error { return lab.Equal("ready", w.Status(t).Ready, true) })
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))

@@ -18,8 +18,11 @@ func OnLAN(n int) Addrs { return addrs("192.0.2.", "2001:db8:1::", n) }
 func Outside(n int) Addrs { return addrs("198.51.100.", "2001:db8:2::", n) }
 
 func addrs(v4, v6 string, n int) Addrs {
-	return Addrs{netip.MustParseAddr(fmt.Sprint(v4, n)), netip.MustParseAddr(fmt.Sprint(v6, n))}
+	return ParseAddrs(fmt.Sprint(v4, n), fmt.Sprint(v6, n))
 }
+
+// ParseAddrs is for addresses that are known to be right.
+func ParseAddrs(v4, v6 string) Addrs { return Addrs{netip.MustParseAddr(v4), netip.MustParseAddr(v6)} }
 
 // Like returns the address in the family of other.
 func (a Addrs) Like(other netip.Addr) netip.Addr {
