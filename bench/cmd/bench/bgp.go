@@ -144,13 +144,16 @@ func (p *pair) saturate(t lab.T) (reset float64) {
 	p.settle(t)
 	var (
 		before  [2]string
+		flows   [8]*lab.Conn
 		clients sync.WaitGroup
 	)
 	for i, m := range p.machines {
 		before[i] = p.router.Session(t, m.V4)
 	}
-	for range 8 {
-		flow := p.Client.Dial(t, "udp", netip.AddrPortFrom(routedVIP.V4, lab.EchoPort))
+	for i := range flows {
+		flows[i] = p.Client.Dial(t, "udp", netip.AddrPortFrom(routedVIP.V4, lab.EchoPort))
+	}
+	for _, flow := range flows {
 		clients.Go(func() {
 			for began := time.Now(); time.Since(began) < 10*time.Second; {
 				_, _ = flow.Write([]byte("load")) // what is lost is load too
