@@ -4,7 +4,6 @@ PREFIX ?= /usr/local
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 KUBERNETES := bin/kubernetes-1.34.3
 
-# Everything is compiled one way, or with the race detector, so that targets share their work.
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
 export PATH := $(CURDIR)/$(KUBERNETES):$(PATH)
@@ -31,14 +30,16 @@ demo:
 	$(GO_BUILD) ./appliance/cmd/weir ./bench/cmd/demo
 	$(AS_ROOT) bin/demo -weir bin/weir
 
-# The lab tests drive programs that have the race detector too.
-test: export CGO_ENABLED := 1
+# The lab tests drive programs that have the race detector too. The linter
+# compiles the same way, so that the libraries are compiled only once.
+test lint: export CGO_ENABLED := 1
 test: export WEIR_BIN := $(CURDIR)/bin/race/weir
 test: export RAPID_SEED ?= 1
 test: $(KUBERNETES)
 	@scripts/install-packages lab test
-	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller
+	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller ./bench/cmd/demo
 	$(GO_TEST) -race $(TESTFLAGS) ./...
+	$(AS_ROOT) bin/race/demo -weir $(WEIR_BIN)
 
 test-cluster: export WEIR_BIN := $(CURDIR)/bin/weir
 test-cluster: dist
@@ -49,10 +50,10 @@ test-cluster: dist
 
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
-	go build ./...
-	go vet -tags kubelet ./...
-	GOARCH=arm64 go vet ./fastpath/...
-	$(GOLANGCI_LINT) run
+	go build -race ./...
+	go vet -race -tags kubelet ./...
+	CGO_ENABLED=0 GOARCH=arm64 go vet ./fastpath/...
+	GOFLAGS='$(GOFLAGS) -race' $(GOLANGCI_LINT) run
 	helm lint --strict --quiet --kube-version 1.34.3 deploy/helm/weir
 	go mod tidy -diff
 	scripts/check-generated
