@@ -119,13 +119,14 @@ func (c *Controller) advertise() {
 		return
 	}
 
-	state := bgp.State{BGP: r.config, Peers: r.peers, Routes: make(map[netip.Addr]bgp.Route), Draining: r.phase == Departing}
+	state := bgp.State{BGP: r.config, Peers: r.peers, Routes: make(map[netip.Addr]bgp.Route), Draining: r.phase == Departing, Loading: len(c.faults) > 0}
 	for _, link := range c.host.Links {
-		state.Links = append(state.Links, link.Addrs)
+		state.Links = append(state.Links, bgp.Link{Addrs: link.Addrs, Up: link.Up})
 	}
 	if c.silence() == "" {
 		for addr, a := range c.addrs {
-			if state.Loading = state.Loading || a.pending; a.withdrawn == "" {
+			state.Loading, state.Unserved = state.Loading || a.pending, state.Unserved || a.withdrawn != ""
+			if a.withdrawn == "" {
 				state.Routes[addr] = a.route
 			}
 		}
@@ -162,7 +163,7 @@ func (c *Controller) ruleOnLingering() {
 func (c *Controller) advanceDrain() {
 	r, phase := &c.routing, InService
 	if r.drained {
-		if phase = Drained; time.Since(r.drainedAt) < r.config.DrainDelay {
+		if phase = Drained; r.phase != Drained && time.Since(r.drainedAt) < r.config.DrainDelay {
 			phase = Departing
 		}
 	}

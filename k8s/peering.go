@@ -37,8 +37,13 @@ func (p peering) next(w *watches, settings Settings, fresh readings) peering {
 	maps.Copy(own, settings.Labels)
 
 	next.peers = translate.Peers(w.peers.all(), own)
-	for _, ref := range next.secrets() {
+	for _, peer := range next.peers {
+		ref := peer.Secret
 		last, known := p.readings[ref]
+		// Until another Secret has been read, the session goes on with the old one's password.
+		if i := slices.IndexFunc(p.peers, func(old translate.Peer) bool { return old.Origin == peer.Origin }); !known && i >= 0 && ref.Name != "" {
+			last, known = p.readings[p.peers[i].Secret]
+		}
 		if r, read := fresh[ref]; read && (!r.passing || last.password == "") {
 			last, known = r, true
 		}
@@ -83,14 +88,15 @@ func (s *state) setPeering(next peering, change *model.Change) {
 	s.unsaved = s.unsaved || !slices.Equal(old.secrets(), next.secrets())
 }
 
-// CheckRelief returns an error unless an appliance other than the named one is known to be ready.
-func (s *Source) CheckRelief(name string) error {
+// CheckRelief returns an error unless an appliance other than the named one is known to be ready and, if that matters, to have a BGP session.
+func (s *Source) CheckRelief(name string, speaking bool) error {
 	if !s.Status().Connected {
 		return errors.New("the cluster cannot be asked whether another appliance is ready")
 	}
 	for _, other := range s.watches.appliances.all() {
 		alive := time.Since(other.Status.Heartbeat.Time) < 2*v1alpha1.HeartbeatInterval
-		if !strings.EqualFold(other.Name, name) && alive && !other.Spec.Drain && meta.IsStatusConditionTrue(other.Status.Conditions, v1alpha1.ConditionReady) {
+		heard := !speaking || slices.ContainsFunc(other.Status.BGPPeers, func(p v1alpha1.PeerStatus) bool { return p.State == "established" })
+		if !strings.EqualFold(other.Name, name) && alive && heard && !other.Spec.Drain && meta.IsStatusConditionTrue(other.Status.Conditions, v1alpha1.ConditionReady) {
 			return nil
 		}
 	}

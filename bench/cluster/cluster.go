@@ -7,6 +7,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -63,10 +65,11 @@ func New(t lab.T, weir string, o lab.Options) *Cluster {
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
 	c.StartAPIServer(t)
 
-	lab.Check(t, v1alpha1.AddToScheme(scheme.Scheme))
+	kinds := runtime.NewScheme()
+	lab.Check(t, errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)))
 	config := &rest.Config{Host: c.server(), BearerToken: c.token, Dial: c.Control.DialContext, QPS: -1, WarningHandler: rest.NoWarnings{}}
 	config.CAFile, config.Proxy = c.CA(), noProxy
-	c.API, err = client.NewWithWatch(config, client.Options{Log: logr.FromSlogHandler(slog.DiscardHandler)})
+	c.API, err = client.NewWithWatch(config, client.Options{Scheme: kinds, Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	lab.Check(t, err)
 	return c
 }

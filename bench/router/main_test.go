@@ -88,6 +88,16 @@ func peer(t *testing.T, w *lab.Weir, parts ...string) (p ctrl.PeerStatus) {
 	return p
 }
 
+// another waits for a session that is not the old one.
+func another(t *testing.T, r *router.Router, neighbour netip.Addr, old string) (id string) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		id = r.Session(t, neighbour)
+		return lab.Equal("a new session", id != old, true)
+	})
+	return id
+}
+
 // monitor records the changes to a machine's routes.
 func monitor(t *testing.T, m lab.Machine) *lab.Process {
 	t.Helper()

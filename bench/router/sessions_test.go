@@ -3,6 +3,7 @@ package router_test
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -86,9 +87,12 @@ func TestIPv6RoutesNeedARealNextHop(t *testing.T) {
 
 		s.Balancer.Sh(t, "ip address add 2001:db8:1::2/64 dev eth0")
 		r.Await(t, route4, route6)
+		s.Balancer.Sh(t, "ip address add fd99::5/128 dev eth0", "ip address add fd98::5/64 dev eth0") // newer, and so not the next hop
+		lab.Check(t, w.Reload(t, file("peers: ["+tor+"], communities: ['1:1']", vips)))
+		r.Await(t, route4+" 1:1", route6+" 1:1")
 		lab.Check(t, w.Reload(t, file("ipv4NextHop: 192.0.2.9, ipv6NextHop: '2001:db8:1::9', peers: ["+tor+"]", vips)))
 		r.Await(t, "203.0.113.10/32 192.0.2.9", "2001:db8:5::10/128 2001:db8:1::9")
-		s.Balancer.Sh(t, "ip address del 2001:db8:1::2/64 dev eth0")
+		s.Balancer.Sh(t, "ip -6 address flush dev eth0 scope global")
 		lab.Check(t, w.Reload(t, file("peers: ["+tor+"]", vips)))
 		r.Await(t, route4)
 		lab.Check(t, lab.Equal("session", r.Session(t, s.Balancer.V4), session))
@@ -110,7 +114,7 @@ func TestGracefulRestart(t *testing.T) {
 		s.Backends[0].Sh(t, "nft 'add table inet slow; add chain inet slow in { type filter hook input priority 0; }; add rule inet slow in tcp dport 7000 drop'")
 		w.Start(t)
 		s.Backends[0].Start(t, "sh", "-c", "sleep 2.5; nft delete table inet slow")
-		lab.Eventually(t, func() error { return lab.Equal("a new session", r.Session(t, s.Balancer.V4) != first, true) })
+		another(t, r, s.Balancer.V4, first)
 		lab.Check(t, w.Reload(t, config+vip("203.0.113.11", "")))
 		r.Await(t, route4, "203.0.113.11/32 192.0.2.2")
 		lacks(t, changes.Output(), "Deleted 203.0.113.10")
@@ -161,6 +165,22 @@ func TestImports(t *testing.T) {
 			r.AwaitForwarding(t, addr, s.Balancer.Addrs)
 			lab.Check(t, lab.Equal("backend", s.Client.Dial(t, "tcp", echo(addr)).Backend, "pod"))
 		}
+
+		t.Log("A router that retains routes hears them all again, though they depend on what is yet to be learned.")
+		graceful := strings.Replace(config("10.244.0.0/16"), "192.0.2.1, asn: 65000", "192.0.2.1, asn: 65000, gracefulRestart: {}", 1)
+		graceful, _, _ = strings.Cut(graceful, "- {address: '2001")
+		before := r.Session(t, s.Balancer.V4)
+		lab.Check(t, w.Reload(t, graceful))
+		before = another(t, r, s.Balancer.V4, before)
+		r.Await(t, route4)
+		r.AwaitForwarding(t, routed.V4, s.Balancer.Addrs)
+		changes := monitor(t, s.Router)
+		w.Kill()
+		w.Start(t)
+		another(t, r, s.Balancer.V4, before)
+		peer(t, w, "Advertised:1")
+		lacks(t, changes.Output(), "Deleted 203.0.113.10")
+
 		lab.Check(t, w.Reload(t, config("0.0.0.0/0")))
 		installed("10.244.1.0/24 172.16.0.0/16")
 		r.Await(t, route4)
@@ -190,5 +210,23 @@ func TestGracefulRestartBesideBFD(t *testing.T) {
 		r.Await(t, route4, route6)
 		s.LAN.Sh(t, "ip link set dev balancer nomaster")
 		r.Await(t)
+	})
+}
+
+func TestBFDFollowsANewAddress(t *testing.T) {
+	withEach(t, func(t *testing.T, s site) {
+		r := s.Start(t, s.Router, router.Options{})
+		w := s.weir(file("peers: [{address: 192.0.2.1, asn: 65000, bfd: true, bfdTimers: {receiveInterval: 1s, multiplier: 30}}]", both("")))
+		peer(t, w, "State:established", "BFD:up")
+		s.Balancer.Sh(t, "ip address del 192.0.2.2/24 dev eth0", "ip address add 192.0.2.3/24 dev eth0")
+		r.Await(t, "203.0.113.10/32 192.0.2.3", route6)
+		peer(t, w, "State:established", "BFD:up")
+	})
+}
+
+func TestBFDThatThePeerLacksIsReported(t *testing.T) {
+	withEach(t, func(t *testing.T, s site) {
+		s.Start(t, s.Router, plain)
+		peer(t, s.weir(file("peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]", both(""))), "State:established", "BFD:down", "turn it on at the peer")
 	})
 }

@@ -78,7 +78,7 @@ const (
 	DefaultRestartTime = 120 * time.Second
 )
 
-// DefaultBFD is quick, since the slower side decides: so the router's timers do.
+// DefaultBFD is quick, so that the router's timers decide how soon a failure is noticed.
 func DefaultBFD() BFD { return BFD{100 * time.Millisecond, 100 * time.Millisecond, 3} }
 
 // Keepalive returns the KeepaliveTime, or else a third of the HoldTime.

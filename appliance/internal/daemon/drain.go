@@ -53,7 +53,7 @@ func (a *appliance) Drain(ctx context.Context, drained, force bool) error {
 	if drained && !force && a.source != nil {
 		s, err := a.Status(ctx)
 		if err == nil && s.Ready {
-			err = a.source.CheckRelief(s.Name)
+			err = a.source.CheckRelief(s.Name, s.Sessions() > 0)
 		}
 		if err != nil {
 			return fmt.Errorf("%w; to drain it all the same, add --force", err)

@@ -52,7 +52,7 @@ func (d *diary) open(peer netip.Addr, password bool) {
 func (d *diary) end(peer netip.Addr, again bool) {
 	d.write(peer, func(p *page) {
 		if p.up {
-			d.log.Info("ending a BGP session, since its settings have changed", "peer", peer)
+			d.log.Info("ending a BGP session, since its settings or our address have changed", "peer", peer)
 			p.drops, p.changed = p.drops+1, time.Now()
 		}
 		if *p = (page{drops: p.drops, changed: p.changed}); !again {

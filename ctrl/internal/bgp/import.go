@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -22,17 +21,18 @@ type imports struct {
 
 // An offer is one peer's route.
 type offer struct {
-	via    netip.Addr
+	model.Route
 	length int // of its AS path
 }
 
-// learn hands on, for each prefix that an import allows, the route with the shortest path, and then from the lowest peer.
+// learn hands on, all the routes that imports allow: first those with the shortest path, and then those from the lowest peer.
 func (s *server) learn(use func([]model.Route, []netip.Addr)) error {
 	began := time.Now()
 	if s.imports.stale = s.diary.heard.Swap(false) || s.imports.stale; !s.imports.stale || began.Before(s.imports.next) {
 		return nil
 	}
-	best, peers := make(map[netip.Prefix]offer), s.peers()
+	var offers []offer
+	peers := s.peers()
 	for _, addr := range peers {
 		one := s.sessions[addr]
 		one.imported = 0
@@ -41,15 +41,20 @@ func (s *server) learn(use func([]model.Route, []netip.Addr)) error {
 				break
 			}
 			request := apiutil.ListPathRequest{TableType: api.TableType_TABLE_TYPE_ADJ_IN, Name: addr.String(), Family: f}
-			if err := s.ListPath(request, func(nlri wire.NLRI, paths []*apiutil.Path) { one.consider(nlri, paths, best) }); err != nil {
+			if err := s.ListPath(request, func(nlri wire.NLRI, paths []*apiutil.Path) {
+				if o, ok := one.allows(nlri, paths); ok {
+					offers, one.imported = append(offers, o), one.imported+1
+				}
+			}); err != nil {
 				return fmt.Errorf("read the routes of %s: %w", addr, err)
 			}
 		}
 	}
 
 	var routes []model.Route
-	for _, prefix := range slices.SortedFunc(maps.Keys(best), netip.Prefix.Compare) {
-		routes = append(routes, model.Route{Prefix: prefix, Via: best[prefix].via})
+	slices.SortStableFunc(offers, func(a, b offer) int { return a.length - b.length })
+	for _, o := range offers {
+		routes = append(routes, o.Route)
 	}
 	use(routes, peers)
 	s.imports = imports{next: time.Now().Add(4 * time.Since(began))}
@@ -59,35 +64,28 @@ func (s *server) learn(use func([]model.Route, []netip.Addr)) error {
 // A wider route would be the default one in all but name.
 const widest = 8
 
-func (s *session) consider(nlri wire.NLRI, paths []*apiutil.Path, best map[netip.Prefix]offer) {
+func (s *session) allows(nlri wire.NLRI, paths []*apiutil.Path) (o offer, ok bool) {
 	unicast, ok := nlri.(*wire.IPAddrPrefix)
 	if !ok || len(paths) == 0 {
-		return
+		return o, false
 	}
-	prefix := unicast.Prefix.Masked()
-	if prefix.Bits() < widest || !slices.ContainsFunc(s.Import, func(p netip.Prefix) bool { return p.Bits() <= prefix.Bits() && p.Contains(prefix.Addr()) }) {
-		return
+	o.Prefix = unicast.Prefix.Masked()
+	if o.Prefix.Bits() < widest || !slices.ContainsFunc(s.Import, func(p netip.Prefix) bool { return p.Bits() <= o.Prefix.Bits() && p.Contains(o.Prefix.Addr()) }) {
+		return o, false
 	}
-	var o offer
 	for _, attribute := range paths[0].Attrs {
 		switch a := attribute.(type) {
 		case *wire.PathAttributeNextHop:
-			o.via = a.Value
+			o.Via = a.Value
 		case *wire.PathAttributeMpReachNLRI:
-			o.via = a.Nexthop
+			o.Via = a.Nexthop
 		case *wire.PathAttributeAsPath:
 			for _, segment := range a.Value {
 				if o.length += segment.ASLen(); slices.Contains(segment.GetAS(), s.LocalASN) {
-					return // it has been here before
+					return o, false // it has been here before
 				}
 			}
 		}
 	}
-	if !(model.Route{Prefix: prefix, Via: o.via}).Valid() {
-		return
-	}
-	s.imported++
-	if old, known := best[prefix]; !known || o.length < old.length {
-		best[prefix] = o
-	}
+	return o, o.Valid()
 }

@@ -28,6 +28,7 @@ type neighbour struct {
 	model.Peer
 	wantsBFD bool // and has none if it is off the link
 	hops     [2]netip.Addr
+	local    netip.Addr // our address in its subnet, if it is on the link
 }
 
 // neighbours has an entry for each of the state's peers. Those without a Refusal have distinct addresses.
@@ -51,7 +52,7 @@ func (s *State) neighbours() (list []neighbour) {
 		}
 
 		n.LocalASN, n.hops = cmp.Or(p.LocalASN, s.ASN), s.nextHops(p)
-		if _, onLink := s.linkOf(p.Addr); !onLink {
+		if _, n.local = s.linkOf(p.Addr); !n.local.IsValid() {
 			n.BFD = model.BFD{}
 		}
 		list = append(list, n)
@@ -59,13 +60,30 @@ func (s *State) neighbours() (list []neighbour) {
 	return list
 }
 
-func (s *State) linkOf(peer netip.Addr) (link []netip.Prefix, found bool) {
+// linkOf returns the addresses of a peer's link, and ours in its subnet. Both are zero for a distant peer.
+func (s *State) linkOf(peer netip.Addr) ([]netip.Prefix, netip.Addr) {
 	for _, link := range s.Links {
-		if slices.ContainsFunc(link, func(p netip.Prefix) bool { return p.Contains(peer) }) {
-			return link, true
+		if i := slices.IndexFunc(link.Addrs, func(p netip.Prefix) bool { return p.Contains(peer) }); i >= 0 {
+			return link.Addrs, link.Addrs[i].Addr()
 		}
 	}
-	return nil, false
+	return nil, netip.Addr{}
+}
+
+// live returns the addresses of the links that are up.
+func (s *State) live() (addrs []netip.Prefix) {
+	for _, link := range s.Links {
+		if link.Up {
+			addrs = append(addrs, link.Addrs...)
+		}
+	}
+	return addrs
+}
+
+func (s *State) has(addr netip.Addr) bool {
+	return slices.ContainsFunc(s.Links, func(l Link) bool {
+		return slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
+	})
 }
 
 // nextHops are addresses of the interfaces that take traffic, even if the session goes through another.
@@ -77,14 +95,9 @@ func (s *State) nextHops(p model.Peer) [2]netip.Addr {
 		}
 	}
 	offer(p.Source)
-	link, onLink := s.linkOf(p.Addr)
-	if !onLink {
-		link = slices.Concat(s.Links...)
-	}
-	for _, own := range link {
-		if own.Contains(p.Addr) {
-			offer(own.Addr())
-		}
+	link, local := s.linkOf(p.Addr)
+	if offer(local); link == nil {
+		link = s.live()
 	}
 	for _, own := range link {
 		offer(own.Addr())
@@ -102,7 +115,7 @@ func (s *State) routerID() (netip.Addr, error) {
 		sum := crc32.ChecksumIEEE(own[1].AsSlice())
 		return netip.AddrFrom4([4]byte{byte(sum>>24)%126 + 1, byte(sum >> 16), byte(sum >> 8), byte(sum)}), nil
 	}
-	return netip.Addr{}, errors.New("no interface has an address to take as the router id; add one, or set bgp.routerId")
+	return netip.Addr{}, errors.New("no interface has a link and an address to take as the router id; add one, or set bgp.routerId")
 }
 
 // An advert is what is said of one prefix, and to whom.

@@ -39,8 +39,9 @@ type server struct {
 // A session is a neighbour that has no Refusal.
 type session struct {
 	neighbour
-	tag        uint32 // marks the routes that are limited to it
-	since      time.Time
+	tag        uint32     // marks the routes that are limited to it
+	created    time.Time  // zero once it has been started
+	from       netip.Addr // local, as it was at the start
 	started    bool
 	exported   export
 	advertised [2]int
@@ -74,6 +75,12 @@ func newServer(state *State, log *slog.Logger, wake func()) (*server, error) {
 // close reports whether any session was up.
 func (s *server) close() bool {
 	up := s.diary.close()
+	// One at a time: stopping them all at once can deadlock with a BFD session that is failing just then.
+	for addr, one := range s.sessions {
+		if one.started {
+			_ = s.DeletePeer(s.ctx, &api.DeletePeerRequest{Address: addr.String()}) // or else Stop does it
+		}
+	}
 	s.Stop()
 	s.cancel()
 	return up
@@ -83,7 +90,7 @@ func (s *server) close() bool {
 func (s *server) apply(state *State) error {
 	if state != s.applied {
 		s.applied, s.neighbours = nil, state.neighbours()
-		if err := s.keepSessions(); err != nil {
+		if err := s.keepSessions(state); err != nil {
 			return err
 		}
 		if err := s.setExports(); err != nil {
@@ -97,8 +104,8 @@ func (s *server) apply(state *State) error {
 
 	var errs []error
 	for _, one := range s.sessions {
-		// A router drops what it has retained as soon as we say that we have sent all.
-		if !one.started && (one.RestartTime == 0 || !state.Loading || time.Since(one.since) > longestLoad) {
+		if !one.started && !s.waits(one, state) {
+			one.created, one.from = time.Time{}, one.local
 			s.diary.open(one.Addr, one.Password != "")
 			err := s.AddPeer(s.ctx, &api.AddPeerRequest{Peer: peerOf(one.Session)})
 			if one.started = err == nil; err != nil {
@@ -109,12 +116,18 @@ func (s *server) apply(state *State) error {
 	return errors.Join(errs...)
 }
 
+// waits holds back a session with graceful restart, since a router drops what it has retained as soon as we say that we have sent all.
+func (s *server) waits(one *session, state *State) bool {
+	learning := len(one.Import) == 0 && slices.ContainsFunc(s.neighbours, func(n neighbour) bool { return len(n.Import) > 0 && n.Refusal == "" })
+	return (state.Loading || state.Unserved && learning) && time.Since(one.created) < min(longestLoad, one.RestartTime/2)
+}
+
 func (s *server) peers() []netip.Addr {
 	return slices.SortedFunc(maps.Keys(s.sessions), netip.Addr.Compare)
 }
 
 // keepSessions ends those that have gone or changed, and prepares the new ones.
-func (s *server) keepSessions() error {
+func (s *server) keepSessions(state *State) error {
 	wanted := make(map[netip.Addr]neighbour)
 	for _, n := range s.neighbours {
 		if n.Refusal == "" {
@@ -123,12 +136,13 @@ func (s *server) keepSessions() error {
 	}
 	for addr, one := range s.sessions {
 		next, stays := wanted[addr]
-		if one.started && next.Session != one.Session {
+		// GoBGP would go on using an address that is gone: until the hold time ends, and for BFD for ever.
+		if one.started && (next.Session != one.Session || one.from.IsValid() && !one.Source.IsValid() && !state.has(one.from)) {
 			s.diary.end(addr, stays)
 			if err := s.DeletePeer(s.ctx, &api.DeletePeerRequest{Address: addr.String()}); err != nil {
 				return fmt.Errorf("stop peer %s: %w", addr, err)
 			}
-			one.started, one.since, s.imports.stale = false, time.Now(), true
+			one.started, s.imports.stale = false, true
 		}
 		if !stays {
 			delete(s.sessions, addr)
@@ -138,7 +152,7 @@ func (s *server) keepSessions() error {
 		one := s.sessions[addr]
 		if one == nil {
 			s.tags++
-			one = &session{tag: s.tags, since: time.Now()}
+			one = &session{tag: s.tags, created: time.Now()}
 			s.sessions[addr], s.imports.stale = one, true
 		}
 		one.neighbour, s.imports.stale = next, s.imports.stale || !slices.Equal(one.Import, next.Import)

@@ -1,7 +1,7 @@
 // Package bgp keeps an embedded GoBGP in step with a whole desired state, and says
 // how its sessions are. It does not know why an address is worth announcing.
 //
-// It dials its peers and never listens, so it needs no port, and can share a node with another speaker.
+// It dials its peers and never listens, so without BFD it needs no port, and can share a node with another speaker.
 package bgp
 
 import (
@@ -26,12 +26,17 @@ type State struct {
 	model.BGP
 	Peers  []model.Peer
 	Routes map[netip.Addr]Route
-	// Links holds the addresses of each interface that takes traffic.
-	Links [][]netip.Prefix
+	Links  []Link
 	// Draining asks peers to prefer any other route.
 	Draining bool
-	// Loading says that more routes are about to come.
-	Loading bool
+	// Loading says that more routes are about to come, and Unserved that more could, given a way to their backends.
+	Loading, Unserved bool
+}
+
+// A Link is an interface that takes traffic.
+type Link struct {
+	Addrs []netip.Prefix // the best first
+	Up    bool
 }
 
 // A Route is to one address.

@@ -71,6 +71,9 @@ func (s *Speaker) logRefusal(status PeerStatus) {
 	}
 }
 
+// BFD begins at one packet a second.
+const bfdStart = 5 * time.Second
+
 func (s *session) describe(status *PeerStatus, p page, live *api.Peer) {
 	status.State, status.Since, status.Drops, status.Imported = Connecting, p.changed, p.drops, s.imported
 	status.LastError, status.LastErrorTime = cmp.Or(status.LastError, p.failure), p.failureAt
@@ -89,7 +92,9 @@ func (s *session) describe(status *PeerStatus, p page, live *api.Peer) {
 	if !p.up {
 		return
 	}
-	status.State = Established
+	if status.State = Established; s.BFD.Multiplier != 0 && status.BFD != "up" && time.Since(p.changed) > bfdStart {
+		status.Warnings = append(status.Warnings, "BFD is not up, so a failure would last for holdTime; turn it on at the peer, and check that no other program here has UDP port 3784")
+	}
 	for f, n := range s.advertised {
 		why := ""
 		switch {

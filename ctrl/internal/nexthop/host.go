@@ -27,7 +27,7 @@ type Link struct {
 	fastpath.Link
 	Name  string
 	Up    bool
-	Addrs []netip.Prefix
+	Addrs []netip.Prefix // the most lasting first
 }
 
 // Has reports whether addr is in one of l's subnets.
@@ -45,12 +45,28 @@ func prefixOf(n *net.IPNet) netip.Prefix {
 	return netip.PrefixFrom(addrOf(n.IP), ones)
 }
 
+// fickleness counts the signs that an address is not the machine's own for good.
+func fickleness(a netlink.Addr) (n int) {
+	ones, bits := a.Mask.Size()
+	// For IPv6, IFA_F_SECONDARY means temporary.
+	for _, sign := range []bool{ones == bits, a.Flags&unix.IFA_F_PERMANENT == 0, a.Flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED|unix.IFA_F_TENTATIVE) != 0} {
+		if sign {
+			n++
+		}
+	}
+	return n
+}
+
 // readHost leaves the routes and the ports to setHost.
 func (w *Watcher) readHost() (host Host, err error) {
 	addrs, err := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
 		return Host{}, fmt.Errorf("list addresses: %w", err)
 	}
+	if v6 := slices.IndexFunc(addrs, func(a netlink.Addr) bool { return a.IP.To4() == nil }); v6 >= 0 {
+		slices.Reverse(addrs[v6:]) // the kernel lists these newest first
+	}
+	slices.SortStableFunc(addrs, func(a, b netlink.Addr) int { return fickleness(a) - fickleness(b) })
 	byLink := make(map[int][]netip.Prefix)
 	for _, a := range addrs {
 		host.Addrs = append(host.Addrs, addrOf(a.IP))

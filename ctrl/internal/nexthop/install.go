@@ -24,7 +24,8 @@ func (w *Watcher) SetRoutes(routes []model.Route) {
 	w.offer(func(o *offers) { o.given, o.begun = routes, true })
 }
 
-// SetLearned does the same for routes that peers have sent. None may lead to one of those peers.
+// SetLearned does the same for routes that peers have sent. For each prefix the first
+// that can be used counts, and none may lead to one of those peers.
 func (w *Watcher) SetLearned(routes []model.Route, peers []netip.Addr) {
 	w.offer(func(o *offers) { o.learned, o.peers = routes, peers })
 }
@@ -88,7 +89,7 @@ func (w *Watcher) choose(host Host, others, connected map[netip.Prefix]bool) map
 	chosen, learned := make(map[installation]bool), make(map[netip.Prefix]bool)
 	distant := slices.DeleteFunc(slices.Clone(w.offers.peers), func(peer netip.Addr) bool { return covered(netip.PrefixFrom(peer, peer.BitLen()), connected) })
 	for _, r := range w.offers.learned {
-		if ifindex := linkTo(host, r.Via); ifindex != 0 && !covered(r.Prefix, connected) && !slices.ContainsFunc(distant, r.Prefix.Contains) {
+		if ifindex := linkTo(host, r.Via); ifindex != 0 && !learned[r.Prefix] && !covered(r.Prefix, connected) && !slices.ContainsFunc(distant, r.Prefix.Contains) {
 			chosen[installation{r, ifindex}], learned[r.Prefix] = true, true
 		}
 	}

@@ -47,7 +47,7 @@ type BGPPeerSpec struct {
 	// Watches the session with BFD, if the neighbour is on the link.
 	// +optional
 	BFD bool `json:"bfd,omitempty"`
-	// The timers of BFD. The slower side decides.
+	// The timers of BFD. A failure is noticed at the pace of the slower side.
 	// +optional
 	BFDTimers *BFDTimers `json:"bfdTimers,omitempty"`
 	// Adds our AS to the path so many more times, so that the neighbour prefers other routes.
