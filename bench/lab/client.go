@@ -82,8 +82,11 @@ func (h *Host) Shares(t T, network string, to netip.AddrPort, n int) map[string]
 	for range n {
 		c, err := h.TryDial(network, to, Patience)
 		Check(t, err)
-		shares[c.Backend]++
-		Check(t, c.Close())
+		if shares[c.Backend]++; c.udp {
+			t.Cleanup(func() { _ = c.Close() }) // or a later flow could get its port, and so its backend
+		} else {
+			Check(t, c.Close())
+		}
 	}
 	return shares
 }

@@ -93,7 +93,7 @@ func (d *diary) read(peer netip.Addr) page {
 const aftermath = 500 * time.Millisecond
 
 func (d *diary) fail(peer netip.Addr, p *page, why string) {
-	if time.Now().Before(p.shaken) {
+	if why == "" || time.Now().Before(p.shaken) {
 		return
 	}
 	if why != p.failure || p.up {

@@ -1,6 +1,7 @@
 package bgp
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -85,6 +86,8 @@ func whyWeEnded(f fields, p *page) string {
 	switch code, subcode := f.number("Code"), f.number("Subcode"); {
 	case code == wire.BGP_ERROR_OPEN_MESSAGE_ERROR && subcode == wire.BGP_ERROR_SUB_BAD_PEER_AS:
 		return "the peer is in another AS; correct its asn"
+	case code == wire.BGP_ERROR_CEASE && subcode == wire.BGP_ERROR_SUB_PEER_DECONFIGURED:
+		return "" // the last word of the session before
 	case code == wire.BGP_ERROR_FSM_ERROR && !p.up:
 		return refusedConnection
 	}
@@ -111,5 +114,5 @@ func whyDown(state apiutil.PeerState) string {
 	case api.PeerState_DISCONNECT_REASON_GRACEFUL_RESTART:
 		return "the connection was lost; the peer's routes are kept while it restarts"
 	}
-	return state.DisconnectMessage
+	return cmp.Or(state.DisconnectMessage, "the session ended")
 }

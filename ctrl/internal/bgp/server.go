@@ -118,8 +118,13 @@ func (s *server) apply(state *State) error {
 
 // waits holds back a session with graceful restart, since a router drops what it has retained as soon as we say that we have sent all.
 func (s *server) waits(one *session, state *State) bool {
-	learning := len(one.Import) == 0 && slices.ContainsFunc(s.neighbours, func(n neighbour) bool { return len(n.Import) > 0 && n.Refusal == "" })
-	return (state.Loading || state.Unserved && learning) && time.Since(one.created) < min(longestLoad, one.RestartTime/2)
+	loading := state.Loading
+	for _, other := range s.sessions {
+		if len(one.Import) == 0 && len(other.Import) > 0 { // backends may lie behind what that one is about to send
+			loading = loading || state.Unserved || !s.diary.read(other.Addr).up
+		}
+	}
+	return loading && time.Since(one.created) < min(longestLoad, one.RestartTime/2)
 }
 
 func (s *server) peers() []netip.Addr {
