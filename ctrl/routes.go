@@ -136,7 +136,7 @@ func (c *Controller) advertise() {
 }
 
 func (c *Controller) ruleOn(addr netip.Addr, a *address) {
-	vips := slices.SortedFunc(maps.Values(a.vips), func(a, b *vip) int { return a.Key.Compare(b.Key) })
+	vips := slices.SortedFunc(maps.Values(a.vips), func(a, b *vip) int { return a.Compare(b.Key) })
 	next := rule(vips, func(key model.Key, backend netip.AddrPort) uint64 {
 		return c.forwarder.ServiceStats(fastKey(key)).Backends[backend].Flows
 	})

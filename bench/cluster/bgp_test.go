@@ -108,7 +108,7 @@ func TestBGP(t *testing.T) {
 	})
 
 	s.story("the route lasts as long as flows drain", func(t *testing.T, s site) {
-		open := s.serveRouted(frr, "203.0.113.10")
+		open := s.serveRouted(frr)
 		s.endpoints("web", endpoint{s.a, "ready: false, serving: false, terminating: true"})
 		s.backends("web", "a unready")
 		lab.Check(t, lab.Equal("route", s.weir.VIPs(t)[0].Route, "announced"))
@@ -126,7 +126,7 @@ func TestBGP(t *testing.T) {
 	})
 
 	s.story("500 Services come and go", func(t *testing.T, s site) {
-		s.serveRouted(frr, "203.0.113.10")
+		s.serveRouted(frr)
 		changes, want := s.Router.Start(t, "ip", "monitor", "route"), []string{route}
 		for i := range 500 {
 			name, address := fmt.Sprint("many", i), fmt.Sprintf("10.1.%d.%d", i/250, 1+i%250)
@@ -142,7 +142,7 @@ func TestBGP(t *testing.T) {
 	})
 
 	s.story("draining", func(t *testing.T, s site) {
-		s.serveRouted(frr, "203.0.113.10")
+		s.serveRouted(frr)
 		output, _ := s.Balancer.Try(t, binary, "drain", "--state-dir", s.weir.StateDir)
 		lab.Check(t, lab.Contains(output, "the last ready appliance", "--force"))
 		s.weir.Run(t, "drain", "--force")
@@ -169,7 +169,7 @@ func TestBGP(t *testing.T) {
 	lab.Check(t, lab.Equal("BIRD's session", bird.Session(t, s.Balancer.V4), second))
 
 	t.Log("Peers and their passwords outlast the API server.")
-	s.serveRouted(frr, "203.0.113.10")
+	s.serveRouted(frr)
 	shown := s.weir.Output() + s.weir.Run(t, "status", "-o", "json") + s.Kubectl(t, "get", "appliances", "-o", "yaml")
 	s.APIServer.Kill()
 	s.weir.Stop(t)
@@ -187,9 +187,9 @@ func TestBGP(t *testing.T) {
 }
 
 // serveRouted returns a connection to a Service named web, which the router has brought to the appliance.
-func (s site) serveRouted(r *router.Router, address string) *lab.Conn {
+func (s site) serveRouted(r *router.Router) *lab.Conn {
 	s.t.Helper()
-	vip := s.serve("web", "", pinned(address), s.a).V4
+	vip := s.serve("web", "", pinned("203.0.113.10"), s.a).V4
 	r.AwaitForwarding(s.t, vip, s.Balancer.Addrs)
 	return s.Client.Dial(s.t, "tcp", web(vip))
 }

@@ -45,9 +45,10 @@ func (c *checker) lasts(field string, d, least, most, step time.Duration) {
 }
 
 func (c *checker) asn(field string, n uint32) {
-	if n == 0 {
+	switch n {
+	case 0:
 		c.add(field, "is required")
-	} else if n == asTrans {
+	case asTrans:
 		c.add(field, "23456 only stands in for a four-octet number; write that one")
 	}
 }
