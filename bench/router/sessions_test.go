@@ -113,7 +113,7 @@ func TestGracefulRestart(t *testing.T) {
 		w.Kill()
 		s.Backends[0].Sh(t, "nft 'add table inet slow; add chain inet slow in { type filter hook input priority 0; }; add rule inet slow in tcp dport 7000 drop'")
 		w.Start(t)
-		s.Backends[0].Start(t, "sh", "-c", "sleep 2.5; nft delete table inet slow")
+		s.Backends[0].Start(t, "sh", "-c", "sleep 4; nft delete table inet slow")
 		another(t, r, s.Balancer.V4, first)
 		lab.Check(t, w.Reload(t, config+vip("203.0.113.11", "")))
 		r.Await(t, route4, "203.0.113.11/32 192.0.2.2")
