@@ -71,11 +71,14 @@ type savedLimit struct {
 }
 
 type savedProbe struct {
-	Type   model.ProbeType `json:"type"`
-	Port   uint16          `json:"port,omitempty"`
-	Path   string          `json:"path,omitempty"`
-	Host   string          `json:"host,omitempty"`
-	Status [2]int          `json:"status,omitzero"`
+	Type    model.ProbeType `json:"type"`
+	Port    uint16          `json:"port,omitempty"`
+	Path    string          `json:"path,omitempty"`
+	Host    string          `json:"host,omitempty"`
+	Status  [2]int          `json:"status,omitzero"`
+	Service string          `json:"service,omitempty"`
+	Send    []byte          `json:"send,omitempty"`
+	Expect  []byte          `json:"expect,omitempty"`
 	savedTiming
 }
 
@@ -128,7 +131,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	h := v.HealthCheck
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
-		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, savedTiming(h.Timing)},
+		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
 		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
@@ -197,7 +200,7 @@ func decodeVIP(service string, saved savedVIP) model.VIP {
 		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol}, Mode: saved.Mode, Origin: service, Group: service,
 		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
-			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Timing: model.Timing(p.savedTiming),
+			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),
 			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]},
 		},
 	}

@@ -83,3 +83,12 @@ func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFieldOfAProbeIsStored(t *testing.T) {
+	want := model.VIP{HealthCheck: model.HealthCheck{Service: "shop.Cart", Send: "\xff\x00", Expect: "\xfe"}}
+	var saved savedVIP
+	text, _ := json.Marshal(encodeVIP(want))
+	if err := json.Unmarshal(text, &saved); err != nil || !reflect.DeepEqual(decodeVIP("", saved), want) {
+		t.Fatalf("%s: %v", text, err)
+	}
+}

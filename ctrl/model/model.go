@@ -122,10 +122,15 @@ type ProbeType string
 
 // The types of probe.
 const (
-	ProbeNone ProbeType = "none"
-	ProbeTCP  ProbeType = "tcp"
-	ProbeHTTP ProbeType = "http"
+	ProbeNone  ProbeType = "none"
+	ProbeTCP   ProbeType = "tcp"
+	ProbeHTTP  ProbeType = "http"
+	ProbeHTTPS ProbeType = "https"
+	ProbeGRPC  ProbeType = "grpc"
+	ProbeUDP   ProbeType = "udp"
 )
+
+func (t ProbeType) web() bool { return t == ProbeHTTP || t == ProbeHTTPS }
 
 // A HealthCheck describes the probe of each of a VIP's backends.
 type HealthCheck struct {
@@ -133,10 +138,16 @@ type HealthCheck struct {
 	Port uint16 // zero for the backend's own
 	Timing
 
-	// Only for ProbeHTTP.
+	// Only for ProbeHTTP and ProbeHTTPS.
 	Path         string
 	Host         string // empty for the backend's address
 	ExpectStatus StatusRange
+
+	// Only for ProbeGRPC. Empty for the server as a whole.
+	Service string
+
+	// Only for ProbeUDP: bytes, which need not be text. With neither, silence passes.
+	Send, Expect string
 }
 
 // A StatusRange includes both its ends.
@@ -165,7 +176,7 @@ func (h HealthCheck) WithDefaults(protocol Protocol) HealthCheck {
 			h.Type = ProbeNone
 		}
 	}
-	if h.Type == ProbeHTTP {
+	if h.Type.web() {
 		h.Path = cmp.Or(h.Path, "/")
 		h.ExpectStatus = cmp.Or(h.ExpectStatus, StatusRange{200, 399})
 	}

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strconv"
@@ -43,4 +44,18 @@ func ParseSecret(s string) (Secret, error) {
 		return "", fmt.Errorf("is longer than TCP MD5 allows, which is %d bytes", MaxPassword)
 	}
 	return Secret(s), nil
+}
+
+// ParsePayload reads text, or bytes in hexadecimal after 0x.
+func ParsePayload(s string) (string, error) {
+	s = strings.TrimSpace(s)
+	digits, isHex := strings.CutPrefix(strings.ToLower(s), "0x")
+	if !isHex {
+		return s, nil
+	}
+	bytes, err := hex.DecodeString(strings.ReplaceAll(digits, " ", ""))
+	if err != nil {
+		return "", errors.New("starts with 0x, but is not pairs of hexadecimal digits")
+	}
+	return string(bytes), nil
 }

@@ -219,7 +219,7 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 		}
 		advice := ""
 		if b.Weight == 0 {
-			advice = "; to take a backend out of rotation and keep its connections, make its probe fail"
+			advice = "; to take a backend out of rotation and keep its connections, use 'weir drain'"
 		}
 		c.upTo(at+"weight", b.Weight, MaxWeight, advice)
 		if !slices.Contains([]Readiness{"", Ready, Draining, Unready, Leaving}, b.Readiness) {
@@ -232,33 +232,36 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 }
 
 func (c *checker) healthCheck(h HealthCheck) {
-	switch h.Type {
-	case ProbeHTTP:
-		if len(h.Path) > maxText || len(h.Host) > maxText {
-			c.add("healthCheck", fmt.Sprintf("path and host can have at most %d bytes each", maxText))
-			return
-		}
-		if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
-			c.add("healthCheck.path", fmt.Sprintf("%q is not a path such as /healthz; escape spaces and the like with %%", h.Path))
-		}
-		if !httpguts.ValidHostHeader(h.Host) {
-			c.add("healthCheck.host", fmt.Sprintf("%q is not a host name such as shop.example", h.Host))
-		}
-		if s := h.ExpectStatus; s.First < 200 || s.Last > 599 || s.First > s.Last {
-			c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 200-599", s.First, s.Last))
-		}
-	case ProbeTCP, ProbeNone:
-		if h.Path != "" || h.Host != "" || h.ExpectStatus != (StatusRange{}) {
-			c.add("healthCheck.type", fmt.Sprintf("is %s, but path, host and expectStatus need type: http", h.Type))
-		}
-		if h.Type == ProbeNone && h.Port != 0 {
-			c.add("healthCheck.port", "has no use with type: none; remove one of them")
-		}
-	default:
-		c.add("healthCheck.type", fmt.Sprintf("%q is not a probe of this version; use tcp, http or none", h.Type))
+	switch web := h.Path != "" || h.Host != "" || h.ExpectStatus != (StatusRange{}); {
+	case !slices.Contains([]ProbeType{ProbeNone, ProbeTCP, ProbeHTTP, ProbeHTTPS, ProbeGRPC, ProbeUDP}, h.Type):
+		c.add("healthCheck.type", fmt.Sprintf("%q is not tcp, http, https, grpc, udp or none", h.Type))
+	case max(len(h.Path), len(h.Host), len(h.Service), len(h.Send), len(h.Expect)) > maxText:
+		c.add("healthCheck", fmt.Sprintf("path, host, service, send and expect can have at most %d bytes each", maxText))
+	case web && !h.Type.web():
+		c.add("healthCheck.type", fmt.Sprintf("is %s, but path, host and expectStatus need type: http or https", h.Type))
+	case h.Service != "" && h.Type != ProbeGRPC:
+		c.add("healthCheck.type", fmt.Sprintf("is %s, but service needs type: grpc", h.Type))
+	case h.Send+h.Expect != "" && h.Type != ProbeUDP:
+		c.add("healthCheck.type", fmt.Sprintf("is %s, but send and expect need type: udp", h.Type))
+	case h.Type == ProbeNone && h.Port != 0:
+		c.add("healthCheck.port", "has no use with type: none; remove one of them")
+	case h.Type.web():
+		c.request(h)
 	}
 	if h.Type != ProbeNone {
 		c.timing(h.Timing)
+	}
+}
+
+func (c *checker) request(h HealthCheck) {
+	if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
+		c.add("healthCheck.path", fmt.Sprintf("%q is not a path such as /healthz; escape spaces and the like with %%", h.Path))
+	}
+	if !httpguts.ValidHostHeader(h.Host) {
+		c.add("healthCheck.host", fmt.Sprintf("%q is not a host name such as shop.example", h.Host))
+	}
+	if s := h.ExpectStatus; s.First < 200 || s.Last > 599 || s.First > s.Last {
+		c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 200-599", s.First, s.Last))
 	}
 }
 

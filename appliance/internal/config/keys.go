@@ -128,6 +128,9 @@ func readHealthCheck(v value, h *model.HealthCheck) {
 	known["path"] = into(&h.Path, text)
 	known["host"] = into(&h.Host, text)
 	known["expectStatus"] = into(&h.ExpectStatus, statusRange)
+	known["service"] = into(&h.Service, text)
+	known["send"] = into(&h.Send, model.ParsePayload)
+	known["expect"] = into(&h.Expect, model.ParsePayload)
 	v.fields(known)
 }
 

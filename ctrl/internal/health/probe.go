@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"syscall"
 
@@ -20,19 +19,34 @@ type Probe struct {
 	Check model.HealthCheck
 }
 
+const userAgent = "weir-probe"
+
 var errTimeout = errors.New("no answer")
 
-// run returns why the backend failed, or nil.
+func timedOut(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
+}
+
+// run returns why the backend failed. Nil and errUnrefused are passes.
 func (p Probe) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, p.Check.Timeout)
 	defer cancel()
 	try := p.connect
-	if p.Check.Type == model.ProbeHTTP {
+	switch p.Check.Type {
+	case model.ProbeHTTP, model.ProbeHTTPS:
 		try = p.get
+	case model.ProbeGRPC:
+		try = p.ask
+	case model.ProbeUDP:
+		try = p.exchange
 	}
 
 	err := try(ctx)
-	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+	if errors.Is(err, errUnrefused) {
+		return err
+	}
+	if timedOut(err) {
 		err = fmt.Errorf("%w in %v", errTimeout, p.Check.Timeout)
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno // without the addresses, which differ every time
@@ -51,30 +65,5 @@ func (p Probe) connect(ctx context.Context) error {
 		return err
 	}
 	_ = conn.Close() // the handshake was the test
-	return nil
-}
-
-func (p Probe) get(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.Addr.String()+p.Check.Path, http.NoBody)
-	if err != nil {
-		return err
-	}
-	request.Host = p.Check.Host
-	request.Header.Set("User-Agent", "weir-probe")
-	// A bare transport follows no redirect and uses no proxy. Left to itself, it would go on dialling after the timeout.
-	transport := &http.Transport{
-		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
-		DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, addr)
-		},
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	_ = response.Body.Close() // the status was the test
-	if want := p.Check.ExpectStatus; response.StatusCode < want.First || response.StatusCode > want.Last {
-		return fmt.Errorf("status %d, expected %d-%d", response.StatusCode, want.First, want.Last)
-	}
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 const (
 	laneNew = iota
 	laneAnswering
+	laneWaiting // it passes, but only by its timeout
 	laneSilent
 	lanes
 
@@ -102,10 +103,12 @@ func (p *Prober) work(l *lane) {
 	for t := p.next(l); t != nil; t = p.next(l) {
 		started, before, first := time.Now(), t.tally.Verdict, t.lane == laneNew
 		failure := t.probe.run(t.ctx)
-		t.tally.add(failure, t.probe.Check.Timing)
-		if t.lane = laneAnswering; errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
+		if t.lane = laneAnswering; errors.Is(failure, errUnrefused) {
+			t.lane, failure = laneWaiting, nil
+		} else if errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
 			t.lane = laneSilent
 		}
+		t.tally.add(failure, t.probe.Check.Timing)
 		if t.ctx.Err() != nil {
 			continue
 		}

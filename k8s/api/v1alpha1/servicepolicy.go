@@ -82,9 +82,10 @@ type TargetRef struct {
 
 // A HealthCheck describes a probe.
 type HealthCheck struct {
-	// tcp (the default) connects, http sends a GET, and none leaves it to Kubernetes.
+	// tcp (the default) connects, http and https send a GET, grpc asks the health service,
+	// udp sends a datagram, and none leaves it to Kubernetes.
 	// +kubebuilder:validation:MaxLength=16
-	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['tcp', 'http', 'none']",message="must be tcp, http or none"
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['tcp', 'http', 'https', 'grpc', 'udp', 'none']",message="must be tcp, http, https, grpc, udp or none"
 	// +optional
 	Type string `json:"type,omitempty"`
 	// The port of the pod. Where the backends are nodes, a port or target port of the Service stands
@@ -94,19 +95,33 @@ type HealthCheck struct {
 	// +optional
 	Port int32 `json:"port,omitempty"`
 
-	// For http: the path. The default is /.
+	// For http and https: the path. The default is /.
 	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Path string `json:"path,omitempty"`
-	// For http: the Host header. The default is the backend's address.
+	// For http and https: the Host header. The default is the backend's address.
 	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Host string `json:"host,omitempty"`
-	// For http: a status such as 200, or a range. The default is 200-399. Redirects are not followed.
+	// For http and https: a status such as 200, or a range. The default is 200-399. Redirects are not followed.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 200 && self <= 599 : size(self) <= 16",message="must be a status from 200 to 599, or a range such as 200-299"
 	// +optional
 	ExpectStatus *intstr.IntOrString `json:"expectStatus,omitempty"`
+
+	// For grpc: the service to ask about. The default is the server as a whole.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Service string `json:"service,omitempty"`
+	// For udp: text to send, or bytes in hexadecimal after 0x. With this or expect, an answer
+	// is needed. With neither, only a refusal fails.
+	// +kubebuilder:validation:MaxLength=2050
+	// +optional
+	Send string `json:"send,omitempty"`
+	// For udp: what the answer must contain, written likewise.
+	// +kubebuilder:validation:MaxLength=2050
+	// +optional
+	Expect string `json:"expect,omitempty"`
 
 	// The time between probes, such as 5s: from 1s to 1h. The default is the appliance's.
 	// +kubebuilder:validation:MaxLength=32

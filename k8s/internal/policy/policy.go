@@ -129,6 +129,7 @@ func (r *reader) addAll(problems []model.Problem) {
 func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *model.HealthCheck {
 	h := &model.HealthCheck{
 		Type: model.ProbeType(word(spec.Type)), Port: uint16(spec.Port), Path: strings.TrimSpace(spec.Path), Host: strings.TrimSpace(spec.Host),
+		Service: strings.TrimSpace(spec.Service), Send: r.payload("send", spec.Send), Expect: r.payload("expect", spec.Expect),
 		Timing: model.Timing{
 			Interval:         r.duration("interval", spec.Interval, timing.Interval, minInterval, time.Hour),
 			Timeout:          r.duration("timeout", spec.Timeout, timing.Timeout, time.Millisecond, maxTimeout),
@@ -148,6 +149,14 @@ func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *m
 		r.addAll(h.WithDefaults(model.TCP).Validate())
 	}
 	return h
+}
+
+func (r *reader) payload(field, text string) string {
+	bytes, err := model.ParsePayload(text)
+	if err != nil {
+		r.add("healthCheck."+field, fmt.Sprintf("%.60q %v", text, err))
+	}
+	return bytes
 }
 
 func (r *reader) duration(field, text string, otherwise, least, most time.Duration) time.Duration {

@@ -162,16 +162,19 @@ func (t *translation) add(v model.VIP, addr netip.Addr, port corev1.ServicePort)
 
 func (t *translation) probe(protocol model.Protocol, port corev1.ServicePort) model.HealthCheck {
 	h, asked := model.HealthCheck{Timing: t.Timing}, t.Policy.HealthCheck
-	// A probe that names no port is meant for the TCP ports, if there are any.
-	if asked != nil && protocol == model.UDP && asked.Port == 0 &&
-		slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolTCP }) {
+	over := corev1.ProtocolTCP
+	if asked != nil && asked.Type == model.ProbeUDP {
+		over = corev1.ProtocolUDP
+	}
+	// A probe that names no port is meant for the ports of its own protocol, if there are any.
+	if asked != nil && port.Protocol != over && asked.Port == 0 && slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == over }) {
 		h.Timing, asked = asked.Timing, nil
 	}
 	if asked != nil {
 		h = *asked
 	}
 	if i := slices.IndexFunc(t.Spec.Ports, func(p corev1.ServicePort) bool {
-		return p.Protocol == corev1.ProtocolTCP && p.NodePort != 0 && (p.Port == int32(h.Port) || p.TargetPort.IntVal == int32(h.Port))
+		return p.Protocol == over && p.NodePort != 0 && (p.Port == int32(h.Port) || p.TargetPort.IntVal == int32(h.Port))
 	}); t.UsesNodes && h.Port != 0 && i >= 0 {
 		h.Port = uint16(t.Spec.Ports[i].NodePort)
 	}

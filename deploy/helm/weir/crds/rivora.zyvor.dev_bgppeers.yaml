@@ -78,7 +78,8 @@ spec:
                   the link.
                 type: boolean
               bfdTimers:
-                description: The timers of BFD. The slower side decides.
+                description: The timers of BFD. A failure is noticed at the pace of
+                  the slower side.
                 properties:
                   multiplier:
                     description: How many of our packets may be missed. The default

@@ -115,12 +115,16 @@ spec:
                 description: The probe of each backend, in place of the default TCP
                   connect.
                 properties:
+                  expect:
+                    description: 'For udp: what the answer must contain, written likewise.'
+                    maxLength: 2050
+                    type: string
                   expectStatus:
                     anyOf:
                     - type: integer
                     - type: string
-                    description: 'For http: a status such as 200, or a range. The
-                      default is 200-399. Redirects are not followed.'
+                    description: 'For http and https: a status such as 200, or a range.
+                      The default is 200-399. Redirects are not followed.'
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a status from 200 to 599, or a range such as
@@ -134,8 +138,8 @@ spec:
                     minimum: 1
                     type: integer
                   host:
-                    description: 'For http: the Host header. The default is the backend''s
-                      address.'
+                    description: 'For http and https: the Host header. The default
+                      is the backend''s address.'
                     maxLength: 1024
                     type: string
                   interval:
@@ -144,7 +148,7 @@ spec:
                     maxLength: 32
                     type: string
                   path:
-                    description: 'For http: the path. The default is /.'
+                    description: 'For http and https: the path. The default is /.'
                     maxLength: 1024
                     type: string
                   port:
@@ -155,6 +159,17 @@ spec:
                     maximum: 65535
                     minimum: 1
                     type: integer
+                  send:
+                    description: |-
+                      For udp: text to send, or bytes in hexadecimal after 0x. With this or expect, an answer
+                      is needed. With neither, only a refusal fails.
+                    maxLength: 2050
+                    type: string
+                  service:
+                    description: 'For grpc: the service to ask about. The default
+                      is the server as a whole.'
+                    maxLength: 1024
+                    type: string
                   successThreshold:
                     description: Passes in a row that make it healthy again.
                     format: int32
@@ -167,13 +182,15 @@ spec:
                     maxLength: 32
                     type: string
                   type:
-                    description: tcp (the default) connects, http sends a GET, and
-                      none leaves it to Kubernetes.
+                    description: |-
+                      tcp (the default) connects, http and https send a GET, grpc asks the health service,
+                      udp sends a datagram, and none leaves it to Kubernetes.
                     maxLength: 16
                     type: string
                     x-kubernetes-validations:
-                    - message: must be tcp, http or none
-                      rule: self.trim().lowerAscii() in ['tcp', 'http', 'none']
+                    - message: must be tcp, http, https, grpc, udp or none
+                      rule: self.trim().lowerAscii() in ['tcp', 'http', 'https', 'grpc',
+                        'udp', 'none']
                 type: object
               mode:
                 description: |-

@@ -32,3 +32,8 @@
 - name: a probe without a port is for the TCP ports
   spec: {ports: [{name: a, port: 53, protocol: TCP}, {name: b, port: 53, protocol: UDP}]}
   policy: {healthCheck: {type: http, interval: 7s}}
+- name: a udp probe is for the UDP ports
+  spec: {ports: [{name: a, port: 53, protocol: TCP}, {name: b, port: 53, protocol: UDP}]}
+  policy: {healthCheck: {type: udp, send: "0x70696e67", expect: pong}}
+- name: a grpc probe
+  policy: {healthCheck: {type: gRPC, service: shop.Cart}}

@@ -1,0 +1,45 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+)
+
+// ask calls the standard health service, without TLS.
+func (p Probe) ask(ctx context.Context) error {
+	// Dialled here, so that a failure is the kernel's own error, and is not tried again.
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Addr.String())
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	client, err := grpc.NewClient("passthrough:///"+p.Addr.String(), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithUserAgent(userAgent),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return conn, nil }), grpc.WithMaxHeaderListSize(64<<10))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = client.Close() }()
+
+	response, err := healthv1.NewHealthClient(client).Check(ctx, &healthv1.HealthCheckRequest{Service: p.Check.Service}, grpc.MaxCallRecvMsgSize(1024))
+	switch code := status.Code(err); {
+	case code == codes.DeadlineExceeded:
+		return context.DeadlineExceeded
+	case code == codes.NotFound:
+		return fmt.Errorf("it knows no service %q", p.Check.Service)
+	case code == codes.Unimplemented:
+		return errors.New("it has no health service")
+	case err != nil:
+		return fmt.Errorf("error %s; check that it speaks gRPC without TLS", code) // the message has ports, which differ every time
+	case response.GetStatus() != healthv1.HealthCheckResponse_SERVING:
+		return fmt.Errorf("it is %s", response.GetStatus())
+	}
+	return nil
+}
