@@ -118,6 +118,9 @@ func (c *Controller) commit() {
 		}
 		c.dirtyAll()
 	}
+	if change.DrainedBackends != nil {
+		c.setDrains(*change.DrainedBackends)
+	}
 	c.configureRouting(change.Change)
 	for _, v := range change.VIPs {
 		c.put(v)

@@ -45,6 +45,7 @@ type Controller struct {
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
 	probes     map[netip.Addr]probes
+	drains     drains
 	staged     *change
 	configured bool
 	faults     []string

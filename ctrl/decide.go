@@ -19,12 +19,13 @@ type BackendState string
 
 // The states of a backend.
 const (
-	Healthy     BackendState = "healthy"     // takes new flows
-	Pending     BackendState = "pending"     // not probed or resolved yet; takes new flows only while no other can
-	Draining    BackendState = "draining"    // is going away; keeps its flows, and takes new ones only while none is healthy
-	Unready     BackendState = "unready"     // says its source; keeps its TCP flows
-	Unhealthy   BackendState = "unhealthy"   // fails its probe; keeps its TCP flows
-	Unreachable BackendState = "unreachable" // packets cannot be sent to it
+	Healthy        BackendState = "healthy"     // takes new flows
+	Pending        BackendState = "pending"     // not probed or resolved yet; takes new flows only while no other can
+	Draining       BackendState = "draining"    // is going away; keeps its flows, and takes new ones only while none is healthy
+	BackendDrained BackendState = "drained"     // by the operator; keeps its flows, and takes no new ones
+	Unready        BackendState = "unready"     // says its source; keeps its TCP flows
+	Unhealthy      BackendState = "unhealthy"   // fails its probe; keeps its TCP flows
+	Unreachable    BackendState = "unreachable" // packets cannot be sent to it
 )
 
 // An observation is what is known of one backend.
@@ -32,6 +33,7 @@ type observation struct {
 	path    nexthop.Path
 	verdict health.Verdict
 	taken   bool // its address is one whose traffic this appliance takes
+	drained bool
 }
 
 // A judgement is a backend's state, and the reason unless it is Healthy.
@@ -70,6 +72,9 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 			j = judgement{Pending, "waiting for its first probe"}
 		case !verdict.Healthy:
 			j = judgement{Unhealthy, verdict.Reason}
+		}
+		if seen[i].drained {
+			j, b.Draining = judgement{BackendDrained, "by 'weir drain'"}, j.state == Healthy || j.state == Draining || j.state == Pending
 		}
 		s.Backends, judged = append(s.Backends, b), append(judged, j)
 	}

@@ -127,7 +127,8 @@ func TestWhatTheSourceKnowsComesBeforeTheProbe(t *testing.T) {
 		"unready draining*":   {[2]model.Readiness{model.Unready, model.Draining}, []observation{up, {path: direct}}},
 		"unhealthy draining*": {[2]model.Readiness{model.Ready, model.Draining}, []observation{down, up}},
 		"draining* pending":   {[2]model.Readiness{model.Draining, model.Ready}, []observation{up, {verdict: passing}}},
-		"unreachable unready": {[2]model.Readiness{model.Ready, model.Unready}, []observation{{direct, passing, true}, up}},
+		"unreachable unready": {[2]model.Readiness{model.Ready, model.Unready}, []observation{{path: direct, verdict: passing, taken: true}, up}},
+		"drained unhealthy":   {[2]model.Readiness{model.Draining, model.Ready}, []observation{{path: direct, drained: true}, down}},
 	} {
 		v := testVIP(model.FullNAT, 2)
 		v.Backends[0].Readiness, v.Backends[1].Readiness = c.readiness[0], c.readiness[1]

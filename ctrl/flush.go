@@ -68,7 +68,7 @@ func (c *Controller) record(v *vip, judged []judgement) {
 		addr := v.Backends[i].Addr
 		v.judged[addr] = j
 		switch was := before[addr].state; {
-		case j.state == was || j.state == Pending || j.state == Draining || j.state == Unready:
+		case j.state == was || j.state == Pending || j.state == Draining || j.state == Unready || j.state == BackendDrained:
 		case j.state != Healthy:
 			c.log.Warn("backend "+string(j.state), "vip", v.Key, "backend", addr, "reason", j.reason)
 		case was == Unhealthy || was == Unreachable:

@@ -49,7 +49,9 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 	r.route.Communities = slices.Compact(r.route.Communities)
 
 	r.lingering = !wanted && slices.ContainsFunc(vips, func(v *vip) bool {
-		return v.Route.MinHealthy == 0 && slices.ContainsFunc(v.Backends, func(b model.Backend) bool { return b.Readiness == model.Leaving && flows(v.Key, b.Addr) > 0 })
+		return v.Route.MinHealthy == 0 && slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
+			return (b.Readiness == model.Leaving || v.judged[b.Addr].state == BackendDrained) && flows(v.Key, b.Addr) > 0
+		})
 	})
 	switch {
 	case limited && len(r.route.Peers) == 0:

@@ -108,7 +108,7 @@ func (c *Controller) observe(vip model.VIP) []observation {
 	seen := make([]observation, len(vip.Backends))
 	for i, b := range vip.Backends {
 		probe, _ := probeOf(vip, b)
-		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe), c.takes(b.Addr.Addr())}
+		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe), c.takes(b.Addr.Addr()), c.drains.has(b.Addr)}
 	}
 	return seen
 }
@@ -118,7 +118,7 @@ func (c *Controller) takes(addr netip.Addr) bool {
 	return c.addrs[addr] != nil || slices.Contains(c.node.SNAT, addr)
 }
 
-// reconsider judges again the backends at an address that takes has changed its mind about.
+// reconsider judges again the backends at an address, after a change in whether it is taken or drained.
 func (c *Controller) reconsider(addr netip.Addr) {
 	c.paths.set(addr, c.paths.get(addr), c.dirty)
 	c.gateProbes(addr)

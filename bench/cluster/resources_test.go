@@ -62,7 +62,7 @@ func schemaRules(t *testing.T, x tenant) {
 		resource("ServicePolicy", "bad", "mode: dsr"):                               "targetRef",
 		policy("bad", "web", "mode: dsr, backends: pods"):                           "remove backends",
 		policy("bad", "web", "mode: tunnel"):                                        "fullnat or dsr",
-		policy("bad", "web", "healthCheck: {type: icmp}"):                           "tcp, http or none",
+		policy("bad", "web", "healthCheck: {type: icmp}"):                           "tcp, http, https",
 		policy("bad", "web", "healthCheck: {type: http, expectStatus: 99}"):         "200 to 599",
 		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 0, burst: 1}"): "perSourcePacketsPerSecond",
 		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 5}"):           "burst",

@@ -1,5 +1,7 @@
 package model
 
+import "net/netip"
+
 // A Change carries the whole value of everything that changed.
 type Change struct {
 	Node *Node
@@ -8,7 +10,9 @@ type Change struct {
 	Peers *[]Peer
 	// Drained takes the appliance out of service, or puts it back.
 	Drained *bool
-	Routes  *[]Route
-	VIPs    []VIP
-	Removed []Key
+	// DrainedBackends lists those that get no new flows, in any VIP. Port zero stands for all.
+	DrainedBackends *[]netip.AddrPort
+	Routes          *[]Route
+	VIPs            []VIP
+	Removed         []Key
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -10,40 +11,104 @@ import (
 	"github.com/weir-lb/weir/ctrl"
 )
 
+const drainPoll = 250 * time.Millisecond
+
+// drainRequest reads the optional argument.
+func drainRequest(cmd *cobra.Command, args []string, drained bool) (r admin.DrainRequest, err error) {
+	if r.Drained = drained; len(args) > 1 {
+		return r, fmt.Errorf("usage: %s", cmd.UseLine())
+	}
+	if len(args) == 1 {
+		if err := r.Backend.UnmarshalText([]byte(args[0])); err != nil {
+			return r, fmt.Errorf("%q %w", args[0], err)
+		}
+	}
+	return r, nil
+}
+
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "drain", Short: "Take the appliance out of service, until 'weir undrain'", Args: arguments(0),
-		Long: "Asks BGP peers to prefer other routes, and withdraws all routes after bgp.drainDelay. What still arrives is forwarded.",
+		Use: "drain [BACKEND]", Short: "Take a backend, or the whole appliance, out of service until 'weir undrain'",
+		Long: `A backend, given as an address with or without a port, keeps its flows and gets no new ones.
+
+Without one, the appliance asks BGP peers to prefer other routes, and withdraws
+its own after bgp.drainDelay. What still arrives is forwarded.`,
 	}
-	force := cmd.Flags().Bool("force", false, "even if no other appliance of the cluster is ready")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		s, err := admin.Drain(cmd.Context(), stateDir(cmd), admin.DrainRequest{Drained: true, Force: *force})
-		for err == nil && s.Drain == ctrl.Departing {
-			time.Sleep(200 * time.Millisecond)
-			s, err = admin.ReadStatus(cmd.Context(), stateDir(cmd))
-		}
-		outcome := "is drained: its routes are withdrawn, and it forwards what still arrives"
-		switch {
-		case err != nil:
+	force := cmd.Flags().Bool("force", false, "drain the appliance even if no other of the cluster is ready")
+	wait := cmd.Flags().Bool("wait", false, "show a backend's open flows until none is left")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		request, err := drainRequest(cmd, args, true)
+		if err != nil {
 			return err
-		case s.Drain == ctrl.InService:
-			return fmt.Errorf("%s was put back in service meanwhile", s.Name)
-		case len(s.Peers) == 0:
-			outcome = "is drained, and no longer ready. It has no BGP peer, so its traffic goes on arriving"
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s %s.\n", s.Name, outcome)
-		return err
+		request.Force = *force
+		s, err := admin.Drain(cmd.Context(), stateDir(cmd), request)
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			return followAppliance(cmd, s)
+		}
+		return followBackend(cmd, request.Backend, *wait)
 	}
 	return cmd
 }
 
+func followAppliance(cmd *cobra.Command, s admin.Status) (err error) {
+	for err == nil && s.Drain == ctrl.Departing {
+		time.Sleep(drainPoll)
+		s, err = admin.ReadStatus(cmd.Context(), stateDir(cmd))
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.Drain == ctrl.InService:
+		return fmt.Errorf("%s was put back in service meanwhile", s.Name)
+	case len(s.Peers) == 0:
+		cmd.Println(s.Name, "is drained, and no longer ready. It has no BGP peer, so its traffic goes on arriving.")
+	default:
+		cmd.Println(s.Name, "is drained: its routes are withdrawn, and it forwards what still arrives.")
+	}
+	return nil
+}
+
+func followBackend(cmd *cobra.Command, backend admin.Backend, wait bool) error {
+	for last := -1; ; time.Sleep(drainPoll) {
+		vips, err := admin.ReadVIPs(cmd.Context(), stateDir(cmd))
+		if err != nil {
+			return err
+		}
+		open := 0
+		for _, use := range backend.Uses(vips) {
+			if open += int(use.Flows); last < 0 && use.VIP.Healthy == 0 {
+				cmd.Println(use.VIP.Key(), "has no healthy backend left.")
+			}
+		}
+		if open != last {
+			cmd.Printf("%s is drained, with %s open.\n", backend, plural(open, "flow"))
+		}
+		if last = open; open == 0 || !wait {
+			return nil
+		}
+		if s, err := admin.ReadStatus(cmd.Context(), stateDir(cmd)); err == nil && !s.Drains(backend) {
+			return errors.New("it was put back in service meanwhile")
+		}
+	}
+}
+
 func undrainCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "undrain", Short: "Put the appliance back in service", Args: arguments(0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			s, err := admin.Drain(cmd.Context(), stateDir(cmd), admin.DrainRequest{})
-			if err == nil {
-				_, err = fmt.Fprintln(cmd.OutOrStdout(), s.Name, "is in service.")
+		Use: "undrain [BACKEND]", Short: "Put a backend, or the appliance, back in service",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			request, err := drainRequest(cmd, args, false)
+			if err != nil {
+				return err
+			}
+			s, err := admin.Drain(cmd.Context(), stateDir(cmd), request)
+			if err == nil && len(args) == 0 {
+				cmd.Println(s.Name, "is in service.")
+			} else if err == nil {
+				cmd.Println(request.Backend, "is in service.")
 			}
 			return err
 		},

@@ -33,6 +33,7 @@ func rootCommand() *cobra.Command {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.SetOut(os.Stdout)
 	root.PersistentFlags().String(stateDirFlag, cmp.Or(os.Getenv(stateDirVariable), "/var/lib/weir"), "the appliance's state `folder`; also WEIR_STATE_DIR")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())

@@ -37,6 +37,13 @@ func showStatus(t *table, s admin.Status) {
 	}
 	t.row("VIPs", number(s.VIPs))
 	t.row("Backends", fmt.Sprintf("%d of %d healthy", s.HealthyBackends, s.Backends))
+	if len(s.DrainedBackends) > 0 {
+		var names []string
+		for _, b := range s.DrainedBackends {
+			names = append(names, b.String())
+		}
+		t.row("Drained", strings.Join(names, ", "))
+	}
 	t.row("Flows", fmt.Sprintf("%d of %d", s.Flows, s.MaxFlows))
 	if s.NoSocket > 0 {
 		t.row("Lost", number(s.NoSocket)+" packets, on queues without a socket")

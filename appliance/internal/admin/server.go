@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,13 +29,19 @@ func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.s
 
 // Status is the controller's, with what only the process knows.
 type Status struct {
-	Name       string            `json:"name"`
-	Labels     map[string]string `json:"labels,omitempty"`
-	Version    string            `json:"version"`
-	Started    time.Time         `json:"started"`
-	Config     ConfigStatus      `json:"config"`
-	Kubernetes *k8s.Status       `json:"kubernetes,omitempty"`
+	Name            string            `json:"name"`
+	Labels          map[string]string `json:"labels,omitempty"`
+	Version         string            `json:"version"`
+	Started         time.Time         `json:"started"`
+	Config          ConfigStatus      `json:"config"`
+	Kubernetes      *k8s.Status       `json:"kubernetes,omitempty"`
+	DrainedBackends []Backend         `json:"drainedBackends,omitempty"`
 	ctrl.Status
+}
+
+// Drains reports whether b is drained, by itself or with all of its address.
+func (s Status) Drains(b Backend) bool {
+	return slices.ContainsFunc(s.DrainedBackends, func(drained Backend) bool { return drained.Covers(b) })
 }
 
 // Sessions counts the established ones.
@@ -47,10 +54,11 @@ func (s Status) Sessions() (n int) {
 	return n
 }
 
-// A DrainRequest takes the appliance out of service, or puts it back.
+// A DrainRequest takes a backend out of service, or puts it back. With the zero Backend, it is for the appliance.
 type DrainRequest struct {
-	Drained bool `json:"drained"`
-	Force   bool `json:"force,omitempty"`
+	Backend Backend `json:"backend,omitzero"`
+	Drained bool    `json:"drained"`
+	Force   bool    `json:"force,omitempty"`
 }
 
 // ConfigStatus says which file is in force.
@@ -66,7 +74,7 @@ type ConfigStatus struct {
 type Appliance interface {
 	Status(context.Context) (Status, error)
 	VIPs(context.Context) ([]ctrl.VIPStatus, error)
-	Drain(ctx context.Context, drained, force bool) error
+	Drain(context.Context, DrainRequest) error
 }
 
 // Listen opens the socket, in place of any that a killed process left. The caller must hold the folder's lock.
@@ -88,7 +96,7 @@ func Handler(a Appliance) http.Handler {
 		var request DrainRequest
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1024)).Decode(&request); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else if err := a.Drain(r.Context(), request.Drained, request.Force); err != nil {
+		} else if err := a.Drain(r.Context(), request); err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 		} else {
 			serveJSON(a.Status)(w, r)

@@ -30,6 +30,7 @@ type appliance struct {
 	log      *slog.Logger
 
 	draining sync.Mutex
+	drain    savedDrain
 
 	mu      sync.Mutex
 	allowed []model.Community
@@ -86,8 +87,8 @@ func loadFile(path, name string) (*config.File, error) {
 }
 
 // begin applies all that is known at the start, and only then lets BGP speak.
-func (a *appliance) begin(ctx context.Context, file *config.File, drained bool) error {
-	_, err := a.ApplyDrain(ctx, drained)
+func (a *appliance) begin(ctx context.Context, file *config.File, drained savedDrain) error {
+	_, err := a.useDrain(ctx, drained)
 	if err == nil {
 		err = a.use(ctx, file)
 	}

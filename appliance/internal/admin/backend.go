@@ -1,0 +1,62 @@
+package admin
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+
+	"github.com/weir-lb/weir/ctrl"
+)
+
+// A Backend is an address with one port or, if that is zero, with all of them.
+type Backend netip.AddrPort
+
+// MarshalText leaves out a port of zero.
+func (b Backend) MarshalText() ([]byte, error) { return []byte(b.String()), nil }
+
+func (b Backend) String() string {
+	if both := netip.AddrPort(b); both.Port() != 0 {
+		return both.String()
+	}
+	return netip.AddrPort(b).Addr().String()
+}
+
+// UnmarshalText takes an address, with or without a port.
+func (b *Backend) UnmarshalText(text []byte) error {
+	s := strings.TrimSpace(string(text))
+	both, err := netip.ParseAddrPort(s)
+	if addr, notAddr := netip.ParseAddr(strings.Trim(s, "[]")); notAddr == nil {
+		both = netip.AddrPortFrom(addr, 0)
+	} else if err != nil || both.Port() == 0 {
+		return errors.New("is not a backend such as 192.0.2.11, 192.0.2.11:8443 or [2001:db8::11]:8443")
+	}
+	*b = Backend(netip.AddrPortFrom(both.Addr().Unmap(), both.Port()))
+	return nil
+}
+
+// Covers reports whether other is b, or one of its ports.
+func (b Backend) Covers(other Backend) bool {
+	return b == other || b == Backend(netip.AddrPortFrom(netip.AddrPort(other).Addr(), 0))
+}
+
+// A Use is what one VIP has of a Backend.
+type Use struct {
+	VIP   ctrl.VIPStatus
+	Flows uint64 // that are open
+}
+
+// Uses lists the VIPs that have b.
+func (b Backend) Uses(vips []ctrl.VIPStatus) (uses []Use) {
+	for _, v := range vips {
+		use, has := Use{VIP: v}, false
+		for _, one := range v.Backends {
+			if b.Covers(Backend(netip.AddrPortFrom(one.Address, one.Port))) {
+				use.Flows, has = use.Flows+one.Flows, true
+			}
+		}
+		if has {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
