@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"syscall"
 	"time"
 )
 
@@ -35,6 +36,16 @@ func (h *Host) DialContext(ctx context.Context, network, address string) (conn n
 	return conn, err
 }
 
+// dialAfresh takes UDP ports in turn. The kernel may give one again at once, and with it comes the old flow and its backend.
+func (h *Host) dialAfresh(ctx context.Context, network, address string) (conn net.Conn, err error) {
+	const first, ports = 32768, 28000 // within the kernel's own range
+	for err = syscall.EADDRINUSE; errors.Is(err, syscall.EADDRINUSE) && ctx.Err() == nil; {
+		dialer := net.Dialer{LocalAddr: &net.UDPAddr{Port: first + int(h.udpFlows.Add(1)%ports)}}
+		err = h.Do(func() (err error) { conn, err = dialer.DialContext(ctx, network, address); return err })
+	}
+	return conn, err
+}
+
 // HTTP returns a client inside h, which makes a connection for each request.
 func (h *Host) HTTP(timeout time.Duration) *http.Client {
 	return &http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true}}
@@ -44,7 +55,11 @@ func (h *Host) HTTP(timeout time.Duration) *http.Client {
 func (h *Host) TryDial(network string, to netip.AddrPort, timeout time.Duration) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	conn, err := h.DialContext(ctx, network, to.String())
+	dial := h.DialContext
+	if network == "udp" {
+		dial = h.dialAfresh
+	}
+	conn, err := dial(ctx, network, to.String())
 	if err != nil {
 		return nil, err
 	}
@@ -82,11 +97,8 @@ func (h *Host) Shares(t T, network string, to netip.AddrPort, n int) map[string]
 	for range n {
 		c, err := h.TryDial(network, to, Patience)
 		Check(t, err)
-		if shares[c.Backend]++; c.udp {
-			t.Cleanup(func() { _ = c.Close() }) // or a later flow could get its port, and so its backend
-		} else {
-			Check(t, c.Close())
-		}
+		shares[c.Backend]++
+		Check(t, c.Close())
 	}
 	return shares
 }

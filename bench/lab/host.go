@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -13,8 +14,9 @@ import (
 
 // A Host is a network namespace.
 type Host struct {
-	Name string
-	ns   netns.NsHandle
+	Name     string
+	ns       netns.NsHandle
+	udpFlows atomic.Uint32
 }
 
 // NewHost returns a host with only its loopback interface.
@@ -29,7 +31,7 @@ func NewHost(t T, name string) *Host {
 
 func newHost(t T, name string, ns netns.NsHandle) *Host {
 	t.Helper()
-	h := &Host{name, ns}
+	h := &Host{Name: name, ns: ns}
 	t.Cleanup(func() { _ = h.ns.Close() })
 
 	// A new namespace may inherit these from the machine.
