@@ -11,7 +11,7 @@
 #define BUCKET_ENTRIES 16
 #define TAG_SHIFT 25
 #define SIDE_BACKEND 1
-#define STATE_MASK 0x3f
+#define STATE_MASK 0x0f
 #define SEQUENCE_SHIFT 40
 #define META_IPV6 (1ULL << 40)
 
@@ -40,7 +40,8 @@ struct slot {
 	} head[2];
 	__u64 tail[2][3];
 	__u32 entry[2];
-	__u64 unused;
+	__u32 owner;
+	__u32 unused;
 };
 
 struct target {

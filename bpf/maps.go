@@ -1,5 +1,6 @@
-// Package bpf loads the XDP steering program and the maps that it shares with
-// the workers. It knows the size of the flow table's arrays, not their meaning.
+// Package bpf loads the XDP steering program and the maps that it shares with the
+// workers, and the program that ends tunnels on a backend. It knows
+// the size of the flow table's arrays, not their meaning.
 package bpf
 
 import (
@@ -37,7 +38,7 @@ func NewMaps(flows, targets int) (_ *Maps, err error) {
 		}
 	}()
 
-	for _, name := range []string{steerMapClaims, steerMapNoSocket} {
+	for _, name := range []string{steerMapClaims, steerMapDatagrams, steerMapNoSocket} {
 		if err := m.create(name); err != nil {
 			return nil, err
 		}
@@ -116,16 +117,17 @@ func (m *Maps) Release(c Claim) error {
 }
 
 // NoSocket counts the packets that were dropped because their queue had no socket.
-func (m *Maps) NoSocket() (uint64, error) {
+func (m *Maps) NoSocket() (uint64, error) { return sum(m.shared[steerMapNoSocket], 0) }
+
+func sum(counters *ebpf.Map, key uint32) (total uint64, err error) {
 	var perCPU []uint64
-	if err := m.shared[steerMapNoSocket].Lookup(uint32(0), &perCPU); err != nil {
-		return 0, fmt.Errorf("read steering counter: %w", err)
+	if err := counters.Lookup(key, &perCPU); err != nil {
+		return 0, fmt.Errorf("read BPF counter: %w", err)
 	}
-	var sum uint64
 	for _, n := range perCPU {
-		sum += n
+		total += n
 	}
-	return sum, nil
+	return total, nil
 }
 
 // Close unmaps the arrays and releases the maps.

@@ -3,16 +3,12 @@
 /* The steering program asks one question of each packet: is it ours? A
  * redirected packet cannot go back to the kernel, so the answer is exact.
  */
-#include "flow.h"
+#include "headers.h"
 
 #include <linux/if_ether.h>
-#include <linux/in.h>
-#include <linux/ip.h>
-#include <linux/ipv6.h>
-#include <bpf/bpf_endian.h>
 
-#define IP_FRAGMENT 0x3fff
 #define NEIGHBOUR_SOLICITATION 135
+#define FRAGMENT_LIFETIME 2000000000ULL
 
 /* A claim is a whole address or, with a protocol, one port of it. IPv4
  * addresses are in their IPv4-mapped form.
@@ -47,68 +43,116 @@ struct {
 	__type(value, __u64);
 } no_socket SEC(".maps");
 
-static __always_inline bool is_ours(struct xdp_md *ctx)
+/* The VLAN ids of Weir's interfaces on this port. Zero stands for no tag. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u8);
+} vlans SEC(".maps");
+
+/* Datagrams whose first fragment was ours by its ports, and when. The key has the id in place of those. */
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 8192);
+	__type(key, struct tuple);
+	__type(value, __u64);
+} datagrams SEC(".maps");
+
+static __always_inline bool is_claimed(const struct headers *h, bool by_port)
 {
-	struct ethhdr *eth = (void *)(long)ctx->data;
-	void *end = (void *)(long)ctx->data_end;
 	struct claim claim = {};
-	struct tuple tuple = {};
-	__u32 ports = 0; /* stays zero, and matches nothing, in a packet that is too short */
-	__u8 protocol;
 
-	if ((void *)(eth + 1) > end)
-		return false;
-
-	if (eth->h_proto == bpf_htons(ETH_P_IP)) {
-		struct iphdr *ip = (void *)(eth + 1);
-		if ((void *)(ip + 1) > end)
-			return false;
-
-		claim.addr[10] = claim.addr[11] = 0xff;
-		__builtin_memcpy(&claim.addr[12], &ip->daddr, 4);
-		tuple.addrs[0] = (__u64)ip->daddr << 32 | ip->saddr;
-		protocol = ip->frag_off & bpf_htons(IP_FRAGMENT) ? 0 : ip->protocol;
-
-		/* Without CAP_PERFMON, older kernels forbid a pointer at a variable offset. */
-		if (ip->ihl != 5)
-			bpf_xdp_load_bytes(ctx, sizeof(*eth) + ip->ihl * 4, &ports, sizeof(ports));
-		else if ((void *)(ip + 1) + sizeof(ports) <= end)
-			ports = *(__u32 *)(ip + 1);
-	} else if (eth->h_proto == bpf_htons(ETH_P_IPV6)) {
-		struct ipv6hdr *ip = (void *)(eth + 1);
-		if ((void *)(ip + 1) > end)
-			return false;
-
-		__builtin_memcpy(claim.addr, &ip->daddr, 16);
-		__builtin_memcpy(tuple.addrs, &ip->saddr, 32);
-		tuple.meta = META_IPV6;
-		protocol = ip->nexthdr;
-		if ((void *)(ip + 1) + sizeof(ports) <= end)
-			ports = *(__u32 *)(ip + 1);
-
-		/* The control plane answers these, from a packet socket. */
-		if (protocol == IPPROTO_ICMPV6 && (__u8)ports == NEIGHBOUR_SOLICITATION)
-			return false;
+	if (h->tuple.meta & META_IPV6) {
+		__builtin_memcpy(claim.addr, &h->tuple.addrs[2], 16);
 	} else {
-		return false;
+		claim.addr[10] = claim.addr[11] = 0xff;
+		__builtin_memcpy(&claim.addr[12], (__u8 *)h->tuple.addrs + 4, 4);
 	}
-
-	if (bpf_map_lookup_elem(&claims, &claim))
-		return true;
-	if (protocol != IPPROTO_TCP && protocol != IPPROTO_UDP)
-		return false;
-
-	tuple.meta |= (__u64)protocol << 32 | ports;
-	if (flow_is_reply(&tuple))
-		return true;
-
-	claim.protocol = protocol;
-	claim.port[0] = ports >> 16;
-	claim.port[1] = ports >> 24;
+	if (by_port) {
+		claim.protocol = h->protocol;
+		claim.port[0] = h->word >> 16;
+		claim.port[1] = h->word >> 24;
+	}
 	return bpf_map_lookup_elem(&claims, &claim);
 }
 
-SEC("xdp")
+/* Global, like read_headers. */
+__noinline int has_our_ports(const struct headers *h)
+{
+	if (!h || (h->protocol != IPPROTO_TCP && h->protocol != IPPROTO_UDP))
+		return false;
+
+	struct tuple tuple = h->tuple;
+	tuple.meta |= (__u64)h->protocol << 32 | h->word;
+	return flow_is_reply(&tuple) || is_claimed(h, true);
+}
+
+/* An ICMP error is ours if it is about a packet that a worker sent. */
+static __always_inline bool quotes_ours(struct xdp_md *ctx, struct headers *h)
+{
+	h->l4 += 8;
+	if (!read_headers(ctx, h))
+		return false;
+	if (h->protocol != IPPROTO_IPIP && h->protocol != IPPROTO_IPV6 && h->protocol != IPPROTO_GRE) {
+		reverse(h);
+		return has_our_ports(h);
+	}
+	if (h->protocol == IPPROTO_GRE)
+		h->l4 += 4;
+	return read_headers(ctx, h) && (is_claimed(h, false) || is_claimed(h, true));
+}
+
+/* A later fragment has no ports. It follows its first, unless it overtook that. */
+static __always_inline bool is_our_fragment(const struct headers *h)
+{
+	struct tuple key = h->tuple;
+	__u64 now = bpf_ktime_get_ns();
+
+	key.meta |= h->id;
+	if (h->part == LATER) {
+		__u64 *since = bpf_map_lookup_elem(&datagrams, &key);
+		return since && (__s64)(now - *since) < (__s64)FRAGMENT_LIFETIME;
+	}
+	if (!has_our_ports(h)) {
+		bpf_map_delete_elem(&datagrams, &key);
+		return false;
+	}
+	bpf_map_update_elem(&datagrams, &key, &now, BPF_ANY);
+	return true;
+}
+
+static __always_inline bool is_ours(struct xdp_md *ctx)
+{
+	struct headers h = {.l4 = ETH_HLEN};
+	__be16 *words = (void *)(long)ctx->data; /* the EtherType is the seventh, and a tag may follow */
+	__u32 vlan = 0;
+
+	if ((void *)(words + 9) > (void *)(long)ctx->data_end)
+		return false;
+	__be16 type = words[6];
+	if (type == bpf_htons(ETH_P_8021Q)) {
+		vlan = bpf_ntohs(words[7]) & 0xfff;
+		type = words[8];
+		h.l4 += 4;
+	}
+	if (type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))
+		return false;
+	__u8 *wanted = bpf_map_lookup_elem(&vlans, &vlan);
+	if (!wanted || !*wanted || !read_headers(ctx, &h))
+		return false;
+
+	/* The control plane answers these, from a packet socket. */
+	if (h.protocol == IPPROTO_ICMPV6 && (__u8)h.word == NEIGHBOUR_SOLICITATION)
+		return false;
+	if (is_claimed(&h, false))
+		return true;
+	if (h.part != WHOLE)
+		return is_our_fragment(&h);
+	return is_error(&h) ? quotes_ours(ctx, &h) : has_our_ports(&h);
+}
+
+SEC("xdp.frags")
 int weir_steer(struct xdp_md *ctx)
 {
 	if (!is_ours(ctx))

@@ -21,17 +21,25 @@ type steerClaim struct {
 	Unused   uint8
 }
 
+type steerTuple struct {
+	_     structs.HostLayout
+	Addrs [4]uint64
+	Meta  uint64
+}
+
 // Names of all BPF objects in the ELF.
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	steerMapClaims      = "claims"
+	steerMapDatagrams   = "datagrams"
 	steerMapFlowHeader  = "flow_header"
 	steerMapFlowIndex   = "flow_index"
 	steerMapFlowSlots   = "flow_slots"
 	steerMapFlowTargets = "flow_targets"
 	steerMapNoSocket    = "no_socket"
 	steerMapSockets     = "sockets"
+	steerMapVlans       = "vlans"
 	steerProgWeirSteer  = "weir_steer"
 )
 
@@ -85,12 +93,14 @@ type steerProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerMapSpecs struct {
 	Claims      *ebpf.MapSpec `ebpf:"claims"`
+	Datagrams   *ebpf.MapSpec `ebpf:"datagrams"`
 	FlowHeader  *ebpf.MapSpec `ebpf:"flow_header"`
 	FlowIndex   *ebpf.MapSpec `ebpf:"flow_index"`
 	FlowSlots   *ebpf.MapSpec `ebpf:"flow_slots"`
 	FlowTargets *ebpf.MapSpec `ebpf:"flow_targets"`
 	NoSocket    *ebpf.MapSpec `ebpf:"no_socket"`
 	Sockets     *ebpf.MapSpec `ebpf:"sockets"`
+	Vlans       *ebpf.MapSpec `ebpf:"vlans"`
 }
 
 // steerVariableSpecs contains global variables before they are loaded into the kernel.
@@ -120,23 +130,27 @@ func (o *steerObjects) Close() error {
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerMaps struct {
 	Claims      *ebpf.Map `ebpf:"claims"`
+	Datagrams   *ebpf.Map `ebpf:"datagrams"`
 	FlowHeader  *ebpf.Map `ebpf:"flow_header"`
 	FlowIndex   *ebpf.Map `ebpf:"flow_index"`
 	FlowSlots   *ebpf.Map `ebpf:"flow_slots"`
 	FlowTargets *ebpf.Map `ebpf:"flow_targets"`
 	NoSocket    *ebpf.Map `ebpf:"no_socket"`
 	Sockets     *ebpf.Map `ebpf:"sockets"`
+	Vlans       *ebpf.Map `ebpf:"vlans"`
 }
 
 func (m *steerMaps) Close() error {
 	return _SteerClose(
 		m.Claims,
+		m.Datagrams,
 		m.FlowHeader,
 		m.FlowIndex,
 		m.FlowSlots,
 		m.FlowTargets,
 		m.NoSocket,
 		m.Sockets,
+		m.Vlans,
 	)
 }
 

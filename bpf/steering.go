@@ -1,6 +1,7 @@
 package bpf
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/cilium/ebpf"
@@ -11,11 +12,20 @@ type Steering struct {
 	objects steerObjects
 }
 
-// NewSteering loads the program over m. It is not attached to anything.
-func NewSteering(m *Maps) (*Steering, error) {
+// NewSteering loads the program over m, for frames with the given VLAN ids. Zero
+// stands for no tag, which is the default. It is not attached to anything.
+func NewSteering(m *Maps, vlans ...uint16) (*Steering, error) {
 	s := new(Steering)
 	if err := m.spec.LoadAndAssign(&s.objects, &ebpf.CollectionOptions{MapReplacements: m.shared}); err != nil {
 		return nil, fmt.Errorf("load steering program: %w", err)
+	}
+	if len(vlans) == 0 {
+		vlans = []uint16{0}
+	}
+	for _, vlan := range vlans {
+		if err := s.objects.Vlans.Put(uint32(vlan), uint8(1)); err != nil {
+			return nil, errors.Join(fmt.Errorf("steer VLAN %d: %w", vlan, err), s.Close())
+		}
 	}
 	return s, nil
 }

@@ -1,0 +1,106 @@
+/* IP headers of either family, read as fastpath/internal/packet reads them.
+ * Everything is copied out: without CAP_PERFMON, older kernels forbid a
+ * pointer at a variable offset.
+ */
+#pragma once
+
+#include "flow.h"
+
+#include <linux/in.h>
+#include <linux/in6.h>
+#include <linux/ip.h>
+#include <linux/ipv6.h>
+#include <bpf/bpf_endian.h>
+
+#define MAX_EXTENSIONS 6
+
+enum part { WHOLE, FIRST, LATER };
+
+struct headers {
+	struct tuple tuple; /* without its ports and protocol */
+	__u32 l4;           /* the offset of what follows */
+	__u32 word;         /* its first four bytes, or zero */
+	__u32 id;           /* of a fragment */
+	__u8 protocol;
+	__u8 part;
+};
+
+static __always_inline void skip_extensions(struct xdp_md *ctx, struct headers *h)
+{
+#pragma unroll
+	for (int i = 0; i < MAX_EXTENSIONS; i++) {
+		struct {
+			__u8 next, length;
+			__be16 field;
+			__u32 id;
+		} e;
+
+		if (h->protocol != IPPROTO_HOPOPTS && h->protocol != IPPROTO_ROUTING && h->protocol != IPPROTO_FRAGMENT && h->protocol != IPPROTO_DSTOPTS)
+			return;
+		if (h->part == LATER || bpf_xdp_load_bytes(ctx, h->l4, &e, sizeof(e)))
+			return;
+		if (h->protocol == IPPROTO_FRAGMENT) {
+			h->part = e.field & bpf_htons(0xfff8) ? LATER : e.field & bpf_htons(1) ? FIRST : WHOLE;
+			h->id = e.id;
+			e.length = 0;
+		}
+		h->protocol = e.next;
+		h->l4 += 8 + e.length * 8;
+	}
+}
+
+/* read_headers reads the packet that begins at h->l4. It is a global function, so that it is verified only once. */
+__noinline int read_headers(struct xdp_md *ctx, struct headers *h)
+{
+	union {
+		struct iphdr v4;
+		struct ipv6hdr v6;
+	} ip;
+
+	if (!h || bpf_xdp_load_bytes(ctx, h->l4, &ip.v4, sizeof(ip.v4)))
+		return false;
+	if (ip.v4.version == 4) {
+		h->tuple = (struct tuple){.addrs = {(__u64)ip.v4.daddr << 32 | ip.v4.saddr}};
+		h->part = ip.v4.frag_off & bpf_htons(0x1fff) ? LATER : ip.v4.frag_off & bpf_htons(0x2000) ? FIRST : WHOLE;
+		h->id = ip.v4.protocol << 16 | ip.v4.id;
+		h->protocol = ip.v4.protocol;
+		h->l4 += ip.v4.ihl * 4;
+	} else if (ip.v4.version == 6 && !bpf_xdp_load_bytes(ctx, h->l4, &ip.v6, sizeof(ip.v6))) {
+		__builtin_memcpy(h->tuple.addrs, &ip.v6.saddr, 32);
+		h->tuple.meta = META_IPV6;
+		h->part = WHOLE;
+		h->protocol = ip.v6.nexthdr;
+		h->l4 += sizeof(ip.v6);
+		skip_extensions(ctx, h);
+	} else {
+		return false;
+	}
+	if (h->part == LATER || bpf_xdp_load_bytes(ctx, h->l4, &h->word, sizeof(h->word)))
+		h->word = 0;
+	return true;
+}
+
+/* reverse makes h that of an answer. */
+static __always_inline void reverse(struct headers *h)
+{
+	__u64 *addrs = h->tuple.addrs, first = addrs[0], second = addrs[1];
+
+	h->word = h->word << 16 | h->word >> 16;
+	if (!(h->tuple.meta & META_IPV6)) {
+		addrs[0] = first << 32 | first >> 32;
+		return;
+	}
+	addrs[0] = addrs[2];
+	addrs[1] = addrs[3];
+	addrs[2] = first;
+	addrs[3] = second;
+}
+
+static __always_inline bool is_error(const struct headers *h)
+{
+	__u8 type = h->word;
+
+	if (h->tuple.meta & META_IPV6)
+		return h->protocol == IPPROTO_ICMPV6 && type >= 1 && type <= 4;
+	return h->protocol == IPPROTO_ICMP && (type == 3 || type == 11 || type == 12);
+}
