@@ -20,7 +20,11 @@ func (e *engine) admit(misses jobSet) {
 	for ; misses != 0; misses = misses.rest() {
 		c := &e.candidates[n]
 		c.job = &e.jobs[misses.first()]
-		if c.service = e.serviceOf(c.job); c.service != nil && e.choose(c) {
+		switch c.service = e.serviceOf(c.job); {
+		case c.service == nil || !e.choose(c):
+		case c.service.leastBusy: // the next choice depends on this one
+			e.open(c)
+		default:
 			replies[n] = c.spec.Hashes[flow.Backend]
 			n++
 		}
@@ -33,7 +37,7 @@ func (e *engine) admit(misses jobSet) {
 
 // serviceOf returns the service that j asks for, or disposes of j and returns nil.
 func (e *engine) serviceOf(j *job) *service {
-	if j.kind != packet.Transport {
+	if j.kind != packet.Transport && j.kind != packet.Fragment {
 		e.divert(j)
 		return nil
 	}
@@ -44,7 +48,7 @@ func (e *engine) serviceOf(j *job) *service {
 	case s == nil:
 		e.drop(dropClosedPort)
 		e.refuse(j)
-	case !plausibleSender(j):
+	case !plausibleSender(j), j.Marked(ProbeMark, ProbeHops):
 		e.dropFor(s, dropBadSource)
 	case !s.sources.admit(j.Tuple.Src()):
 		e.dropFor(s, dropOutOfRange)
@@ -57,42 +61,59 @@ func (e *engine) serviceOf(j *job) *service {
 // choose gives c a backend and describes its flow, or disposes of it and returns false.
 func (e *engine) choose(c *candidate) bool {
 	j, s := c.job, c.service
-	if s.nat && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens() {
+	// Under DSR, a segment from the middle may be of a connection that another appliance began.
+	opens := j.Flags.Opens() || j.Tuple.Protocol() == packet.UDP
+	switch {
+	case s.kind.NAT() && !opens:
 		c.backend = nil
 		return true
-	}
-	if s.maglev == nil {
+	case s.maglev == nil:
 		e.dropFor(s, dropNoBackend)
-		// Under DSR, another appliance may well be able to carry an open connection.
-		if j.Flags.Opens() || j.Tuple.Protocol() == packet.UDP {
-			e.refuse(j)
-		}
-		return false
+	case opens && e.full(s):
+		e.dropFor(s, dropConnectionLimit)
+	default:
+		c.backend = e.pick(s, &j.Tuple, opens)
+		e.describe(c)
+		return true
 	}
-	if s.affinity == 0 {
-		c.backend = s.usable[s.maglev.Pick(&j.Tuple)]
-	} else {
-		c.backend = e.familiar(s, &j.Tuple)
+	if opens {
+		e.refuse(j)
 	}
-	c.spec.Tuples[flow.Client], c.spec.Hashes[flow.Client] = j.Tuple, j.Hash
-	c.spec.Target, c.spec.Status = c.backend.account.ref, flow.First(j.Tuple.Protocol(), s.nat)
-	if s.nat {
-		c.spec.Back = e.wayBack(j)
+	return false
+}
+
+// describe works out the flow from c's client to its backend.
+func (e *engine) describe(c *candidate) {
+	j, spec, kind := c.job, &c.spec, c.service.kind
+	if kind == flow.DNAT && e.bypasses(c.backend, j.Tuple.Src()) {
+		kind = flow.FullNAT
+	}
+	spec.Tuples[flow.Client], spec.Hashes[flow.Client] = j.Tuple, j.Hash
+	spec.Target, spec.Owner, spec.Status = c.backend.account.ref, c.service.account.ref.ID(), flow.First(j.Tuple.Protocol(), kind)
+	switch kind {
+	case flow.Direct:
+		spec.Tuples[flow.Backend] = j.Tuple.Reversed()
+	case flow.Tunnelled:
+		spec.Tuples[flow.Backend], spec.Back = c.backend.tunnel.outer(j.Hash), flow.BackTo(e.sender(j))
+	default:
+		spec.Back = e.wayBack(j)
 		e.proposeSource(c, 0)
-	} else {
-		c.spec.Tuples[flow.Backend].Set(j.Tuple.Dst(), j.Tuple.Src())
 	}
-	return true
 }
 
 // open starts c's flow.
 func (e *engine) open(c *candidate) {
 	if c.backend == nil {
 		// Its SYN may have been in this very batch.
-		if !e.rejoin(c.job) {
-			e.dropFor(c.service, dropNoFlow)
-			e.refuse(c.job)
+		if e.rejoin(c.job) {
+			return
 		}
+		if e.full(c.service) {
+			e.dropFor(c.service, dropConnectionLimit)
+		} else {
+			e.dropFor(c.service, dropNoFlow)
+		}
+		e.refuse(c.job)
 		return
 	}
 	j := c.job
@@ -116,13 +137,13 @@ func (e *engine) open(c *candidate) {
 
 	switch j.backend = hop; {
 	case outcome == flow.Inserted:
-		e.count.rows[c.spec.Target.ID()][flowsOpened]++
 		j.Found = true
-	case !c.service.nat: // the hash alone will do
+	case !c.service.kind.NAT(): // the hash alone will do
 		e.count.untracked++
-		j.Flow, j.Found = flow.Flow{Target: c.spec.Target}, true
+		j.Flow.Untracked(&c.spec)
+		j.Found = true
 	case outcome == flow.Exists:
-		e.dropFor(c.service, dropContended)
+		e.drop(dropContended)
 	case outcome == flow.ReplyTaken:
 		e.dropFor(c.service, dropNoPort)
 	default:
@@ -132,7 +153,7 @@ func (e *engine) open(c *candidate) {
 
 func (e *engine) insert(c *candidate) flow.Outcome {
 	switch {
-	case c.service.nat:
+	case c.service.kind.NAT():
 		return e.insertNAT(c)
 	case c.job.Flags&(packet.RST|packet.FIN) != 0:
 		return flow.Full // not worth a slot

@@ -21,7 +21,7 @@ func byMark(backends []*backend) []*backend {
 
 // familiar returns the backend that a client had last time, if that is usable.
 // Otherwise it picks by the address alone, so that racing workers, and other appliances, agree.
-func (e *engine) familiar(s *service, t *packet.Tuple) (b *backend) {
+func (e *engine) familiar(s *service, t *packet.Tuple, opens bool) (b *backend) {
 	client := e.affinity.Client(uint64(s.account.ref), t.Src())
 	if mark, ok := e.affinity.Recall(client, e.tick, s.affinity); ok {
 		if i, ok := slices.BinarySearchFunc(s.marked, mark, func(b *backend, mark uint32) int { return cmp.Compare(b.mark(), mark) }); ok {
@@ -31,8 +31,10 @@ func (e *engine) familiar(s *service, t *packet.Tuple) (b *backend) {
 	if b == nil {
 		var portless packet.Tuple
 		portless.Set(t.Src().WithPort(0), t.Dst().WithPort(0))
-		b = s.usable[s.maglev.Pick(&portless)]
+		b = e.balance(s, &portless, opens)
 	}
-	e.affinity.Remember(client, b.mark(), e.tick)
+	if opens {
+		e.affinity.Remember(client, b.mark(), e.tick)
+	}
 	return b
 }

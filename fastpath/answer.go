@@ -13,8 +13,8 @@ func (e *engine) divert(j *job) {
 	case kind == packet.OtherHost:
 		// A switch floods frames that it cannot place, such as another appliance's to a DSR backend.
 		e.drop(dropOtherHost)
-	case kind == packet.Fragment:
-		e.drop(dropFragment)
+	case kind == packet.Error:
+		e.relay(j)
 	case kind != packet.Echo:
 		e.drop(dropUnsupported)
 	case !plausibleSender(j):
@@ -30,30 +30,55 @@ func (e *engine) divert(j *job) {
 	}
 }
 
-// An ICMP error is longer than its cause, so a forged source must not draw many.
-var unreachableRule = limit.NewRule(0, 100, 100, 1)
-
 // refuse tells the sender of a dropped packet at once, so that it need not wait for a timeout.
 func (e *engine) refuse(j *job) {
-	if j.Flags&packet.RST != 0 || !plausibleSender(j) {
-		return
-	}
-	switch sender := e.sender(j); {
-	case j.Tuple.Protocol() == packet.TCP:
-		if e.intact(j) {
-			j.AnswerReset()
-			j.out = sender
-			e.count.resets++
+	if j.Tuple.Protocol() != packet.TCP {
+		if e.complain(j, packet.ClosedPort, &closedPortRation) {
+			e.count.unreachables++
 		}
-	case e.limiter.Allow(&unreachableRule, e.limiter.Source(&unreachableRule, &j.Tuple), e.now) && e.intact(j) && j.AnswerUnreachable():
-		j.out = sender
-		e.count.unreachables++
+	} else if j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) {
+		j.out = e.sender(j)
+		j.AnswerReset()
+		e.count.resets++
 	}
+}
+
+// A ration is how many ICMP errors of one kind a worker sends each second. An
+// error may be longer than its cause, so a forged source must not draw many.
+type ration struct {
+	each, all limit.Rule
+}
+
+func newRation(scope uint64, each, all int) ration {
+	return ration{limit.NewRule(scope, each, each, 1), limit.NewRule(^scope, all, all, 1)}
+}
+
+var (
+	closedPortRation = newRation(1, 100, 10_000)
+	exceededRation   = newRation(2, 100, 10_000)
+	tooBigRation     = newRation(3, 1000, 100_000) // these are shorter than their causes, and transfers wait for them
+)
+
+func (e *engine) allows(r *ration, to *packet.Tuple) bool {
+	var anyone packet.Tuple
+	return e.limiter.Allow(&r.each, e.limiter.Source(&r.each, to), e.now) && e.limiter.Allow(&r.all, e.limiter.Source(&r.all, &anyone), e.now)
+}
+
+// complain answers j with an ICMP error if it may: never one about another, or about a later fragment (RFC 1812, 4.3.2.7).
+func (e *engine) complain(j *job, c packet.Complaint, r *ration) bool {
+	if j.kind == packet.Error || j.Part == packet.Later || !plausibleSender(j) || !e.allows(r, &j.Tuple) || j.Part == packet.Whole && !e.intact(j) {
+		return false
+	}
+	sender := e.sender(j)
+	if j.AnswerError(c) {
+		j.out = sender
+	}
+	return j.out != 0
 }
 
 // intact verifies the checksums of a TCP or UDP packet.
 func (e *engine) intact(j *job) bool {
-	if e.table.links[e.in].unfinished {
+	if e.unfinished {
 		j.FinishChecksum()
 	}
 	return j.Intact()
@@ -62,5 +87,5 @@ func (e *engine) intact(j *job) bool {
 // plausibleSender reports whether an answer to j would reach one other host.
 func plausibleSender(j *job) bool {
 	src, dst := j.Tuple.Src(), j.Tuple.Dst()
-	return src.IsHost() && !j.SrcMAC().IsGroup() && (src.Head != dst.Head || src.Tail != dst.Tail)
+	return src.IsHost() && !j.SrcMAC().IsGroup() && !src.SameAddr(dst)
 }

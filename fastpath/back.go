@@ -9,7 +9,7 @@ import (
 // of our links. Otherwise they go to the neighbour that the client's packets
 // come from, so that no number of clients on the link can fill a neighbour table.
 
-func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(e.in, j.SrcMAC()) }
+func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(int(j.in), j.SrcMAC()) }
 
 // wayBack returns the way for replies to j.
 func (e *engine) wayBack(j *job) flow.Back {
@@ -20,7 +20,7 @@ func (e *engine) wayBack(j *job) flow.Back {
 }
 
 func (e *engine) gateway(client packet.Endpoint, h flow.Hash) (flow.Ref, bool) {
-	gateways := e.table.routes.gateways(client)
+	gateways := e.table.routes.find(client).gateways
 	if len(gateways) == 0 {
 		return 0, false
 	}
@@ -46,6 +46,11 @@ func (e *engine) toClient(j *job) flow.Hop {
 		back = flow.BackVia(gateway)
 		e.flows.SetBack(&j.Flow, back)
 	}
+}
+
+// bypasses reports whether b would answer a client without its packets passing here.
+func (e *engine) bypasses(b *backend, client packet.Endpoint) bool {
+	return client.SameAddr(b.endpoint) || e.table.routes.find(client).near == b.ifindex
 }
 
 // scale maps a hash evenly onto 0 to n-1.

@@ -14,12 +14,16 @@ type claims struct {
 	owed  []bpf.Claim // which the kernel had no memory for; each Update tries again
 }
 
-// claimFor takes a service's whole address, unless that is the host's own.
-func claimFor(h *host, key Key) bpf.Claim {
-	if h.own[key.Addr.Addr()] {
-		return bpf.Claim{Addr: key.Addr.Addr(), Port: key.Addr.Port(), Protocol: key.Protocol}
+// claimsOf takes a service's whole address, unless that is the host's own.
+func claimsOf(h *host, key Key) []bpf.Claim {
+	if !h.own[key.Addr.Addr()] {
+		return []bpf.Claim{{Addr: key.Addr.Addr()}}
 	}
-	return bpf.Claim{Addr: key.Addr.Addr()}
+	var list []bpf.Claim
+	for port := int(key.Addr.Port()); port <= int(max(key.Addr.Port(), key.LastPort)); port++ {
+		list = append(list, bpf.Claim{Addr: key.Addr.Addr(), Port: uint16(port), Protocol: key.Protocol})
+	}
+	return list
 }
 
 // follow applies the difference between two tables, of which u made the second.
@@ -27,16 +31,19 @@ func (c *claims) follow(old, next *table, u Update) error {
 	changes := make(map[bpf.Claim]int)
 	for sign, t := range map[int]*table{-1: old, +1: next} {
 		count := func(s *service) {
-			if s != nil {
-				changes[claimFor(t.host, s.key)] += sign
+			if s == nil {
+				return
+			}
+			for _, claim := range claimsOf(t.host, s.key) {
+				changes[claim] += sign
 			}
 		}
 		if u.Host == nil {
 			for _, s := range u.Services {
-				count(t.service(s.endpoint()))
+				count(t.named(s.Key))
 			}
 			for _, key := range u.Removed {
-				count(t.service(key.endpoint()))
+				count(t.named(key))
 			}
 			continue
 		}

@@ -33,12 +33,17 @@ func (r *row) add(other row) {
 // counters are those of one goroutine.
 type counters struct {
 	rows []row // by id
+	// A gauge is this goroutine's share of a backend's open flows, or of a service's
+	// proven ones. Other workers read them often, so they are apart from the rows.
+	gauges []counter
 	*totals
 }
 
 type totals struct {
 	received, sent, batches     counter
 	resets, unreachables, pings counter
+	tooBigs, timeExceededs      counter
+	held, made                  counter
 	untracked                   counter
 	drops                       [dropReasons]counter
 	ended                       [flow.Causes]counter
@@ -51,18 +56,39 @@ func newCounters() (*counters, error) {
 		return nil, err
 	}
 	c.totals = &t[0]
+	if c.gauges, err = mapped.New[counter](c, maxTargets); err != nil {
+		return nil, err
+	}
 	c.rows, err = mapped.New[row](c, maxTargets)
 	return c, err
 }
 
-// newWriter returns a flow.Writer that counts the flows that it ends.
+// newWriter returns a flow.Writer that counts what it does.
 func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
-	return flows.NewWriter(func(target flow.Ref, why flow.Cause) {
-		c.ended[why]++
-		if _, health := flows.Target(target); health != flow.Gone && why != flow.Finished { // which was counted as it happened
-			c.rows[target.ID()][flowsEnded]++
+	return flows.NewWriter(func(m flow.Move) {
+		id, opened := m.Target.ID(), one(m.To.Open())-one(m.From.Open())
+		c.gauges[id] += opened
+		if m.To.Proven() != m.From.Proven() {
+			c.gauges[m.Owner] += one(m.To.Proven()) - one(m.From.Proven())
+		}
+		if m.From == 0 {
+			c.rows[id][flowsOpened]++
+			return
+		}
+		if m.To == 0 {
+			c.ended[m.Why]++
+		}
+		if _, health := flows.Target(m.Target); health != flow.Gone {
+			c.rows[id][flowsEnded] -= opened
 		}
 	})
+}
+
+func one(b bool) counter {
+	if b {
+		return 1
+	}
+	return 0
 }
 
 // An account is an id, with what its rows had counted for earlier owners: only a row's writer could clear it.

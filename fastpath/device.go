@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	ebpflink "github.com/cilium/ebpf/link"
 	"github.com/safchain/ethtool"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/weir-lb/weir/bpf"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
-	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
 // XDPMode is where the steering program runs.
@@ -32,44 +30,33 @@ const frameOverhead = packet.EthernetLen + 4
 // Network cards, which get their packets from a wire, are not among these.
 var virtualDrivers = []string{"veth", "virtio_net", "vif", "hv_netvsc", "tun", "netkit", "bridge", "macvlan", "ipvlan", "vxlan", "geneve"}
 
-// A device is an interface with the steering program on it.
+// A device is a port with the steering program on it.
 type device struct {
-	link
 	name     string
+	ifindex  int
+	mtu      int // when it was attached
 	driver   string
 	mode     XDPMode
-	queues   int
+	queues   int // that have a socket
 	steering *bpf.Steering
 	attached ebpflink.Link // ends with the process, however that ends
 }
 
-func openDevice(name string, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (*device, error) {
-	found, err := netlink.LinkByName(name)
-	if err != nil {
-		return nil, fmt.Errorf("interface %s: %w; 'ip link' lists the interfaces", name, err)
+func openDevice(p *port, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (d *device, err error) {
+	attrs := p.device.Attrs()
+	d = &device{name: attrs.Name, ifindex: attrs.Index, mtu: attrs.MTU}
+	if d.driver, err = ethtool.DriverName(d.name); err != nil {
+		d.driver = p.device.Type()
 	}
-	attrs := found.Attrs()
-	if attrs.EncapType != "ether" {
-		return nil, fmt.Errorf("%s: not an Ethernet interface", name)
+	var vlans []uint16
+	for _, t := range p.tenants {
+		vlans = append(vlans, t.vlan)
 	}
-	if most := xsk.MaxFrameLen - frameOverhead; attrs.MTU > most {
-		return nil, fmt.Errorf("%s: packets of MTU %d do not fit in a frame; lower it to %d or less: ip link set %[1]s mtu 1500", name, attrs.MTU, most)
-	}
-	d := &device{name: name, link: link{ifindex: attrs.Index, mac: packet.NewMAC([6]byte(attrs.HardwareAddr)), mtu: attrs.MTU}}
-	if d.driver, err = ethtool.DriverName(name); err != nil {
-		d.driver = found.Type()
-	}
-	d.unfinished = slices.Contains(virtualDrivers, d.driver)
-
-	if d.steering, err = bpf.NewSteering(maps); err != nil {
+	if d.steering, err = bpf.NewSteering(maps, vlans...); err != nil {
 		return nil, err
 	}
 	if err := d.attach(mode, log); err != nil {
 		return nil, errors.Join(err, d.steering.Close())
-	}
-	// Only now: virtio adds queues for XDP.
-	if d.queues, err = d.countQueues(); err != nil {
-		return nil, errors.Join(err, d.close())
 	}
 	return d, nil
 }
@@ -110,6 +97,8 @@ func (d *device) explainRefusal(err error) string {
 	switch {
 	case errors.Is(err, unix.ERANGE) && d.driver == "veth":
 		return fmt.Sprintf("the MTU of its veth peer is too large (%v); lower it: ip link set PEER mtu 1500", err)
+	case errors.Is(err, unix.ENOSPC) && d.driver == "veth":
+		return fmt.Sprintf("its veth peer has more queues (%v); make them agree with 'ethtool -L'", err)
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.ENOMEM):
 		return fmt.Sprintf("driver %s has too few queues to spare (%v); see 'ethtool -l %s', and set fewer with 'ethtool -L %[3]s'", d.driver, err, d.name)
 	case errors.Is(err, unix.ERANGE), errors.Is(err, unix.EINVAL):
@@ -122,22 +111,14 @@ func (d *device) explainRefusal(err error) string {
 	return fmt.Sprintf("driver %s: %v", d.driver, err)
 }
 
-func (d *device) countQueues() (int, error) {
-	found, err := netlink.LinkByIndex(d.ifindex)
-	if err != nil {
-		return 0, fmt.Errorf("%s: %w", d.name, err)
-	}
-	tool, err := ethtool.NewEthtool()
-	if err != nil {
-		return 0, fmt.Errorf("%s: count queues: %w", d.name, err)
-	}
-	defer tool.Close()
-	channels, err := tool.GetChannels(found.Attrs().Name)
+// countQueues is right only once the program is attached: virtio adds queues for XDP.
+func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (int, error) {
+	channels, err := tool.GetChannels(attrs.Name)
 	if errors.Is(err, unix.EOPNOTSUPP) {
-		return max(found.Attrs().NumRxQueues, 1), nil
+		return max(attrs.NumRxQueues, 1), nil
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%s: count queues: %w", d.name, err)
+		return 0, fmt.Errorf("%s: count queues: %w", attrs.Name, err)
 	}
 	return max(int(channels.RxCount+channels.CombinedCount), 1), nil
 }

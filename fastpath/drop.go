@@ -10,17 +10,19 @@ const (
 	dropNoFlow
 	dropNoPort
 	dropTableFull
-	dropContended
+	dropConnectionLimit
 	dropBadSource
 	dropOutOfRange
 
 	dropClosedPort
+	dropContended
 	dropNoNextHop
 	dropTTL
 	dropTooBig
 	dropTxFull
 	dropMalformed
 	dropFragment
+	dropStrayError
 	dropUnsupported
 	dropOtherHost
 
@@ -31,22 +33,24 @@ const (
 // The names are metric labels, and so a promise.
 func (r dropReason) String() string {
 	return [dropReasons]string{
-		dropRateLimited: "rate_limited",
-		dropNoBackend:   "no_backend",
-		dropNoFlow:      "no_flow",
-		dropNoPort:      "no_source_port",
-		dropTableFull:   "table_full",
-		dropContended:   "contended",
-		dropBadSource:   "bad_source",
-		dropOutOfRange:  "source_range",
-		dropClosedPort:  "closed_port",
-		dropNoNextHop:   "no_next_hop",
-		dropTTL:         "ttl_expired",
-		dropTooBig:      "too_big",
-		dropTxFull:      "tx_full",
-		dropMalformed:   "malformed",
-		dropFragment:    "fragment",
-		dropUnsupported: "unsupported",
-		dropOtherHost:   "other_host",
+		dropRateLimited:     "rate_limited",
+		dropNoBackend:       "no_backend",
+		dropNoFlow:          "no_flow",
+		dropNoPort:          "no_source_port",
+		dropTableFull:       "table_full",
+		dropContended:       "contended",
+		dropConnectionLimit: "connection_limit",
+		dropBadSource:       "bad_source",
+		dropOutOfRange:      "source_range",
+		dropClosedPort:      "closed_port",
+		dropNoNextHop:       "no_next_hop",
+		dropTTL:             "ttl_expired",
+		dropTooBig:          "too_big",
+		dropTxFull:          "tx_full",
+		dropMalformed:       "malformed",
+		dropFragment:        "fragment",
+		dropStrayError:      "stray_error",
+		dropUnsupported:     "unsupported",
+		dropOtherHost:       "other_host",
 	}[r]
 }

@@ -2,11 +2,13 @@ package fastpath
 
 import (
 	"math/bits"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/fragment"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -19,54 +21,73 @@ type job struct {
 	out     flow.Hop // the result: where to send Frame, or zero to drop it
 	backend flow.Hop // the way to its flow's backend
 	kind    packet.Kind
+	in      uint8  // the link on which it came
+	mtu     uint16 // a result: unless zero, Frame is yet to be divided into packets of this size
+	id      uint32 // for a fragment that is translated
 }
 
+// scratch has room for the packets that lie in no frame: one for each job, and a piece.
+type scratch [batchSize + 1][packet.Headroom + frameOverhead + MaxMTU]byte
+
 // An engine decides the fate of packets for one worker. It works on plain
-// memory: it has no socket, reads no clock, and never allocates or blocks.
+// memory: it has no socket, reads no clock, and never allocates.
 type engine struct {
-	jobs    [batchSize]job // the caller sets each Frame, and reads Frame and out
+	jobs    [batchSize]job // the caller sets each Frame, Buffer and in
 	queries [batchSize]*flow.Query
 
-	current  *atomic.Pointer[table]
-	flows    *flow.Writer
-	limiter  *limit.Limiter
-	affinity *affinity.Table
-	count    counters
+	current   *atomic.Pointer[table]
+	flows     *flow.Writer
+	limiter   *limit.Limiter
+	affinity  *affinity.Table
+	fragments *fragment.Store
+	count     counters
+	everyone  []*counters
 
 	// Of the batch in hand.
 	table      *table
-	in         int
+	unfinished bool // its packets may have checksums that were left to a network card
 	now        time.Duration
 	tick       flow.Tick
 	kept       [batchSize]*flow.Query
 	candidates [batchSize]candidate
 
 	exhausted [64]exhaustion
+	released  []fragment.Held
+	scratch   *scratch
+	piece     job    // of a packet that is being divided
+	outerID   uint16 // the last that was given to a tunnel's packet
 }
 
 func (p *publisher) newEngine(worker int) *engine {
 	c := p.counters[worker]
-	e := &engine{current: &p.current, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, count: *c}
+	e := &engine{
+		current: &p.current, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
+		released: make([]fragment.Held, 0, batchSize), scratch: new(scratch), outerID: uint16(rand.Uint32()),
+	}
+	e.piece.Buffer = e.scratch[batchSize][:]
 	for i := range e.jobs {
 		e.queries[i] = &e.jobs[i].Query
 	}
 	return e
 }
 
-// process rewrites the first n jobs, which came in on one link. Each stage goes
-// through the whole batch, so that its cache misses overlap.
-func (e *engine) process(n, in int, now time.Duration) {
-	e.table, e.in, e.now, e.tick = e.current.Load(), in, now, flow.TickOf(now)
+// process rewrites the first n jobs. Each stage goes through the whole batch, so
+// that its cache misses overlap. The caller then sends them, and calls recall.
+func (e *engine) process(n int, unfinished bool, now time.Duration) {
+	e.table, e.unfinished, e.now, e.tick = e.current.Load(), unfinished, now, flow.TickOf(now)
 	jobs := e.jobs[:n]
 
-	queries, refused := e.queries[:n], jobSet(0)
-	if syns := e.parse(jobs); syns != 0 {
-		// Before the lookup, so that a refused flood never touches the flow table.
-		refused = e.limit(syns)
-		queries = e.queriesWithout(n, refused)
+	syns, fragments := e.parse(jobs)
+	var done jobSet
+	if fragments != 0 {
+		done = e.gather(fragments)
 	}
-	e.flows.Lookup(queries, e.tick)
-	if misses := e.track(jobs) &^ refused; misses != 0 {
+	if syns != 0 {
+		// Before the lookup, so that a refused flood never touches the flow table.
+		done |= e.limit(syns)
+	}
+	e.flows.Lookup(e.queriesWithout(n, done), e.tick)
+	if misses := e.track(jobs) &^ done; misses != 0 {
 		e.admit(misses)
 	}
 	e.rewrite(jobs)
@@ -79,26 +100,29 @@ func only(i int) jobSet       { return 1 << (uint(i) % batchSize) }
 func (s jobSet) first() int   { return bits.TrailingZeros64(uint64(s)) % batchSize }
 func (s jobSet) rest() jobSet { return s & (s - 1) }
 
-// parse returns the jobs that ask for a connection.
-func (e *engine) parse(jobs []job) (syns jobSet) {
-	mac := e.table.links[e.in].mac
+// parse returns the jobs that ask for a connection, and those that are fragments.
+func (e *engine) parse(jobs []job) (syns, fragments jobSet) {
+	links := &e.table.links
 	for i := range jobs {
 		j := &jobs[i]
-		j.out = 0
-		if j.kind = j.Parse(mac); j.Flags&(packet.SYN|packet.ACK) == packet.SYN && j.kind == packet.Transport {
+		j.out, j.mtu = 0, 0
+		if j.kind = j.Parse(links[j.in%MaxInterfaces].mac); j.kind == packet.Fragment {
+			fragments |= only(i)
+		}
+		if j.Flags&(packet.SYN|packet.ACK) == packet.SYN {
 			syns |= only(i)
 		}
 	}
-	return syns
+	return syns, fragments
 }
 
-func (e *engine) queriesWithout(n int, refused jobSet) []*flow.Query {
-	if refused == 0 {
+func (e *engine) queriesWithout(n int, done jobSet) []*flow.Query {
+	if done == 0 {
 		return e.queries[:n]
 	}
 	kept := e.kept[:0]
 	for i, q := range e.queries[:n] {
-		if q.Found = false; refused&only(i) == 0 {
+		if q.Found = false; done&only(i) == 0 {
 			kept = append(kept, q)
 		}
 	}
@@ -124,16 +148,19 @@ func (e *engine) track(jobs []job) (misses jobSet) {
 // follow is track in full, for a job that was found. It returns false if the flow is of no more use.
 func (e *engine) follow(j *job) bool {
 	var health flow.Health
-	if j.backend, health = e.flows.Target(j.Flow.Target); outlived(j, health) {
+	switch j.backend, health = e.flows.Target(j.Flow.Target); {
+	case outlived(j, health):
 		e.flows.Remove(&j.Flow, flow.Orphaned)
-		j.Found = false
-		return false
+	case e.oneTooMany(j):
+		e.flows.Remove(&j.Flow, flow.Evicted)
+	case j.Flow.Status().State() != flow.Lapsed:
+		if j.Found = true; j.Flags&packet.RST == 0 || e.intact(j) {
+			e.flows.Advance(&j.Query)
+		}
+		return true
 	}
-	j.Found = true
-	if j.Flags&packet.RST == 0 || e.intact(j) {
-		e.count.rows[j.Flow.Target.ID()][flowsEnded] += counter(e.flows.Advance(&j.Query))
-	}
-	return true
+	j.Found = false
+	return false
 }
 
 // outlived reports whether j must choose a backend afresh, although it has a flow.
@@ -149,43 +176,6 @@ func outlived(j *job, health flow.Health) bool {
 		return state.Finished() || health != flow.Up && state != flow.Established
 	}
 	return health == flow.Down && j.Tuple.Protocol() == packet.UDP
-}
-
-// rewrite readies each packet that has a flow for its next hop.
-func (e *engine) rewrite(jobs []job) {
-	links, rows := &e.table.links, e.count.rows
-	unfinished := links[e.in].unfinished
-	for i := range jobs {
-		j := &jobs[i]
-		if !j.Found {
-			continue
-		}
-		hop, nat, side := j.backend, j.Flow.Status().NAT(), j.Flow.Side()
-		if side == flow.Backend {
-			hop = e.toClient(j)
-		} else if _, routed := j.Flow.Back.Gateway(); !routed && nat && j.Flow.Back != flow.BackTo(e.sender(j)) {
-			e.flows.SetBack(&j.Flow, e.wayBack(j))
-		}
-		out := &links[hop.Link()&(MaxInterfaces-1)]
-		if unfinished {
-			j.FinishChecksum()
-		}
-
-		switch {
-		case hop == 0:
-			e.drop(dropNoNextHop)
-		case j.Len() > out.mtu:
-			e.drop(dropTooBig)
-		case nat && !j.Translate(&j.Flow.Other):
-			e.drop(dropTTL)
-		default:
-			j.SetMACs(out.mac, hop.MAC())
-			j.out = hop
-			row := &rows[j.Flow.Target.ID()]
-			row[packetsFrom+side]++
-			row[bytesFrom+side] += counter(j.Len())
-		}
-	}
 }
 
 func (e *engine) drop(why dropReason) { e.count.drops[why]++ }

@@ -75,7 +75,7 @@ func TestThirtyThousandFlowsFitOnOneBackend(t *testing.T) {
 
 func TestTwoVIPsOnOneBackendNeverShareAPort(t *testing.T) {
 	r := onePortRig(t, ipv4, FullNAT, true)
-	other := Key{netip.AddrPortFrom(ipv4.vip.Addr(), 81), packet.TCP}
+	other := Key{Addr: netip.AddrPortFrom(ipv4.vip.Addr(), 81), Protocol: packet.TCP}
 	r.serve(Service{Key: other, Backends: []Backend{ipv4.backend(0)}})
 	c := r.connect(ipv4.request(0, "syn"))
 

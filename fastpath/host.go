@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
@@ -8,8 +9,11 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-// MaxInterfaces is the most interfaces that a Forwarder holds.
-const MaxInterfaces = 16
+// The limits of a Forwarder.
+const (
+	MaxInterfaces = 16
+	MaxMTU        = 16000
+)
 
 // host is the part of a table that describes the machine.
 type host struct {
@@ -22,10 +26,10 @@ type host struct {
 
 // A link is an interface as packets see it. Links are numbered in the order of Config.Interfaces.
 type link struct {
-	ifindex    int
-	mac        packet.MAC
-	mtu        int
-	unfinished bool // can deliver packets whose checksum was left to a network card
+	ifindex   int
+	mac       packet.MAC
+	mtu       int
+	tunnelMTU int
 }
 
 // hop translates a Hop to the form that flows use.
@@ -43,7 +47,8 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 	h := &host{Host: spec, links: old.links, routes: old.routes, gateways: old.gateways, own: make(map[netip.Addr]bool)}
 	for _, l := range spec.Links {
 		if hop := h.hop(Hop{Ifindex: l.Ifindex}); hop != 0 {
-			h.links[hop.Link()].mac, h.links[hop.Link()].mtu = packet.NewMAC(l.MAC), l.MTU
+			mtu := min(l.MTU, MaxMTU)
+			h.links[hop.Link()] = link{l.Ifindex, packet.NewMAC(l.MAC), mtu, min(mtu, cmp.Or(spec.TunnelMTU, mtu))}
 		}
 	}
 	for _, addr := range spec.SNAT {
@@ -53,7 +58,9 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 		h.own[addr] = true
 	}
 
-	sameRoute := func(a, b Route) bool { return a.Prefix == b.Prefix && slices.Equal(a.Gateways, b.Gateways) }
+	sameRoute := func(a, b Route) bool {
+		return a.Prefix == b.Prefix && a.Near == b.Near && slices.Equal(a.Gateways, b.Gateways)
+	}
 	if slices.EqualFunc(old.Routes, spec.Routes, sameRoute) {
 		return h
 	}

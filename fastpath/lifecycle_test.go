@@ -221,7 +221,7 @@ func TestNoFlowIsDroppedWhileBackendsComeAndGo(t *testing.T) {
 func TestTenThousandServicesAreToldApartAndShared(t *testing.T) {
 	r := newRig(t, rigOptions{})
 	key := func(n int) Key {
-		return Key{netip.AddrPortFrom(plus(ipv4.vip.Addr(), n/10), uint16(1+n%10)), packet.UDP}
+		return Key{Addr: netip.AddrPortFrom(plus(ipv4.vip.Addr(), n/10), uint16(1+n%10)), Protocol: packet.UDP}
 	}
 	var services []Service
 	for n := range 10000 {

@@ -6,9 +6,11 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/fragment"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/maglev"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -28,13 +30,14 @@ const (
 
 // A publisher turns Updates into tables.
 type publisher struct {
-	current  atomic.Pointer[table]
-	flows    *flow.Table
-	counters []*counters // each worker's, then the sweeper's
-	maglevs  maglev.Cache
-	affinity *affinity.Table
-	seed     maphash.Seed
-	entries  int
+	current   atomic.Pointer[table]
+	flows     *flow.Table
+	counters  []*counters // each worker's, then the sweeper's
+	maglevs   maglev.Cache
+	affinity  *affinity.Table
+	fragments *fragment.Store
+	seed      maphash.Seed
+	entries   int
 
 	unused  uint32     // the lowest id that was never given out
 	freed   []uint32   // oldest first
@@ -47,6 +50,9 @@ func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, err
 		return nil, err
 	}
 	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed()}
+	if p.fragments, err = fragment.New(); err != nil {
+		return nil, err
+	}
 	for range workers + 1 {
 		c, err := newCounters()
 		if err != nil {
@@ -67,10 +73,10 @@ func (p *publisher) publish(u Update) error {
 	old := p.current.Load()
 	entries := p.entries
 	for _, key := range u.Removed {
-		entries -= old.service(key.endpoint()).entries()
+		entries -= old.named(key).entries()
 	}
 	for _, s := range u.Services {
-		entries += 1 + len(s.Backends) - old.service(s.endpoint()).entries()
+		entries += 1 + len(s.Backends) - old.named(s.Key).entries()
 	}
 	if entries > maxEntries {
 		return fmt.Errorf("%d services and backends: the most is %d", entries, maxEntries)
@@ -82,8 +88,8 @@ func (p *publisher) publish(u Update) error {
 		next.host = p.nextHost(old.host, *u.Host)
 	}
 	for _, key := range u.Removed {
-		if s := old.service(key.endpoint()); s != nil {
-			next.set(key.endpoint(), nil)
+		if s := old.named(key); s != nil {
+			next.set(key, nil)
 			p.leaving = append(p.leaving, s.account.ref)
 			for _, b := range s.backends {
 				p.leaving = append(p.leaving, b.account.ref)
@@ -92,8 +98,8 @@ func (p *publisher) publish(u Update) error {
 	}
 	var changed []*backend
 	for _, spec := range u.Services {
-		s := p.nextService(next.host, next.service(spec.endpoint()), spec)
-		next.set(spec.endpoint(), s)
+		s := p.nextService(next.host, next.named(spec.Key), spec)
+		next.set(spec.Key, s)
 		changed = append(changed, s.backends...)
 	}
 
@@ -123,14 +129,18 @@ func (s *service) entries() int {
 	return 1 + len(s.backends)
 }
 
+var kinds = map[Mode]flow.Kind{FullNAT: flow.FullNAT, NAT: flow.DNAT, DSR: flow.Direct, IPIP: flow.Tunnelled, GRE: flow.Tunnelled}
+
 // nextService returns the service that follows old, which may be nil.
 func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	s := &service{
-		key:      spec.Key,
-		nat:      spec.Mode == FullNAT,
-		limit:    limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
-		sources:  newRanges(spec.SourceRanges, spec.Addr.Addr().Is6()),
-		affinity: spec.Affinity,
+		key:       spec.Key,
+		kind:      kinds[spec.Mode],
+		leastBusy: spec.LeastConnections,
+		maxFlows:  spec.MaxConnections,
+		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
+		sources:   newRanges(spec.SourceRanges, spec.Addr.Addr().Is6()),
+		affinity:  spec.Affinity,
 	}
 	accounts := make(map[packet.Endpoint]account)
 	if old == nil {
@@ -151,6 +161,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 			b.account = p.newAccount()
 		}
 		delete(accounts, b.endpoint)
+		p.flows.SetTimeouts(b.account.ref, flow.Timeouts{Idle: uint32(spec.IdleTimeout / time.Second), HalfClosed: uint32(spec.HalfClosedTimeout / time.Second)})
 		s.backends = append(s.backends, b)
 		if b.health == flow.Up {
 			s.usable = append(s.usable, b)
@@ -176,11 +187,16 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 }
 
 func newBackend(h *host, s Service, spec Backend) *backend {
-	b := &backend{endpoint: packet.NewEndpoint(s.Protocol, spec.Addr), hop: h.hop(spec.Hop), health: flow.Down}
+	b := &backend{endpoint: packet.NewEndpoint(s.Protocol, spec.Addr), weight: spec.Weight, ifindex: spec.Hop.Ifindex, hop: h.hop(spec.Hop), health: flow.Down}
 	for _, from := range spec.Sources {
 		b.sources = append(b.sources, source{packet.NewEndpoint(s.Protocol, netip.AddrPortFrom(from.Addr, 0)), from.Shared})
 	}
-	if spec.Usable && b.hop != 0 && (s.Mode != FullNAT || len(b.sources) > 0) {
+	lacking := s.Mode == FullNAT && len(b.sources) == 0
+	if kinds[s.Mode] == flow.Tunnelled {
+		lacking = !spec.TunnelSource.IsValid() || spec.TunnelSource.Addr().Is4() != spec.Addr.Addr().Is4()
+		b.tunnel = newTunnel(s, spec)
+	}
+	if spec.Usable && b.hop != 0 && !lacking {
 		b.health = flow.Up
 	} else if spec.Draining && b.hop != 0 {
 		b.health = flow.Draining

@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net/netip"
 	"testing"
@@ -50,12 +51,14 @@ func plus(addr netip.Addr, n int) netip.Addr {
 	return sum
 }
 
-func (f family) key(protocol uint8) Key { return Key{netip.AddrPortFrom(f.vip.Addr(), 80), protocol} }
+func (f family) key(protocol uint8) Key {
+	return Key{Addr: netip.AddrPortFrom(f.vip.Addr(), 80), Protocol: protocol}
+}
 
 func (f family) backend(n int) Backend {
 	return Backend{
 		Addr: netip.AddrPortFrom(plus(f.backends.Addr(), n), 8080), Weight: 1, Usable: true,
-		Hop: Hop{ifindex, [6]byte{2, 0, 0, 0, 1, byte(n)}}, Sources: []Source{{f.self.Addr(), true}},
+		Hop: Hop{ifindex, [6]byte{2, 0, 0, 0, 1, byte(n)}}, Sources: []Source{{f.self.Addr(), true}}, TunnelSource: f.self,
 	}
 }
 
@@ -80,6 +83,7 @@ type rig struct {
 	sweeper *sweeper
 	now     time.Duration
 	host    Host
+	wire    bool
 	maps    *bpf.Maps // if the table is in BPF arrays
 }
 
@@ -90,7 +94,7 @@ type rigOptions struct {
 }
 
 func newRig(t testing.TB, o rigOptions) *rig {
-	r := &rig{TB: t, now: time.Hour}
+	r := &rig{TB: t, now: time.Hour, wire: o.wire}
 	flows := max(o.flows, MinFlows)
 	var memory flow.Memory
 	if o.mapped {
@@ -110,7 +114,7 @@ func newRig(t testing.TB, o rigOptions) *rig {
 	}
 
 	var err error
-	r.publisher, err = newPublisher(flow.New(memory), []link{{ifindex: ifindex, unfinished: !o.wire}}, max(o.workers, 1))
+	r.publisher, err = newPublisher(flow.New(memory), []link{{ifindex: ifindex}}, max(o.workers, 1))
 	r.check(err)
 	for id := range max(o.workers, 1) {
 		r.engines = append(r.engines, r.newEngine(id))
@@ -150,19 +154,43 @@ func (r *rig) wait(d time.Duration) {
 	r.sweeper.sweep(r.now)
 }
 
-// batch runs frames through a worker's engine. What is dropped comes back nil.
+const guard = 0xa5
+
+// batch runs frames through a worker's engine. What is dropped comes back nil, and any fragments that
+// the engine adds come last. Each frame lies in a buffer like a UMEM's, between bytes that must not change.
 func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 	e := r.engines[worker]
+	var memories, added [][]byte
 	for i, f := range frames {
-		e.jobs[i].Frame = append(make([]byte, 0, max(len(f), 256)), f...) // a UMEM's frames have room to grow
+		size := packet.Headroom + max(len(f), 256)
+		memory := bytes.Repeat([]byte{guard}, 8+size+8)
+		j := &e.jobs[i]
+		j.Buffer, j.in, memories = memory[8:8+size:8+size], 0, append(memories, memory)
+		j.Frame = append(j.Buffer[packet.Headroom:packet.Headroom], f...)
 	}
-	e.process(len(frames), 0, r.now)
-	for i := range frames {
-		if out = append(out, nil); e.jobs[i].out != 0 {
-			out[i] = e.jobs[i].Frame
+	for n := len(frames); n > 0; n = e.recall() {
+		e.process(n, !r.wire, r.now)
+		for i := range n {
+			j := &e.jobs[i]
+			var sent []byte
+			if j.out != 0 && j.mtu != 0 {
+				e.divide(j, func(piece *job) { added = append(added, bytes.Clone(piece.Frame)) })
+			} else if j.out != 0 {
+				sent = bytes.Clone(j.Frame)
+			}
+			if len(out) < len(frames) {
+				out = append(out, sent)
+			} else if sent != nil {
+				added = append(added, sent)
+			}
 		}
 	}
-	return out
+	for _, m := range memories {
+		if bytes.Count(m[:8], []byte{guard})+bytes.Count(m[len(m)-8:], []byte{guard}) != 16 {
+			r.Fatalf("the engine wrote outside its frame: %x", m)
+		}
+	}
+	return append(out, added...)
 }
 
 // verdict runs one frame, and returns the result and the reason if it was dropped.

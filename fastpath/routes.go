@@ -19,6 +19,7 @@ type routes struct {
 type span struct {
 	first    number
 	gateways []flow.Ref
+	near     int
 }
 
 // A number is an address from its most significant bit down, in either family.
@@ -65,9 +66,9 @@ func newRoutes(list []Route, target func(Hop) (flow.Ref, bool)) routes {
 		}
 		first, after := bounds(route.Prefix)
 		i := search(*spans, first)
-		cut := []span{{first, gateways}}
+		cut := []span{{first, gateways, route.Near}}
 		if after != (number{}) && (i+1 == len(*spans) || after.less((*spans)[i+1].first)) {
-			cut = append(cut, span{after, (*spans)[i].gateways})
+			cut = append(cut, span{after, (*spans)[i].gateways, (*spans)[i].near})
 		}
 		*spans = slices.Insert(*spans, i+1, cut...)
 	}
@@ -87,14 +88,16 @@ func search(spans []span, n number) int {
 	return lo
 }
 
-// gateways returns the equal-cost ways to a client.
-func (r *routes) gateways(client packet.Endpoint) []flow.Ref {
+var noRoute span
+
+// find returns the span of a client.
+func (r *routes) find(client packet.Endpoint) *span {
 	spans := r.v4
 	if client.IPv6() {
 		spans = r.v6
 	}
 	if len(spans) == 0 {
-		return nil
+		return &noRoute
 	}
-	return spans[search(spans, numberOf(client))].gateways
+	return &spans[search(spans, numberOf(client))]
 }

@@ -30,7 +30,7 @@ func TestRoutesMatchALinearSearch(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var list []Route
 		for i, p := range rapid.SliceOfNDistinct(prefixes, 0, 40, rapid.ID).Draw(t, "prefixes") {
-			list = append(list, Route{p, []Hop{{Ifindex: i + 1}}})
+			list = append(list, Route{Prefix: p, Gateways: []Hop{{Ifindex: i + 1}}})
 		}
 		table := newRoutes(list, func(h Hop) (flow.Ref, bool) { return flow.Ref(h.Ifindex), true })
 		for _, addr := range rapid.SliceOfN(addrs, 50, 50).Draw(t, "clients") {
@@ -41,7 +41,7 @@ func TestRoutesMatchALinearSearch(t *testing.T) {
 					want, longest = flow.Ref(i+1), r.Prefix.Bits()
 				}
 			}
-			if found := table.gateways(packet.NewEndpoint(0, netip.AddrPortFrom(addr, 0))); len(found) > 0 {
+			if found := table.find(packet.NewEndpoint(0, netip.AddrPortFrom(addr, 0))).gateways; len(found) > 0 {
 				got = found[0]
 			}
 			if got != want {
@@ -56,7 +56,7 @@ func TestRepliesFollowTheRouteOrElseTheSender(t *testing.T) {
 		r := newRig(t, rigOptions{})
 		r.serve(fam.services(FullNAT, fam.backend(0))...)
 		route := func(gateways ...Hop) {
-			r.setHost(func(h *Host) { h.Routes = []Route{{fam.everywhere, gateways}} })
+			r.setHost(func(h *Host) { h.Routes = []Route{{Prefix: fam.everywhere, Gateways: gateways}} })
 		}
 		first, second, moved := Hop{ifindex, [6]byte{2, 1}}, Hop{ifindex, [6]byte{2, 2}}, [6]byte{2, 3}
 

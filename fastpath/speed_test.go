@@ -24,7 +24,7 @@ func newLoad(t testing.TB, fam family, o rigOptions, kind string, limit Limit) *
 	if fam.vip.Addr().Is6() {
 		l.source = 34
 	}
-	l.setHost(func(h *Host) { h.Routes = []Route{{fam.everywhere, []Hop{{ifindex, routerMAC}}}} })
+	l.setHost(func(h *Host) { h.Routes = []Route{{Prefix: fam.everywhere, Gateways: []Hop{{ifindex, routerMAC}}}} })
 	var backends []Backend
 	for n := range 80 { // with ports for a million flows
 		backends = append(backends, fam.backend(n))
@@ -42,10 +42,10 @@ func (l *load) run(next func() uint32) time.Duration {
 		f := l.memory[i*2048+256:][:len(l.template)]
 		copy(f, l.template)
 		binary.BigEndian.PutUint32(f[l.source:], 10<<24+next())
-		e.jobs[i].Frame = f
+		e.jobs[i].Buffer, e.jobs[i].Frame = l.memory[i*2048:], f
 	}
 	start := monotonic()
-	e.process(batchSize, 0, l.now)
+	e.process(batchSize, false, l.now)
 	return monotonic() - start
 }
 
@@ -60,7 +60,7 @@ func (l *load) establish(flows int) {
 			swap(f[l.source+4-size:l.source+4], f[l.source+4:][:size])
 			swap(f[l.source+4+size:][:2], f[l.source+6+size:][:2])
 		}
-		e.process(batchSize, 0, l.now)
+		e.process(batchSize, false, l.now)
 	}
 	same(l, "flows", l.flows.Len(), flows)
 }

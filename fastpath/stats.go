@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/xsk"
@@ -9,12 +10,13 @@ import (
 
 // Stats is the state of a Forwarder as a whole.
 type Stats struct {
-	Interfaces []InterfaceStats  `json:"interfaces"`
-	Workers    []WorkerStats     `json:"workers"`
-	Flows      int               `json:"flows"`
-	MaxFlows   int               `json:"maxFlows"`
-	FlowsEnded map[string]uint64 `json:"flowsEnded"` // by cause
-	NoSocket   uint64            `json:"noSocket"`   // packets that XDP dropped, because their queue had no socket
+	Interfaces    []InterfaceStats  `json:"interfaces"`
+	Workers       []WorkerStats     `json:"workers"`
+	Flows         int               `json:"flows"`
+	MaxFlows      int               `json:"maxFlows"`
+	FlowsEnded    map[string]uint64 `json:"flowsEnded"`    // by cause
+	FragmentsLost uint64            `json:"fragmentsLost"` // held for a first fragment that never came
+	NoSocket      uint64            `json:"noSocket"`      // packets that XDP dropped, because their queue had no socket
 }
 
 // InterfaceStats says how an interface is really driven.
@@ -25,22 +27,28 @@ type InterfaceStats struct {
 	XDPMode  XDPMode `json:"xdpMode"`
 	ZeroCopy bool    `json:"zeroCopy"`
 	Queues   int     `json:"queues"`
+	// Ports names the devices under a VLAN or a bond. The rest describes the first of them.
+	Ports []string `json:"ports,omitempty"`
 }
 
-// WorkerStats counts one worker's packets. Received, Resets and Unreachables
-// together equal Sent and Drops together.
+// WorkerStats counts one worker's packets. Received, Made and the answers to dropped
+// packets together equal Sent, Held and Drops together.
 type WorkerStats struct {
-	CPU          int               `json:"cpu"`
-	Received     uint64            `json:"received"`
-	Sent         uint64            `json:"sent"`
-	Batches      uint64            `json:"batches"`
-	Resets       uint64            `json:"resets"`       // answers to dropped segments
-	Unreachables uint64            `json:"unreachables"` // answers to dropped datagrams
-	Pings        uint64            `json:"pings"`        // answered
-	Untracked    uint64            `json:"untracked"`    // forwarded under DSR by hash alone
-	Drops        map[string]uint64 `json:"drops"`        // by reason
-	Frames       xsk.Frames        `json:"frames"`
-	Queues       []QueueStats      `json:"queues"`
+	CPU           int               `json:"cpu"`
+	Received      uint64            `json:"received"`
+	Sent          uint64            `json:"sent"`
+	Batches       uint64            `json:"batches"`
+	Resets        uint64            `json:"resets"`        // answers to dropped segments
+	Unreachables  uint64            `json:"unreachables"`  // answers to dropped datagrams
+	TooBigs       uint64            `json:"tooBigs"`       // answers to packets above an MTU
+	TimeExceededs uint64            `json:"timeExceededs"` // answers to packets with no hop left
+	Held          uint64            `json:"held"`          // fragments that came before their first
+	Made          uint64            `json:"made"`          // fragments that were held, or that dividing a packet added
+	Pings         uint64            `json:"pings"`         // answered
+	Untracked     uint64            `json:"untracked"`     // forwarded under DSR by hash alone
+	Drops         map[string]uint64 `json:"drops"`         // by reason
+	Frames        xsk.Frames        `json:"frames"`
+	Queues        []QueueStats      `json:"queues"`
 }
 
 // QueueStats counts the failures of one socket.
@@ -69,17 +77,15 @@ type ServiceStats struct {
 
 // Interfaces returns the interfaces in the order of the Config.
 func (f *Forwarder) Interfaces() []InterfaceStats {
-	var list []InterfaceStats
-	for i, d := range f.devices {
-		list = append(list, InterfaceStats{d.name, d.ifindex, d.driver, d.mode, f.workers[0].out[i].ZeroCopy(), d.queues})
-	}
-	return list
+	f.crew.mu.Lock()
+	defer f.crew.mu.Unlock()
+	return slices.Clone(f.crew.interfaces)
 }
 
 // Stats reads the counters without disturbing the workers.
 func (f *Forwarder) Stats() (s Stats, err error) {
 	p := f.publisher
-	s = Stats{Interfaces: f.Interfaces(), Flows: p.flows.Len(), MaxFlows: p.flows.Cap(), FlowsEnded: make(map[string]uint64)}
+	s = Stats{Interfaces: f.Interfaces(), Flows: p.flows.Len(), MaxFlows: p.flows.Cap(), FlowsEnded: make(map[string]uint64), FragmentsLost: p.fragments.Lost()}
 	if s.NoSocket, err = f.maps.NoSocket(); err != nil {
 		return Stats{}, err
 	}
@@ -88,30 +94,38 @@ func (f *Forwarder) Stats() (s Stats, err error) {
 			s.FlowsEnded[cause.String()] += c.ended[cause].load()
 		}
 	}
-	for id, w := range f.workers {
+	for id, cpu := range f.crew.cpus {
 		c := p.counters[id]
-		stats := WorkerStats{
-			CPU: w.cpu, Received: c.received.load(), Sent: c.sent.load(), Batches: c.batches.load(),
-			Resets: c.resets.load(), Unreachables: c.unreachables.load(), Pings: c.pings.load(), Untracked: c.untracked.load(),
-			Drops: byReason(c.drops[:]), Frames: w.umem.Frames(),
-		}
+		s.Workers = append(s.Workers, WorkerStats{
+			CPU: cpu, Received: c.received.load(), Sent: c.sent.load(), Batches: c.batches.load(), Held: c.held.load(), Made: c.made.load(),
+			Resets: c.resets.load(), Unreachables: c.unreachables.load(), TooBigs: c.tooBigs.load(), TimeExceededs: c.timeExceededs.load(),
+			Pings: c.pings.load(), Untracked: c.untracked.load(), Drops: byReason(c.drops[:]),
+		})
+	}
+	return s, f.crew.readRings(s.Workers)
+}
+
+func (c *crew) readRings(stats []WorkerStats) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for id, w := range c.workers {
+		stats[id].Frames = w.umem.Frames()
 		for _, q := range w.queues {
 			rings, err := q.socket.Stats()
 			if err != nil {
-				return Stats{}, err
+				return err
 			}
-			stats.Queues = append(stats.Queues, QueueStats{f.devices[q.link].name, q.id, rings})
+			stats[id].Queues = append(stats[id].Queues, QueueStats{c.wiring.Load().ports[q.port].device.Attrs().Name, q.id, rings})
 		}
-		s.Workers = append(s.Workers, stats)
 	}
-	return s, nil
+	return nil
 }
 
 // ServiceStats is zero for a Key that is not served.
 func (f *Forwarder) ServiceStats(key Key) ServiceStats { return f.publisher.serviceStats(key) }
 
 func (p *publisher) serviceStats(key Key) ServiceStats {
-	s := p.current.Load().service(key.endpoint())
+	s := p.current.Load().named(key)
 	if s == nil {
 		return ServiceStats{}
 	}

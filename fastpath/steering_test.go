@@ -35,7 +35,7 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 			return fam.request(0, kind).with(func(f *frame) { f.dst = netip.AddrPortFrom(addr, port) }).bytes()
 		}
 		vip, self, snat := fam.vip.Addr(), fam.self.Addr(), plus(fam.self.Addr(), 1)
-		onHost := Service{Key: Key{netip.AddrPortFrom(self, 443), packet.TCP}, Backends: []Backend{fam.backend(0)}}
+		onHost := Service{Key: Key{Addr: netip.AddrPortFrom(self, 443), Protocol: packet.TCP}, Backends: []Backend{fam.backend(0)}}
 
 		expect("a VIP before it is served", to(vip, 80, "syn"), false)
 		r.host.SNAT = []netip.Addr{snat}

@@ -25,7 +25,7 @@ func (s *sweeper) sweep(now time.Duration) {
 		if _, health := s.flows.Target(f.Target); health == flow.Gone {
 			return true
 		}
-		if h == s.checked || !f.Status().NAT() {
+		if h == s.checked || f.Status().Kind() != flow.FullNAT {
 			return false
 		}
 		// The newest table, because this flow may be younger than the sweep.
@@ -33,4 +33,5 @@ func (s *sweeper) sweep(now time.Duration) {
 		return !ours
 	})
 	s.checked = h
+	s.publisher.fragments.Sweep(now)
 }

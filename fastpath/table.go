@@ -19,7 +19,7 @@ type table struct {
 
 const chainBits = 12
 
-// A chain is an immutable list of the services with one hash.
+// A chain is an immutable list of the services with one hash. A range of ports is filed under port zero.
 type chain struct {
 	key     packet.Endpoint
 	service *service
@@ -27,22 +27,27 @@ type chain struct {
 }
 
 type service struct {
-	key      Key
-	nat      bool
-	limit    limit.Rule
-	sources  ranges
-	affinity time.Duration
-	maglev   *maglev.Table // nil while no backend is usable
-	usable   []*backend    // in the order of maglev
-	marked   []*backend    // the same, by mark, under affinity
-	backends []*backend
-	account  account // its drops
-	departed row     // the traffic of the backends that it no longer has
+	key       Key
+	kind      flow.Kind
+	leastBusy bool
+	maxFlows  int
+	limit     limit.Rule
+	sources   ranges
+	affinity  time.Duration
+	maglev    *maglev.Table // nil while no backend is usable
+	usable    []*backend    // in the order of maglev
+	marked    []*backend    // the same, by mark, under affinity
+	backends  []*backend
+	account   account // its drops
+	departed  row     // the traffic of the backends that it no longer has
 }
 
 type backend struct {
-	endpoint packet.Endpoint
+	endpoint packet.Endpoint // with port zero for the one that the client asks for
+	weight   int
 	sources  []source
+	tunnel   tunnel
+	ifindex  int
 	account  account
 	hop      flow.Hop
 	health   flow.Health
@@ -60,11 +65,39 @@ func chainOf(key packet.Endpoint) uint64 {
 	return (h ^ h>>32) * golden >> (64 - chainBits)
 }
 
-func (k Key) endpoint() packet.Endpoint { return packet.NewEndpoint(k.Protocol, k.Addr) }
+func (k Key) endpoint() packet.Endpoint {
+	e := packet.NewEndpoint(k.Protocol, k.Addr)
+	if k.LastPort != 0 {
+		return e.WithPort(0)
+	}
+	return e
+}
 
-func (t *table) service(key packet.Endpoint) *service {
+// service returns the one that serves an endpoint.
+func (t *table) service(to packet.Endpoint) *service {
+	for c := t.services[chainOf(to)]; c != nil; c = c.next {
+		if c.key == to && to.Port() != 0 {
+			return c.service
+		}
+	}
+	return t.narrowestRange(to)
+}
+
+func (t *table) narrowestRange(to packet.Endpoint) (best *service) {
+	rank := func(k Key) uint32 { return uint32(k.LastPort-k.Addr.Port())<<16 | uint32(k.Addr.Port()) }
+	key, port := to.WithPort(0), to.Port()
 	for c := t.services[chainOf(key)]; c != nil; c = c.next {
-		if c.key == key {
+		if k := c.service.key; c.key == key && k.Addr.Port() <= port && port <= k.LastPort && (best == nil || rank(k) < rank(best.key)) {
+			best = c.service
+		}
+	}
+	return best
+}
+
+// named returns the service with just this key.
+func (t *table) named(key Key) *service {
+	for c := t.services[chainOf(key.endpoint())]; c != nil; c = c.next {
+		if c.service.key == key {
 			return c.service
 		}
 	}
@@ -72,17 +105,18 @@ func (t *table) service(key packet.Endpoint) *service {
 }
 
 // set replaces a service or, given nil, removes it. The table must not be published yet.
-func (t *table) set(key packet.Endpoint, s *service) {
+func (t *table) set(key Key, s *service) {
 	var head *chain
-	for c := t.services[chainOf(key)]; c != nil; c = c.next {
-		if c.key != key {
+	n := chainOf(key.endpoint())
+	for c := t.services[n]; c != nil; c = c.next {
+		if c.service.key != key {
 			head = &chain{c.key, c.service, head}
 		}
 	}
 	if s != nil {
-		head = &chain{key, s, head}
+		head = &chain{key.endpoint(), s, head}
 	}
-	t.services[chainOf(key)] = head
+	t.services[n] = head
 }
 
 func (t *table) all() iter.Seq[*service] {

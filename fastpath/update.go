@@ -16,6 +16,8 @@ type Update struct {
 type Key struct {
 	Addr     netip.AddrPort
 	Protocol uint8 // the IP protocol number of TCP or UDP
+	// LastPort, unless zero, ends a range that begins at Addr's port. A single port wins over a range, and a range over a wider one.
+	LastPort uint16
 }
 
 // Mode is how packets reach a backend.
@@ -25,6 +27,16 @@ type Mode uint8
 const (
 	FullNAT Mode = iota // rewrite source and destination
 	DSR                 // rewrite only the MAC addresses
+	NAT                 // rewrite the destination, and the source only if replies would pass by
+	IPIP                // put the packet inside an IP packet
+	GRE                 // the same, with a GRE header
+)
+
+// A probe that is sent to a VIP has ProbeMark as its IPv4 id or its IPv6 flow label, and ProbeHops
+// as its hop limit. If a backend routes it back, it is dropped, so that no other answers for that one.
+const (
+	ProbeMark = 0x5765
+	ProbeHops = 8
 )
 
 // A Service spreads the flows to one Key over backends.
@@ -33,6 +45,12 @@ type Service struct {
 	Mode       Mode
 	MaglevSize int // a prime; zero follows the number of backends
 	Limit      Limit
+	// LeastConnections gives a new flow to the backend with the fewest for its weight.
+	LeastConnections bool
+	// MaxConnections, unless zero, refuses new flows while so many are proven.
+	MaxConnections int
+	// These count whole seconds. Zero keeps the default.
+	IdleTimeout, HalfClosedTimeout time.Duration
 	// Affinity, unless zero, sends a client to the backend that it last had within this time.
 	Affinity time.Duration
 	// SourceRanges, unless empty, lists the only clients that may start flows.
@@ -49,12 +67,14 @@ type Limit struct {
 
 // A Backend keeps its flows for as long as its Service lists its Addr.
 type Backend struct {
-	Addr     netip.AddrPort
+	Addr     netip.AddrPort // with port zero for the one that the client asks for
 	Weight   int
 	Usable   bool // takes new flows
 	Draining bool // if it is not Usable, it keeps its UDP flows as well as its TCP flows
 	Hop      Hop
 	Sources  []Source // FullNAT needs at least one for the backend to be Usable
+	// TunnelSource is needed under IPIP and GRE, in the family of Addr. Each flow comes from one of its addresses.
+	TunnelSource netip.Prefix
 }
 
 // A Source is an address from which translated flows come.
@@ -76,6 +96,8 @@ type Host struct {
 	Ports  []uint16     // those that the kernel will not use on Addrs
 	SNAT   []netip.Addr // source addresses that are the fast path's alone
 	Routes []Route
+	// TunnelMTU, unless zero, is the longest outer packet, where a link would carry more.
+	TunnelMTU int
 }
 
 // A Link is the changing state of one of the Forwarder's interfaces.
@@ -90,4 +112,6 @@ type Link struct {
 type Route struct {
 	Prefix   netip.Prefix
 	Gateways []Hop
+	// Near, unless zero, is an interface whose other hosts reach the prefix without passing here.
+	Near int
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weir-lb/weir/fastpath/internal/packet"
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
@@ -20,14 +21,16 @@ const (
 )
 
 // A worker runs batches to completion on one CPU. Frames never leave its UMEM,
-// so it has at least one queue on every interface.
+// so it has at least one queue on every port.
 type worker struct {
 	cpu    int
 	umem   *xsk.UMEM
 	queues []queue
-	out    [MaxInterfaces]*xsk.Socket // by link
+	out    []*xsk.Socket // by port
+	wiring *atomic.Pointer[wiring]
 	engine *engine
 	frames [batchSize]xsk.Frame
+	homes  [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
 	spin   time.Duration
 
 	stop  atomic.Bool
@@ -35,21 +38,21 @@ type worker struct {
 }
 
 type queue struct {
-	link, id int
+	port, id int
 	socket   *xsk.Socket
 }
 
 // openWorker binds the id-th of every so many queues on each device.
 func openWorker(id, workers, cpu int, devices []*device, config xsk.Config) (*worker, error) {
-	w := &worker{cpu: cpu}
+	w := &worker{cpu: cpu, out: make([]*xsk.Socket, len(devices))}
 	if config.BusyPoll {
 		w.spin = busyWindow
 	}
 	var bind []xsk.Queue
 	total := 0
-	for link, d := range devices {
+	for port, d := range devices {
 		for n := id; n < d.queues; n += workers {
-			w.queues = append(w.queues, queue{link: link, id: n})
+			w.queues = append(w.queues, queue{port: port, id: n})
 			bind = append(bind, xsk.Queue{Ifindex: d.ifindex, ID: n})
 		}
 		total += d.queues
@@ -67,10 +70,10 @@ func openWorker(id, workers, cpu int, devices []*device, config xsk.Config) (*wo
 	for i := range w.queues {
 		q := &w.queues[i]
 		q.socket = w.umem.Sockets[i]
-		if w.out[q.link] == nil {
-			w.out[q.link] = q.socket
+		if w.out[q.port] == nil {
+			w.out[q.port] = q.socket
 		}
-		if err := devices[q.link].steering.SetSocket(q.id, q.socket.FD()); err != nil {
+		if err := devices[q.port].steering.SetSocket(q.id, q.socket.FD()); err != nil {
 			return nil, errors.Join(err, w.umem.Close())
 		}
 	}
@@ -119,26 +122,90 @@ func (w *worker) serve(q queue, now time.Duration) int {
 	if len(frames) == 0 {
 		return 0
 	}
-	e := w.engine
-	for i, f := range frames {
-		e.jobs[i].Frame = w.umem.Bytes(f)
+	e, wiring := w.engine, w.wiring.Load()
+	port := &wiring.ports[q.port]
+	n := w.load(frames, port)
+	e.process(n, port.unfinished, now)
+	w.send(n, wiring)
+	for n := e.recall(); n > 0; n = e.recall() {
+		clear(w.homes[:n])
+		e.process(n, false, now)
+		w.send(n, wiring)
 	}
-	e.process(len(frames), q.link, now)
-
-	for i, f := range frames {
-		j := &e.jobs[i]
-		f.Len = uint32(len(j.Frame))
-		switch {
-		case j.out == 0:
-			w.umem.Free(f)
-		case w.out[j.out.Link()].Send(f):
-			e.count.sent++
-		default:
-			e.drop(dropTxFull)
-			w.umem.Free(f)
-		}
-	}
-	e.count.received += counter(len(frames))
 	e.count.batches++
 	return len(frames)
+}
+
+// load makes jobs of frames, and returns how many.
+func (w *worker) load(frames []xsk.Frame, port *port) (n int) {
+	e := w.engine
+	for len(frames) > 0 {
+		j, f := &e.jobs[n], frames[0]
+		if f.More() {
+			j.Buffer, f = e.scratch[n][:], xsk.Frame{}
+			j.Frame, frames = w.join(j.Buffer[packet.Headroom:], frames)
+		} else {
+			j.Buffer, j.Frame, frames = w.umem.Chunk(f), w.umem.Bytes(f), frames[1:]
+		}
+		if e.count.received++; port.arrive(j) {
+			w.homes[n] = f
+			n++
+		} else {
+			e.drop(dropOtherHost)
+			w.free(f)
+		}
+	}
+	return n
+}
+
+// join copies one chain into buffer, so that the engine sees plain bytes, and frees it.
+func (w *worker) join(buffer []byte, frames []xsk.Frame) (whole []byte, rest []xsk.Frame) {
+	n := 0
+	for more := true; more; frames = frames[1:] {
+		n, more = n+copy(buffer[n:], w.umem.Bytes(frames[0])), frames[0].More()
+		w.umem.Free(frames[0])
+	}
+	return buffer[:n], frames
+}
+
+func (w *worker) send(n int, wiring *wiring) {
+	e := w.engine
+	for i := range n {
+		j, home := &e.jobs[i], w.homes[i]
+		switch {
+		case j.out == 0:
+		case j.mtu != 0:
+			e.divide(j, func(piece *job) { w.sendOne(piece, xsk.Frame{}, wiring) })
+		case w.sendOne(j, home, wiring):
+			continue
+		}
+		w.free(home)
+	}
+}
+
+// sendOne reports whether the packet is on its way, and its home with it.
+func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
+	e := w.engine
+	port, ok := wiring.depart(j)
+	if !ok {
+		e.drop(dropNoNextHop)
+		return false
+	}
+	if home.Len == 0 {
+		sent = w.out[port].SendCopy(j.Frame)
+	} else {
+		sent = w.out[port].Send(w.umem.Reframe(home, j.Frame))
+	}
+	if sent {
+		e.count.sent++
+	} else {
+		e.drop(dropTxFull)
+	}
+	return sent
+}
+
+func (w *worker) free(home xsk.Frame) {
+	if home.Len != 0 {
+		w.umem.Free(home)
+	}
 }

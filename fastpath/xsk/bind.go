@@ -22,6 +22,17 @@ const (
 // Sockets that share a UMEM inherit the first one's mode.
 var errMixedDrivers = errors.New("only some of the drivers have zero-copy")
 
+// HasChains reports whether the kernel can spread a packet over several frames.
+func HasChains() bool {
+	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return true // Open will say what is wrong
+	}
+	defer func() { _ = unix.Close(fd) }()
+	// It looks at the flags before it misses the interface.
+	return !errors.Is(unix.Bind(fd, &unix.SockaddrXDP{Flags: unix.XDP_USE_SG}), unix.EINVAL)
+}
+
 func (u *UMEM) addSocket(queue Queue, config Config) (*Socket, error) {
 	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 	if errors.Is(err, unix.EPERM) {
@@ -37,6 +48,9 @@ func (u *UMEM) addSocket(queue Queue, config Config) (*Socket, error) {
 	addr := &unix.SockaddrXDP{Ifindex: uint32(queue.Ifindex), QueueID: uint32(queue.ID), Flags: unix.XDP_USE_NEED_WAKEUP}
 	if config.Copy {
 		addr.Flags |= unix.XDP_COPY
+	}
+	if u.chains {
+		addr.Flags |= unix.XDP_USE_SG
 	}
 	if s != first {
 		addr.Flags, addr.SharedUmemFD = unix.XDP_SHARED_UMEM, uint32(first.fd)

@@ -11,9 +11,12 @@ import (
 type Frame struct {
 	addr uint64
 	// Len is the packet's length in bytes.
-	Len uint32
-	_   uint32
+	Len     uint32
+	options uint32
 }
+
+// More reports whether the packet goes on in the next frame.
+func (f Frame) More() bool { return f.options&unix.XDP_PKT_CONTD != 0 }
 
 // Fill and completion rings carry bare addresses.
 type entry interface{ Frame | uint64 }
@@ -60,6 +63,9 @@ func (r *ring[E]) publish() {
 		r.producer.Store(r.next)
 	}
 }
+
+// peek returns the entry that is n past our index.
+func (r *ring[E]) peek(n int) E { return r.entries[(r.next+uint32(n))&uint32(len(r.entries)-1)] }
 
 // available counts the entries that the kernel has produced for us.
 func (r *ring[E]) available() int { return int(r.producer.Load() - r.next) }

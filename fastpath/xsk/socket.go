@@ -3,6 +3,7 @@ package xsk
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -31,9 +32,13 @@ func (s *Socket) FD() int { return s.fd }
 // ZeroCopy reports whether the driver works directly on the UMEM.
 func (s *Socket) ZeroCopy() bool { return s.zeroCopy }
 
-// Receive fills frames with packets that have arrived, and returns how many. It never blocks.
+// Receive fills frames with packets that have arrived, and returns how many. It
+// never blocks, and never ends in the middle of a chain.
 func (s *Socket) Receive(frames []Frame) int {
 	n := min(s.rx.available(), len(frames))
+	for n > 0 && s.rx.peek(n-1).More() {
+		n--
+	}
 	if n == 0 {
 		if s.busyPoll {
 			s.kick(unix.SYS_RECVFROM)
@@ -53,6 +58,25 @@ func (s *Socket) Send(f Frame) bool {
 		return false
 	}
 	*s.tx.advance() = f
+	return true
+}
+
+// SendCopy queues a copy of a packet, in as many frames as it takes. It returns false if there is no room for all.
+func (s *Socket) SendCopy(packet []byte) bool {
+	u := s.umem
+	most := int(u.chunk - headroom)
+	n := (len(packet) + most - 1) / most
+	if len(packet) > u.FrameLen() && !u.chains || n > len(u.free) || n > int(transmitFrames-(s.tx.next-s.completion.next)) {
+		return false
+	}
+	for part := range slices.Chunk(packet, most) {
+		f := Frame{addr: u.pop() + headroom, Len: uint32(len(part))}
+		if n--; n > 0 {
+			f.options = unix.XDP_PKT_CONTD
+		}
+		copy(u.Bytes(f), part)
+		*s.tx.advance() = f
+	}
 	return true
 }
 

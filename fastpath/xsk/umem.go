@@ -38,7 +38,8 @@ type Queue struct {
 
 // Config tunes a UMEM and its sockets.
 type Config struct {
-	// FrameLen is the longest packet to expect, up to MaxFrameLen. The kernel drops what does not fit.
+	// FrameLen is the longest packet to expect. The kernel drops what does not fit. Above
+	// MaxFrameLen, which needs HasChains, packets come in chains of frames.
 	FrameLen int
 	// Copy forbids zero-copy, which generic XDP cannot use.
 	Copy bool
@@ -66,6 +67,7 @@ type UMEM struct {
 
 	memory    []byte
 	chunk     uint64
+	chains    bool
 	free      []uint64 // a stack, so the frames in use stay in the cache
 	freeCount atomic.Int64
 	waker     int
@@ -77,8 +79,8 @@ var ErrLockedMemory = errors.New("locked-memory limit reached")
 
 // Open binds a socket to each queue, in zero-copy mode if all their drivers have it.
 func Open(queues []Queue, config Config) (*UMEM, error) {
-	if len(queues) == 0 || config.FrameLen > MaxFrameLen {
-		return nil, fmt.Errorf("open AF_XDP sockets: need a queue, and frames of at most %d bytes", MaxFrameLen)
+	if len(queues) == 0 {
+		return nil, errors.New("open AF_XDP sockets: need a queue")
 	}
 	u, err := open(queues, config)
 	if errors.Is(err, errMixedDrivers) {
@@ -89,7 +91,7 @@ func Open(queues []Queue, config Config) (*UMEM, error) {
 }
 
 func open(queues []Queue, config Config) (_ *UMEM, err error) {
-	u := &UMEM{chunk: uint64(config.chunk())}
+	u := &UMEM{chunk: uint64(config.chunk()), chains: config.FrameLen > MaxFrameLen}
 	if u.waker, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return nil, fmt.Errorf("create eventfd: %w", err)
 	}
@@ -126,6 +128,17 @@ func (u *UMEM) FrameLen() int { return int(u.chunk - headroom) }
 // Bytes returns f's packet. Its capacity reaches to the end of the frame.
 func (u *UMEM) Bytes(f Frame) []byte {
 	return u.memory[f.addr : f.addr+uint64(f.Len) : (f.addr|(u.chunk-1))+1]
+}
+
+// Chunk returns all the memory around f's packet.
+func (u *UMEM) Chunk(f Frame) []byte {
+	start := f.addr &^ (u.chunk - 1)
+	return u.memory[start : start+u.chunk : start+u.chunk]
+}
+
+// Reframe returns f with a packet that has moved within its Chunk, and whose capacity still ends with that.
+func (u *UMEM) Reframe(f Frame, packet []byte) Frame {
+	return Frame{addr: f.addr&^(u.chunk-1) + u.chunk - uint64(cap(packet)), Len: uint32(len(packet))}
 }
 
 // Alloc takes an empty frame from the pool.

@@ -65,10 +65,11 @@ type slot struct {
 	back    uint64
 	seen    uint32
 	claimed uint32                          // the sequence number for which the index entries were made
-	head    [2]struct{ addrs, meta uint64 } // by Side
+	head    [2]struct{ addrs, meta uint64 } // by Side; a tunnel's outer tuple stands for the backend's
 	tail    [2][3]uint64                    // the rest of the IPv6 addresses
 	entry   [2]uint32                       // where the index points here; only NAT flows use the second
-	_       uint64
+	owner   uint32
+	_       uint32
 }
 
 // A control word is a sequence number of 24 bits, which advances when the slot's

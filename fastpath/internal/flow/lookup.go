@@ -82,9 +82,10 @@ func readAll(queries []*Query, entries *[MaxBatch]entry, slots []slot, now Tick)
 		c := control(s.control.Load())
 		s.readHead(e, c, &q.Flow)
 		differs := s.headDiffers(e.side(), &q.Tuple)
-		if q.Tuple.IPv6() {
-			s.readTail(&q.Flow)
-			differs |= s.tailDiffers(e.side(), &q.Tuple)
+		if q.Tuple.EitherIPv6(&q.Flow.Other) {
+			if s.readTail(&q.Flow); q.Tuple.IPv6() {
+				differs |= s.tailDiffers(e.side(), &q.Tuple)
+			}
 		}
 		if differs != 0 || c&stateMask == 0 || control(s.control.Load()) != c {
 			left |= 1 << (uint(i) % MaxBatch)

@@ -1,7 +1,7 @@
 package flow
 
 import (
-	"time"
+	"sync/atomic"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -25,29 +25,13 @@ const (
 	Opening    // TCP, only the client has spoken
 	Accepted   // TCP, the backend has sent its SYN-ACK
 	Unanswered // UDP, only the client has spoken
+	Doubted    // UDP, one exchange, begun while room was short
 
 	Leaving // TCP without NAT, the client has sent its FIN; the backend's is never seen
 	Reset   // TCP, reset while proven
 	Closed  // TCP, over
+	Lapsed  // TCP under DNAT, expired, and kept so that its backend can be told
 )
-
-// Timeout is how long a flow in state s lasts without a packet.
-func (s State) Timeout() time.Duration {
-	switch s {
-	case Established, Challenged:
-		return 2*time.Hour + 4*time.Minute // outlasts default TCP keep-alives (RFC 5382)
-	case HalfClosed:
-		return time.Hour
-	case FinSent:
-		return 5 * time.Minute
-	case Closed:
-		// The backend may hold the tuple in TIME_WAIT, and would turn away another client that got the port.
-		return 65 * time.Second
-	case Streaming, Closing, Leaving, Reset:
-		return 2 * time.Minute
-	}
-	return 30 * time.Second
-}
 
 // Proven reports whether a flow in state s is safe from eviction.
 func (s State) Proven() bool { return s >= Established && s <= Answered }
@@ -55,35 +39,57 @@ func (s State) Proven() bool { return s >= Established && s <= Answered }
 // Finished reports whether a SYN in state s belongs to a new connection.
 func (s State) Finished() bool { return s >= Leaving }
 
-// A Status is a State with what the next transition depends on, in 40 bits: the
-// state (6), the Side that caused it (1), whether the flow is translated (1),
-// and the acknowledgement that is awaited (32).
+// Open reports whether a flow in state s counts as a connection of its backend.
+func (s State) Open() bool { return s != none && !s.Finished() }
+
+// Kind is what is done to a flow's packets.
+type Kind uint8
+
+// The kinds.
+const (
+	Direct    Kind = 0                // they get new MAC addresses
+	Tunnelled Kind = 0x20             // they are put inside the backend's tuple
+	FullNAT   Kind = statusNAT        // both their ends are translated
+	DNAT      Kind = statusNAT | 0x10 // the client's address is kept
+)
+
+// NAT reports whether packets are translated, so that both directions pass here.
+func (k Kind) NAT() bool { return k&statusNAT != 0 }
+
+// A Status is a State with what the next transition depends on, in 40 bits: the state (4),
+// the Kind (3), the Side that caused the state (1), and the acknowledgement that is awaited (32).
 type Status uint64
 
 const (
-	stateMask   = 0x3f
+	stateMask   = 0x0f
+	kindMask    = 0xb0
 	sideShift   = 6
 	statusNAT   = 0x80
 	awaitsShift = 8
 )
 
 // First returns the status of a flow whose first packet has this protocol.
-func First(protocol uint8, nat bool) Status {
-	s := Status(Unanswered)
+func First(protocol uint8, kind Kind) Status {
 	if protocol == packet.TCP {
-		s = Status(Opening)
+		return Status(Opening) | Status(kind)
 	}
-	if nat {
-		s |= statusNAT
-	}
-	return s
+	return Status(Unanswered) | Status(kind)
 }
+
+// Doubtful returns a first status that one UDP exchange does not prove. Servers answer forged datagrams too.
+func (s Status) Doubtful() Status { return s | 1<<awaitsShift }
 
 // State returns the state alone.
 func (s Status) State() State { return State(s & stateMask) }
 
-// NAT reports whether the flow is translated, so that both directions pass here.
+// Kind returns the flow's kind, which never changes.
+func (s Status) Kind() Kind { return Kind(s & kindMask) }
+
+// NAT is that of the Kind.
 func (s Status) NAT() bool { return s&statusNAT != 0 }
+
+// Tunnelled reports whether that is the Kind.
+func (s Status) Tunnelled() bool { return s&Status(Tunnelled) != 0 }
 
 // Steady reports, cheaply, that a packet with these flags cannot change s.
 func (s Status) Steady(flags packet.Flags) bool {
@@ -94,7 +100,7 @@ func (s Status) side() Side     { return Side(s >> sideShift & 1) }
 func (s Status) awaits() uint32 { return uint32(s >> awaitsShift) }
 
 func (s Status) to(state State, by Side, awaits uint32) Status {
-	return s&statusNAT | Status(state) | Status(by)<<sideShift | Status(awaits)<<awaitsShift
+	return s&kindMask | Status(state) | Status(by)<<sideShift | Status(awaits)<<awaitsShift
 }
 
 // A backend may send its first window of data before the client's ACK gets
@@ -104,6 +110,8 @@ const firstWindow = 1 << 16
 // Next returns the status after p, which came from one side of the flow.
 func (s Status) Next(p *packet.Packet, from Side) Status {
 	switch {
+	case p.Part == packet.Later || s.State() == Lapsed:
+		return s
 	case p.Tuple.Protocol() == packet.UDP:
 		return s.nextUDP(from)
 	case p.Flags&packet.RST != 0:
@@ -133,9 +141,11 @@ func (s Status) nextReset(from Side) Status {
 
 func (s Status) nextUDP(from Side) Status {
 	switch state := s.State(); {
+	case state == Unanswered && from == Backend && s.awaits() != 0:
+		return s.to(Doubted, 0, 0)
 	case state == Unanswered && from == Backend:
 		return s.to(Answered, 0, 0)
-	case state == Answered && from == Client, state == Unanswered && !s.NAT():
+	case (state == Answered || state == Doubted) && from == Client, state == Unanswered && !s.NAT():
 		return s.to(Streaming, 0, 0)
 	}
 	return s
@@ -180,28 +190,29 @@ func (s Status) nextTCP(p *packet.Packet, from Side) Status {
 	return s
 }
 
-// Advance moves q's flow to the state that follows its packet. It returns 1 if
-// that finished the connection, -1 if it revived one, and otherwise 0.
-func (t *Table) Advance(q *Query) int {
+// Advance moves q's flow to the state that follows its packet.
+func (w *Writer) Advance(q *Query) {
 	n := q.Flow.entry.slot()
-	word := &t.slots[n].control
 	// The other direction, or an earlier packet of this batch, may have got there first.
-	for c := control(word.Load()); c.sameFlow(q.Flow.control); c = control(word.Load()) {
-		next := c.with(c.status().Next(&q.Packet, q.Flow.Side()))
-		if next == c {
-			break
+	for word := &w.slots[n].control; ; {
+		c := control(word.Load())
+		if !c.sameFlow(q.Flow.control) {
+			return
 		}
-		if word.CompareAndSwap(uint64(c), uint64(next)) {
-			t.space.proven.set(n, next.status().State().Proven())
-			return next.status().finished() - c.status().finished()
+		if next := c.status().Next(&q.Packet, q.Flow.Side()); next == c.status() || w.move(n, c, next) {
+			return
 		}
 	}
-	return 0
 }
 
-func (s Status) finished() int {
-	if s.State().Finished() {
-		return 1
+// move changes the status of slot n, if its control word is still c.
+func (w *Writer) move(n uint32, c control, next Status) bool {
+	s := &w.slots[n]
+	m := Move{Target: Ref(atomic.LoadUint64(&s.target)), Owner: atomic.LoadUint32(&s.owner), From: c.status().State(), To: next.State()}
+	if !s.control.CompareAndSwap(uint64(c), uint64(c.with(next))) {
+		return false
 	}
-	return 0
+	w.space.proven.set(n, m.To.Proven())
+	w.moved(m)
+	return true
 }

@@ -36,21 +36,27 @@ func (f *Flow) Side() Side { return f.entry.side() }
 // Status returns how far the connection had come when f was read.
 func (f *Flow) Status() Status { return f.control.status() }
 
+// Untracked makes f the flow that spec describes, for one packet and without a slot. It cannot be translated.
+func (f *Flow) Untracked(spec *Spec) {
+	*f = Flow{Other: spec.Tuples[Backend], Target: spec.Target, control: control(spec.Status.Kind())}
+}
+
 // A Table is safe for any number of readers, and of Writers.
 type Table struct {
-	key     [5]uint64
-	index   []bucket
-	entries []atomic.Uint32 // the index again, by place
-	slots   []slot
-	targets []target
-	space   *space
+	key      [5]uint64
+	index    []bucket
+	entries  []atomic.Uint32 // the index again, by place
+	slots    []slot
+	targets  []target
+	timeouts []atomic.Uint64 // by target
+	space    *space
 }
 
 // New starts an empty table in m, with a fresh secret key.
 func New(m Memory) *Table {
 	t := &Table{index: mapped.As[bucket](m.Index), slots: mapped.As[slot](m.Slots), targets: mapped.As[target](m.Targets)}
 	t.entries = mapped.As[atomic.Uint32](m.Index)
-	t.space = newSpace(len(t.slots))
+	t.space, t.timeouts = newSpace(len(t.slots)), make([]atomic.Uint64, len(t.targets))
 	for i := range t.key {
 		t.key[i] = rand.Uint64() // the runtime's ChaCha8, seeded by the kernel
 	}
@@ -60,6 +66,9 @@ func New(m Memory) *Table {
 
 // Len counts the flows.
 func (t *Table) Len() int { return int(t.space.count.Load()) }
+
+// HalfFull reports whether half the slots are in use.
+func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
 
 // Cap is the most flows that the table holds.
 func (t *Table) Cap() int { return len(t.slots) }
@@ -75,4 +84,9 @@ func (t *Table) SetBack(f *Flow, b Back) {
 		atomic.CompareAndSwapUint64(&s.back, uint64(f.Back), uint64(b))
 	}
 	f.Back = b
+}
+
+// Changed reports whether f's flow has moved on or ended since f was read.
+func (t *Table) Changed(f *Flow) bool {
+	return control(t.slots[f.entry.slot()].control.Load()) != f.control
 }

@@ -26,7 +26,7 @@ func newTable(t testing.TB, flows int) *Table {
 		}
 		return b
 	}
-	return New(Memory{memory(HeaderSize), memory(flows * BucketSize), memory(flows * SlotSize), memory(TargetSize)})
+	return New(Memory{memory(HeaderSize), memory(flows * BucketSize), memory(flows * SlotSize), memory(1024 * TargetSize)})
 }
 
 // tupleOf gives odd numbers IPv6 tuples, which differ only in their second cache line.
@@ -44,7 +44,7 @@ func sameTuple(a, b packet.Tuple) bool { return a.Src() == b.Src() && a.Dst() ==
 
 // insert adds a NAT flow whose target names its client and port.
 func insert(w *Writer, client, port int, now Tick) Outcome {
-	spec := Spec{Tuples: [2]packet.Tuple{tupleOf(Client, client), tupleOf(Backend, port)}, Target: Ref(client<<32 | port), Status: First(packet.UDP, true)}
+	spec := Spec{Tuples: [2]packet.Tuple{tupleOf(Client, client), tupleOf(Backend, port)}, Target: Ref(client<<32 | port), Status: First(packet.UDP, FullNAT)}
 	spec.Hashes = [2]Hash{w.Hash(&spec.Tuples[Client]), w.Hash(&spec.Tuples[Backend])}
 	return w.Insert(&spec, now, new(Flow))
 }
@@ -57,11 +57,19 @@ func lookup(t *Table, side Side, n int, now Tick) *Query {
 
 func prove(t *Table, port int) {
 	if q := lookup(t, Backend, port, 0); q.Found {
-		t.Advance(q)
+		t.NewWriter(ignore).Advance(q)
 	}
 }
 
-func ignore(Ref, Cause) {}
+func ignore(Move) {}
+
+func onEnd(ended func(Ref, Cause)) func(Move) {
+	return func(m Move) {
+		if m.To == none {
+			ended(m.Target, m.Why)
+		}
+	}
+}
 
 // intact reports whether q's flow is one that insert made, and not a blend of two.
 func intact(q *Query) bool {
@@ -104,10 +112,10 @@ func TestMatchesAPairOfMaps(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		table := newTable(outer, 100)
 		portOf, clientOf, seen := make(map[int]int), make(map[int]int), make(map[int]Tick)
-		w := table.NewWriter(func(r Ref, _ Cause) {
+		w := table.NewWriter(onEnd(func(r Ref, _ Cause) {
 			delete(portOf, int(r>>32))
 			delete(clientOf, int(r.ID()))
-		})
+		}))
 		now, number := ^Tick(0)-1000, rapid.IntRange(0, 40) // the clock is about to wrap
 		t.Repeat(map[string]func(*rapid.T){
 			"insert": func(t *rapid.T) {
@@ -160,7 +168,7 @@ func TestAFloodEvictsTheOldestUnprovenFlowsAndNoOthers(t *testing.T) {
 	const size, proven = 1000, 300
 	table := newTable(t, size)
 	var evicted []int
-	w := table.NewWriter(func(r Ref, _ Cause) { evicted = append(evicted, int(r.ID())) })
+	w := table.NewWriter(onEnd(func(r Ref, _ Cause) { evicted = append(evicted, int(r.ID())) }))
 	for n := range 10 * size {
 		if insert(w, n, n, 0) != Inserted {
 			t.Fatalf("flow %d was refused", n)
@@ -199,11 +207,11 @@ func TestAProvenFlowIsSafeEvenIfItsHintIsStale(t *testing.T) {
 
 func TestNothingIsEvictedWhileThereIsRoom(t *testing.T) {
 	table := newTable(t, 1000)
-	w := table.NewWriter(func(_ Ref, why Cause) {
+	w := table.NewWriter(onEnd(func(_ Ref, why Cause) {
 		if why == Evicted {
 			t.Fatal("evicted")
 		}
-	})
+	}))
 	for n := range 10000 {
 		if insert(w, n, n, 0); n >= 800 {
 			w.Remove(&lookup(table, Client, n, 0).Flow, Orphaned)

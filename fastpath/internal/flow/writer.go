@@ -1,7 +1,6 @@
 package flow
 
 import (
-	"math/bits"
 	"sync/atomic"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -21,18 +20,26 @@ const (
 
 func (c Cause) String() string { return [Causes]string{"closed", "expired", "evicted", "orphaned"}[c] }
 
+// A Move is a flow's change of state. From is zero for one that begins, and To for one that ends.
+type Move struct {
+	Target   Ref
+	Owner    uint32
+	From, To State
+	Why      Cause // it ended
+}
+
 // A Writer adds and removes flows for one goroutine.
 type Writer struct {
 	*Table
-	ended  func(Ref, Cause)
+	moved  func(Move)
 	run    run
 	full   bool
 	fullAt Tick
 }
 
-// NewWriter returns a Writer that calls ended for each flow that it removes.
-func (t *Table) NewWriter(ended func(Ref, Cause)) *Writer {
-	return &Writer{Table: t, ended: ended}
+// NewWriter returns a Writer that calls moved for each change that it makes.
+func (t *Table) NewWriter(moved func(Move)) *Writer {
+	return &Writer{Table: t, moved: moved}
 }
 
 // A Spec describes a new flow.
@@ -41,6 +48,7 @@ type Spec struct {
 	Tuples [2]packet.Tuple
 	Hashes [2]Hash
 	Target Ref
+	Owner  uint32 // for the caller's accounts
 	Back   Back
 	Status Status
 }
@@ -68,7 +76,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 		return Full
 	}
 	s := &w.slots[n]
-	s.target, s.back, s.seen = uint64(spec.Target), uint64(spec.Back), uint32(now)
+	s.target, s.back, s.seen, s.owner = uint64(spec.Target), uint64(spec.Back), uint32(now), spec.Owner
 	c := control(s.control.Load()).with(spec.Status)
 	s.claimed = c.sequence()
 	s.setTuple(Client, &spec.Tuples[Client])
@@ -91,6 +99,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 
 	s.read(entry(n)<<1, c, f)
 	s.control.Store(uint64(c))
+	w.moved(Move{Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
 	return Inserted
 }
 
@@ -157,32 +166,12 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	if c.status().NAT() {
 		w.entries[s.entry[Backend]].Store(0)
 	}
-	if c.status().State().Finished() {
+	state := c.status().State()
+	if state == Lapsed {
+		why = Expired
+	} else if state.Finished() {
 		why = Finished
 	}
-	w.ended(Ref(s.target), why)
+	w.moved(Move{Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
 	return true
-}
-
-// Sweep removes the flows that have timed out, and those that orphaned reports.
-// It shows them as the client's side sees them.
-func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
-	var f Flow
-	for word := range w.space.used {
-		for used := w.space.used[word].Load(); used != 0; used &= used - 1 {
-			n := word*64 + bits.TrailingZeros64(used)
-			if n >= len(w.slots) {
-				return
-			}
-			s := &w.slots[n]
-			if !s.read(entry(n)<<1, control(s.control.Load()), &f) {
-				continue
-			}
-			if w.Idle(&f, now) > f.Status().State().Timeout() {
-				w.Remove(&f, Expired)
-			} else if orphaned(&f) {
-				w.Remove(&f, Orphaned)
-			}
-		}
-	}
 }

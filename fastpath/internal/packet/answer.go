@@ -1,27 +1,19 @@
 package packet
 
-const (
-	answerHops   = 64
-	dontFragment = 0x4000
-
-	// An ICMP error quotes enough to hold the longest headers, and little else.
-	maxQuote = 128
-)
+// An ICMP error quotes enough to hold the longest usual headers, and little else.
+const maxQuote = 128
 
 // AnswerEcho turns an Echo into its reply. It returns false for a corrupt one.
 func (p *Packet) AnswerEcho() bool {
 	message := p.Frame[p.l4:p.end]
-	replyType, pseudoHeader := uint8(echoReply4), uint64(0)
-	if p.Tuple.IPv6() {
-		replyType, pseudoHeader = echoReply6, p.pseudoHeaderSum()
-	}
-	if !p.intact(pseudoHeader) {
+	if !p.intact(p.icmpPseudoHeaderSum()) {
 		return false
 	}
-	message[0] = replyType
-	le.PutUint16(message[icmpChecksum:], 0)
-	le.PutUint16(message[icmpChecksum:], ^fold(addBytes(pseudoHeader, message)))
+	if message[0] = echoReply4; p.Tuple.IPv6() {
+		message[0] = echoReply6
+	}
 	p.turnAround(message)
+	p.setICMPChecksum()
 	return true
 }
 
@@ -42,29 +34,58 @@ func (p *Packet) AnswerReset() {
 	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
 }
 
-// AnswerUnreachable turns a datagram into the ICMP error that a closed port would
-// send. It returns false if the frame's capacity has no room for that.
-func (p *Packet) AnswerUnreachable() bool {
-	buffer, protocol, l4 := [udpLen + maxQuote]byte{unreachable4, closedPort4}, uint64(ICMP), EthernetLen+ipv4Len
-	if p.Tuple.IPv6() {
-		buffer[0], buffer[1], protocol, l4 = unreachable6, closedPort6, ICMPv6, EthernetLen+ipv6Len
+// A Complaint is the first eight bytes of an ICMP error, for IPv4 and for IPv6.
+type Complaint [2][udpLen]byte
+
+// The complaints that name nothing.
+var (
+	ClosedPort   = Complaint{{unreachable4, 3}, {unreachable6, 4}}
+	TimeExceeded = Complaint{{exceeded4}, {exceeded6}}
+)
+
+// TooBig asks for packets of at most mtu bytes.
+func TooBig(mtu int) Complaint {
+	hi, lo := byte(mtu>>8), byte(mtu)
+	return Complaint{{unreachable4, tooBigCode4, 6: hi, lo}, {tooBig6, 6: hi, lo}}
+}
+
+// AnswerError turns p into an ICMP error from its receiver. It returns false if the frame's capacity has no room for that.
+func (p *Packet) AnswerError(c Complaint) bool { return p.complain(c, p.Frame[EthernetLen:p.end]) }
+
+// complain answers the sender of p.Tuple.
+func (p *Packet) complain(c Complaint, quote []byte) bool {
+	var buffer [udpLen + maxQuote]byte
+	if copy(buffer[:], c[0][:]); p.Tuple.IPv6() {
+		copy(buffer[:], c[1][:])
 	}
-	message := buffer[:udpLen+copy(buffer[udpLen:], p.Frame[EthernetLen:p.end])]
-	if l4+len(message) > cap(p.Frame) {
+	message := buffer[:udpLen+copy(buffer[udpLen:], quote)]
+	if EthernetLen+p.Tuple.headerLen()+len(message) > cap(p.Frame) {
 		return false
 	}
-	p.Frame, p.Tuple.Meta = p.Frame[:cap(p.Frame)], p.Tuple.Meta&metaIPv6|protocol<<protocolShift
+	p.Tuple.setProtocol(icmpOf(p.Tuple.IPv6()))
 	p.turnAround(message)
-	var pseudoHeader uint64
-	if p.Tuple.IPv6() {
-		p.Frame[ipv6Next], pseudoHeader = ICMPv6, p.pseudoHeaderSum()
-	}
-	le.PutUint16(p.Frame[l4+icmpChecksum:], ^fold(addBytes(pseudoHeader, message)))
+	p.setICMPChecksum()
 	return true
 }
 
-// Intact verifies p's checksums. An IPv4 datagram may go without one.
+func (p *Packet) icmpPseudoHeaderSum() uint64 {
+	if !p.Tuple.IPv6() {
+		return 0
+	}
+	return p.pseudoHeaderSum()
+}
+
+func (p *Packet) setICMPChecksum() {
+	message := p.Frame[p.l4:p.end]
+	le.PutUint16(message[icmpChecksum:], 0)
+	le.PutUint16(message[icmpChecksum:], ^fold(addBytes(p.icmpPseudoHeaderSum(), message)))
+}
+
+// Intact verifies p's checksums. An IPv4 datagram may go without one. No fragment passes.
 func (p *Packet) Intact() bool {
+	if p.Part != Whole {
+		return false
+	}
 	if p.Tuple.Protocol() == UDP && !p.Tuple.IPv6() && le.Uint16(p.Frame[p.l4+udpChecksum:]) == 0 {
 		return p.headerIntact()
 	}
@@ -79,29 +100,13 @@ func (p *Packet) headerIntact() bool {
 	return p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff
 }
 
-// turnAround addresses p to its sender, with a fresh IP header and a payload for which p.Frame has room.
+// turnAround addresses p to its sender, with a fresh IP header and a payload for which the frame's capacity has room.
 func (p *Packet) turnAround(payload []byte) {
 	p.SetMACs(MAC(le.Uint64(p.Frame)&macMask), p.SrcMAC())
-	p.Tuple.Set(p.Tuple.Dst(), p.Tuple.Src())
-	b := p.Frame
-	if p.Tuple.IPv6() {
-		be.PutUint32(b[EthernetLen:], 6<<28)
-		be.PutUint16(b[ipv6Length:], uint16(len(payload)))
-		b[ipv6HopLimit] = answerHops
-		for i, word := range p.Tuple.Addrs {
-			le.PutUint64(b[ipv6Addrs+8*i:], word)
-		}
-	} else {
-		p.l4 = EthernetLen + ipv4Len
-		header := b[EthernetLen:p.l4]
-		clear(header)
-		header[0] = 0x45
-		be.PutUint16(b[ipv4Length:], uint16(ipv4Len+len(payload)))
-		be.PutUint16(b[ipv4Fragment:], dontFragment)
-		b[ipv4TTL], b[ipv4Protocol] = answerHops, p.Tuple.Protocol()
-		le.PutUint64(b[ipv4Addrs:], p.Tuple.Addrs[0])
-		le.PutUint16(b[ipv4Checksum:], ^fold(addBytes(0, header)))
-	}
-	p.end = p.l4 + uint16(copy(b[p.l4:], payload))
-	p.Frame = b[:p.end]
+	p.Tuple, p.Part = p.Tuple.Reversed(), Whole
+	p.l4 = uint16(EthernetLen + p.Tuple.headerLen())
+	p.end = p.l4 + uint16(len(payload))
+	p.Frame = p.Frame[:p.end]
+	copy(p.Frame[p.l4:], payload)
+	p.writeHeader(&p.Tuple, envelope{flags: dontFragment})
 }

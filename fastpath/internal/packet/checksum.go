@@ -36,6 +36,14 @@ func addBytes(sum uint64, b []byte) uint64 {
 // adjust updates a checksum for data whose sum grew by delta (RFC 1624). One that was wrong stays wrong.
 func adjust(checksum uint16, delta uint64) uint16 { return ^fold(add(delta, uint64(^checksum))) }
 
+// setHeaderChecksum computes that of a whole IPv4 header.
+func setHeaderChecksum(header []byte) {
+	field := header[ipv4Checksum-EthernetLen:]
+	le.PutUint16(field, 0)
+	le.PutUint16(field, ^fold(addBytes(0, header)))
+}
+
+// addrSum needs the words that IPv4 does not use to be zero.
 func (t *Tuple) addrSum() uint64 {
 	sum, carry := bits.Add64(t.Addrs[0], t.Addrs[1], 0)
 	sum, carry = bits.Add64(sum, t.Addrs[2], carry)
@@ -51,6 +59,9 @@ func (p *Packet) pseudoHeaderSum() uint64 {
 // network card: such a packet holds only the sum of its pseudo-header. Any
 // other is left as it is, so a corrupt one stays corrupt.
 func (p *Packet) FinishChecksum() {
+	if p.Part != Whole { // a sender finishes it before it cuts a packet up
+		return
+	}
 	segment := p.Frame[p.l4:p.end]
 	udp := p.Tuple.Protocol() == UDP
 	field := segment[udpChecksum:]

@@ -10,6 +10,8 @@ const (
 
 	etherType    = 12
 	ipv4Length   = EthernetLen + 2
+	ipv4Class    = EthernetLen + 1
+	ipv4ID       = EthernetLen + 4
 	ipv4Fragment = EthernetLen + 6
 	ipv4TTL      = EthernetLen + 8
 	ipv4Protocol = EthernetLen + 9
@@ -36,15 +38,17 @@ const (
 	etherIPv4 = 0x0800
 	etherIPv6 = 0x86dd
 
-	ipv6FragmentHeader = 44
+	dontFragment  = 0x4000
+	moreFragments = 0x2000
+	offsetMask    = 0x1fff
 
 	echoRequest4 = 8
 	echoReply4   = 0
 	echoRequest6 = 128
 	echoReply6   = 129
 
-	unreachable4, closedPort4 = 3, 3
-	unreachable6, closedPort6 = 1, 4
+	unreachable4, tooBigCode4, exceeded4, problem4 = 3, 4, 11, 12
+	unreachable6, tooBig6, exceeded6, problem6     = 1, 2, 3, 4
 )
 
 // Flags are a TCP segment's control bits. Other packets have none.
@@ -68,28 +72,47 @@ type Kind uint8
 const (
 	Transport   Kind = iota // TCP or UDP
 	Echo                    // a ping
+	Error                   // an ICMP error
 	Malformed               // shorter than its headers say, or inconsistent
-	Fragment                // part of a larger datagram
+	Fragment                // part of a TCP or UDP packet
 	OtherHost               // addressed to another MAC
 	Unsupported             // any other protocol
+)
+
+// Part says how much of a datagram a packet holds.
+type Part uint8
+
+// The parts. Only a Later one lacks the transport header.
+const (
+	Whole Part = iota
+	First
+	Later
 )
 
 // A Packet is a frame, and what Parse learned of it.
 type Packet struct {
 	Frame []byte
-	Tuple Tuple // valid for Transport and, with no ports, for Echo
+	Tuple Tuple // has ports only if the frame has a TCP or UDP header
 	Flags Flags
+	Part  Part
 
-	l4, end uint16 // of the transport header, and of the IP packet: a frame may be padded
+	l4, end  uint16 // of the transport header, and of the IP packet: a frame may be padded
+	fragment uint16 // of IPv6's fragment header
+
+	// Buffer is the memory in which Frame may grow. It begins at least Headroom before Frame, and their capacities end together.
+	Buffer []byte
 }
 
-// Parse reads p.Frame, which reached the interface with the address mac. The other
-// methods need a result of Transport, except where they name Echo. After any
-// other result, p.Tuple is not that of a TCP or UDP flow.
+// Headroom is the most that a frame grows at its front.
+const Headroom = ipv6Len + greLen + tagLen
+
+// Parse reads p.Frame, which has no VLAN tag, and reached the interface with the
+// address mac. The other methods need a result of Transport or Fragment, except
+// where they name another. After any other, p.Tuple is not that of a TCP or UDP flow.
 func (p *Packet) Parse(mac MAC) Kind {
 	b := p.Frame
-	p.Tuple.Meta = 0
-	if len(b) < EthernetLen+ipv4Len+udpLen {
+	p.Tuple.Meta, p.Flags, p.Part = 0, 0, Whole
+	if len(b) < EthernetLen+ipv4Len {
 		return Malformed
 	}
 	if MAC(le.Uint64(b)&macMask) != mac {
@@ -99,19 +122,22 @@ func (p *Packet) Parse(mac MAC) Kind {
 		l4, end  int
 		protocol uint8
 		meta     uint64
+		kind     = Transport
 	)
 	switch addrs := &p.Tuple.Addrs; be.Uint16(b[etherType:]) {
 	case etherIPv4:
 		if b[EthernetLen]-0x45 > 0x4f-0x45 {
 			return Malformed
 		}
-		if be.Uint16(b[ipv4Fragment:])&0x3fff != 0 {
-			return Fragment
-		}
 		l4 = EthernetLen + int(b[EthernetLen]&0xf)*4
 		end = EthernetLen + int(be.Uint16(b[ipv4Length:]))
 		protocol = b[ipv4Protocol]
 		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(b[ipv4Addrs:]), 0, 0, 0
+		if field := be.Uint16(b[ipv4Fragment:]); field&offsetMask != 0 {
+			return p.parseLater(l4, end, protocol)
+		} else if field&moreFragments != 0 {
+			p.Part, kind = First, Fragment
+		}
 	case etherIPv6:
 		if len(b) < EthernetLen+ipv6Len || b[EthernetLen]>>4 != 6 {
 			return Malformed
@@ -121,13 +147,25 @@ func (p *Packet) Parse(mac MAC) Kind {
 		protocol, meta = b[ipv6Next], metaIPv6
 		a := (*[32]byte)(b[ipv6Addrs:])
 		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(a[:]), le.Uint64(a[8:]), le.Uint64(a[16:]), le.Uint64(a[24:])
+		if protocol != TCP && protocol != UDP && end <= len(b) {
+			h, ok := skipExtensions(b[:end], EthernetLen)
+			if !ok {
+				return Malformed
+			}
+			b, l4, end, protocol, p.Part, p.fragment = p.Frame, h.l4, h.end, h.protocol, h.part, uint16(h.fragment)
+			if h.part == Later {
+				return p.parseLater(l4, end, protocol)
+			} else if h.part == First {
+				kind = Fragment
+			}
+		}
 	default:
 		return Unsupported
 	}
 	if end > len(b) || l4+udpLen > end {
 		return Malformed
 	}
-	p.l4, p.end, p.Flags = uint16(l4), uint16(end), 0
+	p.l4, p.end = uint16(l4), uint16(end)
 	meta |= uint64(protocol) << protocolShift
 
 	segment := (*[udpLen]byte)(b[l4 : l4+udpLen])
@@ -146,17 +184,25 @@ func (p *Packet) Parse(mac MAC) Kind {
 		return p.otherKind(segment[0])
 	}
 	p.Tuple.Meta = meta | uint64(le.Uint32(segment[:]))
-	return Transport
+	return kind
 }
 
-func (p *Packet) otherKind(icmpType uint8) Kind {
+func (p *Packet) otherKind(t uint8) Kind {
 	switch protocol, v6 := p.Tuple.Protocol(), p.Tuple.IPv6(); {
-	case !v6 && protocol == ICMP && icmpType == echoRequest4, v6 && protocol == ICMPv6 && icmpType == echoRequest6:
+	case p.Part != Whole || protocol != icmpOf(v6):
+	case !v6 && t == echoRequest4, v6 && t == echoRequest6:
 		return Echo
-	case v6 && protocol == ipv6FragmentHeader:
-		return Fragment
+	case !v6 && (t == unreachable4 || t == exceeded4 || t == problem4), v6 && t >= unreachable6 && t <= problem6:
+		return Error
 	}
 	return Unsupported
+}
+
+func icmpOf(ipv6 bool) uint8 {
+	if ipv6 {
+		return ICMPv6
+	}
+	return ICMP
 }
 
 // Len is the length of the IP packet.

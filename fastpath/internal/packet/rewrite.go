@@ -31,6 +31,9 @@ func (p *Packet) Translate(reply *Tuple) bool {
 		le.PutUint64(h[ipv4Addrs:], bits.RotateLeft64(addrs, 32))
 	}
 
+	if p.Part == Later {
+		return true
+	}
 	l4, before, after := int(p.l4), p.Tuple.Meta, uint32(reply.Meta)
 	delta = add(delta, uint64(^uint32(before))+uint64(after))
 	if uint8(before>>protocolShift) == TCP {

@@ -20,8 +20,11 @@ var (
 // IP protocol numbers.
 const (
 	ICMP   = 1
+	IPIP   = 4 // IPv4 inside
 	TCP    = 6
 	UDP    = 17
+	IPv6   = 41 // IPv6 inside
+	GRE    = 47
 	ICMPv6 = 58
 )
 
@@ -84,6 +87,19 @@ func (e Endpoint) Port() uint16 { return bits.ReverseBytes16(uint16(e.Meta)) }
 // AddrPort returns e's address and port.
 func (e Endpoint) AddrPort() netip.AddrPort { return netip.AddrPortFrom(e.IP(), e.Port()) }
 
+// Plus returns e with an address that is n higher in its last 32 bits.
+func (e Endpoint) Plus(n uint32) Endpoint {
+	if e.IPv6() {
+		e.Tail = bits.ReverseBytes64(bits.ReverseBytes64(e.Tail) + uint64(n))
+	} else {
+		e.Head = uint64(bits.ReverseBytes32(bits.ReverseBytes32(uint32(e.Head)) + n))
+	}
+	return e
+}
+
+// SameAddr reports whether two endpoints of one family differ at most in their ports.
+func (e Endpoint) SameAddr(other Endpoint) bool { return e.Head == other.Head && e.Tail == other.Tail }
+
 // IsHost reports whether e could be one host on the network: it is not
 // unspecified, loopback, multicast or broadcast.
 func (e Endpoint) IsHost() bool {
@@ -104,11 +120,24 @@ func (t *Tuple) Set(src, dst Endpoint) {
 	}
 }
 
+// Reversed returns the tuple of an answer to t.
+func (t *Tuple) Reversed() (r Tuple) {
+	r.Set(t.Dst(), t.Src())
+	return r
+}
+
 // IPv6 reports whether t uses all its address words.
 func (t *Tuple) IPv6() bool { return t.Meta&metaIPv6 != 0 }
 
+// EitherIPv6 tests two tuples at the cost of one.
+func (t *Tuple) EitherIPv6(other *Tuple) bool { return (t.Meta|other.Meta)&metaIPv6 != 0 }
+
 // Protocol returns the IP protocol number.
 func (t *Tuple) Protocol() uint8 { return uint8(t.Meta >> protocolShift) }
+
+func (t *Tuple) setProtocol(protocol uint8) {
+	t.Meta = t.Meta&metaIPv6 | uint64(protocol)<<protocolShift
+}
 
 // Src returns the sender's side.
 func (t *Tuple) Src() Endpoint {

@@ -1,0 +1,89 @@
+package flow
+
+import (
+	"cmp"
+	"math/bits"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// Timeout is how long a flow in state s lasts without a packet, by default.
+func (s State) Timeout() time.Duration {
+	switch s {
+	case Established, Challenged, Lapsed:
+		return 2*time.Hour + 4*time.Minute // outlasts default TCP keep-alives (RFC 5382)
+	case HalfClosed:
+		return time.Hour
+	case FinSent:
+		return 5 * time.Minute
+	case Closed:
+		// The backend may hold the tuple in TIME_WAIT, and would turn away another client that got the port.
+		return 65 * time.Second
+	case Streaming, Closing, Leaving, Reset:
+		return 2 * time.Minute
+	}
+	return 30 * time.Second
+}
+
+// Timeouts, in seconds, replace the defaults for one target's flows. Zero keeps a default.
+type Timeouts struct {
+	Idle, HalfClosed uint32
+}
+
+func (t Timeouts) of(s State) time.Duration {
+	idle, halfClosed := time.Duration(t.Idle)*time.Second, time.Duration(t.HalfClosed)*time.Second
+	switch s {
+	case Established, Challenged, Streaming, Answered, Doubted, Unanswered:
+		return cmp.Or(idle, s.Timeout())
+	case FinSent, HalfClosed, Leaving:
+		return cmp.Or(halfClosed, min(cmp.Or(idle, s.Timeout()), s.Timeout()))
+	}
+	return s.Timeout()
+}
+
+// SetTimeouts applies to the flows that r has too.
+func (t *Table) SetTimeouts(r Ref, timeouts Timeouts) {
+	// Memory that is only read costs nothing.
+	if word := uint64(timeouts.Idle)<<32 | uint64(timeouts.HalfClosed); t.timeouts[r.ID()].Load() != word {
+		t.timeouts[r.ID()].Store(word)
+	}
+}
+
+func (t *Table) timeout(f *Flow) time.Duration {
+	word := t.timeouts[f.Target.ID()].Load()
+	return Timeouts{uint32(word >> 32), uint32(word)}.of(f.Status().State())
+}
+
+// Sweep removes the flows that have timed out, and those that orphaned reports.
+// It shows them as the client's side sees them.
+func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
+	var f Flow
+	for word := range w.space.used {
+		for used := w.space.used[word].Load(); used != 0; used &= used - 1 {
+			n := word*64 + bits.TrailingZeros64(used)
+			if n >= len(w.slots) {
+				return
+			}
+			s := &w.slots[n]
+			if !s.read(entry(n)<<1, control(s.control.Load()), &f) {
+				continue
+			}
+			if w.Idle(&f, now) > w.timeout(&f) {
+				w.expire(&f, now)
+			} else if orphaned(&f) {
+				w.Remove(&f, Orphaned)
+			}
+		}
+	}
+}
+
+// expire leaves a trace of a connection under DNAT: only its slot brings the backend's packets here.
+func (w *Writer) expire(f *Flow, now Tick) {
+	status, n := f.Status(), f.entry.slot()
+	if status.Kind() != DNAT || !status.State().Proven() || f.Other.Protocol() != packet.TCP {
+		w.Remove(f, Expired)
+	} else if w.move(n, f.control, status.to(Lapsed, 0, 0)) {
+		w.slots[n].touch(now)
+	}
+}

@@ -1,0 +1,127 @@
+package fastpath
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/safchain/ethtool"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath/xsk"
+)
+
+// MaxCPU is the highest CPU to which a worker can be pinned.
+const MaxCPU = 1023
+
+// A plan is the sockets that the interfaces need just now. Its lists are by port.
+type plan struct {
+	*wiring
+	devices []*device
+	queues  []int
+	sockets xsk.Config
+}
+
+// survey makes a plan, and attaches to the ports that are new.
+func (c *crew) survey() (*plan, error) {
+	wiring, err := readWiring(c.config.Interfaces, c.links)
+	if err != nil {
+		return nil, err
+	}
+	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll}}
+	for _, l := range p.links {
+		attrs := l.device.Attrs()
+		if err := checkMTU(attrs.Name, attrs.MTU); err != nil {
+			return nil, err
+		}
+		p.sockets.FrameLen = max(p.sockets.FrameLen, attrs.MTU+frameOverhead)
+	}
+
+	tool, err := ethtool.NewEthtool()
+	if err != nil {
+		return nil, fmt.Errorf("ask about the interfaces: %w", err)
+	}
+	defer tool.Close()
+	for i := range p.ports {
+		port := &p.ports[i]
+		if err := checkTags(tool, port); err != nil {
+			return nil, err
+		}
+		d, err := c.device(port)
+		if err != nil {
+			return nil, err
+		}
+		queues, err := countQueues(tool, port.device.Attrs())
+		if err != nil {
+			return nil, err
+		}
+		if queues < len(c.cpus) {
+			return nil, fmt.Errorf("%s: has %d queues, and each of the %d workers needs one; add more: ethtool -L %[1]s combined %[3]d", d.name, queues, len(c.cpus))
+		}
+		port.unfinished = slices.Contains(virtualDrivers, d.driver)
+		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || d.mode == XDPGeneric
+	}
+	return p, nil
+}
+
+func checkMTU(name string, mtu int) error {
+	if mtu > MaxMTU {
+		return fmt.Errorf("%s: MTU %d is above the limit of %d; lower it: ip link set %[1]s mtu 9000", name, mtu, MaxMTU)
+	}
+	if most := xsk.MaxFrameLen - frameOverhead; mtu > most && !xsk.HasChains() {
+		return fmt.Errorf("%s: MTU %d needs multi-buffer AF_XDP, which came with Linux 6.6; upgrade, or lower it to %d or less: ip link set %[1]s mtu 1500", name, mtu, most)
+	}
+	return nil
+}
+
+func checkTags(tool *ethtool.Ethtool, p *port) error {
+	if !slices.ContainsFunc(p.tenants, func(t tenant) bool { return t.vlan != 0 }) {
+		return nil
+	}
+	name := p.device.Attrs().Name
+	if features, _ := tool.Features(name); features["rx-vlan-hw-parse"] { // a device that lists none has none
+		return fmt.Errorf("%s: removes VLAN tags before XDP sees them; stop that: ethtool -K %[1]s rxvlan off", name)
+	}
+	return nil
+}
+
+// placeWorkers returns the CPU of each worker.
+func (p *plan) placeWorkers(c Config) ([]int, error) {
+	queues := slices.Min(p.queues)
+	if name := p.devices[slices.Index(p.queues, queues)].name; len(c.CPUs) > queues {
+		c.Log.Warn("more CPUs than queues: each worker needs a queue on every interface", "interface", name, "queues", queues,
+			"unused", c.CPUs[queues:], "mend", fmt.Sprintf("ethtool -L %s combined %d", name, len(c.CPUs)))
+	}
+	if len(c.CPUs) > 0 {
+		return c.CPUs[:min(len(c.CPUs), queues)], nil
+	}
+
+	var allowed unix.CPUSet
+	if err := unix.SchedGetaffinity(0, &allowed); err != nil {
+		return nil, fmt.Errorf("list CPUs: %w", err)
+	}
+	// From the top, which leaves CPU 0 and its housekeeping alone if there are enough.
+	var cpus []int
+	for len(cpus) < queues {
+		for cpu := MaxCPU; cpu >= 0 && len(cpus) < queues; cpu-- {
+			if allowed.IsSet(cpu) {
+				cpus = append(cpus, cpu)
+			}
+		}
+	}
+	return cpus, nil
+}
+
+func (p *plan) describe(names []string, w *worker) (list []InterfaceStats) {
+	for i, l := range p.links {
+		first, ifindex := l.all[0], l.device.Attrs().Index
+		d := p.devices[first]
+		s := InterfaceStats{Name: names[i], Ifindex: ifindex, Driver: d.driver, XDPMode: d.mode, ZeroCopy: w.out[first].ZeroCopy(), Queues: d.queues}
+		for _, port := range l.all {
+			if d.ifindex != ifindex {
+				s.Ports = append(s.Ports, p.devices[port].name)
+			}
+		}
+		list = append(list, s)
+	}
+	return list
+}

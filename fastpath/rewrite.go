@@ -1,0 +1,83 @@
+package fastpath
+
+import (
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// rewrite readies each packet that has a flow for its next hop. It does the usual ones itself, and makes no other call for them.
+func (e *engine) rewrite(jobs []job) {
+	links, rows := &e.table.links, e.count.rows
+	for i := range jobs {
+		j := &jobs[i]
+		if !j.Found {
+			continue
+		}
+		hop, status, side := j.backend, j.Flow.Status(), j.Flow.Side()
+		if side == flow.Backend {
+			hop = e.toClient(j)
+		} else if _, routed := j.Flow.Back.Gateway(); !routed && status.NAT() && j.kind != packet.Error && j.Flow.Back != flow.BackTo(e.sender(j)) {
+			e.flows.SetBack(&j.Flow, e.wayBack(j))
+		}
+		if e.unfinished && j.kind == packet.Transport {
+			j.FinishChecksum()
+		}
+
+		out := &links[hop.Link()&(MaxInterfaces-1)]
+		if hop == 0 || j.Len() > out.mtu || j.kind != packet.Transport || status.Tunnelled() || status.NAT() && !j.Translate(&j.Flow.Other) {
+			if !e.rewriteUnusual(j, hop, out) {
+				continue
+			}
+		}
+		j.SetMACs(out.mac, hop.MAC())
+		j.out = hop
+		row := &rows[j.Flow.Target.ID()]
+		row[packetsFrom+side]++
+		row[bytesFrom+side] += counter(j.Len())
+	}
+}
+
+// rewriteUnusual does all but the MAC addresses for any packet, or disposes of it and returns false.
+func (e *engine) rewriteUnusual(j *job, hop flow.Hop, out *link) bool {
+	status, mtu := j.Flow.Status(), out.mtu
+	if status.Tunnelled() {
+		mtu = out.tunnelMTU - j.Flow.Other.Overhead()
+	}
+	switch divided := j.Len() > mtu; {
+	case hop == 0:
+		e.drop(dropNoNextHop)
+		return false
+	case divided && !j.Divisible(mtu):
+		if e.drop(dropTooBig); e.complain(j, packet.TooBig(mtu), &tooBigRation) {
+			e.count.tooBigs++
+		}
+		return false
+	case status.NAT() && !e.translate(j, divided):
+		if e.drop(dropTTL); e.complain(j, packet.TimeExceeded, &exceededRation) {
+			e.count.timeExceededs++
+		}
+		return false
+	case divided:
+		j.mtu = uint16(mtu)
+	case status.Tunnelled():
+		e.encapsulate(&j.Packet, j)
+	}
+	return true
+}
+
+// translate also renames fragments: two senders may have chosen one id, and are about to get one address.
+func (e *engine) translate(j *job, divided bool) bool {
+	if j.kind == packet.Error {
+		quote, _ := j.Quote() // relay has checked it
+		return j.TranslateError(&quote, &j.Flow.Other)
+	}
+	if !j.Translate(&j.Flow.Other) {
+		return false
+	}
+	if j.kind == packet.Fragment {
+		j.SetID(j.id)
+	} else if divided {
+		j.SetID(e.fragments.NewID())
+	}
+	return true
+}
