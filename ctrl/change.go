@@ -117,6 +117,7 @@ func (c *Controller) commit() {
 			c.reconsider(addr)
 		}
 		c.dirtyAll()
+		c.gateAllProbes()
 	}
 	if change.DrainedBackends != nil {
 		c.setDrains(*change.DrainedBackends)

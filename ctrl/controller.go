@@ -44,7 +44,7 @@ type Controller struct {
 	host       nexthop.Host
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
-	probes     map[netip.Addr]probes
+	probes     map[netip.Addr][]probe
 	drains     drains
 	staged     *change
 	configured bool
@@ -70,7 +70,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
 		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),
-		probes: make(map[netip.Addr]probes),
+		probes: make(map[netip.Addr][]probe),
 	}
 	defer func() {
 		if err != nil {

@@ -44,9 +44,10 @@ type judgement struct {
 
 // decide turns a VIP, and an observation of each backend, into what the fast path should do.
 func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observation) (fastpath.Service, []judgement) {
-	s := fastpath.Service{Key: fastKey(vip.Key), Mode: fastpath.FullNAT, MaglevSize: vip.MaglevSize, Affinity: vip.Affinity, SourceRanges: vip.SourceRanges}
-	if vip.Mode == model.DSR {
-		s.Mode = fastpath.DSR
+	s := fastpath.Service{
+		Key: fastKey(vip.Key), Mode: fastModes[vip.Mode], MaglevSize: vip.MaglevSize, Affinity: vip.Affinity, SourceRanges: vip.SourceRanges,
+		LeastConnections: vip.Algorithm == model.LeastConnections, MaxConnections: vip.MaxConnections,
+		IdleTimeout: vip.Timeouts.Idle, HalfClosedTimeout: vip.Timeouts.HalfClosed,
 	}
 	s.Limit = fastpath.Limit{PerSecond: node.RateLimit.PerSecond, Burst: node.RateLimit.Burst}
 	if own := vip.RateLimit; own != nil {
@@ -57,8 +58,16 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 	for i, spec := range vip.Backends {
 		b := fastpath.Backend{Addr: spec.Addr, Weight: spec.Weight}
 		j := reach(&b, vip.Mode, spec.MAC, seen[i].path)
-		if j.state == Healthy && vip.Mode == model.FullNAT {
+		switch {
+		case j.state != Healthy:
+		case vip.Mode == model.FullNAT:
 			j = chooseSources(&b, node, host, seen[i].path)
+		case vip.Mode == model.NAT:
+			chooseSources(&b, node, host, seen[i].path) // only its neighbours need one
+		case vip.Mode.Tunnels():
+			if b.TunnelSource = tunnelSource(spec.Addr.Addr(), node, seen[i].path); !b.TunnelSource.IsValid() {
+				j = judgement{Unreachable, "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
+			}
 		}
 		switch verdict := seen[i].verdict; {
 		case seen[i].taken:
@@ -98,7 +107,7 @@ func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.
 	case path.NoRoute != "":
 		return judgement{Unreachable, path.NoRoute}
 	case mode == model.DSR && path.Gateway.IsValid() && !fixed:
-		return judgement{Unreachable, fmt.Sprintf("dsr needs it on the link, and its route goes through %s; use fullnat", path.Gateway)}
+		return judgement{Unreachable, fmt.Sprintf("dsr needs it on the link, and its route goes through %s; use dsr-ipip or fullnat", path.Gateway)}
 	case path.Silent && !fixed:
 		return judgement{Unreachable, fmt.Sprintf("its next hop, %s, does not answer ARP or NDP", cmp.Or(path.Gateway, b.Addr.Addr()))}
 	case path.Ifindex == 0 || mac == [6]byte{}:
@@ -130,11 +139,23 @@ func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, path
 	return judgement{state: Healthy}
 }
 
+// tunnelSource returns the addresses from which a backend's tunnel comes, if there are any.
+func tunnelSource(backend netip.Addr, node model.Node, path nexthop.Path) netip.Prefix {
+	if i := slices.IndexFunc(node.Tunnel.Sources, func(p netip.Prefix) bool { return p.Addr().Is4() == backend.Is4() }); i >= 0 {
+		return node.Tunnel.Sources[i]
+	}
+	return netip.PrefixFrom(path.Source, path.Source.BitLen())
+}
+
+var fastModes = map[model.Mode]fastpath.Mode{
+	model.FullNAT: fastpath.FullNAT, model.NAT: fastpath.NAT, model.DSR: fastpath.DSR, model.DSRIPIP: fastpath.IPIP, model.DSRGRE: fastpath.GRE,
+}
+
 func fastKey(k model.Key) fastpath.Key {
 	if k.Protocol == model.UDP {
-		return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_UDP}
+		return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_UDP, LastPort: k.LastPort}
 	}
-	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP}
+	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP, LastPort: k.LastPort}
 }
 
 // answerable returns those of addrs for which this appliance answers ARP or NDP on a link.

@@ -14,6 +14,7 @@ import (
 func (c *Controller) setHost(host nexthop.Host) {
 	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports.Free) == 0) != (len(c.host.Ports.Free) == 0) {
 		c.dirtyAll()
+		defer c.gateAllProbes()
 	}
 	c.routing.dirty = c.routing.dirty || !reflect.DeepEqual(host.Links, c.host.Links)
 	c.host, c.hostDirty, c.addrsDirty = host, true, true
@@ -42,7 +43,7 @@ func (c *Controller) flush() (err error) {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes, TunnelMTU: c.node.Tunnel.MTU}
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)
 		}

@@ -1,19 +1,22 @@
 package ctrl
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
+	"github.com/weir-lb/weir/ctrl/internal/detour"
 	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// The probes of one address run only while packets could be forwarded to it. So
-// naming a backend is no way to reach this machine, its other networks or a VIP.
-type probes struct {
-	list    []health.Probe
-	running bool
-	owner   netip.Addr // of the VIP that asked last
+// A probe runs only while packets could be forwarded to its address. So naming
+// a backend is no way to reach this machine, its other networks or a VIP.
+type probe struct {
+	health.Probe // as it runs
+	running      bool
+	owner        netip.Addr // of the VIP that asked first
 }
 
 // probeOf returns the probe of a backend, if it has one. One that its source has
@@ -23,47 +26,93 @@ func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 	if check.Type == model.ProbeNone || b.Readiness == model.Draining || !b.Readiness.Serves() {
 		return health.Probe{}, false
 	}
-	addr := b.Addr
-	if check.Port != 0 {
-		addr, check.Port = netip.AddrPortFrom(addr.Addr(), check.Port), 0
+	port := cmp.Or(check.Port, b.Addr.Port(), vip.Addr.Port())
+	p := health.Probe{Addr: netip.AddrPortFrom(b.Addr.Addr(), port), Check: check}
+	if p.Check.Port = 0; vip.Mode.IsDSR() && !check.Direct {
+		p.Detour = health.Detour{VIP: vip.Key, Mode: vip.Mode, MAC: b.MAC}
 	}
-	return health.Probe{Addr: addr, Check: check}, true
+	return p, true
 }
 
-func (c *Controller) addProbe(probe health.Probe, sofar health.Verdict, user model.Key) {
-	addr := probe.Addr.Addr()
-	p := c.probes[addr]
-	if p.running {
-		c.prober.Start(probe, sofar, user.Addr.Addr())
-	}
-	c.probes[addr] = probes{append(p.list, probe), p.running, user.Addr.Addr()}
-	c.gateProbes(addr)
+func (c *Controller) addProbe(p health.Probe, _ health.Verdict, user model.Key) {
+	addr := p.Addr.Addr()
+	c.probes[addr] = append(c.probes[addr], probe{Probe: p, owner: user.Addr.Addr()})
+	c.gate(&c.probes[addr][len(c.probes[addr])-1])
 }
 
-func (c *Controller) removeProbe(probe health.Probe) {
-	addr := probe.Addr.Addr()
-	p := c.probes[addr]
-	if p.running {
-		c.prober.Stop(probe)
+func (c *Controller) removeProbe(p health.Probe) {
+	addr := p.Addr.Addr()
+	list := c.probes[addr]
+	i := slices.IndexFunc(list, func(other probe) bool { return other.Key() == p })
+	if list[i].running {
+		c.prober.Stop(list[i].Probe)
 	}
-	i := slices.Index(p.list, probe)
-	if c.probes[addr] = (probes{slices.Delete(p.list, i, i+1), p.running, p.owner}); len(p.list) == 1 {
+	if c.probes[addr] = slices.Delete(list, i, i+1); len(list) == 1 {
 		delete(c.probes, addr)
 	}
 }
 
-// gateProbes starts or stops the probes of addr, after news of it.
+// gateProbes starts, stops or redirects the probes of addr, after news of it.
 func (c *Controller) gateProbes(addr netip.Addr) {
-	p, open := c.probes[addr], c.paths.get(addr).Ifindex != 0 && !c.takes(addr)
-	if len(p.list) == 0 || p.running == open {
+	for i := range c.probes[addr] {
+		c.gate(&c.probes[addr][i])
+	}
+}
+
+func (c *Controller) gateAllProbes() {
+	for addr := range c.probes {
+		c.gateProbes(addr)
+	}
+}
+
+func (c *Controller) gate(p *probe) {
+	addr := p.Addr.Addr()
+	path := c.paths.get(addr)
+	way, open := wayOf(p.Probe, path, c.node, c.host), path.Ifindex != 0 && !c.takes(addr)
+	if way != nil && way.MAC == [6]byte{} {
+		open = false
+	}
+	if open == p.running && (way == p.Way || way != nil && p.Way != nil && *way == *p.Way) {
 		return
 	}
-	c.probes[addr] = probes{p.list, open, p.owner}
-	for _, probe := range p.list {
-		if open {
-			c.prober.Start(probe, c.verdicts.get(probe), p.owner)
-		} else {
-			c.prober.Stop(probe)
+	if p.running {
+		c.prober.Stop(p.Probe)
+	}
+	if p.running, p.Way = open, way; open {
+		c.prober.Start(p.Probe, c.verdicts.get(p.Key()), p.owner)
+	}
+}
+
+// wayOf returns nil for a probe that goes only to the backend's own address. One does so too
+// if no answer could come from the VIP: this machine has that address, or none in its family.
+func wayOf(p health.Probe, path nexthop.Path, node model.Node, host nexthop.Host) *detour.Way {
+	vip := p.Detour.VIP.Addr.Addr()
+	if !vip.IsValid() || slices.Contains(host.Addrs, vip) {
+		return nil
+	}
+	way := &detour.Way{Ifindex: path.Ifindex, MAC: cmp.Or(p.Detour.MAC, path.MAC), Source: path.Source}
+	if !way.Source.IsValid() || way.Source.Is4() != vip.Is4() {
+		way.Source = addrLike(vip, path.Ifindex, host)
+	}
+	if p.Detour.Mode.Tunnels() {
+		from := tunnelSource(p.Addr.Addr(), node, path)
+		if way.From, way.To, way.GRE = from.Addr(), p.Addr.Addr(), p.Detour.Mode == model.DSRGRE; from.Contains(way.From.Next()) {
+			way.From = way.From.Next()
 		}
 	}
+	if !way.Source.IsValid() {
+		return nil
+	}
+	return way
+}
+
+// addrLike returns an address of this machine in the family of other, from the given link if that has one.
+func addrLike(other netip.Addr, ifindex int, host nexthop.Host) (found netip.Addr) {
+	for _, link := range host.Links {
+		i := slices.IndexFunc(link.Addrs, func(p netip.Prefix) bool { return model.Routable(p.Addr()) && p.Addr().Is4() == other.Is4() })
+		if i >= 0 && (!found.IsValid() || link.Ifindex == ifindex) {
+			found = link.Addrs[i].Addr()
+		}
+	}
+	return found
 }

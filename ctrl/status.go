@@ -39,6 +39,7 @@ const (
 type VIPStatus struct {
 	Address  netip.Addr     `json:"address"`
 	Port     uint16         `json:"port"`
+	PortEnd  uint16         `json:"portEnd,omitempty"` // of a range
 	Protocol model.Protocol `json:"protocol"`
 	Mode     model.Mode     `json:"mode"`
 	Origin   string         `json:"origin,omitempty"` // what it was made from, if not from the file
@@ -55,13 +56,13 @@ const Announced = "announced"
 
 // Key returns the VIP's name in the model.
 func (v VIPStatus) Key() model.Key {
-	return model.Key{Addr: netip.AddrPortFrom(v.Address, v.Port), Protocol: v.Protocol}
+	return model.Key{Addr: netip.AddrPortFrom(v.Address, v.Port), Protocol: v.Protocol, LastPort: v.PortEnd}
 }
 
 // BackendStatus is the state of one backend of one VIP.
 type BackendStatus struct {
 	Address netip.Addr   `json:"address"`
-	Port    uint16       `json:"port"`
+	Port    uint16       `json:"port"` // zero if it is whichever of a range the client asks for
 	Weight  int          `json:"weight"`
 	State   BackendState `json:"state"`
 	Reason  string       `json:"reason,omitempty"` // why it is not Healthy
@@ -72,6 +73,14 @@ type BackendStatus struct {
 	MAC       string     `json:"mac,omitempty"`
 
 	fastpath.Traffic
+}
+
+// Name returns the address, and the port if it has one.
+func (b BackendStatus) Name() string {
+	if b.Port == 0 {
+		return b.Address.String()
+	}
+	return netip.AddrPortFrom(b.Address, b.Port).String()
 }
 
 // Faults lists the reasons why the appliance is not ready for traffic.
@@ -131,7 +140,7 @@ func (v *vip) count(state BackendState) (n int) {
 func (c *Controller) vipStatus(v *vip) VIPStatus {
 	stats := c.forwarder.ServiceStats(fastKey(v.Key))
 	s := VIPStatus{
-		Address: v.Addr.Addr(), Port: v.Addr.Port(), Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
+		Address: v.Addr.Addr(), Port: v.Addr.Port(), PortEnd: v.LastPort, Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
 		Healthy: v.count(Healthy), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
 	}
 	if c.routing.config.ASN != 0 {

@@ -24,7 +24,8 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 		}
 	}
 	for key := range vips {
-		if _, ephemeral := slices.BinarySearch(host.Ports.Ephemeral, key.Addr.Port()); ephemeral && slices.Contains(host.Addrs, key.Addr.Addr()) {
+		i, _ := slices.BinarySearch(host.Ports.Ephemeral, key.Addr.Port())
+		if i < len(host.Ports.Ephemeral) && key.HasPort(host.Ports.Ephemeral[i]) && slices.Contains(host.Addrs, key.Addr.Addr()) {
 			list = append(list, fmt.Sprintf("the kernel may pick the port of %s for a connection of its own, which then fails; add it to net.ipv4.ip_local_reserved_ports", key))
 		}
 	}

@@ -5,6 +5,7 @@ package model
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"time"
 )
@@ -22,6 +23,15 @@ type Node struct {
 	// SNAT lists source addresses for FullNAT. A family that has none uses the host's own.
 	SNAT      []netip.Addr
 	RateLimit RateLimit
+	Tunnel    Tunnel
+}
+
+// Tunnel shapes the outer packets of DSRIPIP and DSRGRE.
+type Tunnel struct {
+	// Sources has at most one prefix for each family, within which the source varies by flow. A family that has none uses the host's own address.
+	Sources []netip.Prefix
+	// MTU, unless zero, is that of the narrowest link on the way to any backend.
+	MTU int
 }
 
 // A Route leads to backends through a neighbour. It is used only if that is on
@@ -46,26 +56,72 @@ type Mode string
 // The modes.
 const (
 	FullNAT Mode = "fullnat"
+	NAT     Mode = "nat"
 	DSR     Mode = "dsr"
+	DSRIPIP Mode = "dsr-ipip"
+	DSRGRE  Mode = "dsr-gre"
 )
+
+// Valid reports whether m is one of those.
+func (m Mode) Valid() bool { return m == FullNAT || m == NAT || m.IsDSR() }
+
+// IsDSR reports whether backends answer clients directly.
+func (m Mode) IsDSR() bool { return m == DSR || m.Tunnels() }
+
+// Tunnels reports whether packets are encapsulated.
+func (m Mode) Tunnels() bool { return m == DSRIPIP || m == DSRGRE }
+
+// Algorithm is how a new flow's backend is chosen. Empty is Maglev.
+type Algorithm string
+
+// The algorithms.
+const (
+	Maglev           Algorithm = "maglev"
+	LeastConnections Algorithm = "leastConnections"
+)
+
+// Timeouts say how long a flow lasts without a packet, in whole seconds. Zero keeps the default.
+type Timeouts struct {
+	Idle       time.Duration
+	HalfClosed time.Duration // for TCP that one side has closed
+}
 
 // A Key is what clients connect to, and names a VIP.
 type Key struct {
 	Addr     netip.AddrPort
 	Protocol Protocol
+	// LastPort, unless zero, ends a range that begins at Addr's port. A single port wins over a range, and a range over a wider one.
+	LastPort uint16
 }
 
-func (k Key) String() string { return k.Addr.String() + "/" + string(k.Protocol) }
+func (k Key) String() string { return k.Endpoint() + "/" + string(k.Protocol) }
+
+// Endpoint is k without its protocol.
+func (k Key) Endpoint() string {
+	if k.LastPort != 0 {
+		return fmt.Sprintf("%s-%d", k.Addr, k.LastPort)
+	}
+	return k.Addr.String()
+}
+
+// HasPort reports whether a port is k's, or in its range.
+func (k Key) HasPort(port uint16) bool {
+	return k.Addr.Port() <= port && port <= max(k.Addr.Port(), k.LastPort)
+}
 
 // Compare orders keys by address, port and protocol.
 func (k Key) Compare(other Key) int {
-	return cmp.Or(k.Addr.Compare(other.Addr), cmp.Compare(k.Protocol, other.Protocol))
+	return cmp.Or(k.Addr.Compare(other.Addr), cmp.Compare(k.Protocol, other.Protocol), cmp.Compare(k.LastPort, other.LastPort))
 }
 
 // A VIP spreads the flows to one Key over backends.
 type VIP struct {
 	Key
-	Mode Mode
+	Mode      Mode
+	Algorithm Algorithm
+	// MaxConnections, unless zero, refuses new flows while so many are established.
+	MaxConnections int
+	Timeouts       Timeouts
 	// MaglevSize fixes the size of the lookup table. Zero follows the number of backends.
 	MaglevSize  int
 	HealthCheck HealthCheck
@@ -85,6 +141,7 @@ type VIP struct {
 
 // A Backend is one server of a VIP.
 type Backend struct {
+	// Addr may have port zero if the VIP is a range, for the one that the client asks for.
 	Addr   netip.AddrPort
 	Weight int
 	// MAC, unless zero, is used in place of the next hop's.
@@ -137,6 +194,8 @@ type HealthCheck struct {
 	Type ProbeType
 	Port uint16 // zero for the backend's own
 	Timing
+	// Direct has it go only to the backend's own address. Otherwise, under DSR, it is sent to the VIP as flows are.
+	Direct bool
 
 	// Only for ProbeHTTP and ProbeHTTPS.
 	Path         string

@@ -20,8 +20,11 @@ const (
 	MaxSNATAddresses = 64
 	MaxSourceRanges  = 4096 // of one VIP
 	MaxWeight        = 1000
+	MaxPortRanges    = 64 // on one address
 
 	maxAffinity    = 24 * time.Hour
+	maxTimeout     = 7 * 24 * time.Hour
+	minTunnelMTU   = 1280 + 44 // so that any tunnel carries IPv6
 	maxRate        = 1_000_000_000
 	minMaglevSize  = 251
 	maxMaglevSize  = 262139
@@ -95,8 +98,10 @@ func (config Config) Validate() []Problem {
 	c.bgp(config.BGP)
 	c.peers(config.Peers, config.BGP.ASN)
 	seen := make(map[Key]bool)
+	ranges := make(map[netip.Addr][]Key)
 	for i, vip := range config.VIPs {
 		c.vip = i
+		c.portRange(vip.Key, ranges)
 		c.checkVIP(vip, seen)
 		c.backends(vip, config.Node, served)
 	}
@@ -146,6 +151,58 @@ func (c *checker) node(n Node) {
 		}
 	}
 	c.rateLimit(n.RateLimit)
+	c.tunnel(n.Tunnel)
+}
+
+func (c *checker) tunnel(t Tunnel) {
+	seen := make(map[bool]bool)
+	for i, p := range t.Sources {
+		field := fmt.Sprintf("tunnel.sources[%d]", i)
+		if c.address(field, p.Addr()) && seen[p.Addr().Is4()] {
+			c.add(field, fmt.Sprintf("%s is a second range in its family; keep one for IPv4 and one for IPv6", p))
+		}
+		seen[p.Addr().Is4()] = true
+	}
+	if t.MTU != 0 && (t.MTU < minTunnelMTU || t.MTU >= 1<<16) {
+		c.add("tunnel.mtu", fmt.Sprintf("%d is outside %d-65535", t.MTU, minTunnelMTU))
+	}
+}
+
+// portRange lets one range lie inside another, but not across its end.
+func (c *checker) portRange(k Key, earlier map[netip.Addr][]Key) {
+	list := earlier[k.Addr.Addr()]
+	if k.LastPort == 0 {
+		return
+	}
+	if len(list) == MaxPortRanges {
+		c.add("port", fmt.Sprintf("is one range too many; the most on one address is %d", MaxPortRanges))
+		return
+	}
+	holds := func(a, b Key) bool { return a.HasPort(b.Addr.Port()) && a.HasPort(b.LastPort) }
+	for _, other := range list {
+		if other.Protocol == k.Protocol && (other.HasPort(k.Addr.Port()) || other.HasPort(k.LastPort)) && !holds(k, other) && !holds(other, k) {
+			c.add("port", fmt.Sprintf("%s overlaps %s in part; put one inside the other, or keep them apart", k, other))
+			break
+		}
+	}
+	earlier[k.Addr.Addr()] = append(list, k)
+}
+
+// Validate returns every problem of t, for a source that checks it before it has a VIP.
+func (t Timeouts) Validate() []Problem {
+	c := &checker{vip: -1}
+	c.timeouts(t)
+	return c.problems
+}
+
+func (c *checker) timeouts(t Timeouts) {
+	check := func(field string, d time.Duration) {
+		if d < 0 || d > maxTimeout || d%time.Second != 0 {
+			c.add(field, fmt.Sprintf("%v is not a whole number of seconds from 1s to 168h", d))
+		}
+	}
+	check("timeouts.idle", t.Idle)
+	check("timeouts.halfClosed", t.HalfClosed)
 }
 
 func (c *checker) rateLimit(r RateLimit) {
@@ -165,8 +222,20 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	if v.Protocol != TCP && v.Protocol != UDP {
 		c.add("protocol", fmt.Sprintf("%q is not tcp or udp", v.Protocol))
 	}
-	if v.Mode != FullNAT && v.Mode != DSR {
-		c.add("mode", fmt.Sprintf("%q is not a mode of this version; use fullnat or dsr", v.Mode))
+	if v.LastPort != 0 && v.LastPort <= v.Addr.Port() {
+		c.add("port", fmt.Sprintf("%d-%d is not a rising range", v.Addr.Port(), v.LastPort))
+	}
+	if !v.Mode.Valid() {
+		c.add("mode", fmt.Sprintf("%q is not fullnat, nat, dsr, dsr-ipip or dsr-gre", v.Mode))
+	}
+	if v.Algorithm != "" && v.Algorithm != Maglev && v.Algorithm != LeastConnections {
+		c.add("algorithm", fmt.Sprintf("%q is not maglev or leastConnections", v.Algorithm))
+	}
+	if v.MaxConnections != 0 {
+		c.upTo("maxConnections", v.MaxConnections, maxRate, "")
+	}
+	if c.timeouts(v.Timeouts); v.Protocol == UDP && v.Timeouts.HalfClosed != 0 {
+		c.add("timeouts.halfClosed", "is for TCP, and this VIP is UDP; remove it")
 	}
 	least := max(minMaglevSize, len(v.Backends))
 	if n := v.MaglevSize; n != 0 && (n < least || n > maxMaglevSize || !big.NewInt(int64(n)).ProbablyPrime(0)) {
@@ -200,8 +269,8 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 		at := fmt.Sprintf("backends[%d].", i)
 		switch addr := b.Addr.Addr(); {
 		case !c.address(at+"address", addr):
-		case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4():
-			c.add(at+"address", fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own", addr, v.Addr.Addr()))
+		case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4() && !v.Mode.Tunnels():
+			c.add(at+"address", fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own, or use dsr-ipip or dsr-gre", addr, v.Addr.Addr()))
 		case served[addr]:
 			c.add(at+"address", fmt.Sprintf("%s is also a VIP's address, which Weir would take from the backend; give each its own", addr))
 		case slices.Contains(node.SNAT, addr):
@@ -211,11 +280,14 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 		}
 		seen[b.Addr] = true
 
-		if v.Addr.Port() != 0 {
-			c.upTo(at+"port", int(b.Addr.Port()), 65535, "")
-			if v.Mode == DSR && b.Addr.Port() != v.Addr.Port() {
-				c.add(at+"port", fmt.Sprintf("dsr cannot change port %d to %d; leave the port out, or use fullnat", v.Addr.Port(), b.Addr.Port()))
-			}
+		switch port := b.Addr.Port(); {
+		case v.Addr.Port() == 0, v.LastPort != 0 && port == 0:
+		case port == 0:
+			c.upTo(at+"port", 0, 65535, "")
+		case v.Mode.IsDSR() && v.LastPort != 0:
+			c.add(at+"port", fmt.Sprintf("%s cannot change a range of ports to %d; leave the port out, or use fullnat", v.Mode, port))
+		case v.Mode.IsDSR() && port != v.Addr.Port():
+			c.add(at+"port", fmt.Sprintf("%s cannot change port %d to %d; leave the port out, or use fullnat", v.Mode, v.Addr.Port(), port))
 		}
 		advice := ""
 		if b.Weight == 0 {

@@ -14,9 +14,9 @@ import (
 )
 
 // ask calls the standard health service, without TLS.
-func (p Probe) ask(ctx context.Context) error {
+func (p Probe) ask(ctx context.Context, dial dialer) error {
 	// Dialled here, so that a failure is the kernel's own error, and is not tried again.
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", p.Addr.String())
+	conn, err := dial(ctx, "tcp")
 	if err != nil {
 		return err
 	}

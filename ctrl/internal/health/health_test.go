@@ -62,7 +62,7 @@ func TestABackendThatAcceptsAndSaysNothingTimesOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	if err := httpProbe(listener.Addr(), "/", 20*time.Millisecond).run(t.Context()); !strings.Contains(fmt.Sprint(err), "no answer in 20ms") {
+	if err := httpProbe(listener.Addr(), "/", 20*time.Millisecond).run(t.Context(), nil); !strings.Contains(fmt.Sprint(err), "no answer in 20ms") {
 		t.Fatal(err)
 	}
 }

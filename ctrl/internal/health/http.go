@@ -9,7 +9,7 @@ import (
 	"net/url"
 )
 
-func (p Probe) get(ctx context.Context) error {
+func (p Probe) get(ctx context.Context, dial dialer) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, string(p.Check.Type)+"://"+p.Addr.String()+p.Check.Path, http.NoBody)
 	if err != nil {
 		return err
@@ -19,13 +19,19 @@ func (p Probe) get(ctx context.Context) error {
 	// A bare transport follows no redirect and uses no proxy. Left to itself, it would go on connecting after the timeout.
 	transport := &http.Transport{
 		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
-		DialContext: func(_ context.Context, network, addr string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, addr)
-		},
-		DialTLSContext: func(_ context.Context, network, addr string) (net.Conn, error) {
+		DialContext: func(_ context.Context, network, _ string) (net.Conn, error) { return dial(ctx, network) },
+		DialTLSContext: func(_ context.Context, network, _ string) (net.Conn, error) {
+			conn, err := dial(ctx, network)
+			if err != nil {
+				return nil, err
+			}
 			// Certificates seldom name a backend's own address, and a probe sends nothing secret.
-			config := &tls.Config{InsecureSkipVerify: true, ServerName: (&url.URL{Host: p.Check.Host}).Hostname()}
-			return (&tls.Dialer{Config: config}).DialContext(ctx, network, addr)
+			secured := tls.Client(conn, &tls.Config{InsecureSkipVerify: true, ServerName: (&url.URL{Host: p.Check.Host}).Hostname()})
+			if err := secured.HandshakeContext(ctx); err != nil {
+				_ = conn.Close()
+				return nil, err
+			}
+			return secured, nil
 		},
 	}
 	response, err := transport.RoundTrip(request)

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/weir-lb/weir/ctrl/internal/detour"
 )
 
 // Probes queue in lanes, by their last result, so that neither a wave of new
@@ -33,6 +35,7 @@ type Result struct {
 type Prober struct {
 	ctx     context.Context
 	results chan Result
+	detours detour.Dialer
 
 	mu    sync.Mutex
 	tasks map[Probe]*task
@@ -51,7 +54,9 @@ type task struct {
 
 // NewProber returns a Prober that works until ctx ends.
 func NewProber(ctx context.Context) *Prober {
-	return &Prober{ctx: ctx, results: make(chan Result, maxRunning), tasks: make(map[Probe]*task)}
+	p := &Prober{ctx: ctx, results: make(chan Result, maxRunning), tasks: make(map[Probe]*task)}
+	context.AfterFunc(ctx, p.detours.Close)
+	return p
 }
 
 // Results must be drained.
@@ -102,7 +107,7 @@ func (p *Prober) next(l *lane) *task {
 func (p *Prober) work(l *lane) {
 	for t := p.next(l); t != nil; t = p.next(l) {
 		started, before, first := time.Now(), t.tally.Verdict, t.lane == laneNew
-		failure := t.probe.run(t.ctx)
+		failure := t.probe.run(t.ctx, &p.detours)
 		if t.lane = laneAnswering; errors.Is(failure, errUnrefused) {
 			t.lane, failure = laneWaiting, nil
 		} else if errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
@@ -114,7 +119,7 @@ func (p *Prober) work(l *lane) {
 		}
 		if t.tally.Verdict != before {
 			select {
-			case p.results <- Result{t.probe, t.tally.Verdict}:
+			case p.results <- Result{t.probe.Key(), t.tally.Verdict}:
 			case <-p.ctx.Done():
 				return
 			}

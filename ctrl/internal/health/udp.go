@@ -3,7 +3,6 @@ package health
 import (
 	"context"
 	"errors"
-	"net"
 	"strings"
 	"time"
 )
@@ -12,8 +11,8 @@ import (
 var errUnrefused = errors.New("not refused")
 
 // exchange needs an answer only if it has something to say. Few servers answer an empty datagram, but a closed port refuses it.
-func (p Probe) exchange(ctx context.Context) error {
-	conn, err := new(net.Dialer).DialContext(ctx, "udp", p.Addr.String())
+func (p Probe) exchange(ctx context.Context, dial dialer) error {
+	conn, err := dial(ctx, "udp")
 	if err != nil {
 		return err
 	}

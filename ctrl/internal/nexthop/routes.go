@@ -17,6 +17,7 @@ import (
 type route struct {
 	prefix   netip.Prefix
 	gateways []neighbourKey
+	near     int // as in fastpath.Route
 }
 
 // gatewayOf also knows an IPv4 route through an IPv6 neighbour (RFC 8950).
@@ -63,6 +64,10 @@ func (w *Watcher) readRoutes(host Host) error {
 				w.need(key).gateway = true
 			}
 		}
+		// Weir installs routes only to pods and backends, which have routes to each other too.
+		if r.prefix.Bits() > 0 && found.Type == unix.RTN_UNICAST && (len(r.gateways) == 0 || found.Protocol == ownProtocol) {
+			r.near = found.LinkIndex
+		}
 		w.routes = append(w.routes, r)
 	}
 	return nil
@@ -72,7 +77,7 @@ func (w *Watcher) readRoutes(host Host) error {
 func (w *Watcher) resolvedRoutes() []fastpath.Route {
 	var routes []fastpath.Route
 	for _, r := range w.routes {
-		resolved := fastpath.Route{Prefix: r.prefix}
+		resolved := fastpath.Route{Prefix: r.prefix, Near: r.near}
 		for _, key := range r.gateways {
 			if mac := w.neighbours[key].mac; mac != [6]byte{} {
 				resolved.Gateways = append(resolved.Gateways, fastpath.Hop{Ifindex: key.ifindex, MAC: mac})
