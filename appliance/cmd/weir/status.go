@@ -48,6 +48,9 @@ func showStatus(t *table, s admin.Status) {
 	if s.NoSocket > 0 {
 		t.row("Lost", number(s.NoSocket)+" packets, on queues without a socket")
 	}
+	if s.FragmentsLost > 0 {
+		t.row("Lost", number(s.FragmentsLost)+" fragments, whose first never came")
+	}
 
 	t.row()
 	t.row("INTERFACE", "DRIVER", "XDP", "AF_XDP", "QUEUES")
@@ -56,7 +59,11 @@ func showStatus(t *table, s admin.Status) {
 		if i.ZeroCopy {
 			sockets = "zero-copy"
 		}
-		t.row(i.Name, i.Driver, string(i.XDPMode), sockets, number(i.Queues))
+		name := i.Name
+		if len(i.Ports) > 0 {
+			name += " on " + strings.Join(i.Ports, ",")
+		}
+		t.row(name, i.Driver, string(i.XDPMode), sockets, number(i.Queues))
 	}
 
 	t.row()

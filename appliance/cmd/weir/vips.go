@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 
 	"github.com/spf13/cobra"
 
@@ -51,7 +50,7 @@ func showBackends(t *table, rows []backendRow) {
 		if b.Gateway.IsValid() {
 			hop += " via " + b.Gateway.String()
 		}
-		t.row(b.VIP, netip.AddrPortFrom(b.Address, b.Port).String(), number(b.Weight), string(b.State),
+		t.row(b.VIP, b.Name(), number(b.Weight), string(b.State),
 			number(b.Flows), number(b.FlowsOpened), cmp.Or(hop, "-"), cmp.Or(b.Reason, "-"))
 	}
 }

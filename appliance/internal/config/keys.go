@@ -1,11 +1,8 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
-	"net/netip"
 	"reflect"
-	"slices"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
@@ -33,12 +30,15 @@ func (r *reader) file(root value) *File {
 		"stateDir":      into(&f.StateDir, text),
 		"metricsListen": into(&f.MetricsListen, listenAddress),
 		"snat":          func(v value) { v.fields(keys{"addresses": listInto(&f.Model.Node.SNAT, address)}) },
-		"healthCheck":   func(v value) { v.fields(timingKeys(&timing)) },
-		"rateLimit":     func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
-		"labels":        func(v value) { f.Labels = readLabels(v) },
-		"kubernetes":    func(v value) { readKubernetes(v, f) },
-		"bgp":           func(v value) { speaks = readBGP(v, f) },
-		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
+		"tunnel": func(v value) {
+			v.fields(keys{"sources": listInto(&f.Model.Node.Tunnel.Sources, subnet), "mtu": into(&f.Model.Node.Tunnel.MTU, integer)})
+		},
+		"healthCheck": func(v value) { v.fields(timingKeys(&timing)) },
+		"rateLimit":   func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
+		"labels":      func(v value) { f.Labels = readLabels(v) },
+		"kubernetes":  func(v value) { readKubernetes(v, f) },
+		"bgp":         func(v value) { speaks = readBGP(v, f) },
+		"vips":        func(v value) { vips = &v }, // last, since they need the default timing
 
 		"persist": only(false, boolean),
 		"express": only(false, boolean),
@@ -119,132 +119,4 @@ func readRateLimit(v value) model.RateLimit {
 		v.report(v.key("perSourcePacketsPerSecond"), "must be above 0; for no limit, write enabled: false")
 	}
 	return limit
-}
-
-func readHealthCheck(v value, h *model.HealthCheck) {
-	known := timingKeys(&h.Timing)
-	known["type"] = into(&h.Type, word)
-	known["port"] = into(&h.Port, port)
-	known["path"] = into(&h.Path, text)
-	known["host"] = into(&h.Host, text)
-	known["expectStatus"] = into(&h.ExpectStatus, statusRange)
-	known["service"] = into(&h.Service, text)
-	known["send"] = into(&h.Send, model.ParsePayload)
-	known["expect"] = into(&h.Expect, model.ParsePayload)
-	v.fields(known)
-}
-
-// An entry of the file becomes one VIP for each of its ports.
-type expanded struct {
-	vip    model.VIP
-	origin origin
-}
-
-// An origin holds the paths that a VIP came from.
-type origin struct {
-	entry, port string
-}
-
-func readVIP(v value, timing model.Timing) []expanded {
-	var (
-		addr     netip.Addr
-		ports    []uint16
-		backends []model.Backend
-		affinity string
-	)
-	vip := model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}
-	given := v.fields(keys{
-		"address":     into(&addr, address),
-		"port":        func(v value) { ports = append(ports, 0); into(&ports[len(ports)-1], port)(v) },
-		"ports":       listInto(&ports, port),
-		"protocol":    into(&vip.Protocol, word),
-		"mode":        into(&vip.Mode, word),
-		"maglevSize":  into(&vip.MaglevSize, integer),
-		"healthCheck": func(v value) { readHealthCheck(v, &vip.HealthCheck) },
-		"rateLimit":   func(v value) { vip.RateLimit = new(readRateLimit(v)) },
-		"backends":    func(v value) { v.items(func(v value) { backends = append(backends, readBackend(v)) }) },
-
-		"sourceRanges":           listInto(&vip.SourceRanges, subnet),
-		"sessionAffinity":        into(&affinity, oneOf("none", "clientIP")),
-		"sessionAffinityTimeout": into(&vip.Affinity, seconds),
-
-		"bgpCommunities":        listInto(&vip.Route.Communities, model.ParseCommunity),
-		"bgpPeers":              listInto(&vip.Route.Peers, address),
-		"bgpMinHealthyBackends": into(&vip.Route.MinHealthy, integer),
-		"bgpKeepAnnouncing":     into(&vip.Route.Always, boolean),
-
-		"algorithm": only("maglev", word[string]),
-		"portRange": nil, "portEnd": nil,
-		"bandwidth": nil, "firewall": nil, "flowLog": nil,
-	})
-	v.require(given, "address", "backends")
-	if len(backends) == 0 {
-		v.report(v.key("backends"), "is empty; list at least one, or remove the VIP")
-	}
-	if given["port"] && given["ports"] {
-		v.report(v.key("ports"), "cannot stand beside port; list them all under ports")
-	}
-	if len(ports) == 0 {
-		if given["ports"] {
-			v.report(v.key("ports"), "is empty; list at least one")
-		} else if !given["portRange"] {
-			v.report(v.key("port"), "is required, or else ports")
-		}
-		ports, v.failed[v.key("port")] = []uint16{0}, true // so that the rest is still checked
-	}
-	switch timeout := v.key("sessionAffinityTimeout"); {
-	case affinity != "clientIP" && given["sessionAffinityTimeout"] && !v.failed[v.key("sessionAffinity")]:
-		v.report(timeout, "has no effect without sessionAffinity: clientIP")
-	case affinity == "clientIP" && !given["sessionAffinityTimeout"]:
-		vip.Affinity = model.DefaultAffinity
-	case affinity == "clientIP" && vip.Affinity == 0:
-		v.report(timeout, "must be above 0; for no affinity, write sessionAffinity: none")
-	}
-	ownFamily := func(p netip.Prefix) bool { return !p.IsValid() || !addr.IsValid() || p.Addr().Is4() == addr.Is4() }
-	if given["sourceRanges"] && !slices.ContainsFunc(vip.SourceRanges, ownFamily) {
-		v.report(v.key("sourceRanges"), "has no range in the VIP's family, so it would let nobody in; add one, or remove the key")
-	}
-	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
-	if vip.HealthCheck.Type == model.ProbeNone && vip.HealthCheck.Timing != timing {
-		v.report(v.key("healthCheck"), "has no effect, since its type is none; a UDP VIP is probed only if healthCheck names a port or a type")
-	}
-	if len(ports) > 1 {
-		vip.Group = model.Key{Addr: netip.AddrPortFrom(addr, slices.Min(ports)), Protocol: vip.Protocol}.String()
-	}
-
-	var list []expanded
-	for i, port := range ports {
-		if !v.spend(min(i, 1) * (len(vip.SourceRanges) + len(vip.Route.Communities) + len(vip.Route.Peers))) { // the model will say which limit was passed
-			break
-		}
-		v.vips, v.backends = v.vips+1, v.backends+len(backends)
-		e := expanded{vip, origin{v.path, v.key("port")}}
-		if given["ports"] {
-			e.origin.port = fmt.Sprintf("%s[%d]", v.key("ports"), i)
-		}
-		e.vip.Addr = netip.AddrPortFrom(addr, port)
-		for _, b := range backends {
-			b.Addr = netip.AddrPortFrom(b.Addr.Addr(), cmp.Or(b.Addr.Port(), port))
-			e.vip.Backends = append(e.vip.Backends, b)
-		}
-		list = append(list, e)
-	}
-	return list
-}
-
-// readBackend leaves the port zero if it is the VIP's.
-func readBackend(v value) model.Backend {
-	var (
-		addr   netip.Addr
-		number uint16
-	)
-	b := model.Backend{Weight: 1}
-	v.require(v.fields(keys{
-		"address": into(&addr, address),
-		"port":    into(&number, port),
-		"weight":  into(&b.Weight, integer),
-		"mac":     into(&b.MAC, mac),
-	}), "address")
-	b.Addr = netip.AddrPortFrom(addr, number)
-	return b
 }

@@ -124,6 +124,17 @@ func between(least, most int) func(string) (int, error) {
 	}
 }
 
+// positive refuses zero, which might mean "none" as well as "no limit".
+func positive[N int | time.Duration](parse func(string) (N, error)) func(string) (N, error) {
+	return func(s string) (N, error) {
+		n, err := parse(s)
+		if err == nil && n <= 0 {
+			err = errors.New("must be above 0; for the default, remove the key")
+		}
+		return n, err
+	}
+}
+
 func port(s string) (uint16, error) {
 	n, err := between(1, math.MaxUint16)(s)
 	return uint16(n), err

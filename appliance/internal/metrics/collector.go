@@ -2,7 +2,6 @@ package metrics
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"strconv"
 
@@ -51,6 +50,7 @@ var (
 	maxFlows      = gauge("flows_limit", "Flows that the table can hold.")
 	flowsEnded    = counter("flows_ended", "Flows that have left the table.", "cause")
 	noSocket      = counter("steering_drops", "Packets that XDP dropped because their queue had no socket.")
+	fragmentsLost = counter("fragments_lost", "Fragments that were held for a first one that never came.")
 
 	clusterConnected = gauge("kubernetes_connected", "Whether the appliance follows its cluster.")
 	clusterCurrent   = gauge("kubernetes_current_timestamp_seconds", "When the model was last known to be the cluster's.")
@@ -127,6 +127,7 @@ func (s scrape) appliance(a admin.Status) {
 	put(s, flows, a.Flows)
 	put(s, maxFlows, a.MaxFlows)
 	put(s, noSocket, a.NoSocket)
+	put(s, fragmentsLost, a.FragmentsLost)
 	if c := a.Kubernetes; c != nil {
 		put(s, clusterConnected, one(c.Connected))
 		put(s, clusterCurrent, max(c.Current.Unix(), 0))
@@ -152,6 +153,8 @@ func (s scrape) worker(id string, w fastpath.WorkerStats) {
 	put(s, workerBatches, w.Batches, id)
 	put(s, workerAnswers, w.Resets, id, "reset")
 	put(s, workerAnswers, w.Unreachables, id, "unreachable")
+	put(s, workerAnswers, w.TooBigs, id, "too_big")
+	put(s, workerAnswers, w.TimeExceededs, id, "time_exceeded")
 	put(s, workerAnswers, w.Pings, id, "ping")
 	put(s, workerUntracked, w.Untracked, id)
 	put(s, workerFrames, w.Frames.Free, id, "free")
@@ -171,7 +174,7 @@ func (s scrape) worker(id string, w fastpath.WorkerStats) {
 }
 
 func (s scrape) vip(v ctrl.VIPStatus) {
-	vip, protocol := v.Key().Addr.String(), string(v.Protocol)
+	vip, protocol := v.Key().Endpoint(), string(v.Protocol)
 	s.traffic(vipTraffic, v.Traffic, vip, protocol)
 	put(s, vipBackends, len(v.Backends), vip, protocol)
 	put(s, vipHealthy, v.Healthy, vip, protocol)
@@ -182,7 +185,7 @@ func (s scrape) vip(v ctrl.VIPStatus) {
 		put(s, vipDrops, n, vip, protocol, reason)
 	}
 	for _, b := range v.Backends {
-		backend := netip.AddrPortFrom(b.Address, b.Port).String()
+		backend := b.Name()
 		s.traffic(backendTraffic, b.Traffic, vip, protocol, backend)
 		put(s, backendHealthy, one(b.State == ctrl.Healthy), vip, protocol, backend)
 		put(s, backendWeight, b.Weight, vip, protocol, backend)

@@ -1,0 +1,143 @@
+// Package decap is the backend's end of a tunnel mode. It knows nothing of appliances but their addresses.
+package decap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
+
+	"github.com/weir-lb/weir/bpf"
+)
+
+// Options is the command line, as it was typed.
+type Options struct {
+	Sources, VIPs, Interfaces []string
+}
+
+const reportInterval = 10 * time.Second
+
+// Run ends tunnels until ctx ends.
+func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
+	sources, err1 := parseRanges("--sources", o.Sources)
+	vips, err2 := parseRanges("--vips", o.VIPs)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	links, err := findLinks(o.Interfaces, sources)
+	if err != nil {
+		return err
+	}
+	d, err := bpf.NewDecap(sources, vips)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, d.Close()) }()
+	for _, link := range links {
+		if err := d.Attach(link.Index); err != nil {
+			return fmt.Errorf("%s: %w", link.Name, err)
+		}
+		log.Info("attached", "interface", link.Name)
+	}
+	log.Info("ending tunnels", "sources", sources, "vips", vips)
+
+	// Other tunnels may pass all day, so each kind of packet is told of once.
+	var told bpf.DecapCounts
+	for tick := time.Tick(reportInterval); ctx.Err() == nil; {
+		select {
+		case <-tick:
+		case <-ctx.Done():
+		}
+		c, err := d.Counts()
+		if err != nil {
+			return err
+		}
+		first := func(before, now uint64) bool { return before == 0 && now > 0 }
+		if ctx.Err() != nil || first(told.Opened, c.Opened) || first(told.OtherSource, c.OtherSource) || first(told.OtherVIP, c.OtherVIP) || first(told.Failed, c.Failed) {
+			log.Info("tunnel packets so far", "opened", c.Opened, "fromOtherSources", c.OtherSource, "forOtherVIPs", c.OtherVIP, "failed", c.Failed)
+		}
+		told = c
+	}
+	return nil
+}
+
+func parseRanges(flag string, texts []string) ([]netip.Prefix, error) {
+	var ranges netipx.IPSetBuilder
+	for _, text := range texts {
+		if text = strings.NewReplacer(" ", "", "[", "", "]", "").Replace(strings.TrimSpace(text)); text == "" {
+			continue
+		}
+		r, err := parseRange(text)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %.80q %w", flag, text, err)
+		}
+		ranges.AddRange(r)
+	}
+	set, err := ranges.IPSet()
+	if err == nil && len(set.Ranges()) == 0 {
+		err = fmt.Errorf("%s is required; see 'weir decap --help'", flag)
+	}
+	return set.Prefixes(), err
+}
+
+func parseRange(text string) (netipx.IPRange, error) {
+	if p, err := netip.ParsePrefix(text); err == nil && p != p.Masked() {
+		return netipx.IPRange{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
+	} else if err == nil {
+		text = netipx.RangeOfPrefix(p).String()
+	}
+	from, to, isRange := strings.Cut(text, "-")
+	if !isRange {
+		to = from
+	}
+	first, _ := netip.ParseAddr(from) // the zero address makes no range
+	last, _ := netip.ParseAddr(to)
+	if r := netipx.IPRangeFrom(first.Unmap(), last.Unmap()); r.IsValid() {
+		return r, nil
+	}
+	return netipx.IPRange{}, errors.New("is not an address, a prefix such as 192.0.2.0/24, or a rising range such as 192.0.2.10-192.0.2.20")
+}
+
+func findLinks(names []string, sources []netip.Prefix) (links []*netlink.LinkAttrs, err error) {
+	add := func(link netlink.Link) {
+		if !slices.ContainsFunc(links, func(l *netlink.LinkAttrs) bool { return l.Index == link.Attrs().Index }) {
+			links = append(links, link.Attrs())
+		}
+	}
+	for _, name := range names {
+		link, err := netlink.LinkByName(strings.TrimSpace(name))
+		if err != nil {
+			return nil, fmt.Errorf("interface %q: %w; 'ip link' lists the interfaces", name, err)
+		}
+		if link.Attrs().EncapType != "ether" {
+			return nil, fmt.Errorf("%s: not an Ethernet interface", link.Attrs().Name)
+		}
+		add(link)
+	}
+	if len(names) > 0 {
+		return links, nil
+	}
+
+	for _, p := range sources {
+		// The whole route, since a tunnel may come by any of its paths.
+		routes, _ := netlink.RouteGetWithOptions(netipx.PrefixLastIP(p).AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
+		for _, r := range routes {
+			for _, hop := range append(r.MultiPath, &netlink.NexthopInfo{LinkIndex: r.LinkIndex}) {
+				if link, err := netlink.LinkByIndex(hop.LinkIndex); err == nil && link.Attrs().EncapType == "ether" {
+					add(link)
+				}
+			}
+		}
+	}
+	if len(links) == 0 {
+		return nil, errors.New("no Ethernet interface has a route to the sources; name one with --interface")
+	}
+	return links, nil
+}
