@@ -47,15 +47,19 @@ type savedService struct {
 
 // Durations are in nanoseconds.
 type savedVIP struct {
-	Address      netip.AddrPort    `json:"address"`
-	Protocol     model.Protocol    `json:"protocol"`
-	Mode         model.Mode        `json:"mode"`
-	Affinity     time.Duration     `json:"affinity,omitempty"`
-	SourceRanges []netip.Prefix    `json:"sourceRanges,omitempty"`
-	RateLimit    *savedLimit       `json:"rateLimit,omitempty"`
-	Probe        savedProbe        `json:"probe"`
-	Route        savedRouteOptions `json:"route,omitzero"`
-	Backends     []savedBackend    `json:"backends,omitempty"`
+	Address        netip.AddrPort    `json:"address"`
+	Protocol       model.Protocol    `json:"protocol"`
+	LastPort       uint16            `json:"lastPort,omitempty"`
+	Mode           model.Mode        `json:"mode"`
+	Algorithm      model.Algorithm   `json:"algorithm,omitempty"`
+	MaxConnections int               `json:"maxConnections,omitempty"`
+	Timeouts       savedTimeouts     `json:"timeouts,omitzero"`
+	Affinity       time.Duration     `json:"affinity,omitempty"`
+	SourceRanges   []netip.Prefix    `json:"sourceRanges,omitempty"`
+	RateLimit      *savedLimit       `json:"rateLimit,omitempty"`
+	Probe          savedProbe        `json:"probe"`
+	Route          savedRouteOptions `json:"route,omitzero"`
+	Backends       []savedBackend    `json:"backends,omitempty"`
 }
 
 type savedRouteOptions struct {
@@ -63,6 +67,11 @@ type savedRouteOptions struct {
 	Peers       []netip.Addr      `json:"peers,omitempty"`
 	MinHealthy  int               `json:"minHealthy,omitempty"`
 	Always      bool              `json:"always,omitempty"`
+}
+
+type savedTimeouts struct {
+	Idle       time.Duration `json:"idle,omitempty"`
+	HalfClosed time.Duration `json:"halfClosed,omitempty"`
 }
 
 type savedLimit struct {
@@ -79,6 +88,7 @@ type savedProbe struct {
 	Service string          `json:"service,omitempty"`
 	Send    []byte          `json:"send,omitempty"`
 	Expect  []byte          `json:"expect,omitempty"`
+	Direct  bool            `json:"direct,omitempty"`
 	savedTiming
 }
 
@@ -131,7 +141,8 @@ func encodeVIP(v model.VIP) savedVIP {
 	h := v.HealthCheck
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
-		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), savedTiming(h.Timing)},
+		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts),
+		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
 		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
@@ -197,11 +208,12 @@ func load(dir string) (*snapshot, error) {
 func decodeVIP(service string, saved savedVIP) model.VIP {
 	p := saved.Probe
 	v := model.VIP{
-		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol}, Mode: saved.Mode, Origin: service, Group: service,
+		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol, LastPort: saved.LastPort}, Mode: saved.Mode, Origin: service, Group: service,
+		Algorithm: saved.Algorithm, MaxConnections: saved.MaxConnections, Timeouts: model.Timeouts(saved.Timeouts),
 		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),
-			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]},
+			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]}, Direct: p.Direct,
 		},
 	}
 	for _, b := range saved.Backends {

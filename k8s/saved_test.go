@@ -84,8 +84,11 @@ func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 	}
 }
 
-func TestEveryFieldOfAProbeIsStored(t *testing.T) {
-	want := model.VIP{HealthCheck: model.HealthCheck{Service: "shop.Cart", Send: "\xff\x00", Expect: "\xfe"}}
+func TestTheRarerFieldsAreStored(t *testing.T) {
+	want := model.VIP{
+		Key: model.Key{LastPort: 90}, Algorithm: model.LeastConnections, MaxConnections: 5, Timeouts: model.Timeouts{Idle: time.Hour, HalfClosed: time.Minute},
+		HealthCheck: model.HealthCheck{Service: "shop.Cart", Send: "\xff\x00", Expect: "\xfe", Direct: true},
+	}
 	var saved savedVIP
 	text, _ := json.Marshal(encodeVIP(want))
 	if err := json.Unmarshal(text, &saved); err != nil || !reflect.DeepEqual(decodeVIP("", saved), want) {

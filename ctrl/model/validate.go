@@ -21,9 +21,9 @@ const (
 	MaxSourceRanges  = 4096 // of one VIP
 	MaxWeight        = 1000
 	MaxPortRanges    = 64 // on one address
+	MaxTimeout       = 7 * 24 * time.Hour
 
 	maxAffinity    = 24 * time.Hour
-	maxTimeout     = 7 * 24 * time.Hour
 	minTunnelMTU   = 1280 + 44 // so that any tunnel carries IPv6
 	maxRate        = 1_000_000_000
 	minMaglevSize  = 251
@@ -197,7 +197,7 @@ func (t Timeouts) Validate() []Problem {
 
 func (c *checker) timeouts(t Timeouts) {
 	check := func(field string, d time.Duration) {
-		if d < 0 || d > maxTimeout || d%time.Second != 0 {
+		if d < 0 || d > MaxTimeout || d%time.Second != 0 {
 			c.add(field, fmt.Sprintf("%v is not a whole number of seconds from 1s to 168h", d))
 		}
 	}

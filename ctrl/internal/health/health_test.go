@@ -53,7 +53,7 @@ func TestPausesAreJittered(t *testing.T) {
 
 func httpProbe(addr net.Addr, path string, timeout time.Duration) Probe {
 	check := model.HealthCheck{Type: model.ProbeHTTP, Path: path, Timing: model.Timing{Interval: time.Hour, Timeout: timeout}}
-	return Probe{netip.MustParseAddrPort(addr.String()), check.WithDefaults(model.TCP)}
+	return Probe{Addr: netip.MustParseAddrPort(addr.String()), Check: check.WithDefaults(model.TCP)}
 }
 
 func TestABackendThatAcceptsAndSaysNothingTimesOut(t *testing.T) {

@@ -10,7 +10,8 @@ image:
 loadBalancerClass: rivora.zyvor.dev/weir
 defaultLBController: true
 
-# How to forward where no ServicePolicy says otherwise: fullnat or dsr; and under fullnat, to pods or nodePorts.
+# How to forward where no ServicePolicy says otherwise: fullnat, nat, dsr, dsr-ipip or dsr-gre.
+# The first two go to pods or to nodePorts.
 mode: fullnat
 backends: pods
 
@@ -51,3 +52,19 @@ appliance:
   # A token for appliances outside the cluster, which "weir-controller appliance-kubeconfig" fetches.
   external:
     enabled: false
+
+# Ends the tunnels of dsr-ipip and dsr-gre on the nodes. It needs Linux 6.6.
+decap:
+  enabled: false
+  # Required: the appliances' addresses, or their tunnel.sources. Each is an address, a prefix or FIRST-LAST.
+  sources: []
+  # The VIPs, likewise. The default is the addresses of the pools above.
+  vips: []
+  # The default is those of the routes to the sources.
+  interfaces: []
+  nodeSelector: {}
+  tolerations:
+    - {operator: Exists}
+  priorityClassName: ""
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}

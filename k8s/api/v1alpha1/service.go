@@ -38,9 +38,13 @@ type Forwarding string
 
 // The ways to forward.
 const (
-	ForwardToPods      Forwarding = "Pods"
-	ForwardToNodePorts Forwarding = "NodePorts"
-	ForwardByDSR       Forwarding = "DSR"
+	ForwardToPods           Forwarding = "Pods"
+	ForwardToNodePorts      Forwarding = "NodePorts"
+	ForwardByNATToPods      Forwarding = "NATToPods"
+	ForwardByNATToNodePorts Forwarding = "NATToNodePorts"
+	ForwardByDSR            Forwarding = "DSR"
+	ForwardByIPIP           Forwarding = "DSROverIPIP"
+	ForwardByGRE            Forwarding = "DSROverGRE"
 )
 
 // The errors in the status of a Service's port. A port that has one is not served.

@@ -31,24 +31,47 @@ type ServicePolicy struct {
 
 // ServicePolicySpec is what a Service's owner writes.
 //
-// +kubebuilder:validation:XValidation:rule="!has(self.mode) || !has(self.backends) || self.mode.trim().lowerAscii() != 'dsr'",message="dsr always goes to the nodes; remove backends"
+// +kubebuilder:validation:XValidation:rule="!has(self.mode) || !has(self.backends) || !self.mode.trim().lowerAscii().startsWith('dsr')",message="dsr always goes to the nodes; remove backends"
 type ServicePolicySpec struct {
 	// The Service, in the policy's namespace.
 	TargetRef TargetRef `json:"targetRef"`
 
-	// fullnat rewrites source and destination. dsr hands packets unchanged to the
-	// nodes, which must be on the appliance's link. The default is the chart's.
+	// fullnat rewrites source and destination. nat rewrites only the destination, so replies must be
+	// routed through the appliance. dsr hands packets unchanged to nodes on the appliance's link, and
+	// dsr-ipip and dsr-gre tunnel them to nodes anywhere. The default is the chart's.
 	// +kubebuilder:validation:MaxLength=16
-	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['fullnat', 'dsr']",message="must be fullnat or dsr"
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['fullnat', 'nat', 'dsr', 'dsr-ipip', 'dsr-gre']",message="must be fullnat, nat, dsr, dsr-ipip or dsr-gre"
 	// +optional
 	Mode string `json:"mode,omitempty"`
 
-	// Where fullnat sends flows: to pods, or to nodePorts where pods cannot be routed
-	// to. Setting it implies fullnat. The default is the chart's.
+	// Where fullnat and nat send flows: to pods, or to nodePorts where pods cannot be routed
+	// to. Setting it implies fullnat, unless the chart's mode is nat. The default is the chart's.
 	// +kubebuilder:validation:MaxLength=16
 	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['pods', 'nodeports']",message="must be pods or nodePorts"
 	// +optional
 	Backends string `json:"backends,omitempty"`
+
+	// How a new connection's backend is chosen: maglev (the default) or leastConnections.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['maglev', 'leastconnections']",message="must be maglev or leastConnections"
+	// +optional
+	Algorithm string `json:"algorithm,omitempty"`
+
+	// The most connections that each port of each address may have on one appliance. More are refused.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000000
+	// +optional
+	MaxConnections int32 `json:"maxConnections,omitempty"`
+
+	// How long a connection lasts without a packet.
+	// +optional
+	Timeouts *Timeouts `json:"timeouts,omitempty"`
+
+	// Further ports, each of which goes to the same port of a pod. A port of the Service wins over
+	// a range. The backends must be pods, and the address must not be shared.
+	// +kubebuilder:validation:MaxItems=16
+	// +optional
+	PortRanges []PortRange `json:"portRanges,omitempty"`
 
 	// The probe of each backend, in place of the default TCP connect.
 	// +optional
@@ -78,6 +101,35 @@ type TargetRef struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Name string `json:"name"`
+}
+
+// Timeouts are whole seconds with a unit, such as 90s or 2h, and at most 168h.
+type Timeouts struct {
+	// For an open TCP connection, and for UDP.
+	// +optional
+	Idle Duration `json:"idle,omitempty"`
+	// For a TCP connection that one side has closed.
+	// +optional
+	HalfClosed Duration `json:"halfClosed,omitempty"`
+}
+
+// A PortRange includes both its ends.
+//
+// +kubebuilder:validation:XValidation:rule="self.portEnd > self.port",message="portEnd must be above port"
+type PortRange struct {
+	// The first port.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	Port int32 `json:"port"`
+	// The last port.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=65535
+	PortEnd int32 `json:"portEnd"`
+	// TCP (the default) or UDP.
+	// +kubebuilder:validation:MaxLength=8
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['tcp', 'udp']",message="must be TCP or UDP"
+	// +optional
+	Protocol string `json:"protocol,omitempty"`
 }
 
 // A HealthCheck describes a probe.

@@ -50,8 +50,8 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "take turns with other replicas, by a Lease in the account's namespace")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "the `address` of /metrics; none by default")
 	flags.StringVar(&o.HealthListen, "health-listen", "", "the `address` of /healthz and /readyz; none by default")
-	mode := flags.String("mode", "fullnat", "fullnat or dsr, where no policy says otherwise")
-	backends := flags.String("backends", "pods", "where fullnat goes, likewise: pods or nodePorts")
+	mode := flags.String("mode", "fullnat", "fullnat, nat, dsr, dsr-ipip or dsr-gre, where no policy says otherwise")
+	backends := flags.String("backends", "pods", "where fullnat and nat go, likewise: pods or nodePorts")
 
 	root.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		if o.Way, err = policy.ParseWay(*mode, *backends); err != nil {

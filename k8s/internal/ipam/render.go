@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
 // Render makes s show the plan. All of that can go in one write to its status.
@@ -24,7 +25,7 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 
 	// Under Proxy, kube-proxy leaves the address alone, so that clients in the cluster go through Weir too.
 	way, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
-	if wanted == v1alpha1.ForwardByDSR {
+	if named, _ := policy.Named(wanted); named.Mode().IsDSR() {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
 	if has || Holds(s) { // what another load balancer gave stays, until there is something to replace it
@@ -72,12 +73,16 @@ func (p Plan) ready() metav1.Condition {
 
 func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
 	message := map[v1alpha1.Forwarding]string{
-		v1alpha1.ForwardToPods:      "Appliances forward to the pods, which see an appliance's address.",
-		v1alpha1.ForwardToNodePorts: "Appliances forward to the node ports.",
-		v1alpha1.ForwardByDSR:       "Appliances hand packets to the nodes, which answer clients directly.",
+		v1alpha1.ForwardToPods:           "Appliances forward to the pods, which see an appliance's address.",
+		v1alpha1.ForwardToNodePorts:      "Appliances forward to the node ports.",
+		v1alpha1.ForwardByNATToPods:      "Appliances forward to the pods, which see the client. Replies must be routed through the appliance.",
+		v1alpha1.ForwardByNATToNodePorts: "Appliances forward to the node ports. Replies must be routed through the appliance.",
+		v1alpha1.ForwardByDSR:            "Appliances hand packets to the nodes, which answer clients directly.",
+		v1alpha1.ForwardByIPIP:           "Appliances send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
+		v1alpha1.ForwardByGRE:            "Appliances send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
 	}[wanted]
-	if wanted == v1alpha1.ForwardToNodePorts && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
-		wanted, message = v1alpha1.ForwardToPods, "Appliances forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
+	if way, _ := policy.Named(wanted); way.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
+		wanted, message = way.ToPods(), "Appliances forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionForwarding, Status: metav1.ConditionTrue, Reason: string(wanted), Message: message}
 }

@@ -39,6 +39,7 @@ func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 // Settings is what a valid policy asks for. The zero Settings asks for nothing.
 type Settings struct {
 	Way         Way
+	Balancing   Balancing
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
 	Route       model.RouteOptions
@@ -64,6 +65,7 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 	if s.Way, err = ParseWay(p.Spec.Mode, p.Spec.Backends); err != nil {
 		r = append(r, "spec."+err.Error())
 	}
+	s.Balancing = r.balancing(p.Spec)
 	if h := p.Spec.HealthCheck; h != nil {
 		s.HealthCheck = r.healthCheck(h, timing)
 	}
@@ -85,34 +87,6 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 	return s, nil
 }
 
-// A Way is a mode and a kind of backend. Either is empty if it is left to the default.
-type Way struct {
-	mode, backends string
-}
-
-// ParseWay minds neither spaces nor letter case.
-func ParseWay(mode, backends string) (Way, error) {
-	w := Way{word(mode), word(backends)}
-	if !slices.Contains([]string{"", "pods", "nodeports"}, w.backends) {
-		return Way{}, fmt.Errorf("backends: %q is not pods or nodePorts", backends)
-	}
-	if !slices.Contains([]model.Mode{"", model.FullNAT, model.DSR}, model.Mode(w.mode)) {
-		return Way{}, fmt.Errorf("mode: %q is not fullnat or dsr", mode)
-	}
-	return w, nil
-}
-
-// Or fills in what w leaves out. Naming the backends implies fullnat.
-func (w Way) Or(otherwise Way) v1alpha1.Forwarding {
-	switch {
-	case w.mode == string(model.DSR) || w == Way{} && otherwise.mode == string(model.DSR):
-		return v1alpha1.ForwardByDSR
-	case cmp.Or(w.backends, otherwise.backends) == "nodeports":
-		return v1alpha1.ForwardToNodePorts
-	}
-	return v1alpha1.ForwardToPods
-}
-
 func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 
 // A reader collects problems.
@@ -131,8 +105,8 @@ func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *m
 		Type: model.ProbeType(word(spec.Type)), Port: uint16(spec.Port), Path: strings.TrimSpace(spec.Path), Host: strings.TrimSpace(spec.Host),
 		Service: strings.TrimSpace(spec.Service), Send: r.payload("send", spec.Send), Expect: r.payload("expect", spec.Expect),
 		Timing: model.Timing{
-			Interval:         r.duration("interval", spec.Interval, timing.Interval, minInterval, time.Hour),
-			Timeout:          r.duration("timeout", spec.Timeout, timing.Timeout, time.Millisecond, maxTimeout),
+			Interval:         r.duration("healthCheck.interval", spec.Interval, timing.Interval, minInterval, time.Hour),
+			Timeout:          r.duration("healthCheck.timeout", spec.Timeout, timing.Timeout, time.Millisecond, maxTimeout),
 			FailThreshold:    cmp.Or(int(spec.FailThreshold), timing.FailThreshold),
 			SuccessThreshold: cmp.Or(int(spec.SuccessThreshold), timing.SuccessThreshold),
 		},
@@ -168,7 +142,7 @@ func (r *reader) duration(field, text string, otherwise, least, most time.Durati
 		err = fmt.Errorf("is outside %v-%v", least, most)
 	}
 	if err != nil {
-		r.add("healthCheck."+field, fmt.Sprintf("%q %v", text, err))
+		r.add(field, fmt.Sprintf("%q %v", text, err))
 		return otherwise
 	}
 	return d

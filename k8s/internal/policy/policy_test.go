@@ -33,8 +33,8 @@ func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 }
 
 func TestSpellingsMeanTheSame(t *testing.T) {
-	want, err := read(t, `backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
-	got, _ := read(t, `backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
+	want, err := read(t, `algorithm: leastConnections, backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
+	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
 	if err != nil || want.Way.Or(Way{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)
 	}
@@ -47,6 +47,10 @@ func TestWhatAPolicyLeavesOutIsTheCharts(t *testing.T) {
 		{"", "pods", "dsr", "nodePorts", "Pods"},
 		{"", "", "dsr", "pods", "DSR"},
 		{"DSR", "", "fullnat", "nodePorts", "DSR"},
+		{"", "nodePorts", "nat", "pods", "NATToNodePorts"},
+		{"nat", "", "dsr-gre", "", "NATToPods"},
+		{"", "", "dsr-gre", "nodePorts", "DSROverGRE"},
+		{"DSR-IPIP ", "", "nat", "pods", "DSROverIPIP"},
 	} {
 		own, _ := ParseWay(c[0], c[1])
 		charts, _ := ParseWay(c[2], c[3])
@@ -58,15 +62,18 @@ func TestWhatAPolicyLeavesOutIsTheCharts(t *testing.T) {
 
 func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 	for spec, want := range map[string]string{
-		"healthCheck: {interval: 999ms}":                     `spec.healthCheck.interval: "999ms" is outside 1s-`,
-		"healthCheck: {timeout: '5'}":                        "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
-		"healthCheck: {type: http, path: up}":                "spec.healthCheck.path",
-		`healthCheck: {type: http, host: "a\r\nCookie: b"}`:  "spec.healthCheck.host",
-		"healthCheck: {type: http, expectStatus: 299-200}":   "not a rising range",
-		"healthCheck: {type: none, port: 80}":                "have no use",
-		"rateLimit: {perSourcePacketsPerSecond: 5}":          "spec.rateLimit.burst",
-		"weights: {nodes: {a: 0}}":                           `spec.weights.nodes["a"]: 0 is outside 1-1000`,
-		"bgp: {communities: ['1:2', '4294967296:1:1', '7']}": "spec.bgp.communities[1]",
+		"healthCheck: {interval: 999ms}":                             `spec.healthCheck.interval: "999ms" is outside 1s-`,
+		"healthCheck: {timeout: '5'}":                                "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
+		"healthCheck: {type: http, path: up}":                        "spec.healthCheck.path",
+		`healthCheck: {type: http, host: "a\r\nCookie: b"}`:          "spec.healthCheck.host",
+		"healthCheck: {type: http, expectStatus: 299-200}":           "not a rising range",
+		"healthCheck: {type: none, port: 80}":                        "have no use",
+		"rateLimit: {perSourcePacketsPerSecond: 5}":                  "spec.rateLimit.burst",
+		"timeouts: {idle: 1500ms}":                                   "spec.timeouts.idle: 1.5s is not a whole number",
+		"timeouts: {halfClosed: 0s}":                                 `spec.timeouts.halfClosed: "0s" is outside`,
+		"portRanges: [{port: 5, portEnd: 9}, {port: 1, portEnd: 5}]": "spec.portRanges[1]: overlaps 5-9",
+		"weights: {nodes: {a: 0}}":                                   `spec.weights.nodes["a"]: 0 is outside 1-1000`,
+		"bgp: {communities: ['1:2', '4294967296:1:1', '7']}":         "spec.bgp.communities[1]",
 	} {
 		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) || !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %+v and %v, want nothing and %s", spec, got, err, want)

@@ -11,7 +11,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/weir-lb/weir/ctrl/model"
-	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 const excluded = "its node has the label " + corev1.LabelNodeExcludeBalancers
@@ -89,7 +88,7 @@ func readiness(c discoveryv1.EndpointConditions) (model.Readiness, string) {
 // permitted keeps a tenant from aiming the appliance at what only it can reach.
 func (t *translation) permitted(addr, vip netip.Addr) bool {
 	switch {
-	case !model.Routable(addr) || addr.Is4() != vip.Is4():
+	case !model.Routable(addr) || addr.Is4() != vip.Is4() && !t.way.Mode().Tunnels():
 		t.problem("backends that are not routable unicast addresses are not used; remove them")
 	case !t.Allows(addr):
 		t.problem("backends outside kubernetes.backendCIDRs are not used; remove them, or have the appliance's list widened")
@@ -133,7 +132,7 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 		}
 	}
 	number := uint16(port.NodePort)
-	if t.forwarding == v1alpha1.ForwardByDSR {
+	if t.way.Mode().IsDSR() {
 		number = uint16(port.Port)
 	}
 
@@ -146,6 +145,9 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 	for _, name := range slices.Sorted(maps.Keys(behind)) {
 		node, best := t.Nodes[name], behind[name][0]
 		addr := node.addr(vip)
+		if t.way.Mode().Tunnels() { // which carry either family
+			addr = cmp.Or(addr, node.V4, node.V6)
+		}
 		if !addr.IsValid() && local {
 			t.problem("endpoints whose Node is unknown, or has no address in the family of %s, are not used", vip)
 		}

@@ -3,7 +3,6 @@
 package translate
 
 import (
-	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -59,8 +58,8 @@ type translation struct {
 	*Cluster
 	Service
 	Result
-	forwarding v1alpha1.Forwarding
-	size       int
+	way  policy.Way
+	size int
 }
 
 // Ports multiply endpoints and source ranges, so a few small objects could otherwise fill the memory.
@@ -72,26 +71,28 @@ func (c *Cluster) Translate(s Service) Result {
 	if granted == nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer || s.DeletionTimestamp != nil {
 		return Result{}
 	}
-	t := &translation{Cluster: c, Service: s, forwarding: v1alpha1.Forwarding(granted.Reason)}
+	way, known := policy.Named(v1alpha1.Forwarding(granted.Reason))
+	t := &translation{Cluster: c, Service: s, way: way}
 	switch class := s.Spec.LoadBalancerClass; {
 	case class != nil && *class != c.Class:
 		t.problem("the controller serves its class, %s, and this appliance serves %s; set kubernetes.loadBalancerClass", *class, c.Class)
 		return t.Result
-	case t.forwarding == v1alpha1.ForwardToNodePorts || t.forwarding == v1alpha1.ForwardByDSR:
-		t.UsesNodes = true
-	case t.forwarding != v1alpha1.ForwardToPods:
-		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", t.forwarding)
+	case !known:
+		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", granted.Reason)
 		return t.Result
 	}
+	t.UsesNodes = way.ToNodePorts() || way.Mode().IsDSR()
 
 	common, ok := t.common()
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		addr, admitted := t.admit(ingress.IP)
+		first := len(t.VIPs)
 		for _, port := range s.Spec.Ports {
 			if ok && admitted && slices.Contains(ingress.Ports, corev1.PortStatus{Port: port.Port, Protocol: port.Protocol}) {
 				t.add(common, addr, port)
 			}
 		}
+		t.addRanges(t.VIPs[first:])
 	}
 	return t.Result
 }
@@ -112,12 +113,12 @@ func (t *translation) admit(text string) (netip.Addr, bool) {
 // common returns what all the Service's VIPs share.
 func (t *translation) common() (model.VIP, bool) {
 	name := t.Namespace + "/" + t.Name
-	v := model.VIP{Mode: model.FullNAT, Origin: name, Group: name, Route: t.Policy.Route}
-	if t.forwarding == v1alpha1.ForwardByDSR {
-		v.Mode = model.DSR
+	v := model.VIP{
+		Mode: t.way.Mode(), Origin: name, Group: name, Route: t.Policy.Route,
+		Algorithm: t.Policy.Balancing.Algorithm, MaxConnections: t.Policy.Balancing.MaxConnections,
 	}
 	if t.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
-		if v.Affinity = model.DefaultAffinity; t.forwarding == v1alpha1.ForwardToNodePorts {
+		if v.Affinity = model.DefaultAffinity; t.way.ToNodePorts() && v.Mode == model.FullNAT {
 			t.problem("with sessionAffinity, each node takes the appliance for one client and sends it to one pod; use backends: pods, or mode: dsr")
 		}
 		if c := t.Spec.SessionAffinityConfig; c != nil && c.ClientIP != nil && c.ClientIP.TimeoutSeconds != nil {
@@ -141,56 +142,61 @@ func (t *translation) common() (model.VIP, bool) {
 }
 
 func (t *translation) add(v model.VIP, addr netip.Addr, port corev1.ServicePort) {
-	if t.size >= maxSize {
-		t.problem("it has more than %d backends and source ranges, counted once for each port, so its last ports are not served; split it", maxSize)
+	if !t.hasRoom() {
 		return
 	}
 	v.Key = model.Key{Addr: netip.AddrPortFrom(addr, uint16(port.Port)), Protocol: model.Protocol(strings.ToLower(string(port.Protocol)))}
-	if v.Protocol == model.TCP {
-		v.RateLimit = t.Policy.RateLimit
-	}
 	if len(v.SourceRanges) > 0 && !slices.ContainsFunc(v.SourceRanges, func(p netip.Prefix) bool { return p.Addr().Is4() == addr.Is4() }) {
 		t.problem("no source range is in the family of %s, so nobody can reach that; add one", addr)
 	}
-	v.HealthCheck, v.Backends = t.probe(v.Protocol, port), t.backends(addr, port)
+	v.HealthCheck, v.Backends = t.probe(v, port), t.backends(addr, port)
+	t.serve(v)
+}
+
+// addRanges sends each of the policy's ranges to the pods of one of the address's ports, with that port's probe.
+func (t *translation) addRanges(ports []model.VIP) {
+	switch {
+	case len(ports) == 0 || len(t.Policy.Balancing.Ranges) == 0:
+		return
+	case t.UsesNodes:
+		t.problem("the policy's portRanges are not served, since nodes pass on only the Service's ports; use backends: pods")
+		return
+	case meta.FindStatusCondition(t.Status.Conditions, v1alpha1.ConditionShared) != nil:
+		t.problem("the policy's portRanges are not served, since the address is shared; give the Service its own")
+		return
+	}
+	for _, key := range t.Policy.Balancing.Ranges {
+		v := ports[max(slices.IndexFunc(ports, func(v model.VIP) bool { return v.Protocol == key.Protocol }), 0)]
+		key.Addr = netip.AddrPortFrom(v.Addr.Addr(), key.Addr.Port())
+		v.Key, v.Backends = key, slices.Clone(v.Backends)
+		if h := &v.HealthCheck; h.Type != model.ProbeNone && h.Port == 0 && len(v.Backends) > 0 {
+			if h.Port = v.Backends[0].Addr.Port(); slices.ContainsFunc(v.Backends, func(b model.Backend) bool { return b.Addr.Port() != h.Port }) {
+				*h = model.HealthCheck{Type: model.ProbeNone, Timing: h.Timing} // the pods differ in a named port
+			}
+		}
+		for i, b := range v.Backends {
+			v.Backends[i].Addr = netip.AddrPortFrom(b.Addr.Addr(), 0)
+		}
+		if v.Backends = slices.CompactFunc(v.Backends, func(a, b model.Backend) bool { return a.Addr == b.Addr }); t.hasRoom() {
+			t.serve(v)
+		}
+	}
+}
+
+func (t *translation) hasRoom() bool {
+	if t.size >= maxSize {
+		t.problem("it has more than %d backends and source ranges, counted once for each port, so its last ports are not served; split it", maxSize)
+	}
+	return t.size < maxSize
+}
+
+func (t *translation) serve(v model.VIP) {
+	if v.RateLimit, v.Timeouts = t.Policy.RateLimit, t.Policy.Balancing.Timeouts; v.Protocol != model.TCP {
+		v.RateLimit, v.Timeouts.HalfClosed = nil, 0
+	}
 	if problems := (model.Change{VIPs: []model.VIP{v}}).Validate(); len(problems) > 0 {
 		t.problem("%s is not served: %v", v.Key, problems[0])
 		return
 	}
 	t.VIPs, t.size = append(t.VIPs, v), t.size+1+len(v.Backends)+len(v.SourceRanges)
-}
-
-func (t *translation) probe(protocol model.Protocol, port corev1.ServicePort) model.HealthCheck {
-	h, asked := model.HealthCheck{Timing: t.Timing}, t.Policy.HealthCheck
-	over := corev1.ProtocolTCP
-	if asked != nil && asked.Type == model.ProbeUDP {
-		over = corev1.ProtocolUDP
-	}
-	// A probe that names no port is meant for the ports of its own protocol, if there are any.
-	if asked != nil && port.Protocol != over && asked.Port == 0 && slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == over }) {
-		h.Timing, asked = asked.Timing, nil
-	}
-	if asked != nil {
-		h = *asked
-	}
-	if i := slices.IndexFunc(t.Spec.Ports, func(p corev1.ServicePort) bool {
-		return p.Protocol == over && p.NodePort != 0 && (p.Port == int32(h.Port) || p.TargetPort.IntVal == int32(h.Port))
-	}); t.UsesNodes && h.Port != 0 && i >= 0 {
-		h.Port = uint16(t.Spec.Ports[i].NodePort)
-	}
-	switch open := h.Type == "" && h.Port == 0; {
-	case open && asked == nil && !t.Probes:
-		h.Type = model.ProbeNone
-	case open && t.UsesNodes && t.Spec.HealthCheckNodePort != 0:
-		h.Type, h.Port, h.Path, h.ExpectStatus = model.ProbeHTTP, uint16(t.Spec.HealthCheckNodePort), "/healthz", model.StatusRange{First: 200, Last: 200}
-	case t.forwarding == v1alpha1.ForwardByDSR && h.Port == 0 && h.WithDefaults(protocol).Type != model.ProbeNone:
-		// A node takes the Service's port only on the VIP.
-		if h.Type, h.Port = cmp.Or(h.Type, model.ProbeTCP), uint16(port.NodePort); h.Port == 0 {
-			if asked != nil {
-				t.problem("port %d has no node port for the policy's probe, so it is not probed; name a port in healthCheck", port.Port)
-			}
-			h = model.HealthCheck{Type: model.ProbeNone, Timing: h.Timing}
-		}
-	}
-	return h.WithDefaults(protocol)
 }

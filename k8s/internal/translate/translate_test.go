@@ -81,9 +81,12 @@ func (s story) translate(t *testing.T) Result {
 func describe(r Result) string {
 	var lines []string
 	for _, v := range r.VIPs {
-		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " "))
+		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", strings.NewReplacer(" false", "", " true", " direct").Replace(strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " ")))
 		if v.Affinity != 0 || v.SourceRanges != nil || v.RateLimit != nil {
 			line += fmt.Sprintf(" affinity=%v sources=%v limit=%v", v.Affinity, v.SourceRanges, v.RateLimit)
+		}
+		if v.Algorithm != "" || v.MaxConnections != 0 || v.Timeouts != (model.Timeouts{}) {
+			line += fmt.Sprintf(" %s max=%d timeouts=%v", v.Algorithm, v.MaxConnections, v.Timeouts)
 		}
 		lines = append(lines, line)
 		for _, b := range v.Backends {

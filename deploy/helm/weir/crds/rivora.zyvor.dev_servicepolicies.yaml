@@ -60,10 +60,18 @@ spec:
             description: The Service and its settings. What is left out keeps its
               default.
             properties:
+              algorithm:
+                description: 'How a new connection''s backend is chosen: maglev (the
+                  default) or leastConnections.'
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be maglev or leastConnections
+                  rule: self.trim().lowerAscii() in ['maglev', 'leastconnections']
               backends:
                 description: |-
-                  Where fullnat sends flows: to pods, or to nodePorts where pods cannot be routed
-                  to. Setting it implies fullnat. The default is the chart's.
+                  Where fullnat and nat send flows: to pods, or to nodePorts where pods cannot be routed
+                  to. Setting it implies fullnat, unless the chart's mode is nat. The default is the chart's.
                 maxLength: 16
                 type: string
                 x-kubernetes-validations:
@@ -192,15 +200,59 @@ spec:
                       rule: self.trim().lowerAscii() in ['tcp', 'http', 'https', 'grpc',
                         'udp', 'none']
                 type: object
+              maxConnections:
+                description: The most connections that each port of each address may
+                  have on one appliance. More are refused.
+                format: int32
+                maximum: 1000000000
+                minimum: 1
+                type: integer
               mode:
                 description: |-
-                  fullnat rewrites source and destination. dsr hands packets unchanged to the
-                  nodes, which must be on the appliance's link. The default is the chart's.
+                  fullnat rewrites source and destination. nat rewrites only the destination, so replies must be
+                  routed through the appliance. dsr hands packets unchanged to nodes on the appliance's link, and
+                  dsr-ipip and dsr-gre tunnel them to nodes anywhere. The default is the chart's.
                 maxLength: 16
                 type: string
                 x-kubernetes-validations:
-                - message: must be fullnat or dsr
-                  rule: self.trim().lowerAscii() in ['fullnat', 'dsr']
+                - message: must be fullnat, nat, dsr, dsr-ipip or dsr-gre
+                  rule: self.trim().lowerAscii() in ['fullnat', 'nat', 'dsr', 'dsr-ipip',
+                    'dsr-gre']
+              portRanges:
+                description: |-
+                  Further ports, each of which goes to the same port of a pod. A port of the Service wins over
+                  a range. The backends must be pods, and the address must not be shared.
+                items:
+                  description: A PortRange includes both its ends.
+                  properties:
+                    port:
+                      description: The first port.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    portEnd:
+                      description: The last port.
+                      format: int32
+                      maximum: 65535
+                      minimum: 1
+                      type: integer
+                    protocol:
+                      description: TCP (the default) or UDP.
+                      maxLength: 8
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be TCP or UDP
+                        rule: self.trim().lowerAscii() in ['tcp', 'udp']
+                  required:
+                  - port
+                  - portEnd
+                  type: object
+                  x-kubernetes-validations:
+                  - message: portEnd must be above port
+                    rule: self.portEnd > self.port
+                maxItems: 16
+                type: array
               rateLimit:
                 description: |-
                   How fast one source may open TCP connections. It replaces the appliance's own
@@ -239,6 +291,20 @@ spec:
                 required:
                 - name
                 type: object
+              timeouts:
+                description: How long a connection lasts without a packet.
+                properties:
+                  halfClosed:
+                    description: For a TCP connection that one side has closed.
+                    maxLength: 32
+                    pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                    type: string
+                  idle:
+                    description: For an open TCP connection, and for UDP.
+                    maxLength: 32
+                    pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                    type: string
+                type: object
               weights:
                 description: Relative shares of new connections, by the node that
                   an endpoint runs on.
@@ -266,8 +332,7 @@ spec:
             type: object
             x-kubernetes-validations:
             - message: dsr always goes to the nodes; remove backends
-              rule: '!has(self.mode) || !has(self.backends) || self.mode.trim().lowerAscii()
-                != ''dsr'''
+              rule: '!has(self.mode) || !has(self.backends) || !self.mode.trim().lowerAscii().startsWith(''dsr'')'
           status:
             description: The condition Accepted, whose reason is Accepted, Conflicted,
               Invalid or TargetNotFound.

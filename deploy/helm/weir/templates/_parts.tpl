@@ -1,4 +1,4 @@
-{{/* Each of these takes the root context and a component: controller or appliance. */}}
+{{/* Each of these takes the root context and a component: controller, appliance or decap. */}}
 
 {{- define "weir.selector" -}}
 app.kubernetes.io/name: weir
@@ -19,7 +19,7 @@ labels: {{- include "weir.labels" . | nindent 2 }}
 
 {{- define "weir.image" -}}
 {{- $image := (first .).Values.image -}}
-{{- $name := ternary "weir" "weir-controller" (eq (index . 1) "appliance") -}}
+{{- $name := ternary "weir-controller" "weir" (eq (index . 1) "controller") -}}
 image: "{{ with $image.registry }}{{ trimSuffix "/" . }}/{{ end }}{{ $name }}:{{ $image.tag | default (first .).Chart.AppVersion }}"
 imagePullPolicy: {{ $image.pullPolicy }}
 {{- end }}
@@ -27,7 +27,11 @@ imagePullPolicy: {{ $image.pullPolicy }}
 {{/* This one also takes the component's values. */}}
 {{- define "weir.pod" -}}
 {{- $values := last . -}}
+{{- if eq (index . 1) "decap" -}}
+automountServiceAccountToken: false
+{{- else -}}
 serviceAccountName: weir-{{ index . 1 }}
+{{- end }}
 nodeSelector:
   {{- range $key, $value := merge (deepCopy $values.nodeSelector) (dict "kubernetes.io/os" "linux") }}
   {{ $key }}: {{ $value | quote }}

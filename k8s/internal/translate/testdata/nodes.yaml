@@ -43,7 +43,7 @@
   spec: {ports: [{port: 80, protocol: TCP}]}
   policy: {backends: nodePorts}
   slices: [{endpoints: [{addresses: [10.0.1.1]}]}]
-- name: dsr without a node port to probe
+- name: dsr needs no node port to probe
   spec: {ports: [{port: 80, protocol: TCP}]}
   policy: {mode: dsr, healthCheck: {type: http}}
 - name: a probe of the pods' port goes to its node port, and affinity is of little use

@@ -1,0 +1,70 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// A Way is a mode and a kind of backend. Either is empty if it is left to the default.
+type Way struct {
+	mode     model.Mode
+	backends string
+}
+
+const pods, nodePorts = "pods", "nodeports"
+
+// The controller tells the appliances of a Way by its name.
+var names = map[Way]v1alpha1.Forwarding{
+	{model.FullNAT, pods}:      v1alpha1.ForwardToPods,
+	{model.FullNAT, nodePorts}: v1alpha1.ForwardToNodePorts,
+	{model.NAT, pods}:          v1alpha1.ForwardByNATToPods,
+	{model.NAT, nodePorts}:     v1alpha1.ForwardByNATToNodePorts,
+	{model.DSR, ""}:            v1alpha1.ForwardByDSR,
+	{model.DSRIPIP, ""}:        v1alpha1.ForwardByIPIP,
+	{model.DSRGRE, ""}:         v1alpha1.ForwardByGRE,
+}
+
+// ParseWay minds neither spaces nor letter case.
+func ParseWay(mode, backends string) (Way, error) {
+	w := Way{model.Mode(word(mode)), word(backends)}
+	if w.backends != "" && w.backends != pods && w.backends != nodePorts {
+		return Way{}, fmt.Errorf("backends: %q is not pods or nodePorts", backends)
+	}
+	if w.mode != "" && !w.mode.Valid() {
+		return Way{}, fmt.Errorf("mode: %q is not fullnat, nat, dsr, dsr-ipip or dsr-gre", mode)
+	}
+	return w, nil
+}
+
+// Or fills in what w leaves out. Naming the backends rules out DSR.
+func (w Way) Or(otherwise Way) v1alpha1.Forwarding {
+	if w.backends != "" && otherwise.mode.IsDSR() {
+		otherwise.mode = ""
+	}
+	if w.mode = cmp.Or(w.mode, otherwise.mode, model.FullNAT); w.mode.IsDSR() {
+		return names[Way{mode: w.mode}]
+	}
+	return names[Way{w.mode, cmp.Or(w.backends, otherwise.backends, pods)}]
+}
+
+// Named returns false for a name from a later version.
+func Named(name v1alpha1.Forwarding) (Way, bool) {
+	for w, its := range names {
+		if its == name {
+			return w, true
+		}
+	}
+	return Way{}, false
+}
+
+// Mode is empty if it is left to the default.
+func (w Way) Mode() model.Mode { return w.mode }
+
+// ToNodePorts reports whether flows go to them.
+func (w Way) ToNodePorts() bool { return w.backends == nodePorts }
+
+// ToPods returns the name of the way to the pods in w's mode, which must not be DSR.
+func (w Way) ToPods() v1alpha1.Forwarding { return names[Way{w.mode, pods}] }
