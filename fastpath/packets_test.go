@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/google/gopacket"
@@ -18,6 +19,7 @@ type packetCase struct {
 	name   string
 	mode   Mode
 	wire   bool
+	outer  *family // of the backend, if that is not the VIP's
 	before []frame
 	in     []byte
 	want   []byte // nil if nothing is sent
@@ -84,10 +86,9 @@ func packetCases(fam family) []packetCase {
 	corrupt := func(b []byte) { b[len(b)-1] ^= 0x40 }
 	noChecksum := func(b []byte) { clear(checksumField(b)[:2]) }
 	refusal := own(syn.answer("rst ack")).with(func(f *frame) { f.ack = 1001 })
-	unreachable := func(f frame) []byte {
-		quote := f.bytes()[14:]
-		return own(f.answer("unreachable")).with(func(f *frame) { f.payload = string(quote[:min(len(quote), 128)]) }).bytes()
-	}
+	unreachable := func(f frame) []byte { return complaint("unreachable", 0, f) }
+	options := func(f *frame) { f.options = true }
+	dnat := func(f frame) frame { return nat(f).with(func(to *frame) { to.src = f.src }) }
 
 	cases := []packetCase{
 		{name: "fullnat translates a SYN", in: syn.bytes(), want: nat(syn).bytes()},
@@ -96,10 +97,15 @@ func packetCases(fam family) []packetCase {
 		{name: "fullnat translates a SYN-ACK back", before: []frame{syn}, in: nat(syn).answer("syn ack").bytes(), want: routed(syn.answer("syn ack")).bytes()},
 		{name: "fullnat translates a datagram back", before: []frame{udp}, in: nat(udp).answer("udp").bytes(), want: routed(udp.answer("udp")).bytes()},
 		{name: "fullnat passes a TTL of 2", in: syn.with(ttl(2)).bytes(), want: nat(syn).with(ttl(1)).bytes()},
-		{name: "fullnat drops a TTL of 1", in: syn.with(ttl(1)).bytes(), reason: "ttl_expired"},
+		{name: "fullnat answers a TTL of 1", in: syn.with(ttl(1)).bytes(), reason: "ttl_expired", want: complaint("exceeded", 0, syn.with(ttl(1)))},
 		{name: "fullnat resets a segment without a flow", in: data.bytes(), reason: "no_flow", want: own(data.answer("rst")).with(func(f *frame) { f.seq = 77 }).bytes()},
 		{name: "a reset is not answered", in: fam.request(0, "rst").bytes(), reason: "no_flow"},
 		{name: "a corrupt segment is not answered", in: edit(data.bytes(), corrupt), reason: "no_flow"},
+
+		{name: "nat keeps the source", mode: NAT, in: syn.bytes(), want: dnat(syn).bytes()},
+		{name: "nat translates a SYN-ACK back", mode: NAT, before: []frame{syn}, in: dnat(syn).answer("syn ack").bytes(), want: routed(syn.answer("syn ack")).bytes()},
+		{name: "nat translates a datagram back", mode: NAT, before: []frame{udp}, in: dnat(udp).answer("udp").bytes(), want: routed(udp.answer("udp")).bytes()},
+		{name: "nat hides a backend from itself", mode: NAT, in: syn.with(func(f *frame) { f.src = netip.AddrPortFrom(fam.backends.Addr(), 40000) }).bytes(), want: nat(syn).bytes()},
 
 		{name: "dsr changes only the MACs", mode: DSR, in: syn.with(ttl(1)).bytes(), want: dsr(syn).with(ttl(1)).bytes()},
 		{name: "dsr picks up a connection midway", mode: DSR, in: data.bytes(), want: dsr(data).bytes()},
@@ -115,7 +121,13 @@ func packetCases(fam family) []packetCase {
 		{name: "a frame's trailer is not summed", in: append(unfinished(udp), 1, 2, 3), want: append(nat(udp).bytes(), 1, 2, 3)},
 
 		{name: "a packet of the MTU passes", in: sized(1500).bytes(), want: nat(sized(1500)).bytes()},
-		{name: "a packet above the MTU does not", in: sized(1501).bytes(), reason: "too_big"},
+		{name: "a packet above the MTU does not", in: sized(1501).bytes(), reason: "too_big", want: complaint("too big", 1500, sized(1501))},
+		{name: "options are kept", in: udp.with(options).bytes(), want: nat(udp).with(options).bytes()},
+		{name: "options are kept in a segment", before: []frame{syn}, in: data.with(options).bytes(), want: nat(data).with(options).bytes()},
+		{name: "options are not echoed", in: ping.with(options).bytes(), want: own(ping.answer("pong")).with(func(f *frame) { f.payload = ping.payload }).bytes()},
+		{name: "a fragmented ping is dropped", in: ping.pieces(16, 1)[0], reason: "unsupported"},
+		{name: "a fragment that would overwrite TCP's flags is dropped", in: data.pieces(8, 1)[1], reason: "malformed"},
+		{name: "dsr passes a first fragment unchanged", mode: DSR, in: udp.pieces(32, 1)[0], want: dsr(udp).pieces(32, 1)[0]},
 		{name: "a ping is answered", in: ping.bytes(), want: own(ping.answer("pong")).with(func(f *frame) { f.payload = ping.payload }).bytes()},
 		{name: "a corrupt ping is not", in: edit(ping.bytes(), corrupt), reason: "malformed"},
 		{name: "other ICMP is dropped", in: fam.request(0, "pong").bytes(), reason: "unsupported"},
@@ -129,18 +141,31 @@ func packetCases(fam family) []packetCase {
 		{name: "a truncated packet is dropped", in: udp.bytes()[:len(udp.bytes())-1], reason: "malformed"},
 		{name: "a TCP header longer than its packet is dropped", in: edit(syn.bytes(), func(b []byte) { b[transportOffset(b)+12] = 0xf0 }), reason: "malformed"},
 	}
-	if fam.vip.Addr().Is6() {
-		return append(cases, packetCase{name: "a fragment is dropped", in: edit(udp.bytes(), func(b []byte) { b[20] = 44 }), reason: "fragment"})
+	if cases = slices.Concat(cases, errorCases(fam), tunnelCases(fam)); fam.vip.Addr().Is6() {
+		return append(cases,
+			packetCase{name: "a packet that is routed onward is dropped", in: edit(udp.with(options).bytes(), func(b []byte) { b[65] = 1 }), reason: "unsupported"},
+			packetCase{name: "an extension header longer than its packet is dropped", in: edit(udp.with(options).bytes(), func(b []byte) { b[55] = 99 }), reason: "malformed"},
+		)
 	}
-	options := func(f *frame) { f.options = true }
 	badID := func(b []byte) { b[18] ^= 1 }
-	return append(cases,
-		packetCase{name: "IP options are kept", in: udp.with(options).bytes(), want: nat(udp).with(options).bytes()},
-		packetCase{name: "IP options are not echoed", in: ping.with(options).bytes(), want: own(ping.answer("pong")).with(func(f *frame) { f.payload = ping.payload }).bytes()},
-		packetCase{name: "a corrupt IP header stays corrupt", in: edit(udp.bytes(), badID), want: edit(nat(udp).bytes(), badID)},
-		packetCase{name: "a first fragment is dropped", in: edit(udp.bytes(), func(b []byte) { b[20] = 0x20 }), reason: "fragment"},
-		packetCase{name: "a later fragment is dropped", in: edit(udp.bytes(), func(b []byte) { b[21] = 1 }), reason: "fragment"},
-	)
+	return append(cases, packetCase{name: "a corrupt IP header stays corrupt", in: edit(udp.bytes(), badID), want: edit(nat(udp).bytes(), badID)})
+}
+
+// complaint is the engine's own ICMP error about f.
+func complaint(kind string, mtu uint16, f frame) []byte {
+	return f.answer(kind).quoting(f.bytes(), 128).with(func(f *frame) { f.bare, f.mtu = true, mtu }).bytes()
+}
+
+// rig returns one that is ready for c's packet.
+func (c packetCase) rig(t testing.TB, fam family) *rig {
+	r := onePortRig(t, fam, c.mode, c.wire)
+	if r.engines[0].outerID = 0; c.outer != nil {
+		r.serve(fam.services(c.mode, c.outer.backend(0))...)
+	}
+	for _, f := range c.before {
+		r.batch(0, f.bytes())
+	}
+	return r
 }
 
 func onePortRig(t testing.TB, fam family, mode Mode, wire bool) *rig {
@@ -165,11 +190,10 @@ func TestPackets(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		for _, c := range packetCases(fam) {
 			t.Run(c.name, func(t *testing.T) {
-				r := onePortRig(t, fam, c.mode, c.wire)
-				for _, f := range c.before {
-					r.pass(f)
+				got, reason := c.rig(t, fam).verdict(0, c.in)
+				if c.outer != nil && got != nil && got[14]>>4 == 6 && got[20] != packet.ICMPv6 {
+					got[15], got[16], got[17] = got[15]&0xf0, 0, 0 // a tunnel's flow label is from the keyed hash
 				}
-				got, reason := r.verdict(0, c.in)
 				same(t, "drop reason", reason, c.reason)
 				expectFrame(t, got, c.want)
 			})
@@ -200,32 +224,6 @@ func TestRandomPayloadsAndClientsAreTranslated(t *testing.T) {
 			in.payload = string(rapid.SliceOfN(rapid.Byte(), 0, 1400).Draw(t, "payload"))
 			for _, got := range r.batch(0, in.bytes(), unfinished(in)) {
 				expectFrame(t, got, fam.translated(in).bytes())
-			}
-		})
-	})
-}
-
-// Frames have no spare capacity here, so a write past the end would panic.
-func TestMangledFramesNeverPanicAndAreAccountedFor(t *testing.T) {
-	eachFamily(t, func(t *testing.T, fam family) {
-		r, cases := onePortRig(t, fam, FullNAT, false), packetCases(fam)
-		run := func(t rapid.TB, b []byte) {
-			if out, reason := r.verdict(0, b); out == nil && reason == "" {
-				t.Fatalf("neither sent nor counted: %x", b)
-			}
-		}
-		for _, c := range cases {
-			for n := range min(len(c.in), 100) {
-				run(t, c.in[:n])
-			}
-		}
-		rapid.Check(t, func(t *rapid.T) {
-			for _, c := range cases {
-				b := bytes.Clone(c.in)
-				for range rapid.IntRange(1, 3).Draw(t, "edits") {
-					b[rapid.IntRange(12, min(len(b), 74)-1).Draw(t, "at")] = rapid.Byte().Draw(t, "value")
-				}
-				run(t, b)
 			}
 		})
 	})

@@ -158,3 +158,23 @@ func TestEngineNeverAllocates(t *testing.T) {
 		}
 	})
 }
+
+func TestRarePacketsAllocateNothingEither(t *testing.T) {
+	engines := newFuzzer(t)
+	for which, r := range engines.rigs {
+		e, buffer := r.engines[0], make([]byte, 4096)
+		if n := testing.AllocsPerRun(3, func() {
+			for _, seed := range engines.seeds[which] {
+				j := &e.jobs[0]
+				j.Buffer, j.Frame = buffer, append(buffer[packet.Headroom:packet.Headroom], seed...)
+				for n := 1; n > 0; n = e.recall() {
+					if e.process(n, true, r.now); j.out != 0 && j.mtu != 0 {
+						e.divide(j, func(*job) {})
+					}
+				}
+			}
+		}); n != 0 {
+			t.Errorf("engine %d: %v allocations", which, n)
+		}
+	}
+}

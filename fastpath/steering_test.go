@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,7 +16,7 @@ import (
 func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		r := newRig(t, rigOptions{flows: 1000, mapped: true})
-		steering, err := bpf.NewSteering(r.maps)
+		steering, err := bpf.NewSteering(r.maps, 0, 7)
 		r.check(err)
 		t.Cleanup(func() { r.check(steering.Close()) })
 		f := &Forwarder{publisher: r.publisher, claims: claims{maps: r.maps, users: make(map[bpf.Claim]int)}}
@@ -56,11 +57,25 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 			expect("a later fragment that looks like the port", edit(to(self, 443, "syn"), func(b []byte) { b[21] = 1 }), false)
 		}
 
+		tagged := func(b []byte, vlan byte) []byte { return slices.Insert(b, 12, 0x81, 0, 0xe0, vlan) }
+		expect("a VIP on our VLAN", tagged(to(vip, 80, "syn"), 7), true)
+		expect("a VIP on another", tagged(to(vip, 80, "syn"), 8), false)
+		for port, ours := range map[uint16]bool{443: true, 22: false} {
+			request := fam.request(0, "ack").with(func(f *frame) { f.dst = netip.AddrPortFrom(self, port) })
+			pieces := longDatagram(request, 100).pieces(64, byte(port))
+			expect("a fragment for the host that overtakes its first", pieces[1], false)
+			expect("its first", pieces[0], ours)
+			expect("one that follows", pieces[1], ours)
+			expect("an error about an answer", fam.about("too big", request.answer("ack").bytes(), 100).bytes(), ours)
+			expect("an error about its tunnel", fam.about("too big", fam.tunnelled(GRE, request.bytes()), 200).bytes(), ours)
+		}
+
 		var replies []frame
 		for n := range 900 {
 			reply := r.pass(fam.request(n, "syn")).answer("syn ack")
 			replies = append(replies, reply)
 			expect("a reply", reply.with(func(f *frame) { f.options = n%2 == 0 }).bytes(), true)
+			expect("an error about its request", fam.about("too big", reply.answer("ack").bytes(), 100).bytes(), true)
 			expect("its ports on UDP", reply.with(func(f *frame) { f.kind = "udp" }).bytes(), false)
 			expect("its ports from another machine", reply.with(func(f *frame) { f.src = netip.AddrPortFrom(plus(f.src.Addr(), 1), 8080) }).bytes(), false)
 			expect("the answer to a probe", reply.with(func(f *frame) { f.dst = netip.AddrPortFrom(self, uint16(40000+n)) }).bytes(), false)
