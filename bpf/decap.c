@@ -73,8 +73,8 @@ int weir_decap(struct __sk_buff *skb)
 	union {
 		struct iphdr v4;
 		struct ipv6hdr v6;
-	} ip;
-	__be16 gre[2];
+	} ip = {.v6 = {}};
+	__be16 gre[2] = {};
 
 	/* A tagged frame comes here again, on its VLAN's interface. */
 	if (skb->pkt_type != PACKET_HOST || skb->vlan_present || (!outer6 && skb->protocol != bpf_htons(ETH_P_IP)) ||

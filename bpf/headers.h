@@ -33,7 +33,7 @@ static __always_inline void skip_extensions(struct xdp_md *ctx, struct headers *
 			__u8 next, length;
 			__be16 field;
 			__u32 id;
-		} e;
+		} e = {};
 
 		if (h->protocol != IPPROTO_HOPOPTS && h->protocol != IPPROTO_ROUTING && h->protocol != IPPROTO_FRAGMENT && h->protocol != IPPROTO_DSTOPTS)
 			return;
@@ -55,7 +55,7 @@ __noinline int read_headers(struct xdp_md *ctx, struct headers *h)
 	union {
 		struct iphdr v4;
 		struct ipv6hdr v6;
-	} ip;
+	} ip = {.v6 = {}};
 
 	if (!h || bpf_xdp_load_bytes(ctx, h->l4, &ip.v4, sizeof(ip.v4)))
 		return false;
