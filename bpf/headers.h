@@ -1,6 +1,7 @@
 /* IP headers of either family, read as fastpath/internal/packet reads them.
  * Everything is copied out: without CAP_PERFMON, older kernels forbid a
- * pointer at a variable offset.
+ * pointer at a variable offset. They also forbid a narrow store over an
+ * earlier one on the stack, so whatever lies there is made of whole words.
  */
 #pragma once
 
@@ -18,11 +19,11 @@ enum part { WHOLE, FIRST, LATER };
 
 struct headers {
 	struct tuple tuple; /* without its ports and protocol */
-	__u32 l4;           /* the offset of what follows */
-	__u32 word;         /* its first four bytes, or zero */
-	__u32 id;           /* of a fragment */
-	__u8 protocol;
-	__u8 part;
+	__u64 l4;           /* the offset of what follows */
+	__u64 word;         /* its first four bytes, or zero */
+	__u64 id;           /* of a fragment */
+	__u64 protocol;
+	__u64 part;
 };
 
 static __always_inline void skip_extensions(struct xdp_md *ctx, struct headers *h)
@@ -62,7 +63,7 @@ __noinline int read_headers(struct xdp_md *ctx, struct headers *h)
 	if (ip.v4.version == 4) {
 		h->tuple = (struct tuple){.addrs = {(__u64)ip.v4.daddr << 32 | ip.v4.saddr}};
 		h->part = ip.v4.frag_off & bpf_htons(0x1fff) ? LATER : ip.v4.frag_off & bpf_htons(0x2000) ? FIRST : WHOLE;
-		h->id = ip.v4.protocol << 16 | ip.v4.id;
+		h->id = (__u32)ip.v4.protocol << 16 | ip.v4.id;
 		h->protocol = ip.v4.protocol;
 		h->l4 += ip.v4.ihl * 4;
 	} else if (ip.v4.version == 6 && !bpf_xdp_load_bytes(ctx, h->l4, &ip.v6, sizeof(ip.v6))) {
@@ -75,8 +76,9 @@ __noinline int read_headers(struct xdp_md *ctx, struct headers *h)
 	} else {
 		return false;
 	}
-	if (h->part == LATER || bpf_xdp_load_bytes(ctx, h->l4, &h->word, sizeof(h->word)))
-		h->word = 0;
+	h->word = 0;
+	if (h->part != LATER)
+		bpf_xdp_load_bytes(ctx, h->l4, &h->word, 4); /* which leaves zeros if it fails */
 	return true;
 }
 
@@ -85,7 +87,7 @@ static __always_inline void reverse(struct headers *h)
 {
 	__u64 *addrs = h->tuple.addrs, first = addrs[0], second = addrs[1];
 
-	h->word = h->word << 16 | h->word >> 16;
+	h->word = (__u32)(h->word << 16) | h->word >> 16;
 	if (!(h->tuple.meta & META_IPV6)) {
 		addrs[0] = first << 32 | first >> 32;
 		return;

@@ -61,20 +61,14 @@ struct {
 
 static __always_inline bool is_claimed(const struct headers *h, bool by_port)
 {
-	struct claim claim = {};
+	const __u64 *addrs = h->tuple.addrs;
+	__u64 claim[3] = {0, 0xffff0000 | addrs[0] >> 32 << 32, by_port ? h->protocol << 16 | h->word >> 16 : 0};
 
 	if (h->tuple.meta & META_IPV6) {
-		__builtin_memcpy(claim.addr, &h->tuple.addrs[2], 16);
-	} else {
-		claim.addr[10] = claim.addr[11] = 0xff;
-		__builtin_memcpy(&claim.addr[12], (__u8 *)h->tuple.addrs + 4, 4);
+		claim[0] = addrs[2];
+		claim[1] = addrs[3];
 	}
-	if (by_port) {
-		claim.protocol = h->protocol;
-		claim.port[0] = h->word >> 16;
-		claim.port[1] = h->word >> 24;
-	}
-	return bpf_map_lookup_elem(&claims, &claim);
+	return bpf_map_lookup_elem(&claims, claim);
 }
 
 /* Global, like read_headers. */
@@ -84,7 +78,7 @@ __noinline int has_our_ports(const struct headers *h)
 		return false;
 
 	struct tuple tuple = h->tuple;
-	tuple.meta |= (__u64)h->protocol << 32 | h->word;
+	tuple.meta |= h->protocol << 32 | h->word;
 	return flow_is_reply(&tuple) || is_claimed(h, true);
 }
 
@@ -126,7 +120,7 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 {
 	struct headers h = {.l4 = ETH_HLEN};
 	__be16 *words = (void *)(long)ctx->data; /* the EtherType is the seventh, and a tag may follow */
-	__u32 vlan = 0;
+	__u64 vlan = 0;
 
 	if ((void *)(words + 9) > (void *)(long)ctx->data_end)
 		return false;
@@ -161,7 +155,7 @@ int weir_steer(struct xdp_md *ctx)
 	/* Without a socket the packet is dropped: the kernel would answer it with a reset. */
 	int verdict = bpf_redirect_map(&sockets, ctx->rx_queue_index, XDP_DROP);
 	if (verdict == XDP_DROP) {
-		__u32 zero = 0;
+		__u64 zero = 0;
 		__u64 *count = bpf_map_lookup_elem(&no_socket, &zero);
 		if (count)
 			++*count;

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 
 	"github.com/weir-lb/weir/bpf"
@@ -39,11 +40,11 @@ type crew struct {
 	fault      error
 }
 
-func (c *crew) device(p *port) (*device, error) {
+func (c *crew) device(tool *ethtool.Ethtool, p *port) (*device, error) {
 	if i := slices.IndexFunc(c.attached, func(d *device) bool { return d.ifindex == p.device.Attrs().Index }); i >= 0 {
 		return c.attached[i], nil
 	}
-	d, err := openDevice(p, c.config.XDPMode, c.maps, c.config.Log)
+	d, err := openDevice(tool, p, c.config.XDPMode, c.maps, c.config.Log)
 	if err == nil {
 		c.attached = append(c.attached, d)
 	}

@@ -38,15 +38,20 @@ type device struct {
 	driver   string
 	mode     XDPMode
 	queues   int // that have a socket
+	extra    int // queues that the driver added for XDP, as virtio does: they receive, and no socket can send on them
 	steering *bpf.Steering
 	attached ebpflink.Link // ends with the process, however that ends
 }
 
-func openDevice(p *port, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (d *device, err error) {
+func openDevice(tool *ethtool.Ethtool, p *port, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (d *device, err error) {
 	attrs := p.device.Attrs()
 	d = &device{name: attrs.Name, ifindex: attrs.Index, mtu: attrs.MTU}
-	if d.driver, err = ethtool.DriverName(d.name); err != nil {
+	if d.driver, err = tool.DriverName(d.name); err != nil {
 		d.driver = p.device.Type()
+	}
+	before, _, err := countQueues(tool, attrs)
+	if err != nil {
+		return nil, err
 	}
 	var vlans []uint16
 	for _, t := range p.tenants {
@@ -58,6 +63,11 @@ func openDevice(p *port, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (d *dev
 	if err := d.attach(mode, log); err != nil {
 		return nil, errors.Join(err, d.steering.Close())
 	}
+	after, _, err := countQueues(tool, attrs)
+	if err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	d.extra = max(after-before, 0)
 	return d, nil
 }
 
@@ -111,16 +121,15 @@ func (d *device) explainRefusal(err error) string {
 	return fmt.Sprintf("driver %s: %v", d.driver, err)
 }
 
-// countQueues is right only once the program is attached: virtio adds queues for XDP.
-func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (int, error) {
+func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (receive, send int, err error) {
 	channels, err := tool.GetChannels(attrs.Name)
 	if errors.Is(err, unix.EOPNOTSUPP) {
-		return max(attrs.NumRxQueues, 1), nil
+		return max(attrs.NumRxQueues, 1), max(attrs.NumTxQueues, 1), nil
 	}
 	if err != nil {
-		return 0, fmt.Errorf("%s: count queues: %w", attrs.Name, err)
+		return 0, 0, fmt.Errorf("%s: count queues: %w", attrs.Name, err)
 	}
-	return max(int(channels.RxCount+channels.CombinedCount), 1), nil
+	return max(int(channels.RxCount+channels.CombinedCount), 1), max(int(channels.TxCount+channels.CombinedCount), 1), nil
 }
 
 func (d *device) close() error { return errors.Join(d.attached.Close(), d.steering.Close()) }

@@ -18,6 +18,7 @@ type plan struct {
 	*wiring
 	devices []*device
 	queues  []int
+	duplex  []int // those of them on which a socket can also send
 	sockets xsk.Config
 }
 
@@ -46,16 +47,17 @@ func (c *crew) survey() (*plan, error) {
 		if err := checkTags(tool, port); err != nil {
 			return nil, err
 		}
-		d, err := c.device(port)
+		d, err := c.device(tool, port)
 		if err != nil {
 			return nil, err
 		}
-		queues, err := countQueues(tool, port.device.Attrs())
+		queues, sending, err := countQueues(tool, port.device.Attrs())
 		if err != nil {
 			return nil, err
 		}
-		if queues < len(c.cpus) {
-			return nil, fmt.Errorf("%s: has %d queues, and each of the %d workers needs one; add more: ethtool -L %[1]s combined %[3]d", d.name, queues, len(c.cpus))
+		duplex := max(min(queues, sending-d.extra), 1)
+		if p.duplex = append(p.duplex, duplex); duplex < len(c.cpus) {
+			return nil, fmt.Errorf("%s: has %d queues, and each of the %d workers needs one; add more: ethtool -L %[1]s combined %[3]d", d.name, duplex, len(c.cpus))
 		}
 		port.unfinished = slices.Contains(virtualDrivers, d.driver)
 		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || d.mode == XDPGeneric
@@ -86,8 +88,8 @@ func checkTags(tool *ethtool.Ethtool, p *port) error {
 
 // placeWorkers returns the CPU of each worker.
 func (p *plan) placeWorkers(c Config) ([]int, error) {
-	queues := slices.Min(p.queues)
-	if name := p.devices[slices.Index(p.queues, queues)].name; len(c.CPUs) > queues {
+	queues := slices.Min(p.duplex)
+	if name := p.devices[slices.Index(p.duplex, queues)].name; len(c.CPUs) > queues {
 		c.Log.Warn("more CPUs than queues: each worker needs a queue on every interface", "interface", name, "queues", queues,
 			"unused", c.CPUs[queues:], "mend", fmt.Sprintf("ethtool -L %s combined %d", name, len(c.CPUs)))
 	}

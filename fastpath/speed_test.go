@@ -16,11 +16,12 @@ type load struct {
 	source   int // the offset of the source address's last four bytes
 	memory   []byte
 	between  func() // batches
+	mode     Mode
 }
 
-func newLoad(t testing.TB, fam family, o rigOptions, kind string, limit Limit) *load {
+func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, limit Limit) *load {
 	o.wire = true
-	l := &load{rig: newRig(t, o), template: fam.request(0, kind).bytes(), source: 26, memory: make([]byte, batchSize*2048)}
+	l := &load{rig: newRig(t, o), mode: mode, template: fam.request(0, kind).bytes(), source: 26, memory: make([]byte, batchSize*2048)}
 	if fam.vip.Addr().Is6() {
 		l.source = 34
 	}
@@ -29,7 +30,7 @@ func newLoad(t testing.TB, fam family, o rigOptions, kind string, limit Limit) *
 	for n := range 80 { // with ports for a million flows
 		backends = append(backends, fam.backend(n))
 	}
-	services := fam.services(FullNAT, backends...)
+	services := fam.services(mode, backends...)
 	services[0].Limit = limit
 	l.serve(services...)
 	return l
@@ -49,11 +50,13 @@ func (l *load) run(next func() uint32) time.Duration {
 	return monotonic() - start
 }
 
-// establish opens flows with a request and a reply each.
+// establish opens flows with a request each, and under NAT a reply.
 func (l *load) establish(flows int) {
 	e := l.engines[0]
 	for n, next := 0, counting(); n < flows; n += batchSize {
-		l.run(next)
+		if l.run(next); l.mode != FullNAT && l.mode != NAT {
+			continue
+		}
 		for i := range batchSize {
 			f, size := e.jobs[i].Frame, map[int]int{26: 4, 34: 16}[l.source]
 			swap(f[:6], f[6:12])
@@ -101,24 +104,34 @@ func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceSta
 	b.ReportMetric(float64(spent)/float64(packets), "ns/packet")
 }
 
+const usual = 262144
+
 // The table has the default size, or is full at a million flows.
-func BenchmarkEngine(b *testing.B) {
-	const usual = 262144
-	established := func(fam family, flows int) func(*testing.B) {
-		return func(b *testing.B) {
-			l := newLoad(b, fam, rigOptions{flows: max(usual, flows), mapped: true}, "udp", Limit{})
-			l.establish(flows)
-			l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, packet.UDP, fam)
+func established(fam family, mode Mode, flows int) func(*testing.B) {
+	return func(b *testing.B) {
+		l := newLoad(b, fam, rigOptions{flows: max(usual, flows), mapped: true}, mode, "udp", Limit{})
+		l.establish(flows)
+		l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, packet.UDP, fam)
+	}
+}
+
+func BenchmarkModes(b *testing.B) {
+	for mode, name := range [...]string{FullNAT: "fullnat", NAT: "nat", DSR: "dsr", IPIP: "dsr-ipip", GRE: "dsr-gre"} {
+		for _, fam := range families {
+			b.Run(name+"/"+fam.name, established(fam, Mode(mode), 1<<10))
 		}
 	}
-	b.Run("1k", established(ipv4, 1<<10))
-	b.Run("1M", established(ipv4, 1<<20))
-	b.Run("ipv6-1k", established(families[1], 1<<10))
-	b.Run("ipv6-1M", established(families[1], 1<<20))
+}
+
+func BenchmarkEngine(b *testing.B) {
+	b.Run("1k", established(ipv4, FullNAT, 1<<10))
+	b.Run("1M", established(ipv4, FullNAT, 1<<20))
+	b.Run("ipv6-1k", established(families[1], FullNAT, 1<<10))
+	b.Run("ipv6-1M", established(families[1], FullNAT, 1<<20))
 
 	// Connections come and go in a table that fills to half: the sweeper, which is not timed, makes room.
 	b.Run("new", func(b *testing.B) {
-		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{})
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{})
 		l.between = func() {
 			if l.flows.Len() >= usual/2 {
 				l.wait(time.Minute)
@@ -128,7 +141,7 @@ func BenchmarkEngine(b *testing.B) {
 	})
 	// Each SYN comes from a new source, passes the limiter, and evicts a flow from the full table.
 	b.Run("flood", func(b *testing.B) {
-		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 100, Burst: 100})
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{PerSecond: 100, Burst: 100})
 		next := counting()
 		for l.flows.Len() < usual {
 			l.run(next)
@@ -137,7 +150,7 @@ func BenchmarkEngine(b *testing.B) {
 	})
 	b.Run("refused", func(b *testing.B) {
 		const sources = 1024
-		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, "syn", Limit{PerSecond: 1, Burst: 1})
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{PerSecond: 1, Burst: 1})
 		next, port := randomOf(sources), uint16(0)
 		l.measure(b, func() uint32 {
 			port++
@@ -150,7 +163,7 @@ func BenchmarkEngine(b *testing.B) {
 func TestEngineNeverAllocates(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		for _, kind := range []string{"udp", "syn", "ack", "ping"} {
-			l := newLoad(t, fam, rigOptions{flows: 1024}, kind, Limit{PerSecond: 1, Burst: 2000})
+			l := newLoad(t, fam, rigOptions{flows: 1024}, FullNAT, kind, Limit{PerSecond: 1, Burst: 2000})
 			fresh, again := counting(), randomOf(100)
 			if n := testing.AllocsPerRun(100, func() { l.run(fresh); l.run(again) }); n != 0 {
 				t.Errorf("%s: %v allocations for two batches", kind, n)
