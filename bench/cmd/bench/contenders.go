@@ -26,23 +26,23 @@ type contender struct {
 	start func(lab.T, job) tasks
 }
 
-func (b *bench) weirContender() contender { return b.weirWith("{type: none}") }
+func (b *bench) weirContender() contender { return b.weirWith("healthCheck: {type: none}") }
 
-func (b *bench) weirWith(healthCheck string) contender {
+func (b *bench) weirWith(keys string) contender {
 	return contender{"Weir", func(t lab.T, j job) tasks {
 		var links, backends []string
 		for _, p := range j.ports {
 			links = append(links, p.Link)
 		}
 		for _, addr := range j.backends {
-			backends = append(backends, fmt.Sprintf("{address: %s}", addr))
+			backends = append(backends, fmt.Sprintf("{address: '%s'}", addr))
 		}
 		w := j.host.NewWeir(t, b.weir, fmt.Sprintf(`
 interfaces: [%s]
 xdpMode: native
 workers: {cpus: [%d]}
-vips: [{address: %s, port: %d, protocol: %s, healthCheck: %s, backends: [%s]}]`,
-			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, healthCheck, strings.Join(backends, ", "))).Start(t)
+vips: [{address: '%s', port: %d, protocol: %s, %s, backends: [%s]}]`,
+			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, keys, strings.Join(backends, ", "))).Start(t)
 		lab.Eventually(t, func() error {
 			if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
 				return errors.New(table)
@@ -83,10 +83,11 @@ var nftables = contender{"nftables", func(t lab.T, j job) tasks {
 	for _, p := range j.ports {
 		j.host.Sysctl(t, "ipv4/conf/all/send_redirects=0", "ipv4/conf/"+p.Link+"/send_redirects=0")
 	}
-	j.host.Run(t, "nft", fmt.Sprintf(`table ip balance {
-		chain prerouting { type nat hook prerouting priority dstnat; ip daddr %s %s dport %d dnat to numgen random mod %d map { %s }; }
+	family := map[bool]string{true: "ip", false: "ip6"}[j.vip.Addr().Is4()]
+	j.host.Run(t, "nft", fmt.Sprintf(`table %s balance {
+		chain prerouting { type nat hook prerouting priority dstnat; %[1]s daddr %s %s dport %d dnat to numgen random mod %d map { %s }; }
 		chain postrouting { type nat hook postrouting priority srcnat; masquerade; }
-	}`, j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
+	}`, family, j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
 	return nil
 }}
 
@@ -132,10 +133,10 @@ func awaitListener(t lab.T, h *lab.Host, port uint16) {
 }
 
 // serverAddrs gives a port the addresses of four backends, which between them have source ports for 64k flows.
-func serverAddrs(t lab.T, p lab.Port) (addrs []netip.Addr) {
+func serverAddrs(t lab.T, p lab.Port, like netip.Addr) (addrs []netip.Addr) {
 	for n := range 4 {
-		addrs = append(addrs, lab.OnLAN(11+n).V4)
-		p.Sh(t, fmt.Sprintf("ip addr add %s/24 dev %s", addrs[n], p.Link))
+		addrs = append(addrs, lab.OnLAN(11+n).Like(like))
+		p.Assign(t, lab.OnLAN(11+n))
 	}
 	return addrs
 }

@@ -22,7 +22,11 @@ func find(t lab.T, output, pattern string) float64 {
 	return n
 }
 
-// engineAlone runs the benchmarks of package fastpath, whose engine is not exported.
+// runEngine runs a benchmark of package fastpath, whose engine is not exported.
+func (b *bench) runEngine(t lab.T, host *lab.Host, pattern string) string {
+	return host.Run(t, "taskset", "--cpu-list", strconv.Itoa(forwarderCPU), b.engine, "-test.run=^$", "-test.bench="+pattern, fmt.Sprint("-test.benchtime=", b.duration/2))
+}
+
 func (b *bench) engineAlone(t lab.T) {
 	host := lab.NewHost(t, "engine")
 	var (
@@ -33,15 +37,14 @@ func (b *bench) engineAlone(t lab.T) {
 		s := b.report.series(measure, "Weir", unit)
 		b.report.expect(s, g)
 		trials = append(trials, func() {
-			output := host.Run(t, "taskset", "--cpu-list", strconv.Itoa(forwarderCPU),
-				b.engine, "-test.run=^$", "-test.bench=Engine/^"+name+"$", fmt.Sprint("-test.benchtime=", b.duration/2))
+			output := b.runEngine(t, host, "Engine/^"+name+"$")
 			s.add(convert(find(t, output, `([\d.]+) ns/packet`)))
 			allocations = max(allocations, find(t, output, `(\d+) allocs/op`))
 		})
 		return s
 	}
 	xdp := func(measure, name string, flows int) *series {
-		s, frame := b.report.series(measure, name, "ns"), datagram(t, 0, make(net.HardwareAddr, 6), make(net.HardwareAddr, 6))
+		s, frame := b.report.series(measure, name, "ns"), datagram(t, 0, vips.V4, make(net.HardwareAddr, 6), make(net.HardwareAddr, 6))
 		programs, err := peers.Load(flows)
 		lab.Check(t, err)
 		t.Cleanup(func() { _ = programs.Close() })

@@ -30,12 +30,12 @@ func newLine(t lab.T, c contender, threaded bool) *line {
 	client.Assign(t, lab.Outside(2))
 	outer.Assign(t, lab.Outside(1))
 	inner.Assign(t, lab.OnLAN(2))
-	backends := serverAddrs(t, server)
+	backends := serverAddrs(t, server, vips.V4)
 	client.RouteVia(t, lab.Outside(1))
 	server.Sh(t, fmt.Sprint("ip route add default via ", lab.OnLAN(2).V4))
 	client.Sysctl(t, "ipv4/tcp_tw_reuse=1")
 
-	l := &line{client: client.Host, server: server.Host, target: netip.AddrPortFrom(vip, serverPort)}
+	l := &line{client: client.Host, server: server.Host, target: netip.AddrPortFrom(vips.V4, serverPort)}
 	l.forwarder = c.start(t, job{middle, []lab.Port{outer, inner}, "tcp", l.target, backends})
 	if c.name == routing.name {
 		l.target = netip.AddrPortFrom(backends[0], serverPort)
@@ -156,7 +156,7 @@ func (b *bench) bulk(t lab.T) {
 					} `json:"sum_received"`
 				} `json:"end"`
 			}
-			output := l.load(t, "iperf3", "--json", "--client", vip.String(), "--port", strconv.Itoa(serverPort), "--time", b.seconds())
+			output := l.load(t, "iperf3", "--json", "--client", vips.V4.String(), "--port", strconv.Itoa(serverPort), "--time", b.seconds())
 			if err := json.Unmarshal([]byte(output), &result); err != nil || result.End.Received.Rate == 0 {
 				t.Fatalf("iperf3 moved nothing:\n%s", output)
 			}

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/cilium/ebpf/link"
@@ -23,19 +24,23 @@ import (
 // flight, which no queue on the way is too short for.
 const window = 192
 
-var vip = netip.MustParseAddr("203.0.113.1")
+var vips = lab.ParseAddrs("203.0.113.1", "2001:db8:ff::1")
 
-// datagram returns the n-th flow's frame: 64 bytes on a wire, with the FCS.
-func datagram(t lab.T, n int, from, to net.HardwareAddr) []byte {
-	ip := &layers.IPv4{
-		Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, DstIP: vip.AsSlice(),
-		SrcIP: binary.BigEndian.AppendUint32(nil, 198<<24|18<<16+1+uint32(n)),
+// datagram returns the n-th flow's frame, with 18 bytes of payload: in IPv4, 64 bytes on a wire with the FCS.
+func datagram(t lab.T, n int, vip netip.Addr, from, to net.HardwareAddr) []byte {
+	source := binary.BigEndian.AppendUint32(nil, 198<<24|18<<16+1+uint32(n))
+	eth, udp := &layers.Ethernet{SrcMAC: from, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, &layers.UDP{SrcPort: layers.UDPPort(1024 + n%60000), DstPort: 9}
+	var ip interface {
+		gopacket.NetworkLayer
+		gopacket.SerializableLayer
+	} = &layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: source, DstIP: vip.AsSlice()}
+	if vip.Is6() {
+		source = append(lab.Outside(0).V6.AsSlice()[:12], source...)
+		eth.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: source, DstIP: vip.AsSlice()}
 	}
-	udp := &layers.UDP{SrcPort: layers.UDPPort(1024 + n%60000), DstPort: 9}
 	lab.Check(t, udp.SetNetworkLayerForChecksum(ip))
 	buffer := gopacket.NewSerializeBuffer()
-	lab.Check(t, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true},
-		&layers.Ethernet{SrcMAC: from, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, ip, udp, gopacket.Payload(make([]byte, 18))))
+	lab.Check(t, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, udp, gopacket.Payload(make([]byte, 18))))
 	return buffer.Bytes()
 }
 
@@ -44,11 +49,11 @@ type loop struct {
 	host      *lab.Host
 	source    *xsk.UMEM
 	sink      *peers.Programs
-	frames    [][60]byte // one for each flow, shuffled
+	frames    [][]byte // one for each flow, shuffled
 	forwarder tasks
 }
 
-func newLoop(t lab.T, c contender, flows int) *loop {
+func newLoop(t lab.T, c contender, vip netip.Addr, flows int) *loop {
 	near, far := newPort(lab.NewHost(t, "load")), newPort(lab.NewHost(t, "forwarder"))
 	lab.Connect(t, near, far, 1)
 	near.Assign(t, lab.OnLAN(1))
@@ -70,16 +75,18 @@ func newLoop(t lab.T, c contender, flows int) *loop {
 	}))
 
 	l := &loop{host: near.Host, source: near.OpenQueue(t, 0), sink: sink}
-	backends := serverAddrs(t, near)
+	backends := serverAddrs(t, near, vip)
 	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(vip, 9), backends})
 	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
 	threadReceive(t, near, loadCPU)
 	for _, addr := range backends {
 		lab.Eventually(t, func() error { return far.Ping(t, addr) })
 	}
+	var all []byte // in one piece, so that the source misses no cache
 	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(flows) {
-		l.frames = append(l.frames, [60]byte(datagram(t, n, from.HardwareAddr, to.HardwareAddr)))
+		all = append(all, datagram(t, n, vip, from.HardwareAddr, to.HardwareAddr)...)
 	}
+	l.frames = slices.Collect(slices.Chunk(all, len(all)/flows))
 	return l
 }
 
@@ -111,7 +118,7 @@ func (l *loop) pump(end time.Time) (sent int, err error) {
 			for range batchSize {
 				f, ok := l.source.Alloc()
 				f.Len = uint32(len(l.frames[0]))
-				copy(l.source.Bytes(f), l.frames[sent%len(l.frames)][:])
+				copy(l.source.Bytes(f), l.frames[sent%len(l.frames)])
 				if !ok || !l.source.Sockets[0].Send(f) {
 					return sent, errors.New("the source has no frame left")
 				}
@@ -126,6 +133,14 @@ func (l *loop) pump(end time.Time) (sent int, err error) {
 
 // The machine's speed drifts within seconds, so this part takes more turns, and shorter ones.
 const turns = 5
+
+// measure takes one turn, and returns the rate and the forwarder's CPU time for each packet.
+func (l *loop) measure(t lab.T, round time.Duration) (mpps, ns float64) {
+	l.run(t, round/40) // creates the flows
+	start, cpu := time.Now(), l.forwarder.cpuTime(t)
+	packets := float64(l.run(t, round/turns))
+	return packets / time.Since(start).Seconds() / 1e6, float64(l.forwarder.cpuTime(t)-cpu) / packets
+}
 
 func (b *bench) udp(t lab.T) {
 	for _, size := range []struct {
@@ -142,13 +157,11 @@ func (b *bench) udp(t lab.T) {
 			rates = append(rates, b.report.series("64-byte UDP, "+size.name+" flows", c.name, "Mpps"))
 		}
 		for i, c := range contenders {
-			l, cost := newLoop(t, c, size.flows), b.report.series("CPU for each packet, "+size.name+" flows", c.name, "ns")
+			l, cost := newLoop(t, c, vips.V4, size.flows), b.report.series("CPU for each packet, "+size.name+" flows", c.name, "ns")
 			trials = append(trials, func() {
-				l.run(t, b.duration/40) // creates the flows
-				start, cpu := time.Now(), l.forwarder.cpuTime(t)
-				packets := float64(l.run(t, b.duration/turns))
-				rates[i].add(packets / time.Since(start).Seconds() / 1e6)
-				cost.add(float64(l.forwarder.cpuTime(t)-cpu) / packets)
+				mpps, ns := l.measure(t, b.duration)
+				rates[i].add(mpps)
+				cost.add(ns)
 			})
 		}
 		interleave(turns*b.rounds, trials)

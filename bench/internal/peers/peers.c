@@ -27,10 +27,22 @@ static __always_inline struct datagram *datagram_of(struct xdp_md *ctx)
 /* sink counts datagrams, and leaves ARP to the kernel. */
 __u64 sunk;
 
+/* is_other_load finds UDP in IPv6, and tunnels in either family. */
+static __always_inline int is_other_load(struct xdp_md *ctx)
+{
+	__u8 *frame = (void *)(long)ctx->data;
+
+	if ((void *)(frame + 24) > (void *)(long)ctx->data_end)
+		return 0;
+	int ipv4 = frame[12] == 0x08 && frame[13] == 0, ipv6 = frame[12] == 0x86 && frame[13] == 0xdd;
+	__u8 protocol = ipv6 ? frame[20] : frame[23];
+	return (ipv6 && protocol == IPPROTO_UDP) || ((ipv4 || ipv6) && (protocol == IPPROTO_IPIP || protocol == IPPROTO_IPV6 || protocol == IPPROTO_GRE));
+}
+
 SEC("xdp")
 int sink(struct xdp_md *ctx)
 {
-	if (!datagram_of(ctx))
+	if (!datagram_of(ctx) && !is_other_load(ctx))
 		return XDP_PASS;
 	__sync_fetch_and_add(&sunk, 1);
 	return XDP_DROP;
