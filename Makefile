@@ -3,6 +3,7 @@ PREFIX ?= /usr/local
 
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 KUBERNETES := bin/kubernetes-1.34.3
+VM := bin/vm-6.1
 
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
@@ -20,7 +21,7 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test test-cluster lint generate bench install dist clean
+.PHONY: build demo test test-cluster test-vm lint generate bench install dist clean
 
 build:
 	$(GO_BUILD) ./appliance/cmd/weir ./k8s/cmd/weir-controller
@@ -48,10 +49,16 @@ test-cluster: dist
 	go run ./deploy/image bin/podserver bin/podserver.tar
 	$(GO_TEST) -tags kubelet -run Kubelet -v ./bench/cluster
 
+test-vm: export WEIR_BIN := $(CURDIR)/bin/weir
+test-vm: export WEIR_VM := $(CURDIR)/$(VM)
+test-vm: build $(VM)
+	@scripts/install-packages lab test vm
+	$(GO_TEST) -tags vm -run TestVM -v ./bench/e2e
+
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
 	go build -race ./...
-	go vet -race -tags kubelet ./...
+	go vet -race -tags kubelet,vm ./...
 	CGO_ENABLED=0 GOARCH=arm64 go vet ./fastpath/...
 	GOFLAGS='$(GOFLAGS) -race' $(GOLANGCI_LINT) run
 	helm lint --strict --quiet --kube-version 1.34.3 deploy/helm/weir
@@ -86,3 +93,6 @@ $(GOLANGCI_LINT):
 
 $(KUBERNETES):
 	scripts/install-kubernetes $@
+
+$(VM):
+	scripts/install-vm $@

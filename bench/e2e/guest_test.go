@@ -1,0 +1,140 @@
+//go:build vm
+
+package e2e
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netns"
+
+	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
+)
+
+// plug gives each of two hosts one end of a cable, under the same name.
+func plug(t *testing.T, cable int, name string, ends ...*lab.Host) {
+	t.Helper()
+	if os.Getenv("WEIR_GUEST") == "" {
+		t.Fatal("this test runs inside TestVM; use 'make test-vm'")
+	}
+	for end, h := range ends {
+		links, err := netlink.LinkList()
+		lab.Check(t, err)
+		card := links[slices.IndexFunc(links, func(l netlink.Link) bool { return l.Attrs().HardwareAddr.String() == cardMAC(cable, end) })]
+		var ns netns.NsHandle
+		lab.Check(t, h.Do(func() (err error) { ns, err = netns.Get(); return err }))
+		lab.Check(t, netlink.LinkSetNsFd(card, int(ns)))
+		lab.Check(t, ns.Close())
+		h.Run(t, "ip", "link", "set", card.Attrs().Name, "name", name)
+	}
+}
+
+func TestGuestVirtio(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1, Uplink: func(balancer *lab.Host, lan lab.Switch) {
+		plug(t, 0, "eth0", balancer, lan.Host)
+		balancer.Sh(t, "ip link set eth0 up")
+		lan.Sh(t, "ip link set eth0 up master bridge0")
+	}})
+	l.Backends[0].AcceptVIP(t, l.VIP)
+	w := start(t, l, file("xdpMode: native", tcpAndUDP(l.VIP, "", l.Backends...)))
+	carries(t, l, l.Client, l.Balancer.Addrs)
+	l.Client.Shares(t, "udp", echo(l.VIP.V4), 40) // to meet every queue
+	device := w.Status(t).Interfaces[0]
+	lab.Check(t, lab.Equal("device", fmt.Sprint(device.Driver, " ", device.Queues), "virtio_net 4")) // two of them added for XDP
+
+	lab.Check(t, w.Reload(t, file("xdpMode: native", tcpAndUDP(l.VIP, "mode: dsr", l.Backends...))))
+	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
+	carries(t, l, l.Client, l.Client.Addrs)
+}
+
+func TestGuestVLANs(t *testing.T) {
+	l := lab.New(t, lab.Options{Uplink: func(balancer *lab.Host, lan lab.Switch) {
+		plug(t, 1, "trunk", balancer, lan.Host)
+		for _, h := range []*lab.Host{balancer, lan.Host} {
+			h.Sh(t, "ip link set trunk up", "for n in 0 1 2; do ip link add eth$n up link trunk type vlan id 1$n; done")
+		}
+		lan.Sh(t, "ip link set eth0 master bridge0")
+	}})
+	// The switch is also a backend on the second VLAN, and a stranger on the third.
+	l.LAN.Sysctl(t, "ipv6/conf/eth1/disable_ipv6=0")
+	lab.Port{Host: l.LAN.Host, Link: "eth1"}.Assign(t, lab.Rear(11))
+	lab.Port{Host: l.Balancer.Host, Link: "eth1"}.Assign(t, lab.Rear(2))
+	l.Backends = append(l.Backends, lab.Serve(t, lab.Machine{Host: l.LAN.Host, Addrs: lab.Rear(11)}))
+	l.Balancer.Sh(t, "ip addr add 198.18.0.2/24 dev eth2")
+	l.LAN.Sh(t, "ip addr add 198.18.0.1/24 dev eth2", "ip route add 192.0.2.100 via 198.18.0.2")
+	w := start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+tcpAndUDP(l.VIP, "", l.Backends...))
+
+	carries(t, l, l.Client, lab.Rear(2))
+	lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[1].Ports), "[trunk]"))
+	lab.Check(t, l.LAN.Ping(t, netip.MustParseAddr("198.18.0.2")))
+	if l.LAN.Ping(t, l.VIP.V4) == nil {
+		t.Error("the VIP answers on a VLAN that is not Weir's")
+	}
+}
+
+func TestGuestBonds(t *testing.T) {
+	for i, mode := range []string{"active-backup", "802.3ad lacp_rate fast xmit_hash_policy layer3+4"} {
+		t.Run(strings.Fields(mode)[0], func(t *testing.T) {
+			l := lab.New(t, lab.Options{Backends: 1, Uplink: func(balancer *lab.Host, lan lab.Switch) {
+				plug(t, 2+2*i, "left", balancer, lan.Host)
+				plug(t, 3+2*i, "right", balancer, lan.Host)
+				for _, h := range []*lab.Host{balancer, lan.Host} {
+					h.Sh(t, "ip link add eth0 up type bond miimon 100 mode "+mode, "ip link set left master eth0", "ip link set right master eth0")
+				}
+				lan.Sh(t, "ip link set eth0 master bridge0")
+			}})
+			w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+			lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[0].Ports), "[left right]"))
+			// LACP gives up on a partner after three seconds, and this takes longer.
+			carries(t, l, l.Client, l.Balancer.Addrs)
+			open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+
+			for _, change := range []string{"ip link set left down", "ip link set left up; ip link set right nomaster", "ip link set right master eth0; ip link set left down"} {
+				l.Balancer.Sh(t, change)
+				l.LAN.Sh(t, change)
+				open.Echo(t, 100_000)
+				for _, addr := range l.VIP.Both() {
+					l.Client.Shares(t, "tcp", echo(addr), 10)
+				}
+			}
+			contains(t, refusal(t, l.Balancer.NewWeir(t, binary, "interface: right\nmetricsListen: off")), "name the bond")
+		})
+	}
+}
+
+// The devices are those of docs/forwarding.md.
+func TestGuestTunnelDevicesAsBackends(t *testing.T) {
+	for mode, devices := range map[string]string{"dsr-ipip": "tunl0 sit0 ip6tnl0", "dsr-gre": "gre0 ip6gre0"} {
+		t.Run(mode, func(t *testing.T) {
+			l := lab.New(t, lab.Options{})
+			b := lab.Serve(t, l.AddRear(t).NewMachine(t, "backend", lab.Rear(11), 1))
+			b.RouteVia(t, lab.Rear(1))
+			b.AcceptVIP(t, l.VIP)
+			b.Sh(t, "ip -6 tunnel change ip6tnl0 mode any", "for device in "+devices+"; do ip link set $device up; done")
+			l.Backends = append(l.Backends, b)
+			w := start(t, l, file(""))
+
+			for _, outer := range b.Both() {
+				b.Addrs = lab.Addrs{V4: outer, V6: outer}
+				lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, "mode: "+mode, b))))
+				w.AwaitBackend(t, b.Machine, ctrl.Healthy)
+				carries(t, l, l.Client, l.Client.Addrs)
+			}
+		})
+	}
+}
+
+func TestGuestRefusesWhatItsKernelLacksByName(t *testing.T) {
+	l := lab.New(t, lab.Options{})
+	output, err := l.Balancer.Try(t, binary, "decap", "--sources=192.0.2.3", "--vips=192.0.2.100")
+	contains(t, fmt.Sprint(err, output), "exit status 1", "lacks TCX", "tunnel device")
+
+	setMTU(t, l, 9000, l.Balancer)
+	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file(""))), "MTU 9000 needs multi-buffer AF_XDP")
+}
