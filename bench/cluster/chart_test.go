@@ -15,6 +15,15 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
+// capabilities returns a container's, as setpriv takes them.
+func capabilities(container corev1.Container) string {
+	list := "-all"
+	for _, c := range container.SecurityContext.Capabilities.Add {
+		list += ",+" + strings.ToLower(string(c))
+	}
+	return list
+}
+
 func TestChart(t *testing.T) {
 	s := newSite(t, lab.Options{}, "servicePolicy: {enabled: false}\nappliance: {daemonSet: {config: {maxFlows: 1000000}}}")
 	s.StartController(t)
@@ -30,10 +39,6 @@ func TestChart(t *testing.T) {
 		lab.Check(t, s.API.Get(context.Background(), key, &config))
 		container, dir := set.Spec.Template.Spec.Containers[0], lab.TempDir(t)
 		lab.Check(t, lab.Equal("privileged", container.SecurityContext.Privileged, nil))
-		capabilities := "-all"
-		for _, c := range container.SecurityContext.Capabilities.Add {
-			capabilities += ",+" + strings.ToLower(string(c))
-		}
 		lab.WriteFile(t, filepath.Join(dir, "token"), s.Token(t, set.Spec.Template.Spec.ServiceAccountName))
 
 		s.weir = s.NewWeir(t, config.Data["weir.yaml"])
@@ -44,7 +49,7 @@ func TestChart(t *testing.T) {
 			cp %s/token /run/secrets/kubernetes.io/serviceaccount
 			cp %s /run/secrets/kubernetes.io/serviceaccount/ca.crt
 			export KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=6443
-			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, dir, s.CA(), s.Control.V4, capabilities, args), "sh").AwaitReady(t)
+			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
 
 		s.apply(policy("disabled", "web", "mode: dsr"))
 		s.reachAll(s.serve("web", "", dualStack, s.a, s.b), "a b")
@@ -77,7 +82,7 @@ func TestChart(t *testing.T) {
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
 			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
-			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef",
+			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef", "decap.enabled=true": "decap.sources is required",
 		} {
 			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
 			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))

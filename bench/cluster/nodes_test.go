@@ -2,11 +2,17 @@ package cluster_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/weir-lb/weir/bench/cluster"
 	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl"
 )
 
 // proxied waits until kube-proxy has caught up, which shows only in flows that go to these pods and no others.
@@ -33,7 +39,7 @@ func (s site) proxied(vip lab.Addrs, pods ...string) {
 }
 
 func TestServicesReachTheirNodes(t *testing.T) {
-	s := newSite(t, lab.Options{}, "backends: nodePorts")
+	s := newSite(t, lab.Options{}, "backends: nodePorts\ndecap: {enabled: true, sources: [192.0.2.2, '2001:db8:1::2']}")
 	for _, n := range s.Nodes {
 		s.StartProxy(t, n)
 	}
@@ -107,5 +113,58 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		lab.Eventually(t, func() error { return lab.Contains(s.weir.Run(t, "vips"), s.namespace, "dsr") })
 		s.backends("web", "node1 healthy", "node2 healthy")
 		s.proxied(s.address("web"), "b")
+	})
+
+	s.story("nat shows pods the client, under the policy's limits and on its ranges", func(t *testing.T, s site) {
+		s.a.Node.RouteVia(t, s.Balancer.Addrs)
+		defer s.a.Node.RouteVia(t, s.Router.Addrs)
+		s.apply(policy("web", "web", "mode: nat, backends: pods, maxConnections: 1, portRanges: [{port: 6000, portEnd: 7000}]"))
+		s.judged("web", "TargetNotFound")
+		s.apply(service("web", "", dualStack))
+		s.endpoints("web", ready(s.a))
+		vip := s.address("web")
+		lab.Eventually(t, func() error {
+			return lab.Contains(s.weir.Run(t, "backends"), vip.V6.String()+"]:6000-7000", s.a.V6.String(), s.a.V4.String())
+		})
+		s.weir.AwaitBackend(t, s.a.Machine, ctrl.Healthy)
+		for _, addr := range vip.Both() {
+			for _, port := range []uint16{80, lab.EchoPort} {
+				c := s.Client.Dial(t, "tcp", netip.AddrPortFrom(addr, port))
+				c.Echo(t, 1<<20)
+				lab.Check(t, lab.Equal("source", c.Seen.Addr(), s.Client.Like(addr)))
+			}
+			s.refused("tcp", web(addr))
+		}
+	})
+
+	s.story("tunnels reach nodes beyond a router, where the chart's decap ends them", func(t *testing.T, s site) {
+		var set appsv1.DaemonSet
+		lab.Check(t, s.API.Get(t.Context(), client.ObjectKey{Namespace: cluster.Namespace, Name: "weir-decap"}, &set))
+		decap := set.Spec.Template.Spec.Containers[0]
+		s.Balancer.Sysctl(t, "ipv4/conf/all/accept_redirects=0", "ipv4/conf/eth0/accept_redirects=0", "ipv6/conf/eth0/accept_redirects=0")
+		for _, n := range s.Nodes {
+			for _, addr := range n.Both() {
+				s.Balancer.Sh(t, fmt.Sprint("ip route add ", addr, " via ", s.Router.Like(addr)))
+			}
+			p := n.Start(t, "setpriv", append([]string{"--no-new-privs", "--bounding-set", capabilities(decap), s.weir.Binary}, decap.Args...)...)
+			lab.Eventually(t, func() error { return lab.Contains(p.Output(), "ending tunnels") })
+		}
+		s.apply(policy("web", "web", "mode: dsr"), service("web", "", local))
+		s.endpoints("web", ready(s.a), ready(s.b))
+		lab.Eventually(t, func() error {
+			return lab.Contains(s.backends("web", "node1 unreachable", "node2 unreachable"), "use dsr-ipip")
+		})
+
+		for _, mode := range []string{"dsr-ipip", "dsr-gre"} {
+			s.apply(policy("web", "web", "mode: "+mode))
+			lab.Eventually(t, func() error { return lab.Contains(s.weir.Run(t, "vips"), mode) })
+			s.backends("web", "node1 healthy", "node2 healthy")
+			s.proxied(s.address("web"), "a", "b")
+			for _, addr := range s.address("web").Both() {
+				c := s.Client.Dial(t, "tcp", web(addr))
+				c.Echo(t, 1<<20)
+				lab.Check(t, lab.Equal("source", c.Seen.Addr(), s.Client.Like(addr)))
+			}
+		}
 	})
 }

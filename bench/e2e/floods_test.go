@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/gopacket/layers"
 
 	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
@@ -19,7 +21,7 @@ type forger struct {
 	weir   *lab.Weir
 	eth    layers.Ethernet
 	queues []*xsk.UMEM
-	port   layers.TCPPort
+	port   uint16
 }
 
 func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
@@ -34,24 +36,37 @@ func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
 	return f
 }
 
-func (f *forger) frame(from netip.Addr, to netip.AddrPort, udp bool, payload string) []byte {
+// frame takes a new source port each time. The kind is syn, ack or udp.
+func (f *forger) frame(from netip.Addr, to netip.AddrPort, kind, payload string) []byte {
 	f.port++
-	ip := &layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolTCP, SrcIP: from.AsSlice(), DstIP: to.Addr().AsSlice()}
+	return f.frameFrom(netip.AddrPortFrom(from, f.port), to, kind, payload)
+}
+
+func (f *forger) frameFrom(from, to netip.AddrPort, kind, payload string) []byte {
 	var transport interface {
 		gopacket.SerializableLayer
 		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
-	} = &layers.TCP{SrcPort: f.port, DstPort: layers.TCPPort(to.Port()), SYN: true}
-	if udp {
-		ip.Protocol, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(f.port), DstPort: layers.UDPPort(to.Port())}
+	} = &layers.TCP{SrcPort: layers.TCPPort(from.Port()), DstPort: layers.TCPPort(to.Port()), SYN: kind == "syn", ACK: kind == "ack"}
+	protocol := layers.IPProtocolTCP
+	if kind == "udp" {
+		protocol, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(from.Port()), DstPort: layers.UDPPort(to.Port())}
+	}
+	var ip interface {
+		gopacket.SerializableLayer
+		gopacket.NetworkLayer
+	} = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: from.Addr().Unmap().AsSlice(), DstIP: to.Addr().AsSlice()}
+	eth := f.eth
+	if to.Addr().Is6() {
+		eth.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: protocol, SrcIP: from.Addr().AsSlice(), DstIP: to.Addr().AsSlice()}
 	}
 	buffer := gopacket.NewSerializeBuffer()
 	lab.Check(f.t, errors.Join(transport.SetNetworkLayerForChecksum(ip),
-		gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, &f.eth, ip, transport, gopacket.Payload(payload))))
+		gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, &eth, ip, transport, gopacket.Payload(payload))))
 	return buffer.Bytes()
 }
 
 // open sends n first packets over the queues, and returns how many flows they opened.
-func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, udp bool, queues ...int) uint64 {
+func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, kind string, queues ...int) uint64 {
 	count := func() (opened, judged uint64) {
 		for _, v := range f.weir.VIPs(f.t) {
 			opened, judged = opened+v.FlowsOpened, judged+v.FlowsOpened+v.Drops["rate_limited"]
@@ -60,7 +75,7 @@ func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, udp bool, queue
 	}
 	openedBefore, judgedBefore := count()
 	for i := range n {
-		lab.Inject(f.t, f.queues[queues[i%len(queues)]], f.frame(from, to, udp, ""))
+		lab.Inject(f.t, f.queues[queues[i%len(queues)]], f.frame(from, to, kind, ""))
 	}
 	var opened, judged uint64
 	lab.Eventually(f.t, func() error {
@@ -83,64 +98,85 @@ func TestSYNLimitsOnOneQueueAndOnSeveral(t *testing.T) {
 		vip(exempt, "rateLimit: {enabled: false}", l.Backends...)))
 	f := newForger(t, l, w)
 	a, b := netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("198.18.0.2")
-	expect := func(what string, want uint64, from netip.Addr, to lab.Addrs, udp bool, queues ...int) {
+	expect := func(what string, want uint64, from netip.Addr, to lab.Addrs, kind string, queues ...int) {
 		t.Helper()
-		if got := f.open(150, from, echo(to.V4), udp, queues...); got < want || got > want+uint64(len(queues)) {
+		if got := f.open(150, from, echo(to.V4), kind, queues...); got < want || got > want+uint64(len(queues)) {
 			t.Errorf("%s: %d of 150 passed, want %d", what, got, want)
 		}
 	}
 
-	expect("a source on one queue", 10, a, usual, false, 1)
-	expect("a source on all queues", 30, b, usual, false, 0, 1, 2)
-	expect("another VIP under the node's limit", 0, b, second, false, 0, 1, 2)
-	expect("a tighter VIP", 9, b, tight, false, 0, 1, 2)
-	expect("a more generous VIP", 90, b, generous, false, 0, 1, 2)
-	expect("an exempt VIP", 150, b, exempt, false, 0, 1, 2)
-	expect("UDP", 150, b, usual, true, 0, 1, 2)
+	expect("a source on one queue", 10, a, usual, "syn", 1)
+	expect("a source on all queues", 30, b, usual, "syn", 0, 1, 2)
+	expect("another VIP under the node's limit", 0, b, second, "syn", 0, 1, 2)
+	expect("a tighter VIP", 9, b, tight, "syn", 0, 1, 2)
+	expect("a more generous VIP", 90, b, generous, "syn", 0, 1, 2)
+	expect("an exempt VIP", 150, b, exempt, "syn", 0, 1, 2)
+	expect("UDP", 150, b, usual, "udp", 0, 1, 2)
 
 	c := l.Client.Dial(t, "tcp", echo(tight.V4))
-	f.open(150, l.Client.V4, echo(tight.V4), false, 0, 1, 2)
+	f.open(150, l.Client.V4, echo(tight.V4), "syn", 0, 1, 2)
 	c.Echo(t, 1<<20)
 }
 
-func TestAFloodOfSourcesEvictsNoConnectionAndLosesNoFrame(t *testing.T) {
-	const maxFlows = 2000
-	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
-	w := start(t, l, file("maxFlows: 2000\nrateLimit: {perSourcePacketsPerSecond: 1000, burst: 1000}", tcpAndUDP(l.VIP, "", l.Backends...)))
-	var conns []*lab.Conn
-	for range 20 {
-		conns = append(conns, l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6)))
-	}
-
-	f, source := newForger(t, l, w), netip.MustParseAddr("198.18.0.0")
-	for i := range 10 * maxFlows {
-		source = source.Next()
-		lab.Inject(t, f.queues[i%3], f.frame(source, echo(l.VIP.V4), false, ""))
-		if i%200 == 0 {
-			lab.Inject(t, f.queues[i%3], f.frame(source, netip.AddrPortFrom(l.VIP.V4, 1), true, "dropped"), f.frame(source, netip.AddrPortFrom(l.VIP.V4, 1), false, "reset"))
-			conns = append(conns, l.Client.Dial(t, "tcp", echo(l.VIP.V4)))
-		}
-	}
-
-	for _, c := range conns {
-		seen := c.Seen
-		c.Echo(t, 100)
-		lab.Check(t, lab.Equal("source", c.Seen, seen))
-	}
+// accounted waits until every packet and every frame is where the counters say.
+func accounted(t *testing.T, w *lab.Weir) {
+	t.Helper()
 	lab.Eventually(t, func() error {
-		s := w.Status(t)
-		errs := []error{lab.Equal("flows within maxFlows", s.Flows <= maxFlows, true), lab.Equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)}
-		for _, worker := range s.Workers {
+		var errs []error
+		for _, s := range w.Status(t).Workers {
 			dropped := uint64(0)
-			for _, n := range worker.Drops {
+			for _, n := range s.Drops {
 				dropped += n
 			}
 			errs = append(errs,
-				lab.Equal("packets accounted for", worker.Sent+dropped, worker.Received+worker.Resets+worker.Unreachables),
-				lab.Equal("frames at rest", worker.Frames.Free+worker.Frames.Receiving, worker.Frames.Total))
+				lab.Equal("packets accounted for", s.Sent+s.Held+dropped, s.Received+s.Made+s.Resets+s.Unreachables+s.TooBigs+s.TimeExceededs),
+				lab.Equal("frames at rest", s.Frames.Free+s.Frames.Receiving, s.Frames.Total))
 		}
 		return errors.Join(errs...)
 	})
+}
+
+func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
+	const maxFlows = 2000
+	for _, mode := range []model.Mode{model.FullNAT, model.DSR} {
+		t.Run(string(mode), func(t *testing.T) {
+			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2, Queues: 3})
+			key := "mode: " + string(mode)
+			w := start(t, l, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends[0])))
+			var conns []*lab.Conn
+			for range 20 {
+				conns = append(conns, l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6)))
+			}
+			for _, c := range conns {
+				c.Echo(t, 1)
+			}
+			// A flow that is lost now has an even chance of moving.
+			lab.Check(t, w.Reload(t, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends...))))
+
+			f, random := newForger(t, l, w), rand.New(rand.NewPCG(1, 1))
+			for _, kind := range []string{"syn", "ack", "udp"} {
+				var frames [][]byte
+				for range 10 * maxFlows {
+					frames = append(frames, f.frame(netip.AddrFrom4([4]byte{198, 18, byte(random.Uint32()), byte(random.Uint32())}), echo(l.VIP.V4), kind, ""))
+				}
+				for i, burst := range slices.Collect(slices.Chunk(frames, 500)) {
+					lab.Inject(t, f.queues[i%3], burst...)
+					c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+					c.Echo(t, 1)
+					conns = append(conns, c)
+				}
+			}
+
+			accounted(t, w)
+			for _, c := range conns {
+				seen, backend := c.Seen, c.Backend
+				c.Echo(t, 100)
+				lab.Check(t, errors.Join(lab.Equal("source", c.Seen, seen), lab.Equal("backend", c.Backend, backend)))
+			}
+			s := w.Status(t)
+			lab.Check(t, errors.Join(lab.Equal("flows within maxFlows", s.Flows <= maxFlows, true), lab.Equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)))
+		})
+	}
 }
 
 func TestTheBackendsKernelStillRejectsCorruptPackets(t *testing.T) {
@@ -148,7 +184,7 @@ func TestTheBackendsKernelStillRejectsCorruptPackets(t *testing.T) {
 	w := start(t, l, file("", vip(l.VIP, "protocol: udp", l.Backends...)))
 	f, capture := newForger(t, l, w), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
 	send := func(payload string, flip byte) {
-		frame := f.frame(netip.MustParseAddr("198.18.0.1"), echo(l.VIP.V4), true, payload)
+		frame := f.frame(netip.MustParseAddr("198.18.0.1"), echo(l.VIP.V4), "udp", payload)
 		frame[len(frame)-2] ^= flip
 		lab.Inject(t, f.queues[0], frame)
 	}

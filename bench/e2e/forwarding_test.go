@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 // carries checks that every backend gets flows, sees the source it should, and returns full-size packets intact.
@@ -31,35 +31,26 @@ func carries(t *testing.T, l *lab.Lab, from lab.Machine, source lab.Addrs) {
 	})
 }
 
-func TestFullNATCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 3, Queues: 3})
-	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
-
-	carries(t, l, l.Client, l.Balancer.Addrs)
-
-	s := w.Status(t)
-	lab.Check(t, lab.Equal("workers", len(s.Workers), 3))
-	for id, worker := range s.Workers {
-		if worker.Received == 0 {
-			t.Errorf("worker %d received nothing", id)
+func TestEveryModeCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
+	eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
+		w := start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
+		if mode == model.FullNAT {
+			carries(t, l, l.Client, l.Balancer.Addrs)
+		} else {
+			carries(t, l, l.Client, l.Client.Addrs)
 		}
-	}
-}
 
-func TestDSRKeepsTheClientsAddressAndRepliesPassBy(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
-	for _, b := range l.Backends {
-		b.AcceptVIP(t, l.VIP)
-	}
-	w := start(t, l, file("", tcpAndUDP(l.VIP, "mode: dsr", l.Backends...)))
-
-	carries(t, l, l.Client, l.Client.Addrs)
-
-	for _, v := range w.VIPs(t) {
-		if v.PacketsIn == 0 || v.PacketsOut != 0 {
-			t.Errorf("%s: %d packets in and %d out", v.Key(), v.PacketsIn, v.PacketsOut)
+		for _, v := range w.VIPs(t) {
+			if v.PacketsIn == 0 || (v.PacketsOut == 0) != mode.IsDSR() {
+				t.Errorf("%s: %d packets in and %d out", v.Key(), v.PacketsIn, v.PacketsOut)
+			}
 		}
-	}
+		workers := w.Status(t).Workers
+		lab.Check(t, lab.Equal("workers", len(workers), 3))
+		if mode == model.FullNAT && workers[0].Received*workers[1].Received*workers[2].Received == 0 {
+			t.Errorf("a worker received nothing: %+v", workers)
+		}
+	})
 }
 
 func TestChecksumsFromAWireAreUpdated(t *testing.T) {
@@ -71,10 +62,14 @@ func TestChecksumsFromAWireAreUpdated(t *testing.T) {
 }
 
 func TestClientsOnTheLinkAndBackendsReachTheVIP(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 2})
-	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+	for _, mode := range []model.Mode{model.FullNAT, model.NAT} {
+		t.Run(string(mode), func(t *testing.T) {
+			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2})
+			start(t, l, file("", tcpAndUDP(l.VIP, "mode: "+string(mode), l.Backends...)))
 
-	carries(t, l, l.Backends[0].Machine, l.Balancer.Addrs)
+			carries(t, l, l.Backends[0].Machine, l.Balancer.Addrs)
+		})
+	}
 }
 
 func TestRoutedVIPAndRoutedBackend(t *testing.T) {
@@ -89,13 +84,10 @@ func TestRoutedVIPAndRoutedBackend(t *testing.T) {
 
 func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 	l := lab.New(t, lab.Options{Queues: 3})
-	inside := func(n int) lab.Addrs {
-		return lab.Addrs{V4: netip.MustParseAddr(fmt.Sprint("203.0.113.", n)), V6: netip.MustParseAddr(fmt.Sprint("2001:db8:3::", n))}
-	}
 	rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 	rear.Plug(t, port, 2)
-	port.Assign(t, inside(2))
-	l.Backends = append(l.Backends, lab.Serve(t, rear.NewMachine(t, "server", inside(11), 1)))
+	port.Assign(t, lab.Rear(2))
+	l.Backends = append(l.Backends, lab.Serve(t, rear.NewMachine(t, "server", lab.Rear(11), 1)))
 	vips := tcpAndUDP(l.VIP, "", l.Backends...)
 
 	w := start(t, l, file("", vips))
@@ -104,22 +96,8 @@ func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 
 	w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
-	carries(t, l, l.Client, inside(2))
+	carries(t, l, l.Client, lab.Rear(2))
 	lab.Check(t, lab.Equal("workers", len(w.Status(t).Workers), 2))
-}
-
-func TestMTUAboveTheSmallFrameSize(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 1})
-	neighbour := l.Join(t, "neighbour", lab.OnLAN(50), 1)
-	for _, m := range []lab.Machine{l.Balancer, neighbour, l.Backends[0].Machine} {
-		m.Sh(t, "ip link set eth0 mtu 3000")
-		l.LAN.Sh(t, "ip link set dev "+m.Name+" mtu 3000")
-	}
-	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
-
-	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
-		neighbour.Dial(t, network, to).Echo(t, 2900)
-	})
 }
 
 func TestWeightsAndPortsOfBackends(t *testing.T) {

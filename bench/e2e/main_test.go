@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weir-lb/weir/bench/lab"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 var binary string
@@ -72,6 +73,13 @@ func each(t *testing.T, addrs lab.Addrs, f func(t *testing.T, network string, to
 	for _, network := range []string{"tcp", "udp"} {
 		t.Run(network+"4", func(t *testing.T) { f(t, network, echo(addrs.V4)) })
 		t.Run(network+"6", func(t *testing.T) { f(t, network, echo(addrs.V6)) })
+	}
+}
+
+// eachMode runs f in a lab that is set up for each mode, with the key that selects that.
+func eachMode(t *testing.T, o lab.Options, f func(t *testing.T, l *lab.Lab, mode model.Mode, key string)) {
+	for _, mode := range lab.Modes {
+		t.Run(string(mode), func(t *testing.T) { f(t, lab.NewFor(t, mode, binary, o), mode, "mode: "+string(mode)) })
 	}
 }
 

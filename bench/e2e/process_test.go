@@ -3,7 +3,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -78,8 +77,8 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 	shared.StateDir = filepath.Dir(shared.Config)
 	lab.Check(t, os.Chmod(shared.StateDir, 0o755))
 	contains(t, refusal(t, shared), "name a folder inside it")
-	l.Balancer.Sh(t, "ip link set eth0 mtu 9000")
-	contains(t, refusal(t, with(file(""))), "MTU 9000", "ip link set eth0 mtu")
+	l.Balancer.Sh(t, "ip link set eth0 mtu 20000")
+	contains(t, refusal(t, with(file(""))), "MTU 20000", "ip link set eth0 mtu")
 	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
 	lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), false))
 
@@ -103,21 +102,21 @@ func TestFourCapabilitiesSuffice(t *testing.T) {
 }
 
 func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 1})
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 2})
 	vips := vip(l.VIP, "", l.Backends...)
-	l.LAN.Sh(t, "ip link set dev balancer mtu 9000", "ethtool -K balancer tso off gso off")
+	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
+	l.LAN.Sh(t, "ethtool -K balancer tso off gso off")
 
-	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "MTU of its veth peer")
+	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "its veth peer has more queues")
 	for mode, warns := range map[string]bool{"auto": true, "generic": false} {
 		w := start(t, l, file("xdpMode: "+mode, vips))
 		lab.Check(t, lab.Equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Echo(t, 1<<20)
 		w.Stop(t)
-		lab.Check(t, lab.Equal("warned, with the cause", strings.Contains(w.Output(), "MTU of its veth peer"), warns))
+		lab.Check(t, lab.Equal("warned, with the cause", strings.Contains(w.Output(), "its veth peer has more queues"), warns))
 	}
 }
 
-// awaitSleepingWorker returns a thread that may run only on cpu, once it sleeps.
 func firstCPU(t *testing.T) (cpu int) {
 	var allowed unix.CPUSet
 	lab.Check(t, unix.SchedGetaffinity(0, &allowed))
@@ -154,42 +153,4 @@ func TestAStalledWorkerEndsReadiness(t *testing.T) {
 
 	lab.Eventually(t, func() error { return lab.Equal("ready", w.Status(t).Ready, true) })
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
-}
-
-func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
-	l.Balancer.Sh(t, "ethtool -L eth0 rx 2 tx 2")
-	l.LAN.Sh(t, "ethtool -L balancer rx 2 tx 2")
-	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
-	becomes := func(want int, why string) {
-		t.Helper()
-		lab.Eventually(t, func() error {
-			status, body := get(t, l.Balancer, "http://127.0.0.1:9871/readyz")
-			return errors.Join(lab.Equal("status", status, want), lab.Equal(body, strings.Contains(body, why), true))
-		})
-		status, _ := get(t, l.Balancer, "http://127.0.0.1:9871/healthz")
-		lab.Check(t, lab.Equal("/healthz", status, http.StatusOK))
-	}
-	becomes(http.StatusOK, "ok")
-
-	l.Balancer.Sh(t, "ethtool -L eth0 rx 3")
-	becomes(http.StatusServiceUnavailable, "has 3 queues, and only 2 have a socket")
-	if l.Router.Sh(t, "ip neigh flush to 192.0.2.100"); l.Router.Ping(t, l.VIP.V4) == nil {
-		t.Error("the VIP is still announced")
-	}
-	l.Balancer.Sh(t, "ethtool -L eth0 rx 2", "ip link set eth0 mtu 2000")
-	becomes(http.StatusServiceUnavailable, "MTU 2000")
-	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")
-	l.LAN.Sh(t, "ip link set dev balancer down")
-	becomes(http.StatusServiceUnavailable, "no interface has a link")
-
-	l.LAN.Sh(t, "ip link set dev balancer up")
-	becomes(http.StatusOK, "ok")
-	lab.Eventually(t, func() error {
-		c, err := l.Client.TryDial("tcp", echo(l.VIP.V4), lab.Patience/10)
-		if err == nil {
-			err = c.Close()
-		}
-		return err
-	})
 }

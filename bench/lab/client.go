@@ -65,6 +65,7 @@ func (h *Host) TryDial(network string, to netip.AddrPort, timeout time.Duration)
 	}
 	c := &Conn{Conn: conn, reader: bufio.NewReader(conn), udp: network == "udp"}
 	if c.udp {
+		c.reader = bufio.NewReaderSize(conn, 1<<16) // a read takes a whole datagram
 		err = c.TryEcho(1, timeout)
 	} else if err = c.SetDeadline(time.Now().Add(timeout)); err == nil {
 		err = c.readGreeting()

@@ -3,6 +3,8 @@ package lab
 import (
 	"time"
 
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
 	"github.com/mdlayher/packet"
 	"golang.org/x/sys/unix"
 
@@ -56,4 +58,29 @@ func (c *Capture) Next(t T, match func(frame []byte) bool) []byte {
 			return frame[:n]
 		}
 	}
+}
+
+// Fragments cuts an Ethernet frame that has a plain IP header into pieces of size bytes, a multiple of eight.
+func Fragments(frame []byte, size int) (pieces [][]byte) {
+	whole := gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.Default)
+	payload := whole.NetworkLayer().LayerPayload()
+	for offset := 0; offset < len(payload); offset += size {
+		data, more := payload[offset:min(offset+size, len(payload))], 0
+		if offset+size < len(payload) {
+			more = 1
+		}
+		var header gopacket.SerializableLayer
+		switch ip := whole.NetworkLayer().(type) {
+		case *layers.IPv4:
+			ip.Flags, ip.FragOffset, header = layers.IPv4Flag(more), uint16(offset/8), ip
+		case *layers.IPv6:
+			data = append([]byte{byte(ip.NextHeader), 0, byte(offset >> 8), byte(offset | more), 0, 0, 0, 1}, data...)
+			outer := *ip
+			outer.NextHeader, header = layers.IPProtocolIPv6Fragment, &outer
+		}
+		buffer := gopacket.NewSerializeBuffer()
+		_ = gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, header, gopacket.Payload(data)) // it was decoded
+		pieces = append(pieces, append(frame[:14:14], buffer.Bytes()...))
+	}
+	return pieces
 }

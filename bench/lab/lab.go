@@ -32,6 +32,9 @@ func (a Addrs) Like(other netip.Addr) netip.Addr {
 	return a.V6
 }
 
+// List returns the two, with a comma between them.
+func (a Addrs) List() string { return fmt.Sprint(a.V4, ",", a.V6) }
+
 // Both lists the two.
 func (a Addrs) Both() []netip.Addr { return []netip.Addr{a.V4, a.V6} }
 
@@ -117,6 +120,8 @@ type Lab struct {
 type Options struct {
 	Backends int // from OnLAN(11) up
 	Queues   int // of the balancer; one by default
+	// Uplink, unless nil, gives the balancer its eth0, and connects that to the LAN's bridge0.
+	Uplink func(balancer *Host, lan Switch)
 }
 
 // New builds a Lab, with its backends serving. It does not start Weir.
@@ -125,7 +130,15 @@ func New(t T, o Options) *Lab {
 	l := &Lab{LAN: NewSwitch(t, "lan"), VIP: OnLAN(100)}
 	l.Router = l.LAN.NewMachine(t, "router", OnLAN(1), 1)
 	l.Router.Forward(t)
-	l.Balancer = l.Join(t, "balancer", OnLAN(2), cmp.Or(o.Queues, 1))
+	l.Balancer = Machine{NewHost(t, "balancer"), OnLAN(2)}
+	uplink := Port{l.Balancer.Host, "eth0"}
+	if o.Uplink != nil {
+		o.Uplink(l.Balancer.Host, l.LAN)
+	} else {
+		l.LAN.Plug(t, uplink, cmp.Or(o.Queues, 1))
+	}
+	uplink.Assign(t, l.Balancer.Addrs)
+	l.Balancer.RouteVia(t, l.Router.Addrs)
 
 	l.Client = Machine{NewHost(t, "client"), Outside(2)}
 	inner, outer := Port{l.Router.Host, "eth1"}, Port{l.Client.Host, "eth0"}

@@ -97,7 +97,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		Model: model.Config{
 			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
 			VIPs: []model.VIP{web("443"), web("80"), {
-				Key: model.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: model.UDP}, Mode: model.DSR,
+				Key: model.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: model.UDP}, Mode: model.DSR, Algorithm: model.Maglev,
 				Affinity: 10 * time.Minute, SourceRanges: []netip.Prefix{netip.MustParsePrefix("2001:db8:2::/48")},
 				HealthCheck: model.HealthCheck{Type: model.ProbeNone, Timing: timing},
 				Backends:    []model.Backend{{Addr: addrPort("[2001:db8::11]:53"), Weight: 1}},
@@ -106,6 +106,32 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, mustParse(t, full), addrs); diff != "" {
 		t.Fatal(diff)
+	}
+}
+
+func TestTunnelsRangesAndLimitsHoweverTheyAreWritten(t *testing.T) {
+	const clean = `interface: eth0
+tunnel: {sources: [10.9.0.0/24, 2001:db8:9::1/128], mtu: 1400}
+vips:
+  - {address: 192.0.2.100, portRange: 100-200, mode: dsr-gre, algorithm: leastConnections, maxConnections: 7,
+     timeouts: {idle: 10m, halfClosed: 5s}, healthCheck: {direct: true}, backends: [{address: "2001:db8::11"}]}`
+	want := model.Config{
+		Node: model.Node{Tunnel: model.Tunnel{Sources: []netip.Prefix{netip.MustParsePrefix("10.9.0.0/24"), netip.MustParsePrefix("2001:db8:9::1/128")}, MTU: 1400}},
+		VIPs: []model.VIP{{
+			Key: model.Key{Addr: addrPort("192.0.2.100:100"), Protocol: model.TCP, LastPort: 200}, Mode: model.DSRGRE,
+			Algorithm: model.LeastConnections, MaxConnections: 7, Timeouts: model.Timeouts{Idle: 10 * time.Minute, HalfClosed: 5 * time.Second},
+			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.DefaultTiming(), Direct: true},
+			Backends:    []model.Backend{{Addr: addrPort("[2001:db8::11]:0"), Weight: 1}},
+		}},
+	}
+	for _, edits := range [][]string{
+		nil,
+		{"portRange: 100-200", "port: 100, portEnd: '200'", "10m", "600", "::1/128", "::1"},
+		{"portRange: 100-200", "ports: ['100 - 200']", "dsr-gre", "DSR-GRE", "leastConnections", "LeastConnections", "1400", `"1400"`},
+	} {
+		if diff := cmp.Diff(want, mustParse(t, strings.NewReplacer(edits...).Replace(clean)).Model, addrs); diff != "" {
+			t.Errorf("%q: %s", edits, diff)
+		}
 	}
 }
 
@@ -149,7 +175,7 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		"spaces in values":  replace("200-299", "200 - 299", "5s", "5 s", "eth1", "' eth1 '", "host: shop", "'host ': shop"),
 		"address spellings": replace("192.0.2.11", "'::ffff:192.0.2.11'", "192.0.2.100", "192.0.2.100/32", "2001:db8::100", "2001:DB8:0:0::0100", "2001:db8::11", "'[2001:db8::11]'", "02:00:00:00:00:0a", "02-00-00-00-00-0A"),
 		"one for a list":    replace("[192.0.2.8]", "192.0.2.8"),
-		"empty keys":        replace("persist: false", "persist:\nbgp:", "algorithm: maglev", "healthCheck:"),
+		"empty keys":        replace("persist: false", "persist:\nbgp:", "algorithm: maglev", "algorithm: maglev\n    healthCheck:"),
 		"merged mappings":   replace("{address: 192.0.2.11,", "&first {address: 192.0.2.11,", "{address: 192.0.2.12}", "{<<: [{weight: 1}, *first], address: 192.0.2.12, port: ~, mac: ~}"),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,7 +217,17 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"2001:db8::100", "[2001:db8::100]", "21: vips[1].address: must be a single value"},
 		{"[443, 80]", "[443, 65536]", `14: vips[0].ports[1]: "65536" is outside 1-65535`},
 		{"    ports: [443, 80]\n", "", "13: vips[0].port: is required"},
-		{"ports: [443, 80]", "portRange: 1-2", "14: vips[0].portRange: is not supported"},
+		{"ports: [443, 80]", "portRange: 9-2", `14: vips[0].portRange: "9-2" is not a rising range`},
+		{"ports: [443, 80]", "ports: [1-9, 5-20]", "14: vips[0].ports[1]: 192.0.2.100:5-20/tcp overlaps 192.0.2.100:1-9/tcp in part"},
+		{"maglevSize: 251", "portEnd: 90", "15: vips[0].portEnd: needs port"},
+		{"maglevSize: 251", "portRange: 1-2", "15: vips[0].portRange: cannot stand beside ports"},
+		{"algorithm: maglev", "portEnd: 50", "22: vips[1].port: 53-50 is not a rising range"},
+		{"maglevSize: 251", "maxConnections: 0", "15: vips[0].maxConnections:"},
+		{"maglevSize: 251", "timeouts: {idle: 1500ms}", "15: vips[0].timeouts.idle: 1.5s is not a whole number of seconds"},
+		{"algorithm: maglev", "timeouts: {halfClosed: 5}", "25: vips[1].timeouts.halfClosed: is for TCP"},
+		{"host: shop", "direct: true", "16: vips[0].healthCheck.direct: has an effect only"},
+		{"persist: false", "tunnel: {mtu: 1280}", "8: tunnel.mtu: 1280 is outside 1324-"},
+		{"persist: false", "tunnel: {sources: [10.0.0.0/24, 10.0.1.0/24]}", "8: tunnel.sources[1]: 10.0.1.0/24 is a second range in its family"},
 		{"251", "252", "15: vips[0].maglevSize: 252 is not a prime"},
 		{"type: http, ", "", "16: vips[0].healthCheck.type: is tcp, but path, host and expectStatus need type: http"},
 		{"type: http", "type: icmp", `16: vips[0].healthCheck.type: "icmp" is not tcp, http,`},
@@ -218,8 +254,8 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"2001:db8::11", "192.0.2.11", "27: vips[1].backends[0].address: 192.0.2.11 is not in the family of the VIP"},
 		{"2001:db8::11", "2001:db8::11\n        port: 54", "28: vips[1].backends[0].port: dsr cannot change port 53 to 54"},
 		{"udp", "sctp", `23: vips[1].protocol: "sctp" is not tcp or udp`},
-		{"dsr", "dsr-gre", `24: vips[1].mode: "dsr-gre" is not a mode of this version; use fullnat or dsr`},
-		{"algorithm: maglev", "algorithm: leastConnections", `"leastConnections" is not supported by this version of Weir; use maglev`},
+		{"dsr", "gre", `24: vips[1].mode: "gre" is not fullnat, nat, dsr, dsr-ipip or dsr-gre`},
+		{"algorithm: maglev", "algorithm: roundRobin", `25: vips[1].algorithm: "roundRobin" is not one of [maglev leastConnections]`},
 		{"algorithm: maglev", "rateLimit: {perSourcePacketsPerSecond: 1, burst: 1}", "25: vips[1].rateLimit: limits TCP SYNs"},
 		{"\n      - address: 2001:db8::11", " []", "26: vips[1].backends: is empty"},
 		{"labels:", "  - {address: 192.0.2.100, port: 80, backends: [{address: 192.0.2.9}]}\nlabels:", "31: vips[2].port: 192.0.2.100:80/tcp is listed twice"},
