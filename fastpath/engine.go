@@ -105,9 +105,10 @@ func (e *engine) parse(jobs []job) (syns, fragments jobSet) {
 	links := &e.table.links
 	for i := range jobs {
 		j := &jobs[i]
-		j.out, j.mtu = 0, 0
-		if j.kind = j.Parse(links[j.in%MaxInterfaces].mac); j.kind == packet.Fragment {
-			fragments |= only(i)
+		if j.out, j.kind, j.mtu = 0, packet.Transport, 0; !j.ParseUsual(links[j.in%MaxInterfaces].mac) {
+			if j.kind = j.Parse(links[j.in%MaxInterfaces].mac); j.kind == packet.Fragment {
+				fragments |= only(i)
+			}
 		}
 		if j.Flags&(packet.SYN|packet.ACK) == packet.SYN {
 			syns |= only(i)

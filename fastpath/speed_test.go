@@ -50,7 +50,7 @@ func (l *load) run(next func() uint32) time.Duration {
 	return monotonic() - start
 }
 
-// establish opens flows with a request each, and under NAT a reply.
+// establish opens flows with two requests each, and under NAT a reply between them.
 func (l *load) establish(flows int) {
 	e := l.engines[0]
 	for n, next := 0, counting(); n < flows; n += batchSize {
@@ -64,6 +64,9 @@ func (l *load) establish(flows int) {
 			swap(f[l.source+4+size:][:2], f[l.source+6+size:][:2])
 		}
 		e.process(batchSize, false, l.now)
+	}
+	for n, next := 0, counting(); n < flows; n += batchSize {
+		l.run(next)
 	}
 	same(l, "flows", l.flows.Len(), flows)
 }
