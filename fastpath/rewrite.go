@@ -13,25 +13,26 @@ func (e *engine) rewrite(jobs []job) {
 		if !j.Found {
 			continue
 		}
-		hop, status, side := j.backend, j.Flow.Status(), j.Flow.Side()
-		if side == flow.Backend {
-			hop = e.toClient(j)
-		} else if _, routed := j.Flow.Back.Gateway(); !routed && status.NAT() && j.kind != packet.Error && j.Flow.Back != flow.BackTo(e.sender(j)) {
+		if j.Flow.Side() == flow.Backend {
+			j.backend = e.toClient(j)
+		} else if _, routed := j.Flow.Back.Gateway(); !routed && j.Flow.Status().NAT() && j.kind != packet.Error && j.Flow.Back != flow.BackTo(e.sender(j)) {
 			e.flows.SetBack(&j.Flow, e.wayBack(j))
 		}
 		if e.unfinished && j.kind == packet.Transport {
 			j.FinishChecksum()
 		}
 
+		hop, status := j.backend, j.Flow.Status()
 		out := &links[hop.Link()&(MaxInterfaces-1)]
-		if hop == 0 || j.Len() > out.mtu || j.kind != packet.Transport || status.Tunnelled() || status.NAT() && !j.Translate(&j.Flow.Other) {
+		switch {
+		case hop == 0, j.Len() > out.mtu, j.kind != packet.Transport, status.Tunnelled(), status.NAT() && !j.Translate(&j.Flow.Other):
 			if !e.rewriteUnusual(j, hop, out) {
 				continue
 			}
 		}
 		j.SetMACs(out.mac, hop.MAC())
 		j.out = hop
-		row := &rows[j.Flow.Target.ID()]
+		row, side := &rows[j.Flow.Target.ID()], j.Flow.Side()
 		row[packetsFrom+side]++
 		row[bytesFrom+side] += counter(j.Len())
 	}
