@@ -39,7 +39,7 @@ struct range {
 RANGES(sources);
 RANGES(vips);
 
-enum outcome { OPENED, OTHER_SOURCE, OTHER_VIP, FAILED, OUTCOMES };
+enum outcome { OPENED, OTHER_SOURCE, OTHER_VIP, FAILED, FRAGMENT, OUTCOMES };
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -80,8 +80,11 @@ int weir_decap(struct __sk_buff *skb)
 	if (skb->pkt_type != PACKET_HOST || skb->vlan_present || (!outer6 && skb->protocol != bpf_htons(ETH_P_IP)) ||
 	    bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
 		return NEXT;
-	if (!outer6 && (ip.v4.ihl != 5 || ip.v4.frag_off & bpf_htons(0x3fff)))
+	if (!outer6 && ip.v4.ihl != 5)
 		return NEXT;
+	/* Only the kernel could put these together again. */
+	if (!outer6 && ip.v4.frag_off & bpf_htons(0x3fff))
+		return (ip.v4.protocol == IPPROTO_IPIP || ip.v4.protocol == IPPROTO_GRE) && lists(&sources, skb, ETH_HLEN + 12, false) ? count(FRAGMENT) : NEXT;
 
 	__u32 length = outer6 ? sizeof(ip.v6) : sizeof(ip.v4);
 	switch (outer6 ? ip.v6.nexthdr : ip.v4.protocol) {

@@ -15,12 +15,12 @@ import (
 // Decap ends IPIP and GRE tunnels, for as long as it is open.
 type Decap struct {
 	objects  decapObjects
-	attached []link.Link
+	attached map[int]link.Link // by interface
 }
 
 // NewDecap loads the program for packets from sources that hold one for vips. It is not attached to anything.
 func NewDecap(sources, vips []netip.Prefix) (*Decap, error) {
-	d := new(Decap)
+	d := &Decap{attached: make(map[int]link.Link)}
 	if err := loadDecapObjects(&d.objects, nil); errors.Is(err, unix.EPERM) {
 		return nil, fmt.Errorf("load BPF program: %w; run as root, or with CAP_BPF and CAP_NET_ADMIN", unix.EPERM)
 	} else if err != nil {
@@ -48,26 +48,41 @@ func putRanges(m *ebpf.Map, prefixes []netip.Prefix) error {
 	return nil
 }
 
+// Attached reports whether the program is on an interface. It is not on a new one that has an old one's index.
+func (d *Decap) Attached(ifindex int) bool {
+	attached := d.attached[ifindex]
+	if attached == nil {
+		return false
+	}
+	info, err := attached.Info()
+	return err != nil || info.TCX().Ifindex != 0
+}
+
 // Attach goes ahead of an interface's other programs, so that they see the inner packet.
 func (d *Decap) Attach(ifindex int) error {
+	if old := d.attached[ifindex]; old != nil {
+		defer old.Close()
+	}
 	attached, err := link.AttachTCX(link.TCXOptions{Interface: ifindex, Program: d.objects.WeirDecap, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
 	if errors.Is(err, ebpf.ErrNotSupported) {
 		return errors.New("this kernel lacks TCX, which came with Linux 6.6; upgrade, or use a tunnel device")
 	} else if err != nil {
 		return fmt.Errorf("attach BPF program: %w", err)
 	}
-	d.attached = append(d.attached, attached)
+	d.attached[ifindex] = attached
 	return nil
 }
 
 // DecapCounts says what became of the packets of any IPIP or GRE tunnel.
 type DecapCounts struct {
 	Opened, OtherSource, OtherVIP, Failed uint64
+	// Fragments are of tunnels from the sources, and cannot be opened.
+	Fragments uint64
 }
 
 // Counts are totals since NewDecap.
 func (d *Decap) Counts() (c DecapCounts, err error) {
-	for outcome, count := range []*uint64{&c.Opened, &c.OtherSource, &c.OtherVIP, &c.Failed} {
+	for outcome, count := range []*uint64{&c.Opened, &c.OtherSource, &c.OtherVIP, &c.Failed, &c.Fragments} {
 		if *count, err = sum(d.objects.Outcomes, uint32(outcome)); err != nil {
 			break
 		}

@@ -23,7 +23,7 @@ struct claim {
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__uint(max_entries, 1 << 17);
+	__uint(max_entries, 1 << 19);
 	__type(key, struct claim);
 	__type(value, __u8);
 } claims SEC(".maps");

@@ -107,3 +107,28 @@ func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
 		contains(t, fmt.Sprint(err, output), "exit status", want)
 	}
 }
+
+func TestDecapFollowsAnInterfaceThatIsMadeAgain(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	b := l.Backends[0]
+	b.AcceptVIP(t, l.VIP)
+	b.Decap(t, binary, "--sources", l.Balancer.List(), "--vips", l.VIP.List())
+
+	b.Sh(t, "ip link del eth0")
+	l.LAN.Admit(t, b.Host, b.Addrs, 1).RouteVia(t, l.Router.Addrs)
+	start(t, l, file(quickProbes, vip(l.VIP, "mode: dsr-ipip", b))).AwaitBackend(t, b.Machine, ctrl.Healthy)
+}
+
+func TestDecapSaysWhenTunnelMTUIsNeeded(t *testing.T) {
+	l := lab.NewFor(t, model.DSRIPIP, binary, lab.Options{Backends: 1})
+	decap := l.Backends[0].Decap(t, binary, "--sources", l.Balancer.List(), "--vips", l.VIP.List())
+	l.Router.Sh(t, "ip route change 203.0.113.0/24 dev eth2 mtu lock 1400")
+	vips := vip(l.VIP, "mode: dsr-ipip, protocol: udp", l.Backends...)
+	w := start(t, l, file("", vips))
+
+	_, err := l.Client.Dial(t, "udp", echo(l.VIP.V4)).Write(make([]byte, 3000))
+	lab.Check(t, err)
+	lab.Eventually(t, func() error { return lab.Contains(decap.Output(), "set tunnel.mtu") })
+	lab.Check(t, w.Reload(t, file("tunnel: {mtu: 1400}", vips)))
+	l.Client.Dial(t, "udp", echo(l.VIP.V4)).Echo(t, 3000)
+}

@@ -9,6 +9,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/vishvananda/netlink"
@@ -22,7 +23,7 @@ type Options struct {
 	Sources, VIPs, Interfaces []string
 }
 
-const reportInterval = 10 * time.Second
+const surveyInterval = time.Second
 
 // Run ends tunnels until ctx ends.
 func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
@@ -40,20 +41,21 @@ func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.Close()) }()
-	for _, link := range links {
-		if err := d.Attach(link.Index); err != nil {
-			return fmt.Errorf("%s: %w", link.Name, err)
-		}
-		log.Info("attached", "interface", link.Name)
+	if err := attach(d, links, log); err != nil {
+		return err
 	}
 	log.Info("ending tunnels", "sources", sources, "vips", vips)
 
 	// Other tunnels may pass all day, so each kind of packet is told of once.
 	var told bpf.DecapCounts
-	for tick := time.Tick(reportInterval); ctx.Err() == nil; {
+	for tick := time.Tick(surveyInterval); ctx.Err() == nil; {
 		select {
 		case <-tick:
 		case <-ctx.Done():
+		}
+		links, _ := findLinks(o.Interfaces, sources) // one that is gone may be made again
+		if err := attach(d, links, log); err != nil && !errors.Is(err, syscall.ENODEV) {
+			return err
 		}
 		c, err := d.Counts()
 		if err != nil {
@@ -63,7 +65,23 @@ func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
 		if ctx.Err() != nil || first(told.Opened, c.Opened) || first(told.OtherSource, c.OtherSource) || first(told.OtherVIP, c.OtherVIP) || first(told.Failed, c.Failed) {
 			log.Info("tunnel packets so far", "opened", c.Opened, "fromOtherSources", c.OtherSource, "forOtherVIPs", c.OtherVIP, "failed", c.Failed)
 		}
+		if first(told.Fragments, c.Fragments) {
+			log.Warn("a router divides tunnel packets, and those are lost; set tunnel.mtu on the appliances to that of the narrowest link")
+		}
 		told = c
+	}
+	return nil
+}
+
+func attach(d *bpf.Decap, links []*netlink.LinkAttrs, log *slog.Logger) error {
+	for _, link := range links {
+		if d.Attached(link.Index) {
+			continue
+		}
+		if err := d.Attach(link.Index); err != nil {
+			return fmt.Errorf("%s: %w", link.Name, err)
+		}
+		log.Info("attached", "interface", link.Name)
 	}
 	return nil
 }
