@@ -43,7 +43,8 @@ func (c *Controller) flush() (err error) {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes, TunnelMTU: c.node.Tunnel.MTU}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes}
+		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)
 		}

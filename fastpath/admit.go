@@ -42,13 +42,15 @@ func (e *engine) serviceOf(j *job) *service {
 		return nil
 	}
 	switch s := e.table.service(j.Tuple.Dst()); {
+	case j.Marked(ProbeMark, ProbeHops): // not even a refusal, which would pass for the backend's
+		e.drop(dropBadSource)
 	case s == nil && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens(): // as when a reply outlives its flow
 		e.drop(dropNoFlow)
 		e.refuse(j)
 	case s == nil:
 		e.drop(dropClosedPort)
 		e.refuse(j)
-	case !plausibleSender(j), j.Marked(ProbeMark, ProbeHops):
+	case !plausibleSender(j):
 		e.dropFor(s, dropBadSource)
 	case !s.sources.admit(j.Tuple.Src()):
 		e.dropFor(s, dropOutOfRange)
@@ -139,7 +141,11 @@ func (e *engine) open(c *candidate) {
 	case outcome == flow.Inserted:
 		j.Found = true
 	case !c.service.kind.NAT(): // the hash alone will do
-		e.count.untracked++
+		if e.count.untracked++; c.service.leastBusy { // which later packets would not follow
+			c.backend = e.pick(c.service, &j.Tuple, false)
+			e.describe(c)
+			j.backend = c.backend.hop
+		}
 		j.Flow.Untracked(&c.spec)
 		j.Found = true
 	case outcome == flow.Exists:

@@ -40,7 +40,9 @@ func (e *engine) gauge(a account) int {
 	return int(sum)
 }
 
-// full reports whether s is at its limit. Only proven flows count, so that forged packets cannot fill it.
+// limited reports whether a flow counts towards its service's limit. No single packet, which anyone could forge, makes one that does.
+func limited(s flow.State) bool { return s.Proven() && s != flow.Answered }
+
 func (e *engine) full(s *service) bool { return s.maxFlows != 0 && e.gauge(s.account) >= s.maxFlows }
 
 // oneTooMany reports whether j would complete a handshake that began while there was still room.

@@ -1,7 +1,9 @@
 package fastpath
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/weir-lb/weir/bpf"
@@ -69,14 +71,23 @@ func (c *claims) follow(old, next *table, u Update) error {
 	}
 
 	// New claims first: a service whose claim changes form is never without one.
-	var errs []error
+	var (
+		errs []error
+		err  error
+	)
+	slices.SortFunc(c.owed, func(a, b bpf.Claim) int { return cmp.Compare(a.Port, b.Port) }) // whole addresses first
 	c.owed = slices.DeleteFunc(c.owed, func(claim bpf.Claim) bool {
 		if c.users[claim] == 0 {
 			return true
 		}
-		errs = append(errs, c.maps.Claim(claim))
-		return errs[len(errs)-1] == nil
+		if err == nil { // the rest would fail as the first did
+			err = c.maps.Claim(claim)
+		}
+		return err == nil
 	})
+	if err != nil {
+		errs = append(errs, fmt.Errorf("%d addresses or ports are not served: %w; each port of a range on this machine's own address counts, so narrow those", len(c.owed), err))
+	}
 	for _, claim := range released {
 		errs = append(errs, c.maps.Release(claim))
 	}

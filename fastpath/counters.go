@@ -34,7 +34,7 @@ func (r *row) add(other row) {
 type counters struct {
 	rows []row // by id
 	// A gauge is this goroutine's share of a backend's open flows, or of a service's
-	// proven ones. Other workers read them often, so they are apart from the rows.
+	// limited ones. Other workers read them often, so they are apart from the rows.
 	gauges []counter
 	*totals
 }
@@ -68,8 +68,8 @@ func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
 	return flows.NewWriter(func(m flow.Move) {
 		id, opened := m.Target.ID(), one(m.To.Open())-one(m.From.Open())
 		c.gauges[id] += opened
-		if m.To.Proven() != m.From.Proven() {
-			c.gauges[m.Owner] += one(m.To.Proven()) - one(m.From.Proven())
+		if change := one(limited(m.To)) - one(limited(m.From)); change != 0 {
+			c.gauges[m.Owner] += change
 		}
 		if m.From == 0 {
 			c.rows[id][flowsOpened]++

@@ -63,7 +63,7 @@ var errRebinding = errors.New("the interfaces have changed, and their queues are
 func (c *crew) follow(p *plan) error {
 	if c.serves(p) {
 		c.wiring.Store(p.wiring)
-		return nil
+		return c.detach(p.devices) // a survey that failed may have left one
 	}
 	if c.bound != nil {
 		c.config.Log.Info("the interfaces have changed; binding their queues again")

@@ -94,7 +94,9 @@ func TestAFullTableRefusesNATAndForwardsDSRByHash(t *testing.T) {
 	}
 	r.refuses(ipv4.request(500, "syn"), dropTableFull)
 
-	r.serve(ipv4.services(DSR, backends...)...)
+	services := ipv4.services(DSR, append(backends, ipv4.backend(2))...)
+	services[0].LeastConnections = true
+	r.serve(services...)
 	for n := 500; n < 520; n++ {
 		same(t, "backend", r.pass(ipv4.request(n, "ack")).dstMAC, r.pass(ipv4.request(n, "syn")).dstMAC)
 	}

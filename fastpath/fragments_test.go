@@ -130,3 +130,9 @@ func TestAnIPv4PacketWithoutDFIsDivided(t *testing.T) {
 	}
 	expectDatagram(t, out, in.with(func(f *frame) { f.dstMAC = ipv4.backend(0).Hop.MAC }))
 }
+
+func TestACopyOfTheFirstFragmentLosesNoOther(t *testing.T) {
+	r, pieces := onePortRig(t, ipv4, DSR, true), longDatagram(ipv4.request(0, "udp"), 140).pieces(64, 1)
+	r.batch(0, pieces[0], pieces[0], pieces[2])
+	same(t, "the middle one is sent", r.batch(0, pieces[1])[0] != nil, true)
+}

@@ -36,11 +36,12 @@ func checksumsValid(ip []byte) bool {
 	} else {
 		protocol, addrs, payload = ip[6], ip[8:40], ip[40:40+int(binary.BigEndian.Uint16(ip[4:]))]
 		for protocol == 0 || protocol == 43 || protocol == 60 || protocol == 44 {
-			if protocol == 44 && binary.BigEndian.Uint16(payload[2:])&0xfff9 != 0 {
+			switch {
+			case protocol == 44 && binary.BigEndian.Uint16(payload[2:])&0xfff9 != 0:
 				return true
-			} else if protocol == 44 {
+			case protocol == 44:
 				protocol, payload = payload[0], payload[8:]
-			} else {
+			default:
 				protocol, payload = payload[0], payload[8+int(payload[1])*8:]
 			}
 		}

@@ -3,6 +3,7 @@ package fastpath
 import (
 	"fmt"
 	"hash/maphash"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -87,20 +88,29 @@ func (p *publisher) publish(u Update) error {
 	if u.Host != nil {
 		next.host = p.nextHost(old.host, *u.Host)
 	}
+	removed := make(map[packet.Endpoint][]*service)
 	for _, key := range u.Removed {
-		if s := old.named(key); s != nil {
+		if s := next.named(key); s != nil {
 			next.set(key, nil)
-			p.leaving = append(p.leaving, s.account.ref)
-			for _, b := range s.backends {
-				p.leaving = append(p.leaving, b.account.ref)
-			}
+			removed[key.endpoint()] = append(removed[key.endpoint()], s)
 		}
 	}
 	var changed []*backend
 	for _, spec := range u.Services {
-		s := p.nextService(next.host, next.named(spec.Key), spec)
+		before, gone := next.named(spec.Key), removed[spec.endpoint()]
+		if i := slices.IndexFunc(gone, func(s *service) bool { return s.key.overlapsRange(spec.Key) }); before == nil && i >= 0 {
+			before = gone[i]
+			removed[spec.endpoint()] = slices.Delete(gone, i, i+1)
+		}
+		s := p.nextService(next.host, before, spec)
 		next.set(spec.Key, s)
 		changed = append(changed, s.backends...)
+	}
+	for _, s := range slices.Concat(slices.Collect(maps.Values(removed))...) {
+		p.leaving = append(p.leaving, s.account.ref)
+		for _, b := range s.backends {
+			p.leaving = append(p.leaving, b.account.ref)
+		}
 	}
 
 	p.setTargets(changed, true)

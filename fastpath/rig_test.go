@@ -156,6 +156,10 @@ func (r *rig) wait(d time.Duration) {
 
 const guard = 0xa5
 
+func place(buffer, frame []byte) []byte {
+	return append(buffer[packet.Headroom:packet.Headroom], frame...)
+}
+
 // batch runs frames through a worker's engine. What is dropped comes back nil, and any fragments that
 // the engine adds come last. Each frame lies in a buffer like a UMEM's, between bytes that must not change.
 func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
@@ -166,7 +170,7 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 		memory := bytes.Repeat([]byte{guard}, 8+size+8)
 		j := &e.jobs[i]
 		j.Buffer, j.in, memories = memory[8:8+size:8+size], 0, append(memories, memory)
-		j.Frame = append(j.Buffer[packet.Headroom:packet.Headroom], f...)
+		j.Frame = place(j.Buffer, f)
 	}
 	for n := len(frames); n > 0; n = e.recall() {
 		e.process(n, !r.wire, r.now)

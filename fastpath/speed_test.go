@@ -182,7 +182,7 @@ func TestRarePacketsAllocateNothingEither(t *testing.T) {
 		if n := testing.AllocsPerRun(3, func() {
 			for _, seed := range engines.seeds[which] {
 				j := &e.jobs[0]
-				j.Buffer, j.Frame = buffer, append(buffer[packet.Headroom:packet.Headroom], seed...)
+				j.Buffer, j.Frame = buffer, place(buffer, seed)
 				for n := 1; n > 0; n = e.recall() {
 					if e.process(n, true, r.now); j.out != 0 && j.mtu != 0 {
 						e.divide(j, func(*job) {})

@@ -1,6 +1,8 @@
 package fastpath
 
 import (
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
@@ -25,13 +27,23 @@ func (s *sweeper) sweep(now time.Duration) {
 		if _, health := s.flows.Target(f.Target); health == flow.Gone {
 			return true
 		}
-		if h == s.checked || f.Status().Kind() != flow.FullNAT {
-			return false
-		}
 		// The newest table, because this flow may be younger than the sweep.
-		_, ours := s.publisher.current.Load().own[f.Other.Dst().IP()]
-		return !ours
+		return h != s.checked && s.publisher.current.Load().lostSource(f)
 	})
 	s.checked = h
 	s.publisher.fragments.Sweep(now)
+}
+
+// lostSource reports whether f's packets would come from an address that is no longer ours.
+func (h *host) lostSource(f *flow.Flow) bool {
+	switch f.Status().Kind() {
+	case flow.FullNAT:
+		_, ours := h.own[f.Other.Dst().IP()]
+		return !ours
+	case flow.Tunnelled:
+		from := f.Other.Src().IP()
+		_, ours := h.own[from]
+		return !ours && !slices.ContainsFunc(h.TunnelSources, func(p netip.Prefix) bool { return p.Contains(from) })
+	}
+	return false
 }

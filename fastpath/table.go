@@ -73,6 +73,11 @@ func (k Key) endpoint() packet.Endpoint {
 	return e
 }
 
+// overlapsRange is false unless both are ranges.
+func (k Key) overlapsRange(other Key) bool {
+	return k.Addr.Port() <= other.LastPort && other.Addr.Port() <= k.LastPort
+}
+
 // service returns the one that serves an endpoint.
 func (t *table) service(to packet.Endpoint) *service {
 	for c := t.services[chainOf(to)]; c != nil; c = c.next {

@@ -72,3 +72,17 @@ func TestAFlowKeepsOneOuterSourceWithinThePrefix(t *testing.T) {
 	}
 	same(t, "sources", fmt.Sprint(used), "map[198.51.100.9:true 198.51.100.10:true 198.51.100.11:true 198.51.100.12:true 198.51.100.13:true 198.51.100.14:true]")
 }
+
+func TestATunnelsFlowEndsWithItsSource(t *testing.T) {
+	r, b := newRig(t, rigOptions{}), ipv4.backend(0)
+	b.TunnelSource = prefix("198.51.100.8/29")
+	r.setHost(func(h *Host) { h.TunnelSources = []netip.Prefix{b.TunnelSource} })
+	r.serve(ipv4.services(IPIP, b)...)
+	r.batch(0, ipv4.request(0, "udp").bytes())
+	r.wait(0)
+	same(t, "flows", r.flows.Len(), 1)
+
+	r.setHost(func(h *Host) { h.TunnelSources = nil })
+	r.wait(0)
+	same(t, "flows", r.flows.Len(), 0)
+}

@@ -47,7 +47,7 @@ type Service struct {
 	Limit      Limit
 	// LeastConnections gives a new flow to the backend with the fewest for its weight.
 	LeastConnections bool
-	// MaxConnections, unless zero, refuses new flows while so many are proven.
+	// MaxConnections, unless zero, refuses new flows while so many are established.
 	MaxConnections int
 	// These count whole seconds. Zero keeps the default.
 	IdleTimeout, HalfClosedTimeout time.Duration
@@ -65,7 +65,8 @@ type Limit struct {
 	Burst     int
 }
 
-// A Backend keeps its flows for as long as its Service lists its Addr.
+// A Backend keeps its flows for as long as its Service lists its Addr. A range that
+// overlaps one which the same Update removes is the same Service.
 type Backend struct {
 	Addr     netip.AddrPort // with port zero for the one that the client asks for
 	Weight   int
@@ -96,6 +97,8 @@ type Host struct {
 	Ports  []uint16     // those that the kernel will not use on Addrs
 	SNAT   []netip.Addr // source addresses that are the fast path's alone
 	Routes []Route
+	// TunnelSources lists what the backends' TunnelSource may be, besides Addrs. Flows from other addresses end.
+	TunnelSources []netip.Prefix
 	// TunnelMTU, unless zero, is the longest outer packet, where a link would carry more.
 	TunnelMTU int
 }

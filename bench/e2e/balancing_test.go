@@ -98,3 +98,15 @@ func TestAConnectionThatHasExpiredIsReset(t *testing.T) {
 		})
 	}
 }
+
+func TestConnectionsOutlastAnEditOfTheirRange(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	const entry = "- {address: 192.0.2.100, port: %s, healthCheck: {port: 7000}, backends: [{address: 192.0.2.11}]}"
+	w := start(t, l, file("", fmt.Sprintf(entry, "7000-7010")))
+	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+
+	lab.Check(t, w.Reload(t, file("", fmt.Sprintf(entry, "6000-7020"))))
+	c.Echo(t, 100)
+	lab.Check(t, w.Reload(t, file("", fmt.Sprintf(entry, "7021-7030"))))
+	contains(t, fmt.Sprint(c.TryEcho(1, lab.Patience)), "reset")
+}

@@ -26,7 +26,7 @@ func (s State) Timeout() time.Duration {
 	return 30 * time.Second
 }
 
-// Timeouts, in seconds, replace the defaults for one target's flows. Zero keeps a default.
+// Timeouts are in seconds, and replace the defaults for one target's flows. Zero keeps a default.
 type Timeouts struct {
 	Idle, HalfClosed uint32
 }

@@ -110,11 +110,11 @@ func (s *Store) First(p *packet.Packet, now time.Duration) (Verdict, Held) {
 	piece := p.Piece()
 	shard, d := s.lock(piece.Datagram, now)
 	defer shard.Unlock()
-	if d.verdict.Meta != p.Tuple.Meta { // or else it is a copy
-		*d = datagram{key: d.key, born: now, held: d.held, verdict: Verdict{p.Tuple.Meta, s.NewID()}}
+	if d.verdict.Meta == p.Tuple.Meta { // a copy
+		return d.verdict, Held{}
 	}
 	held := Held{shard, d.held}
-	d.held = chain{}
+	*d = datagram{key: d.key, born: now, verdict: Verdict{p.Tuple.Meta, s.NewID()}}
 	return d.pass(piece), held
 }
 

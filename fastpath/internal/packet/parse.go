@@ -155,7 +155,8 @@ func (p *Packet) Parse(mac MAC) Kind {
 			b, l4, end, protocol, p.Part, p.fragment = p.Frame, h.l4, h.end, h.protocol, h.part, uint16(h.fragment)
 			if h.part == Later {
 				return p.parseLater(l4, end, protocol)
-			} else if h.part == First {
+			}
+			if h.part == First {
 				kind = Fragment
 			}
 		}
