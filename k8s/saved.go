@@ -80,15 +80,17 @@ type savedLimit struct {
 }
 
 type savedProbe struct {
-	Type    model.ProbeType `json:"type"`
-	Port    uint16          `json:"port,omitempty"`
-	Path    string          `json:"path,omitempty"`
-	Host    string          `json:"host,omitempty"`
-	Status  [2]int          `json:"status,omitzero"`
-	Service string          `json:"service,omitempty"`
-	Send    []byte          `json:"send,omitempty"`
-	Expect  []byte          `json:"expect,omitempty"`
-	Direct  bool            `json:"direct,omitempty"`
+	Type      model.ProbeType `json:"type"`
+	Port      uint16          `json:"port,omitempty"`
+	Path      string          `json:"path,omitempty"`
+	Host      string          `json:"host,omitempty"`
+	Status    [2]int          `json:"status,omitzero"`
+	Service   string          `json:"service,omitempty"`
+	Send      []byte          `json:"send,omitempty"`
+	Expect    []byte          `json:"expect,omitempty"`
+	Direct    bool            `json:"direct,omitempty"`
+	Proxied   bool            `json:"proxied,omitempty"`
+	ProxyPort uint16          `json:"proxyPort,omitempty"`
 	savedTiming
 }
 
@@ -142,7 +144,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
 		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts),
-		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, savedTiming(h.Timing)},
+		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, h.Proxied, h.ProxyPort, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
 		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
@@ -213,7 +215,7 @@ func decodeVIP(service string, saved savedVIP) model.VIP {
 		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),
-			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]}, Direct: p.Direct,
+			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]}, Direct: p.Direct, Proxied: p.Proxied, ProxyPort: p.ProxyPort,
 		},
 	}
 	for _, b := range saved.Backends {

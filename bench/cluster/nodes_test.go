@@ -115,6 +115,19 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		s.proxied(s.address("web"), "b")
 	})
 
+	s.story("an appliance that has the VIP, as under IPVS, probes the node ports", func(t *testing.T, s site) {
+		s.apply(policy("web", "web", "mode: dsr"), service("web", "", echoPorts))
+		s.endpoints("web", ready(s.b))
+		own := fmt.Sprint(s.address("web").V4, "/32 dev lo")
+		s.Balancer.Sh(t, "ip addr add "+own)
+		defer s.Balancer.Sh(t, "ip addr del "+own)
+		s.b.Node.Sh(t, fmt.Sprintf("nft 'add table inet shut; add chain inet shut in { type filter hook prerouting priority -200; }; add rule inet shut in tcp dport %d reject with tcp reset'", s.service("web").Spec.Ports[0].NodePort))
+		defer s.b.Node.Sh(t, "nft delete table inet shut")
+		lab.Eventually(t, func() error {
+			return lab.Contains(s.weir.Run(t, "backends"), "this machine has the VIP", fmt.Sprint("port ", s.service("web").Spec.Ports[0].NodePort))
+		})
+	})
+
 	s.story("nat shows pods the client, under the policy's limits and on its ranges", func(t *testing.T, s site) {
 		s.a.Node.RouteVia(t, s.Balancer.Addrs)
 		defer s.a.Node.RouteVia(t, s.Router.Addrs)

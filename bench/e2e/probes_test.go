@@ -107,11 +107,14 @@ func TestUnderDSRABackendThatLacksTheVIPIsDown(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b, key := l.Backends[0], "mode: "+string(mode)
+			b.Sh(t, "nft 'add table inet quiet; add chain inet quiet in { type filter hook input priority 0; }; add rule inet quiet in udp dport 55 drop'")
 			b.Forward(t) // so that a probe which it does not take comes back to the VIP
 			w := start(t, l, file("healthCheck: {interval: 50ms, timeout: 500ms}",
 				vip(l.VIP, key, b), vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp, send: ping}", b),
 				strings.ReplaceAll(vip(l.VIP, key+", healthCheck: {type: http}", b), "7000", "8080"),
-				strings.ReplaceAll(vip(l.VIP, key+", protocol: udp, "+httpProbe, b), "7000", "53")))
+				strings.ReplaceAll(vip(l.VIP, key+", protocol: udp, "+httpProbe, b), "7000", "53"),
+				strings.Replace(vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp, send: ping, port: 7000}", b), "7000, backends", "54, backends", 2),
+				strings.ReplaceAll(vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp}", b), "7000", "55")))
 			w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 
 			b.Sh(t, fmt.Sprint("ip addr del dev lo ", l.VIP.V4, "/32"), fmt.Sprint("ip addr del dev lo ", l.VIP.V6, "/128"))

@@ -109,6 +109,11 @@ func (k Key) HasPort(port uint16) bool {
 	return k.Addr.Port() <= port && port <= max(k.Addr.Port(), k.LastPort)
 }
 
+// Overlaps reports whether two keys have a port in common.
+func (k Key) Overlaps(other Key) bool {
+	return k.Addr.Addr() == other.Addr.Addr() && k.Protocol == other.Protocol && (k.HasPort(other.Addr.Port()) || other.HasPort(k.Addr.Port()))
+}
+
 // Compare orders keys by address, port and protocol.
 func (k Key) Compare(other Key) int {
 	return cmp.Or(k.Addr.Compare(other.Addr), cmp.Compare(k.Protocol, other.Protocol), cmp.Compare(k.LastPort, other.LastPort))
@@ -196,6 +201,10 @@ type HealthCheck struct {
 	Timing
 	// Direct has it go only to the backend's own address. Otherwise, under DSR, it is sent to the VIP as flows are.
 	Direct bool
+	// Proxied says that the backend takes the VIP's port on no other address, and the VIP on no other port, as kube-proxy does.
+	// A probe that cannot be sent to the VIP then goes to ProxyPort or, without one, passes.
+	Proxied   bool
+	ProxyPort uint16
 
 	// Only for ProbeHTTP and ProbeHTTPS.
 	Path         string

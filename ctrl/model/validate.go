@@ -180,7 +180,7 @@ func (c *checker) portRange(k Key, earlier map[netip.Addr][]Key) {
 	}
 	holds := func(a, b Key) bool { return a.HasPort(b.Addr.Port()) && a.HasPort(b.LastPort) }
 	for _, other := range list {
-		if other.Protocol == k.Protocol && (other.HasPort(k.Addr.Port()) || other.HasPort(k.LastPort)) && !holds(k, other) && !holds(other, k) {
+		if k.Overlaps(other) && !holds(k, other) && !holds(other, k) {
 			c.add("port", fmt.Sprintf("%s overlaps %s in part; put one inside the other, or keep them apart", k, other))
 			break
 		}
@@ -276,7 +276,7 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 		case slices.Contains(node.SNAT, addr):
 			c.add(at+"address", fmt.Sprintf("%s is also in snat.addresses; those must be addresses that no other machine has", addr))
 		case seen[b.Addr]:
-			c.add(at+"address", fmt.Sprintf("%s is listed twice; list it once, with a higher weight", b.Addr))
+			c.add(at+"address", fmt.Sprintf("%s is listed twice; list it once, with a higher weight", strings.TrimSuffix(b.Addr.String(), ":0")))
 		}
 		seen[b.Addr] = true
 

@@ -50,33 +50,54 @@ func timedOut(err error) bool {
 
 // run returns why the backend failed. Nil and errUnrefused are passes.
 func (p Probe) run(ctx context.Context, detours *detour.Dialer) error {
-	ctx, cancel := context.WithTimeout(ctx, p.Check.Timeout)
-	defer cancel()
 	vip := p.Detour.VIP
+	if p.Way == nil && vip.Addr.IsValid() {
+		return p.withoutDetour(ctx)
+	}
+	var err error
 	// A port that the VIP does not have may be open only on the backend's own address.
 	if p.Way == nil || !vip.HasPort(p.Addr.Port()) {
-		err := p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, p.Addr.String())
-		})
-		if p.Way == nil || err != nil {
-			return p.explain(err, fmt.Sprint("port ", p.Addr.Port()))
+		if err = p.direct(ctx); p.Way == nil || err != nil && !errors.Is(err, errUnrefused) {
+			return err
 		}
-		if p.Check.Type == model.ProbeUDP && vip.Protocol == model.UDP {
-			return nil
-		}
-		if p.Check.Type = model.ProbeTCP; vip.Protocol == model.TCP {
-			p.Addr = vip.Addr
-		}
+	} else if err = p.detoured(ctx, detours); !errors.Is(err, errUnrefused) || p.Check.Proxied {
+		return err
 	}
 
-	p.Addr = netip.AddrPortFrom(vip.Addr.Addr(), p.Addr.Port())
-	err := p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
-		return detours.Dial(ctx, *p.Way, network, p.Addr)
-	})
-	if errors.Is(err, syscall.ECONNREFUSED) && !vip.HasPort(p.Addr.Port()) {
-		return nil // only a host that has the VIP resets a connection to it
+	// Nothing has shown yet that the backend takes the VIP. For UDP a reset will do: only a host that has the VIP sends one.
+	if p.Check.Type = model.ProbeTCP; vip.Protocol == model.TCP {
+		p.Addr = vip.Addr
 	}
-	if err = p.explain(err, fmt.Sprint(p.Addr, " by ", p.Detour.Mode)); errors.Is(err, errTimeout) && p.Detour.Mode.Tunnels() {
+	if lack := p.detoured(ctx, detours); lack != nil && (vip.Protocol == model.TCP || !errors.Is(lack, syscall.ECONNREFUSED)) {
+		return lack
+	}
+	return err
+}
+
+func (p Probe) withoutDetour(ctx context.Context) error {
+	if p.Check.Proxied && p.Check.ProxyPort == 0 {
+		return nil
+	} else if p.Check.Proxied {
+		p.Addr = netip.AddrPortFrom(p.Addr.Addr(), p.Check.ProxyPort)
+	}
+	if err := p.direct(ctx); err != nil {
+		return fmt.Errorf("%w; it went to the backend's own address, since this machine has the VIP, or no address in its family", err)
+	}
+	return nil
+}
+
+func (p Probe) direct(ctx context.Context) error {
+	return p.explain(p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, p.Addr.String())
+	}), fmt.Sprint("port ", p.Addr.Port()))
+}
+
+func (p Probe) detoured(ctx context.Context, detours *detour.Dialer) error {
+	p.Addr = netip.AddrPortFrom(p.Detour.VIP.Addr.Addr(), p.Addr.Port())
+	err := p.explain(p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
+		return detours.Dial(ctx, *p.Way, network, p.Addr)
+	}), fmt.Sprint(p.Addr, " by ", p.Detour.Mode))
+	if errors.Is(err, errTimeout) && p.Detour.Mode.Tunnels() {
 		return fmt.Errorf("%w; check that it ends the tunnel, and has the VIP", err)
 	} else if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%w; check that it has the VIP", err)
@@ -85,6 +106,8 @@ func (p Probe) run(ctx context.Context, detours *detour.Dialer) error {
 }
 
 func (p Probe) try(ctx context.Context, dial dialer) error {
+	ctx, cancel := context.WithTimeout(ctx, p.Check.Timeout)
+	defer cancel()
 	switch p.Check.Type {
 	case model.ProbeHTTP, model.ProbeHTTPS:
 		return p.get(ctx, dial)

@@ -22,7 +22,11 @@ func (p Probe) exchange(ctx context.Context, dial dialer) error {
 		return err
 	}
 	answer := make([]byte, 2048)
-	switch n, err := conn.Read(answer); {
+	n, err := conn.Read(answer)
+	if err != nil && ctx.Err() != nil { // a detour closes at its deadline
+		err = ctx.Err()
+	}
+	switch {
 	case timedOut(err) && p.Check.Send == "" && p.Check.Expect == "":
 		return errUnrefused
 	case err != nil:

@@ -35,7 +35,7 @@ func (r *reader) balancing(spec v1alpha1.ServicePolicySpec) Balancing {
 	for i, p := range spec.PortRanges {
 		key := model.Key{Addr: netip.AddrPortFrom(netip.Addr{}, uint16(p.Port)), LastPort: uint16(p.PortEnd), Protocol: cmp.Or(model.Protocol(word(p.Protocol)), model.TCP)}
 		for _, other := range b.Ranges {
-			if other.Protocol == key.Protocol && (other.HasPort(key.Addr.Port()) || key.HasPort(other.Addr.Port())) {
+			if key.Overlaps(other) {
 				r.add(fmt.Sprintf("portRanges[%d]", i), fmt.Sprintf("overlaps %d-%d; merge the two", other.Addr.Port(), other.LastPort))
 			}
 		}

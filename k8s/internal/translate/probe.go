@@ -40,6 +40,7 @@ func (t *translation) probe(v model.VIP, port corev1.ServicePort) model.HealthCh
 	// On the VIP, kube-proxy takes only the Service's ports, and only from its source ranges.
 	own := h.Port == 0 && port.Protocol == over
 	if h.Direct = len(v.SourceRanges) > 0 || v.Protocol == model.UDP && !own; own && !h.Direct {
+		h.Proxied, h.ProxyPort = true, uint16(port.NodePort)
 		return h
 	}
 	if h.Port = cmp.Or(h.Port, uint16(port.NodePort)); h.Port != 0 {
