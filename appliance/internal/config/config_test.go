@@ -127,6 +127,7 @@ vips:
 	for _, edits := range [][]string{
 		nil,
 		{"portRange: 100-200", "port: 100, portEnd: '200'", "10m", "600", "::1/128", "::1"},
+		{"portRange:", "port:"},
 		{"portRange: 100-200", "ports: ['100 - 200']", "dsr-gre", "DSR-GRE", "leastConnections", "LeastConnections", "1400", `"1400"`},
 	} {
 		if diff := cmp.Diff(want, mustParse(t, strings.NewReplacer(edits...).Replace(clean)).Model, addrs); diff != "" {
@@ -219,6 +220,8 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"    ports: [443, 80]\n", "", "13: vips[0].port: is required"},
 		{"ports: [443, 80]", "portRange: 9-2", `14: vips[0].portRange: "9-2" is not a rising range`},
 		{"ports: [443, 80]", "ports: [1-9, 5-20]", "14: vips[0].ports[1]: 192.0.2.100:5-20/tcp overlaps 192.0.2.100:1-9/tcp in part"},
+		{"ports: [443, 80]", "portRange: '2:9'", "write a range with a hyphen"},
+		{"port: 53", "port: 53-55\n    portEnd: 60", "23: vips[1].portEnd: needs port, with only the number"},
 		{"maglevSize: 251", "portEnd: 90", "15: vips[0].portEnd: needs port"},
 		{"maglevSize: 251", "portRange: 1-2", "15: vips[0].portRange: cannot stand beside ports"},
 		{"algorithm: maglev", "portEnd: 50", "22: vips[1].port: 53-50 is not a rising range"},

@@ -27,6 +27,9 @@ func (s span) key(addr netip.Addr, protocol model.Protocol) model.Key {
 
 func portSpan(s string) (span, error) {
 	from, to, isRange := strings.Cut(s, "-")
+	if strings.ContainsAny(s, ":–") || strings.Contains(s, "..") {
+		return span{}, errors.New("is not a port; write a range with a hyphen, as in 30000-30100")
+	}
 	if !isRange || from == "" {
 		first, err := port(s)
 		return span{first: first}, err
@@ -42,6 +45,7 @@ func portSpan(s string) (span, error) {
 // portKeys is what a VIP's four keys for ports say.
 type portKeys struct {
 	one  span
+	end  uint16
 	list []span
 }
 
@@ -55,12 +59,12 @@ func (p portKeys) spans(v value, given map[string]bool) (spans []span, key strin
 		}
 	}
 	switch {
-	case given["portEnd"] && key != "port":
-		v.report(v.key("portEnd"), "needs port, where the range begins, and neither ports nor portRange")
+	case given["portEnd"] && (key != "port" || p.one.last != 0):
+		v.report(v.key("portEnd"), "needs port, with only the number at which the range begins, and neither ports nor portRange")
 	case key == "":
 		v.report(v.key("port"), "is required, or else ports or portRange")
 	case key != "ports":
-		return []span{p.one}, key
+		return []span{{p.one.first, max(p.one.last, p.end)}}, key
 	case len(p.list) > 0:
 		return p.list, key
 	default:

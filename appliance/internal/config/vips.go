@@ -44,8 +44,8 @@ func readVIP(v value, timing model.Timing) []expanded {
 	vip := model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}
 	given := v.fields(keys{
 		"address":     into(&addr, address),
-		"port":        into(&ports.one.first, port),
-		"portEnd":     into(&ports.one.last, port),
+		"port":        into(&ports.one, portSpan),
+		"portEnd":     into(&ports.end, port),
 		"portRange":   into(&ports.one, portSpan),
 		"ports":       listInto(&ports.list, portSpan),
 		"protocol":    into(&vip.Protocol, word),

@@ -101,7 +101,7 @@ func (a *appliance) drainedBackends(ctx context.Context, r admin.DrainRequest) (
 	case err != nil:
 		return nil, err
 	case r.Drained && !known:
-		return nil, fmt.Errorf("no VIP has the backend %s; see 'weir backends'", r.Backend)
+		return nil, fmt.Errorf("no VIP has the backend %s; name it as 'weir backends' does, which is without a port for a range", r.Backend)
 	case r.Drained && wider < 0:
 		rest = append(rest, r.Backend)
 	case !r.Drained && wider >= 0:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"sync"
@@ -15,7 +16,7 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// A merger makes one model of the file's and the cluster's. For one key the file
+// A merger makes one model of the file's and the cluster's. For one port the file
 // wins, and Services make room if the whole would pass a limit.
 type merger struct {
 	apply func(context.Context, model.Change) error
@@ -119,11 +120,14 @@ func (m *merger) ApplyDrain(ctx context.Context, drained bool) (bool, error) {
 func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ model.Change, commit func()) {
 	next, seen, withheld := make(vips), make(map[model.Key]bool), make(map[model.Key]v1alpha1.Problem)
 	total := m.offered
-	for _, v := range file {
-		total.add(v, 1)
+	ranges := make(map[netip.Addr][]model.Key)
+	for key, v := range file {
+		if total.add(v, 1); key.LastPort != 0 {
+			ranges[key.Addr.Addr()] = append(ranges[key.Addr.Addr()], key)
+		}
 	}
 	out := crowdedOut(m.cluster, total)
-	if len(out) > 0 {
+	if len(out) > 0 || slices.ContainsFunc(keys, func(k model.Key) bool { return k.LastPort != 0 && m.file[k] == nil && file[k] != nil }) {
 		keys = slices.AppendSeq(keys, maps.Keys(m.cluster))
 	}
 	for _, key := range slices.AppendSeq(keys, maps.Keys(m.withheld)) {
@@ -133,7 +137,7 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 		seen[key] = true
 		old, wanted, offered := m.applied[key], file[key], m.cluster[key]
 		switch {
-		case wanted != nil && offered != nil:
+		case offered != nil && (wanted != nil || slices.ContainsFunc(ranges[key.Addr.Addr()], key.Overlaps)):
 			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is also in the appliance's file, which wins; remove it there, or exclude the address from its pool", key)}
 		case offered != nil && out[offered.Origin]:
 			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is not served, since the appliance is past its limit of %d ports or %d backends, and this namespace has the most; remove some", key, model.MaxVIPs, model.MaxBackends)}

@@ -71,3 +71,11 @@ func TestPastTheLimitTheLargestNamespaceMakesRoom(t *testing.T) {
 	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(3, "", 0).Key}}), "map[1:hog/a100000 2:hog/b99996]", "[]")
 	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:hog/b99996 4:file9]", "{hog/a ")
 }
+
+func TestTheFileWinsEveryPortOfItsRanges(t *testing.T) {
+	r, ctx, wide := newRig(t), t.Context(), vip(1, "file", 1)
+	wide.LastPort = 5
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1), vip(6, "b", 1)}}), "map[5:a1 6:b1]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
+}
