@@ -1,5 +1,5 @@
 /* IP headers of either family, read as fastpath/internal/packet reads them.
- * Everything is copied out: without CAP_PERFMON, older kernels forbid a
+ * Most are copied out: without CAP_PERFMON, older kernels forbid a
  * pointer at a variable offset. They also forbid a narrow store over an
  * earlier one on the stack, so whatever lies there is made of whole words.
  */
@@ -7,6 +7,7 @@
 
 #include "flow.h"
 
+#include <linux/if_ether.h>
 #include <linux/in.h>
 #include <linux/in6.h>
 #include <linux/ip.h>
@@ -80,6 +81,31 @@ __noinline int read_headers(struct xdp_md *ctx, struct headers *h)
 	if (h->part != LATER)
 		bpf_xdp_load_bytes(ctx, h->l4, &h->word, 4); /* which leaves zeros if it fails */
 	return true;
+}
+
+/* read_usual spares whole TCP and UDP packets, with no tag and a plain IP header, the copies. It needs h to be zero, and leaves h->l4 alone. */
+static __always_inline bool read_usual(struct xdp_md *ctx, struct headers *h)
+{
+	struct ethhdr *eth = (void *)(long)ctx->data;
+	struct iphdr *v4 = (void *)(eth + 1);
+	struct ipv6hdr *v6 = (void *)(eth + 1);
+	void *end = (void *)(long)ctx->data_end;
+
+	if ((void *)(v4 + 1) + 4 > end)
+		return false;
+	if (eth->h_proto == bpf_htons(ETH_P_IP) && *(__u8 *)v4 == 0x45 && !(v4->frag_off & bpf_htons(0x3fff))) {
+		h->tuple.addrs[0] = (__u64)v4->daddr << 32 | v4->saddr;
+		h->protocol = v4->protocol;
+		h->word = *(__u32 *)(v4 + 1);
+	} else if (eth->h_proto == bpf_htons(ETH_P_IPV6) && (void *)(v6 + 1) + 4 <= end && v6->version == 6) {
+#pragma unroll
+		for (int i = 0; i < 4; i++)
+			h->tuple.addrs[i] = ((__u64 *)&v6->saddr)[i];
+		h->tuple.meta = META_IPV6;
+		h->protocol = v6->nexthdr;
+		h->word = *(__u32 *)(v6 + 1);
+	}
+	return h->protocol == IPPROTO_TCP || h->protocol == IPPROTO_UDP;
 }
 
 /* reverse makes h that of an answer. */

@@ -5,8 +5,6 @@
  */
 #include "headers.h"
 
-#include <linux/if_ether.h>
-
 #define NEIGHBOUR_SOLICITATION 135
 #define FRAGMENT_LIFETIME 2000000000ULL
 
@@ -133,7 +131,7 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 	if (type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))
 		return false;
 	__u8 *wanted = bpf_map_lookup_elem(&vlans, &vlan);
-	if (!wanted || !*wanted || !read_headers(ctx, &h))
+	if (!wanted || !*wanted || !(read_usual(ctx, &h) || read_headers(ctx, &h)))
 		return false;
 
 	/* The control plane answers these, from a packet socket. */
