@@ -14,6 +14,9 @@ import (
 // version is set by the Makefile.
 var version string
 
+// This keeps workers off the main thread, which to taskset, ptrace and /proc stands for the whole process.
+func init() { runtime.LockOSThread() }
+
 func main() {
 	if err := rootCommand().Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
