@@ -97,6 +97,7 @@ static __always_inline bool read_usual(struct xdp_md *ctx, struct headers *h)
 		h->tuple.addrs[0] = (__u64)v4->daddr << 32 | v4->saddr;
 		h->protocol = v4->protocol;
 		h->word = *(__u32 *)(v4 + 1);
+		barrier(); /* or the compiler joins these loads with those below, at a variable offset */
 	} else if (eth->h_proto == bpf_htons(ETH_P_IPV6) && (void *)(v6 + 1) + 4 <= end && v6->version == 6) {
 #pragma unroll
 		for (int i = 0; i < 4; i++)
