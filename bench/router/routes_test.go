@@ -34,7 +34,7 @@ func TestRoutesFollowWhatCanBeServed(t *testing.T) {
 		second.Listen(t)
 		r.Await(t, all...)
 
-		s.Balancer.Sh(t, "ip link set eth0 mtu 2000") // more than its frames hold
+		s.Balancer.Sh(t, "ip link set eth0 mtu 20000") // more than it can follow
 		r.Await(t)
 		s.Balancer.Sh(t, "ip link set eth0 mtu 1500")
 		r.Await(t, all...)
