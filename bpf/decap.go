@@ -61,7 +61,7 @@ func (d *Decap) Attached(ifindex int) bool {
 // Attach goes ahead of an interface's other programs, so that they see the inner packet.
 func (d *Decap) Attach(ifindex int) error {
 	if old := d.attached[ifindex]; old != nil {
-		defer old.Close()
+		defer func() { _ = old.Close() }() // its interface is gone
 	}
 	attached, err := link.AttachTCX(link.TCXOptions{Interface: ifindex, Program: d.objects.WeirDecap, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
 	if errors.Is(err, ebpf.ErrNotSupported) {
