@@ -58,13 +58,16 @@ type arrival struct {
 // A conn is the caller's end of a flow.
 type conn struct {
 	net.Conn
-	errno atomic.Uintptr // why the other end was closed
+	errno   atomic.Uintptr // why the other end was closed
+	expired func() error   // the caller's context may close it before there is an errno
 }
 
 func (c *conn) Read(b []byte) (int, error) {
 	n, err := c.Conn.Read(b)
 	if errno := c.errno.Load(); err != nil && errno != 0 {
 		err = syscall.Errno(errno)
+	} else if err != nil && c.expired() != nil {
+		err = syscall.ETIMEDOUT
 	}
 	return n, err
 }
@@ -90,7 +93,7 @@ func (d *Dialer) Dial(ctx context.Context, way Way, network string, to netip.Add
 	}
 
 	near, far := net.Pipe()
-	c, writes, reads := &conn{Conn: near}, make(chan []byte), make(chan []byte, 64)
+	c, writes, reads := &conn{Conn: near, expired: ctx.Err}, make(chan []byte), make(chan []byte, 64)
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(ctx, func() { _ = far.Close() })
 	go func() {

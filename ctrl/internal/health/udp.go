@@ -22,11 +22,7 @@ func (p Probe) exchange(ctx context.Context, dial dialer) error {
 		return err
 	}
 	answer := make([]byte, 2048)
-	n, err := conn.Read(answer)
-	if err != nil && ctx.Err() != nil { // a detour closes at its deadline
-		err = ctx.Err()
-	}
-	switch {
+	switch n, err := conn.Read(answer); {
 	case timedOut(err) && p.Check.Send == "" && p.Check.Expect == "":
 		return errUnrefused
 	case err != nil:
