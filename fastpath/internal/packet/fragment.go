@@ -49,15 +49,10 @@ func (p *Packet) SetID(id uint32) {
 		be.PutUint32(p.Frame[p.fragment+4:], id)
 		return
 	}
-	p.setField(ipv4ID, uint16(id))
-}
-
-// setField changes 16 bits of the IPv4 header, and updates its checksum.
-func (p *Packet) setField(at int, value uint16) {
 	b := p.Frame
-	before := le.Uint16(b[at:])
-	be.PutUint16(b[at:], value)
-	le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), uint64(^before)+uint64(le.Uint16(b[at:]))))
+	before := le.Uint16(b[ipv4ID:])
+	be.PutUint16(b[ipv4ID:], uint16(id))
+	le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), uint64(^before)+uint64(le.Uint16(b[ipv4ID:]))))
 }
 
 // Divisible reports whether a router may cut p into fragments of at most mtu bytes.

@@ -16,7 +16,6 @@ const (
 // A header is what stands before an IP packet's payload. Its offsets count from the start of the frame.
 type header struct {
 	ip, l4   int
-	end      int // of the bytes that are there, which in a quote is not the packet's
 	fragment int
 	protocol uint8
 	part     Part
@@ -24,7 +23,7 @@ type header struct {
 
 // skipExtensions stops at a header that it cannot pass, which then counts as the protocol.
 func skipExtensions(b []byte, ip int) (h header, ok bool) {
-	h = header{ip: ip, l4: ip + ipv6Len, end: len(b), protocol: b[ip+ipv6Next-EthernetLen]}
+	h = header{ip: ip, l4: ip + ipv6Len, protocol: b[ip+ipv6Next-EthernetLen]}
 	for range maxExtensions {
 		if h.protocol != hopByHop && h.protocol != routing && h.protocol != fragmentHeader && h.protocol != destination || h.part == Later {
 			break
@@ -55,7 +54,7 @@ func skipExtensions(b []byte, ip int) (h header, ok bool) {
 func readHeader(b []byte, ip int) (h header, t Tuple, ok bool) {
 	switch rest := b[min(ip, len(b)):]; {
 	case len(rest) >= ipv4Len && rest[0]-0x45 <= 0x4f-0x45:
-		h, ok = header{ip: ip, l4: ip + int(rest[0]&0xf)*4, end: len(b), protocol: rest[ipv4Protocol-EthernetLen]}, true
+		h, ok = header{ip: ip, l4: ip + int(rest[0]&0xf)*4, protocol: rest[ipv4Protocol-EthernetLen]}, true
 		if be.Uint16(rest[ipv4Fragment-EthernetLen:])&offsetMask != 0 {
 			h.part = Later
 		}

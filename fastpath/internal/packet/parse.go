@@ -152,7 +152,7 @@ func (p *Packet) Parse(mac MAC) Kind {
 			if !ok {
 				return Malformed
 			}
-			b, l4, end, protocol, p.Part, p.fragment = p.Frame, h.l4, h.end, h.protocol, h.part, uint16(h.fragment)
+			l4, protocol, p.Part, p.fragment = h.l4, h.protocol, h.part, uint16(h.fragment)
 			if h.part == Later {
 				return p.parseLater(l4, end, protocol)
 			}
