@@ -7,9 +7,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
-
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath/xsk"
@@ -17,17 +14,15 @@ import (
 
 // A forger sends hand-made frames to the balancer, on the queues that it chooses.
 type forger struct {
+	lab.Wire
 	t      *testing.T
 	weir   *lab.Weir
-	eth    layers.Ethernet
 	queues []*xsk.UMEM
 	port   uint16
 }
 
 func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
-	f := &forger{t: t, weir: w, eth: layers.Ethernet{
-		SrcMAC: l.Router.Interface(t, "eth0").HardwareAddr, DstMAC: l.Balancer.Interface(t, "eth0").HardwareAddr, EthernetType: layers.EthernetTypeIPv4,
-	}}
+	f := &forger{t: t, weir: w, Wire: lab.Wire{From: l.Router.Interface(t, "eth0").HardwareAddr, To: l.Balancer.Interface(t, "eth0").HardwareAddr}}
 	for queue := range w.Status(t).Interfaces[0].Queues {
 		f.queues = append(f.queues, lab.Port{Host: l.LAN.Host, Link: "balancer"}.OpenQueue(t, queue))
 	}
@@ -39,30 +34,7 @@ func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
 // frame takes a new source port each time. The kind is syn, ack or udp.
 func (f *forger) frame(from netip.Addr, to netip.AddrPort, kind, payload string) []byte {
 	f.port++
-	return f.frameFrom(netip.AddrPortFrom(from, f.port), to, kind, payload)
-}
-
-func (f *forger) frameFrom(from, to netip.AddrPort, kind, payload string) []byte {
-	var transport interface {
-		gopacket.SerializableLayer
-		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
-	} = &layers.TCP{SrcPort: layers.TCPPort(from.Port()), DstPort: layers.TCPPort(to.Port()), SYN: kind == "syn", ACK: kind == "ack"}
-	protocol := layers.IPProtocolTCP
-	if kind == "udp" {
-		protocol, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(from.Port()), DstPort: layers.UDPPort(to.Port())}
-	}
-	var ip interface {
-		gopacket.SerializableLayer
-		gopacket.NetworkLayer
-	} = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: from.Addr().Unmap().AsSlice(), DstIP: to.Addr().AsSlice()}
-	eth := f.eth
-	if to.Addr().Is6() {
-		eth.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: protocol, SrcIP: from.Addr().AsSlice(), DstIP: to.Addr().AsSlice()}
-	}
-	buffer := gopacket.NewSerializeBuffer()
-	lab.Check(f.t, errors.Join(transport.SetNetworkLayerForChecksum(ip),
-		gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, &eth, ip, transport, gopacket.Payload(payload))))
-	return buffer.Bytes()
+	return f.Frame(f.t, netip.AddrPortFrom(from, f.port), to, kind, payload)
 }
 
 // open sends n first packets over the queues, and returns how many flows they opened.

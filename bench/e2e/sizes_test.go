@@ -75,7 +75,7 @@ func TestFragmentsArriveBackwardsAndOnEveryQueue(t *testing.T) {
 		for _, addr := range l.VIP.Both() {
 			c := l.Client.Dial(t, "udp", echo(addr))
 			payload := string(slices.Repeat([]byte("weir"), 300)[:1200-8+1]) // the last fragment holds one byte
-			pieces := lab.Fragments(f.frameFrom(c.LocalAddr().(*net.UDPAddr).AddrPort(), echo(addr), "udp", payload), 200)
+			pieces := lab.Fragments(f.Frame(t, c.LocalAddr().(*net.UDPAddr).AddrPort(), echo(addr), "udp", payload), 200)
 			for i, piece := range slices.Backward(pieces) {
 				lab.Inject(t, f.queues[i%3], piece)
 			}

@@ -1,6 +1,9 @@
 package lab
 
 import (
+	"errors"
+	"net"
+	"net/netip"
 	"time"
 
 	"github.com/google/gopacket"
@@ -58,6 +61,36 @@ func (c *Capture) Next(t T, match func(frame []byte) bool) []byte {
 			return frame[:n]
 		}
 	}
+}
+
+// A Wire is the two ends of an Ethernet link.
+type Wire struct {
+	From, To net.HardwareAddr
+}
+
+// Frame builds a packet whose kind is syn, ack or udp.
+func (w Wire) Frame(t T, from, to netip.AddrPort, kind, payload string) []byte {
+	t.Helper()
+	var transport interface {
+		gopacket.SerializableLayer
+		SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
+	} = &layers.TCP{SrcPort: layers.TCPPort(from.Port()), DstPort: layers.TCPPort(to.Port()), SYN: kind == "syn", ACK: kind == "ack"}
+	protocol := layers.IPProtocolTCP
+	if kind == "udp" {
+		protocol, transport = layers.IPProtocolUDP, &layers.UDP{SrcPort: layers.UDPPort(from.Port()), DstPort: layers.UDPPort(to.Port())}
+	}
+	var ip interface {
+		gopacket.SerializableLayer
+		gopacket.NetworkLayer
+	} = &layers.IPv4{Version: 4, TTL: 64, Protocol: protocol, SrcIP: from.Addr().Unmap().AsSlice(), DstIP: to.Addr().AsSlice()}
+	eth := layers.Ethernet{SrcMAC: w.From, DstMAC: w.To, EthernetType: layers.EthernetTypeIPv4}
+	if to.Addr().Is6() {
+		eth.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: protocol, SrcIP: from.Addr().AsSlice(), DstIP: to.Addr().AsSlice()}
+	}
+	buffer := gopacket.NewSerializeBuffer()
+	Check(t, errors.Join(transport.SetNetworkLayerForChecksum(ip),
+		gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, &eth, ip, transport, gopacket.Payload(payload))))
+	return buffer.Bytes()
 }
 
 // Fragments cuts an Ethernet frame that has a plain IP header into pieces of size bytes, a multiple of eight.

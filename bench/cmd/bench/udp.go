@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/cilium/ebpf/link"
-	"github.com/google/gopacket"
-	"github.com/google/gopacket/layers"
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/bench/internal/peers"
@@ -29,19 +27,11 @@ var vips = lab.ParseAddrs("203.0.113.1", "2001:db8:ff::1")
 // datagram returns the n-th flow's frame, with 18 bytes of payload: in IPv4, 64 bytes on a wire with the FCS.
 func datagram(t lab.T, n int, vip netip.Addr, from, to net.HardwareAddr) []byte {
 	source := binary.BigEndian.AppendUint32(nil, 198<<24|18<<16+1+uint32(n))
-	eth, udp := &layers.Ethernet{SrcMAC: from, DstMAC: to, EthernetType: layers.EthernetTypeIPv4}, &layers.UDP{SrcPort: layers.UDPPort(1024 + n%60000), DstPort: 9}
-	var ip interface {
-		gopacket.NetworkLayer
-		gopacket.SerializableLayer
-	} = &layers.IPv4{Version: 4, TTL: 64, Protocol: layers.IPProtocolUDP, SrcIP: source, DstIP: vip.AsSlice()}
 	if vip.Is6() {
 		source = append(lab.Outside(0).V6.AsSlice()[:12], source...)
-		eth.EthernetType, ip = layers.EthernetTypeIPv6, &layers.IPv6{Version: 6, HopLimit: 64, NextHeader: layers.IPProtocolUDP, SrcIP: source, DstIP: vip.AsSlice()}
 	}
-	lab.Check(t, udp.SetNetworkLayerForChecksum(ip))
-	buffer := gopacket.NewSerializeBuffer()
-	lab.Check(t, gopacket.SerializeLayers(buffer, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, eth, ip, udp, gopacket.Payload(make([]byte, 18))))
-	return buffer.Bytes()
+	client, _ := netip.AddrFromSlice(source) // it has either length
+	return lab.Wire{From: from, To: to}.Frame(t, netip.AddrPortFrom(client, uint16(1024+n%60000)), netip.AddrPortFrom(vip, 9), "udp", string(make([]byte, 18)))
 }
 
 // A loop is a source and a sink on one end of a veth pair, and a contender on the other.
