@@ -115,6 +115,11 @@ func FuzzEngine(f *testing.F) {
 func TestMangledFrames(t *testing.T) {
 	engines, random, valid := newFuzzer(t), rand.New(rand.NewPCG(1, 2)), 0
 	for which, seeds := range engines.seeds {
+		for _, seed := range seeds {
+			for n := range min(len(seed), 100) {
+				engines.run(t, which, seed[:n])
+			}
+		}
 		for range 5000 {
 			b := bytes.Clone(seeds[random.IntN(len(seeds))])
 			word := func() []byte { return b[12+random.IntN(min(len(b), 160)/2-6)*2:][:2] }
