@@ -110,3 +110,15 @@ func TestConnectionsOutlastAnEditOfTheirRange(t *testing.T) {
 	lab.Check(t, w.Reload(t, file("", fmt.Sprintf(entry, "7021-7030"))))
 	contains(t, fmt.Sprint(c.TryEcho(1, lab.Patience)), "reset")
 }
+
+// Under DSR the backend's FIN is never seen, so a connection stays half closed until its timeout.
+func TestHalfClosedFlowsHaveTheirOwnTimeout(t *testing.T) {
+	l := lab.NewFor(t, model.DSR, binary, lab.Options{Backends: 1})
+	w := start(t, l, file("", vip(l.VIP, "mode: dsr, timeouts: {halfClosed: 1s}", l.Backends...)))
+	open, closed := l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	open.Echo(t, 1)
+	lab.Check(t, closed.Close())
+
+	lab.Eventually(t, func() error { return lab.Equal("flows in the table", w.Status(t).Flows, 1) })
+	lab.Check(t, lab.Equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 1))
+}
