@@ -13,18 +13,18 @@ func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(int(j.in), j.SrcMA
 
 // wayBack returns the way for replies to j.
 func (e *engine) wayBack(j *job) flow.Back {
-	if gateway, ok := e.gateway(j.Tuple.Src(), j.Hash); ok {
+	if gateway, ok := e.table.gateway(j.Tuple.Src(), j.Hash); ok {
 		return flow.BackVia(gateway)
 	}
 	return flow.BackTo(e.sender(j))
 }
 
-func (e *engine) gateway(client packet.Endpoint, h flow.Hash) (flow.Ref, bool) {
-	gateways := e.table.routes.find(client).gateways
+func (h *host) gateway(client packet.Endpoint, hash flow.Hash) (flow.Ref, bool) {
+	gateways := h.routes.find(client).gateways
 	if len(gateways) == 0 {
 		return 0, false
 	}
-	return gateways[scale(uint32(h), len(gateways))], true
+	return gateways[scale(uint32(hash), len(gateways))], true
 }
 
 // toClient returns the next hop of a reply.
@@ -39,7 +39,7 @@ func (e *engine) toClient(j *job) flow.Hop {
 		}
 		// The routes have changed. While none is left, only the client's next packet could show the way.
 		e.table = e.current.Load()
-		if gateway, routed = e.gateway(j.Flow.Other.Src(), j.Hash); !routed {
+		if gateway, routed = e.table.gateway(j.Flow.Other.Src(), j.Hash); !routed {
 			e.flows.SetBack(&j.Flow, 0)
 			return 0
 		}

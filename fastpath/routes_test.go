@@ -78,6 +78,10 @@ func TestRepliesFollowTheRouteOrElseTheSender(t *testing.T) {
 		r.pass(c.fromClient("ack").with(func(f *frame) { f.srcMAC = moved }))
 		same(t, "after the sender moved", r.pass(c.fromBackend("ack")).dstMAC, moved)
 
+		route(second)
+		r.wait(sweepInterval)
+		same(t, "once there is a route again", r.pass(c.fromBackend("ack")).dstMAC, second.MAC)
+
 		route(first, second)
 		used := make(map[[6]byte]bool)
 		for n := 1; n < 40; n++ {

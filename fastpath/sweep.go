@@ -14,7 +14,7 @@ const sweepInterval = time.Second
 type sweeper struct {
 	publisher *publisher
 	flows     *flow.Writer
-	checked   *host // the last one against which source addresses were checked
+	checked   *host // the last one against which all flows were checked
 }
 
 func (p *publisher) newSweeper() *sweeper {
@@ -27,11 +27,27 @@ func (s *sweeper) sweep(now time.Duration) {
 		if _, health := s.flows.Target(f.Target); health == flow.Gone {
 			return true
 		}
-		// The newest table, because this flow may be younger than the sweep.
-		return h != s.checked && s.publisher.current.Load().lostSource(f)
+		if h == s.checked {
+			return false
+		}
+		newest := s.publisher.current.Load() // this flow may be younger than the sweep
+		s.reroute(newest.host, f)
+		return newest.lostSource(f)
 	})
 	s.checked = h
 	s.publisher.fragments.Sweep(now)
+}
+
+// reroute puts replies back on the route to their client, if they left it while its gateway had yet to answer.
+func (s *sweeper) reroute(h *host, f *flow.Flow) {
+	if _, routed := f.Back.Gateway(); routed || !f.Status().NAT() {
+		return
+	}
+	if client, live := s.flows.Tuple(f); live {
+		if gateway, ok := h.gateway(client.Src(), s.flows.Hash(&client)); ok {
+			s.flows.SetBack(f, flow.BackVia(gateway))
+		}
+	}
 }
 
 // lostSource reports whether f's packets would come from an address that is no longer ours.

@@ -87,6 +87,30 @@ func TestStaticNeighboursAndMACsAreUsedAndKept(t *testing.T) {
 	contains(t, l.Balancer.Sh(t, "ip neigh show 192.0.2.11"), "PERMANENT")
 }
 
+// received counts the bytes on a machine's eth0.
+func received(t *testing.T, m lab.Machine) (n int) {
+	_, err := fmt.Sscan(m.Sh(t, "grep eth0: /proc/net/dev | cut -d: -f2"), &n)
+	lab.Check(t, err)
+	return n
+}
+
+func TestRepliesTakeAGatewayThatAnswersLate(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	conn := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+
+	l.Balancer.RouteVia(t, lab.OnLAN(3))
+	lab.Eventually(t, func() error { return lab.Contains(l.Balancer.Sh(t, "ip neigh show 192.0.2.3"), "192.0.2.3") })
+	conn.Echo(t, 100000)
+	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
+	detour.Forward(t)
+	lab.Eventually(t, func() error {
+		before := received(t, detour)
+		conn.Echo(t, 100000)
+		return lab.Equal("replies took the detour", received(t, detour)-before > 100000, true)
+	})
+}
+
 func TestRoutesThatChangeAreFollowed(t *testing.T) {
 	l := lab.New(t, lab.Options{})
 	server := lab.Serve(t, l.Client)
@@ -96,19 +120,14 @@ func TestRoutesThatChangeAreFollowed(t *testing.T) {
 	// Both the backend and the client are now one hop further.
 	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
 	detour.Forward(t)
-	received := func() (n int) {
-		_, err := fmt.Sscan(detour.Sh(t, "grep eth0: /proc/net/dev | cut -d: -f2"), &n)
-		lab.Check(t, err)
-		return n
-	}
 	l.Balancer.RouteVia(t, detour.Addrs)
 	for i, c := range conns {
 		lab.Eventually(t, func() error {
-			before := received()
+			before := received(t, detour)
 			c.Echo(t, 100000)
 			return errors.Join(
 				lab.Equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, detour.Both()[i]),
-				lab.Equal("both directions took the detour", received()-before > 200000, true))
+				lab.Equal("both directions took the detour", received(t, detour)-before > 200000, true))
 		})
 	}
 

@@ -86,6 +86,13 @@ func (t *Table) SetBack(f *Flow, b Back) {
 	f.Back = b
 }
 
+// Tuple returns the one by which f was found, unless its flow has ended.
+func (t *Table) Tuple(f *Flow) (packet.Tuple, bool) {
+	var opposite Flow
+	live := t.slots[f.entry.slot()].read(f.entry^1, f.control, &opposite)
+	return opposite.Other, live
+}
+
 // Changed reports whether f's flow has moved on or ended since f was read.
 func (t *Table) Changed(f *Flow) bool {
 	return control(t.slots[f.entry.slot()].control.Load()) != f.control
