@@ -4,6 +4,7 @@
 package bpf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -18,72 +19,60 @@ import (
 // Maps is the state that the steering programs of all interfaces share.
 type Maps struct {
 	// The flow table's arrays, mapped into this process until Close.
-	Header, Index, Slots, Targets []byte
+	Header, Index, Slots, Targets, Names []byte
 
 	spec   *ebpf.CollectionSpec
 	shared map[string]*ebpf.Map
 	mapped [][]byte
 }
 
+const (
+	mappable = unix.BPF_F_MMAPABLE
+	// No program reads this array. It is a map only so that it can be pinned.
+	mapFlowNames = "flow_names"
+)
+
 // NewMaps creates zeroed maps with room for so many flows and targets.
-func NewMaps(flows, targets int) (_ *Maps, err error) {
+func NewMaps(flows, targets int) (*Maps, error) {
+	sizes := map[string]int{steerMapFlowIndex: flows, steerMapFlowSlots: flows, steerMapFlowTargets: targets, mapFlowNames: targets}
+	return makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
+		spec.MaxEntries = cmp.Or(uint32(sizes[spec.Name]), spec.MaxEntries)
+		created, err := ebpf.NewMap(spec)
+		if errors.Is(err, unix.EPERM) {
+			return nil, fmt.Errorf("create BPF map: %w; run as root, or with CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW and CAP_IPC_LOCK", unix.EPERM)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("create BPF map %s: %w", spec.Name, err)
+		}
+		return created, nil
+	})
+}
+
+// makeMaps has open give each map, and complete its spec.
+func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 	spec, err := loadSteer()
 	if err != nil {
 		return nil, err
 	}
+	spec.Maps[mapFlowNames] = &ebpf.MapSpec{Name: mapFlowNames, Type: ebpf.Array, Flags: mappable, KeySize: 4, ValueSize: 8}
 	m := &Maps{spec: spec, shared: make(map[string]*ebpf.Map)}
-	defer func() {
-		if err != nil {
-			_ = m.Close()
-		}
-	}()
-
-	for _, name := range []string{steerMapClaims, steerMapDatagrams, steerMapNoSocket} {
-		if err := m.create(name); err != nil {
-			return nil, err
-		}
-	}
-	for _, array := range []struct {
-		name    string
-		entries int
-		memory  *[]byte
-	}{
-		{steerMapFlowHeader, 1, &m.Header},
-		{steerMapFlowIndex, flows, &m.Index},
-		{steerMapFlowSlots, flows, &m.Slots},
-		{steerMapFlowTargets, targets, &m.Targets},
+	for name, memory := range map[string]*[]byte{
+		steerMapClaims: nil, steerMapDatagrams: nil, steerMapNoSocket: nil,
+		steerMapFlowHeader: &m.Header, steerMapFlowIndex: &m.Index, steerMapFlowSlots: &m.Slots, steerMapFlowTargets: &m.Targets, mapFlowNames: &m.Names,
 	} {
-		if *array.memory, err = m.createMapped(array.name, array.entries); err != nil {
-			return nil, err
+		shared, err := open(spec.Maps[name])
+		if err != nil {
+			return nil, errors.Join(err, m.Close())
 		}
+		if m.shared[name] = shared; memory == nil {
+			continue
+		}
+		if *memory, err = unix.Mmap(shared.FD(), 0, int(shared.MaxEntries())*int(shared.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+			return nil, errors.Join(fmt.Errorf("map %s into memory: %w", name, err), m.Close())
+		}
+		m.mapped = append(m.mapped, *memory)
 	}
 	return m, nil
-}
-
-func (m *Maps) create(name string) error {
-	created, err := ebpf.NewMap(m.spec.Maps[name])
-	if errors.Is(err, unix.EPERM) {
-		return fmt.Errorf("create BPF map: %w; run as root, or with CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW and CAP_IPC_LOCK", unix.EPERM)
-	}
-	if err != nil {
-		return fmt.Errorf("create BPF map %s: %w", name, err)
-	}
-	m.shared[name] = created
-	return nil
-}
-
-func (m *Maps) createMapped(name string, entries int) ([]byte, error) {
-	spec := m.spec.Maps[name]
-	spec.MaxEntries = uint32(entries)
-	if err := m.create(name); err != nil {
-		return nil, err
-	}
-	memory, err := unix.Mmap(m.shared[name].FD(), 0, entries*int(spec.ValueSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	if err != nil {
-		return nil, fmt.Errorf("map %s into memory: %w", name, err)
-	}
-	m.mapped = append(m.mapped, memory)
-	return memory, nil
 }
 
 // A Claim is traffic that belongs to the workers: one port of an address or,
@@ -108,6 +97,19 @@ func (m *Maps) Claim(c Claim) error {
 	return nil
 }
 
+// Claims lists them all.
+func (m *Maps) Claims() (list []Claim, err error) {
+	var (
+		key   steerClaim
+		value uint8
+	)
+	entries := m.shared[steerMapClaims].Iterate()
+	for entries.Next(&key, &value) {
+		list = append(list, Claim{netip.AddrFrom16(key.Addr).Unmap(), binary.BigEndian.Uint16(key.Port[:]), key.Protocol})
+	}
+	return list, entries.Err()
+}
+
 // Release leaves c to the kernel again.
 func (m *Maps) Release(c Claim) error {
 	if err := m.shared[steerMapClaims].Delete(c.key()); err != nil {
@@ -130,7 +132,7 @@ func sum(counters *ebpf.Map, key uint32) (total uint64, err error) {
 	return total, nil
 }
 
-// Close unmaps the arrays and releases the maps.
+// Close unmaps the arrays, and releases the maps unless they are pinned.
 func (m *Maps) Close() error {
 	var errs []error
 	for _, memory := range m.mapped {

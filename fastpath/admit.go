@@ -94,7 +94,7 @@ func (e *engine) describe(c *candidate) {
 	spec.Target, spec.Owner, spec.Status = c.backend.account.ref, c.service.account.ref.ID(), flow.First(j.Tuple.Protocol(), kind)
 	switch kind {
 	case flow.Direct:
-		spec.Tuples[flow.Backend] = j.Tuple.Reversed()
+		spec.Tuples[flow.Backend].Set(c.backend.endpoint, j.Tuple.Src())
 	case flow.Tunnelled:
 		spec.Tuples[flow.Backend], spec.Back = c.backend.tunnel.outer(j.Hash), flow.BackTo(e.sender(j))
 	default:

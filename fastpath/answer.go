@@ -1,6 +1,9 @@
 package fastpath
 
 import (
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -32,15 +35,33 @@ func (e *engine) divert(j *job) {
 
 // refuse tells the sender of a dropped packet at once, so that it need not wait for a timeout.
 func (e *engine) refuse(j *job) {
+	if e.table.unsettled {
+		return
+	}
 	if j.Tuple.Protocol() != packet.TCP {
 		if e.complain(j, packet.ClosedPort, &closedPortRation) {
 			e.count.unreachables++
 		}
-	} else if j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) {
+	} else if j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) && (j.Flags.Opens() || e.surelyUnknown(j)) {
 		j.out = e.sender(j)
 		j.AnswerReset()
 		e.count.resets++
 	}
+}
+
+// A stranger is a connection without a flow, and when it was first seen.
+type stranger struct {
+	hash  flow.Hash
+	since time.Duration
+}
+
+// surelyUnknown reports whether another machine would have told of j's connection by now.
+func (e *engine) surelyUnknown(j *job) bool {
+	s := &e.strangers[j.Hash%flow.Hash(len(e.strangers))]
+	if s.hash != j.Hash {
+		*s = stranger{j.Hash, e.now}
+	}
+	return s.since < time.Duration(e.horizon.Load())
 }
 
 // A ration is how many ICMP errors of one kind a worker sends each second. An

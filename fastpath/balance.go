@@ -22,28 +22,22 @@ func (e *engine) balance(s *service, t *packet.Tuple, opens bool) *backend {
 	if !s.leastBusy || !opens {
 		return best
 	}
-	least := e.gauge(best.account)
+	least := gauge(e.everyone, best.account)
 	for i := 1; i < min(len(s.usable), loadSample); i++ {
 		b := s.usable[(first+i)%len(s.usable)]
-		if load := e.gauge(b.account); load*best.weight < least*b.weight {
+		if load := gauge(e.everyone, b.account); load*best.weight < least*b.weight {
 			best, least = b, load
 		}
 	}
 	return best
 }
 
-func (e *engine) gauge(a account) int {
-	var sum uint64
-	for _, c := range e.everyone {
-		sum += c.gauges[a.ref.ID()].load()
-	}
-	return int(sum)
-}
-
 // limited reports whether a flow counts towards its service's limit. No single packet, which anyone could forge, makes one that does.
 func limited(s flow.State) bool { return s.Proven() && s != flow.Answered }
 
-func (e *engine) full(s *service) bool { return s.maxFlows != 0 && e.gauge(s.account) >= s.maxFlows }
+func (e *engine) full(s *service) bool {
+	return s.maxFlows != 0 && gauge(e.everyone, s.account) >= s.maxFlows
+}
 
 // oneTooMany reports whether j would complete a handshake that began while there was still room.
 func (e *engine) oneTooMany(j *job) bool {

@@ -93,3 +93,14 @@ func (c *claims) follow(old, next *table, u Update) error {
 	}
 	return errors.Join(errs...)
 }
+
+// releaseOthers ends the claims that only the last process needed.
+func (c *claims) releaseOthers() error {
+	list, err := c.maps.Claims()
+	for _, claim := range list {
+		if c.users[claim] == 0 {
+			err = errors.Join(err, c.maps.Release(claim))
+		}
+	}
+	return err
+}

@@ -21,7 +21,6 @@ const (
 	packetsFrom = 0 // plus flow.Side
 	bytesFrom   = 2 // plus flow.Side
 	flowsOpened = 4
-	flowsEnded  = 5
 )
 
 func (r *row) add(other row) {
@@ -66,20 +65,15 @@ func newCounters() (*counters, error) {
 // newWriter returns a flow.Writer that counts what it does.
 func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
 	return flows.NewWriter(func(m flow.Move) {
-		id, opened := m.Target.ID(), one(m.To.Open())-one(m.From.Open())
-		c.gauges[id] += opened
+		id := m.Target.ID()
+		c.gauges[id] += one(m.To.Open()) - one(m.From.Open())
 		if change := one(limited(m.To)) - one(limited(m.From)); change != 0 {
 			c.gauges[m.Owner] += change
 		}
 		if m.From == 0 {
 			c.rows[id][flowsOpened]++
-			return
-		}
-		if m.To == 0 {
+		} else if m.To == 0 {
 			c.ended[m.Why]++
-		}
-		if _, health := flows.Target(m.Target); health != flow.Gone {
-			c.rows[id][flowsEnded] -= opened
 		}
 	})
 }
@@ -97,19 +91,34 @@ type account struct {
 	opening row
 }
 
-func (p *publisher) newAccount() account {
-	a := account{ref: p.newTarget()}
+func (p *publisher) newAccount(name flow.Name) (a account) {
+	var inherited bool
+	if a.ref, inherited = p.estate.named[name]; inherited {
+		delete(p.estate.named, name)
+	} else {
+		a.ref = p.newTarget()
+		p.flows.SetName(a.ref, name)
+	}
 	a.opening = p.balance(a)
 	return a
 }
 
-// balance sums an account's rows.
+// balance sums an account's rows. Only the workers' count: other flows were opened elsewhere.
 func (p *publisher) balance(a account) (sum row) {
 	for i := range sum {
-		for _, c := range p.counters {
+		for _, c := range p.counters[:p.workers] {
 			sum[i] += counter(c.rows[a.ref.ID()][i].load())
 		}
 		sum[i] -= a.opening[i]
 	}
 	return sum
+}
+
+// gauge may be a little off while flows come and go, but is never below zero.
+func gauge(everyone []*counters, a account) int {
+	var sum uint64
+	for _, c := range everyone {
+		sum += c.gauges[a.ref.ID()].load()
+	}
+	return max(int(sum), 0)
 }

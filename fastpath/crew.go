@@ -25,6 +25,7 @@ const (
 type crew struct {
 	config  Config
 	maps    *bpf.Maps
+	pins    *pins // nil if nothing is to outlast the process
 	links   []link
 	cpus    []int
 	engines []*engine
@@ -44,7 +45,7 @@ func (c *crew) device(tool *ethtool.Ethtool, p *port) (*device, error) {
 	if i := slices.IndexFunc(c.attached, func(d *device) bool { return d.ifindex == p.device.Attrs().Index }); i >= 0 {
 		return c.attached[i], nil
 	}
-	d, err := openDevice(tool, p, c.config.XDPMode, c.maps, c.config.Log)
+	d, err := c.openDevice(tool, p)
 	if err == nil {
 		c.attached = append(c.attached, d)
 	}
@@ -132,14 +133,21 @@ func (c *crew) dismiss() (err error) {
 func (c *crew) detach(kept []*device) (err error) {
 	for _, d := range c.attached {
 		if !slices.Contains(kept, d) {
-			err = errors.Join(err, d.close())
+			err = errors.Join(err, d.detach())
 		}
 	}
 	c.attached = slices.Clone(kept)
 	return err
 }
 
-func (c *crew) close() error { return errors.Join(c.dismiss(), c.detach(nil)) }
+// close leaves the devices that are pinned attached.
+func (c *crew) close() error {
+	err := c.dismiss()
+	for _, d := range c.attached {
+		err = errors.Join(err, d.close())
+	}
+	return err
+}
 
 // tend follows the interfaces until stop is closed.
 func (c *crew) tend(stop <-chan struct{}) {

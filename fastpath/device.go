@@ -8,6 +8,7 @@ import (
 	ebpflink "github.com/cilium/ebpf/link"
 	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/bpf"
@@ -40,10 +41,10 @@ type device struct {
 	queues   int // that have a socket
 	extra    int // queues that the driver added for XDP, as virtio does: they receive, and no socket can send on them
 	steering *bpf.Steering
-	attached ebpflink.Link // ends with the process, however that ends
+	attached ebpflink.Link // unless it is pinned, it ends with the process, however that ends
 }
 
-func openDevice(tool *ethtool.Ethtool, p *port, mode XDPMode, maps *bpf.Maps, log *slog.Logger) (d *device, err error) {
+func (c *crew) openDevice(tool *ethtool.Ethtool, p *port) (d *device, err error) {
 	attrs := p.device.Attrs()
 	d = &device{name: attrs.Name, ifindex: attrs.Index, mtu: attrs.MTU}
 	if d.driver, err = tool.DriverName(d.name); err != nil {
@@ -57,10 +58,17 @@ func openDevice(tool *ethtool.Ethtool, p *port, mode XDPMode, maps *bpf.Maps, lo
 	for _, t := range p.tenants {
 		vlans = append(vlans, t.vlan)
 	}
-	if d.steering, err = bpf.NewSteering(maps, vlans...); err != nil {
+	if d.steering, err = bpf.NewSteering(c.maps, vlans...); err != nil {
 		return nil, err
 	}
-	if err := d.attach(mode, log); err != nil {
+	if pinned, found := c.pins.take(d.ifindex); found {
+		if adopted, err := d.adopt(pinned, attrs, c.config); err != nil {
+			return nil, errors.Join(fmt.Errorf("%s: take over the pinned program: %w", d.name, err), d.steering.Close())
+		} else if adopted {
+			return d, nil
+		}
+	}
+	if err := d.attach(c.config.XDPMode, c.config.Log); err != nil {
 		return nil, errors.Join(err, d.steering.Close())
 	}
 	after, _, err := countQueues(tool, attrs)
@@ -68,7 +76,28 @@ func openDevice(tool *ethtool.Ethtool, p *port, mode XDPMode, maps *bpf.Maps, lo
 		return nil, errors.Join(err, d.close())
 	}
 	d.extra = max(after-before, 0)
+	if err := c.pins.keep(d); err != nil {
+		return nil, errors.Join(fmt.Errorf("%s: pin the program: %w", d.name, err), d.close())
+	}
 	return d, nil
+}
+
+// adopt swaps the program in place, so that the kernel never sees a packet of ours. If another mode is asked for, it ends the link.
+func (d *device) adopt(pinned pinnedLink, attrs *netlink.LinkAttrs, c Config) (adopted bool, err error) {
+	if d.mode = XDPNative; attrs.Xdp != nil && attrs.Xdp.AttachMode == nl.XDP_ATTACHED_SKB {
+		d.mode = XDPGeneric
+	}
+	if c.XDPMode != d.mode && (c.XDPMode == XDPNative || c.XDPMode == XDPGeneric) {
+		return false, errors.Join(release(pinned), pinned.Close())
+	}
+	if d.mode == XDPGeneric && c.XDPMode != XDPGeneric {
+		c.Log.Warn("GENERIC XDP STAYS, as the last process had it; to try native XDP again, set xdpMode: native, or run 'weir detach' before the next start", "interface", d.name)
+	}
+	if err := pinned.Update(d.steering.Program()); err != nil {
+		return false, errors.Join(err, pinned.Close())
+	}
+	d.attached, d.extra = pinned.Link, pinned.extra
+	return true, nil
 }
 
 func (d *device) attach(mode XDPMode, log *slog.Logger) error {
@@ -97,7 +126,7 @@ func (d *device) attachAs(mode XDPMode, flags ebpflink.XDPAttachFlags) (err erro
 	d.mode = mode
 	d.attached, err = ebpflink.AttachXDP(ebpflink.XDPOptions{Program: d.steering.Program(), Interface: d.ifindex, Flags: flags})
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("%s: %w, and Weir leaves it alone; 'ip link show %[1]s' names it", d.name, errOccupied)
+		return fmt.Errorf("%s: %w, and Weir leaves it alone; 'ip link show %[1]s' names it, and 'weir detach' removes one that persist has left", d.name, errOccupied)
 	}
 	return err
 }
@@ -133,3 +162,5 @@ func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (receive, send
 }
 
 func (d *device) close() error { return errors.Join(d.attached.Close(), d.steering.Close()) }
+
+func (d *device) detach() error { return errors.Join(release(d.attached), d.close()) }

@@ -36,6 +36,7 @@ type engine struct {
 	queries [batchSize]*flow.Query
 
 	current   *atomic.Pointer[table]
+	horizon   *atomic.Int64
 	flows     *flow.Writer
 	limiter   *limit.Limiter
 	affinity  *affinity.Table
@@ -56,12 +57,13 @@ type engine struct {
 	scratch   *scratch
 	piece     job    // of a packet that is being divided
 	outerID   uint16 // the last that was given to a tunnel's packet
+	strangers [4096]stranger
 }
 
 func (p *publisher) newEngine(worker int) *engine {
 	c := p.counters[worker]
 	e := &engine{
-		current: &p.current, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
+		current: &p.current, horizon: &p.horizon, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
 		released: make([]fragment.Held, 0, batchSize), scratch: new(scratch), outerID: uint16(rand.Uint32()),
 	}
 	e.piece.Buffer = e.scratch[batchSize][:]

@@ -29,7 +29,10 @@ type Config struct {
 	CPUs     []int
 	BusyPoll bool
 	MaxFlows int
-	Log      *slog.Logger
+	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
+	// outlast the process, and the next Open adopts them.
+	PinDir string
+	Log    *slog.Logger
 }
 
 // A Forwarder is the steering programs, the flow table and the workers. Its
@@ -39,12 +42,14 @@ type Forwarder struct {
 	publisher *publisher
 	claims    claims
 	crew      crew
+	mirror    *Mirror
+	adopted   bool
 
 	stop    chan struct{}
 	running sync.WaitGroup
 }
 
-// Open attaches to the interfaces and starts the workers. They take no traffic until the first Apply.
+// Open attaches to the interfaces and starts the workers. Until the first Apply, they forward only the flows that they have adopted.
 func Open(c Config) (_ *Forwarder, err error) {
 	if len(c.Interfaces) < 1 || len(c.Interfaces) > MaxInterfaces || c.MaxFlows < MinFlows || c.MaxFlows > MaxFlows {
 		return nil, fmt.Errorf("need 1-%d interfaces, and room for %d-%d flows", MaxInterfaces, MinFlows, MaxFlows)
@@ -53,16 +58,26 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	maps, err := bpf.NewMaps(c.MaxFlows, maxTargets)
-	if err != nil {
-		return nil, err
+	f := &Forwarder{crew: crew{config: c, links: links}, stop: make(chan struct{})}
+	if c.PinDir != "" {
+		if f.crew.pins, err = openPins(c.PinDir); err != nil {
+			return nil, fmt.Errorf("persist: %w", err)
+		}
 	}
-	f := &Forwarder{maps: maps, claims: claims{maps: maps, users: make(map[bpf.Claim]int)}, crew: crew{config: c, maps: maps, links: links}, stop: make(chan struct{})}
+	first := f.crew.pins != nil && len(f.crew.pins.names()) == 0
 	defer func() {
+		if err != nil && first {
+			_ = f.crew.pins.clear()
+		}
 		if err != nil {
 			_ = f.Close()
 		}
 	}()
+	flows, err := f.openMaps(c)
+	if err != nil {
+		return nil, err
+	}
+	f.claims, f.crew.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
 
 	plan, err := f.crew.survey()
 	if err != nil {
@@ -71,9 +86,12 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if f.crew.cpus, err = plan.placeWorkers(c); err != nil {
 		return nil, err
 	}
-	flows := flow.New(flow.Memory{Header: maps.Header, Index: maps.Index, Slots: maps.Slots, Targets: maps.Targets})
+	flows.SetLinks(fingerprint(links))
 	if f.publisher, err = newPublisher(flows, links, len(f.crew.cpus)); err != nil {
 		return nil, err
+	}
+	if f.mirror = f.publisher.newMirror(monotonic); f.adopted {
+		f.publisher.inherit()
 	}
 	for id := range f.crew.cpus {
 		f.crew.engines = append(f.crew.engines, f.publisher.newEngine(id))
@@ -83,6 +101,11 @@ func Open(c Config) (_ *Forwarder, err error) {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(f.crew.cpus)+2))
 	if err := f.crew.follow(plan); err != nil {
 		return nil, err
+	}
+	if f.crew.pins != nil {
+		if err := f.crew.pins.detachRest(); err != nil {
+			return nil, err
+		}
 	}
 	f.running.Go(f.sweep)
 	f.running.Go(func() { f.crew.tend(f.stop) })
@@ -116,9 +139,16 @@ func (f *Forwarder) Apply(u Update) error {
 	return f.claims.follow(old, f.publisher.current.Load(), u)
 }
 
-// Close stops forwarding, and leaves nothing attached.
+// Close stops forwarding, and leaves nothing attached unless it is pinned.
 func (f *Forwarder) Close() error {
 	close(f.stop)
 	f.running.Wait()
-	return errors.Join(f.crew.close(), f.maps.Close())
+	err := f.crew.close()
+	if f.maps != nil {
+		err = errors.Join(err, f.maps.Close())
+	}
+	if f.crew.pins != nil {
+		err = errors.Join(err, f.crew.pins.close())
+	}
+	return err
 }

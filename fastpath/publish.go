@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"sync/atomic"
@@ -33,12 +34,18 @@ const (
 type publisher struct {
 	current   atomic.Pointer[table]
 	flows     *flow.Table
-	counters  []*counters // each worker's, then the sweeper's
+	counters  []*counters // each worker's, the sweeper's and the Mirror's
+	workers   int
 	maglevs   maglev.Cache
 	affinity  *affinity.Table
 	fragments *fragment.Store
 	seed      maphash.Seed
 	entries   int
+	estate    estate
+
+	// The Mirror sets these.
+	horizon  atomic.Int64
+	borrowed atomic.Pointer[map[netip.Addr]bool]
 
 	unused  uint32     // the lowest id that was never given out
 	freed   []uint32   // oldest first
@@ -50,11 +57,13 @@ func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, err
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed()}
+	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed(), workers: workers}
+	p.horizon.Store(math.MaxInt64)
+	p.borrowed.Store(new(map[netip.Addr]bool))
 	if p.fragments, err = fragment.New(); err != nil {
 		return nil, err
 	}
-	for range workers + 1 {
+	for range workers + 2 {
 		c, err := newCounters()
 		if err != nil {
 			return nil, err
@@ -66,6 +75,9 @@ func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, err
 	p.current.Store(first)
 	return p, nil
 }
+
+func (p *publisher) sweeperCounters() *counters { return p.counters[p.workers] }
+func (p *publisher) mirrorCounters() *counters  { return p.counters[p.workers+1] }
 
 // publish applies u, or nothing of it. A worker that finds a backend in the
 // newest table always finds its target Up: targets come up before the table that
@@ -85,6 +97,7 @@ func (p *publisher) publish(u Update) error {
 	p.entries = entries
 
 	next := *old
+	next.generation++
 	if u.Host != nil {
 		next.host = p.nextHost(old.host, *u.Host)
 	}
@@ -117,18 +130,28 @@ func (p *publisher) publish(u Update) error {
 	p.current.Store(&next)
 	p.setTargets(changed, false)
 	for _, ref := range p.leaving {
-		p.flows.SetTarget(ref, 0, flow.Gone)
-		p.freed = append(p.freed, ref.ID())
+		p.end(ref)
 	}
 	p.leaving = nil
 	return nil
 }
 
+func (p *publisher) end(ref flow.Ref) {
+	p.flows.SetTarget(ref, 0, flow.Gone)
+	p.flows.SetName(ref, 0)
+	p.freed = append(p.freed, ref.ID())
+}
+
 func (p *publisher) setTargets(backends []*backend, up bool) {
 	for _, b := range backends {
-		if (b.health == flow.Up) == up {
-			p.flows.SetTarget(b.account.ref, b.hop, b.health)
+		if (b.health == flow.Up) != up {
+			continue
 		}
+		hop := b.hop
+		if hop == 0 && b.health == flow.Draining { // its flows go the way that they did, until a new one is known
+			hop, _ = p.flows.Target(b.account.ref)
+		}
+		p.flows.SetTarget(b.account.ref, hop, b.health)
 	}
 }
 
@@ -148,17 +171,20 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		kind:      kinds[spec.Mode],
 		leastBusy: spec.LeastConnections,
 		maxFlows:  spec.MaxConnections,
-		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, len(p.counters)-1),
+		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, p.workers),
 		sources:   newRanges(spec.SourceRanges, spec.Addr.Addr().Is6()),
 		affinity:  spec.Affinity,
 	}
 	accounts := make(map[packet.Endpoint]account)
 	if old == nil {
-		s.account = p.newAccount()
+		s.account = p.newAccount(nameOf(spec.Key, netip.AddrPort{}))
 	} else {
 		s.account, s.departed = old.account, old.departed
 		for _, b := range old.backends {
 			accounts[b.endpoint] = b.account
+		}
+		if old.key != spec.Key {
+			p.rename(old, spec.Key)
 		}
 	}
 
@@ -168,7 +194,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		b := newBackend(h, spec, backendSpec)
 		var known bool
 		if b.account, known = accounts[b.endpoint]; !known {
-			b.account = p.newAccount()
+			b.account = p.newAccount(nameOf(spec.Key, backendSpec.Addr))
 		}
 		delete(accounts, b.endpoint)
 		p.flows.SetTimeouts(b.account.ref, flow.Timeouts{Idle: uint32(spec.IdleTimeout / time.Second), HalfClosed: uint32(spec.HalfClosedTimeout / time.Second)})
@@ -208,13 +234,16 @@ func newBackend(h *host, s Service, spec Backend) *backend {
 	}
 	if spec.Usable && b.hop != 0 && !lacking {
 		b.health = flow.Up
-	} else if spec.Draining && b.hop != 0 {
+	} else if spec.Draining {
 		b.health = flow.Draining
 	}
 	return b
 }
 
 func (p *publisher) newTarget() flow.Ref {
+	if p.unused == maxTargets && len(p.freed) == 0 {
+		p.abandon()
+	}
 	id := p.unused
 	if len(p.freed) > restingIDs || id == maxTargets {
 		id, p.freed = p.freed[0], p.freed[1:]

@@ -48,7 +48,7 @@ func (e *engine) relayFromTunnel(j *job, quote *packet.Quote) {
 		return
 	}
 	e.drop(dropTooBig)
-	if back := flow.Hop(f.Back); e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(quote, packet.TooBig(mtu)) {
+	if back := flow.Hop(f.Back); back != 0 && e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(quote, packet.TooBig(mtu)) {
 		j.SetMACs(e.table.links[back.Link()].mac, back.MAC())
 		j.out = back
 		e.count.tooBigs++

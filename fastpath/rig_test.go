@@ -102,14 +102,14 @@ func newRig(t testing.TB, o rigOptions) *rig {
 		r.maps, err = bpf.NewMaps(flows, maxTargets)
 		r.check(err)
 		t.Cleanup(func() { r.check(r.maps.Close()) })
-		memory = flow.Memory{Header: r.maps.Header, Index: r.maps.Index, Slots: r.maps.Slots, Targets: r.maps.Targets}
+		memory = memoryOf(r.maps)
 	} else {
 		plain := func(size int) []byte {
 			b, err := mapped.New[byte](r, size)
 			r.check(err)
 			return b
 		}
-		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Targets: plain(maxTargets * flow.TargetSize)}
+		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Targets: plain(maxTargets * flow.TargetSize), Names: plain(maxTargets * flow.NameSize)}
 		t.Cleanup(func() { r.now = 0 }) // keeps r, and so the memory, until the end
 	}
 

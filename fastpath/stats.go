@@ -65,7 +65,7 @@ type Traffic struct {
 	PacketsOut  uint64 `json:"packetsOut"`
 	BytesOut    uint64 `json:"bytesOut"`
 	FlowsOpened uint64 `json:"flowsOpened"`
-	Flows       uint64 `json:"flows"` // open now
+	Flows       uint64 `json:"flows"` // open now, wherever they were opened
 }
 
 // ServiceStats includes the traffic of backends that have since left.
@@ -131,24 +131,22 @@ func (p *publisher) serviceStats(key Key) ServiceStats {
 	}
 	drops := p.balance(s.account)
 	stats := ServiceStats{Drops: byReason(drops[:serviceDropReasons]), Backends: make(map[netip.AddrPort]Traffic, len(s.backends))}
-	total := s.departed
-	total[flowsEnded] = total[flowsOpened]
+	total, open := s.departed, 0
 	for _, b := range s.backends {
-		balance := p.balance(b.account)
-		stats.Backends[b.endpoint.AddrPort()] = balance.traffic()
+		balance, flows := p.balance(b.account), gauge(p.counters, b.account)
+		stats.Backends[b.endpoint.AddrPort()] = balance.traffic(flows)
 		total.add(balance)
+		open += flows
 	}
-	stats.Traffic = total.traffic()
+	stats.Traffic = total.traffic(open)
 	return stats
 }
 
-func (r *row) traffic() Traffic {
+func (r *row) traffic(open int) Traffic {
 	return Traffic{
 		PacketsIn: uint64(r[packetsFrom+flow.Client]), BytesIn: uint64(r[bytesFrom+flow.Client]),
 		PacketsOut: uint64(r[packetsFrom+flow.Backend]), BytesOut: uint64(r[bytesFrom+flow.Backend]),
-		FlowsOpened: uint64(r[flowsOpened]),
-		// The two are read at slightly different times.
-		Flows: uint64(r[flowsOpened] - min(r[flowsEnded], r[flowsOpened])),
+		FlowsOpened: uint64(r[flowsOpened]), Flows: uint64(open),
 	}
 }
 

@@ -14,15 +14,29 @@ const sweepInterval = time.Second
 type sweeper struct {
 	publisher *publisher
 	flows     *flow.Writer
-	checked   *host // the last one against which all flows were checked
+	checked   surroundings // the last against which all flows were checked
+}
+
+// surroundings are what makes a flow's addresses and routes right.
+type surroundings struct {
+	*host
+	borrowed *map[netip.Addr]bool
+}
+
+func (p *publisher) surroundings() surroundings {
+	return surroundings{p.current.Load().host, p.borrowed.Load()}
 }
 
 func (p *publisher) newSweeper() *sweeper {
-	return &sweeper{publisher: p, flows: p.counters[len(p.counters)-1].newWriter(p.flows)}
+	return &sweeper{publisher: p, flows: p.sweeperCounters().newWriter(p.flows)}
 }
 
 func (s *sweeper) sweep(now time.Duration) {
-	h := s.publisher.current.Load().host
+	s.publisher.fragments.Sweep(now)
+	if s.publisher.current.Load().unsettled { // timeouts and source addresses may be yet to come
+		return
+	}
+	h := s.publisher.surroundings()
 	s.flows.Sweep(flow.TickOf(now), func(f *flow.Flow) bool {
 		if _, health := s.flows.Target(f.Target); health == flow.Gone {
 			return true
@@ -30,12 +44,11 @@ func (s *sweeper) sweep(now time.Duration) {
 		if h == s.checked {
 			return false
 		}
-		newest := s.publisher.current.Load() // this flow may be younger than the sweep
+		newest := s.publisher.surroundings() // this flow may be younger than the sweep
 		s.reroute(newest.host, f)
 		return newest.lostSource(f)
 	})
 	s.checked = h
-	s.publisher.fragments.Sweep(now)
 }
 
 // reroute puts replies back on the route to their client, if they left it while its gateway had yet to answer.
@@ -50,12 +63,13 @@ func (s *sweeper) reroute(h *host, f *flow.Flow) {
 	}
 }
 
-// lostSource reports whether f's packets would come from an address that is no longer ours.
-func (h *host) lostSource(f *flow.Flow) bool {
+// lostSource reports whether f's packets would come from an address that is no longer ours to use.
+func (h surroundings) lostSource(f *flow.Flow) bool {
 	switch f.Status().Kind() {
 	case flow.FullNAT:
-		_, ours := h.own[f.Other.Dst().IP()]
-		return !ours
+		from := f.Other.Dst().IP()
+		_, ours := h.own[from]
+		return !ours && !(*h.borrowed)[from]
 	case flow.Tunnelled:
 		from := f.Other.Src().IP()
 		_, ours := h.own[from]

@@ -15,6 +15,8 @@ import (
 type table struct {
 	services [1 << chainBits]*chain
 	*host
+	generation uint64
+	unsettled  bool // it may lack services that the last process had
 }
 
 const chainBits = 12

@@ -94,7 +94,7 @@ type Hop struct {
 type Host struct {
 	Links  []Link
 	Addrs  []netip.Addr // the kernel's: of these, only services' ports are taken
-	Ports  []uint16     // those that the kernel will not use on Addrs
+	Ports  []uint16     // those that the kernel will not use on Addrs, in order
 	SNAT   []netip.Addr // source addresses that are the fast path's alone
 	Routes []Route
 	// TunnelSources lists what the backends' TunnelSource may be, besides Addrs. Flows from other addresses end.

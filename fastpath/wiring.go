@@ -72,9 +72,17 @@ func findLinks(names []string) (links []link, err error) {
 		if attrs.EncapType != "ether" {
 			return nil, fmt.Errorf("%s: not an Ethernet interface", name)
 		}
-		links = append(links, link{ifindex: attrs.Index, mac: packet.NewMAC([6]byte(attrs.HardwareAddr)), mtu: attrs.MTU})
+		links = append(links, link{ifindex: attrs.Index, mac: packet.NewMAC([6]byte(attrs.HardwareAddr)), mtu: attrs.MTU, tunnelMTU: attrs.MTU})
 	}
 	return links, nil
+}
+
+// fingerprint tells one list of links from another.
+func fingerprint(links []link) (sum uint64) {
+	for _, l := range links {
+		sum = sum*1_000_003 + uint64(l.ifindex)
+	}
+	return sum
 }
 
 // readWiring asks the kernel.

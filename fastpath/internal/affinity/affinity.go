@@ -3,6 +3,7 @@
 package affinity
 
 import (
+	"iter"
 	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
@@ -23,32 +24,39 @@ const ways = 4 // a set is one cache line
 
 // A Table forgets first the clients that it has not seen for longest.
 type Table struct {
-	sets [][ways]entry
-	key  [4]uint64
+	sets  [][ways]entry
+	addrs [][2]uint64 // by place, and only for Recent
+	key   [4]uint64
 }
 
 // New returns a Table with so many places, which cost memory only once they are used.
 func New(places int) (t *Table, err error) {
 	t = &Table{key: [4]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}}
-	t.sets, err = mapped.New[[ways]entry](t, places/ways)
+	if t.sets, err = mapped.New[[ways]entry](t, places/ways); err != nil {
+		return nil, err
+	}
+	t.addrs, err = mapped.New[[2]uint64](t, places)
 	return t, err
 }
 
 // A Client names an address within one scope.
-type Client uint64
+type Client struct {
+	hash uint64
+	addr [2]uint64
+}
 
 // Client hashes with a secret key, so that nobody can aim at another's place.
 func (t *Table) Client(scope uint64, from packet.Endpoint) Client {
-	return Client(mix(mix(from.Head^t.key[0], from.Tail^t.key[1])^t.key[2], scope^t.key[3]))
+	return Client{mix(mix(from.Head^t.key[0], from.Tail^t.key[1])^t.key[2], scope^t.key[3]), [2]uint64{from.Head, from.Tail}}
 }
 
-func (t *Table) set(c Client) *[ways]entry { return &t.sets[uint64(c)>>32*uint64(len(t.sets))>>32] }
+func (t *Table) setOf(c Client) int { return int(c.hash >> 32 * uint64(len(t.sets)) >> 32) }
 
 // Recall returns c's choice, if that was remembered within the timeout.
 func (t *Table) Recall(c Client, now flow.Tick, timeout time.Duration) (choice uint32, ok bool) {
-	set := t.set(c)
+	set := &t.sets[t.setOf(c)]
 	for i := range set {
-		if value := set[i].value.Load(); value^set[i].check.Load() == uint64(c) {
+		if value := set[i].value.Load(); value^set[i].check.Load() == c.hash {
 			return uint32(value >> 32), now.Sub(flow.Tick(value)) <= timeout
 		}
 	}
@@ -57,20 +65,50 @@ func (t *Table) Recall(c Client, now flow.Tick, timeout time.Duration) (choice u
 
 // Remember records c's choice as of now.
 func (t *Table) Remember(c Client, choice uint32, now flow.Tick) {
-	set, next := t.set(c), uint64(choice)<<32|uint64(now)
-	place, longest := &set[0], time.Duration(0)
+	set, next := &t.sets[t.setOf(c)], uint64(choice)<<32|uint64(now)
+	way, longest := 0, time.Duration(0)
 	for i := range set {
 		value := set[i].value.Load()
-		if value == 0 || value^set[i].check.Load() == uint64(c) { // places fill in order, and never empty
-			place = &set[i]
+		if value == 0 || value^set[i].check.Load() == c.hash { // places fill in order, and never empty
+			way = i
 			break
 		}
 		if idle := now.Sub(flow.Tick(value)); idle > longest {
-			place, longest = &set[i], idle
+			way, longest = i, idle
 		}
 	}
-	place.value.Store(next)
-	place.check.Store(next ^ uint64(c))
+	t.addrs[t.setOf(c)*ways+way] = c.addr
+	set[way].value.Store(next)
+	set[way].check.Store(next ^ c.hash)
+}
+
+// A Memory is one entry. It may be torn, and then its Client is not that of its Addr.
+type Memory struct {
+	Client
+	Choice uint32
+	At     flow.Tick
+}
+
+// Addr returns the client's address, with the family and protocol of like.
+func (m Memory) Addr(like packet.Endpoint) packet.Endpoint {
+	return packet.Endpoint{Head: m.addr[0], Tail: m.addr[1], Meta: like.Meta}
+}
+
+// Recent yields the entries that were remembered within the given time.
+func (t *Table) Recent(now flow.Tick, within time.Duration) iter.Seq[Memory] {
+	return func(yield func(Memory) bool) {
+		for place := range len(t.sets) * ways {
+			e, addr := &t.sets[place/ways][place%ways], &t.addrs[place]
+			value := e.value.Load()
+			if value == 0 || now.Sub(flow.Tick(value)) > within {
+				continue
+			}
+			c := Client{value ^ e.check.Load(), [2]uint64{atomic.LoadUint64(&addr[0]), atomic.LoadUint64(&addr[1])}}
+			if !yield(Memory{c, uint32(value >> 32), flow.Tick(value)}) {
+				return
+			}
+		}
+	}
 }
 
 func mix(a, b uint64) uint64 {

@@ -2,7 +2,6 @@ package flow
 
 import (
 	"cmp"
-	"math/bits"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -56,24 +55,18 @@ func (t *Table) timeout(f *Flow) time.Duration {
 }
 
 // Sweep removes the flows that have timed out, and those that orphaned reports.
-// It shows them as the client's side sees them.
+// It shows them as the client's side sees them. Of the rest, it notes those that have been busy.
 func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 	var f Flow
-	for word := range w.space.used {
-		for used := w.space.used[word].Load(); used != 0; used &= used - 1 {
-			n := word*64 + bits.TrailingZeros64(used)
-			if n >= len(w.slots) {
-				return
-			}
-			s := &w.slots[n]
-			if !s.read(entry(n)<<1, control(s.control.Load()), &f) {
-				continue
-			}
-			if w.Idle(&f, now) > w.timeout(&f) {
-				w.expire(&f, now)
-			} else if orphaned(&f) {
-				w.Remove(&f, Orphaned)
-			}
+	for n := range w.used() {
+		switch s := &w.slots[n]; {
+		case !s.read(entry(n)<<1, control(s.control.Load()), &f):
+		case w.Idle(&f, now) > w.timeout(&f):
+			w.expire(&f, now)
+		case orphaned(&f):
+			w.Remove(&f, Orphaned)
+		default:
+			w.noteActivity(&f, now)
 		}
 	}
 }

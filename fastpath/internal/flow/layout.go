@@ -12,7 +12,8 @@ import (
 	"time"
 )
 
-// Version numbers the layout in this file, the hash and the clock.
+// Version numbers the layout in this file, the states, the hash, the clock and the names.
+// A pinned table is a stored format: Adopt must open or migrate every version that was released.
 const Version = 1
 
 // The size in bytes of one element of each array.
@@ -21,22 +22,24 @@ const (
 	BucketSize = 64
 	SlotSize   = 128
 	TargetSize = 16
+	NameSize   = 8
 )
 
 // MaxFlows is the most slots that an index entry can name.
 const MaxFlows = 1 << (tagShift - 1)
 
-// Memory is where a Table lives: zeroed, aligned to cache lines, and with as
-// many buckets as slots.
+// Memory is where a Table lives: aligned to cache lines, with as many buckets as
+// slots, and as many names as targets.
 type Memory struct {
-	Header, Index, Slots, Targets []byte
+	Header, Index, Slots, Targets, Names []byte
 }
 
 type header struct {
 	version uint32
 	slots   uint32
 	key     [5]uint64
-	_       [2]uint64
+	links   uint64
+	_       uint64
 }
 
 // A bucket is one cache line of the index. A full table puts two entries in the
@@ -65,11 +68,11 @@ type slot struct {
 	back    uint64
 	seen    uint32
 	claimed uint32                          // the sequence number for which the index entries were made
-	head    [2]struct{ addrs, meta uint64 } // by Side; a tunnel's outer tuple stands for the backend's
+	head    [2]struct{ addrs, meta uint64 } // by Side
 	tail    [2][3]uint64                    // the rest of the IPv6 addresses
 	entry   [2]uint32                       // where the index points here; only NAT flows use the second
 	owner   uint32
-	_       uint32
+	told    uint32 // seen, as other tables know it
 }
 
 // A control word is a sequence number of 24 bits, which advances when the slot's

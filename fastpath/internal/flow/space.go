@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"iter"
 	"math/bits"
 	"sync/atomic"
 )
@@ -18,6 +19,20 @@ func (b bitmap) set(n uint32, on bool) bool {
 		}
 		if word.CompareAndSwap(old, old^bit) {
 			return true
+		}
+	}
+}
+
+func (b bitmap) has(n uint32) bool { return b[n/64].Load()>>(n%64)&1 != 0 }
+
+func (b bitmap) all() iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for word := range b {
+			for set := b[word].Load(); set != 0; set &= set - 1 {
+				if !yield(uint32(word*64 + bits.TrailingZeros64(set))) {
+					return
+				}
+			}
 		}
 	}
 }
@@ -135,7 +150,8 @@ func (w *Writer) evict(n uint32) bool {
 		w.space.proven.set(n, true)
 		return false
 	}
-	return state != none && w.end(n, c, Evicted)
+	// Other tables must hear of a close before it is forgotten.
+	return state != none && !(state.Finished() && w.journal.noted.has(n) && w.journal.kept.Load()) && w.end(n, c, Evicted)
 }
 
 // release gives up an empty slot.

@@ -96,6 +96,14 @@ func (s Status) Steady(flags packet.Flags) bool {
 	return s.State() <= Streaming && flags&(packet.SYN|packet.FIN|packet.RST) == 0
 }
 
+// Details returns all that s holds beside its State and its Kind.
+func (s Status) Details() (by Side, awaits uint32) { return s.side(), s.awaits() }
+
+// NewStatus puts one together again.
+func NewStatus(kind Kind, state State, by Side, awaits uint32) Status {
+	return Status(kind).to(state, by, awaits)
+}
+
 func (s Status) side() Side     { return Side(s >> sideShift & 1) }
 func (s Status) awaits() uint32 { return uint32(s >> awaitsShift) }
 
@@ -213,6 +221,8 @@ func (w *Writer) move(n uint32, c control, next Status) bool {
 		return false
 	}
 	w.space.proven.set(n, m.To.Proven())
-	w.moved(m)
+	if w.moved(m); m.From.Shared() || m.To.Shared() {
+		w.note(n)
+	}
 	return true
 }

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"iter"
+	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -48,20 +50,43 @@ type Table struct {
 	entries  []atomic.Uint32 // the index again, by place
 	slots    []slot
 	targets  []target
+	names    []Name
+	header   *header
+	journal  journal
 	timeouts []atomic.Uint64 // by target
 	space    *space
 }
 
-// New starts an empty table in m, with a fresh secret key.
+// New starts an empty table in zeroed memory, with a fresh secret key.
 func New(m Memory) *Table {
-	t := &Table{index: mapped.As[bucket](m.Index), slots: mapped.As[slot](m.Slots), targets: mapped.As[target](m.Targets)}
-	t.entries = mapped.As[atomic.Uint32](m.Index)
-	t.space, t.timeouts = newSpace(len(t.slots)), make([]atomic.Uint64, len(t.targets))
-	for i := range t.key {
-		t.key[i] = rand.Uint64() // the runtime's ChaCha8, seeded by the kernel
+	var key [5]uint64
+	for i := range key {
+		key[i] = rand.Uint64() // the runtime's ChaCha8, seeded by the kernel
 	}
-	mapped.As[header](m.Header)[0] = header{version: Version, slots: uint32(len(t.slots)), key: t.key}
+	t := view(m, key)
+	*t.header = header{version: Version, slots: uint32(len(t.slots)), key: key}
 	return t
+}
+
+func view(m Memory, key [5]uint64) *Table {
+	t := &Table{
+		key: key, header: &mapped.As[header](m.Header)[0], index: mapped.As[bucket](m.Index), entries: mapped.As[atomic.Uint32](m.Index),
+		slots: mapped.As[slot](m.Slots), targets: mapped.As[target](m.Targets), names: mapped.As[Name](m.Names),
+	}
+	t.space, t.timeouts = newSpace(len(t.slots)), make([]atomic.Uint64, len(t.targets))
+	t.journal.noted = make(bitmap, len(t.space.used))
+	return t
+}
+
+// used yields the slots that have an owner.
+func (t *Table) used() iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for n := range t.space.used.all() {
+			if int(n) >= len(t.slots) || !yield(n) {
+				return
+			}
+		}
+	}
 }
 
 // Len counts the flows.
@@ -69,6 +94,15 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 
 // HalfFull reports whether half the slots are in use.
 func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
+
+// Roomy reports whether an eighth of the slots are free or could be evicted. It reads a bit of each.
+func (t *Table) Roomy() bool {
+	proven := len(t.slots) - 64*len(t.space.proven) // less the padding
+	for word := range t.space.proven {
+		proven += bits.OnesCount64(t.space.proven[word].Load())
+	}
+	return int64(proven) < t.space.crowd
+}
 
 // Cap is the most flows that the table holds.
 func (t *Table) Cap() int { return len(t.slots) }

@@ -16,7 +16,7 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-func newTable(t testing.TB, flows int) *Table {
+func newMemory(t testing.TB, flows int) Memory {
 	owner := new([64]byte)
 	t.Cleanup(func() { runtime.KeepAlive(owner) })
 	memory := func(size int) []byte {
@@ -26,8 +26,10 @@ func newTable(t testing.TB, flows int) *Table {
 		}
 		return b
 	}
-	return New(Memory{memory(HeaderSize), memory(flows * BucketSize), memory(flows * SlotSize), memory(1024 * TargetSize)})
+	return Memory{memory(HeaderSize), memory(flows * BucketSize), memory(flows * SlotSize), memory(1024 * TargetSize), memory(1024 * NameSize)}
 }
+
+func newTable(t testing.TB, flows int) *Table { return New(newMemory(t, flows)) }
 
 // tupleOf gives odd numbers IPv6 tuples, which differ only in their second cache line.
 func tupleOf(side Side, n int) (t packet.Tuple) {

@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/weir-lb/weir/fastpath/internal/packet"
+import (
+	"iter"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
 
 // A Hop is where a frame goes next: a link, counted from one, over a MAC address.
 // The zero Hop leads nowhere.
@@ -61,6 +65,23 @@ func (t *Table) SetTarget(r Ref, hop Hop, health Health) {
 	target := &t.targets[r.ID()]
 	target.hop.Store(uint64(hop))
 	target.status.Store(uint64(r)>>32<<32 | uint64(health))
+}
+
+// A Name says what a target stands for, to the next process. Zero is none.
+type Name uint64
+
+// SetName is for the goroutine that changes targets.
+func (t *Table) SetName(r Ref, name Name) { t.names[r.ID()] = name }
+
+// Targets yields the latest generation of each id that has had one.
+func (t *Table) Targets() iter.Seq2[Ref, Name] {
+	return func(yield func(Ref, Name) bool) {
+		for id := range t.targets {
+			if status := t.targets[id].status.Load(); status != 0 && !yield(Ref(status>>32<<32|uint64(id)), t.names[id]) {
+				return
+			}
+		}
+	}
 }
 
 // Back is the way from a NAT flow to its client: through a gateway that the

@@ -31,6 +31,9 @@ type Move struct {
 // A Writer adds and removes flows for one goroutine.
 type Writer struct {
 	*Table
+	// Silent keeps its changes out of the journal, since they come from another table.
+	Silent bool
+
 	moved  func(Move)
 	run    run
 	full   bool
@@ -44,7 +47,8 @@ func (t *Table) NewWriter(moved func(Move)) *Writer {
 
 // A Spec describes a new flow.
 type Spec struct {
-	// By Side. Without NAT, the backend's tuple never passes here and needs no hash.
+	// By Side. Without NAT, the backend's tuple never passes here and needs no hash:
+	// it is a tunnel's outer one, or else only names the backend as its source.
 	Tuples [2]packet.Tuple
 	Hashes [2]Hash
 	Target Ref

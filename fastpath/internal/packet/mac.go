@@ -10,6 +10,9 @@ func NewMAC(b [6]byte) MAC {
 	return MAC(le.Uint32(b[:])) | MAC(le.Uint16(b[4:]))<<32
 }
 
+// Bytes undoes NewMAC.
+func (m MAC) Bytes() [6]byte { return [6]byte(le.AppendUint64(make([]byte, 0, 8), uint64(m))) }
+
 // IsGroup reports whether m is a multicast or broadcast address.
 func (m MAC) IsGroup() bool { return m&1 != 0 }
 

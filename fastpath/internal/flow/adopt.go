@@ -1,0 +1,102 @@
+package flow
+
+import (
+	"fmt"
+
+	"github.com/weir-lb/weir/fastpath/internal/mapped"
+)
+
+// Adopt takes over the table that another process left in m, at whatever point that
+// was killed. XDP may go on reading it meanwhile.
+func Adopt(m Memory) (*Table, error) {
+	h := mapped.As[header](m.Header)[0]
+	if h.version != Version {
+		return nil, fmt.Errorf("its layout has version %d, and this Weir knows %d", h.version, Version)
+	}
+	if len(m.Slots) != int(h.slots)*SlotSize || len(m.Index) != int(h.slots)*BucketSize || len(m.Names)/NameSize != len(m.Targets)/TargetSize {
+		return nil, fmt.Errorf("its arrays do not have the sizes of layout %d", Version)
+	}
+	t := view(m, h.key)
+
+	// A slot goes live only once it is whole, so all that can be left over is entries of the index.
+	wanted := 0
+	for n := range t.slots {
+		s := &t.slots[n]
+		c := control(s.control.Load())
+		if c.status().State() == none {
+			continue
+		}
+		if int(max(s.entry[Client], s.entry[Backend])) >= len(t.entries) || int(max(Ref(s.target).ID(), s.owner)) >= len(t.targets) {
+			return nil, fmt.Errorf("slot %d is damaged", n)
+		}
+		t.space.used.set(uint32(n), true)
+		t.space.proven.set(uint32(n), c.status().State().Proven())
+		t.space.count.Add(1)
+		if wanted++; c.status().NAT() {
+			wanted++
+		}
+	}
+	for place := range t.entries {
+		if t.entries[place].Load() != 0 {
+			wanted--
+		}
+	}
+	if wanted != 0 {
+		t.clearStrays()
+	}
+	return t, nil
+}
+
+func (t *Table) clearStrays() {
+	for place := range t.entries {
+		e := entry(t.entries[place].Load())
+		if e != 0 && (int(e.slot()) >= len(t.slots) || !t.slots[e.slot()].listedAt(e.side(), uint32(place))) {
+			t.entries[place].Store(0)
+		}
+	}
+}
+
+func (s *slot) listedAt(side Side, place uint32) bool {
+	status := control(s.control.Load()).status()
+	return status.State() != none && s.entry[side] == place && (side == Client || status.NAT())
+}
+
+// Inherit fills an empty table with the targets and flows of one of another size, and returns how many flows found no room.
+func (t *Table) Inherit(old *Table, now Tick) (lost int) {
+	for id := range min(len(t.targets), len(old.targets)) {
+		t.targets[id].status.Store(old.targets[id].status.Load())
+		t.targets[id].hop.Store(old.targets[id].hop.Load())
+		t.names[id] = old.names[id]
+	}
+	t.header.links = old.header.links
+	w := t.NewWriter(func(Move) {})
+	for c := range old.All() {
+		if w.place(c, now) != Inserted {
+			lost++
+		}
+	}
+	return lost
+}
+
+// Recount reports every flow as one that begins.
+func (w *Writer) Recount() {
+	for c := range w.All() {
+		w.moved(Move{Target: c.Target, Owner: c.Owner, To: c.Status.State()})
+	}
+}
+
+// SetLinks records, as a hash, what the links in Hops stand for. If that has changed, it forgets all Hops.
+// No Writer may be at work.
+func (t *Table) SetLinks(links uint64) {
+	if t.header.links != links && t.header.links != 0 {
+		for id := range t.targets {
+			t.targets[id].hop.Store(0)
+		}
+		for n := range t.used() {
+			if _, routed := Back(t.slots[n].back).Gateway(); !routed {
+				t.slots[n].back = 0
+			}
+		}
+	}
+	t.header.links = links
+}
