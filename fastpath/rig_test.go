@@ -84,6 +84,7 @@ type rig struct {
 	now     time.Duration
 	host    Host
 	wire    bool
+	memory  flow.Memory
 	maps    *bpf.Maps // if the table is in BPF arrays
 }
 
@@ -114,6 +115,7 @@ func newRig(t testing.TB, o rigOptions) *rig {
 	}
 
 	var err error
+	r.memory = memory
 	r.publisher, err = newPublisher(flow.New(memory), []link{{ifindex: ifindex}}, max(o.workers, 1))
 	r.check(err)
 	for id := range max(o.workers, 1) {

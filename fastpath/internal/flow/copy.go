@@ -108,8 +108,8 @@ func (s Status) merge(news Status) Status {
 		return s
 	case own == Closed || !closing(own) || !closing(other): // a closed flow's tuples may be in use again
 		return news
-	case max(own, other) < Closing && s.side() != news.side():
-		return news.to(Closing, news.side(), news.awaits())
+	case max(own, other) < Closing && s.side() != news.side(): // each has seen one FIN, and the last ACK has passed by now
+		return s.to(Closed, 0, 0)
 	case own > other:
 		return s
 	}
