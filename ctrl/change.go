@@ -123,20 +123,34 @@ func (c *Controller) commit() {
 		c.setDrains(*change.DrainedBackends)
 	}
 	c.configureRouting(change.Change)
+	if change.Groups != nil {
+		c.roles.wanted = *change.Groups
+		c.placeGroups()
+	}
+	if change.Stage != nil {
+		c.recovery.stage = *change.Stage
+	}
+	if change.FlowSync != nil {
+		c.flowSync = *change.FlowSync
+	}
 	for _, v := range change.VIPs {
 		c.put(v)
 	}
 	for _, key := range change.Removed {
 		c.remove(key)
 	}
-	change.result <- c.flush()
+	err := c.publish()
+	if change.Node != nil || change.Stage != nil || change.FlowSync != nil {
+		c.configureSync()
+	}
+	change.result <- errors.Join(err, c.flush())
 }
 
 func (c *Controller) put(v model.VIP) {
 	next, addr := &vip{VIP: v}, v.Addr.Addr()
 	if old := c.vips[v.Key]; old != nil {
 		c.unwatch(old.VIP)
-		next.judged = old.judged
+		next.judged, next.probed = old.judged, old.probed
 	} else if c.addrs[addr] == nil {
 		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true
 		c.reconsider(addr)
@@ -149,6 +163,7 @@ func (c *Controller) put(v model.VIP) {
 func (c *Controller) remove(key model.Key) {
 	addr := key.Addr.Addr()
 	c.unwatch(c.vips[key].VIP)
+	c.recovery.count(c.vips[key], -1)
 	delete(c.vips, key)
 	c.removed, c.routing.unruled[addr] = append(c.removed, fastKey(key)), true
 	if delete(c.addrs[addr].vips, key); len(c.addrs[addr].vips) == 0 {

@@ -12,8 +12,11 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
 	"github.com/weir-lb/weir/ctrl/internal/bgp"
+	"github.com/weir-lb/weir/ctrl/internal/bind"
+	"github.com/weir-lb/weir/ctrl/internal/flowsync"
 	"github.com/weir-lb/weir/ctrl/internal/health"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/internal/vrrp"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
@@ -41,6 +44,11 @@ type Controller struct {
 	backends   int // of all VIPs, with the staged change
 	addrs      map[netip.Addr]*address
 	routing    routing
+	roles      roles
+	syncer     *flowsync.Syncer
+	flowSync   model.FlowSync
+	recovery   recovery
+	leaving    bool
 	host       nexthop.Host
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
@@ -61,6 +69,7 @@ type Controller struct {
 type vip struct {
 	model.VIP
 	judged map[netip.AddrPort]judgement
+	probed bool // when it was judged
 }
 
 // Start takes over forwarder, which the caller may use again after Close.
@@ -70,7 +79,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
 		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),
-		probes: make(map[netip.Addr][]probe),
+		probes: make(map[netip.Addr][]probe), recovery: recovery{started: time.Now(), cold: true, tally: make(map[BackendState]int)},
 	}
 	defer func() {
 		if err != nil {
@@ -91,6 +100,10 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	if err != nil {
 		return nil, err
 	}
+	if c.roles.router, err = vrrp.Start(log); err != nil {
+		return nil, err
+	}
+	c.roles.binder, c.syncer = bind.Start(log), flowsync.Start(forwarder.Mirror(), log)
 	prober := health.NewProber(ctx)
 	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path, _ model.Key) { watcher.Start(addr) }, watcher.Stop
@@ -104,9 +117,14 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 
 // Close withdraws all announcements and routes, and stops. The Forwarder goes on with its last table.
 func (c *Controller) Close() error {
-	c.routing.speaker.Close() // first, so that all else goes on while traffic moves away
+	// These first, so that all else goes on while traffic moves away.
+	c.Resign()
+	c.routing.speaker.Close()
 	c.stop()
 	<-c.stopped
+	c.roles.router.Close()
+	c.roles.binder.Close()
+	c.syncer.Close()
 	c.watcher.Wait()
 	return c.closeAnnouncers()
 }
@@ -153,6 +171,9 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 				result = <-results
 				c.verdicts.set(result.Probe, result.Verdict, c.dirty)
 			}
+		case <-c.roles.router.Changed():
+			c.followRoles()
+		case <-c.syncer.Changed():
 		case <-ticker.C:
 			c.ruleOnLingering()
 		}

@@ -34,6 +34,7 @@ type observation struct {
 	verdict health.Verdict
 	taken   bool // its address is one whose traffic this appliance takes
 	drained bool
+	sources []netip.Addr // of its VIP's group, in place of the node's
 }
 
 // A judgement is a backend's state, and the reason unless it is Healthy.
@@ -61,9 +62,9 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		switch {
 		case j.state != Healthy:
 		case vip.Mode == model.FullNAT:
-			j = chooseSources(&b, node, host, seen[i].path)
+			j = chooseSources(&b, node, host, seen[i])
 		case vip.Mode == model.NAT:
-			chooseSources(&b, node, host, seen[i].path) // only its neighbours need one
+			chooseSources(&b, node, host, seen[i]) // only its neighbours need one
 		case vip.Mode.Tunnels():
 			if b.TunnelSource = tunnelSource(spec.Addr.Addr(), node, seen[i].path); !b.TunnelSource.IsValid() {
 				j = judgement{Unreachable, "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
@@ -85,6 +86,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		if seen[i].drained {
 			j, b.Draining = judgement{BackendDrained, "by 'weir drain'"}, j.state == Healthy || j.state == Draining || j.state == Pending
 		}
+		b.Draining = b.Draining || j.state == Pending // it may have flows from the last process, or from a peer
 		s.Backends, judged = append(s.Backends, b), append(judged, j)
 	}
 
@@ -118,8 +120,11 @@ func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.
 }
 
 // chooseSources sets the addresses from which b's flows come.
-func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, path nexthop.Path) judgement {
-	addrs := slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != b.Addr.Addr().Is4() })
+func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen observation) judgement {
+	addrs, path := seen.sources, seen.path
+	if len(addrs) == 0 {
+		addrs = slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != b.Addr.Addr().Is4() })
+	}
 	if len(addrs) == 0 && !path.Source.IsValid() {
 		return judgement{Unreachable, "this machine has no address to reach it from; add one, or set snat.addresses"}
 	}
@@ -156,16 +161,4 @@ func fastKey(k model.Key) fastpath.Key {
 		return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_UDP, LastPort: k.LastPort}
 	}
 	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP, LastPort: k.LastPort}
-}
-
-// answerable returns those of addrs for which this appliance answers ARP or NDP on a link.
-func answerable(link nexthop.Link, addrs []netip.Addr) map[netip.Addr]bool {
-	answered := make(map[netip.Addr]bool)
-	for _, addr := range addrs {
-		kernels := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-		if link.Up && link.Has(addr) && !kernels {
-			answered[addr] = true
-		}
-	}
-	return answered
 }

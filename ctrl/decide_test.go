@@ -94,10 +94,10 @@ func TestAVIPsLimitReplacesTheNodes(t *testing.T) {
 func TestOnlyAddressesOnALiveLinkThatTheKernelLacksAreAnswered(t *testing.T) {
 	link := nexthop.Link{Up: true, Addrs: []netip.Prefix{netip.MustParsePrefix("192.0.2.2/24")}}
 	addrs := []netip.Addr{self, addr("192.0.2.100"), addr("203.0.113.1")}
-	if got := fmt.Sprint(answerable(link, addrs)); got != "map[192.0.2.100:true]" {
+	if got := fmt.Sprint(answerable(link, addrs, new(roles))); got != "map[192.0.2.100:1]" {
 		t.Error(got)
 	}
-	if link.Up = false; len(answerable(link, addrs)) > 0 {
+	if link.Up = false; len(answerable(link, addrs, new(roles))) > 0 {
 		t.Error("answered on a link that is down")
 	}
 }

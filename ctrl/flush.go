@@ -1,13 +1,12 @@
 package ctrl
 
 import (
-	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
 
-	"github.com/weir-lb/weir/ctrl/internal/announce"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
 
@@ -18,6 +17,8 @@ func (c *Controller) setHost(host nexthop.Host) {
 	}
 	c.routing.dirty = c.routing.dirty || !reflect.DeepEqual(host.Links, c.host.Links)
 	c.host, c.hostDirty, c.addrsDirty = host, true, true
+	c.placeGroups()
+	c.configureSync()
 }
 
 func (c *Controller) dirtyAll() {
@@ -27,23 +28,31 @@ func (c *Controller) dirtyAll() {
 }
 
 // flush hands what has changed to the fast path, and only then announces it.
-func (c *Controller) flush() (err error) {
-	if c.hostDirty || len(c.dirty) > 0 || len(c.removed) > 0 {
-		err = c.forwarder.Apply(c.update())
-	}
+func (c *Controller) flush() error {
+	err := c.publish()
 	c.checkFaults()
 	if c.addrsDirty {
+		c.addrsDirty = false
 		c.announce()
 		c.warn()
 	}
+	c.recover()
+	c.stand()
 	c.advertise()
 	return err
+}
+
+func (c *Controller) publish() error {
+	if !c.hostDirty && len(c.dirty) == 0 && len(c.removed) == 0 {
+		return nil
+	}
+	return c.forwarder.Apply(c.update())
 }
 
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.node.SNAT, Routes: c.host.Routes}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.sources(), Routes: c.host.Routes}
 		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)
@@ -65,6 +74,9 @@ func (c *Controller) update() fastpath.Update {
 // record keeps the judgements of v's backends, and logs the news among them.
 func (c *Controller) record(v *vip, judged []judgement) {
 	before := v.judged
+	c.recovery.count(v, -1)
+	defer c.recovery.count(v, +1)
+	v.probed = v.HealthCheck.Type != model.ProbeNone
 	v.judged = make(map[netip.AddrPort]judgement, len(judged))
 	for i, j := range judged {
 		addr := v.Backends[i].Addr
@@ -94,16 +106,4 @@ func (c *Controller) checkFaults() {
 		c.log.Info("ready again")
 	}
 	c.faults, c.addrsDirty, c.routing.dirty = faults, true, true
-}
-
-// announce answers on each link for the addresses that can be forwarded.
-func (c *Controller) announce() {
-	c.addrsDirty = false
-	var addrs []netip.Addr
-	if len(c.faults) == 0 {
-		addrs = slices.AppendSeq(slices.Clone(c.node.SNAT), maps.Keys(c.addrs))
-	}
-	for _, link := range c.host.Links {
-		c.announcers[link.Ifindex].Set(announce.State{MAC: link.MAC, Addrs: answerable(link, addrs)})
-	}
 }

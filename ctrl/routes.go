@@ -121,7 +121,7 @@ func (c *Controller) advertise() {
 		return
 	}
 
-	state := bgp.State{BGP: r.config, Peers: r.peers, Routes: make(map[netip.Addr]bgp.Route), Draining: r.phase == Departing, Loading: len(c.faults) > 0}
+	state := bgp.State{BGP: r.config, Peers: r.peers, Routes: make(map[netip.Addr]bgp.Route), Draining: r.phase == Departing, Loading: len(c.faults) > 0 || !c.recovery.joined}
 	for _, link := range c.host.Links {
 		state.Links = append(state.Links, bgp.Link{Addrs: link.Addrs, Up: link.Up})
 	}
@@ -142,6 +142,9 @@ func (c *Controller) ruleOn(addr netip.Addr, a *address) {
 	next := rule(vips, func(key model.Key, backend netip.AddrPort) uint64 {
 		return c.forwarder.ServiceStats(fastKey(key)).Backends[backend].Flows
 	})
+	if g := c.roles.groupOf(addr); g != nil && c.roles.term(g) == 0 && slices.ContainsFunc(vips, func(v *vip) bool { return v.Mode == model.NAT }) {
+		next = ruling{withdrawn: fmt.Sprintf("nat needs the replies too, and this appliance is not the master of VRRP group %d", g.ID)}
+	}
 	if reflect.DeepEqual(next, a.ruling) {
 		return
 	}
@@ -184,6 +187,8 @@ func (c *Controller) silence() string {
 		return "the appliance is not ready"
 	case c.routing.phase == Drained:
 		return "the appliance is drained"
+	case !c.recovery.joined:
+		return "the appliance has yet to get its peers' flows"
 	}
 	return ""
 }

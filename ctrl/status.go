@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/bgp"
+	"github.com/weir-lb/weir/ctrl/internal/flowsync"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
@@ -16,14 +17,27 @@ import (
 type Status struct {
 	Ready bool `json:"ready"`
 	// Faults says why it is not Ready.
-	Faults          []string     `json:"faults"`
-	VIPs            int          `json:"vips"`
-	Backends        int          `json:"backends"`
-	HealthyBackends int          `json:"healthyBackends"`
-	Drain           Drain        `json:"drain,omitempty"`
-	Peers           []PeerStatus `json:"peers"`
+	Faults          []string      `json:"faults"`
+	VIPs            int           `json:"vips"`
+	Backends        int           `json:"backends"`
+	HealthyBackends int           `json:"healthyBackends"`
+	Drain           Drain         `json:"drain,omitempty"`
+	Peers           []PeerStatus  `json:"peers"`
+	Groups          []GroupStatus `json:"vrrp"`
+	FlowSync        *SyncStatus   `json:"flowSync,omitempty"`
+	// Addresses holds those that each of its interfaces has for good.
+	Addresses map[string][]netip.Prefix `json:"addresses"`
 	fastpath.Stats
 }
+
+// SyncStatus is the state of flow sync, and SyncPeerStatus that of one peer.
+type (
+	SyncStatus     = flowsync.Status
+	SyncPeerStatus = flowsync.PeerStatus
+)
+
+// SyncCurrent is the state of a peer whose flows are all here.
+const SyncCurrent = flowsync.Current
 
 // PeerStatus is the state of one BGP peer.
 type PeerStatus = bgp.PeerStatus
@@ -93,6 +107,8 @@ func (c *Controller) allFaults() []string {
 	faults := append([]string{}, c.faults...)
 	if !c.configured {
 		faults = append(faults, "the first configuration is being applied")
+	} else if !c.recovery.joined {
+		faults = append(faults, "it has yet to get its peers' flows")
 	}
 	if phase := c.routing.phase; phase != InService {
 		faults = append(faults, "it is "+string(phase)+", by 'weir drain' or by spec.drain of its Appliance")
@@ -104,7 +120,12 @@ func (c *Controller) allFaults() []string {
 func (c *Controller) Status(ctx context.Context) (s Status, err error) {
 	if err := c.ask(ctx, func() {
 		s = Status{Faults: c.allFaults(), VIPs: len(c.vips), Drain: c.routing.phase, Peers: append([]PeerStatus{}, c.routing.speaker.Peers()...)}
-		s.Ready = len(s.Faults) == 0
+		s.Ready, s.Groups, s.FlowSync, s.Addresses = len(s.Faults) == 0, c.groupStatus(), c.syncer.Status(), make(map[string][]netip.Prefix)
+		for _, link := range c.host.Links {
+			s.Addresses[link.Name] = slices.DeleteFunc(append([]netip.Prefix{}, link.Addrs...), func(p netip.Prefix) bool {
+				return !model.Routable(p.Addr()) || c.roles.named[p.Addr()] != nil
+			})
+		}
 		for _, v := range c.vips {
 			s.Backends += len(v.Backends)
 			s.HealthyBackends += v.count(Healthy)

@@ -32,13 +32,34 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 	return list
 }
 
+// groupWarnings lists what would lose connections when a group moves.
+func (c *Controller) groupWarnings() (list []string) {
+	if len(c.roles.groups) == 0 {
+		return nil
+	}
+	found, lacking := make(map[string]bool), make(map[int]bool)
+	for _, v := range c.vips {
+		switch addr, g := v.Addr.Addr(), c.roles.groupOf(v.Addr.Addr()); {
+		case g == nil && v.Mode == model.NAT:
+			found[fmt.Sprintf("the nat VIP %s is in no VRRP group, so every appliance announces it; put it in the group that has its backends' gateway", addr)] = true
+		case g == nil || g.Priority == 0 || g.Refusal != "":
+		case slices.Contains(c.host.Addrs, addr):
+			found[fmt.Sprintf("%s is on an interface of this machine, and so is answered for whoever is master; remove it there", addr)] = true
+		case v.Mode == model.FullNAT && len(g.Addrs) > 0 && !lacking[g.ID] && !slices.ContainsFunc(g.SNAT, like(addr)):
+			lacking[g.ID] = true // for the built-in group, the pool's status says so
+			found[fmt.Sprintf("VRRP group %d lacks snatAddresses for some of its fullnat VIPs, so their connections end with their appliance", g.ID)] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(found))
+}
+
 // warn logs each warning once, when it arises.
 func (c *Controller) warn() {
 	if !c.configured {
 		return
 	}
 	current := make(map[string]bool)
-	for _, warning := range warnings(c.node, maps.Keys(c.vips), c.host) {
+	for _, warning := range slices.Concat(warnings(c.node, maps.Keys(c.vips), c.host), c.groupWarnings()) {
 		if current[warning] = true; !c.warned[warning] {
 			c.log.Warn(warning)
 		}

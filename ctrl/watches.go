@@ -105,17 +105,18 @@ func (c *Controller) unwatch(vip model.VIP) {
 }
 
 func (c *Controller) observe(vip model.VIP) []observation {
-	seen := make([]observation, len(vip.Backends))
+	seen, g := make([]observation, len(vip.Backends)), c.roles.groupOf(vip.Addr.Addr())
 	for i, b := range vip.Backends {
 		probe, _ := probeOf(vip, b)
-		seen[i] = observation{c.paths.get(b.Addr.Addr()), c.verdicts.get(probe), c.takes(b.Addr.Addr()), c.drains.has(b.Addr)}
+		path := c.paths.get(b.Addr.Addr())
+		seen[i] = observation{path, c.verdicts.get(probe), c.takes(b.Addr.Addr()), c.drains.has(b.Addr), c.sourcesOf(g, b.Addr.Addr(), path.Ifindex)}
 	}
 	return seen
 }
 
 // takes reports whether packets for addr are steered to the workers.
 func (c *Controller) takes(addr netip.Addr) bool {
-	return c.addrs[addr] != nil || slices.Contains(c.node.SNAT, addr)
+	return c.addrs[addr] != nil || slices.Contains(c.node.SNAT, addr) || slices.Contains(c.roles.snat, addr)
 }
 
 // reconsider judges again the backends at an address, after a change in whether it is taken or drained.

@@ -13,6 +13,20 @@ type Change struct {
 	// DrainedBackends lists those that get no new flows, in any VIP. Port zero stands for all.
 	DrainedBackends *[]netip.AddrPort
 	Routes          *[]Route
-	VIPs            []VIP
-	Removed         []Key
+	// Groups may have any problems: such a one does not run. Of several with one ID on a link, the first counts.
+	Groups   *[]VRRPGroup
+	FlowSync *FlowSync
+	Stage    *Stage
+	VIPs     []VIP
+	Removed  []Key
 }
+
+// Stage is how much of the desired state the changes so far have given.
+type Stage int
+
+// The stages.
+const (
+	Whole   Stage = iota
+	Partial       // more is about to come, so no role is taken yet
+	Stale         // a source has given what it had saved, and may know better once it is reached
+)

@@ -12,10 +12,12 @@ import (
 
 // Config is all that one source wants.
 type Config struct {
-	Node  Node
-	BGP   BGP
-	Peers []Peer
-	VIPs  []VIP
+	Node     Node
+	BGP      BGP
+	Peers    []Peer
+	VIPs     []VIP
+	Groups   []VRRPGroup
+	FlowSync FlowSync
 }
 
 // Node is what applies to every VIP of an appliance.

@@ -97,6 +97,8 @@ func (config Config) Validate() []Problem {
 	c.node(config.Node)
 	c.bgp(config.BGP)
 	c.peers(config.Peers, config.BGP.ASN)
+	c.groups(config.Groups, config.Node, config.VIPs)
+	c.flowSync(config.FlowSync)
 	seen := make(map[Key]bool)
 	ranges := make(map[netip.Addr][]Key)
 	for i, vip := range config.VIPs {
@@ -117,6 +119,9 @@ func (change Change) Validate() []Problem {
 	}
 	if change.BGP != nil {
 		c.bgp(*change.BGP)
+	}
+	if change.FlowSync != nil {
+		c.flowSync(*change.FlowSync)
 	}
 	if change.Routes != nil {
 		for _, r := range *change.Routes {

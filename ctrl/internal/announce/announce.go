@@ -27,8 +27,11 @@ const (
 
 // State is what to answer for on one link.
 type State struct {
-	MAC   [6]byte
-	Addrs map[netip.Addr]bool
+	MAC [6]byte
+	// Addrs gives each a number above zero. The link is told of it again when that changes.
+	Addrs map[netip.Addr]int
+	// Bound says that the kernel has the addresses, and answers for them. Router is whether it forwards IPv6.
+	Bound, Router bool
 }
 
 // A message is the payload of a frame, and where to send it.
@@ -101,7 +104,8 @@ func (a *Announcer) answer(ctx context.Context, conn *packet.Conn, reply func([]
 		if err != nil || !ok { // reported once when the link goes down
 			continue
 		}
-		if m, ok := reply(buffer[:n], sender.HardwareAddr, a.state.Load()); ok {
+		s := a.state.Load()
+		if m, ok := reply(buffer[:n], sender.HardwareAddr, s); ok && !s.Bound {
 			send(conn, m)
 		}
 	}
@@ -125,22 +129,22 @@ func (a *Announcer) tell(ctx context.Context) {
 			return
 		case <-a.changed:
 			s := a.state.Load()
-			if err := a.groups.set(s.Addrs); err != nil {
-				a.log.Error("cannot join a solicited-node group, so neighbours may not find an IPv6 address", "error", err)
-			}
 			for addr := range s.Addrs {
-				if !told.Addrs[addr] || told.MAC != s.MAC {
-					a.announce(addr, s.MAC)
+				if told.Addrs[addr] != s.Addrs[addr] || told.MAC != s.MAC {
+					a.announce(addr, s)
 					owed[addr] = repeats - 1
 				}
+			}
+			if err := a.groups.set(s.Addrs); err != nil {
+				a.log.Error("cannot join a solicited-node group, so neighbours may not find an IPv6 address", "error", err)
 			}
 			told = s
 		case <-again:
 			again = nil
 			s := a.state.Load()
 			for addr := range owed {
-				if s.Addrs[addr] {
-					a.announce(addr, s.MAC)
+				if s.Addrs[addr] != 0 {
+					a.announce(addr, s)
 				}
 				if owed[addr]--; owed[addr] == 0 {
 					delete(owed, addr)
@@ -153,12 +157,12 @@ func (a *Announcer) tell(ctx context.Context) {
 	}
 }
 
-func (a *Announcer) announce(addr netip.Addr, mac [6]byte) {
+func (a *Announcer) announce(addr netip.Addr, s *State) {
 	conn, build := a.arp, gratuitousARP
 	if addr.Is6() {
 		conn, build = a.ndp, unsolicitedAdvertisement
 	}
-	if m, ok := build(addr, mac); ok {
+	if m, ok := build(addr, s); ok {
 		send(conn, m)
 	}
 }

@@ -11,7 +11,7 @@ var broadcast = net.HardwareAddr{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
 func answerARP(payload []byte, from net.HardwareAddr, s *State) (message, bool) {
 	var request arp.Packet
-	if request.UnmarshalBinary(payload) != nil || request.Operation != arp.OperationRequest || !s.Addrs[request.TargetIP] {
+	if request.UnmarshalBinary(payload) != nil || request.Operation != arp.OperationRequest || s.Addrs[request.TargetIP] == 0 {
 		return message{}, false
 	}
 	if request.SenderIP == request.TargetIP { // an announcement, not a question
@@ -21,8 +21,8 @@ func answerARP(payload []byte, from net.HardwareAddr, s *State) (message, bool) 
 }
 
 // gratuitousARP is the announcement of RFC 5227, 2.3.
-func gratuitousARP(addr netip.Addr, mac [6]byte) (message, bool) {
-	return arpMessage(arp.OperationRequest, addr, mac, addr, make(net.HardwareAddr, len(mac)), broadcast)
+func gratuitousARP(addr netip.Addr, s *State) (message, bool) {
+	return arpMessage(arp.OperationRequest, addr, s.MAC, addr, make(net.HardwareAddr, len(s.MAC)), broadcast)
 }
 
 func arpMessage(op arp.Operation, sender netip.Addr, mac [6]byte, target netip.Addr, targetMAC, to net.HardwareAddr) (message, bool) {

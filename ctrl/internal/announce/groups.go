@@ -17,7 +17,7 @@ type groups struct {
 	joined  map[netip.Addr]int // to the socket that holds it
 }
 
-func (g *groups) set(addrs map[netip.Addr]bool) error {
+func (g *groups) set(addrs map[netip.Addr]int) error {
 	wanted := make(map[netip.Addr]bool)
 	for addr := range addrs {
 		if group, err := ndp.SolicitedNodeMulticast(addr); err == nil { // an IPv4 address has none

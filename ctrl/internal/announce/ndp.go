@@ -35,25 +35,26 @@ func answerNDP(payload []byte, from net.HardwareAddr, s *State) (message, bool) 
 	}
 	parsed, _ := ndp.ParseMessage(payload[ipv6.HeaderLen:][:header.PayloadLen])
 	solicitation, ok := parsed.(*ndp.NeighborSolicitation)
-	if !ok || !s.Addrs[solicitation.TargetAddress] {
+	if !ok || s.Addrs[solicitation.TargetAddress] == 0 {
 		return message{}, false
 	}
 	if header.Src.IsUnspecified() { // the sender is about to take the address
-		return unsolicitedAdvertisement(solicitation.TargetAddress, s.MAC)
+		return unsolicitedAdvertisement(solicitation.TargetAddress, s)
 	}
-	return advertisement(solicitation.TargetAddress, s.MAC, netip.AddrFrom16([16]byte(header.Src)), from)
+	return advertisement(solicitation.TargetAddress, s, netip.AddrFrom16([16]byte(header.Src)), from)
 }
 
-func unsolicitedAdvertisement(addr netip.Addr, mac [6]byte) (message, bool) {
-	return advertisement(addr, mac, netip.IPv6LinkLocalAllNodes(), allNodesMAC)
+func unsolicitedAdvertisement(addr netip.Addr, s *State) (message, bool) {
+	return advertisement(addr, s, netip.IPv6LinkLocalAllNodes(), allNodesMAC)
 }
 
-func advertisement(addr netip.Addr, mac [6]byte, to netip.Addr, toMAC net.HardwareAddr) (message, bool) {
+func advertisement(addr netip.Addr, s *State, to netip.Addr, toMAC net.HardwareAddr) (message, bool) {
 	body, err := ndp.MarshalMessageChecksum(&ndp.NeighborAdvertisement{
 		Solicited:     !to.IsMulticast(),
+		Router:        s.Router,
 		Override:      true,
 		TargetAddress: addr,
-		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: mac[:]}},
+		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: s.MAC[:]}},
 	}, addr, to)
 
 	b := binary.BigEndian.AppendUint16([]byte{ipv6.Version << 4, 0, 0, 0}, uint16(len(body)))

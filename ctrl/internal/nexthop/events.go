@@ -22,11 +22,13 @@ func subscribe() (*nl.NetlinkSocket, error) {
 }
 
 func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) {
+	addrs := make(addresses)
 	for ctx.Err() == nil {
 		var batch []event
 		messages, _, err := socket.Receive()
 		if err != nil { // the socket overflowed, and events were lost
 			batch = append(batch, event{})
+			clear(addrs)
 		}
 		for _, m := range messages {
 			var e event
@@ -36,6 +38,10 @@ func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) 
 				e.deleted = t == unix.RTM_DELNEIGH
 			case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
 				e.route = destination(m.Data)
+			case unix.RTM_NEWADDR, unix.RTM_DELADDR:
+				if !addrs.note(m.Data, t == unix.RTM_DELADDR) {
+					continue
+				}
 			}
 			batch = append(batch, e)
 		}
@@ -46,6 +52,26 @@ func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) 
 			}
 		}
 	}
+}
+
+// addresses holds the last that was heard of each, so that a renewal of its lifetime costs no lookups.
+type addresses map[address]unix.IfAddrmsg
+
+type address struct {
+	ifindex     uint32
+	local, peer string
+}
+
+// note reports whether a message is news.
+func (a addresses) note(message []byte, deleted bool) bool {
+	header := nl.DeserializeIfAddrmsg(message)
+	attributes, _ := nl.ParseRouteAttrAsMap(message[header.Len():])
+	key := address{header.Index, string(attributes[unix.IFA_LOCAL].Value), string(attributes[unix.IFA_ADDRESS].Value)}
+	last, known := a[key]
+	if a[key] = header.IfAddrmsg; deleted {
+		delete(a, key)
+	}
+	return deleted || !known || last != header.IfAddrmsg
 }
 
 // destination is invalid for a default route.

@@ -1,7 +1,6 @@
 package nexthop
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -17,12 +16,15 @@ import (
 // Host is the machine's network state. Its slices are never changed.
 type Host struct {
 	Links  []Link       // the watched interfaces that exist
+	Others []Link       // all the rest
 	Addrs  []netip.Addr // of all interfaces
 	Ports  Ports
 	Routes []fastpath.Route
+	// Exit is the interface of the default route, for IPv4 or else for IPv6.
+	Exit int
 }
 
-// A Link is a watched interface.
+// A Link is an interface.
 type Link struct {
 	fastpath.Link
 	Name  string
@@ -74,20 +76,23 @@ func (w *Watcher) readHost() (host Host, err error) {
 	}
 	slices.SortFunc(host.Addrs, netip.Addr.Compare)
 
-	for _, ifindex := range w.ifindexes {
-		found, err := w.kernel.LinkByIndex(ifindex)
-		if _, gone := errors.AsType[netlink.LinkNotFoundError](err); gone {
-			continue
-		}
-		if err != nil {
-			return Host{}, fmt.Errorf("read interface %d: %w", ifindex, err)
-		}
-		attrs := found.Attrs()
-		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Addrs: byLink[ifindex]}
-		link.Ifindex, link.MTU = ifindex, attrs.MTU
-		copy(link.MAC[:], attrs.HardwareAddr)
-		host.Links = append(host.Links, link)
+	all, err := w.kernel.LinkList()
+	if err != nil {
+		return Host{}, fmt.Errorf("list interfaces: %w", err)
 	}
+	for _, found := range all {
+		attrs := found.Attrs()
+		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Addrs: byLink[attrs.Index]}
+		link.Ifindex, link.MTU = attrs.Index, attrs.MTU
+		if copy(link.MAC[:], attrs.HardwareAddr); slices.Contains(w.ifindexes, link.Ifindex) {
+			host.Links = append(host.Links, link)
+		} else {
+			host.Others = append(host.Others, link)
+		}
+	}
+	slices.SortFunc(host.Links, func(a, b Link) int {
+		return slices.Index(w.ifindexes, a.Ifindex) - slices.Index(w.ifindexes, b.Ifindex)
+	})
 	_, err = w.readPorts()
 	return host, err
 }
@@ -95,6 +100,7 @@ func (w *Watcher) readHost() (host Host, err error) {
 // setHost adds the routes and the ports to host, and reports it if it differs.
 func (w *Watcher) setHost(host Host) {
 	host.Routes, host.Ports = w.resolvedRoutes(), w.ports
+	host.Exit = w.exit
 	if !reflect.DeepEqual(host, w.host) {
 		w.host, w.report.Host = host, &host
 	}

@@ -54,11 +54,14 @@ func (w *Watcher) readRoutes(host Host) error {
 	for _, n := range w.neighbours {
 		n.gateway = false
 	}
-	w.routes = nil
+	w.routes, w.exit = nil, 0
 	for _, found := range all {
 		r := route{prefix: prefixOf(found.Dst)}
 		for _, next := range append(found.MultiPath, &netlink.NexthopInfo{LinkIndex: found.LinkIndex, Gw: found.Gw, Via: found.Via}) {
 			key := neighbourKey{next.LinkIndex, gatewayOf(next.Gw, next.Via)}
+			if r.prefix.Bits() == 0 && found.Type == unix.RTN_UNICAST {
+				w.exit = cmp.Or(w.exit, key.ifindex)
+			}
 			if key.addr.IsValid() && slices.Contains(w.ifindexes, key.ifindex) {
 				r.gateways = append(r.gateways, key)
 				w.need(key).gateway = true

@@ -44,6 +44,7 @@ type Watcher struct {
 	ifindexes  []int
 	host       Host
 	routes     []route
+	exit       int
 	offers     offers
 	ports      Ports
 	portUse    portUse

@@ -1,0 +1,132 @@
+package flowsync
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath"
+)
+
+const (
+	dialTimeout    = time.Second
+	redialInterval = 250 * time.Millisecond
+	// A connection on which nothing moves for this long is given up.
+	silence = 5 * time.Second
+	// Copies that make up for refused flows take at most a twentieth of the time.
+	copyPause = 20
+)
+
+// follow keeps a connection to p, until ctx ends.
+func (s *Syncer) follow(ctx context.Context, p *peer, config *tls.Config) {
+	for ; ctx.Err() == nil; sleep(ctx, redialInterval, p.redial) {
+		err := s.visit(ctx, p, config)
+		switch {
+		case ctx.Err() != nil:
+			return
+		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET):
+			err = errors.New("it has closed the connection")
+		case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded):
+			err = errors.New("it does not answer")
+		}
+		s.update(func() { p.lost(err, s.log) })
+	}
+}
+
+func (s *Syncer) visit(ctx context.Context, p *peer, config *tls.Config) error {
+	plain, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", p.Address.String())
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
+	r := &receiver{Syncer: s, peer: p, conn: tls.Client(plain, config), asked: time.Now()}
+	for buffer := make([]byte, maxFrame); ; {
+		if err := plain.SetDeadline(time.Now().Add(silence)); err != nil {
+			return err
+		}
+		next, err := readFrame(r.conn, buffer)
+		if err == nil {
+			err = r.take(next)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// A receiver is one connection to a peer.
+type receiver struct {
+	*Syncer
+	peer *peer
+	conn net.Conn
+
+	// zero is when the peer's clock began, by ours. The quickest frame tells best.
+	zero, heard time.Time
+
+	asked     time.Time // for the copy that is under way; otherwise zero
+	mayAskAt  time.Time
+	missing   bool   // something was refused that a later table might take
+	missingAt uint64 // the table's generation then
+
+	flows      []fastpath.Flow
+	affinities []fastpath.Affinity
+}
+
+// sentAt allows for clocks that drift apart by a thousandth.
+func (r *receiver) sentAt(f frame) time.Time {
+	now := time.Now()
+	if r.zero = r.zero.Add(now.Sub(r.heard) / 1000); r.heard.IsZero() || now.Add(-f.clock()).Before(r.zero) {
+		r.zero = now.Add(-f.clock())
+	}
+	r.heard = now
+	return r.zero.Add(f.clock())
+}
+
+func (r *receiver) take(f frame) (err error) {
+	p, sent, generation := r.peer, r.sentAt(f), r.table.Generation()
+	var refused fastpath.Refusals
+	switch f.kind() {
+	case kindSources:
+		var sources []netip.Addr
+		sources, err = unpack(f, sources, readSource)
+		r.update(func() { p.lend(sources) })
+	case kindFlows:
+		r.flows, err = unpack(f, r.flows[:0], readFlow)
+		for i := range r.flows {
+			r.flows[i].Idle += r.heard.Sub(sent)
+		}
+		refused = r.table.Insert(r.flows)
+		r.update(func() { p.count(len(r.flows), refused) })
+	case kindAffinities:
+		r.affinities, err = unpack(f, r.affinities[:0], readAffinity)
+		refused.Unserved = r.table.Remember(r.affinities)
+	case kindCopied:
+		took := time.Since(r.asked)
+		r.asked, r.mayAskAt = time.Time{}, time.Now().Add(max(copyPause*took, time.Second))
+		r.update(func() { p.copied(took, r.log) })
+	case kindMark:
+		r.update(func() { p.marked(sent) })
+		err = r.askAgain(generation)
+	}
+	if refused.Unserved+refused.BadSource > 0 && !r.missing {
+		r.missing, r.missingAt = true, generation
+	}
+	return err
+}
+
+// askAgain gets what was refused only because the peer had heard of a backend first.
+func (r *receiver) askAgain(generation uint64) error {
+	if !r.missing || generation == r.missingAt || !r.asked.IsZero() || time.Now().Before(r.mayAskAt) {
+		return nil
+	}
+	r.missing, r.asked = false, time.Now()
+	_, err := r.conn.Write([]byte{askAgain})
+	return err
+}

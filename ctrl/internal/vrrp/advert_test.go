@@ -1,0 +1,41 @@
+package vrrp
+
+import (
+	"log/slog"
+	"net/netip"
+	"reflect"
+	"testing"
+	"time"
+
+	"go4.org/netipx"
+	"pgregory.net/rapid"
+)
+
+func TestAdvertsSurviveTheWireAndDamagedOnesDoNoHarm(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		e := envelope{high, allRouters4, linkHops}
+		a := advert{version: 3, id: 7, priority: rapid.Byte().Draw(t, "priority"), interval: 2 * time.Second, addrs: []netip.Addr{low, high}}
+		switch rapid.IntRange(0, 3).Draw(t, "dialect") {
+		case 0:
+			a.version, a.authType, a.password = 2, 1, [8]byte{'a', 'b'}
+		case 1:
+			a.plainChecksum = true
+		case 2:
+			e.from, a.addrs = netip.MustParseAddr("fe80::1"), []netip.Addr{netip.MustParseAddr("2001:db8::1")}
+		}
+		b := a.marshal(e)
+		if got, err := parse(b, e); err != nil || !reflect.DeepEqual(got, a) {
+			t.Fatalf("%x is %+v: %v", b, got, err)
+		}
+
+		b[rapid.IntRange(0, len(b)-1).Draw(t, "at")] ^= 1 << rapid.IntRange(0, 7).Draw(t, "bit")
+		got, err := parse(b[:rapid.IntRange(0, len(b)).Draw(t, "length")], e)
+		if err == nil && e.from.Is4() {
+			t.Fatalf("%x passes", b)
+		}
+		g := &group{spec: Spec{Voices: []Voice{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
+		if g.hear(got, err, e.from, began) != nothing || g.status.Ignored != 1 {
+			t.Fatalf("%x counts", b)
+		}
+	})
+}

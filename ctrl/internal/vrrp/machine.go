@@ -1,0 +1,146 @@
+package vrrp
+
+import (
+	"net/netip"
+	"time"
+)
+
+// State is an appliance's part in a group.
+type State string
+
+// The states.
+const (
+	Idle   State = "idle" // cannot be master, and only listens
+	Backup State = "backup"
+	Master State = "master"
+)
+
+// Terms are what an election depends on.
+type Terms struct {
+	Version  int
+	Priority uint8
+	Interval time.Duration
+	Preempt  bool
+	Eligible bool
+}
+
+// A machine is one virtual router, after RFC 9568, 6.4. It does no I/O, and is told the time.
+type machine struct {
+	Terms
+	state    State
+	deadline time.Time // of the next advert or, for the others, of the master
+
+	master         netip.Addr // unless that is this one, or none is heard
+	masterInterval time.Duration
+	// term advances whenever neighbours must be told that the addresses are here.
+	term      int
+	announced time.Time
+}
+
+// A claim is what counts of an advert.
+type claim struct {
+	from     netip.Addr
+	priority uint8
+	interval time.Duration
+	// own is our address in that family, if it is the one in which ties are broken.
+	own netip.Addr
+}
+
+// A reply is what to send.
+type reply uint8
+
+const (
+	nothing reply = iota
+	advertise
+	resign
+)
+
+// Two masters that only one of them hears must not flood the link with announcements.
+const announceInterval = time.Second
+
+func (m *machine) skew() time.Duration {
+	unit := m.masterInterval
+	if m.Version == 2 {
+		unit = time.Second
+	}
+	return time.Duration(256-int(m.Priority)) * unit / 256
+}
+
+func (m *machine) await(now time.Time) { m.deadline = now.Add(3*m.masterInterval + m.skew()) }
+
+func (m *machine) configure(t Terms, now time.Time) reply {
+	old, was := m.Terms, m.state
+	if m.Terms = t; !m.master.IsValid() {
+		m.masterInterval = t.Interval
+	}
+	switch {
+	case !t.Eligible && was != Idle:
+		m.state = Idle
+	case t.Eligible && (was == Idle || was == ""):
+		m.state = Backup
+	case was == Master && (t.Interval != old.Interval || t.Priority != old.Priority):
+		return m.advertise(now)
+	default:
+		return nothing
+	}
+	if m.await(now); was == Master {
+		return resign
+	}
+	return nothing
+}
+
+func (m *machine) advertise(now time.Time) reply {
+	m.deadline = now.Add(m.Interval)
+	return advertise
+}
+
+func (m *machine) tick(now time.Time) reply {
+	switch {
+	case now.Before(m.deadline):
+		return nothing
+	case m.state == Idle:
+		m.master, m.deadline = netip.Addr{}, now.Add(time.Hour)
+		return nothing
+	case m.state == Backup:
+		m.state, m.master, m.announced = Master, netip.Addr{}, now
+		m.term++
+	}
+	return m.advertise(now)
+}
+
+func (m *machine) hear(c claim, now time.Time) reply {
+	switch {
+	case m.state == Master:
+		return m.contest(c, now)
+	case c.priority == 0:
+		m.master, m.deadline = netip.Addr{}, now.Add(m.skew())
+	case m.state == Idle || !m.Preempt || c.priority >= m.Priority:
+		m.follow(c, now)
+	default:
+		m.master = c.from // until our timer runs out
+	}
+	return nothing
+}
+
+func (m *machine) follow(c claim, now time.Time) {
+	m.master, m.masterInterval = c.from, c.interval
+	m.await(now)
+}
+
+// contest settles which of two masters stays. The loser speaks once more, or the
+// winner might never learn that neighbours have been told of another.
+func (m *machine) contest(c claim, now time.Time) reply {
+	tie := c.priority == m.Priority
+	switch {
+	case tie && (!c.own.IsValid() || c.from == c.own):
+		return nothing
+	case c.priority > m.Priority || tie && c.own.Less(c.from):
+		m.state = Backup
+		m.follow(c, now)
+		return advertise
+	case now.Sub(m.announced) >= announceInterval:
+		m.announced = now
+		m.term++
+	}
+	return m.advertise(now)
+}

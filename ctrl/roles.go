@@ -1,0 +1,269 @@
+package ctrl
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/weir-lb/weir/ctrl/internal/bind"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/internal/vrrp"
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// roles is the controller's side of VRRP.
+type roles struct {
+	router *vrrp.Router
+	binder *bind.Binder
+
+	wanted []model.VRRPGroup
+	groups []*group
+	named  map[netip.Addr]*group // by the addresses that they name
+	snat   []netip.Addr          // of those in which this appliance takes part
+
+	specs    map[vrrp.Key]vrrp.Spec // as the router has them
+	standing standing               // likewise
+	status   map[vrrp.Key]vrrp.Status
+	dirty    bool // the groups have changed since
+}
+
+// groupOf returns the group that a VIP's address follows, if any.
+func (r *roles) groupOf(addr netip.Addr) *group {
+	if g := r.named[addr]; g != nil {
+		return g
+	}
+	for _, g := range r.groups {
+		if g.vips.Contains(addr) {
+			return g
+		}
+	}
+	return nil
+}
+
+// term is zero unless this appliance is g's master.
+func (r *roles) term(g *group) int {
+	if s := r.status[g.key]; s.State == vrrp.Master {
+		return s.Term
+	}
+	return 0
+}
+
+// placeGroups follows a change of the groups or of the interfaces.
+func (c *Controller) placeGroups() {
+	r := &c.roles
+	groups := place(r.wanted, c.host)
+	if reflect.DeepEqual(groups, r.groups) {
+		return
+	}
+	for _, g := range groups {
+		known := func(old *group) bool { return old.ID == g.ID && old.obstacle == g.obstacle }
+		if g.obstacle != "" && !slices.ContainsFunc(r.groups, known) {
+			c.log.Warn("VRRP: this appliance cannot be master", "id", g.ID, "reason", g.obstacle)
+		}
+	}
+	old := r.snat
+	r.groups, r.named, r.snat, r.dirty = groups, make(map[netip.Addr]*group), nil, true
+	for _, g := range slices.Backward(groups) {
+		for _, addr := range g.Named() {
+			r.named[addr] = g
+		}
+		if g.Priority != 0 {
+			r.snat = append(r.snat, g.SNAT...)
+		}
+	}
+	for _, addr := range slices.Concat(old, r.snat) {
+		c.reconsider(addr)
+	}
+	c.hostDirty, c.addrsDirty = true, true
+	c.dirtyAll()
+}
+
+// stand tells the router on which terms this appliance stands for election.
+func (c *Controller) stand() {
+	r, now := &c.roles, c.standing()
+	if !r.dirty && now == r.standing {
+		return
+	}
+	if r.standing.unfit != starting && slices.ContainsFunc(r.groups, func(g *group) bool {
+		old, known := r.specs[g.key]
+		return known && !old.Eligible && g.spec(now).Eligible
+	}) {
+		c.cool()
+		now = c.standing()
+	}
+	specs := make(map[vrrp.Key]vrrp.Spec)
+	for _, g := range r.groups {
+		if g.key != (vrrp.Key{}) {
+			specs[g.key] = g.spec(now)
+		}
+	}
+	r.specs, r.standing, r.dirty = specs, now, false
+	r.router.Set(specs)
+}
+
+func (g *group) spec(s standing) vrrp.Spec {
+	spec := vrrp.Spec{
+		Terms:     vrrp.Terms{Version: g.Version, Priority: uint8(g.Priority), Interval: g.AdvertInterval, Preempt: g.Preempt && s.warm, Eligible: s.unfit == "" && g.obstacle == ""},
+		Interface: g.link, Password: g.Password, PlainChecksum: g.PlainChecksum, Voices: g.voices, Known: g.known, Allowed: slices.Concat(g.UnicastPeers, g.AllowedPeers),
+	}
+	if s.cutOff {
+		spec.Priority = 1
+	}
+	return spec
+}
+
+// followRoles announces first, since the fast path forwards whatever arrives, in any role.
+func (c *Controller) followRoles() {
+	r := &c.roles
+	old := r.status
+	r.status = r.router.Status()
+	c.announce()
+
+	moved := make(map[*group]bool)
+	for _, g := range r.groups {
+		was, is := old[g.key], r.status[g.key]
+		if (was.State == vrrp.Master) != (is.State == vrrp.Master) {
+			moved[g] = true
+		}
+		if is.Master.IsValid() && !was.Master.IsValid() && is.Takeovers > 0 {
+			c.syncer.HandOver()
+		}
+	}
+	if len(moved) == 0 {
+		return
+	}
+	for addr, a := range c.addrs {
+		if g := r.groupOf(addr); moved[g] {
+			c.routing.unruled[addr] = true
+			for key := range a.vips {
+				if len(g.SNAT) > 0 {
+					c.dirty[key] = true
+				}
+			}
+		}
+	}
+}
+
+// sourcesOf returns the addresses of a VIP's group that suit a backend, if this appliance is that group's master.
+// A backup uses its own, since the replies to those would go to the master.
+func (c *Controller) sourcesOf(g *group, backend netip.Addr, ifindex int) []netip.Addr {
+	if g == nil || len(g.SNAT) == 0 || c.roles.term(g) == 0 {
+		return nil
+	}
+	var all, near []netip.Addr
+	for _, addr := range g.SNAT {
+		if addr.Is4() != backend.Is4() {
+			continue
+		}
+		if all = append(all, addr); slices.ContainsFunc(c.host.Links, func(l nexthop.Link) bool { return l.Ifindex == ifindex && l.Has(addr) }) {
+			near = append(near, addr)
+		}
+	}
+	// Nobody has chosen those of a pool, or promised that other networks have a route to them.
+	if len(near) > 0 || len(g.Addrs) == 0 {
+		return near
+	}
+	return all
+}
+
+// bindings returns the groups' addresses that are not those of VIPs.
+func (c *Controller) bindings() map[int]bind.Link {
+	links := make(map[int]bind.Link)
+	for _, link := range slices.Concat(c.host.Links, c.host.Others) {
+		for _, g := range c.roles.groups {
+			for _, a := range g.Addrs {
+				if addr := a.Prefix.Addr(); g.key == (vrrp.Key{}) || g.homes[addr] != link.Ifindex || c.addrs[addr] != nil {
+					continue
+				}
+				if _, known := links[link.Ifindex]; !known {
+					links[link.Ifindex] = bind.Link{Name: link.Name, MAC: link.MAC, Addrs: make(map[netip.Prefix]int)}
+				}
+				links[link.Ifindex].Addrs[a.Prefix] = c.roles.term(g)
+			}
+		}
+	}
+	return links
+}
+
+// A successor's timer runs for less than one interval. Forwarding goes on meanwhile, but not for ever.
+const longestHandover = time.Second
+
+// Resign gives up all roles for good, and returns once others have taken them, or should have. Close does so too.
+func (c *Controller) Resign() {
+	var (
+		held  []vrrp.Key
+		limit time.Duration
+	)
+	_ = c.ask(context.Background(), func() { // it fails once all is stopped
+		for key, s := range c.roles.router.Status() {
+			if s.State == vrrp.Master && !c.leaving {
+				held, limit = append(held, key), max(limit, c.roles.specs[key].Interval)
+			}
+		}
+		c.leaving = true
+	})
+	for deadline := time.Now().Add(min(limit, longestHandover)); len(held) > 0 && time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+		status := c.roles.router.Status()
+		if held = slices.DeleteFunc(held, func(key vrrp.Key) bool { return status[key].Master.IsValid() }); len(held) == 0 {
+			time.Sleep(stragglerTime)
+		}
+	}
+}
+
+// Neighbours send the old way for a moment after a successor has spoken.
+const stragglerTime = 100 * time.Millisecond
+
+// GroupStatus is the state of one VRRP group on this appliance.
+type GroupStatus struct {
+	ID        int    `json:"id"`
+	Interface string `json:"interface,omitempty"`
+	Origin    string `json:"origin,omitempty"` // what it was made from, if not from the file
+	// Addresses are those that it names, those for source NAT last.
+	Addresses []netip.Addr `json:"addresses"`
+	Role      Role         `json:"role"`
+	Since     time.Time    `json:"since,omitzero"`
+	// Reason says why it is idle, or does not claim the role that its priority would give it.
+	Reason   string `json:"reason,omitempty"`
+	Priority int    `json:"priority"`
+	// Master is the address of another machine that is.
+	Master netip.Addr `json:"master,omitzero"`
+	// Takeovers counts how often it has become master, and Ignored the adverts with its id that did not count.
+	Takeovers uint64   `json:"takeovers"`
+	Ignored   uint64   `json:"ignored"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
+
+// Role is an appliance's part in a VRRP group.
+type Role = vrrp.State
+
+// The roles.
+const (
+	Master = vrrp.Master
+	Backup = vrrp.Backup
+	Idle   = vrrp.Idle
+)
+
+func (c *Controller) groupStatus() []GroupStatus {
+	r, list := &c.roles, []GroupStatus{}
+	status := r.router.Status()
+	for _, g := range r.groups {
+		if g.Priority == 0 {
+			continue
+		}
+		s, spec := status[g.key], g.spec(r.standing)
+		one := GroupStatus{
+			ID: g.ID, Interface: g.link, Origin: g.Origin, Addresses: append([]netip.Addr{}, g.Named()...), Role: cmp.Or(s.State, Idle), Since: s.Since,
+			Reason: cmp.Or(g.obstacle, r.standing.unfit), Priority: int(spec.Priority), Master: s.Master, Takeovers: s.Takeovers, Ignored: s.Ignored, Warnings: s.Warnings,
+		}
+		if one.Reason == "" && r.standing.cutOff {
+			one.Reason = "it has reached neither a backend nor a peer, so it stands at the lowest priority until it has recovered"
+		} else if one.Reason == "" && one.Role == Backup && g.Preempt && !spec.Preempt {
+			one.Reason = "it does not preempt until it has its peers' flows, its whole configuration and a way to its backends"
+		}
+		list = append(list, one)
+	}
+	return list
+}
