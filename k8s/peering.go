@@ -10,39 +10,47 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/groups"
 	"github.com/weir-lb/weir/k8s/internal/translate"
 )
 
 // peering is what the cluster asks of this appliance in particular. It never changes.
 type peering struct {
 	peers    []translate.Peer
-	readings readings // of their Secrets
+	failover failover
+	readings readings // of the Secrets of both
 	drained  bool
 }
 
 // next reads the watches, and takes in any fresh readings.
-func (p peering) next(w *watches, settings Settings, fresh readings) peering {
-	next, own, name := peering{readings: make(readings)}, make(labels.Set), strings.ToLower(settings.Name)
-	for _, node := range w.nodes.find(name) {
-		maps.Copy(own, node.Labels)
-	}
+func (p peering) next(w *watches, settings Settings, f failover, fresh readings) peering {
+	name := strings.ToLower(settings.Name)
+	next, own := peering{failover: f, readings: make(readings)}, labelsOf(w, name)
 	for _, self := range w.appliances.find(name) {
-		maps.Copy(own, self.Labels)
 		next.drained = self.Spec.Drain
 	}
 	maps.Copy(own, settings.Labels)
-
 	next.peers = translate.Peers(w.peers.all(), own)
+
+	// Until another Secret has been read, a session or a group goes on with the old one's password.
+	former := make(map[v1alpha1.SecretKey]v1alpha1.SecretKey)
 	for _, peer := range next.peers {
-		ref := peer.Secret
+		if i := slices.IndexFunc(p.peers, func(old translate.Peer) bool { return old.Origin == peer.Origin }); i >= 0 {
+			former[peer.Secret] = p.peers[i].Secret
+		}
+	}
+	for _, g := range f.groups {
+		if i := slices.IndexFunc(p.failover.groups, func(old groups.Group) bool { return old.ID == g.ID }); i >= 0 {
+			former[g.Secret] = p.failover.groups[i].Secret
+		}
+	}
+	for _, ref := range next.secrets() {
 		last, known := p.readings[ref]
-		// Until another Secret has been read, the session goes on with the old one's password.
-		if i := slices.IndexFunc(p.peers, func(old translate.Peer) bool { return old.Origin == peer.Origin }); !known && i >= 0 && ref.Name != "" {
-			last, known = p.readings[p.peers[i].Secret]
+		if !known {
+			last, known = p.readings[former[ref]]
 		}
 		if r, read := fresh[ref]; read && (!r.passing || last.password == "") {
 			last, known = r, true
@@ -60,16 +68,15 @@ func (p peering) secrets() (refs []v1alpha1.SecretKey) {
 			refs = append(refs, peer.Secret)
 		}
 	}
-	return refs
+	return append(refs, p.failover.secrets()...)
 }
 
 // model gives each peer its password, or a reason not to start.
 func (p peering) model() (peers []model.Peer) {
 	for _, peer := range p.peers {
-		if r := p.readings[peer.Secret]; peer.Secret.Name != "" && r.password == "" {
-			peer.Refusal = cmp.Or(peer.Refusal, r.failure, "its Secret has yet to be read")
-		} else {
-			peer.Password = r.password
+		if peer.Secret.Name != "" {
+			password, refusal := p.readings[peer.Secret].use()
+			peer.Password, peer.Refusal = password, cmp.Or(peer.Refusal, refusal)
 		}
 		peers = append(peers, peer.Peer)
 	}
@@ -80,12 +87,13 @@ func (p peering) model() (peers []model.Peer) {
 func (s *state) setPeering(next peering, change *model.Change) {
 	old := s.peering
 	if s.peering = next; !reflect.DeepEqual(old.model(), next.model()) {
-		change.Peers, s.unsaved = new(next.model()), true
+		change.Peers = new(next.model())
 	}
 	if old.drained != next.drained {
-		change.Drained, s.unsaved = new(next.drained), true
+		change.Drained = new(next.drained)
 	}
-	s.unsaved = s.unsaved || !slices.Equal(old.secrets(), next.secrets())
+	diffFailover(old, next, change)
+	s.unsaved = s.unsaved || !reflect.DeepEqual(old, next)
 }
 
 // CheckRelief returns an error unless an appliance other than the named one is known to be ready and, if that matters, to have a BGP session.

@@ -30,6 +30,7 @@ type savedModel struct {
 	Routes   []savedRoute   `json:"routes,omitempty"`
 	Peers    []savedPeer    `json:"peers,omitempty"`
 	Drained  bool           `json:"drained,omitempty"`
+	Failover savedFailover  `json:"failover,omitzero"`
 	Services []savedService `json:"services,omitempty"`
 }
 
@@ -110,7 +111,7 @@ type savedBackend struct {
 
 func save(dir string, s *snapshot) error {
 	peers, secrets := encodePeering(s.peering)
-	m := savedModel{Version: savedVersion, Saved: s.time.UTC(), Peers: peers, Drained: s.peering.drained}
+	m := savedModel{Version: savedVersion, Saved: s.time.UTC(), Peers: peers, Drained: s.peering.drained, Failover: encodeFailover(s.peering.failover)}
 	for _, r := range s.routes {
 		m.Routes = append(m.Routes, savedRoute(r))
 	}
@@ -192,7 +193,7 @@ func load(dir string) (*snapshot, error) {
 	for _, r := range m.Routes {
 		s.routes = append(s.routes, model.Route(r))
 	}
-	problems := model.Change{Routes: &s.routes}.Validate()
+	problems := model.Change{Routes: &s.routes, FlowSync: &model.FlowSync{Peers: m.Failover.SyncPeers}}.Validate()
 	for _, saved := range m.Services {
 		one := &service{name: saved.Name, created: saved.Created}
 		one.Addrs = saved.Addresses

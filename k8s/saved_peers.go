@@ -57,15 +57,17 @@ func encodePeering(p peering) (peers []savedPeer, secrets savedSecrets) {
 			peer.Origin, peer.Refusal, peer.Addr, peer.ASN, peer.LocalASN, peer.Source, peer.Multihop, savedSecretKey(peer.Secret),
 			peer.HoldTime, peer.KeepaliveTime, peer.RestartTime, savedBFD(peer.BFD), peer.Prepend, peer.Import,
 		})
-		if password := p.readings[peer.Secret].password; password != "" {
-			secrets.Passwords = append(secrets.Passwords, savedPassword{savedSecretKey(peer.Secret), []byte(password)})
+	}
+	for _, ref := range p.secrets() {
+		if password := p.readings[ref].password; password != "" {
+			secrets.Passwords = append(secrets.Passwords, savedPassword{savedSecretKey(ref), []byte(password)})
 		}
 	}
 	return peers, secrets
 }
 
 func decodePeering(m savedModel, secrets savedSecrets) peering {
-	p := peering{readings: make(readings), drained: m.Drained}
+	p := peering{readings: make(readings), drained: m.Drained, failover: decodeFailover(m.Failover)}
 	for _, saved := range m.Peers {
 		p.peers = append(p.peers, translate.Peer{Secret: v1alpha1.SecretKey(saved.Secret), Peer: model.Peer{
 			Origin: saved.Origin, Refusal: saved.Refusal, Prepend: saved.Prepend, Import: saved.Import,

@@ -1,6 +1,7 @@
 package k8s
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -23,9 +24,17 @@ type reading struct {
 	passing  bool // it says nothing of the Secret itself
 }
 
+// use returns the password, or why there is none.
+func (r reading) use() (model.Secret, string) {
+	if r.password == "" {
+		return "", cmp.Or(r.failure, "its Secret has yet to be read")
+	}
+	return r.password, ""
+}
+
 type readings map[v1alpha1.SecretKey]reading
 
-// secrets names those that peers need.
+// secrets names those that are needed.
 type secrets struct {
 	wanted atomic.Pointer[[]v1alpha1.SecretKey]
 	wake   chan struct{}
@@ -56,9 +65,13 @@ func (s *Source) fetch(ctx context.Context, ref v1alpha1.SecretKey) reading {
 	err := s.clients.core.Get().Namespace(s.Namespace).Resource("secrets").Name(ref.Name).Timeout(reportTimeout).Do(ctx).Into(&secret)
 	name := fmt.Sprintf("Secret %s/%s", s.Namespace, ref.Name)
 	text, found := secret.Data[ref.Key]
-	switch password, invalid := model.ParseSecret(string(text)); {
+	parse, advice := model.ParseSecret, "create it"
+	if ref == v1alpha1.FlowSyncKey() {
+		parse, advice = model.ParseSyncKey, "the controller creates it in its own namespace"
+	}
+	switch password, invalid := parse(string(text)); {
 	case apierrors.IsNotFound(err):
-		return reading{failure: name + " does not exist; create it"}
+		return reading{failure: name + " does not exist; " + advice}
 	case err != nil:
 		return reading{failure: fmt.Sprintf("cannot read %s: %v", name, withoutURL(err)), passing: true}
 	case !found:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -24,7 +25,7 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=services;nodes,verbs=list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;keepalivedinstances,verbs=list;watch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=list;watch;create;patch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances/status,verbs=patch
 
@@ -46,6 +47,7 @@ type Settings struct {
 	Probes       bool           // of Services whose policy asks for none
 	Timing       model.Timing
 	PodRoutes    bool
+	SyncKey      bool // is to be read from its Secret
 	// AllowedCommunities lists those that policies may use. Nil means all but the blackhole community.
 	AllowedCommunities []model.Community
 }
@@ -154,10 +156,16 @@ func (s *Source) restore(ctx context.Context, a Appliance) error {
 func (s *Source) follow(ctx context.Context, a Appliance) {
 	var pending batch
 	for {
+		var review <-chan time.Time
+		if !s.state.review.IsZero() {
+			review = time.After(time.Until(s.state.review))
+		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-s.news.wake:
+		case <-review:
+			pending.peering, s.state.review = true, time.Time{}
 		}
 		live := s.watches.synced() && !s.link.forbidden() // before the news is taken, so that it has all that was listed
 		s.news.moveTo(&pending)
@@ -184,7 +192,7 @@ func (s *Source) follow(ctx context.Context, a Appliance) {
 }
 
 func (s *Source) publish(ctx context.Context, a Appliance, change model.Change) (err error) {
-	if len(change.VIPs) > 0 || len(change.Removed) > 0 || change.Routes != nil || change.Peers != nil || change.Drained != nil {
+	if !reflect.ValueOf(change).IsZero() {
 		err = a.ApplyCluster(ctx, change)
 	}
 	if change.Drained != nil {

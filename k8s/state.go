@@ -7,7 +7,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -36,7 +35,9 @@ type state struct {
 	troubled set                      // the services that have problems
 	judged   map[string]set           // by Service, the versions of its policies that have been logged
 	routes   []model.Route
-	live     bool // it has been brought up to date with the cluster
+	tainted  map[string]time.Time // since when, of the taints that do not say
+	review   time.Time            // when a toleration runs out, if any does
+	live     bool                 // it has been brought up to date with the cluster
 	unsaved  bool
 
 	before map[model.Key]*model.VIP // what was served of the keys that the change in hand has touched
@@ -89,10 +90,13 @@ func (s *state) update(b batch, w *watches) model.Change {
 			s.routes, change.Routes, s.unsaved = routes, &routes, true
 		}
 	}
-	if everything || b.peering || b.readings != nil || b.nodes[strings.ToLower(s.settings.Name)] {
-		s.setPeering(s.peering.next(w, s.settings, b.readings), &change)
+	pools := everything || b.pools || len(b.services) > 0 && s.peering.failover.holdings.Strays
+	if pools || b.peering || b.readings != nil || len(b.nodes) > 0 {
+		s.setPeering(s.peering.next(w, s.settings, s.nextFailover(w, pools), b.readings), &change)
 	}
-	s.live = true
+	if !s.live {
+		s.live, change.Stage = true, new(model.Whole)
+	}
 	return change
 }
 
@@ -218,6 +222,7 @@ func (s *state) change() (c model.Change) {
 func (s *state) restore(saved *snapshot) model.Change {
 	s.routes = saved.routes
 	change := s.narrow(saved.services)
+	saved.peering.failover.needsKey = s.settings.SyncKey
 	s.setPeering(saved.peering, &change)
 	return change
 }

@@ -24,6 +24,7 @@ type watches struct {
 	pools      store[*v1alpha1.AddressPool]
 	peers      store[*v1alpha1.BGPPeer]
 	appliances store[*v1alpha1.Appliance]
+	instances  store[*v1alpha1.KeepalivedInstance]
 
 	handlers []cache.ResourceEventHandlerRegistration
 }
@@ -140,6 +141,10 @@ func (s *Source) watch(ctx context.Context) error {
 			resource: &resource{client: s.clients.weir, name: "appliances", absent: &v1alpha1.ApplianceList{}},
 			example:  &v1alpha1.Appliance{}, note: func(b *batch, _ string) { b.peering = true }, key: (*v1alpha1.Appliance).GetName,
 		}.start(ctx, s, &w.appliances),
+		kind[*v1alpha1.KeepalivedInstance]{
+			resource: &resource{client: s.clients.weir, name: "keepalivedinstances", absent: &v1alpha1.KeepalivedInstanceList{}},
+			example:  &v1alpha1.KeepalivedInstance{}, note: func(b *batch, _ string) { b.peering = true }, key: (*v1alpha1.KeepalivedInstance).GetName,
+		}.start(ctx, s, &w.instances),
 	)
 	if err != nil || !s.Policies {
 		return err

@@ -23,6 +23,13 @@ pools: {}
 #  default:
 #    addresses: [192.0.2.100-192.0.2.150]
 
+# The built-in VRRP group, whose master answers for the pools' addresses on the appliances' links.
+vrrp:
+  # No other cluster or router on those links may use it. With 0, every appliance answers.
+  id: 187
+  # A failover takes a little over three of these.
+  advertInterval: 250ms
+
 controller:
   replicas: 2
   resources:
@@ -44,8 +51,8 @@ appliance:
     resources:
       requests: {cpu: 500m, memory: 256Mi}
     metricsPort: 9871
-    # Their weir.yaml. The chart sets metricsListen, stateDir, and in kubernetes the class and servicePolicy.
-    # The interface is eth0 unless this names one.
+    # Their weir.yaml. The chart sets metricsListen, stateDir, bpfDir, and in kubernetes the class and servicePolicy.
+    # The interface is eth0, and persist is true, unless this says otherwise.
     config: {}
     #  bgp: {asn: 65001}
 

@@ -60,13 +60,18 @@ type AddressPoolSpec struct {
 	// +optional
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
+	// The KeepalivedInstance whose first group the pool's addresses follow, in place of the built-in VRRP group.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	KeepalivedInstance string `json:"keepalivedInstance,omitempty"`
+
 	// Reserved. It has no effect.
 	// +kubebuilder:validation:MaxLength=63
 	// +optional
 	Protocol string `json:"protocol,omitempty"`
 }
 
-// AddressPoolStatus is for people. Allocations are recorded on the Services.
+// AddressPoolStatus is mostly for people. Allocations are recorded on the Services.
 type AddressPoolStatus struct {
 	// How many addresses are free. It stops at 9007199254740991, which every JSON reader can hold.
 	// +optional
@@ -74,8 +79,22 @@ type AddressPoolStatus struct {
 	// How many addresses Services hold.
 	// +optional
 	AssignedIPs int64 `json:"assignedIPs"`
+	// The built-in VRRP group, whose master answers for the addresses that are on the appliances' links.
+	// +optional
+	VRRP *PoolVRRP `json:"vrrp,omitempty"`
 
 	Status `json:",inline"`
+}
+
+// PoolVRRP is what appliances need to know of the built-in group.
+type PoolVRRP struct {
+	// Its id, which is zero if it is turned off.
+	ID int32 `json:"id"`
+	// The time between its adverts.
+	AdvertInterval Duration `json:"advertInterval"`
+	// The addresses that it has taken from the pool for source NAT: one for each family that is on a link.
+	// +optional
+	SNATAddresses []Address `json:"snatAddresses,omitempty"`
 }
 
 // AddressPoolList is a list of AddressPools.

@@ -24,6 +24,8 @@ const ReasonStopped = "Stopped"
 // +kubebuilder:printcolumn:name="Backends",type=integer,JSONPath=`.status.backends`
 // +kubebuilder:printcolumn:name="Healthy",type=integer,JSONPath=`.status.healthyBackends`
 // +kubebuilder:printcolumn:name="BGP",type=string,JSONPath=`.status.bgpSessions`
+// +kubebuilder:printcolumn:name="Master of",type=string,JSONPath=`.status.masterOf`
+// +kubebuilder:printcolumn:name="Sync",type=string,JSONPath=`.status.flowSync.current`
 // +kubebuilder:printcolumn:name="Drain",type=string,JSONPath=`.status.drain`
 // +kubebuilder:printcolumn:name="XDP",type=string,JSONPath=`.status.interfaces[0].xdpMode`
 // +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
@@ -44,8 +46,8 @@ type Appliance struct {
 
 // ApplianceSpec is what the operator writes.
 type ApplianceSpec struct {
-	// Takes the appliance out of service, even if it is the last: its routes ask
-	// not to be used, and are then withdrawn. It forwards what still arrives.
+	// Takes the appliance out of service, even if it is the last: it gives up its VRRP roles,
+	// and its routes ask not to be used and are then withdrawn. It forwards what still arrives.
 	// +optional
 	Drain bool `json:"drain,omitempty"`
 }
@@ -87,6 +89,15 @@ type ApplianceStatus struct {
 	// Its BGP peers, from its file and from BGPPeers.
 	// +optional
 	BGPPeers []PeerStatus `json:"bgpPeers,omitempty"`
+	// The VRRP groups of which it is master, as in 7,8.
+	// +optional
+	MasterOf string `json:"masterOf,omitempty"`
+	// Its part in each VRRP group.
+	// +optional
+	VRRP []VRRPRole `json:"vrrp,omitempty"`
+	// Its flow sync, unless that is off.
+	// +optional
+	FlowSync *FlowSyncStatus `json:"flowSync,omitempty"`
 	// The only communities that it lets policies use. Unset means all but blackhole.
 	// +optional
 	AllowedCommunities *[]string `json:"allowedCommunities,omitempty"`
@@ -106,6 +117,46 @@ type Interface struct {
 	XDPMode string `json:"xdpMode"`
 	// Whether its AF_XDP sockets work without copying.
 	ZeroCopy bool `json:"zeroCopy"`
+	// Its addresses, each with the length of its subnet.
+	// +optional
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// A VRRPRole is an appliance's part in one group.
+type VRRPRole struct {
+	// The group's id.
+	ID int32 `json:"id"`
+	// The interface that carries its adverts.
+	// +optional
+	Interface string `json:"interface,omitempty"`
+	// What it comes from, if not from the appliance's file.
+	// +optional
+	Origin string `json:"origin,omitempty"`
+	// master, backup, or idle if it cannot be master.
+	Role string `json:"role"`
+	// When it got that role, by its own clock.
+	// +optional
+	Since metav1.Time `json:"since,omitzero"`
+	// The priority at which it stands.
+	Priority int32 `json:"priority"`
+	// Why it is idle, or does not preempt.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// What is wrong with the adverts that it hears.
+	// +optional
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// FlowSyncStatus says where an appliance offers its flows, and whether it has the others'.
+type FlowSyncStatus struct {
+	// The address and port that the others dial.
+	Address string `json:"address"`
+	// Why they cannot get its flows.
+	// +optional
+	Error string `json:"error,omitempty"`
+	// How many peers' flows are all here, as in 1/2.
+	// +optional
+	Current string `json:"current,omitempty"`
 }
 
 // PeerStatus is the state of one BGP session.

@@ -1,6 +1,11 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"cmp"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // A BGPPeer is a BGP neighbour of the appliances. Each shows its session in its own
 // Appliance. For one address, an appliance's file wins, and then the oldest object.
@@ -126,6 +131,11 @@ type SecretKey struct {
 	// +kubebuilder:default=password
 	// +optional
 	Key string `json:"key,omitempty"`
+}
+
+// Clean returns k without stray spaces, and with its default.
+func (k SecretKey) Clean() SecretKey {
+	return SecretKey{Name: strings.TrimSpace(k.Name), Key: cmp.Or(strings.TrimSpace(k.Key), "password")}
 }
 
 // BGPPeerList is a list of BGPPeers.

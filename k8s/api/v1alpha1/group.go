@@ -22,7 +22,8 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 // AddToScheme registers the kinds.
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
-		&AddressPool{}, &AddressPoolList{}, &ServicePolicy{}, &ServicePolicyList{}, &BGPPeer{}, &BGPPeerList{}, &Appliance{}, &ApplianceList{})
+		&AddressPool{}, &AddressPoolList{}, &ServicePolicy{}, &ServicePolicyList{}, &BGPPeer{}, &BGPPeerList{}, &Appliance{}, &ApplianceList{},
+		&KeepalivedInstance{}, &KeepalivedInstanceList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }
@@ -38,7 +39,8 @@ type Status struct {
 
 // The types of condition on Weir's own kinds.
 const (
-	ConditionReady       = "Ready"       // of an AddressPool or an Appliance
+	ConditionReady       = "Ready"       // of an AddressPool, an Appliance or a KeepalivedInstance
 	ConditionOverlapping = "Overlapping" // of an AddressPool
-	ConditionAccepted    = "Accepted"    // of a ServicePolicy
+	ConditionFailover    = "Failover"    // of an AddressPool
+	ConditionAccepted    = "Accepted"    // of a ServicePolicy or a KeepalivedInstance
 )

@@ -17,6 +17,7 @@ import (
 	runtimelog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/controller"
 	"github.com/weir-lb/weir/k8s/internal/policy"
@@ -50,6 +51,8 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "take turns with other replicas, by a Lease in the account's namespace")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "the `address` of /metrics; none by default")
 	flags.StringVar(&o.HealthListen, "health-listen", "", "the `address` of /healthz and /readyz; none by default")
+	flags.Int32Var(&o.VRRP.ID, "vrrp-id", v1alpha1.DefaultVRRPID, "the `id` of the pools' built-in VRRP group, or 0 for none")
+	interval := flags.String("vrrp-advert-interval", string(v1alpha1.DefaultAdvertInterval), "the `time` between that group's adverts")
 	mode := flags.String("mode", "fullnat", "fullnat, nat, dsr, dsr-ipip or dsr-gre, where no policy says otherwise")
 	backends := flags.String("backends", "pods", "where fullnat and nat go, likewise: pods or nodePorts")
 
@@ -60,6 +63,9 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 		if problems := content.IsLabelKey(o.Class.Name); len(problems) > 0 {
 			return fmt.Errorf("--load-balancer-class: %s", strings.Join(problems, "; "))
 		}
+		if o.VRRP.AdvertInterval, err = checkVRRP(o.VRRP.ID, *interval); err != nil {
+			return err
+		}
 		var config *rest.Config
 		if config, o.Namespace, err = load(rules); err != nil {
 			return err
@@ -69,6 +75,23 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	}
 	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))
 	return root
+}
+
+// checkVRRP returns the interval in the form that a pool's status takes.
+func checkVRRP(id int32, text string) (v1alpha1.Duration, error) {
+	if id < 0 || id > 255 {
+		return "", fmt.Errorf("--vrrp-id: %d is outside 0-255", id)
+	}
+	interval, err := model.ParseDuration(text)
+	if err != nil {
+		return "", fmt.Errorf("--vrrp-advert-interval: %q %w", text, err)
+	}
+	for _, p := range (model.VRRPGroup{Version: 3, AdvertInterval: interval}).Validate() {
+		if p.Field == "advertInterval" {
+			return "", fmt.Errorf("--vrrp-advert-interval: %s", p.Message)
+		}
+	}
+	return v1alpha1.Duration(interval.String()), nil
 }
 
 func load(rules *clientcmd.ClientConfigLoadingRules) (config *rest.Config, namespace string, err error) {

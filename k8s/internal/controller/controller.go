@@ -36,8 +36,8 @@ import (
 // +kubebuilder:rbac:groups="",resources=services;namespaces,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;appliances,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status,verbs=update
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;appliances;keepalivedinstances,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status;keepalivedinstances/status,verbs=update
 
 const name = "weir-controller"
 
@@ -48,8 +48,11 @@ type Options struct {
 	Way      policy.Way
 	Policies bool
 
+	// VRRP describes the pools' built-in group.
+	VRRP v1alpha1.PoolVRRP
+
 	LeaderElect bool
-	Namespace   string // of the Lease
+	Namespace   string // of the Lease, and of the key for flow sync
 
 	MetricsListen, HealthListen string // empty for none
 	Log                         *slog.Logger
@@ -100,11 +103,15 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 
 	a := api{m.GetClient(), m.GetAPIReader(), m.GetEventRecorder(name), o.Log}
 	ledger := ipam.NewLedger(o.Class)
-	pools, fleet := &pools{api: a, ledger: ledger}, newFleet(a)
+	fleet := newFleet(a)
+	instances := &instances{api: a, builtInID: int(o.VRRP.ID), ledger: ledger, fleet: fleet, objects: make(map[string]*v1alpha1.KeepalivedInstance)}
+	pools := &pools{api: a, ledger: ledger, builtIn: o.VRRP, fleet: fleet, instances: instances}
 	err = errors.Join(
 		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, policies: &policies{api: a, fleet: fleet}}).register(m),
 		m.Add(a.every(time.Second, "update the pools' status", pools.report)),
 		m.Add(a.every(v1alpha1.HeartbeatInterval/2, "look after the Appliances", fleet.inspect)),
+		m.Add(a.every(time.Second, "update the KeepalivedInstances' status", instances.report)),
+		m.Add(a.every(syncKeyInterval, "create the key for flow sync", a.createSyncKey(o.Namespace))),
 		health.serve(m, o.HealthListen),
 	)
 	if err != nil {

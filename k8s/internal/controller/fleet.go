@@ -85,6 +85,23 @@ func (f *fleet) render(s *corev1.Service) {
 	}
 }
 
+// links returns the appliances' addresses, in order.
+func (f *fleet) links() (links []netip.Prefix) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, a := range f.appliances {
+		for _, i := range a.Status.Interfaces {
+			for _, text := range i.Addresses {
+				if p, err := netip.ParsePrefix(text); err == nil {
+					links = append(links, p)
+				}
+			}
+		}
+	}
+	slices.SortFunc(links, netip.Prefix.Compare)
+	return links
+}
+
 // A beat is timed by our clock, since the appliance's may be wrong.
 type beat struct {
 	stamp metav1.Time

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
@@ -20,12 +22,16 @@ import (
 // pools feeds the AddressPools to the ledger, and writes their status.
 type pools struct {
 	api
-	ledger *ipam.Ledger
+	ledger    *ipam.Ledger
+	builtIn   v1alpha1.PoolVRRP
+	fleet     *fleet
+	instances *instances
 
 	mu       sync.Mutex
 	objects  map[string]*v1alpha1.AddressPool
 	parsed   []*pool.Pool
-	reported int // the ledger's version when all were last written
+	reported int    // the ledger's version when all were last written
+	around   string // what else their status followed from then
 }
 
 func (p *pools) update(old, next *v1alpha1.AddressPool, _ queue) {
@@ -36,8 +42,9 @@ func (p *pools) update(old, next *v1alpha1.AddressPool, _ queue) {
 	}
 	if p.reported = 0; next == nil {
 		delete(p.objects, old.Name)
-	} else {
-		p.objects[next.Name] = next
+		p.ledger.Keep(old.Name, nil)
+	} else if p.objects[next.Name] = next; old == nil && next.Status.VRRP != nil {
+		p.ledger.Keep(next.Name, v1alpha1.Addrs(next.Status.VRRP.SNATAddresses))
 	}
 	if old == nil || next == nil || old.UID != next.UID || old.Generation != next.Generation {
 		p.parsed = pool.ParseAll(slices.Collect(maps.Values(p.objects)))
@@ -46,10 +53,15 @@ func (p *pools) update(old, next *v1alpha1.AddressPool, _ queue) {
 }
 
 func (p *pools) report(ctx context.Context) error {
+	links := p.fleet.links()
 	p.mu.Lock()
-	objects, parsed, reported := maps.Clone(p.objects), p.parsed, p.reported
+	objects, parsed, reported, around := maps.Clone(p.objects), p.parsed, p.reported, fmt.Sprint(links)
+	for _, one := range parsed {
+		around += fmt.Sprint(p.instances.runs(one.Instance))
+	}
 	p.reported = p.ledger.Version()
-	current := p.reported == reported || p.reported == 0
+	current := p.reported == reported && p.around == around || p.reported == 0
+	p.around = around
 	p.mu.Unlock()
 	if current {
 		return nil
@@ -57,7 +69,7 @@ func (p *pools) report(ctx context.Context) error {
 
 	var errs []error
 	for _, one := range parsed {
-		if err := p.write(ctx, objects[one.Name], one, parsed); !harmless(err) {
+		if err := p.write(ctx, objects[one.Name], one, parsed, links); !harmless(err) {
 			errs = append(errs, err)
 			p.mu.Lock()
 			p.reported = 0
@@ -67,7 +79,7 @@ func (p *pools) report(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *pool.Pool, all []*pool.Pool) error {
+func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *pool.Pool, all []*pool.Pool, links []netip.Prefix) error {
 	ready := condition(object, v1alpha1.ConditionReady, true, "Valid", "The pool is valid.")
 	if one.Err != nil {
 		ready = condition(object, v1alpha1.ConditionReady, false, "Invalid", fmt.Sprintf("The pool gives no address until this is mended: %v", one.Err))
@@ -85,6 +97,8 @@ func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *po
 	}
 
 	next := object.DeepCopy()
+	failover := p.placeInGroup(next, one, links)
+	meta.SetStatusCondition(&next.Status.Conditions, failover)
 	assigned, reserved := p.ledger.Count(one)
 	next.Status.AssignedIPs, next.Status.AvailableIPs = assigned, one.Available(assigned+reserved)
 	meta.SetStatusCondition(&next.Status.Conditions, ready)
@@ -96,8 +110,42 @@ func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *po
 		return err
 	}
 	p.announce(next, object.Status.Conditions, ready, one.Err == nil)
+	if failover.Reason == reasonNoInstance {
+		p.announce(next, object.Status.Conditions, failover, false)
+	}
 	if len(others) > 0 {
 		p.announce(next, object.Status.Conditions, overlap, false)
 	}
 	return nil
+}
+
+const reasonNoInstance = "InstanceNotFound"
+
+// placeInGroup reserves the pool's addresses for source NAT unless it needs none, and says who answers for the rest.
+func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links []netip.Prefix) metav1.Condition {
+	say := func(holds bool, reason, message string) metav1.Condition {
+		return condition(object, v1alpha1.ConditionFailover, holds, reason, message)
+	}
+	named := p.instances.runs(one.Instance)
+	object.Status.VRRP = new(p.builtIn)
+	if named || p.builtIn.ID == 0 {
+		p.ledger.Keep(one.Name, nil)
+	} else {
+		for _, addr := range p.ledger.Reserve(one, links) {
+			object.Status.VRRP.SNATAddresses = append(object.Status.VRRP.SNATAddresses, v1alpha1.Address(addr.String()))
+		}
+	}
+	switch {
+	case named:
+		return say(true, "KeepalivedInstance", fmt.Sprintf("Its addresses follow the first group of KeepalivedInstance %s.", one.Instance))
+	case one.Instance != "":
+		return say(false, reasonNoInstance, fmt.Sprintf("No KeepalivedInstance %q has a group that runs, so the pool is treated as one that names none. Create or mend that.", one.Instance))
+	case p.builtIn.ID == 0:
+		return say(false, "Disabled", "The built-in VRRP group is turned off, so every appliance answers for the addresses on its links.")
+	case !one.Touches(links):
+		return say(true, "Routed", "No appliance reports a link that has its addresses, so they need routes, as by BGP.")
+	case len(object.Status.VRRP.SNATAddresses) == 0:
+		return say(false, "NoSNATAddress", fmt.Sprintf("The master of VRRP group %d answers for its addresses, but it has none to spare for source NAT, so fullnat connections may end with their appliance. Add one.", p.builtIn.ID))
+	}
+	return say(true, "BuiltIn", fmt.Sprintf("The master of VRRP group %d answers for its addresses.", p.builtIn.ID))
 }

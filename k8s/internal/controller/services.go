@@ -70,8 +70,12 @@ func (r *services) register(m manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	instances, err := follow(m, r.log, &v1alpha1.KeepalivedInstance{}, r.pools.instances.update)
+	if err != nil {
+		return err
+	}
 	r.fleet.changed = r.policies.reconsider
-	b.WatchesRawSource(pools).WatchesRawSource(appliances).WatchesRawSource(peers)
+	b.WatchesRawSource(pools).WatchesRawSource(appliances).WatchesRawSource(peers).WatchesRawSource(instances)
 	if r.Policies {
 		policies, err := follow(m, r.log, &v1alpha1.ServicePolicy{}, r.policies.update)
 		if err != nil {

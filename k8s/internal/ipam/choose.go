@@ -94,6 +94,9 @@ func (p *planner) occupant(addr netip.Addr) *entry {
 
 // permit says why the pools do not let the Service have addr.
 func (p *planner) permit(addr netip.Addr) *Refusal {
+	if p.reserved.forSNAT(addr) {
+		return refuse(ReasonAddressInUse, "%s is kept for the appliances' source NAT. Pin another address.", addr)
+	}
 	pools := p.containing(addr)
 	if p.pool != "" {
 		named, r := p.named(p.pool)
@@ -156,7 +159,7 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 	var names []string
 	for _, from := range pools {
 		if at := (poolFamily{from.Name, f}); !p.full[at] {
-			addr, ok := from.Next(f == ipv6, p.cursors[at], func(addr netip.Addr) bool { return len(p.users[addr]) == 0 })
+			addr, ok := from.Next(f == ipv6, p.cursors[at], p.free)
 			if ok {
 				p.cursors[at] = addr
 				return addr, nil

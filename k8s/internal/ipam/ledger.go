@@ -32,9 +32,10 @@ type Ledger struct {
 	ranks   int
 	version int
 
-	pools   []*pool.Pool
-	cursors map[poolFamily]netip.Addr // going round, so that a freed address rests
-	full    map[poolFamily]bool
+	pools    []*pool.Pool
+	reserved reservations
+	cursors  map[poolFamily]netip.Addr // going round, so that a freed address rests
+	full     map[poolFamily]bool
 }
 
 type poolFamily struct {
@@ -102,6 +103,7 @@ func NewLedger(class Class) *Ledger {
 	return &Ledger{
 		class: class, entries: make(map[types.NamespacedName]*entry), users: make(index[netip.Addr]), groups: make(index[types.NamespacedName]),
 		waiting: make(map[*entry]bool), cursors: make(map[poolFamily]netip.Addr), full: make(map[poolFamily]bool),
+		reserved: reservations{pools: make(map[string][]netip.Addr)},
 	}
 }
 
@@ -180,6 +182,11 @@ func (l *Ledger) SetPools(pools []*pool.Pool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pools = pools
+	l.reconsider()
+}
+
+// reconsider follows a change in what may be given out.
+func (l *Ledger) reconsider() {
 	l.version++
 	clear(l.full)
 	l.wakeAll()
@@ -238,7 +245,7 @@ func (l *Ledger) Forget(name types.NamespacedName) {
 	}
 }
 
-// Count returns how many addresses of p Services show, and how many more are kept for those that pin them and wait.
+// Count returns how many addresses of p Services show, and how many more are kept for VRRP groups, or for Services that pin them and wait.
 func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -248,6 +255,13 @@ func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 		case slices.ContainsFunc(users, func(e *entry) bool { return e.occupies(addr) }):
 			assigned++
 		default:
+			reserved++
+		}
+	}
+	kept := slices.Concat(slices.Collect(maps.Keys(l.reserved.named)), slices.Concat(slices.Collect(maps.Values(l.reserved.pools))...))
+	slices.SortFunc(kept, netip.Addr.Compare)
+	for _, addr := range slices.Compact(kept) {
+		if p.Contains(addr) && len(l.users[addr]) == 0 {
 			reserved++
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
@@ -27,6 +28,8 @@ type Pool struct {
 	// Err says why the pool is invalid. It then has no addresses.
 	Err        error
 	AutoAssign bool
+	// Instance is the KeepalivedInstance that it names.
+	Instance string
 
 	set        netipx.IPSet
 	ranges     []netipx.IPRange
@@ -38,6 +41,7 @@ type Pool struct {
 func Parse(object *v1alpha1.AddressPool) *Pool {
 	spec := object.Spec
 	p := &Pool{Name: object.Name, AutoAssign: spec.AutoAssign == nil || *spec.AutoAssign, avoidBuggy: spec.AvoidBuggyIPs}
+	p.Instance = strings.ToLower(strings.TrimSpace(spec.KeepalivedInstance))
 	if p.Err = p.read(spec); p.Err != nil {
 		p.set = netipx.IPSet{}
 	}
@@ -139,6 +143,11 @@ func (p *Pool) HasFamily(ipv6 bool) bool {
 // Overlaps reports whether the two have an address in common.
 func (p *Pool) Overlaps(other *Pool) bool { return p.set.Overlaps(&other.set) }
 
+// Touches reports whether p has an address on one of the links.
+func (p *Pool) Touches(links []netip.Prefix) bool {
+	return slices.ContainsFunc(links, p.set.OverlapsPrefix)
+}
+
 // Next returns the first address of a family that is free, going round from the one after last.
 func (p *Pool) Next(ipv6 bool, last netip.Addr, free func(netip.Addr) bool) (netip.Addr, bool) {
 	for _, wrapped := range []bool{false, true} {
@@ -155,6 +164,46 @@ func (p *Pool) Next(ipv6 bool, last netip.Addr, free func(netip.Addr) bool) (net
 		}
 	}
 	return netip.Addr{}, false
+}
+
+// Ranges returns all that p has, in order.
+func (p *Pool) Ranges() (ranges []model.Range) {
+	for _, r := range p.ranges {
+		ranges = append(ranges, model.Range{First: r.From(), Last: r.To()})
+	}
+	return ranges
+}
+
+// Spare returns the last free address of a family that a host on one of the links could have. A pool never spares its only one.
+func (p *Pool) Spare(ipv6 bool, links []netip.Prefix, free func(netip.Addr) bool) netip.Addr {
+	var b netipx.IPSetBuilder
+	for _, link := range links {
+		if link.Addr().Is6() == ipv6 {
+			b.AddPrefix(link)
+		}
+	}
+	for _, link := range links {
+		b.Remove(link.Addr())
+		b.Remove(link.Masked().Addr())
+		if last := netipx.PrefixLastIP(link); last.Is4() {
+			b.Remove(last)
+		} else if link.Bits() <= 64 {
+			b.RemovePrefix(netip.PrefixFrom(last, 121)) // RFC 2526
+		}
+	}
+	b.Intersect(&p.set)
+	onLink, _ := b.IPSet() // it leaves out what is invalid
+	for _, r := range slices.Backward(onLink.Ranges()) {
+		for addr := r.To(); r.Contains(addr); addr = addr.Prev() {
+			if p.skips(addr) || !free(addr) {
+				continue
+			}
+			if _, more := p.Next(ipv6, netip.Addr{}, func(other netip.Addr) bool { return other != addr }); more {
+				return addr
+			}
+		}
+	}
+	return netip.Addr{}
 }
 
 // Available returns how many addresses are left when so many are taken, up to MaxCount.

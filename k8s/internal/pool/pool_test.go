@@ -80,3 +80,16 @@ func TestAnInvalidPoolSaysWhyAndHasNoAddresses(t *testing.T) {
 		t.Error("a pool with a bad selector has addresses")
 	}
 }
+
+func TestWhatAPoolCanSpare(t *testing.T) {
+	links := []netip.Prefix{netip.MustParsePrefix("192.0.2.254/24"), netip.MustParsePrefix("2001:db8::2/64")}
+	for addresses, want := range map[v1alpha1.Addresses]string{
+		"192.0.2.0/24": "192.0.2.252", "192.0.2.9-192.0.3.9": "192.0.2.252", "192.0.2.8/31": "192.0.2.9", "2001:db8::/64": "2001:db8::ffff:ffff:ffff:ff7f",
+		"192.0.2.9": "invalid IP", "203.0.113.0/24": "invalid IP",
+	} {
+		p := Parse(&v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{addresses}}})
+		if got := p.Spare(p.HasFamily(true), links, func(a netip.Addr) bool { return a.String() != "192.0.2.253" }); got.String() != want {
+			t.Errorf("%s: got %s, want %s", addresses, got, want)
+		}
+	}
+}

@@ -70,7 +70,7 @@ func readPeer(spec v1alpha1.BGPPeerSpec) (p Peer) {
 		}
 	}
 	if ref := spec.PasswordSecretRef; ref != nil {
-		p.Secret = v1alpha1.SecretKey{Name: strings.TrimSpace(ref.Name), Key: cmp.Or(strings.TrimSpace(ref.Key), "password")}
+		p.Secret = ref.Clean()
 	}
 	return p
 }

@@ -114,6 +114,11 @@ spec:
                     rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()'
                 maxItems: 1024
                 type: array
+              keepalivedInstance:
+                description: The KeepalivedInstance whose first group the pool's addresses
+                  follow, in place of the built-in VRRP group.
+                maxLength: 253
+                type: string
               namespaceSelector:
                 description: |-
                   The Namespaces whose Services may take an address, even by naming the pool or
@@ -242,6 +247,35 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              vrrp:
+                description: The built-in VRRP group, whose master answers for the
+                  addresses that are on the appliances' links.
+                properties:
+                  advertInterval:
+                    description: The time between its adverts.
+                    maxLength: 32
+                    pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                    type: string
+                  id:
+                    description: Its id, which is zero if it is turned off.
+                    format: int32
+                    type: integer
+                  snatAddresses:
+                    description: 'The addresses that it has taken from the pool for
+                      source NAT: one for each family that is on a link.'
+                    items:
+                      description: An Address is one of a group's, or of a peer's.
+                        A rule for each, as IP has, would cost more than the API server
+                        allows.
+                      maxLength: 49
+                      pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)
+                        *$
+                      type: string
+                    type: array
+                required:
+                - advertInterval
+                - id
+                type: object
             type: object
         required:
         - spec

@@ -32,6 +32,12 @@ spec:
     - jsonPath: .status.bgpSessions
       name: BGP
       type: string
+    - jsonPath: .status.masterOf
+      name: Master of
+      type: string
+    - jsonPath: .status.flowSync.current
+      name: Sync
+      type: string
     - jsonPath: .status.drain
       name: Drain
       type: string
@@ -80,8 +86,8 @@ spec:
             properties:
               drain:
                 description: |-
-                  Takes the appliance out of service, even if it is the last: its routes ask
-                  not to be used, and are then withdrawn. It forwards what still arrives.
+                  Takes the appliance out of service, even if it is the last: it gives up its VRRP roles,
+                  and its routes ask not to be used and are then withdrawn. It forwards what still arrives.
                 type: boolean
             type: object
           status:
@@ -228,6 +234,21 @@ spec:
                 description: draining while its routes ask not to be used, and drained
                   once they are withdrawn.
                 type: string
+              flowSync:
+                description: Its flow sync, unless that is off.
+                properties:
+                  address:
+                    description: The address and port that the others dial.
+                    type: string
+                  current:
+                    description: How many peers' flows are all here, as in 1/2.
+                    type: string
+                  error:
+                    description: Why they cannot get its flows.
+                    type: string
+                required:
+                - address
+                type: object
               healthyBackends:
                 description: How many of the backends are healthy.
                 format: int32
@@ -241,6 +262,11 @@ spec:
                 items:
                   description: An Interface is one that an appliance holds.
                   properties:
+                    addresses:
+                      description: Its addresses, each with the length of its subnet.
+                      items:
+                        type: string
+                      type: array
                     name:
                       description: The name of the interface.
                       type: string
@@ -256,6 +282,9 @@ spec:
                   - zeroCopy
                   type: object
                 type: array
+              masterOf:
+                description: The VRRP groups of which it is master, as in 7,8.
+                type: string
               problems:
                 description: 'What it leaves out of the Services that it should serve:
                   the first hundred.'
@@ -282,6 +311,47 @@ spec:
                   file, counted once for each port.
                 format: int32
                 type: integer
+              vrrp:
+                description: Its part in each VRRP group.
+                items:
+                  description: A VRRPRole is an appliance's part in one group.
+                  properties:
+                    id:
+                      description: The group's id.
+                      format: int32
+                      type: integer
+                    interface:
+                      description: The interface that carries its adverts.
+                      type: string
+                    origin:
+                      description: What it comes from, if not from the appliance's
+                        file.
+                      type: string
+                    priority:
+                      description: The priority at which it stands.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: Why it is idle, or does not preempt.
+                      type: string
+                    role:
+                      description: master, backup, or idle if it cannot be master.
+                      type: string
+                    since:
+                      description: When it got that role, by its own clock.
+                      format: date-time
+                      type: string
+                    warnings:
+                      description: What is wrong with the adverts that it hears.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - id
+                  - priority
+                  - role
+                  type: object
+                type: array
             type: object
         type: object
     served: true

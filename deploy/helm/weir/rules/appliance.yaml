@@ -24,6 +24,7 @@ rules:
   resources:
   - addresspools
   - bgppeers
+  - keepalivedinstances
   - servicepolicies
   verbs:
   - list

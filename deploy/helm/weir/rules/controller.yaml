@@ -32,6 +32,7 @@ rules:
   - addresspools
   - appliances
   - bgppeers
+  - keepalivedinstances
   - servicepolicies
   verbs:
   - list
@@ -41,6 +42,7 @@ rules:
   resources:
   - addresspools/status
   - appliances/status
+  - keepalivedinstances/status
   - servicepolicies/status
   verbs:
   - update

@@ -2,16 +2,19 @@
 {{- if .enabled }}
 {{- $self := list $ "appliance" }}
 {{- $config := deepCopy .config }}
-{{- range $key := list "name" "metricsListen" "stateDir" }}
+{{- range $key := list "name" "metricsListen" "stateDir" "bpfDir" }}
 {{- if hasKey $config $key }}
 {{- fail (printf "appliance.daemonSet.config.%s is set by the chart; remove it" $key) }}
 {{- end }}
 {{- end }}
 {{- if regexMatch "(?i)\"password(File)?\":" (toJson $config) }}
-{{- fail "appliance.daemonSet.config would show a password in a ConfigMap, and has no file to read one from; use a BGPPeer with passwordSecretRef" }}
+{{- fail "appliance.daemonSet.config would show a password in a ConfigMap, and has no file to read one from; use a BGPPeer or a KeepalivedInstance with passwordSecretRef" }}
 {{- end }}
 {{- $cluster := dict "loadBalancerClass" $.Values.loadBalancerClass "servicePolicy" $.Values.servicePolicy.enabled }}
 {{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "kubernetes" $cluster) }}
+{{- if not (hasKey $config "persist") }}
+{{- $_ := set $config "persist" true }}
+{{- end }}
 {{- if not (or $config.interface $config.interfaces) }}
 {{- $_ := set $config "interface" "eth0" }}
 {{- end -}}
@@ -55,8 +58,10 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/weir, readOnly: true}
             - {name: state, mountPath: /var/lib/weir}
+            - {name: bpf, mountPath: /sys/fs/bpf}
       volumes:
         - {name: config, configMap: {name: weir-appliance}}
         - {name: state, hostPath: {path: /var/lib/weir, type: DirectoryOrCreate}}
+        - {name: bpf, hostPath: {path: /sys/fs/bpf, type: Directory}}
 {{- end }}
 {{- end }}

@@ -28,6 +28,10 @@ spec:
             - --service-policy={{ .Values.servicePolicy.enabled }}
             - --mode={{ .Values.mode }}
             - --backends={{ .Values.backends }}
+            {{- with .Values.vrrp }}
+            - --vrrp-id={{ .id }}
+            - --vrrp-advert-interval={{ .advertInterval }}
+            {{- end }}
             - --metrics-listen=:9872
             - --health-listen=:9873
           ports:

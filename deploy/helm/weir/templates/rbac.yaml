@@ -31,6 +31,8 @@ metadata: {{- include "weir.metadata" (list $ "controller") | nindent 2 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [weir-controller], verbs: [get, update]}
+  # For the key of flow sync. It can read none.
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -38,7 +40,7 @@ metadata: {{- include "weir.metadata" (list $ "controller") | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: weir-controller}
 subjects: [{kind: ServiceAccount, name: weir-controller, namespace: {{ .Release.Namespace }}}]
 ---
-# For the passwords that BGPPeers name.
+# For the key of flow sync, and the passwords that BGPPeers and KeepalivedInstances name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "weir.metadata" (list $ "appliance") | nindent 2 }}
