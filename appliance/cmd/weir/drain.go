@@ -31,8 +31,8 @@ func drainCommand() *cobra.Command {
 		Use: "drain [BACKEND]", Short: "Take a backend, or the whole appliance, out of service until 'weir undrain'",
 		Long: `A backend, given as an address with or without a port, keeps its flows and gets no new ones.
 
-Without one, the appliance asks BGP peers to prefer other routes, and withdraws
-its own after bgp.drainDelay. What still arrives is forwarded.`,
+Without one, the appliance gives up its VRRP roles, asks BGP peers to prefer other
+routes, and withdraws its own after bgp.drainDelay. What still arrives is forwarded.`,
 	}
 	force := cmd.Flags().Bool("force", false, "drain the appliance even if no other of the cluster is ready")
 	wait := cmd.Flags().Bool("wait", false, "show a backend's open flows until none is left")
@@ -64,8 +64,10 @@ func followAppliance(cmd *cobra.Command, s admin.Status) (err error) {
 		return err
 	case s.Drain == ctrl.InService:
 		return fmt.Errorf("%s was put back in service meanwhile", s.Name)
+	case len(s.Peers) == 0 && len(s.Groups) > 0:
+		cmd.Println(s.Name, "is drained: it has given up its VRRP roles, and forwards what still arrives.")
 	case len(s.Peers) == 0:
-		cmd.Println(s.Name, "is drained, and no longer ready. It has no BGP peer, so its traffic goes on arriving.")
+		cmd.Println(s.Name, "is drained, and no longer ready. It has no BGP peer or VRRP group, so its traffic goes on arriving.")
 	default:
 		cmd.Println(s.Name, "is drained: its routes are withdrawn, and it forwards what still arrives.")
 	}

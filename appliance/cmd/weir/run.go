@@ -42,6 +42,7 @@ func runCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&o.Name, "name", "", "the appliance's `name`, in place of the file's")
+	cmd.Flags().BoolVar(&o.Persist, "persist", false, "keep the programs and the flows while the process is down, as persist: true does")
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 	return cmd
 }

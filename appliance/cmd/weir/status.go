@@ -52,6 +52,8 @@ func showStatus(t *table, s admin.Status) {
 		t.row("Lost", number(s.FragmentsLost)+" fragments, whose first never came")
 	}
 
+	showFailover(t, s.Status)
+
 	t.row()
 	t.row("INTERFACE", "DRIVER", "XDP", "AF_XDP", "QUEUES")
 	for _, i := range s.Interfaces {

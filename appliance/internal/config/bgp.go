@@ -3,13 +3,9 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"github.com/weir-lb/weir/ctrl/model"
 )
@@ -90,14 +86,7 @@ func readPeer(v value, f *File) {
 			v.report(v.key("bfdTimers"), "has no effect without bfd: true")
 		}
 	}
-	for key, empty := range map[string]bool{"password": p.Password == "", "passwordFile": place.passwordFile == ""} {
-		if _, named := given[key]; named && empty {
-			v.report(v.key(key), "is empty; quote a value that starts with a symbol, or remove the key")
-		}
-	}
-	if given["password"] && given["passwordFile"] {
-		v.report(v.key("passwordFile"), "cannot stand beside password; keep one")
-	}
+	checkPassword(v, given, p.Password, place.passwordFile)
 	for i, other := range f.Model.Peers[:min(len(f.Model.Peers), model.MaxPeers)] {
 		if p.Addr.IsValid() && other.Addr == p.Addr && f.placements[i].overlaps(place) {
 			v.report(v.key("address"), fmt.Sprintf("%s is listed twice; keep one, or give the two different nodes", p.Addr))
@@ -116,18 +105,6 @@ func readRestart(v value, p *model.Peer) {
 	}
 }
 
-// readSecret is like into, but never quotes the value.
-func readSecret(v value) model.Secret {
-	secret, err := model.ParseSecret(v.node.Value)
-	if v.node.Kind != yaml.ScalarNode || strings.HasPrefix(v.node.Tag, "!") && !strings.HasPrefix(v.node.Tag, "!!") {
-		err = errors.New("starts with a symbol that means something in YAML; quote it")
-	}
-	if err != nil {
-		v.fail(err.Error())
-	}
-	return secret
-}
-
 func unsigned(s string) (uint32, error) {
 	n, err := strconv.ParseUint(strings.TrimSuffix(s, ".0"), 10, 32)
 	if err != nil {
@@ -143,41 +120,4 @@ func asn(s string) (uint32, error) {
 		return 0, errors.New("is not an AS number from 1 to 4294967295; write it as one number, without a dot")
 	}
 	return n, nil
-}
-
-// Place keeps only the peers of the named appliance, and reads their password files.
-func (f *File) Place(name string) error {
-	var peers []model.Peer
-	for i, p := range f.Model.Peers {
-		place := f.placements[i]
-		if !place.overlaps(placement{nodes: []string{strings.ToLower(name)}}) {
-			continue
-		}
-		if place.passwordFile != "" {
-			var err error
-			if p.Password, err = readPasswordFile(place.passwordFile); err != nil {
-				return fmt.Errorf("bgp.peers[%d].passwordFile: %w", i, err)
-			}
-		}
-		peers = append(peers, p)
-	}
-	f.Model.Peers, f.placements = peers, make([]placement, len(peers))
-	return nil
-}
-
-func readPasswordFile(path string) (model.Secret, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 1024))
-	if err != nil {
-		return "", err
-	}
-	secret, err := model.ParseSecret(string(text))
-	if err != nil {
-		return "", fmt.Errorf("%s %w", path, err)
-	}
-	return secret, nil
 }

@@ -23,6 +23,9 @@ import (
 
 const maxFileSize = 8 << 20
 
+// DefaultBPFDir is where persist pins the programs and the flows.
+const DefaultBPFDir = "/sys/fs/bpf/weir"
+
 // A File is a valid configuration.
 type File struct {
 	Name   string // empty for the host name
@@ -31,7 +34,9 @@ type File struct {
 	Model   model.Config
 	Cluster k8s.Settings
 
-	placements []placement // of Model.Peers
+	placements     []placement // of Model.Peers
+	groupPasswords []string    // the files of Model.Groups
+	keyFile        string
 }
 
 // Startup holds the settings that a reload cannot change.
@@ -42,6 +47,8 @@ type Startup struct {
 	BusyPoll      bool
 	MaxFlows      int
 	StateDir      string // empty if the file names none
+	Persist       bool
+	BPFDir        string
 	MetricsListen string // empty for no listener
 	Kubernetes    Kubernetes
 }
@@ -55,6 +62,8 @@ func (s Startup) Changed(other Startup) []string {
 		"workers":       slices.Equal(s.CPUs, other.CPUs) && s.BusyPoll == other.BusyPoll,
 		"maxFlows":      s.MaxFlows == other.MaxFlows,
 		"stateDir":      s.StateDir == other.StateDir,
+		"persist":       s.Persist == other.Persist,
+		"bpfDir":        s.BPFDir == other.BPFDir,
 		"metricsListen": s.MetricsListen == other.MetricsListen,
 		"kubernetes":    s.Kubernetes == other.Kubernetes,
 	} {

@@ -92,10 +92,11 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 	want := &File{
 		Name:    "lb-1",
 		Labels:  map[string]string{"example.org/rack": "1"},
-		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, DefaultBPFDir, "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
-			Node: model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
+			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
+			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
 			VIPs: []model.VIP{web("443"), web("80"), {
 				Key: model.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: model.UDP}, Mode: model.DSR, Algorithm: model.Maglev,
 				Affinity: 10 * time.Minute, SourceRanges: []netip.Prefix{netip.MustParsePrefix("2001:db8:2::/48")},
@@ -139,7 +140,7 @@ vips:
 func TestDefaults(t *testing.T) {
 	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
 	want := &File{
-		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871"},
+		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871", BPFDir: "/sys/fs/bpf/weir"},
 		Model: model.Config{VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
@@ -152,7 +153,7 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestABareKubernetesKeyMeansThePodsOwnCluster(t *testing.T) {
-	want := k8s.Settings{Class: "rivora.zyvor.dev/weir", Probes: true, PodRoutes: true, Timing: model.DefaultTiming()}
+	want := k8s.Settings{Class: "rivora.zyvor.dev/weir", Probes: true, PodRoutes: true, SyncKey: true, Timing: model.DefaultTiming()}
 	f := mustParse(t, "interface: eth0\nkubernetes: {}")
 	if diff := cmp.Diff(want, f.Cluster); diff != "" || f.Kubernetes != (Kubernetes{Enabled: true, Policies: true}) {
 		t.Errorf("got %+v %s", f.Kubernetes, diff)
@@ -194,17 +195,17 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"[eth0, eth1]", "eth0, eth1", `1: interfaces[0]: "eth0, eth1" is not the name of an interface`},
 		{"eth1", "eth0", "1: interfaces[1]: eth0 is listed twice"},
 		{"name: lb-1", "interface: eth2", "1: interfaces: cannot stand beside interface"},
-		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are bgp, express, healthCheck,`},
+		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are bgp, bpfDir, express,`},
 		{"name: lb-1", `name: "a\eb"`, `2: name: "a\x1bb" has a character that cannot be printed`},
 		{"name: lb-1", "XdpMode: auto", "3: xdpMode: is already set on line 2"},
-		{"name: lb-1", "flowSync: {peers: []}", "2: flowSync: is not supported by this version"},
+		{"name: lb-1", "elasticIPs: []", "2: elasticIPs: is not supported by this version"},
 		{"name: lb-1", "---\nname: x", "2: a second document begins"},
 		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
 		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping, such as {busyPoll: ...}; its keys are busyPoll, cpus"},
 		{"1000", "1,000", `5: maxFlows: "1,000" is not a whole number`},
 		{"1000", "99999999999999999999", "is far out of range"},
 		{"127.0.0.1:9000", "127.0.0.1", `7: metricsListen: "127.0.0.1" is not an address such as`},
-		{"persist: false", "persist: true", `8: persist: "true" is not supported by this version`},
+		{"persist: false", "express: true", `8: express: "true" is not supported by this version`},
 		{"[192.0.2.8]", "[224.0.0.1]", "9: snat.addresses[0]: 224.0.0.1 is not a routable unicast address"},
 		{"[192.0.2.8]", "[192.0.2.12]", "20: vips[0].backends[1].address: 192.0.2.12 is also in snat.addresses"},
 		{"5s", "5", `10: healthCheck.interval: "5" is not a duration with a unit`},
@@ -332,7 +333,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
 		t.Error(err)
 	}
-	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md"} {
+	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md", "docs/high-availability.md"} {
 		text, err := os.ReadFile("../../../" + page)
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
 		if len(blocks) == 0 {

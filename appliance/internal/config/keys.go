@@ -11,7 +11,7 @@ import (
 // In this file a nil reader marks a key that is reserved, and refused by name.
 
 func (r *reader) file(root value) *File {
-	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871"}}
+	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
 	timing := model.DefaultTiming()
 	var (
 		vips   *value
@@ -33,16 +33,19 @@ func (r *reader) file(root value) *File {
 		"tunnel": func(v value) {
 			v.fields(keys{"sources": listInto(&f.Model.Node.Tunnel.Sources, subnet), "mtu": into(&f.Model.Node.Tunnel.MTU, integer)})
 		},
-		"healthCheck": func(v value) { v.fields(timingKeys(&timing)) },
-		"rateLimit":   func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
-		"labels":      func(v value) { f.Labels = readLabels(v) },
-		"kubernetes":  func(v value) { readKubernetes(v, f) },
-		"bgp":         func(v value) { speaks = readBGP(v, f) },
-		"vips":        func(v value) { vips = &v }, // last, since they need the default timing
+		"healthCheck":   func(v value) { v.fields(timingKeys(&timing)) },
+		"rateLimit":     func(v value) { f.Model.Node.RateLimit = readRateLimit(v) },
+		"labels":        func(v value) { f.Labels = readLabels(v) },
+		"kubernetes":    func(v value) { readKubernetes(v, f) },
+		"bgp":           func(v value) { speaks = readBGP(v, f) },
+		"persist":       into(&f.Persist, boolean),
+		"bpfDir":        into(&f.BPFDir, absolutePath),
+		"flowSync":      func(v value) { readFlowSync(v, f) },
+		"vrrpInstances": func(v value) { v.items(func(v value) { readGroup(v, f) }) },
+		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
-		"persist": only(false, boolean),
-		"express": only(false, boolean),
-		"bpfDir":  nil, "apiListen": nil, "flowSync": nil, "vrrpInstances": nil, "elasticIPs": nil,
+		"express":   only(false, boolean),
+		"apiListen": nil, "elasticIPs": nil,
 	})
 	switch n := len(f.Interfaces); {
 	case given["interface"] && given["interfaces"]:
@@ -65,6 +68,7 @@ func (r *reader) file(root value) *File {
 			r.report("name", err.Error())
 		}
 	}
+	completeFlowSync(root, f, given["flowSync"])
 
 	var origins []origin
 	if vips != nil {

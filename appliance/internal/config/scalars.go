@@ -6,6 +6,7 @@ import (
 	"math"
 	"net"
 	"net/netip"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -73,6 +74,13 @@ func text(s string) (string, error) {
 		return "", errors.New("has a character that cannot be printed")
 	}
 	return s, nil
+}
+
+func absolutePath(s string) (string, error) {
+	if _, err := text(s); err != nil || !filepath.IsAbs(s) {
+		return "", errors.New("is not a path that begins with /")
+	}
+	return filepath.Clean(s), nil
 }
 
 // word leaves it to the model to say which words are right.

@@ -86,16 +86,19 @@ func loadFile(path, name string) (*config.File, error) {
 	return file, nil
 }
 
-// begin applies all that is known at the start, and only then lets BGP speak.
+// begin applies all that is known at the start, and only then lets BGP and VRRP speak.
 func (a *appliance) begin(ctx context.Context, file *config.File, drained savedDrain) error {
-	_, err := a.useDrain(ctx, drained)
+	err := a.Apply(ctx, model.Change{Stage: new(model.Partial)})
+	if err == nil {
+		_, err = a.useDrain(ctx, drained)
+	}
 	if err == nil {
 		err = a.use(ctx, file)
 	}
 	if err == nil && a.source != nil {
 		err = a.source.Start(a, file.Cluster)
 	} else if err == nil {
-		err = a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route)}) // none that a killed process left
+		err = a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route), Stage: new(model.Whole)}) // none that a killed process left
 	}
 	if err != nil {
 		return err

@@ -26,12 +26,13 @@ type Options struct {
 	Name       string // overrides the file's
 	// StateDir overrides the file's, which overrides DefaultStateDir.
 	StateDir, DefaultStateDir string
+	Persist                   bool // whatever the file says
 	Version                   string
 	Reload                    <-chan os.Signal
 	Log                       *slog.Logger
 }
 
-// Run serves until ctx ends, and leaves nothing behind but the state folder.
+// Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
 func Run(ctx context.Context, o Options) (err error) {
 	file, err := loadFile(o.ConfigPath, o.Name)
 	if err != nil {
@@ -66,9 +67,11 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 
-	forwarder, err := fastpath.Open(fastpath.Config{
-		Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Log: o.Log,
-	})
+	engine := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Log: o.Log}
+	if file.Persist || o.Persist {
+		engine.PinDir = file.BPFDir
+	}
+	forwarder, err := fastpath.Open(engine)
 	if err != nil {
 		return err
 	}
@@ -99,6 +102,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		select {
 		case <-ctx.Done():
 			o.Log.Info("stopping")
+			controller.Resign()
 			return nil
 		case <-o.Reload:
 			a.reload(ctx)

@@ -25,6 +25,9 @@ type merger struct {
 	mu                      sync.Mutex
 	fileConfig              model.Config // without its VIPs
 	clusterPeers            []model.Peer
+	clusterGroups           []model.VRRPGroup
+	clusterSync             model.FlowSync
+	whole                   bool // the cluster has been read, or there is none
 	drained, clusterDrained bool
 	begun                   bool // until then, no peer is started
 	file, cluster, applied  vips
@@ -50,7 +53,7 @@ func (m *merger) ApplyFile(ctx context.Context, config model.Config) error {
 	for i, v := range config.VIPs {
 		file[v.Key], keys = &config.VIPs[i], append(keys, v.Key)
 	}
-	change := model.Change{BGP: &config.BGP, Peers: m.peers(config.Peers)}
+	change := model.Change{BGP: &config.BGP, Peers: m.peers(config.Peers), Groups: m.groups(config.Groups), FlowSync: m.flowSync(config.FlowSync)}
 	if m.file == nil || !reflect.DeepEqual(m.fileConfig.Node, config.Node) {
 		change.Node = &config.Node
 	}
@@ -83,6 +86,18 @@ func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
 		m.clusterPeers = *change.Peers
 		rest.Peers = m.peers(m.fileConfig.Peers)
 	}
+	if change.Groups != nil {
+		m.clusterGroups = *change.Groups
+		rest.Groups = m.groups(m.fileConfig.Groups)
+	}
+	if change.FlowSync != nil {
+		m.clusterSync = *change.FlowSync
+		rest.FlowSync = m.flowSync(m.fileConfig.FlowSync)
+	}
+	if change.Stage != nil {
+		m.whole = *change.Stage == model.Whole
+		rest.Stage = m.stage()
+	}
 	if change.Drained != nil {
 		m.clusterDrained = *change.Drained
 		rest.Drained = new(m.drained || m.clusterDrained)
@@ -100,12 +115,38 @@ func (m *merger) peers(files []model.Peer) *[]model.Peer {
 	return new(slices.Concat(files, m.clusterPeers))
 }
 
-// Begin lets peers start. Each source must have given what it has by then, or routers would drop the routes that they retain.
+func (m *merger) groups(files []model.VRRPGroup) *[]model.VRRPGroup {
+	return new(slices.Concat(files, m.clusterGroups))
+}
+
+// flowSync adds the cluster's peers to the file's, and its key if the file has none.
+func (m *merger) flowSync(s model.FlowSync) *model.FlowSync {
+	if s.Port == 0 {
+		return &s
+	}
+	s.Peers = slices.Concat(s.Peers, m.clusterSync.Peers)
+	if s.Peers = s.Peers[:min(len(s.Peers), model.MaxSyncPeers)]; s.Key == "" {
+		s.Key, s.Refusal = m.clusterSync.Key, m.clusterSync.Refusal
+	}
+	return &s
+}
+
+func (m *merger) stage() *model.Stage {
+	switch {
+	case !m.begun:
+		return new(model.Partial)
+	case !m.whole:
+		return new(model.Stale)
+	}
+	return new(model.Whole)
+}
+
+// Begin lets peers and elections start. Each source must have given what it has by then, or routers would drop the routes that they retain.
 func (m *merger) Begin(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.begun = true
-	return m.apply(ctx, model.Change{Peers: m.peers(m.fileConfig.Peers)})
+	return m.apply(ctx, model.Change{Peers: m.peers(m.fileConfig.Peers), Stage: m.stage()})
 }
 
 // ApplyDrain sets the operator's own wish, and reports whether the cluster has one too.

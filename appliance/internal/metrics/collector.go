@@ -138,6 +138,8 @@ func (s scrape) appliance(a admin.Status) {
 	for _, p := range a.Peers {
 		s.peer(p)
 	}
+	s.groups(a.Groups)
+	s.flowSync(a.FlowSync)
 	for cause, n := range a.FlowsEnded {
 		put(s, flowsEnded, n, cause)
 	}

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+func detachCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "detach", Short: "Remove the programs and the flows that persist has kept",
+		Long: "Remove the programs and the flows that a stopped appliance has kept by persist. Until then, its VIPs' packets are dropped.",
+		Args: arguments(0),
+	}
+	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its bpfDir")
+	dir := cmd.Flags().String("bpf-dir", config.DefaultBPFDir, "the `folder` in which they are pinned")
+	cmd.MarkFlagsMutuallyExclusive("config", "bpf-dir")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *path != "" {
+			file, err := config.Load(*path)
+			if err != nil {
+				return err
+			}
+			*dir = file.BPFDir
+		}
+		found, err := fastpath.Detach(*dir)
+		if err == nil && found {
+			cmd.Printf("Removed the programs and the flows in %s.\n", *dir)
+		} else if err == nil {
+			cmd.Printf("Nothing is pinned in %s.\n", *dir)
+		}
+		return err
+	}
+	return cmd
+}
