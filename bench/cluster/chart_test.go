@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -45,19 +46,23 @@ func TestChart(t *testing.T) {
 		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config, "$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))
 		s.weir.Launch(t, "unshare", "--mount", "sh", "-ec", fmt.Sprintf(`
 			mount -t tmpfs none /run
+			mount -t bpf bpf %s
 			mkdir -p /run/secrets/kubernetes.io/serviceaccount
 			cp %s/token /run/secrets/kubernetes.io/serviceaccount
 			cp %s /run/secrets/kubernetes.io/serviceaccount/ca.crt
 			export KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=6443
-			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
+			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, set.Spec.Template.Spec.Volumes[2].HostPath.Path, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
 
 		s.apply(policy("disabled", "web", "mode: dsr"))
 		s.reachAll(s.serve("web", "", dualStack, s.a, s.b), "a b")
 		lab.Check(t, lab.Contains(s.Kubectl(t, "get", "appliances"), "edge-1"))
+		lab.Check(t, lab.Equal("where the pod sees that", container.VolumeMounts[2].MountPath, "/sys/fs/bpf"))
+		_, err := os.Stat(fmt.Sprintf("/proc/%d/root/sys/fs/bpf/weir/weir_flow_slots", s.weir.PID()))
+		lab.Check(t, err)
 	})
 
 	s.story("rendering it again changes nothing", func(t *testing.T, s site) {
-		s.counts("lan", 0, 100+0x9a)
+		s.counts("lan", 0, 100+0x9a-2)
 		lab.Check(t, lab.Equal("output", s.Helm(t, "template", "weir", chart), s.Helm(t, "template", "weir", chart)))
 		versions := func() string {
 			return s.Kubectl(t, "get", "--namespace", cluster.Namespace, "deployments,daemonsets,configmaps,poddisruptionbudgets,addresspools,clusterroles",
@@ -82,7 +87,7 @@ func TestChart(t *testing.T) {
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
 			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
-			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef", "decap.enabled=true": "decap.sources is required",
+			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef", "vrrp.id=256": "vrrp", "decap.enabled=true": "decap.sources is required",
 		} {
 			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
 			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))

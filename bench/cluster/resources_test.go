@@ -52,7 +52,16 @@ func policyStatus(t *testing.T, x tenant) {
 
 func schemaRules(t *testing.T, x tenant) {
 	peer := func(spec string) string { return resource("BGPPeer", "bad", spec) }
+	group := func(old, next string) string {
+		return strings.Replace(instance("bad", "nodeSelector: {}", 9), old, next, 1)
+	}
 	for manifest, words := range map[string]string{
+		group("nodeSelector: {}", ""):                                               "nodeSelector",
+		group("id: 9", "id: 256"):                                                   "255",
+		group("DefaultRoute", "Name"):                                               "needs name",
+		group("10.0.0.9/32", "gateway"):                                             "address",
+		group("id: 9", "id: 9, passwordSecretRef: {name: x}"):                       "only version 2",
+		group("{}", "{}, tolerations: [{value: x}]"):                                "must be Exists",
 		pool("bad", "", ""):                                                         "at least 1",
 		pool("bad", "10.0.0.0/33", ""):                                              "must be a CIDR",
 		pool("bad", "10.0.0.1/24", ""):                                              "bits set past",
@@ -77,10 +86,10 @@ func schemaRules(t *testing.T, x tenant) {
 		peer("address: 10.0.0.1, asn: 1, bfdTimers: {multiplier: 3}"):               "without bfd",
 		peer("address: 10.0.0.1, asn: 1, holdTime: soon"):                           "holdTime",
 		peer("address: 10.0.0.1, asn: 1, import: [10.0.0.1/8]"):                     "first address",
-		peer("asn: 65000"):                                                      "address",
-		peer("address: 10.0.0.1, asn: 4294967296"):                              "asn",
-		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                          "multihop",
-		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"): "4095",
+		peer("asn: 65000"):                                                          "address",
+		peer("address: 10.0.0.1, asn: 4294967296"):                                  "asn",
+		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                              "multihop",
+		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"):     "4095",
 	} {
 		if err := lab.Contains(fmt.Sprint(x.try(manifest)), "is invalid", words); err != nil {
 			t.Errorf("%s: %v", manifest, err)
@@ -104,7 +113,7 @@ func everyField(t *testing.T, x tenant) {
 	lab.Check(t, x.get("spine", &peer))
 	lab.Check(t, lab.Equal("defaults", fmt.Sprint(peer.Spec.PasswordSecretRef.Key, peer.Spec.GracefulRestart.RestartTime), "password120"))
 	lab.Check(t, lab.Contains(x.Kubectl(t, "get", "-A", "rsp,rbp,addresspools"), "SERVICE", "Accepted", "4294967295", "AVAILABLE"))
-	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "appliance.status"} {
+	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "keepalivedinstance.spec", "keepalivedinstance.spec.vrrpInstances", "appliance.status"} {
 		if text := x.Kubectl(t, "explain", kind); strings.Contains(text, "<no description>") || strings.Contains(text, "<empty>") {
 			t.Errorf("a field has no description:\n%s", text)
 		}
@@ -112,7 +121,7 @@ func everyField(t *testing.T, x tenant) {
 }
 
 func manual(t *testing.T, x tenant) {
-	for _, page := range []string{"kubernetes", "bgp"} {
+	for _, page := range []string{"kubernetes", "bgp", "high-availability"} {
 		text, err := os.ReadFile("../../docs/" + page + ".md")
 		lab.Check(t, err)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```").FindAllSubmatch(text, -1) {

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-const fileVIP = "vips: [{address: 192.0.2.199, port: 80, backends: [{address: 192.0.2.11, port: 7000}]}]"
+const fileVIP = "vips: [{address: 192.0.2.198, port: 80, backends: [{address: 192.0.2.11, port: 7000}]}]"
 
 func TestServicesReachTheirPods(t *testing.T) {
 	s := newSite(t, lab.Options{Backends: 1, Queues: 2}, "")
@@ -25,7 +25,9 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.reachAll(vip, "a b")
 		c := s.Client.Dial(t, "tcp", web(vip.V6))
 		c.Echo(t, 1<<20)
-		lab.Check(t, lab.Equal("source", c.Seen.Addr(), s.Balancer.V6))
+		lab.Eventually(t, func() error {
+			return lab.Equal("source", s.Client.Dial(t, "tcp", web(vip.V6)).Seen.Addr(), lab.OnLAN(199).V6)
+		})
 		lab.Check(t, lab.Equal("ipMode", *s.service("web").Status.LoadBalancer.Ingress[0].IPMode, "Proxy"))
 		lab.Check(t, lab.Contains(s.weir.Run(t, "vips"), s.namespace+"/web"))
 
@@ -188,8 +190,8 @@ func TestServicesReachTheirPods(t *testing.T) {
 
 	s.story("a tenant cannot aim the appliance at its own network", func(t *testing.T, s site) {
 		s.apply(service("web", "", "externalIPs: [192.0.2.50]"),
-			slice("web", "web", "IPv4", 7000, "{addresses: [10.244.1.2]}, {addresses: [192.0.2.2]}, {addresses: [192.0.2.199]}, {addresses: [198.51.100.2]}"))
-		lab.Check(t, lab.Contains(s.backends("web", "a healthy", "192.0.2.2 unreachable", "192.0.2.199 unreachable"), "address of this machine", "address of a VIP"))
+			slice("web", "web", "IPv4", 7000, "{addresses: [10.244.1.2]}, {addresses: [192.0.2.2]}, {addresses: [192.0.2.198]}, {addresses: [198.51.100.2]}"))
+		lab.Check(t, lab.Contains(s.backends("web", "a healthy", "192.0.2.2 unreachable", "192.0.2.198 unreachable"), "address of this machine", "address of a VIP"))
 		s.reach("tcp", web(s.address("web").V4), "a")
 		s.unserved(lab.OnLAN(50).V4)
 		s.status(s.namespace+"/web", "backendCIDRs")
@@ -207,11 +209,11 @@ func TestServicesReachTheirPods(t *testing.T) {
 	})
 
 	s.story("the file's VIP wins its port", func(t *testing.T, s site) {
-		s.apply(service("web", "", "loadBalancerIP: 192.0.2.199, "+echoPorts))
+		s.apply(service("web", "", "loadBalancerIP: 192.0.2.198, "+echoPorts))
 		s.endpoints("web", ready(s.a))
-		s.status("192.0.2.199:80/tcp is also in the appliance's file")
-		lab.Eventually(t, func() error { _, err := s.Client.TryDial("udp", web(lab.OnLAN(199).V4), time.Second); return err })
-		s.reach("tcp", web(lab.OnLAN(199).V4), "backend1")
+		s.status("192.0.2.198:80/tcp is also in the appliance's file")
+		lab.Eventually(t, func() error { _, err := s.Client.TryDial("udp", web(lab.OnLAN(198).V4), time.Second); return err })
+		s.reach("tcp", web(lab.OnLAN(198).V4), "backend1")
 	})
 
 	s.story("kubectl shows the fleet", func(t *testing.T, s site) {

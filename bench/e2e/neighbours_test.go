@@ -12,14 +12,6 @@ import (
 	"github.com/weir-lb/weir/ctrl"
 )
 
-// neighbour returns the MAC address that m has for addr, if any.
-func neighbour(t *testing.T, m lab.Machine, addr netip.Addr) string {
-	t.Helper()
-	_, rest, _ := strings.Cut(m.Run(t, "ip", "neigh", "show", addr.String()), "lladdr ")
-	mac, _, _ := strings.Cut(rest, " ")
-	return mac
-}
-
 func macOf(t *testing.T, m lab.Machine) string { return m.Interface(t, "eth0").HardwareAddr.String() }
 
 // hurry makes m doubt its neighbours within a second, and not a minute.
@@ -65,7 +57,7 @@ func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
 		for _, c := range conns {
 			c.Echo(t, 10)
 		}
-		return lab.Equal("the kernel's entry", neighbour(t, l.Balancer, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
+		return lab.Equal("the kernel's entry", l.Balancer.NeighbourMAC(t, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
 	})
 	lab.Check(t, lab.Equal("drops", drops(t, w, "no_next_hop"), 0))
 }
@@ -143,7 +135,7 @@ func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	told := func() error {
 		mac := macOf(t, l.Balancer)
-		return errors.Join(lab.Equal("ARP", neighbour(t, l.Router, l.VIP.V4), mac), lab.Equal("NDP", neighbour(t, l.Router, l.VIP.V6), mac))
+		return errors.Join(lab.Equal("ARP", l.Router.NeighbourMAC(t, l.VIP.V4), mac), lab.Equal("NDP", l.Router.NeighbourMAC(t, l.VIP.V6), mac))
 	}
 	lab.Eventually(t, told)
 

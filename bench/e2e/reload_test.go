@@ -108,7 +108,7 @@ func TestVIPsComeAndGo(t *testing.T) {
 	each(t, next, func(t *testing.T, network string, to netip.AddrPort) { l.Client.Dial(t, network, to).Echo(t, 100) })
 	l.Router.Sh(t, "ip neigh flush to 192.0.2.100", "ip neigh flush to 2001:db8:1::100")
 	for _, addr := range l.VIP.Both() {
-		if l.Router.Ping(t, addr) == nil || neighbour(t, l.Router, addr) != "" {
+		if l.Router.Ping(t, addr) == nil || l.Router.NeighbourMAC(t, addr) != "" {
 			t.Errorf("%s is still answered", addr)
 		}
 	}

@@ -114,6 +114,13 @@ func (p *Process) Signal(t T, signal os.Signal) {
 	Check(t, p.cmd.Process.Signal(signal))
 }
 
+// Stop ends the process as an operator would.
+func (p *Process) Stop(t T) {
+	t.Helper()
+	p.Signal(t, syscall.SIGTERM)
+	Check(t, p.Wait())
+}
+
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
 	select {

@@ -85,13 +85,6 @@ func (w *Weir) AwaitReady(t T) *Weir {
 	return w
 }
 
-// Stop ends the appliance as an operator would.
-func (w *Weir) Stop(t T) {
-	t.Helper()
-	w.Signal(t, syscall.SIGTERM)
-	Check(t, w.Wait())
-}
-
 // Reload replaces the file and sends SIGHUP. It returns the appliance's complaint, if it has one.
 func (w *Weir) Reload(t T, config string) error {
 	t.Helper()

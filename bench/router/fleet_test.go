@@ -127,3 +127,24 @@ func TestDrain(t *testing.T) {
 		lab.Check(t, lab.Equal("it has forwarded", w.VIPs(t)[0].PacketsIn > 0, true))
 	})
 }
+
+func TestOnlyItsGroupsMasterAnnouncesANATVIP(t *testing.T) {
+	withEach(t, func(t *testing.T, s site) {
+		r := s.Start(t, s.Router, plain)
+		s.Backends[0].RouteVia(t, lab.OnLAN(99))
+		start := func(m lab.Machine, priority string) *lab.Weir {
+			return m.NewWeir(t, binary, file("drainDelay: 0s, peers: ["+tor+"]", vip("203.0.113.10", "mode: nat"), vip("203.0.113.11", ""))+
+				"vrrpInstances: [{id: 1, advertInterval: 300ms, virtualIPAddresses: [192.0.2.99, 203.0.113.10, 203.0.113.11], priority: "+priority+"}]").Start(t)
+		}
+		first, second := start(s.Balancer, "150"), start(s.Join(t, "balancer2", lab.OnLAN(3), 1), "100")
+		r.Await(t, route4, "203.0.113.11/32 192.0.2.2", "203.0.113.11/32 192.0.2.3")
+		r.AwaitForwarding(t, routed.V4, s.Balancer.Addrs)
+		lab.Check(t, lab.Equal("the backend sees", s.Client.Dial(t, "tcp", echo(routed.V4)).Seen.Addr(), s.Client.V4))
+		lab.Check(t, lab.Contains(second.Run(t, "vips"), "not the master of VRRP group 1"))
+
+		first.Stop(t)
+		r.Await(t, "203.0.113.10/32 192.0.2.3", "203.0.113.11/32 192.0.2.3")
+		r.AwaitForwarding(t, routed.V4, lab.OnLAN(3))
+		s.Client.Dial(t, "tcp", echo(routed.V4))
+	})
+}
