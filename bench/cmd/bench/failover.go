@@ -18,14 +18,6 @@ import (
 
 const manyFlows = 1 << 20
 
-func (b *bench) failover(t lab.T) {
-	for _, part := range []func(lab.T){b.takeover, b.restart, b.copy} {
-		if !lab.Run(part) {
-			t.Fatalf("failover")
-		}
-	}
-}
-
 // A pulse sends on one UDP flow four times a millisecond, and notes the longest wait for an answer.
 type pulse struct {
 	last, gap atomic.Int64 // by the Unix clock, in nanoseconds
@@ -98,10 +90,17 @@ func (b *bench) takeover(t lab.T) {
 	}
 	interleave(3*b.rounds, trials)
 	b.report.ratio("Weir to keepalived", times[0], times[1], atMost(1))
+	for _, s := range times {
+		beyond := b.report.series("The same, beyond the protocol's own 360.9 ms", s.contender, "ms")
+		for _, v := range s.values {
+			beyond.add(v - 300 - 100*(256-100)/256.0)
+		}
+	}
 }
 
 func cutMaster(t lab.T, l *lab.Lab) float64 {
-	time.Sleep(time.Second) // for the first to be master again
+	time.Sleep(time.Second)                   // for the first to be master again
+	l.Router.Sh(t, "ip neigh flush dev eth0") // keepalived may leave it wrong after a partition
 	lab.Eventually(t, func() error { return l.Client.Ping(t, l.VIP.V4) })
 	lab.Check(t, lab.Equal("the master", l.Router.NeighbourMAC(t, l.VIP.V4), l.Balancer.Interface(t, "eth0").HardwareAddr.String()))
 	p, wire := startPulse(t, l.Client, l.VIP.V4), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)

@@ -39,10 +39,13 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "deploy/helm/weir", "the chart's `folder`")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
-	only := flag.String("only", "udp,engine,modes,http,bulk,timers,memory,cluster,bgp,failover", "the `parts` to run")
+	only := flag.String("only", "udp,engine,modes,http,bulk,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
 	flag.Parse()
 
-	parts := map[string]func(lab.T){"udp": b.udp, "engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp, "failover": b.failover}
+	parts := map[string]func(lab.T){
+		"udp": b.udp, "engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp,
+		"takeover": b.takeover, "restart": b.restart, "copy": b.copy,
+	}
 	names := strings.Split(*only, ",")
 	if runtime.NumCPU() < 2 || b.rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
 		fmt.Fprintln(os.Stderr, "bench needs two CPUs, a round or more, and parts from the default list")

@@ -91,7 +91,9 @@ func (r *Router) run() {
 		if closing {
 			return
 		}
-		_, _ = unix.Ppoll(fds, new(unix.NsecToTimespec(int64(max(time.Until(until), 0)))), nil) // a signal only ends it early
+		// The kernel adds a thousandth to the wait, so a long one ends early, and the rest follows.
+		wait := max(time.Until(until), 0)
+		_, _ = unix.Ppoll(fds, new(unix.NsecToTimespec(int64(wait-wait/500))), nil) // a signal does no more than that
 	}
 }
 

@@ -78,10 +78,11 @@ func (t *Table) Inherit(old *Table, now Tick) (lost int) {
 	return lost
 }
 
-// Recount reports every flow as one that begins.
+// Recount reports every flow as one that begins. No other Writer may be at work.
 func (w *Writer) Recount() {
-	for c := range w.All() {
-		w.moved(Move{Target: c.Target, Owner: c.Owner, To: c.Status.State()})
+	for n := range w.used() {
+		s := &w.slots[n]
+		w.moved(Move{Target: Ref(s.target), Owner: s.owner, To: control(s.control.Load()).status().State()})
 	}
 }
 
