@@ -67,7 +67,8 @@ func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 		if m.shared[name] = shared; memory == nil {
 			continue
 		}
-		if *memory, err = unix.Mmap(shared.FD(), 0, int(shared.MaxEntries())*int(shared.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err != nil {
+		// A fault for each page would hold up a worker, or the adoption of a table.
+		if *memory, err = unix.Mmap(shared.FD(), 0, int(shared.MaxEntries())*int(shared.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE); err != nil {
 			return nil, errors.Join(fmt.Errorf("map %s into memory: %w", name, err), m.Close())
 		}
 		m.mapped = append(m.mapped, *memory)
