@@ -30,11 +30,11 @@ type Status struct {
 	fastpath.Stats
 }
 
-// SyncStatus is the state of flow sync, and SyncPeerStatus that of one peer.
-type (
-	SyncStatus     = flowsync.Status
-	SyncPeerStatus = flowsync.PeerStatus
-)
+// SyncStatus is the state of flow sync.
+type SyncStatus = flowsync.Status
+
+// SyncPeerStatus is how well the appliance knows one peer's flows.
+type SyncPeerStatus = flowsync.PeerStatus
 
 // SyncCurrent is the state of a peer whose flows are all here.
 const SyncCurrent = flowsync.Current

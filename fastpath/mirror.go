@@ -95,7 +95,7 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 		}
 		var refusals *int
 		switch {
-		case !p.localize(t, f, &c):
+		case !p.localise(t, f, &c):
 			refusals = &r.Unserved
 		case f.Treatment == BothTranslated && !p.maySend(t.host, f.Source):
 			refusals = &r.BadSource
@@ -111,8 +111,8 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 	return r
 }
 
-// localize describes f in this table's terms, if that would have served it.
-func (p *publisher) localize(t *table, f *Flow, c *flow.Copy) bool {
+// localise describes f in this table's terms, if that would have served it.
+func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 	client, vip := packet.NewEndpoint(f.Protocol, f.Client), packet.NewEndpoint(f.Protocol, f.VIP)
 	s, kind := t.service(vip), treatments[f.Treatment-1]
 	if s == nil || s.kind != kind && (s.kind != flow.DNAT || kind != flow.FullNAT) || !client.IsHost() || !s.sources.admit(client) {

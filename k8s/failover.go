@@ -31,7 +31,7 @@ func (s *state) nextFailover(w *watches, pools bool) failover {
 	old, self := s.peering.failover, strings.ToLower(s.settings.Name)
 	next := failover{holdings: old.holdings, needsKey: s.settings.SyncKey}
 	if pools {
-		next.holdings = old.holdings.Next(w.pools.all(), func(yield func(netip.Addr) bool) {
+		next.holdings = groups.Hold(old.holdings, w.pools.all(), func(yield func(netip.Addr) bool) {
 			for _, service := range s.services {
 				for _, addr := range service.Addrs {
 					if !yield(addr) {

@@ -51,7 +51,7 @@ func (w *Writer) place(c *Copy, now Tick) Outcome {
 // agree sets the time of the last packet to one that other tables know.
 func (s *slot) agree(seen Tick) {
 	atomic.StoreUint32(&s.seen, uint32(seen))
-	atomic.StoreUint32(&s.told, uint32(seen))
+	s.told.Store(uint32(seen))
 }
 
 // Two tables know the time of one packet only to within this.

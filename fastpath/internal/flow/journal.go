@@ -39,7 +39,7 @@ func (w *Writer) noteActivity(f *Flow, now Tick) {
 		return
 	}
 	s := &w.slots[f.entry.slot()]
-	if told := atomic.LoadUint32(&s.told); told != atomic.LoadUint32(&s.seen) && now.Sub(Tick(told)) >= min(activityInterval, w.timeout(f)/4) {
+	if told := s.told.Load(); told != atomic.LoadUint32(&s.seen) && now.Sub(Tick(told)) >= min(activityInterval, w.timeout(f)/4) {
 		w.note(f.entry.slot())
 	}
 }
@@ -57,7 +57,7 @@ func (t *Table) Changes() iter.Seq[*Copy] {
 				if !t.copy(n, &c) {
 					continue
 				}
-				if atomic.StoreUint32(&t.slots[n].told, uint32(c.Seen)); !yield(&c) {
+				if t.slots[n].told.Store(uint32(c.Seen)); !yield(&c) {
 					return
 				}
 			}

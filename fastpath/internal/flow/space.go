@@ -150,8 +150,8 @@ func (w *Writer) evict(n uint32) bool {
 		w.space.proven.set(n, true)
 		return false
 	}
-	// Other tables must hear of a close before it is forgotten.
-	return state != none && !(state.Finished() && w.journal.noted.has(n) && w.journal.kept.Load()) && w.end(n, c, Evicted)
+	untold := state.Finished() && w.journal.noted.has(n) && w.journal.kept.Load() // other tables must hear of a close first
+	return state != none && !untold && w.end(n, c, Evicted)
 }
 
 // release gives up an empty slot.

@@ -35,8 +35,8 @@ func (h Holding) has(addr netip.Addr) bool {
 	return slices.ContainsFunc(h.Ranges, func(r model.Range) bool { return r.First.Compare(addr) <= 0 && addr.Compare(r.Last) <= 0 })
 }
 
-// Next reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
-func (old Holdings) Next(objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) Holdings {
+// Hold reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
+func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) Holdings {
 	next := Holdings{Known: old.Known, ID: old.ID, AdvertInterval: old.AdvertInterval}
 	var pools []*pool.Pool
 	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.AddressPool) int { return cmp.Compare(a.Name, b.Name) }) {
