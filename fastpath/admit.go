@@ -69,6 +69,8 @@ func (e *engine) choose(c *candidate) bool {
 	case s.kind.NAT() && !opens:
 		c.backend = nil
 		return true
+	case !opens && (s.leastBusy || s.affinity != 0) && e.flows.Len() < e.flows.Cap() && !e.surelyUnknown(j): // a wrong backend would reset it
+		e.dropFor(s, dropNoFlow)
 	case s.maglev == nil:
 		e.dropFor(s, dropNoBackend)
 	case opens && e.full(s):

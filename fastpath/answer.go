@@ -39,7 +39,7 @@ func (e *engine) refuse(j *job) {
 		return
 	}
 	if j.Tuple.Protocol() != packet.TCP {
-		if e.complain(j, packet.ClosedPort, &closedPortRation) {
+		if (!e.table.isSource(j.Tuple.Dst()) || e.surelyUnknown(j)) && e.complain(j, packet.ClosedPort, &closedPortRation) {
 			e.count.unreachables++
 		}
 	} else if j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) && (j.Flags.Opens() || e.surelyUnknown(j)) {

@@ -98,6 +98,7 @@ func (p *publisher) newAccount(name flow.Name) (a account) {
 	} else {
 		a.ref = p.newTarget()
 		p.flows.SetName(a.ref, name)
+		p.mourned.strike(name)
 	}
 	a.opening = p.balance(a)
 	return a

@@ -11,8 +11,9 @@ import (
 // An estate is the targets that the last process left. They serve its flows as they are,
 // until the service or backend of the same name takes one over, or it is clear that none will.
 type estate struct {
-	named map[flow.Name]flow.Ref
-	rest  []flow.Ref
+	named  map[flow.Name]flow.Ref
+	rest   []flow.Ref
+	sticky bool // a service with affinity has just been taken over
 }
 
 // nameOf is part of the pinned format. The zero backend stands for the service itself.
@@ -71,15 +72,12 @@ func (p *publisher) settle() {
 	p.abandon()
 	next := *p.current.Load()
 	next.unsettled = false
-	p.relearnAffinity(&next)
 	p.current.Store(&next)
 }
 
 // relearnAffinity keeps the clients that have flows with their backends.
 func (p *publisher) relearnAffinity(t *table) {
-	if len(t.sticky()) == 0 {
-		return
-	}
+	p.estate.sticky = false
 	for c := range p.flows.All() {
 		if s := t.service(c.Tuples[flow.Client].Dst()); s != nil && s.affinity != 0 && c.Status.State().Proven() {
 			p.remember(s, c.Tuples[flow.Client].Src(), markOf(c.Target), c.Seen)

@@ -32,6 +32,9 @@ type link struct {
 	tunnelMTU int
 }
 
+// isSource reports whether a packet to e could only be a reply.
+func (h *host) isSource(e packet.Endpoint) bool { return slices.Contains(h.SNAT, e.IP()) }
+
 // hop translates a Hop to the form that flows use.
 func (h *host) hop(hop Hop) flow.Hop {
 	i := slices.IndexFunc(h.links[:], func(l link) bool { return l.ifindex == hop.Ifindex })

@@ -85,7 +85,7 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.publisher
-	t, now, room := p.current.Load(), m.now(), p.flows.Roomy()
+	t, now, room := p.current.Load(), m.now(), p.flows.Room()
 	var c flow.Copy
 	for i := range flows {
 		f := &flows[i]
@@ -100,8 +100,11 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 		case f.Treatment == BothTranslated && !p.maySend(t.host, f.Source):
 			refusals = &r.BadSource
 		default:
-			if c.Seen = flow.TickOf(now - f.Idle); m.writer.Merge(&c, flow.TickOf(now), room) == flow.Full {
+			c.Seen = flow.TickOf(now - f.Idle)
+			if outcome := m.writer.Merge(&c, flow.TickOf(now), room > 0); outcome == flow.Full {
 				refusals = &r.NoRoom
+			} else if outcome == flow.Inserted {
+				room--
 			}
 		}
 		if refusals != nil && flowStates[f.State-1].state.Open() { // of the others, nothing is missed
@@ -119,7 +122,7 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 		return false
 	}
 	b := s.backendAt(f.Backend, f.VIP.Port())
-	if b == nil {
+	if b == nil || kind == flow.Tunnelled && b.tunnel.sources == 0 {
 		return false
 	}
 	by := flow.Client
@@ -183,15 +186,45 @@ func (m *Mirror) Borrow(addrs []netip.Addr) {
 	m.publisher.borrowed.Store(&set)
 }
 
-// Generation changes with every Update.
-func (m *Mirror) Generation() uint64 { return m.publisher.current.Load().generation }
+// Generation counts the Updates, and of those the ones that have brought back a backend or a source address whose flows had ended with it.
+func (m *Mirror) Generation() (updates, revivals uint64) {
+	t := m.publisher.current.Load()
+	return t.generation, t.revivals
+}
 
-// SetHorizon says that all flows which other machines had at that time have been inserted. A TCP segment
-// without a flow draws a reset only if one of its connection came before then. The zero time lifts that rule.
+// Owe says that another machine has this one's flows, and hears no more of them. Until Forgive,
+// those of them that close stay among Flows, or that machine would bring them back as open.
+func (m *Mirror) Owe() { m.publisher.flows.Owe() }
+
+// Forgive undoes Owe.
+func (m *Mirror) Forgive() { m.publisher.flows.Forgive() }
+
+// SetHorizon says that all flows which other machines had at that time have been inserted. A packet that
+// may be of such a flow is refused, or guessed at, only if one like it came before then. The zero time lifts that rule.
 func (m *Mirror) SetHorizon(t time.Time) {
 	horizon := time.Duration(math.MaxInt64)
 	if !t.IsZero() {
 		horizon = m.now() - time.Since(t)
 	}
 	m.publisher.horizon.Store(int64(horizon))
+}
+
+// mourned names the targets that took open flows with them. Another machine may still have those.
+type mourned struct {
+	names   map[flow.Name]bool
+	revived bool // one is back, in the Update in hand
+}
+
+const maxMourned = 1 << 16
+
+func (m *mourned) add(name flow.Name) {
+	if m.names == nil || len(m.names) == maxMourned {
+		m.names = make(map[flow.Name]bool)
+	}
+	m.names[name] = true
+}
+
+func (m *mourned) strike(name flow.Name) {
+	m.revived = m.revived || m.names[name]
+	delete(m.names, name)
 }

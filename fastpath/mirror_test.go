@@ -121,12 +121,10 @@ func TestPeersLeaveRoomForFlowsThatBeginHere(t *testing.T) {
 	services := ipv4.services(FullNAT, ipv4.backend(0))
 	a, from := mirrored(t, services...)
 	b, to := mirrored(t, services...)
-	refused := 0
 	for n := range MinFlows {
 		a.connect(ipv4.request(n, "syn"))
-		refused += to.Insert(slices.Collect(from.Changes())).NoRoom
 	}
-	same(t, "refused", refused, MinFlows/8)
+	same(t, "refused", to.Insert(slices.Collect(from.Changes())).NoRoom, MinFlows/8)
 	b.connect(ipv4.request(1000, "syn"))
 }
 
@@ -159,15 +157,82 @@ func TestOnlyWhatMattersIsAChange(t *testing.T) {
 	same(t, "a close, under a flood", changes(), "reset")
 }
 
-func TestAnUnknownSegmentIsResetOnlyOnceThePeersHaveCaughtUp(t *testing.T) {
-	r, m := mirrored(t, ipv4.services(FullNAT, ipv4.backend(0))...)
-	answered := func() bool { return r.batch(0, ipv4.request(0, "ack").bytes())[0] != nil }
-	m.SetHorizon(time.Now().Add(-time.Second))
-	same(t, "at first", answered(), false)
-	r.now += time.Hour
-	same(t, "while they lag", answered(), false)
-	m.SetHorizon(time.Now().Add(-time.Second))
-	same(t, "afterwards", answered(), true)
+func TestWhatMayBeOfAPeersFlowIsAnsweredOnlyOnceThatHasCaughtUp(t *testing.T) {
+	guessing, snat := ipv4.services(DSR, ipv4.backend(0)), plus(ipv4.self.Addr(), 1)
+	guessing[0].LeastConnections = true
+	for name, c := range map[string]struct {
+		services []Service
+		packet   frame
+	}{
+		"a segment under NAT": {ipv4.services(FullNAT, ipv4.backend(0)), ipv4.request(0, "ack")},
+		"a segment under DSR": {guessing, ipv4.request(0, "ack")},
+		"a UDP reply":         {nil, ipv4.request(0, "udp").with(func(f *frame) { f.dst = netip.AddrPortFrom(snat, 2000) })},
+	} {
+		r, m := mirrored(t, c.services...)
+		r.setHost(func(h *Host) { h.SNAT = []netip.Addr{snat} })
+		answered := func() bool { return r.batch(0, c.packet.bytes())[0] != nil }
+		m.SetHorizon(time.Now().Add(-time.Second))
+		same(t, name+", at first", answered(), false)
+		r.now += time.Hour
+		same(t, name+", while they lag", answered(), false)
+		m.SetHorizon(time.Now().Add(-time.Second))
+		same(t, name+", afterwards", answered(), true)
+	}
+}
+
+func TestAPeerThatWasAwayBringsNoClosedFlowBack(t *testing.T) {
+	services := ipv4.services(FullNAT, ipv4.backend(0))
+	a, away := mirrored(t, services...)
+	b, stayed := mirrored(t, services...)
+	c := a.connect(ipv4.request(0, "syn"))
+	stayed.Insert(slices.Collect(away.Flows()))
+	stayed.Owe()
+	a.now += 100 * time.Millisecond
+	b.now = a.now
+	b.pass(c.fromClient("rst"))
+	b.pass(b.connect(ipv4.request(1, "syn")).fromClient("rst"))
+	a.wait(time.Hour)
+	b.wait(time.Hour)
+	same(t, "closes that are kept", b.flows.Len(), 1)
+
+	stayed.Insert(slices.Collect(away.Flows()))
+	away.Insert(slices.Collect(stayed.Flows()))
+	stayed.Forgive()
+	for _, r := range []*rig{a, b} {
+		r.wait(time.Second)
+		same(t, "flows", r.flows.Len(), 0)
+	}
+}
+
+func TestAFlowWaitsForItsTunnelToHaveASource(t *testing.T) {
+	backend := ipv4.backend(0)
+	backend.Addr = netip.AddrPortFrom(backend.Addr.Addr(), 80)
+	a, from := mirrored(t, ipv4.services(GRE, backend)...)
+	syn := ipv4.request(0, "syn")
+	a.batch(0, syn.bytes(), conversation{client: syn}.fromClient("ack").bytes())
+	backend.TunnelSource = netip.Prefix{}
+	_, to := mirrored(t, ipv4.services(GRE, backend)...)
+	same(t, "refusals", to.Insert(slices.Collect(from.Flows())), Refusals{Unserved: 1})
+}
+
+func TestAFlowThatHasEndedOnlyHereIsTakenAgain(t *testing.T) {
+	services := ipv4.services(NAT, ipv4.backend(0))
+	a, from := mirrored(t, services...)
+	c := a.connect(ipv4.request(0, "syn"))
+	for revivals, lose := range []func(*rig){
+		func(b *rig) { b.wait(3 * time.Hour) },
+		func(b *rig) { b.serve(ipv4.services(NAT, ipv4.backend(1))...); b.serve(services...) },
+	} {
+		b, to := mirrored(t, services...)
+		to.Insert(slices.Collect(from.Flows()))
+		lose(b)
+		_, got := to.Generation()
+		same(t, "revivals", got, uint64(revivals))
+		flows := slices.Collect(from.Flows())
+		flows[0].Idle = time.Minute
+		to.Insert(flows)
+		b.alive(c)
+	}
 }
 
 func TestAffinityIsMirroredAndOutlastsTheProcess(t *testing.T) {
@@ -189,7 +254,6 @@ func TestAffinityIsMirroredAndOutlastsTheProcess(t *testing.T) {
 		a.restart()
 		a.setHost(func(*Host) {})
 		a.serve(all...)
-		a.settle()
 		for n := range 10 {
 			again := fam.request(n, "syn").with(func(f *frame) { f.src = netip.AddrPortFrom(f.src.Addr(), 1) })
 			same(t, "at the peer", b.pass(again).dst, fam.backend(1).Addr)

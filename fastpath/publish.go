@@ -42,6 +42,7 @@ type publisher struct {
 	seed      maphash.Seed
 	entries   int
 	estate    estate
+	mourned   mourned
 
 	// The Mirror sets these.
 	horizon  atomic.Int64
@@ -100,6 +101,7 @@ func (p *publisher) publish(u Update) error {
 	next.generation++
 	if u.Host != nil {
 		next.host = p.nextHost(old.host, *u.Host)
+		p.mourned.revived = slices.ContainsFunc(next.SNAT, func(a netip.Addr) bool { return !slices.Contains(old.SNAT, a) })
 	}
 	removed := make(map[packet.Endpoint][]*service)
 	for _, key := range u.Removed {
@@ -126,6 +128,12 @@ func (p *publisher) publish(u Update) error {
 		}
 	}
 
+	if p.mourned.revived {
+		next.revivals, p.mourned.revived = next.revivals+1, false
+	}
+	if p.estate.sticky {
+		p.relearnAffinity(&next)
+	}
 	p.setTargets(changed, true)
 	p.current.Store(&next)
 	p.setTargets(changed, false)
@@ -137,6 +145,9 @@ func (p *publisher) publish(u Update) error {
 }
 
 func (p *publisher) end(ref flow.Ref) {
+	if name := p.flows.Name(ref); name != 0 && gauge(p.counters, account{ref: ref}) > 0 {
+		p.mourned.add(name)
+	}
 	p.flows.SetTarget(ref, 0, flow.Gone)
 	p.flows.SetName(ref, 0)
 	p.freed = append(p.freed, ref.ID())
@@ -177,7 +188,9 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	}
 	accounts := make(map[packet.Endpoint]account)
 	if old == nil {
-		s.account = p.newAccount(nameOf(spec.Key, netip.AddrPort{}))
+		name := nameOf(spec.Key, netip.AddrPort{})
+		_, inherited := p.estate.named[name]
+		s.account, p.estate.sticky = p.newAccount(name), p.estate.sticky || inherited && spec.Affinity != 0
 	} else {
 		s.account, s.departed = old.account, old.departed
 		for _, b := range old.backends {
@@ -229,8 +242,8 @@ func newBackend(h *host, s Service, spec Backend) *backend {
 	}
 	lacking := s.Mode == FullNAT && len(b.sources) == 0
 	if kinds[s.Mode] == flow.Tunnelled {
-		lacking = !spec.TunnelSource.IsValid() || spec.TunnelSource.Addr().Is4() != spec.Addr.Addr().Is4()
 		b.tunnel = newTunnel(s, spec)
+		lacking = b.tunnel.sources == 0
 	}
 	if spec.Usable && b.hop != 0 && !lacking {
 		b.health = flow.Up

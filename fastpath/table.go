@@ -15,8 +15,8 @@ import (
 type table struct {
 	services [1 << chainBits]*chain
 	*host
-	generation uint64
-	unsettled  bool // it may lack services that the last process had
+	generation, revivals uint64
+	unsettled            bool // it may lack services that the last process had
 }
 
 const chainBits = 12

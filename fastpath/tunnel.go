@@ -13,7 +13,11 @@ type tunnel struct {
 	sources  int // in a row, beginning at from
 }
 
+// newTunnel returns one without sources if b has none that would do.
 func newTunnel(s Service, b Backend) tunnel {
+	if !b.TunnelSource.IsValid() || b.TunnelSource.Addr().Is4() != b.Addr.Addr().Is4() {
+		return tunnel{}
+	}
 	protocol := uint8(packet.GRE)
 	if s.Mode == IPIP && s.Addr.Addr().Is4() {
 		protocol = packet.IPIP

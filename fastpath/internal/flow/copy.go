@@ -51,11 +51,15 @@ func (w *Writer) place(c *Copy, now Tick) Outcome {
 // agree sets the time of the last packet to one that other tables know.
 func (s *slot) agree(seen Tick) {
 	atomic.StoreUint32(&s.seen, uint32(seen))
-	s.told.Store(uint32(seen))
+	atomic.StoreUint32(&s.told, uint32(seen))
 }
 
-// Two tables know the time of one packet only to within this.
-const slack = time.Second
+const (
+	// Two tables know the time of one packet only to within this,
+	jitter = 3 << tickShift * time.Nanosecond
+	// and news of a close may cross a packet that came this much later.
+	slack = time.Second
+)
 
 // Merge brings in a flow as another table has it. Of two that cannot both be, the one with the later
 // packet stays. It returns Full rather than add a flow unless room is set, and Exists if it needs to add none.
@@ -64,12 +68,14 @@ func (w *Writer) Merge(c *Copy, now Tick, room bool) Outcome {
 	client, reply, open := &c.Tuples[Client], &c.Tuples[Backend], c.Status.State() < Closed
 	if w.Find(client, w.Hash(client), &f) {
 		newer := w.Idle(&f, c.Seen)
-		if f.Target == c.Target && f.Status().Kind() == c.Status.Kind() && (!c.Status.NAT() || f.Other.Dst() == reply.Dst()) {
+		if w.spent(&f) {
+			newer = slack
+		} else if f.Target == c.Target && f.Status().Kind() == c.Status.Kind() && (!c.Status.NAT() || f.Other.Dst() == reply.Dst()) {
 			w.update(&f, c, newer)
 			return Exists
 		}
 		if f.Status().State().Finished() {
-			newer += slack
+			newer += jitter
 		}
 		if !open || newer <= 0 || !w.Remove(&f, Orphaned) {
 			return Exists
@@ -81,11 +87,17 @@ func (w *Writer) Merge(c *Copy, now Tick, room bool) Outcome {
 	case !room:
 		return Full
 	case c.Status.NAT() && w.Find(reply, w.Hash(reply), &f):
-		if f.Status().State().Proven() && w.Idle(&f, c.Seen) <= 0 || !w.Remove(&f, Evicted) {
+		if f.Status().State().Proven() && !w.spent(&f) && w.Idle(&f, c.Seen) <= 0 || !w.Remove(&f, Evicted) {
 			return ReplyTaken
 		}
 	}
 	return w.place(c, now)
+}
+
+// spent reports whether f could carry no more packets.
+func (t *Table) spent(f *Flow) bool {
+	_, health := t.Target(f.Target)
+	return health == Gone || f.Status().State() == Lapsed
 }
 
 func (w *Writer) update(f *Flow, c *Copy, newer time.Duration) {
@@ -95,7 +107,11 @@ func (w *Writer) update(f *Flow, c *Copy, newer time.Duration) {
 	if f.Back == 0 {
 		w.SetBack(f, c.Back)
 	}
-	if next := f.Status().merge(c.Status); newer > -slack && next != f.Status() {
+	allowance := slack
+	if f.Status().State().Finished() && c.Status.State().Open() {
+		allowance = jitter
+	}
+	if next := f.Status().merge(c.Status); newer > -allowance && next != f.Status() {
 		w.move(f.entry.slot(), f.control, next) // or else a packet has just told better
 	}
 }

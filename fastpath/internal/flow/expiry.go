@@ -50,8 +50,12 @@ func (t *Table) SetTimeouts(r Ref, timeouts Timeouts) {
 }
 
 func (t *Table) timeout(f *Flow) time.Duration {
-	word := t.timeouts[f.Target.ID()].Load()
-	return Timeouts{uint32(word >> 32), uint32(word)}.of(f.Status().State())
+	word, state := t.timeouts[f.Target.ID()].Load(), f.Status().State()
+	timeouts := Timeouts{uint32(word >> 32), uint32(word)}
+	if t.owes(f) {
+		return max(timeouts.of(state), timeouts.of(Established))
+	}
+	return timeouts.of(state)
 }
 
 // Sweep removes the flows that have timed out, and those that orphaned reports.

@@ -12,14 +12,36 @@ import (
 type journal struct {
 	kept  atomic.Bool
 	noted bitmap
+	// owed marks the slots of flows that an absent table may have.
+	owing atomic.Bool
+	owed  bitmap
+}
+
+// Owe says that another table, which has this one's flows, hears no more of them. Those of them that close are
+// kept as long as it would take them for open, or until Forgive.
+func (t *Table) Owe() {
+	t.journal.owing.Store(true)
+	for word := range t.journal.owed {
+		t.journal.owed[word].Or(t.space.used[word].Load())
+	}
+}
+
+// Forgive undoes Owe.
+func (t *Table) Forgive() {
+	if t.journal.owing.Swap(false) {
+		t.journal.owed.clear()
+	}
+}
+
+func (t *Table) owes(f *Flow) bool {
+	state := f.Status().State()
+	return t.journal.owing.Load() && (state.Finished() || state == Closing) && t.journal.owed.has(f.entry.slot())
 }
 
 // KeepJournal starts or stops the noting of changes.
 func (t *Table) KeepJournal(on bool) {
 	t.journal.kept.Store(on)
-	for word := range t.journal.noted {
-		t.journal.noted[word].Store(0)
-	}
+	t.journal.noted.clear()
 }
 
 // Shared reports whether a flow in state s is worth another table's slot.
@@ -39,7 +61,7 @@ func (w *Writer) noteActivity(f *Flow, now Tick) {
 		return
 	}
 	s := &w.slots[f.entry.slot()]
-	if told := s.told.Load(); told != atomic.LoadUint32(&s.seen) && now.Sub(Tick(told)) >= min(activityInterval, w.timeout(f)/4) {
+	if told := atomic.LoadUint32(&s.told); told != atomic.LoadUint32(&s.seen) && now.Sub(Tick(told)) >= min(activityInterval, w.timeout(f)/4) {
 		w.note(f.entry.slot())
 	}
 }
@@ -57,7 +79,7 @@ func (t *Table) Changes() iter.Seq[*Copy] {
 				if !t.copy(n, &c) {
 					continue
 				}
-				if t.slots[n].told.Store(uint32(c.Seen)); !yield(&c) {
+				if atomic.StoreUint32(&t.slots[n].told, uint32(c.Seen)); !yield(&c) {
 					return
 				}
 			}

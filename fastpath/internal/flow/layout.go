@@ -72,7 +72,7 @@ type slot struct {
 	tail    [2][3]uint64                    // the rest of the IPv6 addresses
 	entry   [2]uint32                       // where the index points here; only NAT flows use the second
 	owner   uint32
-	told    atomic.Uint32 // seen, as other tables know it
+	told    uint32 // seen, as other tables know it
 }
 
 // A control word is a sequence number of 24 bits, which advances when the slot's

@@ -25,6 +25,12 @@ func (b bitmap) set(n uint32, on bool) bool {
 
 func (b bitmap) has(n uint32) bool { return b[n/64].Load()>>(n%64)&1 != 0 }
 
+func (b bitmap) clear() {
+	for word := range b {
+		b[word].Store(0)
+	}
+}
+
 func (b bitmap) all() iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
 		for word := range b {

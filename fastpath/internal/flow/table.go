@@ -74,7 +74,7 @@ func view(m Memory, key [5]uint64) *Table {
 		slots: mapped.As[slot](m.Slots), targets: mapped.As[target](m.Targets), names: mapped.As[Name](m.Names),
 	}
 	t.space, t.timeouts = newSpace(len(t.slots)), make([]atomic.Uint64, len(t.targets))
-	t.journal.noted = make(bitmap, len(t.space.used))
+	t.journal.noted, t.journal.owed = make(bitmap, len(t.space.used)), make(bitmap, len(t.space.used))
 	return t
 }
 
@@ -95,13 +95,13 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 // HalfFull reports whether half the slots are in use.
 func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
 
-// Roomy reports whether an eighth of the slots are free or could be evicted. It reads a bit of each.
-func (t *Table) Roomy() bool {
+// Room returns how many more flows could be proven, and still leave an eighth of the slots. It reads a bit of each.
+func (t *Table) Room() int {
 	proven := len(t.slots) - 64*len(t.space.proven) // less the padding
 	for word := range t.space.proven {
 		proven += bits.OnesCount64(t.space.proven[word].Load())
 	}
-	return int64(proven) < t.space.crowd
+	return int(t.space.crowd) - proven
 }
 
 // Cap is the most flows that the table holds.

@@ -70,6 +70,9 @@ func (t *Table) SetTarget(r Ref, hop Hop, health Health) {
 // A Name says what a target stands for, to the next process. Zero is none.
 type Name uint64
 
+// Name is for the goroutine that changes targets.
+func (t *Table) Name(r Ref) Name { return t.names[r.ID()] }
+
 // SetName is for the goroutine that changes targets.
 func (t *Table) SetName(r Ref, name Name) { t.names[r.ID()] = name }
 

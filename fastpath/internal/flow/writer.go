@@ -82,7 +82,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	s := &w.slots[n]
 	s.target, s.back, s.seen, s.owner = uint64(spec.Target), uint64(spec.Back), uint32(now), spec.Owner
 	c := control(s.control.Load()).with(spec.Status)
-	s.claimed = c.sequence()
+	s.claimed, s.told = c.sequence(), uint32(now)
 	s.setTuple(Client, &spec.Tuples[Client])
 	s.setTuple(Backend, &spec.Tuples[Backend])
 
@@ -169,6 +169,9 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	w.entries[s.entry[Client]].Store(0)
 	if c.status().NAT() {
 		w.entries[s.entry[Backend]].Store(0)
+	}
+	if w.journal.owing.Load() {
+		w.journal.owed.set(n, false)
 	}
 	state := c.status().State()
 	if state == Lapsed {
