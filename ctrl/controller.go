@@ -103,7 +103,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	if c.roles.router, err = vrrp.Start(log); err != nil {
 		return nil, err
 	}
-	c.roles.binder, c.syncer = bind.Start(log), flowsync.Start(forwarder.Mirror(), log)
+	c.roles.binder, c.roles.bound, c.syncer = bind.Start(log), make(map[netip.Addr]bool), flowsync.Start(forwarder.Mirror(), log)
 	prober := health.NewProber(ctx)
 	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path, _ model.Key) { watcher.Start(addr) }, watcher.Stop

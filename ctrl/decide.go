@@ -30,11 +30,12 @@ const (
 
 // An observation is what is known of one backend.
 type observation struct {
-	path    nexthop.Path
-	verdict health.Verdict
-	taken   bool // its address is one whose traffic this appliance takes
-	drained bool
-	sources []netip.Addr // of its VIP's group, in place of the node's
+	path     nexthop.Path
+	verdict  health.Verdict
+	taken    bool // its address is one whose traffic this appliance takes
+	drained  bool
+	sources  []netip.Addr // of its VIP's group, in place of the node's
+	doubtful bool         // bad news of it may only be that of this machine's own fault
 }
 
 // A judgement is a backend's state, and the reason unless it is Healthy.
@@ -59,16 +60,17 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 	for i, spec := range vip.Backends {
 		b := fastpath.Backend{Addr: spec.Addr, Weight: spec.Weight}
 		j := reach(&b, vip.Mode, spec.MAC, seen[i].path)
+		if vip.Mode.Tunnels() { // a peer's flows need it even while the next hop is unknown
+			b.TunnelSource = tunnelSource(spec.Addr.Addr(), node, seen[i].path)
+		}
 		switch {
 		case j.state != Healthy:
 		case vip.Mode == model.FullNAT:
 			j = chooseSources(&b, node, host, seen[i])
 		case vip.Mode == model.NAT:
 			chooseSources(&b, node, host, seen[i]) // only its neighbours need one
-		case vip.Mode.Tunnels():
-			if b.TunnelSource = tunnelSource(spec.Addr.Addr(), node, seen[i].path); !b.TunnelSource.IsValid() {
-				j = judgement{Unreachable, "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
-			}
+		case vip.Mode.Tunnels() && !b.TunnelSource.IsValid():
+			j = judgement{Unreachable, "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
 		}
 		switch verdict := seen[i].verdict; {
 		case seen[i].taken:
@@ -86,7 +88,8 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		if seen[i].drained {
 			j, b.Draining = judgement{BackendDrained, "by 'weir drain'"}, j.state == Healthy || j.state == Draining || j.state == Pending
 		}
-		b.Draining = b.Draining || j.state == Pending // it may have flows from the last process, or from a peer
+		// One that is pending may have flows from the last process, or from a peer.
+		b.Draining = b.Draining || j.state == Pending || seen[i].doubtful && (j.state == Unhealthy || j.state == Unreachable)
 		s.Backends, judged = append(s.Backends, b), append(judged, j)
 	}
 

@@ -1,6 +1,7 @@
 package ctrl
 
 import (
+	"errors"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -38,6 +39,7 @@ func (c *Controller) flush() error {
 	}
 	c.recover()
 	c.stand()
+	err = errors.Join(err, c.publish()) // which those two may have cause for
 	c.advertise()
 	return err
 }

@@ -24,6 +24,8 @@ type group struct {
 	homes map[netip.Addr]int
 	// vips holds the addresses whose VIPs follow it, and known those that its adverts may list.
 	vips, known *netipx.IPSet
+	// sources holds the VIPs that have a source of their own, by that.
+	sources map[netip.Addr]*netipx.IPSet
 	// obstacle is why this machine cannot be its master.
 	obstacle string
 }
@@ -41,6 +43,9 @@ func place(wanted []model.VRRPGroup, host nexthop.Host) (groups []*group) {
 			}
 		}
 	}
+	for _, g := range groups {
+		g.key.Twin = !g.Speaks(false) && g.key.ID != 0 && slices.ContainsFunc(groups, func(other *group) bool { return other.key == g.key && other.Speaks(false) })
+	}
 	return groups
 }
 
@@ -54,6 +59,7 @@ func admit(groups []*group, g *group) []*group {
 	case len(g.Ranges) > 0:
 		first := groups[i]
 		first.vips, first.known, first.SNAT = union(first.vips, g.vips), union(first.known, g.known), slices.Concat(first.SNAT, g.SNAT)
+		first.sources = g.sources
 		return groups
 	default:
 		g.key, g.obstacle = vrrp.Key{}, fmt.Sprintf("a group of %s has its id on %s; change one", cmp.Or(groups[i].Origin, "the file"), g.link)
@@ -93,6 +99,11 @@ func placeNamed(spec model.VRRPGroup, host nexthop.Host) *group {
 			g.obstacle = noLink(home)
 		}
 	}
+	for _, link := range host.Links { // its VIPs are answered for wherever they are neighbours
+		if !link.Up && slices.ContainsFunc(link.Addrs, g.vips.OverlapsPrefix) {
+			g.obstacle = noLink(link)
+		}
+	}
 	g.speak(main, named[:len(spec.Addrs)])
 	return g
 }
@@ -110,9 +121,12 @@ func placeOnLink(spec model.VRRPGroup, link nexthop.Link) *group {
 	if len(onLink.Ranges()) == 0 {
 		return nil
 	}
-	g := &group{VRRPGroup: spec, vips: onLink, known: onLink}
+	g := &group{VRRPGroup: spec, vips: onLink, known: onLink, sources: make(map[netip.Addr]*netipx.IPSet)}
 	g.SNAT, g.Ranges = slices.DeleteFunc(slices.Clone(spec.SNAT), func(a netip.Addr) bool { return !onLink.Contains(a) }), nil
 	g.SNAT = g.SNAT[:min(len(g.SNAT), model.MaxSNATAddresses)]
+	for _, addr := range g.SNAT {
+		g.sources[addr] = setOf(slices.DeleteFunc(slices.Clone(spec.Ranges), func(r model.Range) bool { return r.Source != addr }), nil)
+	}
 	listed := slices.Clone(g.SNAT)
 	for _, r := range onLink.Ranges() {
 		// An advert must list something.
@@ -122,6 +136,16 @@ func placeOnLink(spec model.VRRPGroup, link nexthop.Link) *group {
 	}
 	g.speak(link, listed)
 	return g
+}
+
+// snatFor returns the sources that a VIP of g may use.
+func (g *group) snatFor(vip netip.Addr) []netip.Addr {
+	for i, addr := range g.SNAT {
+		if vips := g.sources[addr]; vips != nil && vips.Contains(vip) {
+			return g.SNAT[i : i+1]
+		}
+	}
+	return g.SNAT
 }
 
 func like(other netip.Addr) func(netip.Addr) bool {
@@ -138,7 +162,7 @@ func (g *group) speak(link nexthop.Link, listed []netip.Addr) {
 		g.obstacle = problems[0].Error()
 		return
 	}
-	g.key = vrrp.Key{ID: uint8(g.ID), Ifindex: link.Ifindex, OnlyIPv6: !g.Speaks(false)}
+	g.key = vrrp.Key{ID: uint8(g.ID), Ifindex: link.Ifindex}
 	for _, family := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
 		if v := g.voice(link, family, listed); g.Speaks(family.Is6()) && v.Source.IsValid() {
 			g.voices = append(g.voices, v)
@@ -147,7 +171,7 @@ func (g *group) speak(link nexthop.Link, listed []netip.Addr) {
 	if !link.Up {
 		g.obstacle = noLink(link)
 	} else if len(g.voices) == 0 {
-		g.obstacle = fmt.Sprintf("%s has no address of its own to send adverts from; add one, or name another interface", link.Name)
+		g.obstacle = fmt.Sprintf("%s has no address of its own that adverts could come from yet; see 'ip address'", link.Name)
 	}
 }
 
@@ -176,6 +200,9 @@ func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr)
 		if addr := p.Addr(); like(family)(addr) && (addr.Is4() || addr.IsLinkLocalUnicast() == local) && !slices.Contains(listed, addr) {
 			v.Source = cmp.Or(v.Source, addr)
 		}
+	}
+	if slices.Contains(link.Tentative, v.Source) {
+		return vrrp.Voice{}
 	}
 	return v
 }

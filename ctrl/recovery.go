@@ -24,7 +24,7 @@ type recovery struct {
 
 	cold   bool
 	cooled time.Time // zero at the start, when a verdict on a backend is as good as it will get
-	cutOff bool
+	shaken bool      // it is cold after a fault, and not merely new
 	// tally counts the backends by state. Of the healthy ones, it counts under confirmed those that have a probe.
 	tally map[BackendState]int
 }
@@ -44,10 +44,21 @@ func (r *recovery) blind() bool {
 	return r.tally[Unhealthy] > 0 && r.tally[confirmed] == 0 || r.tally[Unreachable] > 0 && r.tally[Healthy] == 0
 }
 
-// cool begins a recovery.
+// cool begins a recovery from a fault.
 func (c *Controller) cool() {
-	c.recovery.cold, c.recovery.cooled = true, time.Now()
+	c.shake(true)
 	c.syncer.Expect()
+}
+
+func (c *Controller) shake(shaken bool) {
+	r := &c.recovery
+	if r.cold = shaken; shaken {
+		r.cooled = time.Now()
+	}
+	if shaken != r.shaken {
+		r.shaken = shaken
+		c.dirtyAll()
+	}
 }
 
 // recover advances it.
@@ -65,14 +76,15 @@ func (c *Controller) recover() {
 
 	whole, patient := r.stage == model.Whole || overdue, time.Since(r.cooled) < recoveryTime
 	switch {
-	case alone && r.blind():
+	case alone && r.blind() && len(c.roles.groups) > 0:
 		// Probably it is this machine that is cut off. When that heals, the other master is the better one.
-		r.cold, r.cooled, r.cutOff = true, time.Now(), true
+		c.shake(true)
 	case !synced || !whole:
 		r.cold = true
+	case r.blind():
 	case patient && r.tally[Pending]+r.tally[Unhealthy]+r.tally[Unreachable] > 0:
 	case r.tally[Pending] == 0 || overdue:
-		r.cold, r.cutOff = false, false
+		c.shake(false)
 	}
 	if whole && r.joined {
 		if err := c.forwarder.Settle(); err != nil {
@@ -84,13 +96,13 @@ func (c *Controller) recover() {
 // A standing is what the appliance as a whole brings to an election.
 type standing struct {
 	unfit        string // why it must not be master
-	warm, cutOff bool
+	warm, shaken bool
 }
 
 const starting = "the appliance is starting"
 
 func (c *Controller) standing() standing {
-	s := standing{warm: !c.recovery.cold, cutOff: c.recovery.cutOff}
+	s := standing{warm: !c.recovery.cold, shaken: c.recovery.shaken}
 	switch {
 	case c.leaving:
 		s.unfit = "the appliance is stopping"

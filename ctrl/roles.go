@@ -22,6 +22,7 @@ type roles struct {
 	wanted []model.VRRPGroup
 	groups []*group
 	named  map[netip.Addr]*group // by the addresses that they name
+	bound  map[netip.Addr]bool   // those that it has ever given to the kernel
 	snat   []netip.Addr          // of those in which this appliance takes part
 
 	specs    map[vrrp.Key]vrrp.Spec // as the router has them
@@ -97,7 +98,9 @@ func (c *Controller) stand() {
 	specs := make(map[vrrp.Key]vrrp.Spec)
 	for _, g := range r.groups {
 		if g.key != (vrrp.Key{}) {
-			specs[g.key] = g.spec(now)
+			spec := g.spec(now)
+			spec.Naps = r.status[g.key].Naps
+			specs[g.key] = spec
 		}
 	}
 	r.specs, r.standing, r.dirty = specs, now, false
@@ -109,7 +112,7 @@ func (g *group) spec(s standing) vrrp.Spec {
 		Terms:     vrrp.Terms{Version: g.Version, Priority: uint8(g.Priority), Interval: g.AdvertInterval, Preempt: g.Preempt && s.warm, Eligible: s.unfit == "" && g.obstacle == ""},
 		Interface: g.link, Password: g.Password, PlainChecksum: g.PlainChecksum, Voices: g.voices, Known: g.known, Allowed: slices.Concat(g.UnicastPeers, g.AllowedPeers),
 	}
-	if s.cutOff {
+	if s.shaken {
 		spec.Priority = 1
 	}
 	return spec
@@ -127,6 +130,10 @@ func (c *Controller) followRoles() {
 		was, is := old[g.key], r.status[g.key]
 		if (was.State == vrrp.Master) != (is.State == vrrp.Master) {
 			moved[g] = true
+		}
+		if is.Naps > was.Naps {
+			c.cool()
+			r.dirty = true
 		}
 		if is.Master.IsValid() && !was.Master.IsValid() && is.Takeovers > 0 {
 			c.syncer.HandOver()
@@ -147,14 +154,13 @@ func (c *Controller) followRoles() {
 	}
 }
 
-// sourcesOf returns the addresses of a VIP's group that suit a backend, if this appliance is that group's master.
-// A backup uses its own, since the replies to those would go to the master.
-func (c *Controller) sourcesOf(g *group, backend netip.Addr, ifindex int) []netip.Addr {
-	if g == nil || len(g.SNAT) == 0 || c.roles.term(g) == 0 {
+// sourcesOf returns those of a group's sources that suit a backend.
+func (c *Controller) sourcesOf(g *group, sources []netip.Addr, backend netip.Addr, ifindex int) []netip.Addr {
+	if len(sources) == 0 {
 		return nil
 	}
 	var all, near []netip.Addr
-	for _, addr := range g.SNAT {
+	for _, addr := range sources {
 		if addr.Is4() != backend.Is4() {
 			continue
 		}
@@ -181,7 +187,9 @@ func (c *Controller) bindings() map[int]bind.Link {
 				if _, known := links[link.Ifindex]; !known {
 					links[link.Ifindex] = bind.Link{Name: link.Name, MAC: link.MAC, Addrs: make(map[netip.Prefix]int)}
 				}
-				links[link.Ifindex].Addrs[a.Prefix] = c.roles.term(g)
+				if links[link.Ifindex].Addrs[a.Prefix] = c.roles.term(g); c.roles.term(g) != 0 {
+					c.roles.bound[a.Prefix.Addr()] = true
+				}
 			}
 		}
 	}
@@ -258,10 +266,15 @@ func (c *Controller) groupStatus() []GroupStatus {
 			ID: g.ID, Interface: g.link, Origin: g.Origin, Addresses: append([]netip.Addr{}, g.Named()...), Role: cmp.Or(s.State, Idle), Since: s.Since,
 			Reason: cmp.Or(g.obstacle, r.standing.unfit), Priority: int(spec.Priority), Master: s.Master, Takeovers: s.Takeovers, Ignored: s.Ignored, Warnings: s.Warnings,
 		}
-		if one.Reason == "" && r.standing.cutOff {
-			one.Reason = "it has reached neither a backend nor a peer, so it stands at the lowest priority until it has recovered"
+		if one.Reason == "" && r.standing.shaken {
+			one.Reason = "it has been cut off, stalled or unfit, and stands at the lowest priority until it reaches its backends and has its peers' flows"
 		} else if one.Reason == "" && one.Role == Backup && g.Preempt && !spec.Preempt {
 			one.Reason = "it does not preempt until it has its peers' flows, its whole configuration and a way to its backends"
+		}
+		for _, addr := range one.Addresses {
+			if failure := r.binder.Failure(addr); failure != "" {
+				one.Warnings = append(one.Warnings, failure)
+			}
 		}
 		list = append(list, one)
 	}

@@ -38,12 +38,19 @@ func (c *Controller) groupWarnings() (list []string) {
 		return nil
 	}
 	found, lacking := make(map[string]bool), make(map[int]bool)
+	for _, addr := range c.roles.snat {
+		if slices.Contains(c.host.Addrs, addr) {
+			found[fmt.Sprintf("%s is this machine's own, and cannot move with its group; put a free address in snatAddresses", addr)] = true
+		} else if !slices.ContainsFunc(c.host.Links, func(l nexthop.Link) bool { return l.Has(addr) }) {
+			found[fmt.Sprintf("SNAT address %s is in no interface's subnet, so backends need a route to it through its group's master", addr)] = true
+		}
+	}
 	for _, v := range c.vips {
 		switch addr, g := v.Addr.Addr(), c.roles.groupOf(v.Addr.Addr()); {
 		case g == nil && v.Mode == model.NAT:
 			found[fmt.Sprintf("the nat VIP %s is in no VRRP group, so every appliance announces it; put it in the group that has its backends' gateway", addr)] = true
 		case g == nil || g.Priority == 0 || g.Refusal != "":
-		case slices.Contains(c.host.Addrs, addr):
+		case slices.Contains(c.host.Addrs, addr) && !c.roles.bound[addr]:
 			found[fmt.Sprintf("%s is on an interface of this machine, and so is answered for whoever is master; remove it there", addr)] = true
 		case v.Mode == model.FullNAT && len(g.Addrs) > 0 && !lacking[g.ID] && !slices.ContainsFunc(g.SNAT, like(addr)):
 			lacking[g.ID] = true // for the built-in group, the pool's status says so

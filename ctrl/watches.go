@@ -106,10 +106,17 @@ func (c *Controller) unwatch(vip model.VIP) {
 
 func (c *Controller) observe(vip model.VIP) []observation {
 	seen, g := make([]observation, len(vip.Backends)), c.roles.groupOf(vip.Addr.Addr())
+	var sources []netip.Addr
+	if g != nil && c.roles.term(g) != 0 { // a backup uses its own, since the replies to these go to the master
+		sources = g.snatFor(vip.Addr.Addr())
+	}
 	for i, b := range vip.Backends {
 		probe, _ := probeOf(vip, b)
 		path := c.paths.get(b.Addr.Addr())
-		seen[i] = observation{path, c.verdicts.get(probe), c.takes(b.Addr.Addr()), c.drains.has(b.Addr), c.sourcesOf(g, b.Addr.Addr(), path.Ifindex)}
+		seen[i] = observation{
+			path: path, verdict: c.verdicts.get(probe), taken: c.takes(b.Addr.Addr()), drained: c.drains.has(b.Addr),
+			sources: c.sourcesOf(g, sources, b.Addr.Addr(), path.Ifindex), doubtful: c.recovery.shaken,
+		}
 	}
 	return seen
 }

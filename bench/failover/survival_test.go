@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl"
@@ -86,7 +87,13 @@ func TestFailovers(t *testing.T) {
 	a.Signal(t, syscall.SIGSTOP)
 	takesOver()
 	s.outlasts("The master freezes, and thaws")
+	says(t, b, "connecting") // so the thaw begins with a copy
+	hurried := s.Client.Dial(t, "udp", echo(s.VIP.V4))
 	a.Signal(t, syscall.SIGCONT)
+	for seen, end := hurried.Seen, time.Now().Add(time.Second); time.Now().Before(end); {
+		_ = hurried.TryEcho(1, 50*time.Millisecond)
+		lab.Check(t, lab.Equal("the source of a flow that began meanwhile", hurried.Seen, seen))
+	}
 	comesBack()
 	s.outlasts("The master freezes, and thaws")
 
@@ -100,7 +107,7 @@ func TestFailovers(t *testing.T) {
 
 	s.LAN.Sh(t, "ip link set dev balancer nomaster")
 	takesOver()
-	says(t, a, "master", "neither a backend nor a peer")
+	says(t, a, "master", "lowest priority")
 	s.LAN.Sh(t, "ip link set dev balancer master bridge0")
 	s.outlasts("A partition heals")
 	comesBack()

@@ -86,6 +86,10 @@ func TestAFlowIsCheckedAgainstTheModelAndFetchedOnceThatAgrees(t *testing.T) {
 
 	lab.Check(t, b.Reload(t, file(p.sync(), "vips:\n"+entries(p.VIP, "", p.Backends...))))
 	holds(t, b, 1)
+	for _, backends := range [][]*lab.Backend{p.Backends[1:], p.Backends} {
+		lab.Check(t, b.Reload(t, file(p.sync(), "vips:\n"+entries(p.VIP, "", backends...))))
+	}
+	holds(t, b, 1)
 	p.via(p.b)
 	conn.Echo(t, 100)
 

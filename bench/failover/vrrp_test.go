@@ -105,7 +105,7 @@ func TestAfterAPartitionTheWinnerAnnouncesAgain(t *testing.T) {
 	p.LAN.Sh(t, "ip link set dev balancer nomaster")
 	p.at(p.VIP, p.b)
 	p.at(gateway, p.b)
-	time.Sleep(2 * time.Second) // until the first master has repeated all that it had to say
+	time.Sleep(4 * time.Second) // until the first master has repeated all that it had to say
 	p.LAN.Sh(t, "ip link set dev balancer master bridge0")
 	is(t, b, ctrl.Backup)
 	p.at(p.VIP, p.a)
@@ -172,8 +172,7 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 	t.Log("The operator's own address is never made to lapse.")
 	p.b.Sh(t, "ip address add 192.0.2.77/32 dev eth0")
 	lab.Check(t, b.Reload(t, file("vrrpInstances: [{id: 3, advertInterval: 50ms, virtualIPAddresses: [192.0.2.77]}, {id: 4, interface: eth7, virtualIPAddresses: [10.0.0.1]}]")))
-	logs(t, b.Process, "192.0.2.77 is on eth0 already")
-	says(t, b, "master", `no interface "eth7"`)
+	says(t, b, "192.0.2.77 is on eth0 already", "master", `no interface "eth7"`)
 	b.Stop(t)
 	lab.Check(t, lab.Contains(p.b.Sh(t, "ip -o address show to 192.0.2.77"), "forever"))
 	lab.Check(t, lab.Equal("left", strings.Contains(p.b.Sh(t, "ip -brief address"), "99/"), false))
@@ -208,4 +207,51 @@ func TestAdvertsThatAreNotToBeBelieved(t *testing.T) {
 	says(t, a, "Warning", "ANOTHER CLUSTER")
 	lab.Check(t, lab.Equal("times that it was logged", strings.Count(a.Output(), "ANOTHER CLUSTER"), 1))
 	lab.Check(t, lab.Equal("the password is shown", strings.Contains(a.Output()+b.Output()+b.Run(t, "status", "-o", "json"), "hunter22"), false))
+}
+
+func TestARoleGoesOnlyWhereItsVIPsCanBeServed(t *testing.T) {
+	p := newPair(t, 1)
+	lab.Connect(t, lab.Port{Host: p.a.Host, Link: "eth1"}, lab.Port{Host: p.b.Host, Link: "eth1"}, 1)
+	config := func(m lab.Machine, n, priority int) string {
+		lab.Port{Host: m.Host, Link: "eth1"}.Assign(t, lab.Rear(n))
+		return strings.Replace(file(group(priority, "interface: eth1", p.VIP), "healthCheck: {interval: 100ms}\nvips:", entries(p.VIP, "", p.Backends...)), "eth0", "[eth0, eth1]", 1)
+	}
+	b := p.b.NewWeir(t, binary, config(p.b, 3, 100)).Start(t)
+	is(t, b, ctrl.Master)
+
+	p.Backends[0].Sh(t, "nft add table inet t", "nft add chain inet t c '{type filter hook input priority 0;}'", "nft add rule inet t c ether saddr "+mac(t, p.a.Host)+" tcp dport 7000 reject")
+	a := p.a.NewWeir(t, binary, config(p.a, 2, 150)).Start(t)
+	lab.Eventually(t, func() error { return lab.Contains(a.Run(t, "backends"), "unhealthy") })
+	time.Sleep(1500 * time.Millisecond) // twice what a takeover would need
+	says(t, a, "backup", "a way to its backends")
+	p.Backends[0].Sh(t, "nft delete table inet t")
+	is(t, a, ctrl.Master)
+
+	t.Log("The adverts' link is up, and that of the VIPs is not.")
+	p.LAN.Sh(t, "ip link set dev balancer down")
+	is(t, b, ctrl.Master)
+	p.dial(p.VIP)
+}
+
+func TestAnIPv6GroupSparesTheMachinesRoutesAndOutlastsAnEdit(t *testing.T) {
+	p := newPair(t, 0)
+	p.a.Sh(t, "ip address add fd00:1::2/64 dev eth0 valid_lft 9000 preferred_lft 9000")
+	config := func(more string) string {
+		return file("vrrpInstances: [{id: 1, advertInterval: 50ms, virtualIPAddresses: ['fd00:1::99/64', 'fd00:2::99/64'" + more + "]}]")
+	}
+	w := p.a.NewWeir(t, binary, config("")).Start(t)
+	routes := func() string { return p.a.Sh(t, "ip -6 route") }
+	lab.Eventually(t, func() error { return lab.Contains(routes(), "fd00:2::/64 dev eth0") })
+
+	lab.Check(t, w.Reload(t, config(", 192.0.2.99")))
+	lab.Eventually(t, func() error { return p.Client.Ping(t, gateway.V4) })
+	lab.Check(t, lab.Equal("times that it has become master", strings.Count(w.Output(), "became master"), 1))
+
+	t.Log("While its address is being checked for duplicates, it could not be heard.")
+	lab.Check(t, w.Reload(t, config("")))
+	p.a.Sysctl(t, "ipv6/conf/eth0/accept_dad=1", "ipv6/conf/eth0/dad_transmits=100")
+	p.a.Sh(t, "ip -6 address flush dev eth0 scope link", "ip address add fe80::2/64 dev eth0")
+	lab.Check(t, lab.Contains(is(t, w, ctrl.Idle).Reason, "no address of its own"))
+	w.Stop(t)
+	lab.Check(t, errors.Join(lab.Contains(routes(), "fd00:1::/64 dev eth0 proto kernel metric 256 expires 89"), lab.Equal("a route is left", strings.Contains(routes(), "fd00:2::"), false)))
 }

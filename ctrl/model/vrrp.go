@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"time"
+
+	"go4.org/netipx"
 )
 
 // A VRRPGroup is addresses that only its master answers for.
@@ -46,6 +48,8 @@ type VirtualAddr struct {
 // A Range includes both its ends.
 type Range struct {
 	First, Last netip.Addr
+	// Source, if set, is the one of the group's SNAT that its VIPs use, so that their flows depend on no other.
+	Source netip.Addr
 }
 
 // An Interface is found in one of three ways, or is unset.
@@ -119,6 +123,12 @@ func (c *checker) group(g VRRPGroup) {
 			c.add(field, fmt.Sprintf("%s is listed twice", addr))
 		}
 	}
+	for i, a := range g.Addrs {
+		p := a.Prefix
+		if first, last := p.Masked().Addr(), netipx.PrefixLastIP(p); p.Bits() == 0 || p.Bits() < p.Addr().BitLen()-1 && (p.Addr() == first || p.Addr().Is4() && p.Addr() == last) {
+			c.add(namedField(g, i), fmt.Sprintf("%s is a subnet's own address; write that of one host in it", p))
+		}
+	}
 	for field, peers := range map[string][]netip.Addr{"unicastPeers": g.UnicastPeers, "allowedPeers": g.AllowedPeers} {
 		for i, addr := range peers {
 			if !linkLocal(addr) {
@@ -126,8 +136,12 @@ func (c *checker) group(g VRRPGroup) {
 			}
 		}
 	}
-	switch {
-	case len(c.problems) > before || g.Speaks(false) || g.Speaks(true):
+	heard := func(a netip.Addr) bool { return g.Speaks(a.Is6()) }
+	switch speaks := g.Speaks(false) || g.Speaks(true); {
+	case len(c.problems) > before:
+	case speaks && len(g.AllowedPeers) > 0 && !slices.ContainsFunc(g.AllowedPeers, heard):
+		c.add("allowedPeers", "has no address in the family of the group's adverts, so none would be heard; add one")
+	case speaks:
 	case len(g.Addrs) == 0:
 		c.add("virtualIPAddresses", "is required: list at least one address")
 	case g.Version == 2 && len(g.UnicastPeers) == 0:

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"net/netip"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -28,7 +29,9 @@ func readFlowSync(v value, f *File) {
 
 // syncPeer leaves the port zero if it is ours.
 func syncPeer(s string) (netip.AddrPort, error) {
-	if both, err := netip.ParseAddrPort(s); err == nil && both.Port() != 0 {
+	if both, err := netip.ParseAddrPort(s); err == nil && both.Port() == 0 {
+		return both, errors.New("has 0, which is no port; leave that out")
+	} else if err == nil {
 		return netip.AddrPortFrom(both.Addr().Unmap(), both.Port()), nil
 	}
 	addr, err := address(s)

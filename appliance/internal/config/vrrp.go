@@ -28,6 +28,7 @@ func readGroup(v value, f *File) {
 		"allowedPeers":       listInto(&g.AllowedPeers, address),
 		"password":           func(v value) { g.Password = readSecret(v) },
 		"passwordFile":       into(&passwordFile, text),
+		"nopreempt":          func(v value) { v.fail("is keepalived's word; write preempt: false") },
 		"pseudoHeader":       into(&pseudoHeader, boolean),
 	})
 	v.require(given, "id")
@@ -73,9 +74,19 @@ func boundAddress(s string) (netip.Prefix, error) {
 	return netip.PrefixFrom(addr, addr.BitLen()), err
 }
 
-// readInterface also takes a name alone, and needs no strategy if the other keys show it.
+func network(s string) (netip.Prefix, error) {
+	p, err := boundAddress(s)
+	if err == nil && !strings.Contains(s, "/") {
+		err = errors.New("lacks the length of the subnet, as in 192.0.2.0/24")
+	}
+	return p, err
+}
+
+// readInterface also takes a name or DefaultRoute alone, and needs no strategy if the other keys show it.
 func readInterface(v value) (i model.Interface) {
-	if v.node.Kind == yaml.ScalarNode {
+	if v.node.Kind == yaml.ScalarNode && strings.EqualFold(strings.TrimSpace(v.node.Value), "DefaultRoute") {
+		return model.Interface{DefaultRoute: true}
+	} else if v.node.Kind == yaml.ScalarNode {
 		into(&i.Name, interfaceName)(v)
 		return i
 	}
@@ -83,7 +94,7 @@ func readInterface(v value) (i model.Interface) {
 	given := v.fields(keys{
 		"detectionStrategy": into(&strategy, oneOf("Name", "NetworkAddress", "DefaultRoute")),
 		"name":              into(&i.Name, interfaceName),
-		"networkAddress":    into(&i.Network, boundAddress),
+		"networkAddress":    into(&i.Network, network),
 	})
 	if !given["detectionStrategy"] && given["name"] == given["networkAddress"] {
 		v.require(given, "detectionStrategy")

@@ -19,9 +19,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An arrival is told several times, because nothing acknowledges it.
+// An arrival is told several times, because nothing acknowledges it, and for longer than a dead master's kernel goes on answering.
 const (
-	repeats        = 3
+	repeats        = 5
 	repeatInterval = time.Second
 )
 

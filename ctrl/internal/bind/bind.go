@@ -4,7 +4,6 @@ package bind
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -25,6 +24,8 @@ import (
 const (
 	lifetime      = 3 // seconds
 	renewInterval = time.Second
+	// The route to an IPv6 address's subnet yields to any other.
+	routeMetric = 1 << 19
 )
 
 // A Link is an interface, and the addresses that may be wanted on it.
@@ -37,15 +38,15 @@ type Link struct {
 
 // A Binder does all its I/O on its own goroutine.
 type Binder struct {
-	wanted  atomic.Pointer[map[int]Link]
-	wake    chan struct{}
-	stop    context.CancelFunc
-	stopped chan struct{}
+	wanted   atomic.Pointer[map[int]Link]
+	failures atomic.Pointer[map[netip.Addr]string]
+	wake     chan struct{}
+	stop     context.CancelFunc
+	stopped  chan struct{}
 
 	// The rest belongs to the goroutine.
-	log     *slog.Logger
-	links   map[int]*link
-	failure string
+	log   *slog.Logger
+	links map[int]*link
 }
 
 type link struct {
@@ -59,6 +60,7 @@ func Start(log *slog.Logger) *Binder {
 	ctx, stop := context.WithCancel(context.Background())
 	b := &Binder{wake: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}), log: log, links: make(map[int]*link)}
 	b.wanted.Store(new(map[int]Link))
+	b.failures.Store(new(map[netip.Addr]string))
 	go b.run(ctx)
 	return b
 }
@@ -71,6 +73,9 @@ func (b *Binder) Set(links map[int]Link) {
 	default:
 	}
 }
+
+// Failure says why an address is not as it should be, if it is not.
+func (b *Binder) Failure(addr netip.Addr) string { return (*b.failures.Load())[addr] }
 
 // Close removes the addresses.
 func (b *Binder) Close() {
@@ -97,37 +102,41 @@ func (b *Binder) run(ctx context.Context) {
 
 // follow reports whether there is anything to renew.
 func (b *Binder) follow(wanted map[int]Link) bool {
-	var err error
-	for ifindex := range wanted {
-		if b.links[ifindex] == nil {
-			a, failure := announce.Open(ifindex, b.log)
-			if err = errors.Join(err, failure); failure == nil {
-				b.links[ifindex] = &link{a, make(map[netip.Prefix]bool)}
-			}
+	failures := make(map[netip.Addr]string)
+	for ifindex, spec := range wanted {
+		if b.links[ifindex] != nil {
+			continue
+		}
+		a, err := announce.Open(ifindex, b.log)
+		if err == nil {
+			b.links[ifindex] = &link{a, make(map[netip.Prefix]bool)}
+			continue
+		}
+		for prefix := range spec.Addrs {
+			failures[prefix.Addr()] = err.Error()
 		}
 	}
 	for ifindex, l := range b.links {
 		spec, stays := wanted[ifindex]
-		if err = errors.Join(err, l.follow(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex, Name: spec.Name}}, spec)); !stays {
+		if l.follow(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex, Name: spec.Name}}, spec, failures); !stays {
 			_ = l.announcer.Close() // nothing is waiting to be written
 			delete(b.links, ifindex)
 		}
 	}
-	failure := ""
-	if err != nil {
-		if failure = err.Error(); failure != b.failure {
-			b.log.Error("cannot bind the addresses of a VRRP group", "error", err)
+	for addr, failure := range failures {
+		if failure != b.Failure(addr) {
+			b.log.Error("VRRP: " + failure)
 		}
 	}
-	b.failure = failure
+	b.failures.Store(&failures)
 	return len(wanted) > 0
 }
 
-func (l *link) follow(device netlink.Link, spec Link) (err error) {
+func (l *link) follow(device netlink.Link, spec Link, failures map[netip.Addr]string) {
 	for prefix, bound := range l.bound {
 		term, known := spec.Addrs[prefix]
 		if bound && term == 0 {
-			_ = netlink.AddrDel(device, address(prefix)) // or else it lapses
+			unbind(device, prefix)
 			l.bound[prefix] = false
 		}
 		if !known {
@@ -136,23 +145,45 @@ func (l *link) follow(device netlink.Link, spec Link) (err error) {
 	}
 	state := announce.State{MAC: spec.MAC, Addrs: make(map[netip.Addr]int), Bound: true, Router: forwardsIPv6(spec.Name)}
 	for prefix, term := range spec.Addrs {
+		var err error
 		if _, known := l.bound[prefix]; !known {
-			if failure := l.adopt(device, prefix, term != 0); failure != nil {
-				err = errors.Join(err, failure)
-				continue
-			}
+			err = l.adopt(device, prefix, term != 0)
 		}
-		if term == 0 {
-			continue
+		if err == nil && term != 0 {
+			err = bind(device, prefix)
 		}
-		if failure := netlink.AddrReplace(device, address(prefix)); failure != nil {
-			err = errors.Join(err, fmt.Errorf("%s on %s: %w", prefix, spec.Name, failure))
-			continue
+		if err != nil {
+			failures[prefix.Addr()] = err.Error()
+		} else if term != 0 {
+			l.bound[prefix], state.Addrs[prefix.Addr()] = true, term
 		}
-		l.bound[prefix], state.Addrs[prefix.Addr()] = true, term
 	}
 	l.announcer.Set(state)
-	return err
+}
+
+func bind(device netlink.Link, prefix netip.Prefix) error {
+	if err := netlink.AddrReplace(device, address(prefix)); err != nil {
+		return fmt.Errorf("cannot bind %s on %s: %w", prefix, device.Attrs().Name, err)
+	}
+	if r := route(device, prefix); r != nil {
+		_ = netlink.RouteAdd(r) // it is there already, unless this is the first time
+	}
+	return nil
+}
+
+func unbind(device netlink.Link, prefix netip.Prefix) {
+	_ = netlink.AddrDel(device, address(prefix)) // or else it lapses
+	if r := route(device, prefix); r != nil {
+		_ = netlink.RouteDel(r) // or else it stays, and is still true
+	}
+}
+
+// route stands in for the kernel's own, to which each renewal would give the address's short life, even if it is also another's.
+func route(device netlink.Link, prefix netip.Prefix) *netlink.Route {
+	if prefix.Addr().Is4() || prefix.IsSingleIP() || prefix.Addr().IsLinkLocalUnicast() {
+		return nil
+	}
+	return &netlink.Route{LinkIndex: device.Attrs().Index, Dst: netipx.PrefixIPNet(prefix.Masked()), Priority: routeMetric}
 }
 
 // adopt removes what a killed process left, and refuses an address that somebody else has bound: ours would take its place, and then lapse.
@@ -166,7 +197,7 @@ func (l *link) adopt(device netlink.Link, prefix netip.Prefix, wanted bool) erro
 			return fmt.Errorf("%s is on %s already, and so answers whoever is master; remove it: ip address del %s dev %[2]s", prefix.Addr(), device.Attrs().Name, all[i].IPNet)
 		}
 		if !wanted {
-			_ = netlink.AddrDel(device, &all[i]) // or else it lapses
+			unbind(device, prefix)
 		}
 	}
 	l.bound[prefix] = false
@@ -177,7 +208,7 @@ func (l *link) adopt(device netlink.Link, prefix netip.Prefix, wanted bool) erro
 func address(prefix netip.Prefix) *netlink.Addr {
 	a := &netlink.Addr{IPNet: netipx.PrefixIPNet(prefix), ValidLft: lifetime}
 	if prefix.Addr().Is6() {
-		a.Flags = unix.IFA_F_NODAD
+		a.Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
 	}
 	return a
 }

@@ -30,12 +30,14 @@ type Table interface {
 	Handshakes() iter.Seq[fastpath.Flow]
 	Affinities(within time.Duration) iter.Seq[fastpath.Affinity]
 	Sources() []netip.Addr
-	Generation() uint64
+	Generation() (updates, revivals uint64)
 
 	Insert([]fastpath.Flow) fastpath.Refusals
 	Remember([]fastpath.Affinity) (unserved int)
 	Borrow([]netip.Addr)
 	SetHorizon(time.Time)
+	Owe()
+	Forgive()
 }
 
 // Status is the state of flow sync.
@@ -75,6 +77,7 @@ func Start(table Table, log *slog.Logger) *Syncer {
 	s := &Syncer{table: table, log: log, changed: make(chan struct{}, 1), unlisten: func() {}, peers: make(map[netip.AddrPort]*peer), settled: true}
 	s.feed = feed{table: table, wake: make(chan struct{}, 1), subscribers: make(map[chan frame]context.CancelCauseFunc)}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	table.SetHorizon(epoch) // until Set, there may be peers
 	s.running.Go(func() { s.feed.run(s.ctx) })
 	return s
 }
@@ -153,7 +156,7 @@ func (s *Syncer) update(change func()) {
 	defer s.mu.Unlock()
 	change()
 	var horizon time.Time
-	now, settled, relend := time.Now(), true, false
+	now, settled, relend, told := time.Now(), true, false, true
 	for _, p := range s.peers {
 		if p.sources != nil && p.State == Connecting && now.Sub(p.AsOf) > mourningTime {
 			p.sources, p.relend = nil, true
@@ -161,10 +164,14 @@ func (s *Syncer) update(change func()) {
 		if h := p.horizon(now); horizon.IsZero() || h.Before(horizon) {
 			horizon = h
 		}
+		told = told && p.current(now) && now.Sub(p.expected) > tellingTime
 		settled, relend, p.relend = settled && p.settled(now), relend || p.relend, false
 	}
 	if s.table.SetHorizon(horizon); relend {
 		s.lend()
+	}
+	if told {
+		s.table.Forgive()
 	}
 	if settled != s.settled {
 		s.settled = settled

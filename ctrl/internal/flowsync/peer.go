@@ -26,6 +26,8 @@ const (
 	waitTime = 3 * time.Second
 	// and after this long it is taken for dead: the flows that need it end, and unknown ones are reset.
 	mourningTime = 10 * time.Second
+	// One that has been back for this long has had its own copy too.
+	tellingTime = time.Minute
 )
 
 // PeerStatus says how well this appliance knows a peer's flows.

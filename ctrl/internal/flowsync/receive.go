@@ -35,7 +35,12 @@ func (s *Syncer) follow(ctx context.Context, p *peer, config *tls.Config) {
 		case errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded):
 			err = errors.New("it does not answer")
 		}
-		s.update(func() { p.lost(err, s.log) })
+		s.update(func() {
+			if p.State != Connecting {
+				s.table.Owe()
+			}
+			p.lost(err, s.log)
+		})
 	}
 }
 
@@ -47,6 +52,7 @@ func (s *Syncer) visit(ctx context.Context, p *peer, config *tls.Config) error {
 	defer plain.Close()
 	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
 	r := &receiver{Syncer: s, peer: p, conn: tls.Client(plain, config), asked: time.Now()}
+	_, r.revivals = s.table.Generation()
 	for buffer := make([]byte, maxFrame); ; {
 		if err := plain.SetDeadline(time.Now().Add(silence)); err != nil {
 			return err
@@ -74,6 +80,8 @@ type receiver struct {
 	mayAskAt  time.Time
 	missing   bool   // something was refused that a later table might take
 	missingAt uint64 // the table's generation then
+	crowded   bool   // something found no room
+	revivals  uint64 // the table's, as of the last copy
 
 	flows      []fastpath.Flow
 	affinities []fastpath.Affinity
@@ -90,7 +98,8 @@ func (r *receiver) sentAt(f frame) time.Time {
 }
 
 func (r *receiver) take(f frame) (err error) {
-	p, sent, generation := r.peer, r.sentAt(f), r.table.Generation()
+	p, sent := r.peer, r.sentAt(f)
+	generation, revivals := r.table.Generation()
 	var refused fastpath.Refusals
 	switch f.kind() {
 	case kindSources:
@@ -113,20 +122,22 @@ func (r *receiver) take(f frame) (err error) {
 		r.update(func() { p.copied(took, r.log) })
 	case kindMark:
 		r.update(func() { p.marked(sent) })
-		err = r.askAgain(generation)
+		err = r.askAgain(generation, revivals)
 	}
 	if refused.Unserved+refused.BadSource > 0 && !r.missing {
 		r.missing, r.missingAt = true, generation
 	}
+	r.crowded = r.crowded || refused.NoRoom > 0
 	return err
 }
 
-// askAgain gets what was refused only because the peer had heard of a backend first.
-func (r *receiver) askAgain(generation uint64) error {
-	if !r.missing || generation == r.missingAt || !r.asked.IsZero() || time.Now().Before(r.mayAskAt) {
+// askAgain gets the flows that the table could not hold or keep, and now might: as when the peer had heard of a backend first.
+func (r *receiver) askAgain(generation, revivals uint64) error {
+	worthwhile := r.missing && generation != r.missingAt || r.crowded || revivals != r.revivals
+	if !worthwhile || !r.asked.IsZero() || time.Now().Before(r.mayAskAt) {
 		return nil
 	}
-	r.missing, r.asked = false, time.Now()
+	r.missing, r.crowded, r.revivals, r.asked = false, false, revivals, time.Now()
 	_, err := r.conn.Write([]byte{askAgain})
 	return err
 }

@@ -137,7 +137,7 @@ func (s *sender) writeAll(all iter.Seq[frame]) error {
 
 // write sends the sources first if they have changed, since the frame may need them.
 func (s *sender) write(next frame) error {
-	if generation := s.Generation(); generation != s.generation || s.sources == nil {
+	if generation, _ := s.Generation(); generation != s.generation || s.sources == nil {
 		sources, list := newFrame(kindSources, clock()), s.Sources()
 		for i := range min(len(list), maxSources) {
 			sources = addSource(sources, &list[i])

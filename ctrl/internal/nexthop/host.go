@@ -30,6 +30,8 @@ type Link struct {
 	Name  string
 	Up    bool
 	Addrs []netip.Prefix // the most lasting first
+	// Tentative lists those of them that cannot be used until it is known that no neighbour has them.
+	Tentative []netip.Addr
 }
 
 // Has reports whether addr is in one of l's subnets.
@@ -69,10 +71,13 @@ func (w *Watcher) readHost() (host Host, err error) {
 		slices.Reverse(addrs[v6:]) // the kernel lists these newest first
 	}
 	slices.SortStableFunc(addrs, func(a, b netlink.Addr) int { return fickleness(a) - fickleness(b) })
-	byLink := make(map[int][]netip.Prefix)
+	byLink, tentative := make(map[int][]netip.Prefix), make(map[int][]netip.Addr)
 	for _, a := range addrs {
 		host.Addrs = append(host.Addrs, addrOf(a.IP))
 		byLink[a.LinkIndex] = append(byLink[a.LinkIndex], prefixOf(a.IPNet))
+		if a.Flags&unix.IFA_F_TENTATIVE != 0 {
+			tentative[a.LinkIndex] = append(tentative[a.LinkIndex], addrOf(a.IP))
+		}
 	}
 	slices.SortFunc(host.Addrs, netip.Addr.Compare)
 
@@ -82,7 +87,7 @@ func (w *Watcher) readHost() (host Host, err error) {
 	}
 	for _, found := range all {
 		attrs := found.Attrs()
-		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Addrs: byLink[attrs.Index]}
+		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Addrs: byLink[attrs.Index], Tentative: tentative[attrs.Index]}
 		link.Ifindex, link.MTU = attrs.Index, attrs.MTU
 		if copy(link.MAC[:], attrs.HardwareAddr); slices.Contains(w.ifindexes, link.Ifindex) {
 			host.Links = append(host.Links, link)

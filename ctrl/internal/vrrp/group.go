@@ -17,9 +17,10 @@ import (
 
 // A Key names a group on this machine.
 type Key struct {
-	ID       uint8
-	Ifindex  int
-	OnlyIPv6 bool
+	ID      uint8
+	Ifindex int
+	// Twin marks the IPv6 group of two that have one id on a link.
+	Twin bool
 }
 
 // A Spec is a group as it is to run. It has one election, however many families that is held in.
@@ -53,6 +54,8 @@ type Status struct {
 	Master netip.Addr
 	// Term advances whenever neighbours must be told that the addresses are here.
 	Term int
+	// Naps counts the stalls in which it may have been replaced.
+	Naps int
 	// Takeovers counts how often it has become master, and Ignored the adverts with its id that did not count.
 	Takeovers, Ignored uint64
 	Warnings           []string
@@ -62,6 +65,7 @@ type Status struct {
 const (
 	warningLife = time.Minute
 	maxWarnings = 8
+	maxTies     = 3
 )
 
 type group struct {
@@ -72,6 +76,7 @@ type group struct {
 
 	status   Status
 	warnings map[string]time.Time
+	ties     int // adverts in a row, in its second family, that have settled nothing
 }
 
 func (g *group) warn(now time.Time, message string) {
@@ -114,6 +119,11 @@ func (g *group) hear(a advert, err error, from netip.Addr, now time.Time) reply 
 		c.own = g.spec.Voices[0].Source
 	}
 	r := g.machine.hear(c, now)
+	if g.ties++; i == 0 || r != nothing || g.machine.state != Master {
+		g.ties = 0
+	} else if g.ties > maxTies {
+		g.warn(now, fmt.Sprintf("%s is master too, with the same priority, and elects in each family apart; give the two different priorities", from))
+	}
 	if i > 0 && known.Is4() && g.machine.master == from { // one name for the master is enough
 		g.machine.master = known
 	}
@@ -149,7 +159,7 @@ func (g *group) review(now time.Time) bool {
 		}
 		s.Since = now
 	}
-	news := m.state != s.State || m.master != s.Master || m.term != s.Term
-	s.State, s.Master, s.Term = m.state, m.master, m.term
+	news := m.state != s.State || m.master != s.Master || m.term != s.Term || m.naps != s.Naps
+	s.State, s.Master, s.Term, s.Naps = m.state, m.master, m.term, m.naps
 	return news
 }

@@ -22,6 +22,8 @@ type Terms struct {
 	Interval time.Duration
 	Preempt  bool
 	Eligible bool
+	// Naps is that of the Status in view of which these terms were set.
+	Naps int
 }
 
 // A machine is one virtual router, after RFC 9568, 6.4. It does no I/O, and is told the time.
@@ -35,6 +37,7 @@ type machine struct {
 	// term advances whenever neighbours must be told that the addresses are here.
 	term      int
 	announced time.Time
+	naps      int // how often it has been stalled as master, for long enough to be replaced
 }
 
 // A claim is what counts of an advert.
@@ -69,6 +72,9 @@ func (m *machine) skew() time.Duration {
 func (m *machine) await(now time.Time) { m.deadline = now.Add(3*m.masterInterval + m.skew()) }
 
 func (m *machine) configure(t Terms, now time.Time) reply {
+	if m.wake(now); t.Naps != m.naps {
+		t.Priority, t.Preempt = 1, false
+	}
 	old, was := m.Terms, m.state
 	if m.Terms = t; !m.master.IsValid() {
 		m.masterInterval = t.Interval
@@ -89,13 +95,21 @@ func (m *machine) configure(t Terms, now time.Time) reply {
 	return nothing
 }
 
+// wake has a master that was stalled stand last, until it is given new terms: its successor knows flows that it does not.
+func (m *machine) wake(now time.Time) {
+	if m.state == Master && now.Sub(m.deadline) > 2*m.Interval {
+		m.naps++
+		m.Priority, m.Preempt, m.deadline = 1, false, now
+	}
+}
+
 func (m *machine) advertise(now time.Time) reply {
 	m.deadline = now.Add(m.Interval)
 	return advertise
 }
 
 func (m *machine) tick(now time.Time) reply {
-	switch {
+	switch m.wake(now); {
 	case now.Before(m.deadline):
 		return nothing
 	case m.state == Idle:
@@ -109,7 +123,7 @@ func (m *machine) tick(now time.Time) reply {
 }
 
 func (m *machine) hear(c claim, now time.Time) reply {
-	switch {
+	switch m.wake(now); {
 	case m.state == Master:
 		return m.contest(c, now)
 	case c.priority == 0:

@@ -19,11 +19,11 @@ func TestABackupWaitsThreeIntervalsAndItsSkew(t *testing.T) {
 		heard claim
 		want  time.Duration
 	}{
-		{Terms{3, 128, time.Second, true, true}, claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
-		{Terms{2, 192, 2 * time.Second, true, true}, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
-		{Terms{3, 128, time.Second, true, true}, claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
-		{Terms{3, 128, time.Second, false, true}, claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
-		{Terms{3, 128, time.Second, true, true}, claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond}, // from its start
+		{Terms{3, 128, time.Second, true, true, 0}, claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
+		{Terms{2, 192, 2 * time.Second, true, true, 0}, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
+		{Terms{3, 128, time.Second, true, true, 0}, claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
+		{Terms{3, 128, time.Second, false, true, 0}, claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
+		{Terms{3, 128, time.Second, true, true, 0}, claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond}, // from its start
 	} {
 		var m machine
 		m.configure(c.terms, began.Add(-time.Second))
@@ -51,11 +51,30 @@ func TestAMasterMeetsAnother(t *testing.T) {
 		"resigning":            {claim{from: high, own: low}, advertise, Master, 2},
 	} {
 		var m machine
-		m.configure(Terms{3, 100, time.Second, false, true}, began)
+		m.configure(Terms{3, 100, time.Second, false, true, 0}, began)
 		m.tick(began.Add(time.Minute))
-		if got := m.hear(c.heard, began.Add(time.Hour)); got != c.reply || m.state != c.state || m.term != c.term {
+		if got := m.hear(c.heard, began.Add(time.Minute+time.Second)); got != c.reply || m.state != c.state || m.term != c.term {
 			t.Errorf("%s: replies %d as %s in term %d", name, got, m.state, m.term)
 		}
+	}
+}
+
+func TestAMasterThatWasStalledYieldsUntilItHasNewTerms(t *testing.T) {
+	var m machine
+	terms, successor, now := Terms{3, 200, time.Second, true, true, 0}, claim{from: low, own: high, priority: 100, interval: time.Second}, began.Add(time.Hour)
+	m.configure(terms, began)
+	m.tick(began.Add(time.Minute))
+	for _, want := range []State{Backup, Backup, Master} {
+		for range 5 {
+			now = now.Add(time.Second)
+			m.hear(successor, now)
+			m.tick(now)
+		}
+		if m.state != want {
+			t.Fatalf("with %+v it is %s", terms, m.state)
+		}
+		m.configure(terms, now)
+		terms.Naps = m.naps
 	}
 }
 
@@ -89,7 +108,7 @@ func TestElectionsSettle(t *testing.T) {
 			}
 		}
 		configure := func(i int) {
-			send(i, routers[i].configure(Terms{3, rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority"), interval, preempt, rapid.Bool().Draw(t, "fit")}, now))
+			send(i, routers[i].configure(Terms{3, rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority"), interval, preempt, rapid.Bool().Draw(t, "fit"), routers[i].naps}, now))
 		}
 		for i := range routers {
 			configure(i)

@@ -57,7 +57,7 @@ func (r *Router) Set(groups map[Key]Spec) {
 	_, _ = unix.Write(r.wake, []byte{1, 7: 0}) // fails only if it is awake already
 }
 
-// Changed has a value when a State, Master or Term is new.
+// Changed has a value when a State, Master, Term or Naps is new.
 func (r *Router) Changed() <-chan struct{} { return r.changed }
 
 // Status returns that of each group.
@@ -188,8 +188,8 @@ func (r *Router) read(s socket, buffer []byte) {
 			return
 		}
 		a, err := parse(payload, e)
-		for _, onlyIPv6 := range []bool{false, true} {
-			if g, now := r.groups[Key{a.id, s.ifindex, onlyIPv6}], time.Now(); g != nil {
+		for _, twin := range []bool{false, true} {
+			if g, now := r.groups[Key{a.id, s.ifindex, twin}], time.Now(); g != nil {
 				r.send(g, g.hear(a, err, e.from, now), now)
 			}
 		}
@@ -202,7 +202,7 @@ func (r *Router) send(g *group, what reply, now time.Time) {
 	}
 	for _, v := range g.spec.Voices {
 		s, open := r.sockets[channel{g.Ifindex, v.Source.Is6()}]
-		a, targets := g.advert(v, g.spec.Priority), []netip.Addr{allRouters4}
+		a, targets := g.advert(v, g.machine.Priority), []netip.Addr{allRouters4}
 		if what == resign {
 			a.priority = 0
 		}
