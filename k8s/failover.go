@@ -43,20 +43,8 @@ func (s *state) nextFailover(w *watches, pools bool) failover {
 	}
 
 	members, instances := s.members(w, self), groups.Read(w.instances.all(), next.holdings.ID)
-	for i, instance := range instances {
-		// An edit that is invalid changes nothing that runs.
-		for _, r := range instance.Refused {
-			last := slices.IndexFunc(old.groups, func(g groups.Group) bool { return g.ID == r.ID && g.Origin == groups.Origin(instance.Name) })
-			if last >= 0 && r.Reason != groups.ReasonDuplicateID {
-				g := old.groups[last]
-				g.Ranges = nil
-				at := slices.IndexFunc(instance.Spec.VRRPInstances, func(spec v1alpha1.VRRPInstance) bool { return int(spec.ID) == r.ID })
-				instances[i].Groups = slices.Insert(instances[i].Groups, min(at, len(instances[i].Groups)), g)
-			}
-		}
-	}
 	next.groups, s.review = groups.Assign(instances, members, self, time.Now())
-	next.groups = next.holdings.Join(next.groups, members, self)
+	next.groups = next.holdings.Join(next.groups, members, self, len(s.unoffered) > 0)
 
 	for _, other := range w.appliances.all() {
 		if told := other.Status.FlowSync; told != nil && other.Name != self {

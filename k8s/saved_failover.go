@@ -30,8 +30,9 @@ type savedPool struct {
 }
 
 type savedRange struct {
-	First netip.Addr `json:"first"`
-	Last  netip.Addr `json:"last"`
+	First  netip.Addr `json:"first"`
+	Last   netip.Addr `json:"last"`
+	Source netip.Addr `json:"source,omitzero"`
 }
 
 type savedGroup struct {

@@ -99,7 +99,7 @@ func TestTheRarerFieldsAreStored(t *testing.T) {
 func TestFailoverIsStoredWhole(t *testing.T) {
 	const text = `{"groups":[{"origin":"KeepalivedInstance a","refusal":"why","id":7,"interface":{"network":"10.0.0.0/24"},` +
 		`"addresses":[{"address":"10.0.0.1/24","interface":{"name":"eth1"}},{"address":"10.0.0.2/32","interface":{"defaultRoute":true}}],"snat":["10.0.0.3"],` +
-		`"ranges":[{"first":"10.0.0.10","last":"10.0.0.20"}],"priority":250,"preempt":true,"version":2,"advertInterval":1000000000,"secret":{"name":"vrrp","key":"password"},` +
+		`"ranges":[{"first":"10.0.0.10","last":"10.0.0.20","source":"10.0.0.3"}],"priority":250,"preempt":true,"version":2,"advertInterval":1000000000,"secret":{"name":"vrrp","key":"password"},` +
 		`"plainChecksum":true,"unicastPeers":["10.0.0.4"],"allowedPeers":["10.0.0.5"]}],"builtIn":{"id":187,"advertInterval":250000000},` +
 		`"pools":[{"name":"lan","instance":"a","ranges":[{"first":"10.0.0.10","last":"10.0.0.20"}],"snat":["10.0.0.20"]}],"syncPeers":["10.0.0.6:9874"]}`
 	var saved savedFailover

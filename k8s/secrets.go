@@ -71,7 +71,7 @@ func (s *Source) fetch(ctx context.Context, ref v1alpha1.SecretKey) reading {
 	}
 	switch password, invalid := parse(string(text)); {
 	case apierrors.IsNotFound(err):
-		return reading{failure: name + " does not exist; " + advice}
+		return reading{failure: name + " does not exist; " + advice, passing: ref == v1alpha1.FlowSyncKey()} // the old key serves until there is a new one
 	case err != nil:
 		return reading{failure: fmt.Sprintf("cannot read %s: %v", name, withoutURL(err)), passing: true}
 	case !found:

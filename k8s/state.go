@@ -30,15 +30,17 @@ type state struct {
 	peering  peering
 	log      *slog.Logger
 
-	services map[string]*service
-	claims   map[model.Key][]*service // the oldest is served; the controller sees to it that two are a passing matter
-	troubled set                      // the services that have problems
-	judged   map[string]set           // by Service, the versions of its policies that have been logged
-	routes   []model.Route
-	tainted  map[string]time.Time // since when, of the taints that do not say
-	review   time.Time            // when a toleration runs out, if any does
-	live     bool                 // it has been brought up to date with the cluster
-	unsaved  bool
+	services    map[string]*service
+	claims      map[model.Key][]*service // the oldest is served; the controller sees to it that two are a passing matter
+	troubled    set                      // the services that have problems
+	unoffered   set                      // those of them that have an address outside the pools, and new to this appliance
+	readdressed bool                     // some service's addresses have changed, in the change in hand
+	judged      map[string]set           // by Service, the versions of its policies that have been logged
+	routes      []model.Route
+	tainted     map[string]time.Time // since when, of the taints that do not say
+	review      time.Time            // when a toleration runs out, if any does
+	live        bool                 // it has been brought up to date with the cluster
+	unsaved     bool
 
 	before map[model.Key]*model.VIP // what was served of the keys that the change in hand has touched
 }
@@ -46,7 +48,7 @@ type state struct {
 func newState(settings Settings, log *slog.Logger) state {
 	s := state{
 		log: log, services: make(map[string]*service), claims: make(map[model.Key][]*service),
-		troubled: make(set), judged: make(map[string]set), before: make(map[model.Key]*model.VIP),
+		troubled: make(set), unoffered: make(set), judged: make(map[string]set), before: make(map[model.Key]*model.VIP),
 	}
 	s.cluster.Nodes = make(map[string]translate.Node)
 	s.configure(settings)
@@ -60,7 +62,7 @@ func (s *state) configure(to Settings) {
 
 // update reads what b names from the watches.
 func (s *state) update(b batch, w *watches) model.Change {
-	everything := !s.live || b.settings != nil
+	everything, lacked := !s.live || b.settings != nil, len(s.unoffered) > 0
 	if b.settings != nil {
 		s.configure(*b.settings)
 	}
@@ -90,8 +92,8 @@ func (s *state) update(b batch, w *watches) model.Change {
 			s.routes, change.Routes, s.unsaved = routes, &routes, true
 		}
 	}
-	pools := everything || b.pools || len(b.services) > 0 && s.peering.failover.holdings.Strays
-	if pools || b.peering || b.readings != nil || len(b.nodes) > 0 {
+	pools := everything || b.pools || s.readdressed && s.peering.failover.holdings.Strays
+	if s.readdressed = false; pools || lacked != (len(s.unoffered) > 0) || b.peering || b.readings != nil || len(b.nodes) > 0 {
 		s.setPeering(s.peering.next(w, s.settings, s.nextFailover(w, pools), b.readings), &change)
 	}
 	if !s.live {
@@ -166,6 +168,8 @@ func (s *state) set(name string, next *service) {
 	s.unsaved = true
 	delete(s.services, name)
 	delete(s.troubled, name)
+	delete(s.unoffered, name)
+	s.readdressed = s.readdressed || old == nil || next == nil || !slices.Equal(old.Addrs, next.Addrs)
 	var known []string
 	if old != nil {
 		known = old.Problems
@@ -177,7 +181,9 @@ func (s *state) set(name string, next *service) {
 	if next == nil {
 		return
 	}
-	s.services[name] = next
+	if s.services[name] = next; next.Unoffered {
+		s.unoffered[name] = true
+	}
 	for _, v := range next.VIPs {
 		s.touch(v.Key)
 		s.claims[v.Key] = append(s.claims[v.Key], next)

@@ -46,18 +46,18 @@ func TestChart(t *testing.T) {
 		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config, "$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))
 		s.weir.Launch(t, "unshare", "--mount", "sh", "-ec", fmt.Sprintf(`
 			mount -t tmpfs none /run
-			mount -t bpf bpf %s
+			mkdir %s
+			mount -t bpf bpf %[1]s
 			mkdir -p /run/secrets/kubernetes.io/serviceaccount
 			cp %s/token /run/secrets/kubernetes.io/serviceaccount
 			cp %s /run/secrets/kubernetes.io/serviceaccount/ca.crt
 			export KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=6443
-			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, set.Spec.Template.Spec.Volumes[2].HostPath.Path, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
+			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, container.VolumeMounts[2].MountPath, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
 
 		s.apply(policy("disabled", "web", "mode: dsr"))
 		s.reachAll(s.serve("web", "", dualStack, s.a, s.b), "a b")
 		lab.Check(t, lab.Contains(s.Kubectl(t, "get", "appliances"), "edge-1"))
-		lab.Check(t, lab.Equal("where the pod sees that", container.VolumeMounts[2].MountPath, "/sys/fs/bpf"))
-		_, err := os.Stat(fmt.Sprintf("/proc/%d/root/sys/fs/bpf/weir/weir_flow_slots", s.weir.PID()))
+		_, err := os.Stat(fmt.Sprintf("/proc/%d/root/run/bpf/weir/weir_flow_slots", s.weir.PID()))
 		lab.Check(t, err)
 	})
 

@@ -56,6 +56,7 @@ func TestFailover(t *testing.T) {
 		weirs = append(weirs, m.NewWeir(t, binary, strings.Replace(s.File(t, "", "labels: {edge: 'yes'}"), "lb-1", fmt.Sprint("lb-", i+1), 1)).Launch(t))
 	}
 	s.weir = weirs[0]
+	whole := t // what starts within a story would end with it
 	// master waits until the given ones are in step, and just one of them is that of a group.
 	master := func(t *testing.T, id int, among ...*lab.Weir) (found *lab.Weir) {
 		t.Helper()
@@ -100,6 +101,13 @@ func TestFailover(t *testing.T) {
 			return says(s.Conditions, "Accepted", "Invalid", "127.0.0.1")
 		})
 		lab.Eventually(t, func() error { return lab.Equal("groups", len(weirs[0].Status(t).Groups), 3) })
+		weirs[0].Stop(t)
+		lab.Check(t, os.Remove(filepath.Join(weirs[0].StateDir, "cluster.json")))
+		is := func(g ctrl.GroupStatus) bool { return g.ID == 1 && g.Role == ctrl.Master }
+		weirs[0].Start(whole)
+		lab.Eventually(t, func() error {
+			return lab.Equal("even on a new appliance", slices.ContainsFunc(weirs[0].Status(t).Groups, is), true)
+		})
 		s.elects("front", "lb-1 lb-2", "lb-2 lb-1")
 		lab.Check(t, lab.Contains(machines[0].Sh(t, "ip -brief address show dev eth0"), "10.0.0.1/32"))
 	})
@@ -112,6 +120,7 @@ func TestFailover(t *testing.T) {
 		s.instanceStatus("own", func(s v1alpha1.KeepalivedInstanceStatus) error {
 			return says(s.Conditions, "Ready", "NoMaster", "lb-2", "vrrp does not exist")
 		})
+		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "NoAppliance") })
 		s.Kubectl(t, "create", "secret", "generic", "vrrp", "--namespace", cluster.Namespace, "--from-literal=password=hunter2")
 		s.elects("own", "lb-2")
 		s.counts(s.namespace, 0, 7)
@@ -160,6 +169,23 @@ func TestFailover(t *testing.T) {
 			}
 		}
 		goOn()
+
+		t.Log("Another pool comes and goes, and its address for source NAT is taken by an instance meanwhile.")
+		spare := func(want string) {
+			t.Helper()
+			s.poolStatus("other", func(s v1alpha1.AddressPoolStatus) error { return lab.Contains(fmt.Sprint(s.VRRP), want) })
+			lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(first.Status(t).Groups), want) })
+		}
+		s.apply(pool("other", "192.0.2.220-192.0.2.229", "autoAssign: false"))
+		spare("192.0.2.229")
+		for range 10 {
+			conns = append(conns, s.Client.Dial(t, "tcp", web(vip.V4)))
+		}
+		gateway := strings.Replace(instance("gateway", "nodeSelector: {rack: none}", 1), "10.0.0.1", "192.0.2.229", 1)
+		s.apply(gateway)
+		spare("192.0.2.228")
+		s.remove(gateway)
+		s.remove(pool("other", "", ""))
 
 		s.remove(pool("lan", "", ""))
 		controller.Kill()

@@ -179,6 +179,10 @@ type KeepalivedInstanceStatus struct {
 	// The groups that run.
 	// +optional
 	VRRPInstances []VRRPInstanceStatus `json:"vrrpInstances,omitempty"`
+	// Each of them as it was last accepted. It goes on so after an edit that is not.
+	// +kubebuilder:validation:MaxItems=255
+	// +optional
+	Applied []VRRPInstance `json:"applied,omitempty"`
 
 	Status `json:",inline"`
 }

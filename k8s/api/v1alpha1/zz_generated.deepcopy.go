@@ -559,6 +559,13 @@ func (in *KeepalivedInstanceStatus) DeepCopyInto(out *KeepalivedInstanceStatus) 
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.Applied != nil {
+		in, out := &in.Applied, &out.Applied
+		*out = make([]VRRPInstance, len(*in))
+		for i := range *in {
+			(*in)[i].DeepCopyInto(&(*out)[i])
+		}
+	}
 	in.Status.DeepCopyInto(&out.Status)
 }
 

@@ -58,11 +58,14 @@ func (k *instances) all() []groups.Instance {
 	return k.read
 }
 
-// runs reports whether the named instance has a group that is valid or that, after an invalid edit, goes on.
-func (k *instances) runs(name string) bool {
-	return slices.ContainsFunc(k.all(), func(i groups.Instance) bool {
-		return i.Name == name && (len(i.Groups) > 0 || len(k.fleet.roles(groups.Origin(name), 0)) > 0)
-	})
+// first reports whether the named instance has a group to run, and whether some appliance could be its master.
+func (k *instances) first(name string) (runs, manned bool) {
+	for _, i := range k.all() {
+		if i.Name == name && len(i.Groups) > 0 {
+			return true, slices.ContainsFunc(k.fleet.roles(groups.Origin(name), int32(i.Groups[0].ID)), func(r role) bool { return r.Role != "idle" })
+		}
+	}
+	return false, false
 }
 
 func (k *instances) report(ctx context.Context) (err error) {
@@ -85,15 +88,10 @@ func (k *instances) write(ctx context.Context, instance groups.Instance) error {
 		accepted = condition(next, v1alpha1.ConditionAccepted, false, instance.Refused[0].Reason, fmt.Sprintf("%.2000s", strings.Join(refusals, " ")))
 	}
 
-	next.Status.VRRPInstances = nil
+	next.Status.VRRPInstances, next.Status.Applied = nil, instance.Applied
 	reason := ""
-	for _, spec := range instance.Spec.VRRPInstances {
-		roles := k.fleet.roles(groups.Origin(instance.Name), spec.ID)
-		known := func(s v1alpha1.VRRPInstanceStatus) bool { return s.ID == spec.ID }
-		if slices.ContainsFunc(next.Status.VRRPInstances, known) || len(roles) == 0 && !slices.ContainsFunc(instance.Groups, func(g groups.Group) bool { return g.ID == int(spec.ID) }) {
-			continue
-		}
-		status, why, trouble := sumUp(spec.ID, roles)
+	for _, spec := range instance.Applied {
+		status, why, trouble := sumUp(spec.ID, k.fleet.roles(groups.Origin(instance.Name), spec.ID))
 		next.Status.VRRPInstances, masters = append(next.Status.VRRPInstances, status), append(masters, fmt.Sprintf("%d=%s", spec.ID, cmp.Or(status.Master, "none")))
 		if reason = cmp.Or(reason, why); why != "" {
 			troubles = append(troubles, trouble)
@@ -110,6 +108,7 @@ func (k *instances) write(ctx context.Context, instance groups.Instance) error {
 	if meta.SetStatusCondition(&next.Status.Conditions, ready); equality.Semantic.DeepEqual(instance.Status, next.Status) {
 		return nil
 	}
+	next = next.DeepCopy() // the answer is decoded into it
 	if err := k.Status().Update(ctx, next); err != nil {
 		return err
 	}
@@ -127,13 +126,13 @@ type role struct {
 	v1alpha1.VRRPRole
 }
 
-// roles returns those of the running appliances in one group or, given no id, in all of an origin. The highest priority comes first.
+// roles returns those of the running appliances in one group. The highest priority comes first.
 func (f *fleet) roles(origin string, id int32) (roles []role) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for name, a := range f.appliances {
 		for _, r := range a.Status.VRRP {
-			if a.Running() && r.Origin == origin && (id == 0 || r.ID == id) {
+			if a.Running() && r.Origin == origin && r.ID == id {
 				roles = append(roles, role{name, a.Status.Heartbeat.Time, r})
 			}
 		}

@@ -57,7 +57,7 @@ func (p *pools) report(ctx context.Context) error {
 	p.mu.Lock()
 	objects, parsed, reported, around := maps.Clone(p.objects), p.parsed, p.reported, fmt.Sprint(links)
 	for _, one := range parsed {
-		around += fmt.Sprint(p.instances.runs(one.Instance))
+		around += fmt.Sprint(p.instances.first(one.Instance))
 	}
 	p.reported = p.ledger.Version()
 	current := p.reported == reported && p.around == around || p.reported == 0
@@ -126,7 +126,7 @@ func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links
 	say := func(holds bool, reason, message string) metav1.Condition {
 		return condition(object, v1alpha1.ConditionFailover, holds, reason, message)
 	}
-	named := p.instances.runs(one.Instance)
+	named, manned := p.instances.first(one.Instance)
 	object.Status.VRRP = new(p.builtIn)
 	if named || p.builtIn.ID == 0 {
 		p.ledger.Keep(one.Name, nil)
@@ -136,6 +136,8 @@ func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links
 		}
 	}
 	switch {
+	case named && !manned:
+		return say(false, "NoAppliance", fmt.Sprintf("No appliance can be master of the first group of KeepalivedInstance %s, so none answers for its addresses. See that object's status.", one.Instance))
 	case named:
 		return say(true, "KeepalivedInstance", fmt.Sprintf("Its addresses follow the first group of KeepalivedInstance %s.", one.Instance))
 	case one.Instance != "":

@@ -79,7 +79,7 @@ func priority(order []string, name string) int {
 	if rank < 0 {
 		return 0
 	}
-	return max(250-rank*min(50, max(240/len(order), 1)), 2)
+	return max(250-rank*min(50, max(240/len(order), 1)), 3)
 }
 
 // Assign returns the groups as they are for one of the members, which are in the order of their

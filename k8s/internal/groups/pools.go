@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"go4.org/netipx"
+
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/pool"
@@ -31,10 +33,6 @@ type Holding struct {
 	SNAT     []netip.Addr
 }
 
-func (h Holding) has(addr netip.Addr) bool {
-	return slices.ContainsFunc(h.Ranges, func(r model.Range) bool { return r.First.Compare(addr) <= 0 && addr.Compare(r.Last) <= 0 })
-}
-
 // Hold reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
 func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) Holdings {
 	next := Holdings{Known: old.Known, ID: old.ID, AdvertInterval: old.AdvertInterval}
@@ -51,42 +49,65 @@ func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.A
 		next.Pools, pools = append(next.Pools, h), append(pools, p)
 	}
 
-	var strays []netip.Addr
+	var all netipx.IPSetBuilder
 	for addr := range served {
 		if !slices.ContainsFunc(pools, func(p *pool.Pool) bool { return p.Contains(addr) }) {
-			strays, next.Strays = append(strays, addr), true
+			all.Add(addr)
 		}
 	}
-	slices.SortFunc(strays, netip.Addr.Compare)
-	for _, addr := range slices.Compact(strays) {
-		var former Holding
-		if i := slices.IndexFunc(old.Pools, func(h Holding) bool { return h.has(addr) }); i >= 0 {
-			former = old.Pools[i]
+	strays, _ := all.IPSet() // the addresses are valid
+	next.Strays = len(strays.Ranges()) > 0
+	for _, former := range append(slices.Clip(old.Pools), Holding{}) {
+		var own netipx.IPSetBuilder
+		for _, r := range former.Ranges {
+			own.AddRange(netipx.IPRangeFrom(r.First, r.Last))
 		}
-		i := slices.IndexFunc(next.Pools, func(h Holding) bool { return h.Name == former.Name })
-		if i < 0 {
-			i, next.Pools = len(next.Pools), append(next.Pools, Holding{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
+		if own.Intersect(strays); former.Name == "" { // of no pool that is known
+			own.AddSet(strays)
 		}
-		next.Pools[i].Ranges = append(next.Pools[i].Ranges, model.Range{First: addr, Last: addr})
+		found, _ := own.IPSet()
+		all.RemoveSet(found)
+		strays, _ = all.IPSet()
+		next.keep(former, found)
 	}
 	return next
 }
 
+// keep adds addresses to the pool that they came from.
+func (h *Holdings) keep(former Holding, addrs *netipx.IPSet) {
+	for _, r := range addrs.Ranges() {
+		i := slices.IndexFunc(h.Pools, func(p Holding) bool { return p.Name == former.Name })
+		if i < 0 {
+			i, h.Pools = len(h.Pools), append(h.Pools, Holding{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
+		}
+		h.Pools[i].Ranges = append(h.Pools[i].Ranges, model.Range{First: r.From(), Last: r.To()})
+	}
+}
+
 // Join gives each pool's addresses to the first group of the instance that it names, and the rest to the built-in group, which comes last.
-func (h Holdings) Join(groups []Group, members []Member, self string) []Group {
+// An appliance that is too new to serve the strays stands behind all that do.
+func (h *Holdings) Join(groups []Group, members []Member, self string, lacksStrays bool) []Group {
 	groups = slices.Clone(groups)
 	var names []string
 	for _, m := range members {
 		names = append(names, m.Name)
 	}
-	// It does not preempt: with one group, a second move gains nothing.
-	builtIn := model.VRRPGroup{ID: h.ID, Version: 3, AdvertInterval: h.AdvertInterval, Priority: priority(names, self), Origin: BuiltIn}
+	// With one group, a second move gains nothing, unless the master is such a one.
+	builtIn := model.VRRPGroup{ID: h.ID, Version: 3, AdvertInterval: h.AdvertInterval, Priority: priority(names, self), Preempt: h.Strays, Origin: BuiltIn}
+	if lacksStrays {
+		builtIn.Priority = 2
+	}
 	for _, p := range h.Pools {
 		if i := slices.IndexFunc(groups, func(g Group) bool { return g.Origin == Origin(p.Instance) }); i >= 0 {
 			groups[i].Ranges = slices.Concat(groups[i].Ranges, p.Ranges)
 			continue
 		}
-		builtIn.Ranges = append(builtIn.Ranges, p.Ranges...)
+		for _, r := range p.Ranges {
+			if i := slices.IndexFunc(p.SNAT, func(a netip.Addr) bool { return a.Is4() == r.First.Is4() }); i >= 0 {
+				r.Source = p.SNAT[i]
+			}
+			builtIn.Ranges = append(builtIn.Ranges, r)
+		}
 		for _, addr := range p.SNAT {
 			if !slices.Contains(builtIn.SNAT, addr) {
 				builtIn.SNAT = append(builtIn.SNAT, addr)

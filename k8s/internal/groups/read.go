@@ -22,11 +22,12 @@ type Group struct {
 // An Instance is a KeepalivedInstance that has been read.
 type Instance struct {
 	*v1alpha1.KeepalivedInstance
-	Groups  []Group // those that may run, without their priorities
+	Groups  []Group                 // those that may run, without their priorities
+	Applied []v1alpha1.VRRPInstance // what those were made from
 	Refused []Refusal
 }
 
-// A Refusal says why one group of an Instance must not run.
+// A Refusal says why one group of an Instance does not run as it is written.
 type Refusal struct {
 	ID              int
 	Reason, Message string
@@ -47,37 +48,49 @@ const BuiltIn = "AddressPools"
 
 // Read returns the oldest first, and gives each id and address to the first that asks for it.
 func Read(objects []*v1alpha1.KeepalivedInstance, builtInID int) (instances []Instance) {
-	ids, addrs := map[int]string{builtInID: "the pools' built-in group, by the chart's vrrp.id"}, make(map[netip.Addr]string)
+	t := taken{map[int]string{builtInID: "the pools' built-in group, by the chart's vrrp.id"}, make(map[netip.Addr]string)}
 	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.KeepalivedInstance) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	}) {
 		instance := Instance{KeepalivedInstance: object}
 		for _, spec := range object.Spec.VRRPInstances {
-			g, err := readGroup(spec)
-			g.Origin = Origin(object.Name)
-			refuse := func(reason, message string) {
-				instance.Refused = append(instance.Refused, Refusal{g.ID, reason, message})
-			}
-			named := slices.DeleteFunc(g.Named(), netip.Addr.IsLinkLocalUnicast)
-			switch taken := slices.IndexFunc(named, func(a netip.Addr) bool { return addrs[a] != "" }); {
-			case ids[g.ID] != "":
-				refuse(ReasonDuplicateID, fmt.Sprintf("the id %d belongs to %s; choose another", g.ID, ids[g.ID]))
+			refusal := t.admit(&instance, spec)
+			if refusal == nil {
 				continue
-			case err != nil:
-				refuse(ReasonInvalid, err.Error())
-			case taken >= 0:
-				refuse(ReasonDuplicateAddress, fmt.Sprintf("%s belongs to %s; choose another", named[taken], addrs[named[taken]]))
-			default:
-				instance.Groups = append(instance.Groups, g)
-				for _, addr := range named {
-					addrs[addr] = g.Origin
-				}
 			}
-			ids[g.ID] = g.Origin // even while it is amiss, since its last good form may go on running
+			instance.Refused = append(instance.Refused, *refusal)
+			if i := slices.IndexFunc(object.Status.Applied, func(last v1alpha1.VRRPInstance) bool { return last.ID == spec.ID }); i >= 0 {
+				t.admit(&instance, object.Status.Applied[i])
+			}
 		}
 		instances = append(instances, instance)
 	}
 	return instances
+}
+
+// taken names the owner of each id and address.
+type taken struct {
+	ids   map[int]string
+	addrs map[netip.Addr]string
+}
+
+func (t taken) admit(instance *Instance, spec v1alpha1.VRRPInstance) *Refusal {
+	g, err := readGroup(spec)
+	named := slices.DeleteFunc(g.Named(), netip.Addr.IsLinkLocalUnicast)
+	switch i := slices.IndexFunc(named, func(a netip.Addr) bool { return t.addrs[a] != "" }); {
+	case t.ids[g.ID] != "":
+		return &Refusal{g.ID, ReasonDuplicateID, fmt.Sprintf("the id %d belongs to %s; choose another", g.ID, t.ids[g.ID])}
+	case err != nil:
+		return &Refusal{g.ID, ReasonInvalid, err.Error()}
+	case i >= 0:
+		return &Refusal{g.ID, ReasonDuplicateAddress, fmt.Sprintf("%s belongs to %s; choose another", named[i], t.addrs[named[i]])}
+	}
+	g.Origin = Origin(instance.Name)
+	instance.Groups, instance.Applied, t.ids[g.ID] = append(instance.Groups, g), append(instance.Applied, spec), g.Origin
+	for _, addr := range named {
+		t.addrs[addr] = g.Origin
+	}
+	return nil
 }
 
 func readGroup(spec v1alpha1.VRRPInstance) (g Group, err error) {

@@ -70,7 +70,7 @@ func (l *Ledger) Reserve(p *pool.Pool, links []netip.Prefix) []netip.Addr {
 	}
 	var addrs pair
 	for _, addr := range l.reserved.pools[p.Name] {
-		if p.Contains(addr) && !slices.ContainsFunc(l.users[addr], func(e *entry) bool { return e.occupies(addr) }) {
+		if _, named := l.reserved.named[addr]; !named && p.Contains(addr) && !slices.ContainsFunc(l.users[addr], func(e *entry) bool { return e.occupies(addr) }) {
 			addrs[familyOf(addr)] = addr
 		}
 	}

@@ -46,6 +46,8 @@ type Result struct {
 	Problems []string
 	// UsesNodes says that the backends are nodes.
 	UsesNodes bool
+	// Unoffered says that an address is left out, since no pool has it.
+	Unoffered bool
 }
 
 func (r *Result) problem(format string, args ...any) {
@@ -104,6 +106,7 @@ func (t *translation) admit(text string) (netip.Addr, bool) {
 	}
 	if !slices.Contains(t.Served, addr) && !slices.ContainsFunc(t.Pools, func(p *pool.Pool) bool { return p.Contains(addr) }) {
 		t.problem("no AddressPool offers %q, so it is not served; add it to a pool", text)
+		t.Unoffered = true
 		return addr, false
 	}
 	t.Addrs = append(t.Addrs, addr)

@@ -303,6 +303,197 @@ spec:
           status:
             description: Who is master of each group.
             properties:
+              applied:
+                description: Each of them as it was last accepted. It goes on so after
+                  an edit that is not.
+                items:
+                  description: A VRRPInstance is one group of addresses.
+                  properties:
+                    advertInterval:
+                      description: 'The time between adverts: from 10ms in version
+                        3, and whole seconds in version 2. The default is 1s.'
+                      maxLength: 32
+                      pattern: ^ *([0-9.]+ *([mM]?[sS]|[mM]|[hH]) *)+$
+                      type: string
+                    allowedPeers:
+                      description: The only machines whose multicast adverts are heard.
+                        IPv6 ones come from link-local addresses.
+                      items:
+                        description: An Address is one of a group's, or of a peer's.
+                          A rule for each, as IP has, would cost more than the API
+                          server allows.
+                        maxLength: 49
+                        pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)
+                          *$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    id:
+                      description: The virtual router's id. Of several groups with
+                        one, only that of the oldest object runs.
+                      format: int32
+                      maximum: 255
+                      minimum: 1
+                      type: integer
+                    interface:
+                      description: The interface that carries the adverts.
+                      properties:
+                        detectionStrategy:
+                          description: By its name, by an address that it has, or
+                            by the default route of the main table. Unset, it follows
+                            from the other fields.
+                          enum:
+                          - Name
+                          - NetworkAddress
+                          - DefaultRoute
+                          type: string
+                        name:
+                          description: The name of the interface.
+                          maxLength: 15
+                          minLength: 1
+                          type: string
+                        networkAddress:
+                          description: A subnet in which it has an address.
+                          maxLength: 49
+                          pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)(/[0-9]{1,3})?
+                            *$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'detectionStrategy: Name needs name'
+                        rule: '!has(self.detectionStrategy) || self.detectionStrategy
+                          != ''Name'' || has(self.name)'
+                      - message: 'detectionStrategy: NetworkAddress needs networkAddress'
+                        rule: '!has(self.detectionStrategy) || self.detectionStrategy
+                          != ''NetworkAddress'' || has(self.networkAddress)'
+                      - message: name and networkAddress could each be meant; add
+                          detectionStrategy
+                        rule: has(self.detectionStrategy) || !has(self.name) || !has(self.networkAddress)
+                    passwordSecretRef:
+                      description: The password of version 2, in a Secret in Weir's
+                        own namespace. It is sent in the clear.
+                      properties:
+                        key:
+                          default: password
+                          description: The key within it.
+                          maxLength: 253
+                          type: string
+                        name:
+                          description: The name of the Secret.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    preempt:
+                      default: true
+                      description: Whether an appliance that has recovered takes the
+                        group back.
+                      type: boolean
+                    pseudoHeader:
+                      description: Whether the checksum of version 3 over IPv4 covers
+                        a pseudo-header, as in keepalived and FRR. RFC 9568 has none.
+                        The default is true.
+                      type: boolean
+                    snatAddresses:
+                      description: The addresses from which the group's fullnat flows
+                        come. They move with it, so that connections survive.
+                      items:
+                        description: An Address is one of a group's, or of a peer's.
+                          A rule for each, as IP has, would cost more than the API
+                          server allows.
+                        maxLength: 49
+                        pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)
+                          *$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    unicastPeers:
+                      description: The machines that get the adverts in place of the
+                        multicast group, and are the only ones heard. List them all.
+                      items:
+                        description: An Address is one of a group's, or of a peer's.
+                          A rule for each, as IP has, would cost more than the API
+                          server allows.
+                        maxLength: 49
+                        pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)
+                          *$
+                        type: string
+                      maxItems: 64
+                      type: array
+                    version:
+                      default: 3
+                      description: The version of VRRP.
+                      enum:
+                      - 2
+                      - 3
+                      format: int32
+                      type: integer
+                    virtualIPAddresses:
+                      description: The addresses. One that is no VIP is bound in the
+                        master's kernel.
+                      items:
+                        description: A VirtualIPAddress is one address of a group.
+                        properties:
+                          address:
+                            description: The address, as in 192.168.42.15/32.
+                            maxLength: 49
+                            pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)(/[0-9]{1,3})?
+                              *$
+                            type: string
+                          interface:
+                            description: The interface that it is on. The default
+                              is the group's.
+                            properties:
+                              detectionStrategy:
+                                description: By its name, by an address that it has,
+                                  or by the default route of the main table. Unset,
+                                  it follows from the other fields.
+                                enum:
+                                - Name
+                                - NetworkAddress
+                                - DefaultRoute
+                                type: string
+                              name:
+                                description: The name of the interface.
+                                maxLength: 15
+                                minLength: 1
+                                type: string
+                              networkAddress:
+                                description: A subnet in which it has an address.
+                                maxLength: 49
+                                pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:]+)(/[0-9]{1,3})?
+                                  *$
+                                type: string
+                            type: object
+                            x-kubernetes-validations:
+                            - message: 'detectionStrategy: Name needs name'
+                              rule: '!has(self.detectionStrategy) || self.detectionStrategy
+                                != ''Name'' || has(self.name)'
+                            - message: 'detectionStrategy: NetworkAddress needs networkAddress'
+                              rule: '!has(self.detectionStrategy) || self.detectionStrategy
+                                != ''NetworkAddress'' || has(self.networkAddress)'
+                            - message: name and networkAddress could each be meant;
+                                add detectionStrategy
+                              rule: has(self.detectionStrategy) || !has(self.name)
+                                || !has(self.networkAddress)
+                        required:
+                        - address
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                  required:
+                  - id
+                  - interface
+                  - virtualIPAddresses
+                  type: object
+                  x-kubernetes-validations:
+                  - message: only version 2 has a password
+                    rule: '!has(self.passwordSecretRef) || self.version == 2'
+                maxItems: 255
+                type: array
               conditions:
                 description: The latest observations. Each that is amiss says what
                   to do.

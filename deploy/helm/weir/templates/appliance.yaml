@@ -11,7 +11,7 @@
 {{- fail "appliance.daemonSet.config would show a password in a ConfigMap, and has no file to read one from; use a BGPPeer or a KeepalivedInstance with passwordSecretRef" }}
 {{- end }}
 {{- $cluster := dict "loadBalancerClass" $.Values.loadBalancerClass "servicePolicy" $.Values.servicePolicy.enabled }}
-{{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "kubernetes" $cluster) }}
+{{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "bpfDir" "/run/bpf/weir" "kubernetes" $cluster) }}
 {{- if not (hasKey $config "persist") }}
 {{- $_ := set $config "persist" true }}
 {{- end }}
@@ -58,7 +58,8 @@ spec:
           volumeMounts:
             - {name: config, mountPath: /etc/weir, readOnly: true}
             - {name: state, mountPath: /var/lib/weir}
-            - {name: bpf, mountPath: /sys/fs/bpf}
+            # Not under /sys, where the runtimes' AppArmor profiles forbid writing.
+            - {name: bpf, mountPath: /run/bpf}
       volumes:
         - {name: config, configMap: {name: weir-appliance}}
         - {name: state, hostPath: {path: /var/lib/weir, type: DirectoryOrCreate}}
