@@ -1,6 +1,6 @@
-/* The flow table as XDP reads it. Only Go writes it: the layout, the hash and
- * the protocol for readers are those of fastpath/internal/flow, and a test
- * there holds the two languages to the same answers.
+/* The flow table as XDP reads it. Only Go writes it, but for the time of a flow's
+ * last packet. The layout, the hash and the protocol for readers are those of
+ * fastpath/internal/flow, and a test holds the two languages to the same answers.
  */
 #pragma once
 
@@ -10,12 +10,22 @@
 
 #define BUCKET_ENTRIES 16
 #define TAG_SHIFT 25
+#define SIDE_CLIENT 0
 #define SIDE_BACKEND 1
 #define STATE_MASK 0x0f
+#define KIND_TUNNELLED 0x20
+#define KIND_NAT 0x80
 #define SEQUENCE_SHIFT 40
+#define TICK_SHIFT 24
+#define LINK_SHIFT 48
+#define MAC_MASK ((1ULL << LINK_SHIFT) - 1)
+#define BACK_VIA_GATEWAY (1ULL << 63)
 #define META_IPV6 (1ULL << 40)
 
 #define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+
+enum { STATE_ESTABLISHED = 1, STATE_STREAMING = 2, STATE_HALF_CLOSED = 5, STATE_ANSWERED = 7, STATE_UNANSWERED = 10 };
+enum { HEALTH_DOWN = 1, HEALTH_UP, HEALTH_DRAINING };
 
 struct header {
 	__u32 version;
@@ -102,21 +112,30 @@ static __always_inline bool slot_expects_reply(const struct slot *slot, const st
 	return READ_ONCE(slot->control) >> SEQUENCE_SHIFT == control >> SEQUENCE_SHIFT;
 }
 
+static __always_inline __u32 flow_tag(__u64 hash)
+{
+	return (__u32)hash >> TAG_SHIFT | 1;
+}
+
+static __always_inline const struct bucket *flow_bucket(const struct tuple *t, __u64 *hash)
+{
+	__u64 key = 0;
+	const struct header *header = bpf_map_lookup_elem(&flow_header, &key);
+	if (!header)
+		return 0;
+	*hash = flow_hash(header, t);
+	key = (*hash >> 32) * header->slots >> 32;
+	return bpf_map_lookup_elem(&flow_index, &key);
+}
+
 /* flow_is_reply reports whether t is the backend's side of a live NAT flow. */
 static __always_inline bool flow_is_reply(const struct tuple *t)
 {
-	__u32 key = 0;
-	const struct header *header = bpf_map_lookup_elem(&flow_header, &key);
-	if (!header)
-		return false;
-
-	__u64 hash = flow_hash(header, t);
-	__u32 tag = (__u32)hash >> TAG_SHIFT | 1;
-
-	key = (hash >> 32) * header->slots >> 32;
-	const struct bucket *bucket = bpf_map_lookup_elem(&flow_index, &key);
+	__u64 hash, key;
+	const struct bucket *bucket = flow_bucket(t, &hash);
 	if (!bucket)
 		return false;
+	__u32 tag = flow_tag(hash);
 
 	/* Without CAP_PERFMON, older kernels cannot verify the loop. */
 #pragma unroll

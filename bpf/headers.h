@@ -15,6 +15,7 @@
 #include <bpf/bpf_endian.h>
 
 #define MAX_EXTENSIONS 6
+#define TAG_LEN 4
 
 enum part { WHOLE, FIRST, LATER };
 
@@ -26,6 +27,35 @@ struct headers {
 	__u64 protocol;
 	__u64 part;
 };
+
+/* Weir's interfaces on this port, counted from one, by VLAN id. Zero stands for no tag. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u8);
+} vlans SEC(".maps");
+
+/* link_of returns the one that an IP packet came on, or zero, and sets the length of its tag. */
+static __always_inline __u64 link_of(struct xdp_md *ctx, __u64 *tagged)
+{
+	__be16 *words = (void *)(long)ctx->data; /* the EtherType is the seventh, and a tag may follow */
+	__u64 vlan = 0;
+
+	*tagged = 0;
+	if ((void *)(words + 9) > (void *)(long)ctx->data_end)
+		return 0;
+	__be16 type = words[6];
+	if (type == bpf_htons(ETH_P_8021Q)) {
+		vlan = bpf_ntohs(words[7]) & 0xfff;
+		type = words[8];
+		*tagged = TAG_LEN;
+	}
+	if (type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))
+		return 0;
+	__u8 *link = bpf_map_lookup_elem(&vlans, &vlan);
+	return link ? *link : 0;
+}
 
 static __always_inline void skip_extensions(struct xdp_md *ctx, struct headers *h)
 {

@@ -1,4 +1,4 @@
-// Package bpf loads the XDP steering program and the maps that it shares with the
+// Package bpf loads the XDP programs and the maps that they share with the
 // workers, and the program that ends tunnels on a backend. It knows
 // the size of the flow table's arrays, not their meaning.
 package bpf
@@ -67,13 +67,21 @@ func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 		if m.shared[name] = shared; memory == nil {
 			continue
 		}
-		// A fault for each page would hold up a worker, or the adoption of a table.
-		if *memory, err = unix.Mmap(shared.FD(), 0, int(shared.MaxEntries())*int(shared.ValueSize()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE); err != nil {
-			return nil, errors.Join(fmt.Errorf("map %s into memory: %w", name, err), m.Close())
+		if *memory, err = mapArray(shared, unix.PROT_READ|unix.PROT_WRITE); err != nil {
+			return nil, errors.Join(err, m.Close())
 		}
 		m.mapped = append(m.mapped, *memory)
 	}
 	return m, nil
+}
+
+// mapArray maps it all at once: a fault for each page would hold up a worker, or the adoption of a table.
+func mapArray(array *ebpf.Map, access int) ([]byte, error) {
+	memory, err := unix.Mmap(array.FD(), 0, int(array.MaxEntries())*int(array.ValueSize()), access, unix.MAP_SHARED|unix.MAP_POPULATE)
+	if err != nil {
+		return nil, fmt.Errorf("map %v into memory: %w", array, err)
+	}
+	return memory, nil
 }
 
 // A Claim is traffic that belongs to the workers: one port of an address or,

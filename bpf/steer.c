@@ -3,7 +3,7 @@
 /* The steering program asks one question of each packet: is it ours? A
  * redirected packet cannot go back to the kernel, so the answer is exact.
  */
-#include "headers.h"
+#include "express.h"
 
 #define NEIGHBOUR_SOLICITATION 135
 #define FRAGMENT_LIFETIME 2000000000ULL
@@ -40,14 +40,6 @@ struct {
 	__type(key, __u32);
 	__type(value, __u64);
 } no_socket SEC(".maps");
-
-/* The VLAN ids of Weir's interfaces on this port. Zero stands for no tag. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 4096);
-	__type(key, __u32);
-	__type(value, __u8);
-} vlans SEC(".maps");
 
 /* Datagrams whose first fragment was ours by its ports, and when. The key has the id in place of those. */
 struct {
@@ -116,24 +108,11 @@ static __always_inline bool is_our_fragment(const struct headers *h)
 
 static __always_inline bool is_ours(struct xdp_md *ctx)
 {
-	struct headers h = {.l4 = ETH_HLEN};
-	__be16 *words = (void *)(long)ctx->data; /* the EtherType is the seventh, and a tag may follow */
-	__u64 vlan = 0;
+	__u64 tagged, link = link_of(ctx, &tagged);
+	struct headers h = {.l4 = ETH_HLEN + tagged};
 
-	if ((void *)(words + 9) > (void *)(long)ctx->data_end)
+	if (!link || !(read_usual(ctx, &h) || read_headers(ctx, &h)))
 		return false;
-	__be16 type = words[6];
-	if (type == bpf_htons(ETH_P_8021Q)) {
-		vlan = bpf_ntohs(words[7]) & 0xfff;
-		type = words[8];
-		h.l4 += 4;
-	}
-	if (type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))
-		return false;
-	__u8 *wanted = bpf_map_lookup_elem(&vlans, &vlan);
-	if (!wanted || !*wanted || !(read_usual(ctx, &h) || read_headers(ctx, &h)))
-		return false;
-
 	/* The control plane answers these, from a packet socket. */
 	if (h.protocol == IPPROTO_ICMPV6 && (__u8)h.word == NEIGHBOUR_SOLICITATION)
 		return false;
@@ -144,8 +123,8 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 	return is_error(&h) ? quotes_ours(ctx, &h) : has_our_ports(&h);
 }
 
-SEC("xdp.frags")
-int weir_steer(struct xdp_md *ctx)
+/* Global too. */
+__noinline int steer(struct xdp_md *ctx)
 {
 	if (!is_ours(ctx))
 		return XDP_PASS;
@@ -159,4 +138,18 @@ int weir_steer(struct xdp_md *ctx)
 			++*count;
 	}
 	return verdict;
+}
+
+SEC("xdp.frags")
+int weir_steer(struct xdp_md *ctx)
+{
+	return steer(ctx);
+}
+
+SEC("xdp.frags")
+int weir_express(struct xdp_md *ctx)
+{
+	int verdict = express(ctx);
+
+	return verdict == XDP_PASS ? steer(ctx) : verdict;
 }

@@ -21,6 +21,21 @@ type steerClaim struct {
 	Unused   uint8
 }
 
+type steerLink struct {
+	_         structs.HostLayout
+	Mac       uint64
+	Mtu       uint32
+	TunnelMtu uint32
+	Vlan      uint32
+	Active    uint32
+	Ports     [8]struct {
+		_       structs.HostLayout
+		Ifindex uint32
+		Returns uint16
+		Accepts uint16
+	}
+}
+
 type steerTuple struct {
 	_     structs.HostLayout
 	Addrs [4]uint64
@@ -31,16 +46,24 @@ type steerTuple struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	steerMapClaims      = "claims"
-	steerMapDatagrams   = "datagrams"
-	steerMapFlowHeader  = "flow_header"
-	steerMapFlowIndex   = "flow_index"
-	steerMapFlowSlots   = "flow_slots"
-	steerMapFlowTargets = "flow_targets"
-	steerMapNoSocket    = "no_socket"
-	steerMapSockets     = "sockets"
-	steerMapVlans       = "vlans"
-	steerProgWeirSteer  = "weir_steer"
+	steerMapClaims           = "claims"
+	steerMapDatagrams        = "datagrams"
+	steerMapExpressCarried   = "express_carried"
+	steerMapExpressLinks     = "express_links"
+	steerMapExpressTraffic   = "express_traffic"
+	steerMapFlowHeader       = "flow_header"
+	steerMapFlowIndex        = "flow_index"
+	steerMapFlowSlots        = "flow_slots"
+	steerMapFlowTargets      = "flow_targets"
+	steerMapNoSocket         = "no_socket"
+	steerMapSockets          = "sockets"
+	steerMapVlans            = "vlans"
+	steerProgWeirExpress     = "weir_express"
+	steerProgWeirSteer       = "weir_steer"
+	steerVarMayBeUnfinished  = "may_be_unfinished"
+	steerVarTrafficShardMask = "traffic_shard_mask"
+	steerVarTrafficTargets   = "traffic_targets"
+	steerVarWeaklyOrdered    = "weakly_ordered"
 )
 
 // loadSteer returns the embedded CollectionSpec for steer.
@@ -85,28 +108,36 @@ type steerSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerProgramSpecs struct {
-	WeirSteer *ebpf.ProgramSpec `ebpf:"weir_steer"`
+	WeirExpress *ebpf.ProgramSpec `ebpf:"weir_express"`
+	WeirSteer   *ebpf.ProgramSpec `ebpf:"weir_steer"`
 }
 
 // steerMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerMapSpecs struct {
-	Claims      *ebpf.MapSpec `ebpf:"claims"`
-	Datagrams   *ebpf.MapSpec `ebpf:"datagrams"`
-	FlowHeader  *ebpf.MapSpec `ebpf:"flow_header"`
-	FlowIndex   *ebpf.MapSpec `ebpf:"flow_index"`
-	FlowSlots   *ebpf.MapSpec `ebpf:"flow_slots"`
-	FlowTargets *ebpf.MapSpec `ebpf:"flow_targets"`
-	NoSocket    *ebpf.MapSpec `ebpf:"no_socket"`
-	Sockets     *ebpf.MapSpec `ebpf:"sockets"`
-	Vlans       *ebpf.MapSpec `ebpf:"vlans"`
+	Claims         *ebpf.MapSpec `ebpf:"claims"`
+	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
+	ExpressCarried *ebpf.MapSpec `ebpf:"express_carried"`
+	ExpressLinks   *ebpf.MapSpec `ebpf:"express_links"`
+	ExpressTraffic *ebpf.MapSpec `ebpf:"express_traffic"`
+	FlowHeader     *ebpf.MapSpec `ebpf:"flow_header"`
+	FlowIndex      *ebpf.MapSpec `ebpf:"flow_index"`
+	FlowSlots      *ebpf.MapSpec `ebpf:"flow_slots"`
+	FlowTargets    *ebpf.MapSpec `ebpf:"flow_targets"`
+	NoSocket       *ebpf.MapSpec `ebpf:"no_socket"`
+	Sockets        *ebpf.MapSpec `ebpf:"sockets"`
+	Vlans          *ebpf.MapSpec `ebpf:"vlans"`
 }
 
 // steerVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerVariableSpecs struct {
+	MayBeUnfinished  *ebpf.VariableSpec `ebpf:"may_be_unfinished"`
+	TrafficShardMask *ebpf.VariableSpec `ebpf:"traffic_shard_mask"`
+	TrafficTargets   *ebpf.VariableSpec `ebpf:"traffic_targets"`
+	WeaklyOrdered    *ebpf.VariableSpec `ebpf:"weakly_ordered"`
 }
 
 // steerObjects contains all objects after they have been loaded into the kernel.
@@ -129,21 +160,27 @@ func (o *steerObjects) Close() error {
 //
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerMaps struct {
-	Claims      *ebpf.Map `ebpf:"claims"`
-	Datagrams   *ebpf.Map `ebpf:"datagrams"`
-	FlowHeader  *ebpf.Map `ebpf:"flow_header"`
-	FlowIndex   *ebpf.Map `ebpf:"flow_index"`
-	FlowSlots   *ebpf.Map `ebpf:"flow_slots"`
-	FlowTargets *ebpf.Map `ebpf:"flow_targets"`
-	NoSocket    *ebpf.Map `ebpf:"no_socket"`
-	Sockets     *ebpf.Map `ebpf:"sockets"`
-	Vlans       *ebpf.Map `ebpf:"vlans"`
+	Claims         *ebpf.Map `ebpf:"claims"`
+	Datagrams      *ebpf.Map `ebpf:"datagrams"`
+	ExpressCarried *ebpf.Map `ebpf:"express_carried"`
+	ExpressLinks   *ebpf.Map `ebpf:"express_links"`
+	ExpressTraffic *ebpf.Map `ebpf:"express_traffic"`
+	FlowHeader     *ebpf.Map `ebpf:"flow_header"`
+	FlowIndex      *ebpf.Map `ebpf:"flow_index"`
+	FlowSlots      *ebpf.Map `ebpf:"flow_slots"`
+	FlowTargets    *ebpf.Map `ebpf:"flow_targets"`
+	NoSocket       *ebpf.Map `ebpf:"no_socket"`
+	Sockets        *ebpf.Map `ebpf:"sockets"`
+	Vlans          *ebpf.Map `ebpf:"vlans"`
 }
 
 func (m *steerMaps) Close() error {
 	return _SteerClose(
 		m.Claims,
 		m.Datagrams,
+		m.ExpressCarried,
+		m.ExpressLinks,
+		m.ExpressTraffic,
 		m.FlowHeader,
 		m.FlowIndex,
 		m.FlowSlots,
@@ -158,17 +195,23 @@ func (m *steerMaps) Close() error {
 //
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerVariables struct {
+	MayBeUnfinished  *ebpf.Variable `ebpf:"may_be_unfinished"`
+	TrafficShardMask *ebpf.Variable `ebpf:"traffic_shard_mask"`
+	TrafficTargets   *ebpf.Variable `ebpf:"traffic_targets"`
+	WeaklyOrdered    *ebpf.Variable `ebpf:"weakly_ordered"`
 }
 
 // steerPrograms contains all programs after they have been loaded into the kernel.
 //
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerPrograms struct {
-	WeirSteer *ebpf.Program `ebpf:"weir_steer"`
+	WeirExpress *ebpf.Program `ebpf:"weir_express"`
+	WeirSteer   *ebpf.Program `ebpf:"weir_steer"`
 }
 
 func (p *steerPrograms) Close() error {
 	return _SteerClose(
+		p.WeirExpress,
 		p.WeirSteer,
 	)
 }

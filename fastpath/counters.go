@@ -104,8 +104,9 @@ func (p *publisher) newAccount(name flow.Name) (a account) {
 	return a
 }
 
-// balance sums an account's rows. Only the workers' count: other flows were opened elsewhere.
-func (p *publisher) balance(a account) (sum row) {
+// balance sums an account's rows: the express lane's, and the workers'. Other flows were opened elsewhere.
+func (p *publisher) balance(a account) row {
+	sum := p.lane.row(a.ref.ID())
 	for i := range sum {
 		for _, c := range p.counters[:p.workers] {
 			sum[i] += counter(c.rows[a.ref.ID()][i].load())

@@ -26,6 +26,7 @@ type crew struct {
 	config  Config
 	maps    *bpf.Maps
 	pins    *pins // nil if nothing is to outlast the process
+	lane    *lane
 	links   []link
 	cpus    []int
 	engines []*engine
@@ -145,6 +146,9 @@ func (c *crew) close() error {
 	err := c.dismiss()
 	for _, d := range c.attached {
 		err = errors.Join(err, d.close())
+	}
+	if c.lane != nil {
+		err = errors.Join(err, c.lane.Close())
 	}
 	return err
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 
 	ebpflink "github.com/cilium/ebpf/link"
 	"github.com/safchain/ethtool"
@@ -44,6 +46,12 @@ type device struct {
 	attached ebpflink.Link // unless it is pinned, it ends with the process, however that ends
 }
 
+func (d *device) virtual() bool { return slices.Contains(virtualDrivers, d.driver) }
+
+func runsGeneric(attrs *netlink.LinkAttrs) bool {
+	return attrs.Xdp != nil && attrs.Xdp.AttachMode == nl.XDP_ATTACHED_SKB
+}
+
 func (c *crew) openDevice(tool *ethtool.Ethtool, p *port) (d *device, err error) {
 	attrs := p.device.Attrs()
 	d = &device{name: attrs.Name, ifindex: attrs.Index, mtu: attrs.MTU}
@@ -54,11 +62,16 @@ func (c *crew) openDevice(tool *ethtool.Ethtool, p *port) (d *device, err error)
 	if err != nil {
 		return nil, err
 	}
-	var vlans []uint16
+	links := make(map[uint16]int)
 	for _, t := range p.tenants {
-		vlans = append(vlans, t.vlan)
+		links[t.vlan] = int(t.link)
 	}
-	if d.steering, err = bpf.NewSteering(c.maps, vlans...); err != nil {
+	if c.lane != nil {
+		d.steering, err = c.lane.NewSteering(links, d.virtual())
+	} else {
+		d.steering, err = bpf.NewSteering(c.maps, slices.Collect(maps.Keys(links))...)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if pinned, found := c.pins.take(d.ifindex); found {
@@ -84,7 +97,7 @@ func (c *crew) openDevice(tool *ethtool.Ethtool, p *port) (d *device, err error)
 
 // adopt swaps the program in place, so that the kernel never sees a packet of ours. If another mode is asked for, it ends the link.
 func (d *device) adopt(pinned pinnedLink, attrs *netlink.LinkAttrs, c Config) (adopted bool, err error) {
-	if d.mode = XDPNative; attrs.Xdp != nil && attrs.Xdp.AttachMode == nl.XDP_ATTACHED_SKB {
+	if d.mode = XDPNative; runsGeneric(attrs) {
 		d.mode = XDPGeneric
 	}
 	if c.XDPMode != d.mode && (c.XDPMode == XDPNative || c.XDPMode == XDPGeneric) {

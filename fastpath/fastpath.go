@@ -32,7 +32,9 @@ type Config struct {
 	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
 	// outlast the process, and the next Open adopts them.
 	PinDir string
-	Log    *slog.Logger
+	// Express has XDP itself forward the packets of established flows.
+	Express bool
+	Log     *slog.Logger
 }
 
 // A Forwarder is the steering programs, the flow table and the workers. Its
@@ -78,6 +80,11 @@ func Open(c Config) (_ *Forwarder, err error) {
 		return nil, err
 	}
 	f.claims, f.crew.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
+	if c.Express {
+		if f.crew.lane, err = newLane(f.maps, links); err != nil {
+			return nil, err
+		}
+	}
 
 	plan, err := f.crew.survey()
 	if err != nil {
@@ -90,6 +97,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if f.publisher, err = newPublisher(flows, links, len(f.crew.cpus)); err != nil {
 		return nil, err
 	}
+	f.publisher.lane = f.crew.lane
 	if f.mirror = f.publisher.newMirror(monotonic); f.adopted {
 		f.publisher.inherit()
 	}

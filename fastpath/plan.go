@@ -42,6 +42,11 @@ func (c *crew) survey() (*plan, error) {
 		return nil, fmt.Errorf("ask about the interfaces: %w", err)
 	}
 	defer tool.Close()
+	if c.attached == nil { // so that taking over from a pinned program loses no packet
+		if err := c.lane.setWiring(wiring); err != nil {
+			return nil, err
+		}
+	}
 	for i := range p.ports {
 		port := &p.ports[i]
 		if err := checkTags(tool, port); err != nil {
@@ -59,10 +64,12 @@ func (c *crew) survey() (*plan, error) {
 		if p.duplex = append(p.duplex, duplex); duplex < len(c.cpus) {
 			return nil, fmt.Errorf("%s: has %d queues, and each of the %d workers needs one; add more: ethtool -L %[1]s combined %[3]d", d.name, duplex, len(c.cpus))
 		}
-		port.unfinished = slices.Contains(virtualDrivers, d.driver)
-		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || d.mode == XDPGeneric
+		port.unfinished, port.generic = d.virtual(), d.mode == XDPGeneric
+		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || port.generic
 	}
-	return p, nil
+	err = c.lane.setWiring(wiring)
+	c.lane.warn(c.config.Log)
+	return p, err
 }
 
 func checkMTU(name string, mtu int) error {

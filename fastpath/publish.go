@@ -36,6 +36,7 @@ type publisher struct {
 	flows     *flow.Table
 	counters  []*counters // each worker's, the sweeper's and the Mirror's
 	workers   int
+	lane      *lane
 	maglevs   maglev.Cache
 	affinity  *affinity.Table
 	fragments *fragment.Store
@@ -140,8 +141,10 @@ func (p *publisher) publish(u Update) error {
 	for _, ref := range p.leaving {
 		p.end(ref)
 	}
-	p.leaving = nil
-	return nil
+	if p.leaving = nil; u.Host == nil {
+		return nil
+	}
+	return p.lane.setLinks(next.links[:])
 }
 
 func (p *publisher) end(ref flow.Ref) {

@@ -14,9 +14,10 @@ type Stats struct {
 	Workers       []WorkerStats     `json:"workers"`
 	Flows         int               `json:"flows"`
 	MaxFlows      int               `json:"maxFlows"`
-	FlowsEnded    map[string]uint64 `json:"flowsEnded"`    // by cause
-	FragmentsLost uint64            `json:"fragmentsLost"` // held for a first fragment that never came
-	NoSocket      uint64            `json:"noSocket"`      // packets that XDP dropped, because their queue had no socket
+	FlowsEnded    map[string]uint64 `json:"flowsEnded"`        // by cause
+	FragmentsLost uint64            `json:"fragmentsLost"`     // held for a first fragment that never came
+	NoSocket      uint64            `json:"noSocket"`          // packets that XDP dropped, because their queue had no socket
+	Express       *ExpressStats     `json:"express,omitempty"` // nil if the lane is off
 }
 
 // InterfaceStats says how an interface is really driven.
@@ -88,6 +89,11 @@ func (f *Forwarder) Stats() (s Stats, err error) {
 	s = Stats{Interfaces: f.Interfaces(), Flows: p.flows.Len(), MaxFlows: p.flows.Cap(), FlowsEnded: make(map[string]uint64), FragmentsLost: p.fragments.Lost()}
 	if s.NoSocket, err = f.maps.NoSocket(); err != nil {
 		return Stats{}, err
+	}
+	if p.lane != nil {
+		if s.Express, err = p.lane.stats(); err != nil {
+			return Stats{}, err
+		}
 	}
 	for _, c := range p.counters {
 		for cause := range flow.Causes {

@@ -22,6 +22,7 @@ type port struct {
 	device     netlink.Link
 	tenants    []tenant
 	standby    bool // in its bond
+	generic    bool // its XDP is
 	unfinished bool // can deliver packets whose checksum was left to a network card
 }
 
@@ -120,7 +121,7 @@ func (w *wiring) add(device netlink.Link) (err error) {
 	for _, m := range members {
 		i := slices.IndexFunc(w.ports, func(p port) bool { return p.device.Attrs().Index == m.Attrs().Index })
 		if i < 0 {
-			i, w.ports = len(w.ports), append(w.ports, port{device: m, standby: standsBy(m)})
+			i, w.ports = len(w.ports), append(w.ports, port{device: m, standby: standsBy(m), generic: runsGeneric(m.Attrs())})
 		}
 		w.ports[i].tenants = append(w.ports[i].tenants, tenant{l.vlan, uint8(len(w.links))})
 		if l.all = append(l.all, i); !w.ports[i].standby {

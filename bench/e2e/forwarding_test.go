@@ -32,24 +32,26 @@ func carries(t *testing.T, l *lab.Lab, from lab.Machine, source lab.Addrs) {
 }
 
 func TestEveryModeCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
-	eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
-		w := start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
-		if mode == model.FullNAT {
-			carries(t, l, l.Client, l.Balancer.Addrs)
-		} else {
-			carries(t, l, l.Client, l.Client.Addrs)
-		}
-
-		for _, v := range w.VIPs(t) {
-			if v.PacketsIn == 0 || (v.PacketsOut == 0) != mode.IsDSR() {
-				t.Errorf("%s: %d packets in and %d out", v.Key(), v.PacketsIn, v.PacketsOut)
+	eachLane(t, func(t *testing.T, start starter) {
+		eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
+			w := start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
+			if mode == model.FullNAT {
+				carries(t, l, l.Client, l.Balancer.Addrs)
+			} else {
+				carries(t, l, l.Client, l.Client.Addrs)
 			}
-		}
-		workers := w.Status(t).Workers
-		lab.Check(t, lab.Equal("workers", len(workers), 3))
-		if mode == model.FullNAT && workers[0].Received*workers[1].Received*workers[2].Received == 0 {
-			t.Errorf("a worker received nothing: %+v", workers)
-		}
+
+			for _, v := range w.VIPs(t) {
+				if v.PacketsIn == 0 || (v.PacketsOut == 0) != mode.IsDSR() {
+					t.Errorf("%s: %d packets in and %d out", v.Key(), v.PacketsIn, v.PacketsOut)
+				}
+			}
+			workers := w.Status(t).Workers
+			lab.Check(t, lab.Equal("workers", len(workers), 3))
+			if mode == model.FullNAT && w.Status(t).Express == nil && workers[0].Received*workers[1].Received*workers[2].Received == 0 {
+				t.Errorf("a worker received nothing: %+v", workers)
+			}
+		})
 	})
 }
 
@@ -62,42 +64,49 @@ func TestChecksumsFromAWireAreUpdated(t *testing.T) {
 }
 
 func TestClientsOnTheLinkAndBackendsReachTheVIP(t *testing.T) {
-	for _, mode := range []model.Mode{model.FullNAT, model.NAT} {
-		t.Run(string(mode), func(t *testing.T) {
-			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2})
-			start(t, l, file("", tcpAndUDP(l.VIP, "mode: "+string(mode), l.Backends...)))
+	eachLane(t, func(t *testing.T, start starter) {
+		for _, mode := range []model.Mode{model.FullNAT, model.NAT} {
+			t.Run(string(mode), func(t *testing.T) {
+				l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2})
+				start(t, l, file("", tcpAndUDP(l.VIP, "mode: "+string(mode), l.Backends...)))
 
-			carries(t, l, l.Backends[0].Machine, l.Balancer.Addrs)
-		})
-	}
+				carries(t, l, l.Backends[0].Machine, l.Balancer.Addrs)
+			})
+		}
+	})
 }
 
 func TestRoutedVIPAndRoutedBackend(t *testing.T) {
-	l := lab.New(t, lab.Options{})
-	l.VIP = lab.Addrs{V4: netip.MustParseAddr("203.0.113.1"), V6: netip.MustParseAddr("2001:db8:ff::1")}
-	l.Router.Sh(t, "ip route add 203.0.113.1 via 192.0.2.2", "ip route add 2001:db8:ff::1 via 2001:db8:1::2")
-	l.Backends = append(l.Backends, lab.Serve(t, l.Client))
-	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+	eachLane(t, func(t *testing.T, start starter) {
+		l := lab.New(t, lab.Options{})
+		l.VIP = lab.Addrs{V4: netip.MustParseAddr("203.0.113.1"), V6: netip.MustParseAddr("2001:db8:ff::1")}
+		l.Router.Sh(t, "ip route add 203.0.113.1 via 192.0.2.2", "ip route add 2001:db8:ff::1 via 2001:db8:1::2")
+		l.Backends = append(l.Backends, lab.Serve(t, l.Client))
+		start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 
-	carries(t, l, l.Client, l.Balancer.Addrs)
+		carries(t, l, l.Client, l.Balancer.Addrs)
+	})
 }
 
 func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
-	l := lab.New(t, lab.Options{Queues: 3})
-	rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
-	rear.Plug(t, port, 2)
-	port.Assign(t, lab.Rear(2))
-	l.Backends = append(l.Backends, lab.Serve(t, rear.NewMachine(t, "server", lab.Rear(11), 1)))
-	vips := tcpAndUDP(l.VIP, "", l.Backends...)
+	eachLane(t, func(t *testing.T, start starter) {
+		l := lab.New(t, lab.Options{Queues: 3})
+		rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
+		rear.Plug(t, port, 2)
+		rear.Wire(t, port.Name)
+		port.Assign(t, lab.Rear(2))
+		l.Backends = append(l.Backends, lab.Serve(t, rear.NewMachine(t, "server", lab.Rear(11), 1)))
+		vips := tcpAndUDP(l.VIP, "", l.Backends...)
 
-	w := start(t, l, file("", vips))
-	contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "eth1, which is not among Weir's interfaces")
-	w.Stop(t)
+		w := start(t, l, file("", vips))
+		contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "eth1, which is not among Weir's interfaces")
+		w.Stop(t)
 
-	w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
-	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
-	carries(t, l, l.Client, lab.Rear(2))
-	lab.Check(t, lab.Equal("workers", len(w.Status(t).Workers), 2))
+		w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
+		w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
+		carries(t, l, l.Client, lab.Rear(2))
+		lab.Check(t, lab.Equal("workers", len(w.Status(t).Workers), 2))
+	})
 }
 
 func TestWeightsAndPortsOfBackends(t *testing.T) {

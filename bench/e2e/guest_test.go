@@ -42,6 +42,7 @@ func TestGuestVirtio(t *testing.T) {
 		lan.Sh(t, "ip link set eth0 up master bridge0")
 	}})
 	l.Backends[0].AcceptVIP(t, l.VIP)
+	dir := l.Balancer.BPFDir(t)
 	w := start(t, l, file("xdpMode: native", tcpAndUDP(l.VIP, "", l.Backends...)))
 	carries(t, l, l.Client, l.Balancer.Addrs)
 	l.Client.Shares(t, "udp", echo(l.VIP.V4), 40) // to meet every queue
@@ -51,6 +52,15 @@ func TestGuestVirtio(t *testing.T) {
 	lab.Check(t, w.Reload(t, file("xdpMode: native", tcpAndUDP(l.VIP, "mode: dsr", l.Backends...))))
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
 	carries(t, l, l.Client, l.Client.Addrs)
+
+	l.LAN.Sh(t, "ethtool -K eth0 tx off")
+	for _, keys := range []string{"mode: fullnat", "mode: dsr"} { // the second takes over the first's pins
+		w.Stop(t)
+		w = start(t, l, file("xdpMode: native\nexpress: true\npersist: true\nbpfDir: "+dir, tcpAndUDP(l.VIP, keys, l.Backends...)))
+		carries(t, l, l.Client, map[bool]lab.Addrs{true: l.Client.Addrs, false: l.Balancer.Addrs}[keys == "mode: dsr"])
+		l.Client.Shares(t, "udp", echo(l.VIP.V4), 40)
+		lab.Check(t, mostWereExpress(t, w))
+	}
 }
 
 func TestGuestVLANs(t *testing.T) {
@@ -76,6 +86,12 @@ func TestGuestVLANs(t *testing.T) {
 	if l.LAN.Ping(t, l.VIP.V4) == nil {
 		t.Error("the VIP answers on a VLAN that is not Weir's")
 	}
+
+	w.Stop(t)
+	l.LAN.Sh(t, "ethtool -K trunk tx off")
+	w = start(t, l, "express: true\ninterfaces: [eth0, eth1]\nvips:\n"+tcpAndUDP(l.VIP, "", l.Backends...))
+	carries(t, l, l.Client, lab.Rear(2))
+	lab.Check(t, mostWereExpress(t, w))
 }
 
 func TestGuestBonds(t *testing.T) {
@@ -89,7 +105,8 @@ func TestGuestBonds(t *testing.T) {
 				}
 				lan.Sh(t, "ip link set eth0 master bridge0")
 			}})
-			w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
+			l.LAN.Sh(t, "ethtool -K left tx off", "ethtool -K right tx off")
+			w := start(t, l, file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "", l.Backends...)))
 			lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[0].Ports), "[left right]"))
 			// LACP gives up on a partner after three seconds, and this takes longer.
 			carries(t, l, l.Client, l.Balancer.Addrs)

@@ -92,12 +92,13 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 
 func TestFourCapabilitiesSuffice(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
-	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "", l.Backends...)))
-	l.Balancer.Start(t, "setpriv", append([]string{"--bounding-set=-all,+bpf,+net_admin,+net_raw,+ipc_lock"}, w.Command()...)...)
-
-	for _, addr := range l.VIP.Both() {
-		lab.Eventually(t, func() error { return l.Client.Ping(t, addr) })
-		l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 100)
+	for _, keys := range []string{"express: false", "express: true"} {
+		w := l.Balancer.NewWeir(t, binary, file(keys, vip(l.VIP, "", l.Backends...)))
+		w.Launch(t, "setpriv", "--bounding-set=-all,+bpf,+net_admin,+net_raw,+ipc_lock").AwaitBackend(t, l.Backends[0].Machine, "healthy")
+		for _, addr := range l.VIP.Both() {
+			l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 100)
+		}
+		w.Stop(t)
 	}
 }
 

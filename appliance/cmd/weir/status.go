@@ -45,6 +45,12 @@ func showStatus(t *table, s admin.Status) {
 		t.row("Drained", strings.Join(names, ", "))
 	}
 	t.row("Flows", fmt.Sprintf("%d of %d", s.Flows, s.MaxFlows))
+	if s.Express != nil {
+		t.row("Express", number(s.Express.Packets)+" packets")
+		for _, limit := range s.Express.Limits {
+			t.row("Express", "limited: "+limit)
+		}
+	}
 	if s.NoSocket > 0 {
 		t.row("Lost", number(s.NoSocket)+" packets, on queues without a socket")
 	}

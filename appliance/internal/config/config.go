@@ -47,6 +47,7 @@ type Startup struct {
 	BusyPoll      bool
 	MaxFlows      int
 	StateDir      string // empty if the file names none
+	Express       bool
 	Persist       bool
 	BPFDir        string
 	MetricsListen string // empty for no listener
@@ -62,6 +63,7 @@ func (s Startup) Changed(other Startup) []string {
 		"workers":       slices.Equal(s.CPUs, other.CPUs) && s.BusyPoll == other.BusyPoll,
 		"maxFlows":      s.MaxFlows == other.MaxFlows,
 		"stateDir":      s.StateDir == other.StateDir,
+		"express":       s.Express == other.Express,
 		"persist":       s.Persist == other.Persist,
 		"bpfDir":        s.BPFDir == other.BPFDir,
 		"metricsListen": s.MetricsListen == other.MetricsListen,

@@ -93,7 +93,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		Name:    "lb-1",
 		Labels:  map[string]string{"example.org/rack": "1"},
 		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, DefaultBPFDir, "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
 			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
@@ -205,7 +205,7 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"1000", "1,000", `5: maxFlows: "1,000" is not a whole number`},
 		{"1000", "99999999999999999999", "is far out of range"},
 		{"127.0.0.1:9000", "127.0.0.1", `7: metricsListen: "127.0.0.1" is not an address such as`},
-		{"persist: false", "express: true", `8: express: "true" is not supported by this version`},
+		{"persist: false", "express: fast", `8: express: `},
 		{"[192.0.2.8]", "[224.0.0.1]", "9: snat.addresses[0]: 224.0.0.1 is not a routable unicast address"},
 		{"[192.0.2.8]", "[192.0.2.12]", "20: vips[0].backends[1].address: 192.0.2.12 is also in snat.addresses"},
 		{"5s", "5", `10: healthCheck.interval: "5" is not a duration with a unit`},

@@ -38,13 +38,13 @@ func (r *reader) file(root value) *File {
 		"labels":        func(v value) { f.Labels = readLabels(v) },
 		"kubernetes":    func(v value) { readKubernetes(v, f) },
 		"bgp":           func(v value) { speaks = readBGP(v, f) },
+		"express":       into(&f.Express, boolean),
 		"persist":       into(&f.Persist, boolean),
 		"bpfDir":        into(&f.BPFDir, absolutePath),
 		"flowSync":      func(v value) { readFlowSync(v, f) },
 		"vrrpInstances": func(v value) { v.items(func(v value) { readGroup(v, f) }) },
 		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
-		"express":   only(false, boolean),
 		"apiListen": nil, "elasticIPs": nil,
 	})
 	switch n := len(f.Interfaces); {

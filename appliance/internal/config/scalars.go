@@ -59,16 +59,6 @@ func listInto[T comparable](target *[]T, parse func(string) (T, error)) func(val
 	}
 }
 
-// only returns a reader of a key for which this version has just the default.
-func only[T comparable](supported T, parse func(string) (T, error)) func(value) {
-	return func(v value) {
-		given := supported
-		if into(&given, parse)(v); given != supported {
-			v.fail(fmt.Sprintf("%s is not supported by this version of Weir; use %v", quote(v.node.Value), supported))
-		}
-	}
-}
-
 func text(s string) (string, error) {
 	if strings.ContainsFunc(s, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return "", errors.New("has a character that cannot be printed")

@@ -67,7 +67,7 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 
-	engine := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Log: o.Log}
+	engine := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: o.Log}
 	if file.Persist || o.Persist {
 		engine.PinDir = file.BPFDir
 	}

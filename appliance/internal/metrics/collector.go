@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -49,6 +50,7 @@ var (
 	flows         = gauge("flows", "Flows that are in the table, recently closed ones included.")
 	maxFlows      = gauge("flows_limit", "Flows that the table can hold.")
 	flowsEnded    = counter("flows_ended", "Flows that have left the table.", "cause")
+	express       = counter("express_packets", "Packets that the express lane forwarded.")
 	noSocket      = counter("steering_drops", "Packets that XDP dropped because their queue had no socket.")
 	fragmentsLost = counter("fragments_lost", "Fragments that were held for a first one that never came.")
 
@@ -128,6 +130,7 @@ func (s scrape) appliance(a admin.Status) {
 	put(s, maxFlows, a.MaxFlows)
 	put(s, noSocket, a.NoSocket)
 	put(s, fragmentsLost, a.FragmentsLost)
+	put(s, express, cmp.Or(a.Express, new(fastpath.ExpressStats)).Packets)
 	if c := a.Kubernetes; c != nil {
 		put(s, clusterConnected, one(c.Connected))
 		put(s, clusterCurrent, max(c.Current.Unix(), 0))

@@ -1,0 +1,109 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+type starter func(t *testing.T, l *lab.Lab, config string) *lab.Weir
+
+// eachLane runs f without the express lane and with it. That must then carry 99% of the packets of established flows.
+func eachLane(t *testing.T, f func(t *testing.T, start starter)) {
+	t.Run("workers", func(t *testing.T) { f(t, start) })
+	t.Run("express", func(t *testing.T) {
+		f(t, func(t *testing.T, l *lab.Lab, config string) *lab.Weir {
+			l.LAN.Wire(t, l.Balancer.Name)
+			w := start(t, l, "express: true\n"+config)
+			t.Cleanup(func() {
+				if !w.Exited() && !t.Failed() {
+					lab.Check(t, mostWereExpress(t, w))
+				}
+			})
+			return w
+		})
+	})
+}
+
+func mostWereExpress(t *testing.T, w *lab.Weir) error {
+	const opensAndCloses = 7
+	established := 0
+	for _, v := range w.VIPs(t) {
+		established += int(v.PacketsIn+v.PacketsOut) - opensAndCloses*int(v.FlowsOpened)
+	}
+	if carried := int(w.Status(t).Express.Packets); established < 1000 || carried < established*99/100 {
+		return fmt.Errorf("the express lane carried %d of %d packets of established flows", carried, established)
+	}
+	return nil
+}
+
+func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	l.LAN.Wire(t, l.Balancer.Name)
+	config := func(b *lab.Backend) string { return file("express: true", tcpAndUDP(l.VIP, "timeouts: {idle: 2s}", b)) }
+	w := start(t, l, config(l.Backends[0]))
+	busy, idle, datagrams := l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "udp", echo(l.VIP.V4))
+	datagrams.Echo(t, 1)
+
+	counts := func() [3]uint64 {
+		for _, v := range w.VIPs(t) {
+			if v.Key().String() == "192.0.2.100:7000/udp" {
+				return [3]uint64{v.PacketsIn, v.BytesIn, v.PacketsOut}
+			}
+		}
+		return [3]uint64{}
+	}
+	before, received := counts(), w.Status(t).Workers[0].Received
+	for range 40 {
+		busy.Echo(t, 100)
+		datagrams.Echo(t, 100)
+		time.Sleep(100 * time.Millisecond)
+	}
+	lab.Check(t, lab.Equal("counters", counts(), [3]uint64{before[0] + 40, before[1] + 40*(20+8+100), before[2] + 40}))
+	lab.Check(t, lab.Equal("few reached a worker", w.Status(t).Workers[0].Received-received < 10, true))
+	_, page := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
+	lab.Check(t, lab.Equal("the metric is zero", strings.Contains(page, "weir_express_packets_total 0"), false))
+
+	wasReset := func(c *lab.Conn) error {
+		return lab.Equal("reset", errors.Is(c.TryEcho(1, lab.Patience), syscall.ECONNRESET), true)
+	}
+	busy.Echo(t, 100)
+	lab.Check(t, errors.Join(w.Reload(t, config(l.Backends[1])), wasReset(busy), wasReset(idle)))
+}
+
+func TestExpressLeavesToTheWorkersWhatAVethWouldDrop(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.LAN.Sh(t, "ethtool -K balancer tx off")
+	w := start(t, l, file("express: true", vip(l.VIP, "", l.Backends...)))
+	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	c.Echo(t, 100_000)
+	contains(t, w.Run(t, "status"), "Express   0 packets", "ethtool -K PEER gro on")
+	lab.Check(t, lab.Equal("warnings", strings.Count(w.Output(), "gro on"), 1))
+
+	l.LAN.Wire(t, l.Balancer.Name)
+	lab.Eventually(t, func() error {
+		c.Echo(t, 100)
+		express := w.Status(t).Express
+		return lab.Equal("the lane is open", express.Packets > 0 && len(express.Limits) == 0, true)
+	})
+}
+
+func TestExpressUnderGenericXDP(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.LAN.Sh(t, "ethtool -K balancer tx off gso off")
+	w := start(t, l, file("express: true\nxdpMode: generic", tcpAndUDP(l.VIP, "", l.Backends...)))
+	carries(t, l, l.Client, l.Balancer.Addrs)
+	lab.Check(t, mostWereExpress(t, w))
+}
+
+func TestExpressLeavesUnfinishedChecksumsToTheWorkers(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.LAN.Sh(t, "ethtool -K balancer gro on")
+	start(t, l, file("express: true", tcpAndUDP(l.VIP, "", l.Backends...)))
+	carries(t, l, l.Client, l.Balancer.Addrs)
+}

@@ -1,0 +1,83 @@
+package failover
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+const shortIdle = "timeouts: {idle: 2s}"
+
+// chatter has each connection exchange data for longer than shortIdle, and meanwhile calls f. One lost datagram fails it.
+func chatter(t *testing.T, conns []*lab.Conn, f func()) {
+	t.Helper()
+	stop, result := make(chan struct{}), make(chan error, 1)
+	go func() {
+		for {
+			for _, c := range conns {
+				seen := c.Seen
+				if err := errors.Join(c.TryEcho(100, lab.Patience), lab.Equal("source", c.Seen, seen)); err != nil {
+					result <- err
+					return
+				}
+			}
+			select {
+			case <-stop:
+				result <- nil
+				return
+			case <-time.After(time.Millisecond):
+			}
+		}
+	}()
+	func() {
+		defer close(stop)
+		time.Sleep(4 * time.Second)
+		f()
+	}()
+	lab.Check(t, <-result)
+}
+
+func (p *pair) established() (conns []*lab.Conn) {
+	for _, addr := range p.VIP.Both() {
+		for _, network := range []string{"tcp", "udp"} {
+			conns = append(conns, p.Client.Dial(p.t, network, echo(addr)))
+			conns[len(conns)-1].Echo(p.t, 1)
+		}
+	}
+	return conns
+}
+
+func TestExpressLosesNoPacketWhileTheProcessIsDown(t *testing.T) {
+	p := newPair(t, 1)
+	p.LAN.Wire(t, p.a.Name)
+	p.via(p.a)
+	w := p.start(p.a, "express: true", "persist: true", "bpfDir: "+p.a.BPFDir(t), "vips:", entries(p.VIP, shortIdle, p.Backends...))
+	conns := p.established()
+
+	w.Kill()
+	chatter(t, conns, func() {
+		w.Start(t)
+		w.Stop(t)
+		w.Start(t)
+		time.Sleep(1500 * time.Millisecond) // past a sweep
+	})
+	for _, v := range w.VIPs(t) {
+		lab.Check(t, lab.Equal("flows, and those that began afresh", [2]uint64{v.Flows, v.FlowsOpened}, [2]uint64{1, 0}))
+	}
+}
+
+func TestExpressKeepsAPeersCopiesAlive(t *testing.T) {
+	p := newPair(t, 1)
+	p.LAN.Wire(t, p.a.Name)
+	p.via(p.a)
+	vips := "vips:\n" + entries(p.VIP, "timeouts: {idle: 4s}", p.Backends...)
+	a, b := p.start(p.a, "express: true", p.sync(), vips), p.start(p.b, p.sync(), vips)
+	follows(t, b)
+	chatter(t, p.established(), func() {
+		time.Sleep(3 * time.Second)
+		lab.Check(t, lab.Equal("few packets reached a worker", a.Status(t).Workers[0].Received < 40, true))
+		holds(t, b, 1)
+	})
+}

@@ -1,0 +1,328 @@
+package fastpath
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+const (
+	xdpTX, xdpRedirect = 3, 4
+	loopback           = 1 // on which a test run receives
+)
+
+// A twin is a rig whose table the express program reads too. Its second link is a VLAN on the same port.
+type twin struct {
+	*rig
+	program *ebpf.Program
+	wiring  wiring
+	port    bpf.Port
+	carried int
+}
+
+func newTwin(t testing.TB, finished bool) *twin {
+	x := &twin{rig: newRig(t, rigOptions{mapped: true, wire: finished}), port: bpf.Port{Ifindex: loopback, Returns: true}}
+	x.current.Load().links[1].ifindex = ifindex + 1
+	var err error
+	x.lane, err = newLane(x.maps, make([]link, 2))
+	x.check(err)
+	x.lane.WeaklyOrdered = finished // so that both forms run
+	steering, err := x.lane.NewSteering(map[uint16]int{0: 0, 7: 1}, !finished)
+	x.check(err)
+	t.Cleanup(func() { _, _ = steering.Close(), x.lane.Close() })
+	x.program, x.now = steering.Program(), monotonic()
+	x.wiring.ports, x.wiring.links = []port{{tenants: []tenant{{0, 0}, {7, 1}}}}, []wire{{active: []int{0}}, {vlan: 7, active: []int{0}}}
+	x.setHost(func(h *Host) { h.Links = append(h.Links, Link{ifindex + 1, ourMAC, 1400}) })
+	x.setPorts(x.port)
+	return x
+}
+
+func (x *twin) setPorts(ports ...bpf.Port) {
+	x.check(x.lane.edit(func(i int, l *bpf.Link) { l.VLAN, l.Ports = x.wiring.links[i].vlan, ports }))
+}
+
+// express returns nil for a frame that the program leaves to others, which must be untouched.
+func (x *twin) express(in []byte) (out []byte, verdict uint32) {
+	x.Helper()
+	run := ebpf.RunOptions{Data: in, DataOut: make([]byte, len(in)+256)}
+	verdict, err := x.program.Run(&run)
+	x.check(err)
+	if verdict == xdpTX || verdict == xdpRedirect {
+		return run.DataOut, verdict
+	}
+	if verdict == 0 || !bytes.Equal(run.DataOut, in) {
+		x.Fatalf("verdict %d, and\n%x became\n%x", verdict, in, run.DataOut)
+	}
+	return nil, verdict
+}
+
+func (x *twin) slots() []byte {
+	slots := bytes.Clone(x.memory.Slots)
+	for slot := range slices.Chunk(slots, flow.SlotSize) {
+		clear(slot[24:28]) // when it was seen
+	}
+	return slots
+}
+
+// send gives a frame to both, and returns the engine's result. If the program carries it, the
+// engine must make the same bytes, count the same, and have no cause to change the table.
+func (x *twin) send(in []byte) (out []byte, carried bool) {
+	x.Helper()
+	e := x.engines[0]
+	lead := func() (list []counter) {
+		for id := range x.unused {
+			for i, n := range x.lane.row(id) {
+				list = append(list, n-e.count.rows[id][i])
+			}
+		}
+		return list
+	}
+	slots, counts := x.slots(), lead()
+	fast, _ := x.express(in)
+	if fast != nil { // a tunnel's id is the sender's choice
+		e.outerID = binary.BigEndian.Uint16(fast[map[bool]int{true: 22, false: 18}[fast[12] == 0x81]:]) - 1
+	}
+
+	j := &e.jobs[0]
+	j.Buffer = make([]byte, packet.Headroom+max(len(in), 256))
+	if j.Frame = place(j.Buffer, in); x.wiring.ports[0].arrive(j) {
+		if e.process(1, !x.wire, x.now); j.out != 0 && j.mtu == 0 {
+			x.wiring.depart(j)
+			out = j.Frame
+		}
+	}
+	if fast == nil {
+		for n := e.recall(); n > 0; n = e.recall() {
+			e.process(n, false, x.now)
+		}
+		return out, false
+	}
+	if x.carried++; !bytes.Equal(fast, out) {
+		x.Fatalf("of\n%x XDP made\n%x and the engine\n%x", in, fast, out)
+	}
+	same(x, "the counters agree", slices.Equal(lead(), counts), true)
+	same(x, "the flows are as they were", bytes.Equal(x.slots(), slots), true)
+	return out, true
+}
+
+func (x *twin) carries(what string, f frame, want bool) {
+	x.Helper()
+	_, carried := x.send(f.bytes())
+	same(x, "carried: "+what, carried, want)
+}
+
+// open establishes a flow, and returns a packet from each end that passes here.
+func (x *twin) open(first frame, mode Mode) []frame {
+	kind := map[string]string{"udp": "udp", "syn": "ack"}[first.kind]
+	if kinds[mode].NAT() {
+		c := x.connect(first)
+		return []frame{c.fromClient(kind), c.fromBackend(kind)}
+	}
+	next := conversation{client: first}.fromClient(kind)
+	x.batch(0, first.bytes(), next.bytes())
+	return []frame{next}
+}
+
+var allModes = []Mode{FullNAT, NAT, DSR, IPIP, GRE}
+
+func TestExpressAgreesOnThePacketTable(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for _, wire := range []bool{false, true} {
+			x := newTwin(t, wire)
+			x.setHost(func(h *Host) { h.Ports = []uint16{onlyPort} })
+			for _, c := range packetCases(fam) {
+				x.check(x.publish(Update{Removed: []Key{fam.key(packet.TCP), fam.key(packet.UDP)}}))
+				x.wait(0)
+				backend := fam.backend(0)
+				if c.outer != nil {
+					backend = c.outer.backend(0)
+				}
+				x.serve(fam.services(c.mode, backend)...)
+				for _, f := range c.before {
+					x.send(f.bytes())
+				}
+				x.send(c.in)
+				x.send(c.in)
+				x.wait(3 * time.Hour)
+				x.wait(3 * time.Hour)
+				x.open(fam.request(0, "syn"), c.mode)
+				x.open(fam.request(0, "udp"), c.mode)
+				x.send(c.in)
+			}
+			same(t, fmt.Sprint(x.carried, " are many"), x.carried > 15, true)
+		}
+	})
+}
+
+func TestExpressAgreesOnRandomTraffic(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for i, mode := range allModes {
+			x, random := newTwin(t, i%2 == 0), rand.New(rand.NewPCG(1, uint64(i)))
+			pick := func(words ...string) string { return words[random.IntN(len(words))] }
+			backends := []Backend{fam.backend(0), fam.backend(1), fam.backend(2)}
+			if mode == IPIP || mode == GRE {
+				backends[1], backends[2] = families[0].backend(1), families[1].backend(2)
+			}
+			backends[1].Hop.Ifindex++
+			x.serve(fam.services(mode, backends...)...)
+			var known []frame
+			for n := range 30 {
+				known = append(known, fam.request(n/2, []string{"syn", "udp"}[n%2]))
+				x.send(known[n].bytes())
+			}
+
+			for n := range 6000 {
+				if n%200 == 0 {
+					changed := slices.Clone(backends)
+					b := &changed[random.IntN(3)]
+					b.Usable, b.Draining, b.Hop.MAC[3] = random.IntN(2) == 0, random.IntN(2) == 0, byte(n/200)
+					x.serve(fam.services(mode, changed[min(1, random.IntN(8)/7):]...)...)
+				}
+				if n%2000 == 1000 {
+					x.setHost(func(h *Host) {
+						h.TunnelMTU, h.Routes = 1300, []Route{{Prefix: fam.everywhere, Gateways: []Hop{{ifindex + n/1000%3%2, [6]byte{2, 9, byte(n)}}}}}
+					})
+				}
+				f := known[random.IntN(len(known))]
+				if f.kind != "udp" {
+					if f.kind, f.seq, f.ack = "ack", 1001, 1001; random.IntN(8) == 0 {
+						f.kind = pick("syn", "syn ack", "syn ack", "syn ack", "fin ack", "rst")
+						f.seq--
+					}
+				}
+				if random.IntN(3) == 0 {
+					f.payload = string(bytes.Repeat([]byte{byte(n)}, []int{1, 7, 1200 + random.IntN(300)}[random.IntN(3)]))
+				}
+				f.ttl, f.divisible, f.options = []uint8{64, 64, 255, 64, 2, 1}[random.IntN(6)], random.IntN(2) == 0, random.IntN(20) == 0
+				f.srcMAC[5] += byte(random.IntN(20) / 19)
+				b := f.bytes()
+				switch random.IntN(16) {
+				case 0:
+					b = unfinished(f)
+				case 1:
+					b = b[:14+random.IntN(len(b)-14)]
+				case 2, 3:
+					b[random.IntN(min(len(b), 80))] ^= 1 << random.IntN(8)
+				case 4:
+					clear(checksumField(b)[:2])
+				case 5, 6:
+					b = slices.Insert(b, 12, 0x81, 0, 0xe0, []byte{7, 7, 0, 8}[random.IntN(4)])
+				}
+				out, _ := x.send(b)
+				if out != nil && kinds[mode].NAT() && f.dst == fam.key(0).Addr && bytes.Equal(b, f.bytes()) && !f.options && f.ttl > 1 && len(b) < 1300 {
+					if out[12] == 0x81 {
+						out = slices.Delete(out, 12, 16)
+					}
+					if reply := decode(out).answer(f.kind); reply.src.Port() == 8080 {
+						known = append(known[:min(len(known), 30+n%40)], reply)
+					}
+				}
+			}
+			same(t, fmt.Sprint(x.carried, " in mode ", mode, " are many"), x.carried > 800, true)
+		}
+	})
+}
+
+func TestExpressCarriesEstablishedFlowsAndNoMore(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for _, mode := range allModes {
+			x := newTwin(t, false)
+			x.serve(fam.services(mode, fam.backend(0))...)
+			x.carries("a first packet", fam.request(99, "udp"), false)
+			var all []frame
+			for n := range MinFlows - 1 { // some with one tag in one bucket
+				all = append(all, x.open(fam.request(n, []string{"syn", "udp"}[n%2]), mode)...)
+			}
+			for _, f := range all {
+				x.carries("an established flow", f, true)
+			}
+			f := all[0]
+			_, carried := x.send(unfinished(f))
+			same(t, "carried: an unfinished checksum", carried, false)
+
+			x.setPorts()
+			x.carries("on a port that stands by", f, false)
+			x.setPorts(bpf.Port{Ifindex: loopback, Accepts: true})
+			x.carries("on a port that cannot send it back", f, false)
+			for _, accepts := range []bool{false, true} {
+				x.setPorts(x.port, bpf.Port{Ifindex: 99, Accepts: accepts})
+				verdicts := make(map[uint32]bool)
+				for _, f := range all {
+					_, verdict := x.express(f.bytes())
+					verdicts[verdict] = true
+				}
+				same(t, "a bond's flows take both ports", [2]bool{verdicts[xdpTX], verdicts[xdpRedirect]}, [2]bool{true, accepts})
+			}
+			x.setPorts(x.port)
+
+			before := x.serviceStats(fam.key(packet.TCP))
+			x.express(f.bytes())
+			after := x.serviceStats(fam.key(packet.TCP))
+			same(t, "counted", [2]uint64{after.PacketsIn - before.PacketsIn, after.BytesIn - before.BytesIn}, [2]uint64{1, uint64(len(ipPacket(f.bytes())))})
+			x.serve(fam.services(mode, fam.backend(1))...)
+			x.carries("to a backend that has left", f, false)
+		}
+	})
+}
+
+func TestExpressKeepsAFlowAlive(t *testing.T) {
+	x := newTwin(t, true)
+	x.serve(ipv4.services(DSR, ipv4.backend(0))...)
+	x.now -= time.Hour
+	busy := x.open(ipv4.request(0, "udp"), DSR)[0]
+	x.open(ipv4.request(1, "udp"), DSR)
+	x.express(busy.bytes())
+	x.wait(time.Hour)
+	same(t, "flows", x.flows.Len(), 1)
+}
+
+// One slot passes between two flows as fast as it can, and the packets of one must never get a part of the other's rewrite.
+func TestExpressNeverAppliesATornFlow(t *testing.T) {
+	fam, x := families[1], newTwin(t, true)
+	x.serve(fam.services(FullNAT, fam.backend(0))...)
+	var copies []flow.Copy
+	ours := x.open(fam.request(0, "udp"), FullNAT)[0].bytes()
+	want, _ := x.express(ours)
+	for c := range x.flows.All() {
+		copies = append(copies, *c, *c)
+	}
+	for side := range copies[1].Tuples {
+		copies[1].Tuples[side].Set(packet.NewEndpoint(packet.UDP, netip.MustParseAddrPort("[fd00::1]:1")), packet.NewEndpoint(packet.UDP, netip.AddrPortFrom(netip.IPv6Loopback(), uint16(side))))
+	}
+	var (
+		stop    atomic.Bool
+		writing sync.WaitGroup
+	)
+	defer writing.Wait()
+	defer stop.Store(true)
+	writing.Go(func() {
+		w := x.flows.NewWriter(func(flow.Move) {})
+		for n := 0; !stop.Load(); n++ {
+			var f flow.Flow
+			if old := &copies[n%2].Tuples[flow.Client]; w.Find(old, w.Hash(old), &f) {
+				w.Remove(&f, flow.Orphaned)
+			}
+			w.Merge(&copies[(n+1)%2], flow.TickOf(x.now), true)
+		}
+	})
+	for carried, left := 0, 0; carried < 20_000 || left < 100; {
+		if got, _ := x.express(ours); got == nil {
+			left++
+		} else if carried++; !bytes.Equal(got, want) {
+			t.Fatalf("got\n%x, want\n%x", got, want)
+		}
+	}
+}
