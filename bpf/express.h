@@ -83,7 +83,10 @@ static __always_inline void order_loads(void)
 
 static __always_inline __u64 halves(__u64 word)
 {
-	return (word >> 32) + (__u32)word;
+	__u64 high = word >> 32;
+
+	barrier_var(high); /* or the compiler multiplies */
+	return high + (__u32)word;
 }
 
 static __always_inline __u16 fold(__u64 sum)
@@ -207,11 +210,11 @@ static __always_inline bool read_tuples(struct ride *r, const struct slot *slot,
 }
 
 /* board completes r if an entry of the index leads to its flow, and that needs no worker. */
-__noinline int board(struct ride *r, __u64 entry)
+static __always_inline bool board(struct ride *r, __u64 entry)
 {
 	__u64 n = (entry & ((1 << TAG_SHIFT) - 1)) >> 1;
 	struct slot *slot = bpf_map_lookup_elem(&flow_slots, &n);
-	if (!r || !slot)
+	if (!slot)
 		return false;
 
 	__u64 control = READ_ONCE(slot->control);
@@ -241,6 +244,12 @@ __noinline int board(struct ride *r, __u64 entry)
 	return true;
 }
 
+/* Global, so that it is verified only once. */
+__noinline int board_rarely(struct ride *r, __u64 entry)
+{
+	return r && board(r, entry);
+}
+
 static __always_inline bool find_flow(struct ride *r, __u64 *hash)
 {
 	const struct bucket *bucket = flow_bucket(&r->tuple, hash);
@@ -252,7 +261,7 @@ static __always_inline bool find_flow(struct ride *r, __u64 *hash)
 #pragma unroll
 	for (int i = 0; i < BUCKET_ENTRIES; i++) {
 		entry = READ_ONCE(bucket->entries[i]);
-		if (entry >> TAG_SHIFT == tag && board(r, entry))
+		if (entry >> TAG_SHIFT == tag && board_rarely(r, entry))
 			return true;
 	}
 	return false;

@@ -41,6 +41,15 @@ func newLane(maps *bpf.Maps, links []link) (*lane, error) {
 	return l, l.setLinks(links)
 }
 
+// fenced reports whether the kernel puts barriers against speculation into the programs of this process.
+func fenced() bool {
+	var sets [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
+		return false
+	}
+	return (uint64(sets[1].Effective)<<32|uint64(sets[0].Effective))&(1<<unix.CAP_PERFMON|1<<unix.CAP_SYS_ADMIN) == 0
+}
+
 func (l *lane) edit(change func(i int, link *bpf.Link)) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

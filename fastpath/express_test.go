@@ -326,3 +326,14 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 		}
 	}
 }
+
+// A test run feeds each result back in, so the backend has our own MAC.
+func BenchmarkExpress(b *testing.B) {
+	x, backend := newTwin(b, false), ipv4.backend(0)
+	backend.Hop.MAC = ourMAC
+	x.serve(ipv4.services(DSR, backend)...)
+	verdict, each, err := x.program.Benchmark(x.open(ipv4.request(0, "udp"), DSR)[0].bytes(), b.N, b.ResetTimer)
+	x.check(err)
+	same(b, "verdict", verdict, xdpTX)
+	b.ReportMetric(float64(each), "ns/packet")
+}

@@ -84,6 +84,9 @@ func Open(c Config) (_ *Forwarder, err error) {
 		if f.crew.lane, err = newLane(f.maps, links); err != nil {
 			return nil, err
 		}
+		if fenced() {
+			c.Log.Warn("the express lane is slower without CAP_PERFMON; grant it")
+		}
 	}
 
 	plan, err := f.crew.survey()

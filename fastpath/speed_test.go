@@ -3,6 +3,8 @@ package fastpath
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +19,7 @@ type load struct {
 	memory   []byte
 	between  func() // batches
 	mode     Mode
+	worker   int
 }
 
 func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, limit Limit) *load {
@@ -38,7 +41,7 @@ func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, lim
 
 // run returns the time that the engine took for a batch from the clients that next names.
 func (l *load) run(next func() uint32) time.Duration {
-	e := l.engines[0]
+	e := l.engines[l.worker]
 	for i := range batchSize {
 		f := l.memory[i*2048+256:][:len(l.template)]
 		copy(f, l.template)
@@ -83,7 +86,7 @@ func counting() func() uint32 {
 }
 
 func randomOf(n int) func() uint32 {
-	random := rand.NewPCG(1, 2)
+	random := rand.NewPCG(1, uint64(n))
 	return func() uint32 { return 1 + uint32(scale(uint32(random.Uint64()), n)) }
 }
 
@@ -161,6 +164,37 @@ func BenchmarkEngine(b *testing.B) {
 			return next()
 		}, func(s ServiceStats) uint64 { return s.Drops["rate_limited"] }, packet.TCP, ipv4)
 	})
+}
+
+// Both workers meet every flow, which is the worst that a card's hash could do to them.
+func BenchmarkTwoWorkers(b *testing.B) {
+	for name, flows := range map[string]int{"1k": 1 << 10, "1M": 1 << 20} {
+		b.Run(name, func(b *testing.B) {
+			first := newLoad(b, ipv4, rigOptions{flows: max(usual, flows), mapped: true, workers: 2}, FullNAT, "udp", Limit{})
+			first.establish(flows)
+			second, own := *first, *first.rig // the clock is each one's own
+			second.rig, second.worker, second.memory = &own, 1, make([]byte, len(first.memory))
+			var (
+				stop           atomic.Bool
+				running        sync.WaitGroup
+				spent, batches [2]time.Duration
+			)
+			start, base := monotonic(), first.now
+			work := func(l *load, more func() bool) {
+				var d, n time.Duration
+				for next := randomOf(flows - l.worker); more(); n++ {
+					l.now = base + monotonic() - start
+					d += l.run(next)
+				}
+				spent[l.worker], batches[l.worker] = d, n
+			}
+			running.Go(func() { work(&second, func() bool { return !stop.Load() }) })
+			work(first, b.Loop)
+			stop.Store(true)
+			running.Wait()
+			b.ReportMetric(1/(float64(batches[0])/float64(spent[0])+float64(batches[1])/float64(spent[1]))/batchSize, "ns/packet")
+		})
+	}
 }
 
 func TestEngineNeverAllocates(t *testing.T) {

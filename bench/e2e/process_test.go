@@ -99,6 +99,7 @@ func TestFourCapabilitiesSuffice(t *testing.T) {
 			l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 100)
 		}
 		w.Stop(t)
+		lab.Check(t, lab.Equal("it asks for a fifth", strings.Contains(w.Output(), "CAP_PERFMON"), keys == "express: true"))
 	}
 }
 

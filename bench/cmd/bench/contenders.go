@@ -8,6 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/cilium/ebpf/link"
+
+	"github.com/weir-lb/weir/bench/internal/peers"
 	"github.com/weir-lb/weir/bench/lab"
 )
 
@@ -18,6 +21,7 @@ type job struct {
 	protocol string
 	vip      netip.AddrPort
 	backends []netip.Addr // on the VIP's port
+	load     load         // if it is one of small packets
 }
 
 // A contender sets itself up for a job, and returns its processes.
@@ -28,21 +32,23 @@ type contender struct {
 
 func (b *bench) weirContender() contender { return b.weirWith("healthCheck: {type: none}") }
 
-func (b *bench) weirWith(keys string) contender {
-	return contender{"Weir", func(t lab.T, j job) tasks {
-		var links, backends []string
+func (b *bench) weirWith(keys string) contender { return b.weirAs("Weir", "", keys) }
+
+// weirAs takes keys for the file, and for each VIP.
+func (b *bench) weirAs(name, top, keys string) contender {
+	return contender{name, func(t lab.T, j job) tasks {
+		var links, backends, entries []string
 		for _, p := range j.ports {
 			links = append(links, p.Link)
 		}
 		for _, addr := range j.backends {
 			backends = append(backends, fmt.Sprintf("{address: '%s'}", addr))
 		}
-		w := j.host.NewWeir(t, b.weir, fmt.Sprintf(`
-interfaces: [%s]
-xdpMode: native
-workers: {cpus: [%d]}
-vips: [{address: '%s', port: %d, protocol: %s, %s, backends: [%s]}]`,
-			strings.Join(links, ", "), forwarderCPU, j.vip.Addr(), j.vip.Port(), j.protocol, keys, strings.Join(backends, ", "))).Start(t)
+		for _, addr := range (load{vip: j.vip.Addr(), vips: j.load.vips}).addrs() {
+			entries = append(entries, fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, %s, backends: [%s]}", addr, j.vip.Port(), j.protocol, keys, strings.Join(backends, ", ")))
+		}
+		w := j.host.NewWeir(t, b.weir, fmt.Sprintf("%s\ninterfaces: [%s]\nxdpMode: native\nworkers: {cpus: [%d]}\nvips:\n%s",
+			top, strings.Join(links, ", "), forwarderCPU, strings.Join(entries, "\n"))).Start(t)
 		lab.Eventually(t, func() error {
 			if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
 				return errors.New(table)
@@ -67,6 +73,28 @@ var bare = contender{"bare AF_XDP loop", func(t lab.T, j job) tasks {
 	pinProcess(t, j.host, p.PID(), forwarderCPU)
 	return tasks{p.PID()}
 }}
+
+// xdpBalancer is given every flow beforehand.
+func xdpBalancer(mode string) contender {
+	return contender{"XDP balancer", func(t lab.T, j job) tasks {
+		programs, err := peers.Load(j.load.flows)
+		lab.Check(t, err)
+		t.Cleanup(func() { _ = programs.Close() })
+		var flows []peers.Flow
+		for n := range j.load.flows {
+			flows = append(flows, peers.Flow{
+				Client: clientOf(n, j.vip.Addr()), VIP: j.vip,
+				Source: netip.AddrPortFrom(lab.OnLAN(2).V4, uint16(n)), Backend: netip.AddrPortFrom(j.backends[n%len(j.backends)], j.vip.Port()),
+			})
+		}
+		options := link.XDPOptions{Program: programs.Balance, Interface: j.host.Interface(t, j.ports[0].Link).Index}
+		if mode == "dsr" {
+			options.Program = programs.BalanceDirect
+		}
+		lab.Check(t, errors.Join(programs.Add(flows), j.host.Do(func() error { return attach(t, options) })))
+		return nil
+	}}
+}
 
 // routing has no VIP: clients go straight to the first backend.
 var routing = contender{"plain routing", func(t lab.T, j job) tasks {
@@ -132,9 +160,9 @@ func awaitListener(t lab.T, h *lab.Host, port uint16) {
 	})
 }
 
-// serverAddrs gives a port the addresses of four backends, which between them have source ports for 64k flows.
-func serverAddrs(t lab.T, p lab.Port, like netip.Addr) (addrs []netip.Addr) {
-	for n := range 4 {
+// serverAddrs gives a port the addresses of four backends, or as many as have source ports for the flows.
+func serverAddrs(t lab.T, p lab.Port, like netip.Addr, flows int) (addrs []netip.Addr) {
+	for n := range max(4, flows>>14) {
 		addrs = append(addrs, lab.OnLAN(11+n).Like(like))
 		p.Assign(t, lab.OnLAN(11+n))
 	}

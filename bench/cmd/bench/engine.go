@@ -43,6 +43,13 @@ func (b *bench) engineAlone(t lab.T) {
 		})
 		return s
 	}
+	two := func(name, measure string) *series {
+		s := b.report.series(measure, "Weir, two workers", "ns")
+		trials = append(trials, func() {
+			s.add(find(t, host.Run(t, b.engine, "-test.run=^$", "-test.bench=TwoWorkers/^"+name+"$", fmt.Sprint("-test.benchtime=", b.duration/2)), `([\d.]+) ns/packet`))
+		})
+		return s
+	}
 	xdp := func(measure, name string, flows int) *series {
 		s, frame := b.report.series(measure, name, "ns"), datagram(t, 0, vips.V4, make(net.HardwareAddr, 6), make(net.HardwareAddr, 6))
 		programs, err := peers.Load(flows)
@@ -63,9 +70,11 @@ func (b *bench) engineAlone(t lab.T) {
 	millions := func(ns float64) float64 { return 1000 / ns }
 
 	const few, many = "Engine alone, 1k flows", "Engine alone, 1M flows"
-	weirFew := engine("1k", few, "ns", atMost(25), nanoseconds)
+	weirFew := engine("1k", few, "ns", atMost(20), nanoseconds)
+	twoFew := two("1k", few)
 	xdpOne, xdpFew := xdp(few, "XDP balancer, one flow", 1), xdp(few, "XDP balancer", 1<<10)
-	weirMany := engine("1M", many, "ns", atMost(60), nanoseconds)
+	weirMany := engine("1M", many, "ns", atMost(45), nanoseconds)
+	twoMany := two("1M", many)
 	xdpMany := xdp(many, "XDP balancer", 1<<20)
 	engine("ipv6-1k", "Engine alone, IPv6, 1k flows", "ns", reported, nanoseconds)
 	engine("ipv6-1M", "Engine alone, IPv6, 1M flows", "ns", reported, nanoseconds)
@@ -75,8 +84,10 @@ func (b *bench) engineAlone(t lab.T) {
 
 	interleave(b.rounds, trials)
 	b.report.ratio("speed over XDP on one flow", xdpOne, weirFew, reported)
-	b.report.ratio("speed over XDP", xdpFew, weirFew, atLeast(2))
-	b.report.ratio("speed over XDP", xdpMany, weirMany, atLeast(2))
+	b.report.ratio("speed over XDP", xdpFew, weirFew, atLeast(3))
+	b.report.ratio("speed over XDP", xdpMany, weirMany, atLeast(3))
+	b.report.ratio("speed of two over one", weirFew, twoFew, atLeast(1.8))
+	b.report.ratio("speed of two over one", weirMany, twoMany, atLeast(1.8))
 	s := b.report.series("Engine alone, allocations", "Weir", "a batch")
 	s.add(allocations)
 	b.report.expect(s, atMost(0))

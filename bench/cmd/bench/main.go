@@ -39,15 +39,24 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "deploy/helm/weir", "the chart's `folder`")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
-	only := flag.String("only", "udp,engine,modes,http,bulk,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
+	only := flag.String("only", "udp,express,overload,vips,engine,modes,http,bulk,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
+	svg := flag.String("svg", "", "a `file` for the chart of the express part")
+	flag.Usage = func() {
+		fmt.Fprintf(os.Stderr, "usage: bench [flags]\n       bench [flags] %s INTERFACE VIP MAC\n", remoteCommand)
+		flag.PrintDefaults()
+	}
 	flag.Parse()
 
 	parts := map[string]func(lab.T){
-		"udp": b.udp, "engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp,
+		"udp": b.udp, "express": b.express, "overload": b.overload, "vips": b.manyVIPs,
+		"engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp,
 		"takeover": b.takeover, "restart": b.restart, "copy": b.copy,
 	}
-	names := strings.Split(*only, ",")
-	if runtime.NumCPU() < 2 || b.rounds < 1 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
+	names, args := strings.Split(*only, ","), flag.Args()
+	if len(args) == 4 && args[0] == remoteCommand {
+		parts[remoteCommand], names, args = func(t lab.T) { b.remote(t, flag.Args()[1:]) }, []string{remoteCommand}, nil
+	}
+	if runtime.NumCPU() < 2 || b.rounds < 1 || len(args) > 0 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
 		fmt.Fprintln(os.Stderr, "bench needs two CPUs, a round or more, and parts from the default list")
 		flag.Usage()
 		os.Exit(2)
@@ -55,6 +64,9 @@ func main() {
 	ok := true
 	for _, name := range names {
 		ok = lab.Run(parts[name]) && ok
+	}
+	if *svg != "" {
+		ok = lab.Run(func(t lab.T) { lab.Check(t, os.WriteFile(*svg, []byte(drawChart(b.report.charted)), 0o644)) }) && ok
 	}
 	if err := b.report.print(os.Stdout); err != nil || !ok {
 		os.Exit(1)

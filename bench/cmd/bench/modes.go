@@ -11,7 +11,7 @@ func (b *bench) modes(t lab.T) {
 	for i, vip := range vips.Both() {
 		family := []string{"v4", "v6"}[i]
 		rate := func(measure string, c contender) (*series, trial) {
-			s, l := b.report.series(measure, c.name, "Mpps"), newLoop(t, c, vip, 1<<10)
+			s, l := b.report.series(measure, c.name, "Mpps"), newLoop(t, c, load{vip: vip, flows: 1 << 10})
 			return s, func() {
 				mpps, _ := l.measure(t, b.duration)
 				s.add(mpps)

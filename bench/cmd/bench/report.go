@@ -39,8 +39,9 @@ var (
 )
 
 type report struct {
-	all   []*series
-	goals map[*series]goal
+	all     []*series
+	goals   map[*series]goal
+	charted []*series
 }
 
 func (r *report) series(measure, contender, unit string) *series {

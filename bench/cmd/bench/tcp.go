@@ -30,13 +30,13 @@ func newLine(t lab.T, c contender, threaded bool) *line {
 	client.Assign(t, lab.Outside(2))
 	outer.Assign(t, lab.Outside(1))
 	inner.Assign(t, lab.OnLAN(2))
-	backends := serverAddrs(t, server, vips.V4)
+	backends := serverAddrs(t, server, vips.V4, 0)
 	client.RouteVia(t, lab.Outside(1))
 	server.Sh(t, fmt.Sprint("ip route add default via ", lab.OnLAN(2).V4))
 	client.Sysctl(t, "ipv4/tcp_tw_reuse=1")
 
 	l := &line{client: client.Host, server: server.Host, target: netip.AddrPortFrom(vips.V4, serverPort)}
-	l.forwarder = c.start(t, job{middle, []lab.Port{outer, inner}, "tcp", l.target, backends})
+	l.forwarder = c.start(t, job{middle, []lab.Port{outer, inner}, "tcp", l.target, backends, load{}})
 	if c.name == routing.name {
 		l.target = netip.AddrPortFrom(backends[0], serverPort)
 	}

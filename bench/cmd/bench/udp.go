@@ -1,49 +1,23 @@
 package main
 
 import (
-	"encoding/binary"
-	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/netip"
-	"slices"
 	"time"
 
-	"github.com/cilium/ebpf/link"
-	"golang.org/x/sys/unix"
-
-	"github.com/weir-lb/weir/bench/internal/peers"
 	"github.com/weir-lb/weir/bench/lab"
-	"github.com/weir-lb/weir/fastpath/xsk"
 )
-
-// An open loop would measure livelock. The source keeps this many packets in
-// flight, which no queue on the way is too short for.
-const window = 192
 
 var vips = lab.ParseAddrs("203.0.113.1", "2001:db8:ff::1")
 
-// datagram returns the n-th flow's frame, with 18 bytes of payload: in IPv4, 64 bytes on a wire with the FCS.
-func datagram(t lab.T, n int, vip netip.Addr, from, to net.HardwareAddr) []byte {
-	source := binary.BigEndian.AppendUint32(nil, 198<<24|18<<16+1+uint32(n))
-	if vip.Is6() {
-		source = append(lab.Outside(0).V6.AsSlice()[:12], source...)
-	}
-	client, _ := netip.AddrFromSlice(source) // it has either length
-	return lab.Wire{From: from, To: to}.Frame(t, netip.AddrPortFrom(client, uint16(1024+n%60000)), netip.AddrPortFrom(vip, 9), "udp", string(make([]byte, 18)))
-}
-
 // A loop is a source and a sink on one end of a veth pair, and a contender on the other.
 type loop struct {
+	source
 	host      *lab.Host
-	source    *xsk.UMEM
-	sink      *peers.Programs
-	frames    [][]byte // one for each flow, shuffled
 	forwarder tasks
 }
 
-func newLoop(t lab.T, c contender, vip netip.Addr, flows int) *loop {
+func newLoop(t lab.T, c contender, traffic load) *loop {
 	near, far := newPort(lab.NewHost(t, "load")), newPort(lab.NewHost(t, "forwarder"))
 	lab.Connect(t, near, far, 1)
 	near.Assign(t, lab.OnLAN(1))
@@ -52,73 +26,19 @@ func newLoop(t lab.T, c contender, vip netip.Addr, flows int) *loop {
 	pollReceive(t, far, near)
 	pollReceive(t, near, far)
 
-	sink, err := peers.Load(0)
-	lab.Check(t, err)
-	t.Cleanup(func() { _ = sink.Close() })
+	l := &loop{host: near.Host}
 	from, to := near.Interface(t, near.Link), far.Interface(t, far.Link)
-	lab.Check(t, near.Do(func() error {
-		attached, err := link.AttachXDP(link.XDPOptions{Program: sink.Sink, Interface: from.Index, Flags: link.XDPDriverMode})
-		if err == nil {
-			t.Cleanup(func() { _ = attached.Close() })
-		}
-		return err
-	}))
-
-	l := &loop{host: near.Host, source: near.OpenQueue(t, 0), sink: sink}
-	backends := serverAddrs(t, near, vip)
-	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(vip, 9), backends})
+	lab.Check(t, near.Do(func() error { return l.open(t, from.Index) }))
+	backends := serverAddrs(t, near, traffic.vip, traffic.flows)
+	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(traffic.vip, discardPort), backends, traffic})
 	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
 	threadReceive(t, near, loadCPU)
 	for _, addr := range backends {
 		lab.Eventually(t, func() error { return far.Ping(t, addr) })
 	}
-	var all []byte // in one piece, so that the source misses no cache
-	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(flows) {
-		all = append(all, datagram(t, n, vip, from.HardwareAddr, to.HardwareAddr)...)
-	}
-	l.frames = slices.Collect(slices.Chunk(all, len(all)/flows))
+	l.frames = traffic.frames(t, from.HardwareAddr, to.HardwareAddr)
+	l.run(t, 0)
 	return l
-}
-
-// run sends for at least a duration and one round of the flows, and returns how many packets that was.
-// It fails if even one does not come back.
-func (l *loop) run(t lab.T, d time.Duration) int {
-	var sent int
-	onCPU(t, loadCPU, func() (err error) {
-		sent, err = l.pump(time.Now().Add(d))
-		return err
-	})
-	return sent
-}
-
-func (l *loop) pump(end time.Time) (sent int, err error) {
-	before, err := l.sink.Count()
-	for progress := time.Now(); err == nil; {
-		var count uint64
-		count, err = l.sink.Count()
-		inFlight, now := sent-int(count-before), time.Now()
-		switch done := now.After(end) && sent >= len(l.frames); {
-		case done && inFlight == 0:
-			return sent, err
-		case now.Sub(progress) > 2*time.Second:
-			return sent, fmt.Errorf("%d of %d packets were lost", inFlight, sent)
-		case done || inFlight > window-batchSize:
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // to the sink
-		default:
-			for range batchSize {
-				f, ok := l.source.Alloc()
-				f.Len = uint32(len(l.frames[0]))
-				copy(l.source.Bytes(f), l.frames[sent%len(l.frames)])
-				if !ok || !l.source.Sockets[0].Send(f) {
-					return sent, errors.New("the source has no frame left")
-				}
-				sent++
-			}
-			progress = now
-		}
-		l.source.Flush()
-	}
-	return sent, err
 }
 
 // The machine's speed drifts within seconds, so this part takes more turns, and shorter ones.
@@ -132,30 +52,84 @@ func (l *loop) measure(t lab.T, round time.Duration) (mpps, ns float64) {
 	return packets / time.Since(start).Seconds() / 1e6, float64(l.forwarder.cpuTime(t)-cpu) / packets
 }
 
+// race has contenders take turns under one load, and returns the rates and the costs of each.
+func (b *bench) race(t lab.T, name string, traffic load, rounds int, contenders ...contender) (rates, costs []*series) {
+	var trials []trial
+	for _, c := range contenders {
+		rates = append(rates, b.report.series("64-byte UDP, "+name, c.name, "Mpps"))
+	}
+	for i, c := range contenders {
+		l := newLoop(t, c, traffic)
+		costs, trials = append(costs, b.report.series("CPU for each packet, "+name, c.name, "ns")), append(trials, func() {
+			mpps, ns := l.measure(t, b.duration)
+			rates[i].add(mpps)
+			costs[i].add(ns)
+		})
+	}
+	interleave(rounds, trials)
+	return rates, costs
+}
+
 func (b *bench) udp(t lab.T) {
 	for _, size := range []struct {
 		name       string
 		flows      int
 		vsNftables goal
-	}{{"1k", 1 << 10, ahead}, {"64k", 1 << 16, atLeast(1.25)}} {
-		var (
-			trials []trial
-			rates  []*series
-		)
-		contenders := []contender{b.weirContender(), bare, nftables}
-		for _, c := range contenders {
-			rates = append(rates, b.report.series("64-byte UDP, "+size.name+" flows", c.name, "Mpps"))
-		}
-		for i, c := range contenders {
-			l, cost := newLoop(t, c, vips.V4, size.flows), b.report.series("CPU for each packet, "+size.name+" flows", c.name, "ns")
-			trials = append(trials, func() {
-				mpps, ns := l.measure(t, b.duration)
-				rates[i].add(mpps)
-				cost.add(ns)
-			})
-		}
-		interleave(turns*b.rounds, trials)
-		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.9))
+	}{{"1k", 1 << 10, ahead}, {"64k", 1 << 16, atLeast(1.4)}} {
+		rates, _ := b.race(t, size.name+" flows", load{vip: vips.V4, flows: size.flows}, turns*b.rounds, b.weirContender(), bare, nftables)
+		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.95))
 		b.report.ratio("Weir / nftables", rates[0], rates[2], size.vsNftables)
+	}
+}
+
+// express leaves nftables out at a million flows, for which conntrack's limit would have to be raised on the whole machine.
+func (b *bench) express(t lab.T) {
+	for _, mode := range []string{"fullnat", "dsr"} {
+		keys := "healthCheck: {type: none}, mode: " + mode
+		lane := b.weirAs("Weir, express", "express: true\nmaxFlows: 1200000", keys)
+		few := lab.Run(func(t lab.T) {
+			_, costs := b.race(t, mode+", 1k flows", load{vip: vips.V4, flows: 1 << 10}, 3*b.rounds, lane, xdpBalancer(mode), nftables, b.weirAs("Weir, workers", "", keys))
+			b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1))
+			b.report.ratio("express / nftables", costs[0], costs[2], atMost(0.5))
+			b.report.charted = append(b.report.charted, costs...)
+		})
+		many := lab.Run(func(t lab.T) {
+			_, costs := b.race(t, mode+", 1M flows", load{vip: vips.V4, flows: 1 << 20}, b.rounds, lane, xdpBalancer(mode))
+			b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1))
+			b.report.charted = append(b.report.charted, costs...)
+		})
+		lab.Check(t, lab.Equal("both sizes ran", few && many, true))
+	}
+}
+
+func (b *bench) manyVIPs(t lab.T) {
+	var (
+		trials []trial
+		rates  []*series
+	)
+	for _, n := range []int{10_000, 1} {
+		s, l := b.report.series("64-byte UDP, 20k flows", fmt.Sprint("VIPs: ", n), "Mpps"), newLoop(t, b.weirContender(), load{vips.V4, 20_000, n})
+		rates, trials = append(rates, s), append(trials, func() {
+			mpps, _ := l.measure(t, b.duration)
+			s.add(mpps)
+		})
+	}
+	interleave(3*b.rounds, trials)
+	b.report.ratio("many / one", rates[0], rates[1], atLeast(0.8))
+}
+
+func (b *bench) overload(t lab.T) {
+	for _, c := range []contender{b.weirContender(), nftables} {
+		measure, l := "Overload, "+c.name, newLoop(t, c, load{vip: vips.V4, flows: 1 << 10})
+		lossless, offered, carried := b.report.series(measure, "without loss", "Mpps"), b.report.series(measure, "offered", "Mpps"), b.report.series(measure, "carried", "Mpps")
+		interleave(3*b.rounds, []trial{func() {
+			mpps, _ := l.measure(t, b.duration)
+			in, out := l.flood(t, 1.5*mpps, b.duration/turns)
+			lossless.add(mpps)
+			offered.add(in)
+			carried.add(out)
+		}})
+		b.report.ratio("offered / without loss", offered, lossless, reported)
+		b.report.ratio("carried / without loss", carried, lossless, map[bool]goal{true: atLeast(0.8)}[c.name == "Weir"])
 	}
 }

@@ -91,8 +91,7 @@ static __always_inline __u16 adjust(__u16 check, __u64 delta)
 	return ~(delta + (delta >> 16));
 }
 
-SEC("xdp")
-int balance(struct xdp_md *ctx)
+static __always_inline int forward(struct xdp_md *ctx, int translate)
 {
 	struct datagram *d = datagram_of(ctx);
 	if (!d)
@@ -103,6 +102,10 @@ int balance(struct xdp_md *ctx)
 	if (!r)
 		return XDP_DROP;
 
+	__builtin_memcpy(&d->eth, r->macs, sizeof(r->macs));
+	if (!translate)
+		return XDP_TX;
+
 	__u64 delta = (__u64)~from.saddr + ~from.daddr + r->to.saddr + r->to.daddr;
 	d->ip.check = adjust(d->ip.check, delta);
 	d->udp.check = adjust(d->udp.check, delta + (__u16)~from.sport + (__u16)~from.dport + r->to.sport + r->to.dport);
@@ -110,6 +113,17 @@ int balance(struct xdp_md *ctx)
 	d->ip.daddr = r->to.daddr;
 	d->udp.source = r->to.sport;
 	d->udp.dest = r->to.dport;
-	__builtin_memcpy(&d->eth, r->macs, sizeof(r->macs));
 	return XDP_TX;
+}
+
+SEC("xdp")
+int balance(struct xdp_md *ctx)
+{
+	return forward(ctx, 1);
+}
+
+SEC("xdp")
+int balance_direct(struct xdp_md *ctx)
+{
+	return forward(ctx, 0);
 }

@@ -4,7 +4,9 @@ package peers
 import (
 	"encoding/binary"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
+	"net/netip"
 	"time"
 )
 
@@ -30,6 +32,23 @@ func Load(flows int) (*Programs, error) {
 func (p *Programs) Count() (n uint64, err error) {
 	err = p.Sunk.Get(&n)
 	return n, err
+}
+
+// A Flow is one in IPv4, before and after its translation.
+type Flow struct{ Client, VIP, Source, Backend netip.AddrPort }
+
+// Add gives the balancer flows. Their frames leave with no MAC addresses, which the sink does not read.
+func (p *Programs) Add(flows []Flow) error {
+	tuple := func(from, to netip.AddrPort) peersTuple {
+		le := binary.LittleEndian
+		return peersTuple{Saddr: le.Uint32(from.Addr().AsSlice()), Daddr: le.Uint32(to.Addr().AsSlice()), Sport: bits.ReverseBytes16(from.Port()), Dport: bits.ReverseBytes16(to.Port())}
+	}
+	keys, values := make([]peersTuple, len(flows)), make([]peersRewrite, len(flows))
+	for i, f := range flows {
+		keys[i], values[i].To = tuple(f.Client, f.VIP), tuple(f.Source, f.Backend)
+	}
+	_, err := p.Flows.BatchUpdate(keys, values, nil)
+	return err
 }
 
 // Chain fills the balancer with flows that differ from frame in their source.

@@ -31,12 +31,13 @@ type peersTuple struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	peersMapFlows     = "flows"
-	peersMapSockets   = "sockets"
-	peersProgBalance  = "balance"
-	peersProgRedirect = "redirect"
-	peersProgSink     = "sink"
-	peersVarSunk      = "sunk"
+	peersMapFlows          = "flows"
+	peersMapSockets        = "sockets"
+	peersProgBalance       = "balance"
+	peersProgBalanceDirect = "balance_direct"
+	peersProgRedirect      = "redirect"
+	peersProgSink          = "sink"
+	peersVarSunk           = "sunk"
 )
 
 // loadPeers returns the embedded CollectionSpec for peers.
@@ -81,9 +82,10 @@ type peersSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type peersProgramSpecs struct {
-	Balance  *ebpf.ProgramSpec `ebpf:"balance"`
-	Redirect *ebpf.ProgramSpec `ebpf:"redirect"`
-	Sink     *ebpf.ProgramSpec `ebpf:"sink"`
+	Balance       *ebpf.ProgramSpec `ebpf:"balance"`
+	BalanceDirect *ebpf.ProgramSpec `ebpf:"balance_direct"`
+	Redirect      *ebpf.ProgramSpec `ebpf:"redirect"`
+	Sink          *ebpf.ProgramSpec `ebpf:"sink"`
 }
 
 // peersMapSpecs contains maps before they are loaded into the kernel.
@@ -143,14 +145,16 @@ type peersVariables struct {
 //
 // It can be passed to loadPeersObjects or ebpf.CollectionSpec.LoadAndAssign.
 type peersPrograms struct {
-	Balance  *ebpf.Program `ebpf:"balance"`
-	Redirect *ebpf.Program `ebpf:"redirect"`
-	Sink     *ebpf.Program `ebpf:"sink"`
+	Balance       *ebpf.Program `ebpf:"balance"`
+	BalanceDirect *ebpf.Program `ebpf:"balance_direct"`
+	Redirect      *ebpf.Program `ebpf:"redirect"`
+	Sink          *ebpf.Program `ebpf:"sink"`
 }
 
 func (p *peersPrograms) Close() error {
 	return _PeersClose(
 		p.Balance,
+		p.BalanceDirect,
 		p.Redirect,
 		p.Sink,
 	)

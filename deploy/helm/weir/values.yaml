@@ -51,6 +51,8 @@ appliance:
     resources:
       requests: {cpu: 500m, memory: 256Mi}
     metricsPort: 9871
+    # Forwards established flows in XDP, and adds CAP_PERFMON for its speed.
+    express: false
     # Their weir.yaml. The chart sets metricsListen, stateDir, bpfDir, and in kubernetes the class and servicePolicy.
     # The interface is eth0, and persist is true, unless this says otherwise.
     config: {}

@@ -12,6 +12,9 @@
 {{- end }}
 {{- $cluster := dict "loadBalancerClass" $.Values.loadBalancerClass "servicePolicy" $.Values.servicePolicy.enabled }}
 {{- $config = mergeOverwrite $config (dict "metricsListen" (printf ":%d" (int .metricsPort)) "bpfDir" "/run/bpf/weir" "kubernetes" $cluster) }}
+{{- if .express }}
+{{- $_ := set $config "express" true }}
+{{- end }}
 {{- if not (hasKey $config "persist") }}
 {{- $_ := set $config "persist" true }}
 {{- end }}
@@ -54,7 +57,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [BPF, NET_ADMIN, NET_RAW, IPC_LOCK]}
+            capabilities: {drop: [ALL], add: [BPF, NET_ADMIN, NET_RAW, IPC_LOCK{{ if eq (toString $config.express) "true" }}, PERFMON{{ end }}]}
           volumeMounts:
             - {name: config, mountPath: /etc/weir, readOnly: true}
             - {name: state, mountPath: /var/lib/weir}
