@@ -14,7 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-//go:generate go tool bpf2go -target bpfel -tags linux steer steer.c
+// With 32-bit registers, the compiler would spill them as the narrow stores that headers.h warns of.
+//go:generate go tool bpf2go -target bpfel -tags linux steer steer.c -- -mcpu=v2
 
 // Maps is the state that the steering programs of all interfaces share.
 type Maps struct {

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/weir-lb/weir/bpf"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/mapped"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -289,19 +289,27 @@ func TestExpressKeepsAFlowAlive(t *testing.T) {
 	same(t, "flows", x.flows.Len(), 1)
 }
 
-// One slot passes between two flows as fast as it can, and the packets of one must never get a part of the other's rewrite.
+// One slot passes between two flows of one client as fast as it can, and no packet may get a part of each one's rewrite.
 func TestExpressNeverAppliesATornFlow(t *testing.T) {
 	fam, x := families[1], newTwin(t, true)
 	x.serve(fam.services(FullNAT, fam.backend(0))...)
-	var copies []flow.Copy
-	ours := x.open(fam.request(0, "udp"), FullNAT)[0].bytes()
-	want, _ := x.express(ours)
-	for c := range x.flows.All() {
-		copies = append(copies, *c, *c)
+	in, words := x.open(fam.request(0, "udp"), FullNAT)[0].bytes(), mapped.As[atomic.Uint64](x.memory.Slots)
+	for words[0].Load() == 0 {
+		words = words[flow.SlotSize/8:]
 	}
-	for side := range copies[1].Tuples {
-		copies[1].Tuples[side].Set(packet.NewEndpoint(packet.UDP, netip.MustParseAddrPort("[fd00::1]:1")), packet.NewEndpoint(packet.UDP, netip.AddrPortFrom(netip.IPv6Loopback(), uint16(side))))
+	turn := func() {
+		const sequence = 1 << 40
+		control := words[0].Load() + sequence
+		words[0].Store(control &^ (sequence - 1))
+		for _, n := range []int{6, 11, 12, 13} { // the backend's addresses
+			words[n].Store(^words[n].Load())
+		}
+		words[0].Store(control)
 	}
+	first, _ := x.express(in)
+	turn()
+	second, _ := x.express(in)
+
 	var (
 		stop    atomic.Bool
 		writing sync.WaitGroup
@@ -309,22 +317,22 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 	defer writing.Wait()
 	defer stop.Store(true)
 	writing.Go(func() {
-		w := x.flows.NewWriter(func(flow.Move) {})
 		for n := 0; !stop.Load(); n++ {
-			var f flow.Flow
-			if old := &copies[n%2].Tuples[flow.Client]; w.Find(old, w.Hash(old), &f) {
-				w.Remove(&f, flow.Orphaned)
+			turn()
+			for range n % 8 * 8 {
+				words[0].Load()
 			}
-			w.Merge(&copies[(n+1)%2], flow.TickOf(x.now), true)
 		}
 	})
-	for carried, left := 0, 0; carried < 20_000 || left < 100; {
-		if got, _ := x.express(ours); got == nil {
-			left++
-		} else if carried++; !bytes.Equal(got, want) {
-			t.Fatalf("got\n%x, want\n%x", got, want)
+	carried := 0
+	for range 100_000 {
+		got, _ := x.express(in)
+		if got != nil && !bytes.Equal(got, first) && !bytes.Equal(got, second) {
+			t.Fatalf("got\n%x, which is neither\n%x nor\n%x", got, first, second)
 		}
+		carried += min(len(got), 1)
 	}
+	same(t, "some were carried", carried > 0, true)
 }
 
 // A test run feeds each result back in, so the backend has our own MAC.

@@ -79,6 +79,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
+	flows.SetLinks(fingerprint(links)) // before any new program reads a hop
 	f.claims, f.crew.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
 	if c.Express {
 		if f.crew.lane, err = newLane(f.maps, links); err != nil {
@@ -96,7 +97,6 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if f.crew.cpus, err = plan.placeWorkers(c); err != nil {
 		return nil, err
 	}
-	flows.SetLinks(fingerprint(links))
 	if f.publisher, err = newPublisher(flows, links, len(f.crew.cpus)); err != nil {
 		return nil, err
 	}

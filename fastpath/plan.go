@@ -28,7 +28,8 @@ func (c *crew) survey() (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll}}
+	// Binding a zero-copy socket restarts its queue, and XDP would have to copy all that it sends from one.
+	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll, Copy: c.lane != nil}}
 	for _, l := range p.links {
 		attrs := l.device.Attrs()
 		if err := checkMTU(attrs.Name, attrs.MTU); err != nil {

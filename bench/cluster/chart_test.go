@@ -84,6 +84,11 @@ func TestChart(t *testing.T) {
 		}
 	})
 
+	s.story("the express lane brings its capability", func(t *testing.T, s site) {
+		lab.Check(t, lab.Contains(s.Helm(t, "template", "--set=appliance.daemonSet.express=true", chart), "express: true", "PERFMON"))
+		lab.Check(t, lab.Equal("granted without it", strings.Contains(s.Helm(t, "template", chart), "PERFMON"), false))
+	})
+
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
 			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",

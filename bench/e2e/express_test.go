@@ -3,6 +3,7 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -45,7 +46,7 @@ func mostWereExpress(t *testing.T, w *lab.Weir) error {
 func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 2})
 	l.LAN.Wire(t, l.Balancer.Name)
-	config := func(b *lab.Backend) string { return file("express: true", tcpAndUDP(l.VIP, "timeouts: {idle: 2s}", b)) }
+	config := func(b *lab.Backend) string { return file("express: true", tcpAndUDP(l.VIP, "timeouts: {idle: 3s}", b)) }
 	w := start(t, l, config(l.Backends[0]))
 	busy, idle, datagrams := l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "udp", echo(l.VIP.V4))
 	datagrams.Echo(t, 1)
@@ -59,21 +60,24 @@ func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 		return [3]uint64{}
 	}
 	before, received := counts(), w.Status(t).Workers[0].Received
-	for range 40 {
+	for range 50 {
 		busy.Echo(t, 100)
 		datagrams.Echo(t, 100)
 		time.Sleep(100 * time.Millisecond)
 	}
-	lab.Check(t, lab.Equal("counters", counts(), [3]uint64{before[0] + 40, before[1] + 40*(20+8+100), before[2] + 40}))
+	lab.Check(t, lab.Equal("counters", counts(), [3]uint64{before[0] + 50, before[1] + 50*(20+8+100), before[2] + 50}))
 	lab.Check(t, lab.Equal("few reached a worker", w.Status(t).Workers[0].Received-received < 10, true))
 	_, page := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
-	lab.Check(t, lab.Equal("the metric is zero", strings.Contains(page, "weir_express_packets_total 0"), false))
+	lab.Check(t, lab.Equal("the metric counts them", regexp.MustCompile(`weir_express_packets_total \d{3}\n`).MatchString(page), true))
 
 	wasReset := func(c *lab.Conn) error {
 		return lab.Equal("reset", errors.Is(c.TryEcho(1, lab.Patience), syscall.ECONNRESET), true)
 	}
-	busy.Echo(t, 100)
-	lab.Check(t, errors.Join(w.Reload(t, config(l.Backends[1])), wasReset(busy), wasReset(idle)))
+	lab.Eventually(t, func() error {
+		busy.Echo(t, 100)
+		return lab.Equal("expired flows", w.Status(t).FlowsEnded["expired"] > 0, true)
+	})
+	lab.Check(t, errors.Join(wasReset(idle), w.Reload(t, config(l.Backends[1])), wasReset(busy)))
 }
 
 func TestExpressLeavesToTheWorkersWhatAVethWouldDrop(t *testing.T) {
@@ -104,6 +108,8 @@ func TestExpressUnderGenericXDP(t *testing.T) {
 func TestExpressLeavesUnfinishedChecksumsToTheWorkers(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.LAN.Sh(t, "ethtool -K balancer gro on")
-	start(t, l, file("express: true", tcpAndUDP(l.VIP, "", l.Backends...)))
+	w := start(t, l, file("express: true", tcpAndUDP(l.VIP, "", l.Backends...)))
 	carries(t, l, l.Client, l.Balancer.Addrs)
+	status := w.Status(t)
+	lab.Check(t, errors.Join(lab.Equal("limits", len(status.Express.Limits), 0), lab.Equal("the worker had many", status.Workers[0].Received > 1000, true)))
 }

@@ -53,7 +53,8 @@ func TestExpressLosesNoPacketWhileTheProcessIsDown(t *testing.T) {
 	p := newPair(t, 1)
 	p.LAN.Wire(t, p.a.Name)
 	p.via(p.a)
-	w := p.start(p.a, "express: true", "persist: true", "bpfDir: "+p.a.BPFDir(t), "vips:", entries(p.VIP, shortIdle, p.Backends...))
+	persist := "persist: true\nbpfDir: " + p.a.BPFDir(t)
+	w := p.start(p.a, "express: true", persist, "vips:", entries(p.VIP, shortIdle, p.Backends...))
 	conns := p.established()
 
 	w.Kill()
@@ -66,6 +67,16 @@ func TestExpressLosesNoPacketWhileTheProcessIsDown(t *testing.T) {
 	for _, v := range w.VIPs(t) {
 		lab.Check(t, lab.Equal("flows, and those that began afresh", [2]uint64{v.Flows, v.FlowsOpened}, [2]uint64{1, 0}))
 	}
+
+	for _, keys := range []string{"express: false", "express: true\nmaxFlows: 1000"} {
+		w.Stop(t)
+		lab.WriteFile(t, w.Config, file(keys, persist, "vips:", entries(p.VIP, "", p.Backends...)))
+		w.Start(t)
+		for _, c := range conns {
+			c.Echo(t, 100)
+		}
+	}
+	lab.Check(t, lab.Equal("carried again", w.Status(t).Express.Packets > 0, true))
 }
 
 func TestExpressKeepsAPeersCopiesAlive(t *testing.T) {
