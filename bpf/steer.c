@@ -123,8 +123,7 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 	return is_error(&h) ? quotes_ours(ctx, &h) : has_our_ports(&h);
 }
 
-/* Global too. */
-__noinline int steer(struct xdp_md *ctx)
+static __always_inline int steer(struct xdp_md *ctx)
 {
 	if (!is_ours(ctx))
 		return XDP_PASS;
@@ -146,10 +145,16 @@ int weir_steer(struct xdp_md *ctx)
 	return steer(ctx);
 }
 
+/* Global too. */
+__noinline int steer_the_rest(struct xdp_md *ctx)
+{
+	return steer(ctx);
+}
+
 SEC("xdp.frags")
 int weir_express(struct xdp_md *ctx)
 {
 	int verdict = express(ctx);
 
-	return verdict == XDP_PASS ? steer(ctx) : verdict;
+	return verdict == XDP_PASS ? steer_the_rest(ctx) : verdict;
 }
