@@ -132,9 +132,18 @@ func (e *engine) queriesWithout(n int, done jobSet) []*flow.Query {
 	return kept
 }
 
-// track follows the flows that were found, and returns the jobs that have none.
+// track follows the flows that were found, and returns the jobs that have none. If their targets
+// and counters are too many for the cache, it first fetches them all at once.
 func (e *engine) track(jobs []job) (misses jobSet) {
-	flows := e.flows.Table
+	flows, rows := e.flows.Table, e.count.rows
+	if e.table.sprawling {
+		for i := range jobs {
+			if j := &jobs[i]; j.Found {
+				flows.Target(j.Flow.Target)
+				rows[j.Flow.Target.ID()][0].load()
+			}
+		}
+	}
 	for i := range jobs {
 		j := &jobs[i]
 		if j.Found {

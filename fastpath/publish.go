@@ -28,6 +28,8 @@ const (
 
 	// An id rests while this many others are freed, so that workers are long done with it.
 	restingIDs = 1024
+	// The targets and counters of so many fit a core's cache.
+	cachedEntries = 2048
 )
 
 // A publisher turns Updates into tables.
@@ -100,6 +102,7 @@ func (p *publisher) publish(u Update) error {
 
 	next := *old
 	next.generation++
+	next.sprawling = entries > cachedEntries
 	if u.Host != nil {
 		next.host = p.nextHost(old.host, *u.Host)
 		p.mourned.revived = slices.ContainsFunc(next.SNAT, func(a netip.Addr) bool { return !slices.Contains(old.SNAT, a) })

@@ -13,6 +13,8 @@ import (
 // A table is what workers decide by. Once published it never changes: the next
 // one is a copy that shares every service which stayed the same.
 type table struct {
+	sprawling bool // it has more than cachedEntries
+
 	services [1 << chainBits]*chain
 	*host
 	generation, revivals uint64
