@@ -25,6 +25,13 @@ const (
 	repeatInterval = time.Second
 )
 
+// A timer that fires this late shows that the process was frozen, and another may have the addresses
+// by now. To speak before the state has caught up would draw that one's traffic here.
+const (
+	frozen  = 500 * time.Millisecond
+	catchUp = 200 * time.Millisecond
+)
+
 // State is what to answer for on one link.
 type State struct {
 	MAC [6]byte
@@ -98,10 +105,17 @@ func (a *Announcer) Close() error {
 
 func (a *Announcer) answer(ctx context.Context, conn *packet.Conn, reply func([]byte, net.HardwareAddr, *State) (message, bool)) {
 	buffer := make([]byte, 1500)
-	for ctx.Err() == nil {
+	var thawed time.Time
+	for due := time.Now(); ctx.Err() == nil; {
+		_ = conn.SetReadDeadline(due) // fails only once it is closed
 		n, from, err := conn.ReadFrom(buffer)
+		now := time.Now()
+		if now.Sub(due) > frozen {
+			thawed = now
+		}
+		due = now.Add(frozen)
 		sender, ok := from.(*packet.Addr)
-		if err != nil || !ok { // reported once when the link goes down
+		if err != nil || !ok || now.Sub(thawed) < catchUp { // a link that goes down is an error once
 			continue
 		}
 		s := a.state.Load()
@@ -122,6 +136,7 @@ func (a *Announcer) tell(ctx context.Context) {
 		told  = new(State)
 		owed  = make(map[netip.Addr]int)
 		again <-chan time.Time
+		due   time.Time
 	)
 	for {
 		select {
@@ -140,7 +155,9 @@ func (a *Announcer) tell(ctx context.Context) {
 			}
 			told = s
 		case <-again:
-			again = nil
+			if again = nil; time.Since(due) > frozen {
+				break
+			}
 			s := a.state.Load()
 			for addr := range owed {
 				if s.Addrs[addr] != 0 {
@@ -152,7 +169,7 @@ func (a *Announcer) tell(ctx context.Context) {
 			}
 		}
 		if again == nil && len(owed) > 0 {
-			again = time.After(repeatInterval)
+			again, due = time.After(repeatInterval), time.Now().Add(repeatInterval)
 		}
 	}
 }
