@@ -30,7 +30,9 @@ type contender struct {
 	start func(lab.T, job) tasks
 }
 
-func (b *bench) weirContender() contender { return b.weirWith("healthCheck: {type: none}") }
+const unprobed = "healthCheck: {type: none}"
+
+func (b *bench) weirContender() contender { return b.weirWith(unprobed) }
 
 func (b *bench) weirWith(keys string) contender { return b.weirAs("Weir", "", keys) }
 

@@ -52,15 +52,28 @@ func (l *loop) measure(t lab.T, round time.Duration) (mpps, ns float64) {
 	return packets / time.Since(start).Seconds() / 1e6, float64(l.forwarder.cpuTime(t)-cpu) / packets
 }
 
-// race has contenders take turns under one load, and returns the rates and the costs of each.
-func (b *bench) race(t lab.T, name string, traffic load, rounds int, contenders ...contender) (rates, costs []*series) {
-	var trials []trial
+// An entrant is a contender and the load that it gets.
+type entrant struct {
+	contender
+	traffic load
+}
+
+func under(traffic load, contenders ...contender) (field []entrant) {
 	for _, c := range contenders {
-		rates = append(rates, b.report.series("64-byte UDP, "+name, c.name, "Mpps"))
+		field = append(field, entrant{c, traffic})
 	}
-	for i, c := range contenders {
-		l := newLoop(t, c, traffic)
-		costs, trials = append(costs, b.report.series("CPU for each packet, "+name, c.name, "ns")), append(trials, func() {
+	return field
+}
+
+// race has entrants take turns, and returns the rates and the costs of each.
+func (b *bench) race(t lab.T, name string, rounds int, field []entrant) (rates, costs []*series) {
+	var trials []trial
+	for _, e := range field {
+		rates = append(rates, b.report.series("Small UDP, "+name, e.name, "Mpps"))
+	}
+	for i, e := range field {
+		l := newLoop(t, e.contender, e.traffic)
+		costs, trials = append(costs, b.report.series("CPU for each packet, "+name, e.name, "ns")), append(trials, func() {
 			mpps, ns := l.measure(t, b.duration)
 			rates[i].add(mpps)
 			costs[i].add(ns)
@@ -76,7 +89,7 @@ func (b *bench) udp(t lab.T) {
 		flows      int
 		vsNftables goal
 	}{{"1k", 1 << 10, ahead}, {"64k", 1 << 16, atLeast(1.4)}} {
-		rates, _ := b.race(t, size.name+" flows", load{vip: vips.V4, flows: size.flows}, turns*b.rounds, b.weirContender(), bare, nftables)
+		rates, _ := b.race(t, size.name+" flows", turns*b.rounds, under(load{vip: vips.V4, flows: size.flows}, b.weirContender(), bare, nftables))
 		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.95))
 		b.report.ratio("Weir / nftables", rates[0], rates[2], size.vsNftables)
 	}
@@ -85,36 +98,28 @@ func (b *bench) udp(t lab.T) {
 // express leaves nftables out at a million flows, for which conntrack's limit would have to be raised on the whole machine.
 func (b *bench) express(t lab.T) {
 	for _, mode := range []string{"fullnat", "dsr"} {
-		keys := "healthCheck: {type: none}, mode: " + mode
+		keys := unprobed + ", mode: " + mode
 		lane := b.weirAs("Weir, express", "express: true\nmaxFlows: 1200000", keys)
-		few := lab.Run(func(t lab.T) {
-			_, costs := b.race(t, mode+", 1k flows", load{vip: vips.V4, flows: 1 << 10}, 3*b.rounds, lane, xdpBalancer(mode), nftables, b.weirAs("Weir, workers", "", keys))
-			b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1))
-			b.report.ratio("express / nftables", costs[0], costs[2], atMost(0.5))
-			b.report.charted = append(b.report.charted, costs...)
-		})
-		many := lab.Run(func(t lab.T) {
-			_, costs := b.race(t, mode+", 1M flows", load{vip: vips.V4, flows: 1 << 20}, b.rounds, lane, xdpBalancer(mode))
-			b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1))
-			b.report.charted = append(b.report.charted, costs...)
-		})
-		lab.Check(t, lab.Equal("both sizes ran", few && many, true))
+		// Each race takes its machines down before the next.
+		race := func(name string, flows, rounds int, others ...contender) {
+			lab.Check(t, lab.Equal("the race ran", true, lab.Run(func(t lab.T) {
+				_, costs := b.race(t, mode+", "+name, rounds, under(load{vip: vips.V4, flows: flows}, append([]contender{lane, xdpBalancer(mode)}, others...)...))
+				if b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1)); len(others) > 0 {
+					b.report.ratio("express / "+others[0].name, costs[0], costs[2], atMost(0.5))
+				}
+				b.report.charted = append(b.report.charted, costs...)
+			})))
+		}
+		race("1k flows", 1<<10, 3*b.rounds, nftables, b.weirAs("Weir, workers", "", keys))
+		race("1M flows", 1<<20, b.rounds)
 	}
 }
 
 func (b *bench) manyVIPs(t lab.T) {
-	var (
-		trials []trial
-		rates  []*series
-	)
-	for _, n := range []int{10_000, 1} {
-		s, l := b.report.series("64-byte UDP, 20k flows", fmt.Sprint("VIPs: ", n), "Mpps"), newLoop(t, b.weirContender(), load{vips.V4, 20_000, n})
-		rates, trials = append(rates, s), append(trials, func() {
-			mpps, _ := l.measure(t, b.duration)
-			s.add(mpps)
-		})
+	with := func(n int) entrant {
+		return entrant{b.weirAs(fmt.Sprint("VIPs: ", n), "", unprobed), load{vips.V4, 20_000, n}}
 	}
-	interleave(3*b.rounds, trials)
+	rates, _ := b.race(t, "20k flows", 3*b.rounds, []entrant{with(10_000), with(1)})
 	b.report.ratio("many / one", rates[0], rates[1], atLeast(0.8))
 }
 
