@@ -24,6 +24,7 @@ type Express struct {
 	WeaklyOrdered bool
 
 	maps    *Maps
+	spec    *ebpf.CollectionSpec
 	own     map[string]*ebpf.Map
 	memory  []byte
 	traffic []traffic
@@ -35,10 +36,10 @@ type traffic struct{ packets, bytes [2]uint64 }
 // NewExpress prepares an express lane over m. It carries nothing until SetLink.
 func NewExpress(m *Maps) (_ *Express, err error) {
 	targets, shards := int(m.shared[steerMapFlowTargets].MaxEntries()), min(1<<bits.Len(uint(runtime.NumCPU()-1)), maxShards)
-	x := &Express{WeaklyOrdered: runtime.GOARCH != "amd64", maps: m, own: make(map[string]*ebpf.Map), targets: targets}
-	m.spec.Maps[steerMapExpressTraffic].MaxEntries = uint32(shards * targets)
+	x := &Express{WeaklyOrdered: runtime.GOARCH != "amd64", maps: m, spec: m.spec.Copy(), own: make(map[string]*ebpf.Map), targets: targets}
+	x.spec.Maps[steerMapExpressTraffic].MaxEntries = uint32(shards * targets)
 	for _, name := range []string{steerMapExpressLinks, steerMapExpressTraffic, steerMapExpressCarried} {
-		created, err := ebpf.NewMap(m.spec.Maps[name])
+		created, err := ebpf.NewMap(x.spec.Maps[name])
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("create BPF map %s: %w", name, err), x.Close())
 		}
@@ -100,7 +101,7 @@ func (x *Express) Carried() (uint64, error) { return sum(x.own[steerMapExpressCa
 // NewSteering loads the express program, which steers what it does not carry. It takes the number of the link for each VLAN id,
 // and whether checksums may arrive unfinished.
 func (x *Express) NewSteering(links map[uint16]int, unfinished bool) (*Steering, error) {
-	spec := x.maps.spec.Copy()
+	spec := x.spec.Copy()
 	if err := errors.Join(
 		spec.Variables[steerVarTrafficTargets].Set(uint32(x.targets)), spec.Variables[steerVarTrafficShardMask].Set(uint32(len(x.traffic)/x.targets-1)),
 		spec.Variables[steerVarMayBeUnfinished].Set(unfinished), spec.Variables[steerVarWeaklyOrdered].Set(x.WeaklyOrdered),

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -19,6 +20,7 @@ import (
 // A lane keeps the express programs told of the links. All else they read from the flow table. A nil lane is one that is off.
 type lane struct {
 	*bpf.Express
+	netdev int // the netlink family that knows what devices can do, or zero before Linux 6.3
 
 	mu     sync.Mutex
 	links  []bpf.Link
@@ -38,6 +40,10 @@ func newLane(maps *bpf.Maps, links []link) (*lane, error) {
 		return nil, err
 	}
 	l := &lane{Express: express, links: make([]bpf.Link, len(links))}
+	name := nl.NewRtAttr(unix.CTRL_ATTR_FAMILY_NAME, nl.ZeroTerminated("netdev"))
+	if id := askKernel(unix.GENL_ID_CTRL, unix.CTRL_CMD_GETFAMILY, name, unix.CTRL_ATTR_FAMILY_ID); len(id) == 2 {
+		l.netdev = int(binary.NativeEndian.Uint16(id))
+	}
 	return l, l.setLinks(links)
 }
 
@@ -54,8 +60,15 @@ func (l *lane) edit(change func(i int, link *bpf.Link)) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range l.links {
-		change(i, &l.links[i])
-		err = errors.Join(err, l.SetLink(i, l.links[i]))
+		next := l.links[i]
+		if change(i, &next); reflect.DeepEqual(next, l.links[i]) {
+			continue
+		}
+		if failure := l.SetLink(i, next); failure != nil {
+			err = errors.Join(err, failure)
+		} else {
+			l.links[i] = next
+		}
 	}
 	return err
 }
@@ -79,7 +92,7 @@ func (l *lane) setWiring(w *wiring) error {
 		limits []string
 	)
 	for _, p := range w.ports {
-		attrs, accepts := p.device.Attrs(), acceptsFrames(p.device.Attrs())
+		attrs, accepts := p.device.Attrs(), acceptsFrames(l.netdev, p.device.Attrs())
 		// A veth sends only into a peer that polls, and says so by accepting.
 		port := bpf.Port{Ifindex: attrs.Index, Returns: accepts || p.generic || p.device.Type() != "veth", Accepts: accepts && !p.generic}
 		if ports = append(ports, port); !port.Returns {
@@ -88,15 +101,19 @@ func (l *lane) setWiring(w *wiring) error {
 			limits = append(limits, attrs.Name+" takes no packets from other devices, which needs Linux 6.3, native XDP and a driver that can at this MTU")
 		}
 	}
+	for _, link := range w.links {
+		if len(link.active) > bpf.MaxPorts {
+			limits = append(limits, fmt.Sprintf("%s has more than %d active ports", link.device.Attrs().Name, bpf.MaxPorts))
+		}
+	}
+	l.mu.Lock()
+	l.limits = limits
+	l.mu.Unlock()
 	return l.edit(func(i int, link *bpf.Link) {
 		link.VLAN, link.Ports = w.links[i].vlan, nil
 		for _, port := range w.links[i].active {
 			link.Ports = append(link.Ports, ports[port])
 		}
-		if len(link.Ports) > bpf.MaxPorts {
-			limits = append(limits, fmt.Sprintf("%s has more than %d active ports", w.links[i].device.Attrs().Name, bpf.MaxPorts))
-		}
-		l.limits = limits
 	})
 }
 
@@ -114,17 +131,16 @@ func (l *lane) warn(log *slog.Logger) {
 }
 
 // acceptsFrames reports whether XDP may redirect to a device. Kernels before 6.3 do not say.
-func acceptsFrames(device *netlink.LinkAttrs) bool {
+func acceptsFrames(family int, device *netlink.LinkAttrs) bool {
 	const (
 		getDevice, attrIfindex, attrFeatures = 1, 1, 3
 		transmits, transmitsChains           = 1 << 2, 1 << 6
 		unchainedMTU                         = 1500
 	)
-	family := askKernel(unix.GENL_ID_CTRL, unix.CTRL_CMD_GETFAMILY, nl.NewRtAttr(unix.CTRL_ATTR_FAMILY_NAME, nl.ZeroTerminated("netdev")), unix.CTRL_ATTR_FAMILY_ID)
-	if len(family) != 2 {
+	if family == 0 {
 		return false
 	}
-	answer := askKernel(int(binary.NativeEndian.Uint16(family)), getDevice, nl.NewRtAttr(attrIfindex, nl.Uint32Attr(uint32(device.Index))), attrFeatures)
+	answer := askKernel(family, getDevice, nl.NewRtAttr(attrIfindex, nl.Uint32Attr(uint32(device.Index))), attrFeatures)
 	if len(answer) != 8 {
 		return false
 	}

@@ -18,6 +18,8 @@ const (
 	heartbeat = 500 * time.Millisecond
 	// A busy-polling worker spins for this long after its last packet, and then sleeps like any other.
 	busyWindow = 20 * time.Millisecond
+	// Under load, so many batches of one queue share a system call.
+	batchesPerFlush = 4
 )
 
 // A worker runs batches to completion on one CPU. Frames never leave its UMEM,
@@ -101,7 +103,10 @@ func (w *worker) run() error {
 
 		received := 0
 		for _, q := range w.queues {
-			received += w.serve(q, now)
+			for i, n := 0, batchSize; i < batchesPerFlush && n == batchSize; i++ {
+				n = w.serve(q, now)
+				received += n
+			}
 		}
 		w.umem.Flush()
 

@@ -14,15 +14,24 @@ import (
 
 type starter func(t *testing.T, l *lab.Lab, config string) *lab.Weir
 
-// eachLane runs f without the express lane and with it. That must then carry 99% of the packets of established flows.
-func eachLane(t *testing.T, f func(t *testing.T, start starter)) {
+// besideTheLane runs f without the express lane and with it, for packets that it must leave to the workers.
+func besideTheLane(t *testing.T, f func(t *testing.T, start starter)) {
 	t.Run("workers", func(t *testing.T) { f(t, start) })
 	t.Run("express", func(t *testing.T) {
 		f(t, func(t *testing.T, l *lab.Lab, config string) *lab.Weir {
 			l.LAN.Wire(t, l.Balancer.Name)
-			w := start(t, l, "express: true\n"+config)
+			return start(t, l, "express: true\n"+config)
+		})
+	})
+}
+
+// eachLane does so too. The lane must then carry 99% of the packets of established flows.
+func eachLane(t *testing.T, f func(t *testing.T, start starter)) {
+	besideTheLane(t, func(t *testing.T, start starter) {
+		f(t, func(t *testing.T, l *lab.Lab, config string) *lab.Weir {
+			w := start(t, l, config)
 			t.Cleanup(func() {
-				if !w.Exited() && !t.Failed() {
+				if !w.Exited() && !t.Failed() && w.Status(t).Express != nil {
 					lab.Check(t, mostWereExpress(t, w))
 				}
 			})

@@ -127,32 +127,36 @@ func TestWeightsAndPortsOfBackends(t *testing.T) {
 }
 
 func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 1})
-	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
-	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
-	lab.Check(t, lab.Equal("flows", w.VIPs(t)[0].Backends[0].Flows, 1))
+	besideTheLane(t, func(t *testing.T, start starter) {
+		l := lab.New(t, lab.Options{Backends: 1})
+		w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+		c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+		lab.Check(t, lab.Equal("flows", w.VIPs(t)[0].Backends[0].Flows, 1))
 
-	_, err := c.Write(make([]byte, 50000))
-	lab.Check(t, errors.Join(err, c.Conn.(*net.TCPConn).CloseWrite()))
-	back, err := io.ReadAll(c)
-	lab.Check(t, errors.Join(err, lab.Equal("bytes", len(back), 50000)))
+		_, err := c.Write(make([]byte, 50000))
+		lab.Check(t, errors.Join(err, c.Conn.(*net.TCPConn).CloseWrite()))
+		back, err := io.ReadAll(c)
+		lab.Check(t, errors.Join(err, lab.Equal("bytes", len(back), 50000)))
 
-	lab.Eventually(t, func() error { return lab.Equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 0) })
+		lab.Eventually(t, func() error { return lab.Equal("open flows", w.VIPs(t)[0].Backends[0].Flows, 0) })
+	})
 }
 
 func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
-	l := lab.New(t, lab.Options{Backends: 1})
-	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+	besideTheLane(t, func(t *testing.T, start starter) {
+		l := lab.New(t, lab.Options{Backends: 1})
+		w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 
-	for _, addr := range l.VIP.Both() {
-		lab.Check(t, l.Client.Ping(t, addr))
-		l.Client.Run(t, "ping", "-c1", "-s1401", addr.String())
-		if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
-			t.Errorf("a closed port gave %v", err)
+		for _, addr := range l.VIP.Both() {
+			lab.Check(t, l.Client.Ping(t, addr))
+			l.Client.Run(t, "ping", "-c1", "-s1401", addr.String())
+			if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+				t.Errorf("a closed port gave %v", err)
+			}
+			if _, err := l.Client.TryDial("udp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+				t.Errorf("a closed UDP port gave %v", err)
+			}
 		}
-		if _, err := l.Client.TryDial("udp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
-			t.Errorf("a closed UDP port gave %v", err)
-		}
-	}
-	lab.Check(t, lab.Equal("drops", drops(t, w, "closed_port"), 4))
+		lab.Check(t, lab.Equal("drops", drops(t, w, "closed_port"), 4))
+	})
 }

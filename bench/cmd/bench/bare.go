@@ -50,7 +50,8 @@ func bareLoop(name string) error {
 	}
 	fmt.Println(bareReady)
 
-	for frames := make([]xsk.Frame, batchSize); ; {
+	// As many for each flush as a worker takes.
+	for frames := make([]xsk.Frame, 4*batchSize); ; {
 		n := socket.Receive(frames)
 		for _, f := range frames[:n] {
 			b := umem.Bytes(f)

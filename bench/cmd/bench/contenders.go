@@ -32,9 +32,7 @@ type contender struct {
 
 const unprobed = "healthCheck: {type: none}"
 
-func (b *bench) weirContender() contender { return b.weirWith(unprobed) }
-
-func (b *bench) weirWith(keys string) contender { return b.weirAs("Weir", "", keys) }
+func (b *bench) weirContender() contender { return b.weirAs("Weir", "", unprobed) }
 
 // weirAs takes keys for the file, and for each VIP.
 func (b *bench) weirAs(name, top, keys string) contender {

@@ -18,7 +18,7 @@ const (
 // timers watches a probe arrive while a worker and the load each saturate a core.
 // The figure is an upper bound, because the watcher competes for those cores too.
 func (b *bench) timers(t lab.T) {
-	l := newLoop(t, b.weirWith(fmt.Sprintf("healthCheck: {port: %d, interval: %v}", serverPort, probeInterval)), load{vip: vips.V4, flows: 1 << 10})
+	l := newLoop(t, b.weirAs("Weir", "", fmt.Sprintf("healthCheck: {port: %d, interval: %v}", serverPort, probeInterval)), load{vip: vips.V4, flows: 1 << 10})
 	probes := watchProbes(t, l.host)
 	time.Sleep(10 * probeInterval) // until the backends are healthy
 	var trials []trial
