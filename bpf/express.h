@@ -178,7 +178,9 @@ static __always_inline bool is_steady(__u64 control, __u64 side)
 	return steady >> (control & STATE_MASK) & 1;
 }
 
-/* read_target returns the hop, or zero unless the target has a health that the mask has a bit for. */
+/* read_target returns the hop, or zero unless the target has a health that the mask has a bit for.
+ * None has one for a target whose packets a worker must attend to.
+ */
 static __always_inline __u64 read_target(__u64 ref, __u64 healths)
 {
 	__u64 id = (__u32)ref;
@@ -188,7 +190,7 @@ static __always_inline __u64 read_target(__u64 ref, __u64 healths)
 	__u64 hop = READ_ONCE(target->hop);
 	order_loads();
 	__u64 status = READ_ONCE(target->status);
-	return status >> 32 == ref >> 32 && healths >> (status & 3) & 1 ? hop : 0;
+	return status >> 32 == ref >> 32 && healths >> (status & 7) & 1 ? hop : 0;
 }
 
 /* read_tuples compares one side of a slot, and copies the other. */

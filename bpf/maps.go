@@ -25,6 +25,8 @@ type Maps struct {
 	spec   *ebpf.CollectionSpec
 	shared map[string]*ebpf.Map
 	mapped [][]byte
+
+	passages map[steerPassage]uint32 // as the kernel has them
 }
 
 const (
@@ -56,9 +58,9 @@ func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 		return nil, err
 	}
 	spec.Maps[mapFlowNames] = &ebpf.MapSpec{Name: mapFlowNames, Type: ebpf.Array, Flags: mappable, KeySize: 4, ValueSize: 8}
-	m := &Maps{spec: spec, shared: make(map[string]*ebpf.Map)}
+	m := &Maps{spec: spec, shared: make(map[string]*ebpf.Map), passages: make(map[steerPassage]uint32)}
 	for name, memory := range map[string]*[]byte{
-		steerMapClaims: nil, steerMapDatagrams: nil, steerMapNoSocket: nil,
+		steerMapClaims: nil, steerMapDatagrams: nil, steerMapNoSocket: nil, steerMapPassages: nil,
 		steerMapFlowHeader: &m.Header, steerMapFlowIndex: &m.Index, steerMapFlowSlots: &m.Slots, steerMapFlowTargets: &m.Targets, mapFlowNames: &m.Names,
 	} {
 		shared, err := open(spec.Maps[name])

@@ -16,9 +16,11 @@ func pinPath(dir, name string) string { return filepath.Join(dir, PinPrefix+name
 
 // LoadMaps opens the maps that Pin left in dir. The error is os.ErrNotExist if there are none.
 func LoadMaps(dir string) (*Maps, error) {
-	return makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
+	m, err := makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
 		pinned, err := ebpf.LoadPinnedMap(pinPath(dir, spec.Name), nil)
-		if err != nil {
+		if errors.Is(err, os.ErrNotExist) && spec.Name == steerMapPassages { // a release without egress left the others
+			return ebpf.NewMap(spec)
+		} else if err != nil {
 			return nil, err
 		}
 		if spec.Flags == mappable {
@@ -29,6 +31,16 @@ func LoadMaps(dir string) (*Maps, error) {
 		}
 		return pinned, nil
 	})
+	if err != nil {
+		return nil, err
+	}
+	if passages := m.shared[steerMapPassages]; !passages.IsPinned() {
+		err = passages.Pin(pinPath(dir, steerMapPassages))
+	}
+	if err = errors.Join(err, m.readPassages()); err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
 }
 
 // Pin keeps the maps in dir, in place of any others. The header goes first and comes last, so no mixture is ever loaded.

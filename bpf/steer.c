@@ -26,6 +26,25 @@ struct {
 	__type(value, __u8);
 } claims SEC(".maps");
 
+/* A passage is a prefix in one of several sets. That of the sources of egress gives each
+ * the set of its destinations. Another holds the destinations that stay the kernel's.
+ */
+struct passage {
+	__u32 bits;
+	__u32 set;
+	__u8 addr[16];
+};
+
+enum { SET_SOURCES, SET_EXCEPT };
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__uint(max_entries, 1 << 20);
+	__type(key, struct passage);
+	__type(value, __u32);
+} passages SEC(".maps");
+
 /* Each interface has a copy of the program with sockets of its own. */
 struct {
 	__uint(type, BPF_MAP_TYPE_XSKMAP);
@@ -72,16 +91,38 @@ __noinline int has_our_ports(const struct headers *h)
 	return flow_is_reply(&tuple) || is_claimed(h, true);
 }
 
+static __always_inline __u64 find_passage(__u64 set, const struct tuple *t, const int end)
+{
+	__u64 key[3] = {set << 32 | (32 + 128), 0, 0xffff0000 | (end ? t->addrs[0] >> 32 : t->addrs[0]) << 32};
+
+	if (t->meta & META_IPV6) {
+		key[1] = t->addrs[2 * end];
+		key[2] = t->addrs[2 * end + 1];
+	}
+	__u32 *value = bpf_map_lookup_elem(&passages, key);
+	return value ? *value : 0;
+}
+
+/* Global too. */
+__noinline int is_egress(const struct headers *h)
+{
+	if (!h)
+		return false;
+	__u64 destinations = find_passage(SET_SOURCES, &h->tuple, 0);
+	return destinations && find_passage(destinations, &h->tuple, 1) && !find_passage(SET_EXCEPT, &h->tuple, 1);
+}
+
 /* An ICMP error is ours if it is about a packet that a worker sent. */
 static __always_inline bool quotes_ours(struct xdp_md *ctx, struct headers *h)
 {
 	h->l4 += 8;
 	if (!read_headers(ctx, h))
 		return false;
-	if (h->protocol != IPPROTO_IPIP && h->protocol != IPPROTO_IPV6 && h->protocol != IPPROTO_GRE) {
-		reverse(h);
+	reverse(h);
+	if (is_egress(h))
+		return true;
+	if (h->protocol != IPPROTO_IPIP && h->protocol != IPPROTO_IPV6 && h->protocol != IPPROTO_GRE)
 		return has_our_ports(h);
-	}
 	if (h->protocol == IPPROTO_GRE)
 		h->l4 += 4;
 	return read_headers(ctx, h) && (is_claimed(h, false) || is_claimed(h, true));
@@ -106,6 +147,13 @@ static __always_inline bool is_our_fragment(const struct headers *h)
 	return true;
 }
 
+static __always_inline bool is_unicast(struct xdp_md *ctx)
+{
+	__u8 *frame = (void *)(long)ctx->data;
+
+	return (void *)(frame + 1) <= (void *)(long)ctx->data_end && !(*frame & 1);
+}
+
 static __always_inline bool is_ours(struct xdp_md *ctx)
 {
 	__u64 tagged, link = link_of(ctx, &tagged);
@@ -118,9 +166,11 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 		return false;
 	if (is_claimed(&h, false))
 		return true;
-	if (h.part != WHOLE)
-		return is_our_fragment(&h);
-	return is_error(&h) ? quotes_ours(ctx, &h) : has_our_ports(&h);
+	if (h.part != WHOLE ? is_our_fragment(&h) : has_our_ports(&h))
+		return true;
+	if (is_egress(&h))
+		return is_unicast(ctx);
+	return h.part == WHOLE && is_error(&h) && quotes_ours(ctx, &h);
 }
 
 static __always_inline int steer(struct xdp_md *ctx)

@@ -36,6 +36,13 @@ type steerLink struct {
 	}
 }
 
+type steerPassage struct {
+	_    structs.HostLayout
+	Bits uint32
+	Set  uint32
+	Addr [16]uint8
+}
+
 type steerTuple struct {
 	_     structs.HostLayout
 	Addrs [4]uint64
@@ -56,6 +63,7 @@ const (
 	steerMapFlowSlots        = "flow_slots"
 	steerMapFlowTargets      = "flow_targets"
 	steerMapNoSocket         = "no_socket"
+	steerMapPassages         = "passages"
 	steerMapSockets          = "sockets"
 	steerMapVlans            = "vlans"
 	steerProgWeirExpress     = "weir_express"
@@ -126,6 +134,7 @@ type steerMapSpecs struct {
 	FlowSlots      *ebpf.MapSpec `ebpf:"flow_slots"`
 	FlowTargets    *ebpf.MapSpec `ebpf:"flow_targets"`
 	NoSocket       *ebpf.MapSpec `ebpf:"no_socket"`
+	Passages       *ebpf.MapSpec `ebpf:"passages"`
 	Sockets        *ebpf.MapSpec `ebpf:"sockets"`
 	Vlans          *ebpf.MapSpec `ebpf:"vlans"`
 }
@@ -170,6 +179,7 @@ type steerMaps struct {
 	FlowSlots      *ebpf.Map `ebpf:"flow_slots"`
 	FlowTargets    *ebpf.Map `ebpf:"flow_targets"`
 	NoSocket       *ebpf.Map `ebpf:"no_socket"`
+	Passages       *ebpf.Map `ebpf:"passages"`
 	Sockets        *ebpf.Map `ebpf:"sockets"`
 	Vlans          *ebpf.Map `ebpf:"vlans"`
 }
@@ -186,6 +196,7 @@ func (m *steerMaps) Close() error {
 		m.FlowSlots,
 		m.FlowTargets,
 		m.NoSocket,
+		m.Passages,
 		m.Sockets,
 		m.Vlans,
 	)

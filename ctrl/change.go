@@ -82,9 +82,12 @@ func (c *Controller) stage(change *change) {
 	if change.Routes != nil {
 		c.watcher.SetRoutes(*change.Routes)
 	}
+	if change.Node != nil {
+		c.resolver.SetServers(change.Node.DNS)
+	}
 	limit := streamLimit
 	for _, v := range change.VIPs {
-		if c.watch(v); len(v.Backends) > 0 && v.Backends[0].Readiness == "" {
+		if c.watch(v); len(v.Backends) > 0 && v.Backends[0].Readiness == "" || c.awaitsNames(v) {
 			limit = settleLimit
 		}
 	}
@@ -96,6 +99,9 @@ func (c *Controller) stage(change *change) {
 func (c *Controller) settled() bool {
 	for change := c.staged; len(change.unsettled) > 0; change.unsettled = change.unsettled[1:] {
 		v := change.unsettled[0]
+		if c.awaitsNames(v) {
+			return false
+		}
 		_, judged := decide(v, c.node, c.host, c.observe(v))
 		serving := slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy || j.state == Draining })
 		for i, j := range judged {
@@ -105,6 +111,10 @@ func (c *Controller) settled() bool {
 		}
 	}
 	return true
+}
+
+func (c *Controller) awaitsNames(v model.VIP) bool {
+	return slices.ContainsFunc(v.Guard.Names(), func(name string) bool { return !c.names.get(name).Tried })
 }
 
 func (c *Controller) commit() {
@@ -139,6 +149,9 @@ func (c *Controller) commit() {
 	for _, key := range change.Removed {
 		c.remove(key)
 	}
+	if c.roles.restless {
+		c.placeGroups()
+	}
 	err := c.publish()
 	if change.Node != nil || change.Stage != nil || change.FlowSync != nil {
 		c.configureSync()
@@ -157,6 +170,10 @@ func (c *Controller) put(v model.VIP) {
 	} else if slices.Contains(c.host.Addrs, addr) {
 		c.addrsDirty = true // its port may deserve a warning
 	}
+	if v.IsElastic() {
+		c.roles.follow(addr, v.VRRPGroup)
+		c.addrsDirty = true
+	}
 	c.vips[v.Key], c.addrs[addr].vips[v.Key], c.dirty[v.Key] = next, next, true
 }
 
@@ -164,7 +181,9 @@ func (c *Controller) remove(key model.Key) {
 	addr := key.Addr.Addr()
 	c.unwatch(c.vips[key].VIP)
 	c.recovery.count(c.vips[key], -1)
-	delete(c.vips, key)
+	if delete(c.vips, key); key.IsElastic() {
+		c.roles.follow(addr, 0)
+	}
 	c.removed, c.routing.unruled[addr] = append(c.removed, fastKey(key)), true
 	if delete(c.addrs[addr].vips, key); len(c.addrs[addr].vips) == 0 {
 		delete(c.addrs, addr)

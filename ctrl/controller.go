@@ -15,6 +15,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/bind"
 	"github.com/weir-lb/weir/ctrl/internal/flowsync"
 	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/names"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/internal/vrrp"
 	"github.com/weir-lb/weir/ctrl/model"
@@ -38,6 +39,7 @@ type Controller struct {
 	forwarder  *fastpath.Forwarder
 	watcher    *nexthop.Watcher
 	prober     *health.Prober
+	resolver   *names.Resolver
 	announcers map[int]*announce.Announcer // by ifindex
 	node       model.Node
 	vips       map[model.Key]*vip
@@ -52,6 +54,8 @@ type Controller struct {
 	host       nexthop.Host
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
+	names      watches[string, names.Answer]
+	neighbours []netip.Addr // to which flows leave, the oldest first
 	probes     map[netip.Addr][]probe
 	drains     drains
 	staged     *change
@@ -103,11 +107,14 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	if c.roles.router, err = vrrp.Start(log); err != nil {
 		return nil, err
 	}
+	c.roles.followers = make(map[netip.Addr]int)
 	c.roles.binder, c.roles.bound, c.syncer = bind.Start(log), make(map[netip.Addr]bool), flowsync.Start(forwarder.Mirror(), log)
 	prober := health.NewProber(ctx)
 	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path, _ model.Key) { watcher.Start(addr) }, watcher.Stop
 	c.verdicts.start, c.verdicts.stop = c.addProbe, c.removeProbe
+	c.resolver = names.NewResolver(ctx)
+	c.names.start, c.names.stop = func(name string, _ names.Answer, _ model.Key) { c.resolver.Start(name) }, c.resolver.Stop
 	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
 	c.setHost(host)
 
@@ -171,6 +178,10 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 				result = <-results
 				c.verdicts.set(result.Probe, result.Verdict, c.dirty)
 			}
+		case result := <-c.resolver.Results():
+			c.setName(result)
+		case addr := <-c.forwarder.Unresolved():
+			c.meet(addr)
 		case <-c.roles.router.Changed():
 			c.followRoles()
 		case <-c.syncer.Changed():

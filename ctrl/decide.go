@@ -56,6 +56,13 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		s.Limit = fastpath.Limit{Scope: cmp.Or(vip.Group, vip.String()), PerSecond: own.PerSecond, Burst: own.Burst}
 	}
 
+	if vip.IsElastic() {
+		s.Mode = fastpath.NAT
+		if slices.Contains(host.Addrs, vip.Addr.Addr()) { // which cannot be taken from the kernel
+			return s, slices.Repeat([]judgement{{Unreachable, "its elastic address is this machine's own"}}, len(vip.Backends))
+		}
+		s.Egress = fastpath.Egress{Sources: vip.Egress.Sources, Destinations: vip.Egress.Destinations}
+	}
 	var judged []judgement
 	for i, spec := range vip.Backends {
 		b := fastpath.Backend{Addr: spec.Addr, Weight: spec.Weight}
@@ -64,7 +71,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 			b.TunnelSource = tunnelSource(spec.Addr.Addr(), node, seen[i].path)
 		}
 		switch {
-		case j.state != Healthy:
+		case j.state != Healthy, vip.IsElastic():
 		case vip.Mode == model.FullNAT:
 			j = chooseSources(&b, node, host, seen[i])
 		case vip.Mode == model.NAT:
@@ -159,9 +166,8 @@ var fastModes = map[model.Mode]fastpath.Mode{
 	model.FullNAT: fastpath.FullNAT, model.NAT: fastpath.NAT, model.DSR: fastpath.DSR, model.DSRIPIP: fastpath.IPIP, model.DSRGRE: fastpath.GRE,
 }
 
+var fastProtocols = map[model.Protocol]uint8{model.TCP: unix.IPPROTO_TCP, model.UDP: unix.IPPROTO_UDP, model.All: 0}
+
 func fastKey(k model.Key) fastpath.Key {
-	if k.Protocol == model.UDP {
-		return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_UDP, LastPort: k.LastPort}
-	}
-	return fastpath.Key{Addr: k.Addr, Protocol: unix.IPPROTO_TCP, LastPort: k.LastPort}
+	return fastpath.Key{Addr: k.Addr, Protocol: fastProtocols[k.Protocol], LastPort: k.LastPort}
 }

@@ -60,9 +60,17 @@ func (c *Controller) update() fastpath.Update {
 			u.Host.Links = append(u.Host.Links, link.Link)
 		}
 	}
+	if c.dirty[forNeighbours] || c.hostDirty {
+		u.Neighbours = c.neighbourHops()
+	}
+	guards := make(map[*model.Guard]*fastpath.Guard)
 	for key := range c.dirty {
 		if v := c.vips[key]; v != nil { // or else it is only staged
 			service, judged := decide(v.VIP, c.node, c.host, c.observe(v.VIP))
+			if guards[v.Guard] == nil {
+				guards[v.Guard] = fastGuard(v.Guard, c.names.get)
+			}
+			service.Guard = guards[v.Guard]
 			c.record(v, judged)
 			c.routing.unruled[key.Addr.Addr()] = true
 			u.Services = append(u.Services, service)

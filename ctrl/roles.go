@@ -3,6 +3,7 @@ package ctrl
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -19,11 +20,13 @@ type roles struct {
 	router *vrrp.Router
 	binder *bind.Binder
 
-	wanted []model.VRRPGroup
-	groups []*group
-	named  map[netip.Addr]*group // by the addresses that they name
-	bound  map[netip.Addr]bool   // those that it has ever given to the kernel
-	snat   []netip.Addr          // of those in which this appliance takes part
+	wanted    []model.VRRPGroup
+	groups    []*group
+	named     map[netip.Addr]*group // by the addresses that they name
+	followers map[netip.Addr]int    // the elastic addresses that name a group
+	restless  bool                  // those have changed since the groups were placed
+	bound     map[netip.Addr]bool   // those that it has ever given to the kernel
+	snat      []netip.Addr          // of those in which this appliance takes part
 
 	specs    map[vrrp.Key]vrrp.Spec // as the router has them
 	standing standing               // likewise
@@ -33,6 +36,12 @@ type roles struct {
 
 // groupOf returns the group that a VIP's address follows, if any.
 func (r *roles) groupOf(addr netip.Addr) *group {
+	if id := r.followers[addr]; id != 0 {
+		if i := slices.IndexFunc(r.groups, func(g *group) bool { return g.ID == id && g.vips.Contains(addr) }); i >= 0 {
+			return r.groups[i]
+		}
+		return &group{VRRPGroup: model.VRRPGroup{ID: id}} // of which nobody is master
+	}
 	if g := r.named[addr]; g != nil {
 		return g
 	}
@@ -42,6 +51,30 @@ func (r *roles) groupOf(addr netip.Addr) *group {
 		}
 	}
 	return nil
+}
+
+// follow takes zero for no group.
+func (r *roles) follow(addr netip.Addr, id int) {
+	r.restless = r.restless || r.followers[addr] != id
+	if r.followers[addr] = id; id == 0 {
+		delete(r.followers, addr)
+	}
+}
+
+// withFollowers gives each elastic address to the first group with the id that it names, and in its family if there are two.
+func (r *roles) withFollowers() []model.VRRPGroup {
+	groups := slices.Clone(r.wanted)
+	for _, addr := range slices.SortedFunc(maps.Keys(r.followers), netip.Addr.Compare) {
+		named := func(g model.VRRPGroup) bool { return g.ID == r.followers[addr] && len(g.Addrs) > 0 }
+		i := slices.IndexFunc(groups, func(g model.VRRPGroup) bool { return named(g) && g.Speaks(addr.Is6()) })
+		if i < 0 {
+			i = slices.IndexFunc(groups, named)
+		}
+		if i >= 0 {
+			groups[i].Ranges = append(slices.Clip(groups[i].Ranges), model.Range{First: addr, Last: addr})
+		}
+	}
+	return groups
 }
 
 // term is zero unless this appliance is g's master.
@@ -55,10 +88,11 @@ func (r *roles) term(g *group) int {
 // placeGroups follows a change of the groups or of the interfaces.
 func (c *Controller) placeGroups() {
 	r := &c.roles
-	groups := place(r.wanted, c.host)
-	if reflect.DeepEqual(groups, r.groups) {
+	groups := place(r.withFollowers(), c.host)
+	if !r.restless && reflect.DeepEqual(groups, r.groups) {
 		return
 	}
+	r.restless = false
 	for _, g := range groups {
 		known := func(old *group) bool { return old.ID == g.ID && old.obstacle == g.obstacle }
 		if g.obstacle != "" && !slices.ContainsFunc(r.groups, known) {

@@ -40,7 +40,7 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 		}
 
 		usable, least := cmp.Or(v.count(Healthy), v.count(Draining)), v.Route.MinHealthy
-		wanted, r.pending = wanted || v.Route.Always || usable >= max(least, 1), r.pending || v.count(Pending) > 0
+		wanted, r.pending = wanted || v.Route.Always || v.Egress.On || usable >= max(least, 1), r.pending || v.count(Pending) > 0
 		if least > 0 {
 			r.withdrawn = fmt.Sprintf("it has %d of the %d healthy backends that it asks for", usable, least)
 		}

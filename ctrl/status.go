@@ -27,6 +27,7 @@ type Status struct {
 	FlowSync        *SyncStatus   `json:"flowSync,omitempty"`
 	// Addresses holds those that each of its interfaces has for good.
 	Addresses map[string][]netip.Prefix `json:"addresses"`
+	Names     []NameStatus              `json:"names,omitempty"`
 	fastpath.Stats
 }
 
@@ -57,7 +58,9 @@ type VIPStatus struct {
 	Protocol model.Protocol `json:"protocol"`
 	Mode     model.Mode     `json:"mode"`
 	Origin   string         `json:"origin,omitempty"` // what it was made from, if not from the file
-	Healthy  int            `json:"healthy"`          // backends
+	// Elastic is floating, egress or held, for an elastic address as a whole.
+	Elastic string `json:"elastic,omitempty"`
+	Healthy int    `json:"healthy"` // backends
 	// Route is announced, or says why not. It is empty while BGP is off.
 	Route string `json:"route,omitempty"`
 	fastpath.Traffic
@@ -130,6 +133,7 @@ func (c *Controller) Status(ctx context.Context) (s Status, err error) {
 			s.Backends += len(v.Backends)
 			s.HealthyBackends += v.count(Healthy)
 		}
+		s.Names = c.nameStatus()
 		s.Stats, err = c.forwarder.Stats()
 	}); err != nil {
 		return Status{}, err
@@ -163,6 +167,14 @@ func (c *Controller) vipStatus(v *vip) VIPStatus {
 	s := VIPStatus{
 		Address: v.Addr.Addr(), Port: v.Addr.Port(), PortEnd: v.LastPort, Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
 		Healthy: v.count(Healthy), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
+	}
+	switch {
+	case v.Floats():
+		s.Elastic = "floating"
+	case v.Egress.On:
+		s.Elastic = "egress"
+	case v.IsElastic():
+		s.Elastic = "held"
 	}
 	if c.routing.config.ASN != 0 {
 		s.Route = Announced

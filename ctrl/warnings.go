@@ -24,6 +24,9 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 		}
 	}
 	for key := range vips {
+		if key.IsElastic() && slices.Contains(host.Addrs, key.Addr.Addr()) {
+			list = append(list, fmt.Sprintf("the elastic address %s is this machine's own, so only its forwards are served; take it off the interface", key.Addr.Addr()))
+		}
 		i, _ := slices.BinarySearch(host.Ports.Ephemeral, key.Addr.Port())
 		if i < len(host.Ports.Ephemeral) && key.HasPort(host.Ports.Ephemeral[i]) && slices.Contains(host.Addrs, key.Addr.Addr()) {
 			list = append(list, fmt.Sprintf("the kernel may pick the port of %s for a connection of its own, which then fails; add it to net.ipv4.ip_local_reserved_ports", key))
@@ -47,12 +50,14 @@ func (c *Controller) groupWarnings() (list []string) {
 	}
 	for _, v := range c.vips {
 		switch addr, g := v.Addr.Addr(), c.roles.groupOf(v.Addr.Addr()); {
+		case v.LetsOut() && v.VRRPGroup == 0 && (g == nil || len(g.Addrs) == 0):
+			found[fmt.Sprintf("the elastic address %s names no VRRP group, so its replies may reach another appliance; name the one that has the inside gateway", addr)] = true
 		case g == nil && v.Mode == model.NAT:
 			found[fmt.Sprintf("the nat VIP %s is in no VRRP group, so every appliance announces it; put it in the group that has its backends' gateway", addr)] = true
 		case g == nil || g.Priority == 0 || g.Refusal != "":
 		case slices.Contains(c.host.Addrs, addr) && !c.roles.bound[addr]:
 			found[fmt.Sprintf("%s is on an interface of this machine, and so is answered for whoever is master; remove it there", addr)] = true
-		case v.Mode == model.FullNAT && len(g.Addrs) > 0 && !lacking[g.ID] && !slices.ContainsFunc(g.SNAT, like(addr)):
+		case v.Mode == model.FullNAT && !v.IsElastic() && len(g.Addrs) > 0 && !lacking[g.ID] && !slices.ContainsFunc(g.SNAT, like(addr)):
 			lacking[g.ID] = true // for the built-in group, the pool's status says so
 			found[fmt.Sprintf("VRRP group %d lacks snatAddresses for some of its fullnat VIPs, so their connections end with their appliance", g.ID)] = true
 		}

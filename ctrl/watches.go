@@ -6,19 +6,24 @@ import (
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/names"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
 // watches holds the latest value of each thing that some VIP depends on, and
 // has it observed for just that long.
-type watches[K health.Probe | netip.Addr, V health.Verdict | nexthop.Path] struct {
+type watches[K health.Probe | netip.Addr | string, V observed] struct {
 	start func(K, V, model.Key)
 	stop  func(K)
 	byKey map[K]*watch[V]
 }
 
-type watch[V health.Verdict | nexthop.Path] struct {
+type observed interface {
+	health.Verdict | nexthop.Path | names.Answer
+}
+
+type watch[V observed] struct {
 	value V
 	// Nearly all have one user, and a map for each would be a quarter of a large cluster's memory.
 	first     model.Key
@@ -87,6 +92,9 @@ func (c *Controller) watch(vip model.VIP) {
 			}
 		}
 	}
+	for _, name := range vip.Guard.Names() {
+		c.names.acquire(name, vip.Key, names.Answer{})
+	}
 	for _, b := range vip.Backends {
 		c.paths.acquire(b.Addr.Addr(), vip.Key, nexthop.Path{})
 		if probe, ok := probeOf(vip, b); ok {
@@ -96,6 +104,9 @@ func (c *Controller) watch(vip model.VIP) {
 }
 
 func (c *Controller) unwatch(vip model.VIP) {
+	for _, name := range vip.Guard.Names() {
+		c.names.release(name, vip.Key)
+	}
 	for _, b := range vip.Backends {
 		c.paths.release(b.Addr.Addr(), vip.Key)
 		if probe, ok := probeOf(vip, b); ok {

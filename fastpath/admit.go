@@ -37,37 +37,58 @@ func (e *engine) admit(misses jobSet) {
 
 // serviceOf returns the service that j asks for, or disposes of j and returns nil.
 func (e *engine) serviceOf(j *job) *service {
-	if j.kind != packet.Transport && j.kind != packet.Fragment {
+	if !j.kind.Carriable() {
 		e.divert(j)
 		return nil
 	}
-	switch s := e.table.service(j.Tuple.Dst()); {
-	case j.Marked(ProbeMark, ProbeHops): // not even a refusal, which would pass for the backend's
+	s := e.table.service(j.Tuple.Dst())
+	if s == nil {
+		s = e.table.exitFor(&j.Tuple)
+	}
+	switch {
+	case j.Tuple.HasPorts() && j.Marked(ProbeMark, ProbeHops): // not even a refusal, which would pass for the backend's
 		e.drop(dropBadSource)
-	case s == nil && j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens(): // as when a reply outlives its flow
-		e.drop(dropNoFlow)
-		e.refuse(j)
 	case s == nil:
-		e.drop(dropClosedPort)
-		e.refuse(j)
+		e.turnAway(j)
 	case !plausibleSender(j):
 		e.dropFor(s, dropBadSource)
-	case !s.sources.admit(j.Tuple.Src()):
+	case !s.admits(j.Tuple.Src()):
 		e.dropFor(s, dropOutOfRange)
-	default:
+	case !s.guard.fresh.Allows(&j.Tuple, s.leaves(&j.Tuple)):
+		e.drop(dropFirewall)
+		s.refusals[e.id].firewall.Add(1)
+	case s.exit == nil || e.elasticTakes(s, j):
 		return s
 	}
 	return nil
+}
+
+// turnAway deals with a packet that nothing serves.
+func (e *engine) turnAway(j *job) {
+	switch {
+	case !j.Tuple.HasPorts():
+		e.divert(j)
+		return
+	case j.Tuple.Protocol() == packet.TCP && !j.Flags.Opens(): // as when a reply outlives its flow
+		e.drop(dropNoFlow)
+	default:
+		e.drop(dropClosedPort)
+	}
+	e.refuse(j)
 }
 
 // choose gives c a backend and describes its flow, or disposes of it and returns false.
 func (e *engine) choose(c *candidate) bool {
 	j, s := c.job, c.service
 	// Under DSR, a segment from the middle may be of a connection that another appliance began.
-	opens := j.Flags.Opens() || j.Tuple.Protocol() == packet.UDP
+	opens := j.Flags.Opens() || j.Tuple.Protocol() != packet.TCP
 	switch {
 	case s.kind.NAT() && !opens:
 		c.backend = nil
+		return true
+	case s.leaves(&j.Tuple):
+		c.backend = &s.exit.backend
+		e.describe(c)
 		return true
 	case !opens && (s.leastBusy || s.affinity != 0) && e.flows.Len() < e.flows.Cap() && !e.surelyUnknown(j): // a wrong backend would reset it
 		e.dropFor(s, dropNoFlow)
@@ -89,7 +110,7 @@ func (e *engine) choose(c *candidate) bool {
 // describe works out the flow from c's client to its backend.
 func (e *engine) describe(c *candidate) {
 	j, spec, kind := c.job, &c.spec, c.service.kind
-	if kind == flow.DNAT && e.bypasses(c.backend, j.Tuple.Src()) {
+	if kind == flow.DNAT && (c.service.leaves(&j.Tuple) || e.bypasses(c.backend, j.Tuple.Src())) {
 		kind = flow.FullNAT
 	}
 	spec.Tuples[flow.Client], spec.Hashes[flow.Client] = j.Tuple, j.Hash

@@ -80,5 +80,5 @@ func (f *Forwarder) Settle() error {
 		return nil
 	}
 	f.publisher.settle()
-	return f.claims.releaseOthers()
+	return errors.Join(f.claims.releaseOthers(), f.claims.steer(f.publisher.current.Load()))
 }

@@ -39,7 +39,7 @@ func (e *engine) refuse(j *job) {
 		return
 	}
 	if j.Tuple.Protocol() != packet.TCP {
-		if (!e.table.isSource(j.Tuple.Dst()) || e.surelyUnknown(j)) && e.complain(j, packet.ClosedPort, &closedPortRation) {
+		if j.Tuple.HasPorts() && (!e.table.isSource(j.Tuple.Dst()) || e.surelyUnknown(j)) && e.complain(j, packet.ClosedPort, &closedPortRation) {
 			e.count.unreachables++
 		}
 	} else if j.Flags&packet.RST == 0 && plausibleSender(j) && e.intact(j) && (j.Flags.Opens() || e.surelyUnknown(j)) {
@@ -91,13 +91,16 @@ func (e *engine) complain(j *job, c packet.Complaint, r *ration) bool {
 		return false
 	}
 	sender := e.sender(j)
+	if j.Found && j.Flow.Side() == flow.Client && isOutbound(j.Flow.Status(), &j.Tuple, &j.Flow.Other) {
+		j.Tuple.Set(j.Tuple.Src(), j.Flow.Other.Dst()) // it must not pass for the far end's
+	}
 	if j.AnswerError(c) {
 		j.out = sender
 	}
 	return j.out != 0
 }
 
-// intact verifies the checksums of a TCP or UDP packet.
+// intact verifies the checksums of a packet.
 func (e *engine) intact(j *job) bool {
 	if e.unfinished {
 		j.FinishChecksum()

@@ -20,11 +20,7 @@ func (e *engine) wayBack(j *job) flow.Back {
 }
 
 func (h *host) gateway(client packet.Endpoint, hash flow.Hash) (flow.Ref, bool) {
-	gateways := h.routes.find(client).gateways
-	if len(gateways) == 0 {
-		return 0, false
-	}
-	return gateways[scale(uint32(hash), len(gateways))], true
+	return h.routes.Find(client).gateway(hash)
 }
 
 // toClient returns the next hop of a reply.
@@ -50,7 +46,7 @@ func (e *engine) toClient(j *job) flow.Hop {
 
 // bypasses reports whether b would answer a client without its packets passing here.
 func (e *engine) bypasses(b *backend, client packet.Endpoint) bool {
-	return client.SameAddr(b.endpoint) || e.table.routes.find(client).near == b.ifindex
+	return client.SameAddr(b.endpoint) || e.table.routes.Find(client).near == b.ifindex
 }
 
 // scale maps a hash evenly onto 0 to n-1.

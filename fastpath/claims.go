@@ -14,12 +14,17 @@ type claims struct {
 	maps  *bpf.Maps
 	users map[bpf.Claim]int
 	owed  []bpf.Claim // which the kernel had no memory for; each Update tries again
+
+	steered *exits
 }
 
 // claimsOf takes a service's whole address, unless that is the host's own.
 func claimsOf(h *host, key Key) []bpf.Claim {
 	if !h.own[key.Addr.Addr()] {
 		return []bpf.Claim{{Addr: key.Addr.Addr()}}
+	}
+	if key.Protocol == 0 {
+		return nil
 	}
 	var list []bpf.Claim
 	for port := int(key.Addr.Port()); port <= int(max(key.Addr.Port(), key.LastPort)); port++ {
@@ -91,7 +96,23 @@ func (c *claims) follow(old, next *table, u Update) error {
 	for _, claim := range released {
 		errs = append(errs, c.maps.Release(claim))
 	}
+	if next.exits != c.steered {
+		errs = append(errs, c.steer(next))
+	}
 	return errors.Join(errs...)
+}
+
+// steer follows a table's exits. Until that is settled, the last process's stay too.
+func (c *claims) steer(t *table) error {
+	set := c.maps.SetEgress
+	if t.unsettled {
+		set = c.maps.AddEgress
+	}
+	err := set(t.exits.steering)
+	if c.steered = nil; err == nil {
+		c.steered = t.exits
+	}
+	return err
 }
 
 // releaseOthers ends the claims that only the last process needed.

@@ -8,6 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weir-lb/weir/fastpath/internal/cidr"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -104,7 +105,7 @@ func TestRangesAgreeWithAPlainSearch(t *testing.T) {
 		list := prefixes.Draw(t, "prefixes")
 		for _, a := range rapid.SliceOfN(addr, 20, 20).Draw(t, "clients") {
 			want := slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(a) })
-			if got := newRanges(list, a.Is6()).admit(packet.NewEndpoint(0, netip.AddrPortFrom(a, 1))); got != want {
+			if got := (&service{sources: new(cidr.NewSet(list))}).admits(packet.NewEndpoint(0, netip.AddrPortFrom(a, 1))); got != want {
 				t.Fatalf("%s: got %v", a, got)
 			}
 		}

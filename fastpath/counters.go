@@ -23,10 +23,11 @@ const (
 	flowsOpened = 4
 )
 
-func (r *row) add(other row) {
+func (r row) plus(other row) row {
 	for i := range r {
 		r[i] += other[i]
 	}
+	return r
 }
 
 // counters are those of one goroutine.
@@ -62,9 +63,9 @@ func newCounters() (*counters, error) {
 	return c, err
 }
 
-// newWriter returns a flow.Writer that counts what it does.
-func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
-	return flows.NewWriter(func(m flow.Move) {
+// newWriter returns a flow.Writer that counts and logs what it does.
+func (p *publisher) newWriter(c *counters) *flow.Writer {
+	return p.flows.NewWriter(func(m flow.Move) {
 		id := m.Target.ID()
 		c.gauges[id] += one(m.To.Open()) - one(m.From.Open())
 		if change := one(limited(m.To)) - one(limited(m.From)); change != 0 {
@@ -74,6 +75,13 @@ func (c *counters) newWriter(flows *flow.Table) *flow.Writer {
 			c.rows[id][flowsOpened]++
 		} else if m.To == 0 {
 			c.ended[m.Why]++
+		}
+		switch {
+		case m.To != 0 && m.To != flow.Lapsed || !p.log.used.Load():
+		case m.To == 0:
+			p.log.remove(m.Slot, m.Why)
+		default:
+			p.log.remove(m.Slot, flow.Expired)
 		}
 	})
 }

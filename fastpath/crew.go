@@ -27,6 +27,7 @@ type crew struct {
 	maps    *bpf.Maps
 	pins    *pins // nil if nothing is to outlast the process
 	lane    *lane
+	courier *courier
 	links   []link
 	cpus    []int
 	engines []*engine
@@ -81,7 +82,7 @@ func (c *crew) follow(p *plan) error {
 	for id, cpu := range c.cpus {
 		w, err := openWorker(id, len(c.cpus), cpu, p.devices, p.sockets)
 		if err == nil {
-			w.engine, w.wiring = c.engines[id], &c.wiring
+			w.engine, w.wiring, w.courier = c.engines[id], &c.wiring, c.courier
 			err = c.start(w)
 		}
 		if err != nil {

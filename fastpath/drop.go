@@ -25,6 +25,8 @@ const (
 	dropStrayError
 	dropUnsupported
 	dropOtherHost
+	dropFirewall
+	dropBandwidth
 
 	dropReasons
 	serviceDropReasons = dropClosedPort
@@ -52,5 +54,7 @@ func (r dropReason) String() string {
 		dropStrayError:      "stray_error",
 		dropUnsupported:     "unsupported",
 		dropOtherHost:       "other_host",
+		dropFirewall:        "firewall",
+		dropBandwidth:       "bandwidth",
 	}[r]
 }

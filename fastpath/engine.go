@@ -35,14 +35,17 @@ type engine struct {
 	jobs    [batchSize]job // the caller sets each Frame, Buffer and in
 	queries [batchSize]*flow.Query
 
-	current   *atomic.Pointer[table]
-	horizon   *atomic.Int64
-	flows     *flow.Writer
-	limiter   *limit.Limiter
-	affinity  *affinity.Table
-	fragments *fragment.Store
-	count     counters
-	everyone  []*counters
+	current    *atomic.Pointer[table]
+	horizon    *atomic.Int64
+	flows      *flow.Writer
+	limiter    *limit.Limiter
+	affinity   *affinity.Table
+	fragments  *fragment.Store
+	count      counters
+	everyone   []*counters
+	id         int
+	attendants *attendants
+	log        *flowLog
 
 	// Of the batch in hand.
 	table      *table
@@ -63,7 +66,8 @@ type engine struct {
 func (p *publisher) newEngine(worker int) *engine {
 	c := p.counters[worker]
 	e := &engine{
-		current: &p.current, horizon: &p.horizon, flows: c.newWriter(p.flows), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
+		current: &p.current, horizon: &p.horizon, flows: p.newWriter(c), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
+		id: worker, attendants: &p.attendants, log: p.log,
 		released: make([]fragment.Held, 0, batchSize), scratch: new(scratch), outerID: uint16(rand.Uint32()),
 	}
 	e.piece.Buffer = e.scratch[batchSize][:]
@@ -91,6 +95,9 @@ func (e *engine) process(n int, unfinished bool, now time.Duration) {
 	e.flows.Lookup(e.queriesWithout(n, done), e.tick)
 	if misses := e.track(jobs) &^ done; misses != 0 {
 		e.admit(misses)
+	}
+	if e.table.attended > 0 {
+		e.attend(jobs)
 	}
 	e.rewrite(jobs)
 }
@@ -180,14 +187,14 @@ func outlived(j *job, health flow.Health) bool {
 	switch {
 	case health == flow.Gone:
 		return true
-	case j.Flow.Side() == flow.Backend:
-		return false
+	case j.Flow.Side() == flow.Backend: // through a floating address, either end may begin the next connection
+		return j.Flags.Opens() && j.Flow.Status().State().Finished()
 	case j.Flags.Opens():
 		// One SYN may be a stray copy. A second, with no answer between, is a client starting over.
 		state := j.Flow.Status().State()
 		return state.Finished() || health != flow.Up && state != flow.Established
 	}
-	return health == flow.Down && j.Tuple.Protocol() == packet.UDP
+	return health == flow.Down && j.Tuple.Protocol() != packet.TCP
 }
 
 func (e *engine) drop(why dropReason) { e.count.drops[why]++ }

@@ -53,7 +53,7 @@ func (p *publisher) inherit() {
 			p.freed = append(p.freed, ref.ID())
 		}
 	}
-	p.sweeperCounters().newWriter(p.flows).Recount()
+	p.newWriter(p.sweeperCounters()).Recount()
 	p.current.Load().unsettled = true
 }
 

@@ -60,7 +60,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Forwarder{crew: crew{config: c, links: links}, stop: make(chan struct{})}
+	f := &Forwarder{crew: crew{config: c, links: links, courier: newCourier()}, stop: make(chan struct{})}
 	if c.PinDir != "" {
 		if f.crew.pins, err = openPins(c.PinDir); err != nil {
 			return nil, fmt.Errorf("persist: %w", err)
@@ -119,6 +119,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 		}
 	}
 	f.running.Go(f.sweep)
+	f.running.Go(func() { f.crew.courier.run(f.stop) })
 	f.running.Go(func() { f.crew.tend(f.stop) })
 	return f, nil
 }

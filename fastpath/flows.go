@@ -34,9 +34,10 @@ const (
 	Tunnelled
 	BothTranslated
 	DestinationTranslated
+	SourceTranslated // they leave for the outside, so VIP and Backend are both their destination
 )
 
-var treatments = []flow.Kind{Switched - 1: flow.Direct, Tunnelled - 1: flow.Tunnelled, BothTranslated - 1: flow.FullNAT, DestinationTranslated - 1: flow.DNAT}
+var treatments = []flow.Kind{Switched - 1: flow.Direct, Tunnelled - 1: flow.Tunnelled, BothTranslated - 1: flow.FullNAT, DestinationTranslated - 1: flow.DNAT, SourceTranslated - 1: flow.FullNAT}
 
 // FlowState is how far a connection has come. Its numbers never change.
 type FlowState uint8
@@ -86,6 +87,9 @@ func describe(c *flow.Copy, now flow.Tick) (Flow, bool) {
 	default:
 		f.Backend, f.Source = reply.Src().AddrPort(), reply.Dst().AddrPort()
 	}
+	if isOutbound(c.Status, client, reply) {
+		f.Treatment = SourceTranslated
+	}
 	if _, routed := c.Back.Gateway(); !routed {
 		f.Neighbour = flow.Hop(c.Back).MAC().Bytes()
 	}
@@ -93,13 +97,16 @@ func describe(c *flow.Copy, now flow.Tick) (Flow, bool) {
 }
 
 func (f *Flow) wellFormed() bool {
-	if !f.State.known() || flowStates[f.State-1].protocol != f.Protocol || f.Treatment == 0 || int(f.Treatment) > len(treatments) || f.Idle < 0 {
+	if !f.State.known() || (flowStates[f.State-1].protocol == packet.TCP) != (f.Protocol == packet.TCP) || f.Protocol == 0 || f.Treatment == 0 || int(f.Treatment) > len(treatments) || f.Idle < 0 {
 		return false
 	}
 	like := func(a netip.AddrPort) bool { return a.IsValid() && a.Addr().Is4() == f.VIP.Addr().Is4() }
+	sourced := like(f.Source) && (f.Source.Port() != 0 || f.Protocol != packet.TCP && f.Protocol != packet.UDP)
 	switch f.Treatment {
 	case BothTranslated:
-		return like(f.Client) && like(f.Backend) && like(f.Source) && f.Source.Port() != 0
+		return like(f.Client) && like(f.Backend) && sourced
+	case SourceTranslated:
+		return like(f.Client) && f.Backend == f.VIP && sourced
 	case DestinationTranslated:
 		return like(f.Client) && like(f.Backend) && f.Source.Addr() == f.Client.Addr()
 	}

@@ -47,7 +47,7 @@ func (e *engine) recall() (n int) {
 // enter a tunnel, so that its far end need not reassemble them.
 func (e *engine) divide(j *job, send func(*job)) {
 	piece, to := &e.piece, &e.table.links[j.out.Link()]
-	piece.out, piece.Hash = j.out, j.Hash
+	piece.out, piece.Hash, piece.Flow = j.out, j.Hash, j.Flow
 	var added counter // the first takes the place of the whole
 	for p := range j.Divide(int(j.mtu), &piece.Packet) {
 		if j.Flow.Status().Tunnelled() {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir-lb/weir/fastpath/internal/cidr"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -19,7 +20,7 @@ const (
 type host struct {
 	Host
 	links    [MaxInterfaces]link
-	routes   routes
+	routes   cidr.Map[route]
 	gateways map[Hop]flow.Ref
 	own      map[netip.Addr]bool // what a flow may have as its source; true if shared with the kernel
 }
@@ -32,8 +33,18 @@ type link struct {
 	tunnelMTU int
 }
 
-// isSource reports whether a packet to e could only be a reply.
-func (h *host) isSource(e packet.Endpoint) bool { return slices.Contains(h.SNAT, e.IP()) }
+// isSource reports whether a packet to e could well be a reply.
+func (t *table) isSource(e packet.Endpoint) bool {
+	return slices.Contains(t.SNAT, e.IP()) || t.elastic(e) != nil
+}
+
+func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Hop] {
+	hops := make(map[netip.Prefix]flow.Hop, len(list))
+	for addr, hop := range list {
+		hops[single(addr)] = h.hop(hop)
+	}
+	return cidr.NewMap(hops)
+}
 
 // hop translates a Hop to the form that flows use.
 func (h *host) hop(hop Hop) flow.Hop {

@@ -24,7 +24,7 @@ type Mirror struct {
 }
 
 func (p *publisher) newMirror(now func() time.Duration) *Mirror {
-	m := &Mirror{publisher: p, now: now, writer: p.mirrorCounters().newWriter(p.flows)}
+	m := &Mirror{publisher: p, now: now, writer: p.newWriter(p.mirrorCounters())}
 	m.writer.Silent = true
 	return m
 }
@@ -97,7 +97,7 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 		switch {
 		case !p.localise(t, f, &c):
 			refusals = &r.Unserved
-		case f.Treatment == BothTranslated && !p.maySend(t.host, f.Source):
+		case f.Treatment == BothTranslated && !p.maySend(t.host, f.Source) && (f.Source.Addr() != f.VIP.Addr() || t.elastic(c.Tuples[flow.Client].Dst()) == nil):
 			refusals = &r.BadSource
 		default:
 			c.Seen = flow.TickOf(now - f.Idle)
@@ -117,12 +117,10 @@ func (m *Mirror) Insert(flows []Flow) (r Refusals) {
 // localise describes f in this table's terms, if that would have served it.
 func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 	client, vip := packet.NewEndpoint(f.Protocol, f.Client), packet.NewEndpoint(f.Protocol, f.VIP)
-	s, kind := t.service(vip), treatments[f.Treatment-1]
-	if s == nil || s.kind != kind && (s.kind != flow.DNAT || kind != flow.FullNAT) || !client.IsHost() || !s.sources.admit(client) {
-		return false
-	}
-	b := s.backendAt(f.Backend, f.VIP.Port())
-	if b == nil || kind == flow.Tunnelled && b.tunnel.sources == 0 {
+	c.Tuples[flow.Client].Set(client, vip)
+	s, b := t.carrier(f, &c.Tuples[flow.Client])
+	kind := treatments[f.Treatment-1]
+	if b == nil || !client.IsHost() || kind == flow.Tunnelled && b.tunnel.sources == 0 {
 		return false
 	}
 	by := flow.Client
@@ -130,7 +128,6 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 		by = flow.Backend
 	}
 	c.Target, c.Owner, c.Status, c.Back = b.account.ref, s.account.ref.ID(), flow.NewStatus(kind, flowStates[f.State-1].state, by, f.Awaits), 0
-	c.Tuples[flow.Client].Set(client, vip)
 	hash := p.flows.Hash(&c.Tuples[flow.Client])
 	switch kind {
 	case flow.Direct:
@@ -148,12 +145,28 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 	return true
 }
 
+// carrier returns no backend unless t would have served f, whose first tuple is given.
+func (t *table) carrier(f *Flow, first *packet.Tuple) (*service, *backend) {
+	if f.Treatment == SourceTranslated {
+		s := t.elastic(packet.NewEndpoint(f.Protocol, f.Source))
+		if s == nil || !s.letsOut(first) {
+			return nil, nil
+		}
+		return s, &s.exit.backend
+	}
+	s, kind := t.service(first.Dst()), treatments[f.Treatment-1]
+	if s == nil || s.kind != kind && (s.kind != flow.DNAT || kind != flow.FullNAT) || !s.admits(first.Src()) || !s.guard.open.Allows(first, false) {
+		return nil, nil
+	}
+	return s, s.backendAt(f.Backend, f.VIP.Port())
+}
+
 // backTo returns the way to a client as far as it can be known before a packet has come from it.
 func (h *host) backTo(client packet.Endpoint, neighbour [6]byte) flow.Back {
 	if neighbour == [6]byte{} {
 		return 0
 	}
-	ifindex := h.routes.find(client).near
+	ifindex := h.routes.Find(client).near
 	if ifindex == 0 && len(h.Links) == 1 {
 		ifindex = h.Links[0].Ifindex
 	}

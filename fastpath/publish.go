@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
+	"github.com/weir-lb/weir/fastpath/internal/cidr"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/fragment"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
@@ -47,6 +49,11 @@ type publisher struct {
 	estate    estate
 	mourned   mourned
 
+	guards     guards
+	attendants attendants
+	log        *flowLog
+	elastic    map[Key]*service // those of the current table that have an exit
+
 	// The Mirror sets these.
 	horizon  atomic.Int64
 	borrowed atomic.Pointer[map[netip.Addr]bool]
@@ -61,10 +68,13 @@ func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, err
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed(), workers: workers}
+	p := &publisher{flows: flows, affinity: clients, seed: maphash.MakeSeed(), workers: workers, guards: make(guards), elastic: make(map[Key]*service)}
 	p.horizon.Store(math.MaxInt64)
 	p.borrowed.Store(new(map[netip.Addr]bool))
 	if p.fragments, err = fragment.New(); err != nil {
+		return nil, err
+	}
+	if p.log, err = newFlowLog(flows.Cap(), &p.attendants); err != nil {
 		return nil, err
 	}
 	for range workers + 2 {
@@ -74,7 +84,7 @@ func newPublisher(flows *flow.Table, links []link, workers int) (*publisher, err
 		}
 		p.counters = append(p.counters, c)
 	}
-	first := &table{host: new(host)}
+	first := &table{host: new(host), exits: new(exits)}
 	copy(first.links[:], links)
 	p.current.Store(first)
 	return p, nil
@@ -93,7 +103,7 @@ func (p *publisher) publish(u Update) error {
 		entries -= old.named(key).entries()
 	}
 	for _, s := range u.Services {
-		entries += 1 + len(s.Backends) - old.named(s.Key).entries()
+		entries += 1 + len(s.Backends) + int(one(s.Protocol == 0)) - old.named(s.Key).entries()
 	}
 	if entries > maxEntries {
 		return fmt.Errorf("%d services and backends: the most is %d", entries, maxEntries)
@@ -106,6 +116,12 @@ func (p *publisher) publish(u Update) error {
 	if u.Host != nil {
 		next.host = p.nextHost(old.host, *u.Host)
 		p.mourned.revived = slices.ContainsFunc(next.SNAT, func(a netip.Addr) bool { return !slices.Contains(old.SNAT, a) })
+	}
+	if u.Neighbours != nil {
+		next.neighbours = next.newNeighbours(u.Neighbours)
+	}
+	if u.Host != nil && len(p.elastic) > 0 {
+		next.exits = nil
 	}
 	removed := make(map[packet.Endpoint][]*service)
 	for _, key := range u.Removed {
@@ -123,13 +139,18 @@ func (p *publisher) publish(u Update) error {
 		}
 		s := p.nextService(next.host, before, spec)
 		next.set(spec.Key, s)
-		changed = append(changed, s.backends...)
+		p.replace(&next, before, s)
+		changed = append(changed, s.targets()...)
 	}
 	for _, s := range slices.Concat(slices.Collect(maps.Values(removed))...) {
+		p.replace(&next, s, nil)
 		p.leaving = append(p.leaving, s.account.ref)
-		for _, b := range s.backends {
+		for _, b := range s.targets() {
 			p.leaving = append(p.leaving, b.account.ref)
 		}
+	}
+	if next.exits == nil {
+		next.exits = newExits(&next, slices.Collect(maps.Values(p.elastic)))
 	}
 
 	if p.mourned.revived {
@@ -150,6 +171,28 @@ func (p *publisher) publish(u Update) error {
 	return p.lane.setLinks(next.links[:])
 }
 
+// replace keeps the books when one service takes another's place in t. Either may be nil. It leaves t without exits if those must be made again.
+func (p *publisher) replace(t *table, old, next *service) {
+	for sign, s := range [...]*service{old, next} {
+		if s != nil && (s.exit != nil || s.guard.meter != nil) {
+			t.attended += 2*sign - 1
+		}
+	}
+	if old != nil {
+		p.guards.release(old.guard)
+		delete(p.elastic, old.key)
+	}
+	if next != nil && next.exit != nil {
+		p.elastic[next.key] = next
+	}
+	if cmp.Or(old, next).exit != nil || len(p.elastic) > 0 && (old == nil || next == nil) {
+		t.exits = nil
+	}
+	if next != nil && (next.exit != nil || next.guard.open != nil && (old == nil || old.guard != next.guard)) {
+		t.edition++
+	}
+}
+
 func (p *publisher) end(ref flow.Ref) {
 	if name := p.flows.Name(ref); name != 0 && gauge(p.counters, account{ref: ref}) > 0 {
 		p.mourned.add(name)
@@ -168,7 +211,7 @@ func (p *publisher) setTargets(backends []*backend, up bool) {
 		if hop == 0 && b.health == flow.Draining { // its flows go the way that they did, until a new one is known
 			hop, _ = p.flows.Target(b.account.ref)
 		}
-		p.flows.SetTarget(b.account.ref, hop, b.health)
+		p.flows.SetTarget(b.account.ref, hop, b.health|flow.Health(one(b.attended))*flow.Attended)
 	}
 }
 
@@ -176,7 +219,7 @@ func (s *service) entries() int {
 	if s == nil {
 		return 0
 	}
-	return 1 + len(s.backends)
+	return 1 + len(s.targets())
 }
 
 var kinds = map[Mode]flow.Kind{FullNAT: flow.FullNAT, NAT: flow.DNAT, DSR: flow.Direct, IPIP: flow.Tunnelled, GRE: flow.Tunnelled}
@@ -189,8 +232,14 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		leastBusy: spec.LeastConnections,
 		maxFlows:  spec.MaxConnections,
 		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, p.workers),
-		sources:   newRanges(spec.SourceRanges, spec.Addr.Addr().Is6()),
+		guard:     p.guards.acquire(spec.Guard),
 		affinity:  spec.Affinity,
+	}
+	if len(spec.SourceRanges) > 0 {
+		s.sources = new(cidr.NewSet(spec.SourceRanges))
+	}
+	if spec.Protocol == 0 {
+		s.exit = p.nextExit(old, spec)
 	}
 	accounts := make(map[packet.Endpoint]account)
 	if old == nil {
@@ -198,7 +247,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		_, inherited := p.estate.named[name]
 		s.account, p.estate.sticky = p.newAccount(name), p.estate.sticky || inherited && spec.Affinity != 0
 	} else {
-		s.account, s.departed = old.account, old.departed
+		s.account, s.departed, s.refusals = old.account, old.departed, old.refusals
 		for _, b := range old.backends {
 			accounts[b.endpoint] = b.account
 		}
@@ -224,7 +273,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		}
 	}
 	for _, gone := range accounts {
-		s.departed.add(p.balance(gone))
+		s.departed = s.departed.plus(p.balance(gone))
 		p.leaving = append(p.leaving, gone.ref)
 	}
 
@@ -238,7 +287,25 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	if s.affinity != 0 {
 		s.marked = byMark(s.usable)
 	}
+	p.appoint(s)
 	return s
+}
+
+// appoint gives s's targets their attendants, or takes those away.
+func (p *publisher) appoint(s *service) {
+	if s.refusals == nil && s.guard.spec != nil {
+		s.refusals = make(refusals, p.workers)
+	}
+	if m := s.guard.meter; m != nil && m.log != nil {
+		p.log.used.Store(true)
+	}
+	for i, b := range s.targets() {
+		var a *attendant
+		if outbound := i == len(s.backends); outbound || s.guard.meter != nil {
+			a, b.attended = &attendant{b.account.ref, outbound, s.guard.meter, s.refusals}, true
+		}
+		p.attendants.set(b.account.ref.ID(), a)
+	}
 }
 
 func newBackend(h *host, s Service, spec Backend) *backend {

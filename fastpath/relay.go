@@ -12,11 +12,6 @@ func (e *engine) relay(j *job) {
 		e.drop(dropMalformed)
 		return
 	}
-	if quote.Tunnel.Meta != 0 {
-		e.relayFromTunnel(j, &quote)
-		return
-	}
-
 	tuple := quote.Tuple.Reversed()
 	if j.Hash = e.flows.Hash(&tuple); e.flows.Find(&tuple, j.Hash, &j.Flow) {
 		var health flow.Health
@@ -26,9 +21,14 @@ func (e *engine) relay(j *job) {
 		}
 	}
 
+	if !tuple.HasPorts() {
+		e.relayFromTunnel(j, &quote)
+		return
+	}
+
 	// Routers hash an error by its own addresses, so under DSR it seldom comes where its flow is.
 	s := e.table.service(tuple.Dst())
-	if s == nil || s.kind.NAT() || s.maglev == nil || !s.sources.admit(tuple.Src()) {
+	if s == nil || s.kind.NAT() || s.maglev == nil || !s.admits(tuple.Src()) || !s.guard.open.Allows(&tuple, false) {
 		e.drop(dropStrayError)
 		return
 	}
@@ -41,14 +41,19 @@ func (e *engine) relay(j *job) {
 }
 
 // relayFromTunnel tells a client that a link on the way to its backend is too narrow (RFC 2003, 4).
-func (e *engine) relayFromTunnel(j *job, quote *packet.Quote) {
+func (e *engine) relayFromTunnel(j *job, outer *packet.Quote) {
+	quote, ok := j.Inner(outer)
+	if !ok {
+		e.drop(dropStrayError)
+		return
+	}
 	f, mtu := &j.Flow, j.MTU()-quote.Tunnel.Overhead()
 	if mtu <= 0 || !e.flows.Find(&quote.Tuple, e.flows.Hash(&quote.Tuple), f) || f.Other.Src() != quote.Tunnel.Src() || f.Other.Dst() != quote.Tunnel.Dst() {
 		e.drop(dropStrayError)
 		return
 	}
 	e.drop(dropTooBig)
-	if back := flow.Hop(f.Back); back != 0 && e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(quote, packet.TooBig(mtu)) {
+	if back := flow.Hop(f.Back); back != 0 && e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(&quote, packet.TooBig(mtu)) {
 		j.SetMACs(e.table.links[back.Link()].mac, back.MAC())
 		j.out = back
 		e.count.tooBigs++

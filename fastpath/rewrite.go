@@ -72,7 +72,7 @@ func (e *engine) translate(j *job, divided bool) bool {
 		quote, _ := j.Quote() // relay has checked it
 		return j.TranslateError(&quote, &j.Flow.Other)
 	}
-	if !j.Translate(&j.Flow.Other) {
+	if ported := j.Tuple.HasPorts(); ported && !j.Translate(&j.Flow.Other) || !ported && !j.TranslateOther(&j.Flow.Other) {
 		return false
 	}
 	if j.kind == packet.Fragment {

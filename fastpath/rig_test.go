@@ -156,7 +156,7 @@ func (r *rig) wait(d time.Duration) {
 	r.sweeper.sweep(r.now)
 }
 
-const guard = 0xa5
+const canary = 0xa5
 
 func place(buffer, frame []byte) []byte {
 	return append(buffer[packet.Headroom:packet.Headroom], frame...)
@@ -169,7 +169,7 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 	var memories, added [][]byte
 	for i, f := range frames {
 		size := packet.Headroom + max(len(f), 256)
-		memory := bytes.Repeat([]byte{guard}, 8+size+8)
+		memory := bytes.Repeat([]byte{canary}, 8+size+8)
 		j := &e.jobs[i]
 		j.Buffer, j.in, memories = memory[8:8+size:8+size], 0, append(memories, memory)
 		j.Frame = place(j.Buffer, f)
@@ -192,7 +192,7 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 		}
 	}
 	for _, m := range memories {
-		if bytes.Count(m[:8], []byte{guard})+bytes.Count(m[len(m)-8:], []byte{guard}) != 16 {
+		if bytes.Count(m[:8], []byte{canary})+bytes.Count(m[len(m)-8:], []byte{canary}) != 16 {
 			r.Fatalf("the engine wrote outside its frame: %x", m)
 		}
 	}

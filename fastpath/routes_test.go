@@ -41,7 +41,7 @@ func TestRoutesMatchALinearSearch(t *testing.T) {
 					want, longest = flow.Ref(i+1), r.Prefix.Bits()
 				}
 			}
-			if found := table.find(packet.NewEndpoint(0, netip.AddrPortFrom(addr, 0))).gateways; len(found) > 0 {
+			if found := table.Find(packet.NewEndpoint(0, netip.AddrPortFrom(addr, 0))).gateways; len(found) > 0 {
 				got = found[0]
 			}
 			if got != want {

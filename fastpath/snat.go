@@ -33,20 +33,29 @@ type exhaustion struct {
 // from its keyed hash: outsiders cannot guess it, and a flow that was evicted
 // usually gets its old port again.
 func (e *engine) proposeSource(c *candidate, try uint32) {
-	from := c.job.Tuple.Src()
+	var from, to packet.Endpoint
+	if c.service.exit == nil {
+		from, to = e.ends(c, try)
+	} else {
+		from, to = e.elasticEnds(c, try)
+	}
+	reply := &c.spec.Tuples[flow.Backend]
+	reply.Set(to, from)
+	c.spec.Hashes[flow.Backend] = e.flows.Hash(reply)
+}
+
+func (e *engine) ends(c *candidate, try uint32) (from, to packet.Endpoint) {
+	from = c.job.Tuple.Src()
 	if c.spec.Status.Kind() == flow.FullNAT {
 		from = e.source(c, try)
 	} else if try > 0 {
 		// The client has this port open to the same backend through another VIP.
 		from = from.WithPort(firstPort + uint16(nthPort(c.job.Hash, try, 1<<16-firstPort)))
 	}
-	to := c.backend.endpoint
-	if to.Port() == 0 {
+	if to = c.backend.endpoint; to.Port() == 0 {
 		to = to.WithPort(c.job.Tuple.Dst().Port())
 	}
-	reply := &c.spec.Tuples[flow.Backend]
-	reply.Set(to, from)
-	c.spec.Hashes[flow.Backend] = e.flows.Hash(reply)
+	return from, to
 }
 
 // source has port zero if the host has left us none.
@@ -85,6 +94,9 @@ func (e *engine) insertNAT(c *candidate) flow.Outcome {
 	if short && memo.hopeless {
 		tries = hastyPortTries
 	}
+	if c.portless() {
+		tries = 1
+	}
 
 	var (
 		stalest    flow.Flow
@@ -97,10 +109,10 @@ func (e *engine) insertNAT(c *candidate) flow.Outcome {
 		if try > 0 {
 			e.proposeSource(c, try)
 		}
-		if c.job.Tuple.Protocol() == packet.UDP && (try > easyTries || e.flows.HalfFull()) {
+		if c.job.Tuple.Protocol() != packet.TCP && (try > easyTries || e.flows.HalfFull()) {
 			c.spec.Status = c.spec.Status.Doubtful()
 		}
-		if reply.Dst().Port() == 0 {
+		if reply.Dst().Port() == 0 && !c.portless() {
 			continue
 		}
 		if !e.flows.Find(reply, c.spec.Hashes[flow.Backend], f) || e.removeOrphan(f) {

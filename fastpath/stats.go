@@ -14,9 +14,10 @@ type Stats struct {
 	Workers       []WorkerStats     `json:"workers"`
 	Flows         int               `json:"flows"`
 	MaxFlows      int               `json:"maxFlows"`
-	FlowsEnded    map[string]uint64 `json:"flowsEnded"`        // by cause
-	FragmentsLost uint64            `json:"fragmentsLost"`     // held for a first fragment that never came
-	NoSocket      uint64            `json:"noSocket"`          // packets that XDP dropped, because their queue had no socket
+	FlowsEnded    map[string]uint64 `json:"flowsEnded"`    // by cause
+	FragmentsLost uint64            `json:"fragmentsLost"` // held for a first fragment that never came
+	NoSocket      uint64            `json:"noSocket"`      // packets that XDP dropped, because their queue had no socket
+	FlowLog       FlowLogStats      `json:"flowLog"`
 	Express       *ExpressStats     `json:"express,omitempty"` // nil if the lane is off
 }
 
@@ -59,7 +60,7 @@ type QueueStats struct {
 	xsk.Stats
 }
 
-// Traffic counts IP packets and their bytes, from clients (In) and to them (Out).
+// Traffic counts IP packets and their bytes, from the outside (In) and to it (Out).
 type Traffic struct {
 	PacketsIn   uint64 `json:"packetsIn"`
 	BytesIn     uint64 `json:"bytesIn"`
@@ -87,6 +88,7 @@ func (f *Forwarder) Interfaces() []InterfaceStats {
 func (f *Forwarder) Stats() (s Stats, err error) {
 	p := f.publisher
 	s = Stats{Interfaces: f.Interfaces(), Flows: p.flows.Len(), MaxFlows: p.flows.Cap(), FlowsEnded: make(map[string]uint64), FragmentsLost: p.fragments.Lost()}
+	s.FlowLog = FlowLogStats{p.log.rateLimited.Load(), p.log.overflowed.Load()}
 	if s.NoSocket, err = f.maps.NoSocket(); err != nil {
 		return Stats{}, err
 	}
@@ -141,14 +143,24 @@ func (p *publisher) serviceStats(key Key) ServiceStats {
 	for _, b := range s.backends {
 		balance, flows := p.balance(b.account), gauge(p.counters, b.account)
 		stats.Backends[b.endpoint.AddrPort()] = balance.traffic(flows)
-		total.add(balance)
+		total = total.plus(balance)
 		open += flows
+	}
+	if s.refusals.addTo(stats.Drops); s.exit != nil {
+		total = total.plus(p.balance(s.exit.account).turned())
+		open += gauge(p.counters, s.exit.account)
 	}
 	stats.Traffic = total.traffic(open)
 	return stats
 }
 
-func (r *row) traffic(open int) Traffic {
+// turned swaps the sides, since the client of a flow that leaves is inside.
+func (r row) turned() row {
+	r[packetsFrom], r[packetsFrom+1], r[bytesFrom], r[bytesFrom+1] = r[packetsFrom+1], r[packetsFrom], r[bytesFrom+1], r[bytesFrom]
+	return r
+}
+
+func (r row) traffic(open int) Traffic {
 	return Traffic{
 		PacketsIn: uint64(r[packetsFrom+flow.Client]), BytesIn: uint64(r[bytesFrom+flow.Client]),
 		PacketsOut: uint64(r[packetsFrom+flow.Backend]), BytesOut: uint64(r[bytesFrom+flow.Backend]),

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
 const sweepInterval = time.Second
@@ -15,6 +16,7 @@ type sweeper struct {
 	publisher *publisher
 	flows     *flow.Writer
 	checked   surroundings // the last against which all flows were checked
+	editions  [2]uint64    // likewise, of the last two sweeps
 }
 
 // surroundings are what makes a flow's addresses and routes right.
@@ -28,13 +30,18 @@ func (p *publisher) surroundings() surroundings {
 }
 
 func (p *publisher) newSweeper() *sweeper {
-	return &sweeper{publisher: p, flows: p.sweeperCounters().newWriter(p.flows)}
+	return &sweeper{publisher: p, flows: p.newWriter(p.sweeperCounters())}
 }
 
 func (s *sweeper) sweep(now time.Duration) {
 	s.publisher.fragments.Sweep(now)
 	if s.publisher.current.Load().unsettled { // timeouts and source addresses may be yet to come
 		return
+	}
+	// Twice, since a worker may add a flow by the old table just after the first time.
+	if edition := s.publisher.current.Load().edition; edition != s.editions[0] {
+		s.editions = [2]uint64{s.editions[1], edition}
+		s.flows.Purge(func(client *packet.Tuple, f *flow.Flow) bool { return s.publisher.current.Load().forbids(client, f) })
 	}
 	h := s.publisher.surroundings()
 	s.flows.Sweep(flow.TickOf(now), func(f *flow.Flow) bool {
@@ -46,9 +53,19 @@ func (s *sweeper) sweep(now time.Duration) {
 		}
 		newest := s.publisher.surroundings() // this flow may be younger than the sweep
 		s.reroute(newest.host, f)
-		return newest.lostSource(f)
+		return newest.lostSource(f) && s.publisher.current.Load().elastic(f.Other.Dst()) == nil
 	})
 	s.checked = h
+}
+
+// forbids reports whether an open flow has lost its rule. One that left by an exit may stay with that, even if another would now win.
+func (t *table) forbids(client *packet.Tuple, f *flow.Flow) bool {
+	if isOutbound(f.Status(), client, &f.Other) {
+		s := t.elastic(f.Other.Dst())
+		return s != nil && !s.letsOut(client)
+	}
+	s := t.service(client.Dst())
+	return s != nil && !s.guard.open.Allows(client, false)
 }
 
 // reroute puts replies back on the route to their client, if they left it while its gateway had yet to answer.

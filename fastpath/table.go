@@ -2,8 +2,10 @@ package fastpath
 
 import (
 	"iter"
+	"slices"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/cidr"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/limit"
 	"github.com/weir-lb/weir/fastpath/internal/maglev"
@@ -14,9 +16,13 @@ import (
 // one is a copy that shares every service which stayed the same.
 type table struct {
 	sprawling bool // it has more than cachedEntries
+	attended  int  // services, of which the flows have an attendant
 
 	services [1 << chainBits]*chain
 	*host
+	exits                *exits
+	neighbours           cidr.Map[flow.Hop]
+	edition              uint64 // counts the edits that may forbid open flows
 	generation, revivals uint64
 	unsettled            bool // it may lack services that the last process had
 }
@@ -36,7 +42,10 @@ type service struct {
 	leastBusy bool
 	maxFlows  int
 	limit     limit.Rule
-	sources   ranges
+	sources   *cidr.Map[bool] // nil admits all
+	guard     *guard
+	refusals  refusals
+	exit      *exit // nil unless it has the whole address
 	affinity  time.Duration
 	maglev    *maglev.Table // nil while no backend is usable
 	usable    []*backend    // in the order of maglev
@@ -44,6 +53,18 @@ type service struct {
 	backends  []*backend
 	account   account // its drops
 	departed  row     // the traffic of the backends that it no longer has
+}
+
+func (s *service) admits(client packet.Endpoint) bool {
+	return s.sources == nil || s.sources.Find(client)
+}
+
+// targets lists the backends, and the exit's.
+func (s *service) targets() []*backend {
+	if s.exit == nil {
+		return s.backends
+	}
+	return append(slices.Clip(s.backends), &s.exit.backend)
 }
 
 type backend struct {
@@ -55,6 +76,7 @@ type backend struct {
 	account  account
 	hop      flow.Hop
 	health   flow.Health
+	attended bool
 }
 
 type source struct {
@@ -89,7 +111,20 @@ func (t *table) service(to packet.Endpoint) *service {
 			return c.service
 		}
 	}
-	return t.narrowestRange(to)
+	if s := t.narrowestRange(to); s != nil {
+		return s
+	}
+	return t.elastic(to)
+}
+
+// elastic returns the service that has all of an endpoint's address.
+func (t *table) elastic(e packet.Endpoint) *service {
+	for c := t.services[chainOf(e.Whole())]; c != nil; c = c.next {
+		if c.key == e.Whole() {
+			return c.service
+		}
+	}
+	return nil
 }
 
 func (t *table) narrowestRange(to packet.Endpoint) (best *service) {

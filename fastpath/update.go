@@ -10,12 +10,16 @@ type Update struct {
 	Services []Service
 	Removed  []Key
 	Host     *Host
+	// Neighbours, unless nil, is all the hosts on a link to which flows may leave. See Unresolved.
+	Neighbours map[netip.Addr]Hop
 }
 
 // A Key is what clients connect to.
 type Key struct {
-	Addr     netip.AddrPort
-	Protocol uint8 // the IP protocol number of TCP or UDP
+	Addr netip.AddrPort
+	// Protocol is the IP protocol number of TCP or UDP. With it and the port zero, a Service has all that no other has of
+	// the address. Its Mode is then NAT, and it has either Egress, or one Backend to which the address floats, or neither.
+	Protocol uint8
 	// LastPort, unless zero, ends a range that begins at Addr's port. A single port wins over a range, and a range over a wider one.
 	LastPort uint16
 }
@@ -56,6 +60,8 @@ type Service struct {
 	// SourceRanges, unless empty, lists the only clients that may start flows.
 	SourceRanges []netip.Prefix
 	Backends     []Backend
+	Egress       Egress
+	Guard        *Guard
 }
 
 // A Limit caps the SYNs of each source. The zero Limit allows all.

@@ -25,15 +25,16 @@ const (
 // A worker runs batches to completion on one CPU. Frames never leave its UMEM,
 // so it has at least one queue on every port.
 type worker struct {
-	cpu    int
-	umem   *xsk.UMEM
-	queues []queue
-	out    []*xsk.Socket // by port
-	wiring *atomic.Pointer[wiring]
-	engine *engine
-	frames [batchSize]xsk.Frame
-	homes  [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
-	spin   time.Duration
+	cpu     int
+	umem    *xsk.UMEM
+	queues  []queue
+	out     []*xsk.Socket // by port
+	wiring  *atomic.Pointer[wiring]
+	engine  *engine
+	courier *courier
+	frames  [batchSize]xsk.Frame
+	homes   [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
+	spin    time.Duration
 
 	stop  atomic.Bool
 	alive atomic.Int64 // when it last showed so
@@ -191,6 +192,10 @@ func (w *worker) send(n int, wiring *wiring) {
 // sendOne reports whether the packet is on its way, and its home with it.
 func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 	e := w.engine
+	if j.out.MAC() == unresolved {
+		w.entrust(j)
+		return false
+	}
 	port, ok := wiring.depart(j)
 	if !ok {
 		e.drop(dropNoNextHop)
@@ -207,6 +212,14 @@ func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 		e.drop(dropTxFull)
 	}
 	return sent
+}
+
+func (w *worker) entrust(j *job) {
+	if e := w.engine; w.courier.take(j.Flow.Other.Src(), j.Frame[:packet.EthernetLen+j.Len()], e.now) {
+		e.count.sent++
+	} else {
+		e.drop(dropNoNextHop)
+	}
 }
 
 func (w *worker) free(home xsk.Frame) {

@@ -26,6 +26,8 @@ type Node struct {
 	SNAT      []netip.Addr
 	RateLimit RateLimit
 	Tunnel    Tunnel
+	// DNS lists the servers for the names in firewalls. Without any, those are the machine's.
+	DNS []netip.AddrPort
 }
 
 // Tunnel shapes the outer packets of DSRIPIP and DSRGRE.
@@ -50,6 +52,7 @@ type Protocol string
 const (
 	TCP Protocol = "tcp"
 	UDP Protocol = "udp"
+	All Protocol = "all" // with port zero: whatever no other VIP has of an elastic address
 )
 
 // Mode is how packets reach a backend.
@@ -100,6 +103,9 @@ func (k Key) String() string { return k.Endpoint() + "/" + string(k.Protocol) }
 
 // Endpoint is k without its protocol.
 func (k Key) Endpoint() string {
+	if k.IsElastic() {
+		return k.Addr.Addr().String()
+	}
 	if k.LastPort != 0 {
 		return fmt.Sprintf("%s-%d", k.Addr, k.LastPort)
 	}
@@ -144,6 +150,11 @@ type VIP struct {
 	SourceRanges []netip.Prefix
 	Route        RouteOptions
 	Backends     []Backend
+	Guard        *Guard
+	// Egress is only for an elastic address.
+	Egress Egress
+	// VRRPGroup, unless zero, is the ID of the one that an elastic address follows, whichever else has it.
+	VRRPGroup int
 }
 
 // A Backend is one server of a VIP.

@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -58,4 +59,39 @@ func ParsePayload(s string) (string, error) {
 		return "", errors.New("starts with 0x, but is not pairs of hexadecimal digits")
 	}
 	return string(bytes), nil
+}
+
+// ParseAddr also takes brackets, a prefix of one address, and the IPv4-mapped form.
+func ParseAddr(s string) (netip.Addr, error) {
+	if prefix, err := netip.ParsePrefix(s); err == nil && !prefix.IsSingleIP() {
+		return netip.Addr{}, fmt.Errorf("is a range; for one address, write %s", prefix.Addr())
+	} else if err == nil {
+		return prefix.Addr().Unmap(), nil
+	}
+	if both, err := netip.ParseAddrPort(s); err == nil {
+		return netip.Addr{}, fmt.Errorf("includes a port; write %s, and the port under its own key", both.Addr())
+	}
+	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
+	if err != nil && strings.Contains(err.Error(), "leading zero") {
+		return netip.Addr{}, errors.New("has a leading zero, which some programs read as octal; leave it out")
+	}
+	if err != nil {
+		return netip.Addr{}, errors.New("is not an IP address such as 192.0.2.1 or 2001:db8::1")
+	}
+	return addr.Unmap(), nil
+}
+
+// ParsePrefix also takes a single address.
+func ParsePrefix(s string) (netip.Prefix, error) {
+	if addr, err := ParseAddr(s); err == nil {
+		return netip.PrefixFrom(addr, addr.BitLen()), nil
+	}
+	p, err := netip.ParsePrefix(s)
+	if err != nil || p.Addr().Is4In6() {
+		return netip.Prefix{}, errors.New("is not a range such as 192.0.2.0/24 or 2001:db8::/32")
+	}
+	if p != p.Masked() {
+		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
+	}
+	return p, nil
 }

@@ -30,6 +30,7 @@ const (
 	maxMaglevSize  = 262139
 	maxMaglevSlots = 1 << 26 // in all the tables whose size is fixed
 	maxText        = 1024
+	maxDNSServers  = 8
 	maxThreshold   = 100
 	minInterval    = 10 * time.Millisecond
 )
@@ -49,6 +50,8 @@ func (p Problem) Error() string { return p.Field + ": " + p.Message }
 type checker struct {
 	vip      int
 	problems []Problem
+
+	lastGuard *Guard
 }
 
 func (c *checker) add(field, message string) {
@@ -103,10 +106,14 @@ func (config Config) Validate() []Problem {
 	ranges := make(map[netip.Addr][]Key)
 	for i, vip := range config.VIPs {
 		c.vip = i
+		if vip.Guard != nil && vip.Guard != c.lastGuard {
+			c.guardUse(vip)
+		}
 		c.portRange(vip.Key, ranges)
 		c.checkVIP(vip, seen)
 		c.backends(vip, config.Node, served)
 	}
+	c.elastics(config)
 	return c.problems
 }
 
@@ -157,6 +164,7 @@ func (c *checker) node(n Node) {
 	}
 	c.rateLimit(n.RateLimit)
 	c.tunnel(n.Tunnel)
+	c.atMost("dns.servers", len(n.DNS), maxDNSServers)
 }
 
 func (c *checker) tunnel(t Tunnel) {
@@ -223,8 +231,11 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	}
 	seen[v.Key] = true
 	c.address("address", v.Addr.Addr())
-	c.upTo("port", int(v.Addr.Port()), 65535, "")
-	if v.Protocol != TCP && v.Protocol != UDP {
+	c.guard(v)
+	if !v.IsElastic() {
+		c.upTo("port", int(v.Addr.Port()), 65535, "")
+	}
+	if v.Protocol != TCP && v.Protocol != UDP && !v.IsElastic() {
 		c.add("protocol", fmt.Sprintf("%q is not tcp or udp", v.Protocol))
 	}
 	if v.LastPort != 0 && v.LastPort <= v.Addr.Port() {
@@ -265,6 +276,10 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 }
 
 func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
+	if v.IsElastic() {
+		c.elastic(v, node, served)
+		return
+	}
 	if len(v.Backends) > MaxVIPBackends {
 		c.add("backends", fmt.Sprintf("%d backends; the most for one VIP is %d", len(v.Backends), MaxVIPBackends))
 		return
@@ -272,15 +287,7 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 	seen := make(map[netip.AddrPort]bool, len(v.Backends))
 	for i, b := range v.Backends {
 		at := fmt.Sprintf("backends[%d].", i)
-		switch addr := b.Addr.Addr(); {
-		case !c.address(at+"address", addr):
-		case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4() && !v.Mode.Tunnels():
-			c.add(at+"address", fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own, or use dsr-ipip or dsr-gre", addr, v.Addr.Addr()))
-		case served[addr]:
-			c.add(at+"address", fmt.Sprintf("%s is also a VIP's address, which Weir would take from the backend; give each its own", addr))
-		case slices.Contains(node.SNAT, addr):
-			c.add(at+"address", fmt.Sprintf("%s is also in snat.addresses; those must be addresses that no other machine has", addr))
-		case seen[b.Addr]:
+		if c.backendAddr(at+"address", b.Addr.Addr(), v, node, served) && seen[b.Addr] {
 			c.add(at+"address", fmt.Sprintf("%s is listed twice; list it once, with a higher weight", strings.TrimSuffix(b.Addr.String(), ":0")))
 		}
 		seen[b.Addr] = true
@@ -306,6 +313,23 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 			c.add(at+"mac", "is a multicast address; give the backend's own")
 		}
 	}
+}
+
+func (c *checker) backendAddr(field string, addr netip.Addr, v VIP, node Node, served map[netip.Addr]bool) bool {
+	switch {
+	case !c.address(field, addr):
+	case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4() && v.IsElastic():
+		c.add(field, fmt.Sprintf("%s is not in the family of %s; give each family an elastic address of its own", addr, v.Addr.Addr()))
+	case v.Addr.IsValid() && addr.Is4() != v.Addr.Addr().Is4() && !v.Mode.Tunnels():
+		c.add(field, fmt.Sprintf("%s is not in the family of the VIP, %s; give each family a VIP of its own, or use dsr-ipip or dsr-gre", addr, v.Addr.Addr()))
+	case served[addr]:
+		c.add(field, fmt.Sprintf("%s is also a VIP's address, which Weir would take from the backend; give each its own", addr))
+	case slices.Contains(node.SNAT, addr):
+		c.add(field, fmt.Sprintf("%s is also in snat.addresses; those must be addresses that no other machine has", addr))
+	default:
+		return true
+	}
+	return false
 }
 
 func (c *checker) healthCheck(h HealthCheck) {

@@ -58,6 +58,14 @@ func showStatus(t *table, s admin.Status) {
 		t.row("Lost", number(s.FragmentsLost)+" fragments, whose first never came")
 	}
 
+	if l := s.FlowLog; s.FlowRecords+s.FlowRecordsUnwritten+l.RateLimited+l.Overflowed > 0 {
+		t.row("Flow log", fmt.Sprintf("%d records; lost: %d to a rate limit, %d to a slow reader, %d to errors", s.FlowRecords, l.RateLimited, l.Overflowed, s.FlowRecordsUnwritten))
+	}
+	for _, n := range s.Names {
+		if n.Error != "" {
+			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; its rules have %d addresses", n.Name, n.Error, len(n.Addresses)))
+		}
+	}
 	showFailover(t, s.Status)
 
 	t.row()

@@ -18,7 +18,7 @@ func vipsCommand() *cobra.Command {
 func showVIPs(t *table, vips []ctrl.VIPStatus) {
 	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "FROM", "DROPS", "ROUTE")
 	for _, v := range vips {
-		t.row(v.Key().String(), string(v.Mode), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
+		t.row(v.Key().String(), cmp.Or(v.Elastic, string(v.Mode)), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
 			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut), cmp.Or(v.Origin, "file"), counts(v.Drops), cmp.Or(v.Route, "-"))
 	}
 }

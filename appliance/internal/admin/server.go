@@ -36,6 +36,9 @@ type Status struct {
 	Config          ConfigStatus      `json:"config"`
 	Kubernetes      *k8s.Status       `json:"kubernetes,omitempty"`
 	DrainedBackends []Backend         `json:"drainedBackends,omitempty"`
+	// These count the flow log's lines, and those that could not be written.
+	FlowRecords          uint64 `json:"flowRecords"`
+	FlowRecordsUnwritten uint64 `json:"flowRecordsUnwritten"`
 	ctrl.Status
 }
 

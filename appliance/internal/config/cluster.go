@@ -38,7 +38,7 @@ func readKubernetes(v value, f *File) {
 		},
 	})
 	if given["backendCIDRs"] && len(f.Cluster.BackendCIDRs) == 0 {
-		v.report(v.key("backendCIDRs"), "is empty, which could mean none or any; list some, or remove the key")
+		v.report(v.key("backendCIDRs"), ambiguous)
 	}
 }
 

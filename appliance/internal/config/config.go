@@ -51,6 +51,7 @@ type Startup struct {
 	Persist       bool
 	BPFDir        string
 	MetricsListen string // empty for no listener
+	FlowLogFile   string // empty for standard output
 	Kubernetes    Kubernetes
 }
 
@@ -67,6 +68,7 @@ func (s Startup) Changed(other Startup) []string {
 		"persist":       s.Persist == other.Persist,
 		"bpfDir":        s.BPFDir == other.BPFDir,
 		"metricsListen": s.MetricsListen == other.MetricsListen,
+		"flowLogFile":   s.FlowLogFile == other.FlowLogFile,
 		"kubernetes":    s.Kubernetes == other.Kubernetes,
 	} {
 		if !same {

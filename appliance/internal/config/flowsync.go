@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"net/netip"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -14,7 +13,7 @@ func readFlowSync(v value, f *File) {
 	v.fields(keys{
 		"enabled": into(&enabled, boolean),
 		"port":    into(&s.Port, port),
-		"peers":   listInto(&s.Peers, syncPeer),
+		"peers":   listInto(&s.Peers, server),
 		"keyFile": into(&f.keyFile, text),
 	})
 	for i, peer := range s.Peers {
@@ -25,17 +24,6 @@ func readFlowSync(v value, f *File) {
 	if !enabled {
 		*s, f.keyFile = model.FlowSync{}, ""
 	}
-}
-
-// syncPeer leaves the port zero if it is ours.
-func syncPeer(s string) (netip.AddrPort, error) {
-	if both, err := netip.ParseAddrPort(s); err == nil && both.Port() == 0 {
-		return both, errors.New("has 0, which is no port; leave that out")
-	} else if err == nil {
-		return netip.AddrPortFrom(both.Addr().Unmap(), both.Port()), nil
-	}
-	addr, err := address(s)
-	return netip.AddrPortFrom(addr, 0), err
 }
 
 // completeFlowSync leaves to a cluster what the file does not say.

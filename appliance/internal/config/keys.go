@@ -14,8 +14,8 @@ func (r *reader) file(root value) *File {
 	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
 	timing := model.DefaultTiming()
 	var (
-		vips   *value
-		speaks bool
+		vips, elastic *value
+		speaks        bool
 	)
 
 	given := root.fields(keys{
@@ -45,7 +45,11 @@ func (r *reader) file(root value) *File {
 		"vrrpInstances": func(v value) { v.items(func(v value) { readGroup(v, f) }) },
 		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
-		"apiListen": nil, "elasticIPs": nil,
+		"elasticIPs":  func(v value) { elastic = &v },
+		"flowLogFile": into(&f.FlowLogFile, absolutePath),
+		"dns":         func(v value) { v.fields(keys{"servers": someInto(&f.Model.Node.DNS, dnsServer)}) },
+
+		"apiListen": nil,
 	})
 	switch n := len(f.Interfaces); {
 	case given["interface"] && given["interfaces"]:
@@ -71,9 +75,12 @@ func (r *reader) file(root value) *File {
 	completeFlowSync(root, f, given["flowSync"])
 
 	var origins []origin
-	if vips != nil {
-		vips.items(func(v value) {
-			for _, e := range readVIP(v, timing) {
+	collect := func(list *value, read func(value, model.Timing) []expanded) {
+		if list == nil {
+			return
+		}
+		list.items(func(v value) {
+			for _, e := range read(v, timing) {
 				f.Model.VIPs, origins = append(f.Model.VIPs, e.vip), append(origins, e.origin)
 				if !given["bgp"] && !reflect.ValueOf(e.vip.Route).IsZero() {
 					r.report("bgp", fmt.Sprintf("is required, since %s has keys for its route; to keep them for later, write bgp: {enabled: false}", v.path))
@@ -81,6 +88,8 @@ func (r *reader) file(root value) *File {
 			}
 		})
 	}
+	collect(vips, readVIP)
+	collect(elastic, readElasticIP)
 	for _, p := range f.Model.Validate() {
 		switch {
 		case p.VIP < 0:

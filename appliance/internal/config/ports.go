@@ -26,7 +26,7 @@ func (s span) key(addr netip.Addr, protocol model.Protocol) model.Key {
 }
 
 func portSpan(s string) (span, error) {
-	from, to, isRange := strings.Cut(s, "-")
+	from, _, isRange := strings.Cut(s, "-")
 	if strings.ContainsAny(s, ":–") || strings.Contains(s, "..") {
 		return span{}, errors.New("is not a port; write a range with a hyphen, as in 30000-30100")
 	}
@@ -34,12 +34,8 @@ func portSpan(s string) (span, error) {
 		first, err := port(s)
 		return span{first: first}, err
 	}
-	first, err1 := port(strings.TrimSpace(from))
-	last, err2 := port(strings.TrimSpace(to))
-	if err1 != nil || err2 != nil || last < first {
-		return span{}, errors.New("is not a rising range of ports within 1-65535, such as 30000-30100")
-	}
-	return span{first, last}, nil
+	r, err := model.ParsePortRange(s)
+	return span{r.First, r.Last}, err
 }
 
 // portKeys is what a VIP's four keys for ports say.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -146,25 +147,7 @@ func seconds(s string) (time.Duration, error) {
 	return model.ParseDuration(s)
 }
 
-// address also takes brackets, a prefix of one address, and the IPv4-mapped form.
-func address(s string) (netip.Addr, error) {
-	if prefix, err := netip.ParsePrefix(s); err == nil && !prefix.IsSingleIP() {
-		return netip.Addr{}, fmt.Errorf("is a range; for one address, write %s", prefix.Addr())
-	} else if err == nil {
-		return prefix.Addr().Unmap(), nil
-	}
-	if both, err := netip.ParseAddrPort(s); err == nil {
-		return netip.Addr{}, fmt.Errorf("includes a port; write %s, and the port under its own key", both.Addr())
-	}
-	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
-	if err != nil && strings.Contains(err.Error(), "leading zero") {
-		return netip.Addr{}, errors.New("has a leading zero, which some programs read as octal; leave it out")
-	}
-	if err != nil {
-		return netip.Addr{}, errors.New("is not an IP address such as 192.0.2.1 or 2001:db8::1")
-	}
-	return addr.Unmap(), nil
-}
+var address, subnet = model.ParseAddr, model.ParsePrefix
 
 func mac(s string) ([6]byte, error) {
 	parsed, err := net.ParseMAC(s)
@@ -176,21 +159,6 @@ func mac(s string) ([6]byte, error) {
 
 func statusRange(s string) (model.StatusRange, error) {
 	return model.ParseStatusRange(strings.TrimSuffix(s, ".0"))
-}
-
-// subnet also takes a single address.
-func subnet(s string) (netip.Prefix, error) {
-	if addr, err := address(s); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	p, err := netip.ParsePrefix(s)
-	if err != nil || p.Addr().Is4In6() {
-		return netip.Prefix{}, errors.New("is not a range such as 192.0.2.0/24 or 2001:db8::/32")
-	}
-	if p != p.Masked() {
-		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
-	}
-	return p, nil
 }
 
 func interfaceName(s string) (string, error) {
@@ -218,4 +186,20 @@ func listenAddress(s string) (string, error) {
 		return "", errors.New(`is not an address such as ":9871" or 127.0.0.1:9871, or off`)
 	}
 	return net.JoinHostPort(strings.ToLower(host), strconv.Itoa(int(n))), nil
+}
+
+// server leaves the port zero if there is none.
+func server(s string) (netip.AddrPort, error) {
+	if both, err := netip.ParseAddrPort(s); err == nil && both.Port() == 0 {
+		return both, errors.New("has 0, which is no port; leave that out")
+	} else if err == nil {
+		return netip.AddrPortFrom(both.Addr().Unmap(), both.Port()), nil
+	}
+	addr, err := address(s)
+	return netip.AddrPortFrom(addr, 0), err
+}
+
+func dnsServer(s string) (netip.AddrPort, error) {
+	both, err := server(s)
+	return netip.AddrPortFrom(both.Addr(), cmp.Or(both.Port(), 53)), err
 }

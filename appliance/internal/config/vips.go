@@ -34,45 +34,64 @@ type origin struct {
 	entry, port string
 }
 
-func readVIP(v value, timing model.Timing) []expanded {
-	var (
-		addr     netip.Addr
-		ports    portKeys
-		backends []model.Backend
-		affinity string
-	)
-	vip := model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}
-	given := v.fields(keys{
-		"address":     into(&addr, address),
-		"port":        into(&ports.one, portSpan),
-		"portEnd":     into(&ports.end, port),
-		"portRange":   into(&ports.one, portSpan),
-		"ports":       listInto(&ports.list, portSpan),
+// A vipReader collects what a VIP or a forward says.
+type vipReader struct {
+	vip      model.VIP
+	addr     netip.Addr
+	ports    portKeys
+	backends []model.Backend
+	affinity string
+	guard    model.Guard
+	timing   model.Timing
+}
+
+func newVIPReader(timing model.Timing) *vipReader {
+	return &vipReader{vip: model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}, timing: timing}
+}
+
+// keys returns those that both have.
+func (r *vipReader) keys() keys {
+	vip := &r.vip
+	return keys{
+		"port":        into(&r.ports.one, portSpan),
+		"portEnd":     into(&r.ports.end, port),
+		"portRange":   into(&r.ports.one, portSpan),
+		"ports":       listInto(&r.ports.list, portSpan),
 		"protocol":    into(&vip.Protocol, word),
 		"mode":        into(&vip.Mode, word),
 		"maglevSize":  into(&vip.MaglevSize, integer),
 		"healthCheck": func(v value) { readHealthCheck(v, &vip.HealthCheck) },
 		"rateLimit":   func(v value) { vip.RateLimit = new(readRateLimit(v)) },
-		"backends":    func(v value) { v.items(func(v value) { backends = append(backends, readBackend(v)) }) },
+		"backends":    func(v value) { v.items(func(v value) { r.backends = append(r.backends, readBackend(v)) }) },
 
 		"sourceRanges":           listInto(&vip.SourceRanges, subnet),
-		"sessionAffinity":        into(&affinity, oneOf("none", "clientIP")),
+		"sessionAffinity":        into(&r.affinity, oneOf("none", "clientIP")),
 		"sessionAffinityTimeout": into(&vip.Affinity, seconds),
-
-		"bgpCommunities":        listInto(&vip.Route.Communities, model.ParseCommunity),
-		"bgpPeers":              listInto(&vip.Route.Peers, address),
-		"bgpMinHealthyBackends": into(&vip.Route.MinHealthy, integer),
-		"bgpKeepAnnouncing":     into(&vip.Route.Always, boolean),
 
 		"algorithm":      into(&vip.Algorithm, oneOf(model.Maglev, model.LeastConnections)),
 		"maxConnections": into(&vip.MaxConnections, positive(integer)),
 		"timeouts": func(v value) {
 			v.fields(keys{"idle": into(&vip.Timeouts.Idle, positive(seconds)), "halfClosed": into(&vip.Timeouts.HalfClosed, positive(seconds))})
 		},
+	}
+}
 
-		"bandwidth": nil, "firewall": nil, "flowLog": nil,
-	})
-	v.require(given, "address", "backends")
+func readVIP(v value, timing model.Timing) []expanded {
+	r := newVIPReader(timing)
+	known, route := withGuard(r.keys(), &r.guard), &r.vip.Route
+	known["address"] = into(&r.addr, address)
+	known["bgpCommunities"] = listInto(&route.Communities, model.ParseCommunity)
+	known["bgpPeers"] = listInto(&route.Peers, address)
+	known["bgpMinHealthyBackends"] = into(&route.MinHealthy, integer)
+	known["bgpKeepAnnouncing"] = into(&route.Always, boolean)
+	given := v.fields(known)
+	v.require(given, "address")
+	return r.expand(v, given)
+}
+
+func (r *vipReader) expand(v value, given map[string]bool) []expanded {
+	vip, addr, ports, backends, affinity, timing := r.vip, r.addr, r.ports, r.backends, r.affinity, r.timing
+	v.require(given, "backends")
 	if len(backends) == 0 {
 		v.report(v.key("backends"), "is empty; list at least one, or remove the VIP")
 	}
@@ -96,10 +115,11 @@ func readVIP(v value, timing model.Timing) []expanded {
 	if vip.HealthCheck.Direct && (!vip.Mode.IsDSR() || vip.HealthCheck.Type == model.ProbeNone) {
 		v.report(v.key("healthCheck")+".direct", "has an effect only on a probe under dsr, dsr-ipip or dsr-gre; remove it")
 	}
-	if len(spans) > 1 {
-		vip.Group = slices.MinFunc(spans, func(a, b span) int { return cmp.Compare(a.first, b.first) }).key(addr, vip.Protocol).String()
-	}
 
+	first := slices.MinFunc(spans, func(a, b span) int { return cmp.Compare(a.first, b.first) }).key(addr, vip.Protocol).String()
+	if vip.Guard = named(r.guard, first); len(spans) > 1 {
+		vip.Group = first
+	}
 	var list []expanded
 	for i, span := range spans {
 		if !v.spend(min(i, 1) * (len(vip.SourceRanges) + len(vip.Route.Communities) + len(vip.Route.Peers))) { // the model will say which limit was passed

@@ -37,7 +37,7 @@ func readGroup(v value, f *File) {
 	}
 	for key, list := range map[string][]netip.Addr{"unicastPeers": g.UnicastPeers, "allowedPeers": g.AllowedPeers} {
 		if given[key] && len(list) == 0 {
-			v.report(v.key(key), "is empty, which could mean none or any; list some, or remove the key")
+			v.report(v.key(key), ambiguous)
 		}
 	}
 	g.PlainChecksum = !pseudoHeader

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/appliance/internal/flowlog"
 	"github.com/weir-lb/weir/ctrl"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s"
@@ -28,6 +29,7 @@ type appliance struct {
 	stateDir string
 	startup  config.Startup
 	log      *slog.Logger
+	flowLog  flowlog.Writer
 
 	draining sync.Mutex
 	drain    savedDrain
@@ -38,16 +40,23 @@ type appliance struct {
 }
 
 func newAppliance(controller *ctrl.Controller, source *k8s.Source, startup config.Startup, stateDir string, o Options) *appliance {
-	return &appliance{
+	a := &appliance{
 		Controller: controller, merger: newMerger(controller.Apply, o.Log), source: source, path: o.ConfigPath, name: o.Name, stateDir: stateDir, startup: startup, log: o.Log,
 		status: admin.Status{Version: o.Version, Started: time.Now(), Config: admin.ConfigStatus{File: o.ConfigPath}},
 	}
+	a.flowLog = flowlog.Writer{Path: startup.FlowLogFile, Log: o.Log, Appliance: func() string {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return a.status.Name
+	}}
+	return a
 }
 
 func (a *appliance) Status(ctx context.Context) (s admin.Status, err error) {
 	a.mu.Lock()
 	s = a.status
 	a.mu.Unlock()
+	s.FlowRecords, s.FlowRecordsUnwritten = a.flowLog.Counts()
 	s.Status, err = a.Controller.Status(ctx)
 	if a.source != nil {
 		cluster := a.source.Status()
@@ -122,6 +131,7 @@ func (a *appliance) use(ctx context.Context, file *config.File) error {
 }
 
 func (a *appliance) reload(ctx context.Context) {
+	a.flowLog.Reopen()
 	file, err := loadFile(a.path, a.name)
 	if err == nil {
 		err = a.use(ctx, file)

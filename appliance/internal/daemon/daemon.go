@@ -92,6 +92,9 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err := a.begin(context.WithoutCancel(ctx), file, drained); err != nil {
 		return err
 	}
+	stopLog := make(chan struct{})
+	defer close(stopLog)
+	go a.flowLog.Run(forwarder.FlowLog(), stopLog)
 	defer serve(adminListener, admin.Handler(a), o.Log).Close()
 	if metricsListener != nil {
 		defer serve(metricsListener, metrics.Handler(a, a.Faults), o.Log).Close()

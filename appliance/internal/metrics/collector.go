@@ -143,6 +143,7 @@ func (s scrape) appliance(a admin.Status) {
 	}
 	s.groups(a.Groups)
 	s.flowSync(a.FlowSync)
+	s.gateway(a)
 	for cause, n := range a.FlowsEnded {
 		put(s, flowsEnded, n, cause)
 	}

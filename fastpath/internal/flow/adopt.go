@@ -82,7 +82,7 @@ func (t *Table) Inherit(old *Table, now Tick) (lost int) {
 func (w *Writer) Recount() {
 	for n := range w.used() {
 		s := &w.slots[n]
-		w.moved(Move{Target: Ref(s.target), Owner: s.owner, To: control(s.control.Load()).status().State()})
+		w.moved(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, To: control(s.control.Load()).status().State()})
 	}
 }
 

@@ -75,6 +75,19 @@ func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 	}
 }
 
+// Purge removes the flows that forbidden reports. It shows them as Sweep does, with the client's tuple.
+func (w *Writer) Purge(forbidden func(*packet.Tuple, *Flow) bool) {
+	var f, opposite Flow
+	for n := range w.used() {
+		for s := &w.slots[n]; ; { // again if a packet has moved the flow on
+			c := control(s.control.Load())
+			if !s.read(entry(n)<<1, c, &f) || !s.read(entry(n)<<1|1, c, &opposite) || !forbidden(&opposite.Other, &f) || w.Remove(&f, Forbidden) {
+				break
+			}
+		}
+	}
+}
+
 // expire leaves a trace of a connection under DNAT: only its slot brings the backend's packets here.
 func (w *Writer) expire(f *Flow, now Tick) {
 	status, n := f.Status(), f.entry.slot()

@@ -9,7 +9,7 @@ import (
 // State is how far a connection has come.
 type State uint8
 
-// The states. Those from Established to Answered are proven: a real peer is
+// The states. All protocols but TCP have those of UDP. Those from Established to Answered are proven: a real peer is
 // behind them, and no flood may take their slot or their port.
 const (
 	none State = iota
@@ -120,7 +120,7 @@ func (s Status) Next(p *packet.Packet, from Side) Status {
 	switch {
 	case p.Part == packet.Later || s.State() == Lapsed:
 		return s
-	case p.Tuple.Protocol() == packet.UDP:
+	case p.Tuple.Protocol() != packet.TCP:
 		return s.nextUDP(from)
 	case p.Flags&packet.RST != 0:
 		return s.nextReset(from)
@@ -216,7 +216,7 @@ func (w *Writer) Advance(q *Query) {
 // move changes the status of slot n, if its control word is still c.
 func (w *Writer) move(n uint32, c control, next Status) bool {
 	s := &w.slots[n]
-	m := Move{Target: Ref(atomic.LoadUint64(&s.target)), Owner: atomic.LoadUint32(&s.owner), From: c.status().State(), To: next.State()}
+	m := Move{Slot: n, Target: Ref(atomic.LoadUint64(&s.target)), Owner: atomic.LoadUint32(&s.owner), From: c.status().State(), To: next.State()}
 	if !s.control.CompareAndSwap(uint64(c), uint64(c.with(next))) {
 		return false
 	}

@@ -38,6 +38,11 @@ func (f *Flow) Side() Side { return f.entry.side() }
 // Status returns how far the connection had come when f was read.
 func (f *Flow) Status() Status { return f.control.status() }
 
+// Place returns f's slot, if it has one, and a number that differs from those of the slot's recent flows.
+func (f *Flow) Place() (slot, sequence uint32, tracked bool) {
+	return f.entry.slot(), f.control.sequence(), f.Status().State() != none
+}
+
 // Untracked makes f the flow that spec describes, for one packet and without a slot. It cannot be translated.
 func (f *Flow) Untracked(spec *Spec) {
 	*f = Flow{Other: spec.Tuples[Backend], Target: spec.Target, control: control(spec.Status.Kind())}
@@ -130,4 +135,10 @@ func (t *Table) Tuple(f *Flow) (packet.Tuple, bool) {
 // Changed reports whether f's flow has moved on or ended since f was read.
 func (t *Table) Changed(f *Flow) bool {
 	return control(t.slots[f.entry.slot()].control.Load()) != f.control
+}
+
+// Finished reports whether f's flow is Finished by now.
+func (t *Table) Finished(f *Flow) bool {
+	c := control(t.slots[f.entry.slot()].control.Load())
+	return c.sameFlow(f.control) && c.status().State().Finished()
 }

@@ -41,6 +41,12 @@ const (
 	Draining // keeps all its flows, and gets no new ones
 )
 
+// Attended may be added to the Health in SetTarget. Only XDP reads it, and leaves such a target's packets to the workers.
+const (
+	Attended   Health = 4
+	healthMask        = Attended - 1
+)
+
 // Target returns the state of r and the way to it.
 func (t *Table) Target(r Ref) (Hop, Health) {
 	target := &t.targets[r.ID()]
@@ -49,7 +55,7 @@ func (t *Table) Target(r Ref) (Hop, Health) {
 	if status>>32 != uint64(r)>>32 {
 		return 0, Gone
 	}
-	return Hop(hop), Health(status)
+	return Hop(hop), Health(status) & healthMask
 }
 
 // NewTarget starts the next generation of an id, in state Gone. Only one goroutine may change targets.

@@ -11,21 +11,24 @@ type Cause uint8
 
 // The causes, and their number.
 const (
-	Finished Cause = iota // closed or reset by its ends, whatever then removed it
-	Expired               // idle past its state's timeout
-	Evicted               // unproven, and its slot or its port was needed
-	Orphaned              // its backend or its source address can no longer serve it
+	Finished  Cause = iota // closed or reset by its ends, whatever then removed it
+	Expired                // idle past its state's timeout
+	Evicted                // unproven, and its slot or its port was needed
+	Orphaned               // its backend or its source address can no longer serve it
+	Forbidden              // by an edit of its firewall, or of the rule that let it out
 	Causes
 )
 
-func (c Cause) String() string { return [Causes]string{"closed", "expired", "evicted", "orphaned"}[c] }
+func (c Cause) String() string {
+	return [Causes]string{"closed", "expired", "evicted", "orphaned", "forbidden"}[c]
+}
 
 // A Move is a flow's change of state. From is zero for one that begins, and To for one that ends.
 type Move struct {
-	Target   Ref
-	Owner    uint32
-	From, To State
-	Why      Cause // it ended
+	Target      Ref
+	Owner, Slot uint32
+	From, To    State
+	Why         Cause // it ended
 }
 
 // A Writer adds and removes flows for one goroutine.
@@ -103,7 +106,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 
 	s.read(entry(n)<<1, c, f)
 	s.control.Store(uint64(c))
-	w.moved(Move{Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
+	w.moved(Move{Slot: n, Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
 	return Inserted
 }
 
@@ -179,6 +182,6 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	} else if state.Finished() {
 		why = Finished
 	}
-	w.moved(Move{Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
+	w.moved(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
 	return true
 }

@@ -1,5 +1,5 @@
 // Package limit keeps a token bucket for each source, in bounded memory, for
-// one worker. It knows nothing of what a token buys.
+// one worker, and single buckets for all workers. It knows nothing of what a token buys.
 package limit
 
 import (

@@ -86,7 +86,10 @@ func (p *Packet) Intact() bool {
 	if p.Part != Whole {
 		return false
 	}
-	if p.Tuple.Protocol() == UDP && !p.Tuple.IPv6() && le.Uint16(p.Frame[p.l4+udpChecksum:]) == 0 {
+	if p.Tuple.IsICMP() {
+		return p.intact(p.icmpPseudoHeaderSum())
+	}
+	if !p.Tuple.HasPorts() || p.Tuple.Protocol() == UDP && !p.Tuple.IPv6() && le.Uint16(p.Frame[p.l4+udpChecksum:]) == 0 {
 		return p.headerIntact()
 	}
 	return p.intact(p.pseudoHeaderSum())

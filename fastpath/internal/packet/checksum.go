@@ -59,7 +59,7 @@ func (p *Packet) pseudoHeaderSum() uint64 {
 // network card: such a packet holds only the sum of its pseudo-header. Any
 // other is left as it is, so a corrupt one stays corrupt.
 func (p *Packet) FinishChecksum() {
-	if p.Part != Whole { // a sender finishes it before it cuts a packet up
+	if p.Part != Whole || !p.Tuple.HasPorts() { // a sender finishes it before it cuts a packet up
 		return
 	}
 	segment := p.Frame[p.l4:p.end]

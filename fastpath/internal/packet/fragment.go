@@ -13,7 +13,8 @@ func (p *Packet) parseLater(l4, end int, protocol uint8) Kind {
 	}
 	p.Tuple.setProtocol(protocol)
 	switch piece := p.Piece(); {
-	case protocol != TCP && protocol != UDP && (protocol != destination || !p.Tuple.IPv6()):
+	case !carriable(protocol, p.Tuple.IPv6()) && protocol != destination:
+		p.Tuple.Meta = 0
 		return Unsupported
 	case protocol == TCP && piece.Offset < tcpLen: // it would overwrite the flags that were judged (RFC 1858)
 		return Malformed

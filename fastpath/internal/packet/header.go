@@ -69,8 +69,11 @@ func readHeader(b []byte, ip int) (h header, t Tuple, ok bool) {
 	if !ok || h.part == Later || h.l4+udpLen > len(b) {
 		return h, t, false
 	}
-	if t.setProtocol(h.protocol); h.protocol == TCP || h.protocol == UDP {
+	if t.setProtocol(h.protocol); t.HasPorts() {
 		t.Meta |= uint64(le.Uint32(b[h.l4:]))
+	} else if t.IsICMP() {
+		ports, _ := echoPorts(b[h.l4:], t.IPv6())
+		t.Meta |= ports
 	}
 	return h, t, true
 }

@@ -74,10 +74,14 @@ const (
 	Echo                    // a ping
 	Error                   // an ICMP error
 	Malformed               // shorter than its headers say, or inconsistent
-	Fragment                // part of a TCP or UDP packet
+	Fragment                // part of a Transport, an Echo or an Other
 	OtherHost               // addressed to another MAC
-	Unsupported             // any other protocol
+	Unsupported             // not IP, or with headers that cannot be passed
+	Other                   // any other protocol, or the reply to a ping
 )
+
+// Carriable reports whether a flow could begin with such a frame.
+func (k Kind) Carriable() bool { return 1<<k&(1<<Transport|1<<Echo|1<<Fragment|1<<Other) != 0 }
 
 // Part says how much of a datagram a packet holds.
 type Part uint8
@@ -92,7 +96,7 @@ const (
 // A Packet is a frame, and what Parse learned of it.
 type Packet struct {
 	Frame []byte
-	Tuple Tuple // has ports only if the frame has a TCP or UDP header
+	Tuple Tuple // has ports only if the frame has a TCP, UDP or echo header
 	Flags Flags
 	Part  Part
 
@@ -107,8 +111,8 @@ type Packet struct {
 const Headroom = ipv6Len + greLen + tagLen
 
 // Parse reads p.Frame, which has no VLAN tag, and reached the interface with the
-// address mac. The other methods need a result of Transport or Fragment, except
-// where they name another. After any other, p.Tuple is not that of a TCP or UDP flow.
+// address mac. The other methods need a Kind that is Carriable, except
+// where they name another. After any other, p.Tuple is not that of a flow.
 func (p *Packet) Parse(mac MAC) Kind {
 	b := p.Frame
 	p.Tuple.Meta, p.Flags, p.Part = 0, 0, Whole
@@ -163,15 +167,17 @@ func (p *Packet) Parse(mac MAC) Kind {
 	default:
 		return Unsupported
 	}
-	if end > len(b) || l4+udpLen > end {
+	if end > len(b) || l4 > end {
 		return Malformed
 	}
 	p.l4, p.end = uint16(l4), uint16(end)
 	meta |= uint64(protocol) << protocolShift
 
-	segment := (*[udpLen]byte)(b[l4 : l4+udpLen])
 	switch protocol {
 	case UDP:
+		if l4+udpLen > end {
+			return Malformed
+		}
 	case TCP:
 		if l4+tcpLen > end {
 			return Malformed
@@ -181,22 +187,10 @@ func (p *Packet) Parse(mac MAC) Kind {
 		}
 		p.Flags = Flags(b[l4+tcpFlags])
 	default:
-		p.Tuple.Meta = meta
-		return p.otherKind(segment[0])
+		return p.parseOther(meta)
 	}
-	p.Tuple.Meta = meta | uint64(le.Uint32(segment[:]))
+	p.Tuple.Meta = meta | uint64(le.Uint32(b[l4:]))
 	return kind
-}
-
-func (p *Packet) otherKind(t uint8) Kind {
-	switch protocol, v6 := p.Tuple.Protocol(), p.Tuple.IPv6(); {
-	case p.Part != Whole || protocol != icmpOf(v6):
-	case !v6 && t == echoRequest4, v6 && t == echoRequest6:
-		return Echo
-	case !v6 && (t == unreachable4 || t == exceeded4 || t == problem4), v6 && t >= unreachable6 && t <= problem6:
-		return Error
-	}
-	return Unsupported
 }
 
 func icmpOf(ipv6 bool) uint8 {

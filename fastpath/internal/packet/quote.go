@@ -1,10 +1,8 @@
 package packet
 
-import "cmp"
-
 // A Quote is the start of the packet that an Error is about.
 type Quote struct {
-	// Tuple is that of a TCP or UDP packet, as it was sent.
+	// Tuple is that of the packet, as it was sent.
 	Tuple Tuple
 	// Tunnel, unless zero, is the outer tuple in which it was sent.
 	Tunnel Tuple
@@ -12,21 +10,21 @@ type Quote struct {
 	header
 }
 
-// Quote returns false unless an Error is intact, and quotes a TCP or UDP packet that its own receiver sent.
+// Quote returns false unless an Error is intact, and quotes a packet that its own receiver sent.
 func (p *Packet) Quote() (q Quote, ok bool) {
-	b := p.Frame[:p.end]
-	q.header, q.Tuple, ok = readHeader(b, int(p.l4)+udpLen)
-	if !ok || q.Tuple.IPv6() != p.Tuple.IPv6() || !q.Tuple.Src().SameAddr(p.Tuple.Dst()) || !p.intact(p.icmpPseudoHeaderSum()) {
-		return q, false
+	q.header, q.Tuple, ok = readHeader(p.Frame[:p.end], int(p.l4)+udpLen)
+	return q, ok && q.Tuple.IPv6() == p.Tuple.IPv6() && q.Tuple.Src().SameAddr(p.Tuple.Dst()) && p.intact(p.icmpPseudoHeaderSum())
+}
+
+// Inner returns the TCP or UDP packet inside a quoted one, if that is a tunnel's.
+func (p *Packet) Inner(outer *Quote) (q Quote, ok bool) {
+	inner := outer.l4
+	if outer.protocol == GRE {
+		inner += greLen
 	}
-	if inner := q.l4; q.protocol == IPIP || q.protocol == IPv6 || q.protocol == GRE {
-		if q.protocol == GRE {
-			inner += greLen
-		}
-		q.Tunnel = q.Tuple
-		q.header, q.Tuple, ok = readHeader(b, inner)
-	}
-	return q, ok && (q.protocol == TCP || q.protocol == UDP)
+	q.Tunnel = outer.Tuple
+	q.header, q.Tuple, ok = readHeader(p.Frame[:p.end], inner)
+	return q, ok && (outer.protocol == IPIP || outer.protocol == IPv6 || outer.protocol == GRE) && q.Tuple.HasPorts()
 }
 
 // TranslateError is Translate for an Error, which travels against the packet that it quotes: that
@@ -43,18 +41,11 @@ func (p *Packet) TranslateError(q *Quote, sent *Tuple) bool {
 
 	var quoted Tuple
 	quoted.Set(sent.Src(), sent.Dst()) // with its unused words zero
-	delta := add(^q.Tuple.addrSum(), quoted.addrSum())
 	if quoted.putAddrs(b[q.ip:]); !quoted.IPv6() {
 		field := b[q.ip+ipv4Checksum-EthernetLen:]
-		le.PutUint16(field, adjust(le.Uint16(field), delta))
+		le.PutUint16(field, adjust(le.Uint16(field), add(^q.Tuple.addrSum(), quoted.addrSum())))
 	}
-	le.PutUint32(b[q.l4:], uint32(quoted.Meta))
-	delta = add(delta, uint64(^uint32(q.Tuple.Meta))+uint64(uint32(quoted.Meta)))
-	if field := b[q.l4+udpChecksum:]; q.protocol == UDP && le.Uint16(field) != 0 {
-		le.PutUint16(field, cmp.Or(adjust(le.Uint16(field), delta), 0xffff))
-	} else if at := q.l4 + tcpChecksum; q.protocol == TCP && at+2 <= len(b) {
-		le.PutUint16(b[at:], adjust(le.Uint16(b[at:]), delta))
-	}
+	translatePayload(b[q.l4:], &q.Tuple, &quoted)
 
 	from, protocol := quoted.Dst(), p.Tuple.Protocol()
 	if from.SameAddr(q.Tuple.Dst()) {

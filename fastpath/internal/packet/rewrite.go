@@ -2,7 +2,7 @@ package packet
 
 import "math/bits"
 
-// Translate rewrites p so that its receiver answers with the tuple reply, and
+// Translate rewrites p, which is TCP or UDP, so that its receiver answers with the tuple reply, and
 // counts one hop. If p has no hop left, it does nothing and returns false.
 // Afterwards p.Tuple still describes the packet as it arrived.
 func (p *Packet) Translate(reply *Tuple) bool {

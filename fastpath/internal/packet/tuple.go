@@ -67,6 +67,12 @@ func (e Endpoint) WithPort(port uint16) Endpoint {
 	return e
 }
 
+// At returns e with the address of another, in its family.
+func (e Endpoint) At(other Endpoint) Endpoint { return Endpoint{other.Head, other.Tail, e.Meta} }
+
+// Whole returns e without its port and its protocol.
+func (e Endpoint) Whole() Endpoint { return Endpoint{e.Head, e.Tail, e.Meta & metaIPv6} }
+
 // IPv6 reports whether e uses both its address words.
 func (e Endpoint) IPv6() bool { return e.Meta&metaIPv6 != 0 }
 

@@ -1,0 +1,125 @@
+package ctrl
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/internal/names"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// fastGuard puts the addresses of names into the rules.
+func fastGuard(g *model.Guard, resolve func(string) names.Answer) *fastpath.Guard {
+	if g == nil {
+		return nil
+	}
+	fast := &fastpath.Guard{Name: g.Name, Log: fastLog(g.FlowLog)}
+	named := len(g.Names()) > 0
+	for _, r := range g.Firewall {
+		fresh, open := withNames(r, resolve)
+		if fast.Firewall = append(fast.Firewall, fresh); named {
+			fast.Lenient = append(fast.Lenient, open)
+		}
+	}
+	for _, l := range append([]model.Limit{g.Bandwidth.Limit}, g.Bandwidth.Ranges...) {
+		for i, rate := range []int64{l.Ingress, l.Egress} {
+			if rate != 0 {
+				fast.Limits = append(fast.Limits, fastpath.Bandwidth{Outward: i == 1, Prefix: l.CIDR, PerSecond: rate, Burst: cmp.Or(l.Burst, defaultBurst(rate))})
+			}
+		}
+	}
+	return fast
+}
+
+// TCP may wait 200 ms after a policer has dropped its whole window, and the bucket must be able to save up for that long.
+func defaultBurst(rate int64) int64 { return max(rate/4, 8*64<<10) }
+
+// withNames returns a rule for new flows, and one for open flows: those outlast an address that their name has lost.
+func withNames(r model.Rule, resolve func(string) names.Answer) (fresh, open fastpath.Rule) {
+	fresh = fastRule(r.Allow, r.Direction, r.Match)
+	if len(r.Names) == 0 {
+		return fresh, fresh
+	}
+	far := func(rule *fastpath.Rule) *[]netip.Prefix {
+		if rule.Outbound {
+			return &rule.Destinations
+		}
+		return &rule.Sources
+	}
+	current, former, pending := append([]netip.Prefix{}, *far(&fresh)...), []netip.Prefix{}, false
+	for _, name := range r.Names {
+		answer := resolve(name)
+		current, former, pending = appendSingles(current, answer.Addrs), appendSingles(former, answer.Former), pending || !answer.Tried
+	}
+	*far(&fresh) = current
+	if open = fresh; r.Allow && pending {
+		*far(&open) = nil
+	} else if r.Allow {
+		*far(&open) = append(former, current...)
+	}
+	return fresh, open
+}
+
+func appendSingles(list []netip.Prefix, addrs []netip.Addr) []netip.Prefix {
+	for _, addr := range addrs {
+		list = append(list, netip.PrefixFrom(addr, addr.BitLen()))
+	}
+	return list
+}
+
+func fastRule(allow bool, direction model.Direction, m model.Match) fastpath.Rule {
+	r := fastpath.Rule{Allow: allow, Outbound: direction == model.Outbound, Protocol: uint8(m.Protocol)}
+	r.Sources, r.Destinations = append(r.Sources, m.Sources...), append(r.Destinations, m.Destinations...) // nil if empty
+	for _, p := range m.SourcePorts {
+		r.SourcePorts = append(r.SourcePorts, fastpath.PortRange(p))
+	}
+	for _, p := range m.Ports {
+		r.Ports = append(r.Ports, fastpath.PortRange(p))
+	}
+	return r
+}
+
+func fastLog(l *model.FlowLog) *fastpath.FlowLog {
+	if l == nil {
+		return nil
+	}
+	fast := &fastpath.FlowLog{Start: l.Start, End: l.End, PerSecond: l.PerSecond, Burst: l.Burst}
+	add := func(allow bool, filters ...model.Match) {
+		for _, m := range filters {
+			for _, direction := range []model.Direction{model.Inbound, model.Outbound} {
+				if cmp.Or(m.Direction, direction) == direction {
+					fast.Filter = append(fast.Filter, fastRule(allow, direction, m))
+				}
+			}
+		}
+	}
+	add(false, l.Exclude...)
+	add(true, l.Include...)
+	add(len(l.Include) == 0, model.Match{})
+	return fast
+}
+
+func (c *Controller) setName(result names.Result) {
+	if old := c.names.get(result.Name); result.Error != "" && result.Error != old.Error {
+		c.log.Warn("cannot look up a firewall's name, so its last answer stays", "name", result.Name, "addresses", len(result.Addrs), "error", result.Error)
+	}
+	c.names.set(result.Name, result.Answer, c.dirty)
+}
+
+// NameStatus is the state of a DNS name in a firewall.
+type NameStatus struct {
+	Name      string       `json:"name"`
+	Addresses []netip.Addr `json:"addresses"`
+	Error     string       `json:"error,omitempty"` // of the last lookup
+}
+
+func (c *Controller) nameStatus() (list []NameStatus) {
+	for _, name := range slices.Sorted(maps.Keys(c.names.byKey)) {
+		answer := c.names.get(name)
+		list = append(list, NameStatus{name, append([]netip.Addr{}, answer.Addrs...), answer.Error})
+	}
+	return list
+}

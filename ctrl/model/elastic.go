@@ -1,0 +1,180 @@
+package model
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// An ElasticIP is an address with rules. It is served as VIPs.
+type ElasticIP struct {
+	Addr netip.Addr
+	// Floating, if valid, gets all that comes to Addr, and all that it sends out comes from there.
+	Floating netip.Addr
+	// Forwards have Addr in their Keys. The fields below apply to them too.
+	Forwards  []VIP
+	Egress    Egress
+	Guard     *Guard
+	VRRPGroup int
+	Route     RouteOptions
+	Origin    string
+}
+
+// Egress says whose flows to the outside come from an elastic address.
+type Egress struct {
+	// On is true even while there are no Sources, as when a selector finds no pod.
+	On           bool
+	Sources      []netip.Prefix
+	Destinations []netip.Prefix // empty for all
+}
+
+// The limits of elastic addresses.
+const (
+	MaxElasticIPs         = 2048
+	MaxEgressSources      = 16384 // of one
+	MaxEgressDestinations = 256
+)
+
+// VIPs returns first the one that has the address as a whole, and then the forwards.
+func (e ElasticIP) VIPs() []VIP {
+	whole := VIP{Key: Key{Addr: netip.AddrPortFrom(e.Addr, 0), Protocol: All}, Mode: FullNAT, Egress: e.Egress, HealthCheck: HealthCheck{Type: ProbeNone}}
+	if e.Floating.IsValid() {
+		whole.Backends = []Backend{{Addr: netip.AddrPortFrom(e.Floating, 0), Weight: 1}}
+	}
+	if whole.LetsOut() {
+		whole.Mode = NAT
+	}
+	list := append([]VIP{whole}, e.Forwards...)
+	for i := range list {
+		v := &list[i]
+		v.Guard, v.VRRPGroup, v.Route, v.Origin = e.Guard, e.VRRPGroup, e.Route, e.Origin
+	}
+	return list
+}
+
+// IsElastic reports whether k is that of an elastic address as a whole.
+func (k Key) IsElastic() bool { return k.Protocol == All && k.Addr.Port() == 0 && k.LastPort == 0 }
+
+// Floats reports whether v is a floating address, whose one backend is its target.
+func (v *VIP) Floats() bool { return v.IsElastic() && len(v.Backends) > 0 }
+
+// LetsOut reports whether flows may leave from v's address.
+func (v *VIP) LetsOut() bool { return v.Floats() || v.Egress.On }
+
+// Validate returns every problem that e has by itself. Each has its whole path.
+func (e ElasticIP) Validate() []Problem {
+	problems := Config{VIPs: e.VIPs()}.Validate()
+	for i, p := range problems {
+		if p.VIP > 0 {
+			problems[i].Field = fmt.Sprintf("forwards[%d].%s", p.VIP-1, p.Field)
+		}
+	}
+	return problems
+}
+
+func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
+	addr := v.Addr.Addr()
+	if v.Floats() && (v.Egress.On || len(v.Backends) > 1) {
+		c.add("floating", "is one to one, and excludes egress; keep one of the two")
+	}
+	for _, b := range v.Backends {
+		c.backendAddr("floating.target", b.Addr.Addr(), v, node, served)
+	}
+	check := func(field string, list []netip.Prefix, most int, source bool) {
+		if !c.atMost(field, len(list), most) {
+			return
+		}
+		for i, p := range list {
+			switch field := fmt.Sprintf("%s[%d]", field, i); {
+			case !p.IsValid():
+				c.add(field, "is not a range")
+			case addr.IsValid() && p.Addr().Is4() != addr.Is4():
+				c.add(field, fmt.Sprintf("%s is not in the family of %s; give each family an elastic address of its own", p, addr))
+			case source && !Routable(p.Addr()):
+				c.add(field, fmt.Sprintf("%s is not a range of inside hosts; name theirs, such as 10.244.0.0/16", p))
+			}
+		}
+	}
+	check("egress.sourceCIDRs", v.Egress.Sources, MaxEgressSources, true)
+	check("egress.destinationCIDRs", v.Egress.Destinations, MaxEgressDestinations, false)
+}
+
+// Rivals reports whether e and other, given one source, could not tell whose a flow is.
+func (e Egress) Rivals(other Egress) bool {
+	destinations := func(e Egress) map[netip.Prefix]bool {
+		set := map[netip.Prefix]bool{{}: len(e.Destinations) == 0}
+		for _, p := range e.Destinations {
+			if p.Bits() == 0 {
+				p = netip.Prefix{}
+			}
+			set[p] = true
+		}
+		return set
+	}
+	theirs := destinations(other)
+	for p, has := range destinations(e) {
+		if has && theirs[p] {
+			return true
+		}
+	}
+	return false
+}
+
+// elastics checks how they get on with each other, and with the rest.
+func (c *checker) elastics(config Config) {
+	var (
+		count    int
+		floating = make(map[netip.Addr]int)
+		targets  = make(map[netip.Addr]netip.Addr)
+		sources  = make(map[netip.Prefix][]*VIP)
+		groups   = make(map[int]bool)
+		snat     = make(map[netip.Addr]bool)
+	)
+	for _, addr := range config.Node.SNAT {
+		snat[addr] = true
+	}
+	for _, g := range config.Groups {
+		groups[g.ID] = true
+		for _, addr := range g.SNAT {
+			snat[addr] = true
+		}
+	}
+	for i := range config.VIPs {
+		v, addr := &config.VIPs[i], config.VIPs[i].Addr.Addr()
+		if c.vip = i; !v.IsElastic() {
+			continue
+		}
+		if count++; count > MaxElasticIPs {
+			c.add("address", fmt.Sprintf("is one elastic address too many; the most is %d", MaxElasticIPs))
+			return
+		}
+		if snat[addr] {
+			c.add("address", fmt.Sprintf("%s is also an address for source NAT; give each its own", addr))
+		}
+		if v.VRRPGroup != 0 && !groups[v.VRRPGroup] {
+			c.add("vrrpInstance", fmt.Sprintf("%d is the id of none of the vrrpInstances", v.VRRPGroup))
+		}
+		if v.Floats() {
+			target := v.Backends[0].Addr.Addr()
+			if other, taken := targets[target]; taken {
+				c.add("floating.target", fmt.Sprintf("%s already has the floating address %s, and can have only one", target, other))
+			}
+			floating[addr], targets[target] = i, addr
+		}
+		for n, source := range v.Egress.Sources[:min(len(v.Egress.Sources), MaxEgressSources)] {
+			for _, other := range sources[source] {
+				if other != v && v.Egress.Rivals(other.Egress) {
+					c.add(fmt.Sprintf("egress.sourceCIDRs[%d]", n), fmt.Sprintf("%s already leaves from %s; narrow one, or give them different destinationCIDRs", source, other.Addr.Addr()))
+					break
+				}
+			}
+			sources[source] = append(sources[source], v)
+		}
+	}
+	for _, v := range config.VIPs {
+		if i, floats := floating[v.Addr.Addr()]; floats && !v.IsElastic() {
+			c.vip = i
+			c.add("floating", "is one to one, and excludes forwards and VIPs on its address; keep one of the two")
+			delete(floating, v.Addr.Addr())
+		}
+	}
+}
