@@ -21,7 +21,10 @@ import (
 // Whatever a release has written, every later one must read. It holds no secret.
 const (
 	savedName    = "cluster.json"
-	savedVersion = 1
+	firstVersion = 1
+	// This adds guards and elastic addresses. It is written only if there are any, since
+	// an earlier release must not serve the rest without them, and can otherwise still read it.
+	savedVersion = 2
 )
 
 type savedModel struct {
@@ -44,6 +47,7 @@ type savedService struct {
 	Created   time.Time    `json:"created"`
 	Addresses []netip.Addr `json:"addresses,omitempty"`
 	VIPs      []savedVIP   `json:"vips,omitempty"`
+	Guard     *savedGuard  `json:"guard,omitempty"` // of all its VIPs
 }
 
 // Durations are in nanoseconds.
@@ -61,6 +65,8 @@ type savedVIP struct {
 	Probe          savedProbe        `json:"probe"`
 	Route          savedRouteOptions `json:"route,omitzero"`
 	Backends       []savedBackend    `json:"backends,omitempty"`
+	Egress         savedEgress       `json:"egress,omitzero"`
+	VRRPGroup      int               `json:"vrrpGroup,omitempty"`
 }
 
 type savedRouteOptions struct {
@@ -111,7 +117,7 @@ type savedBackend struct {
 
 func save(dir string, s *snapshot) error {
 	peers, secrets := encodePeering(s.peering)
-	m := savedModel{Version: savedVersion, Saved: s.time.UTC(), Peers: peers, Drained: s.peering.drained, Failover: encodeFailover(s.peering.failover)}
+	m := savedModel{Version: firstVersion, Saved: s.time.UTC(), Peers: peers, Drained: s.peering.drained, Failover: encodeFailover(s.peering.failover)}
 	for _, r := range s.routes {
 		m.Routes = append(m.Routes, savedRoute(r))
 	}
@@ -119,6 +125,9 @@ func save(dir string, s *snapshot) error {
 		saved := savedService{Name: service.name, Created: service.created.UTC(), Addresses: service.Addrs}
 		for _, v := range service.VIPs {
 			saved.VIPs = append(saved.VIPs, encodeVIP(v))
+		}
+		if len(service.VIPs) > 0 && (service.VIPs[0].Guard != nil || service.VIPs[0].IsElastic()) {
+			m.Version, saved.Guard = savedVersion, encodeGuard(service.VIPs[0].Guard)
 		}
 		m.Services = append(m.Services, saved)
 	}
@@ -144,7 +153,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	h := v.HealthCheck
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
-		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts),
+		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts), Egress: savedEgress(v.Egress), VRRPGroup: v.VRRPGroup,
 		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, h.Proxied, h.ProxyPort, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
@@ -174,7 +183,7 @@ func read[F savedFile](dir, name string) (*F, error) {
 	switch err := json.Unmarshal(text, &header); {
 	case header.Version > savedVersion:
 		return nil, fmt.Errorf("%s has version %d, from a later Weir; this one reads %d", path, header.Version, savedVersion)
-	case err == nil && header.Version != savedVersion:
+	case err == nil && header.Version < firstVersion:
 		return nil, fmt.Errorf("%s is damaged: it has no version", path)
 	case err != nil || json.Unmarshal(text, &content) != nil:
 		return nil, fmt.Errorf("%s is damaged", path) // the decoder would quote it
@@ -197,8 +206,10 @@ func load(dir string) (*snapshot, error) {
 	for _, saved := range m.Services {
 		one := &service{name: saved.Name, created: saved.Created}
 		one.Addrs = saved.Addresses
-		for _, v := range saved.VIPs {
+		guard := decodeGuard(saved.Name, saved.Guard)
+		for i, v := range saved.VIPs {
 			one.VIPs = append(one.VIPs, decodeVIP(saved.Name, v))
+			one.VIPs[i].Guard = guard
 		}
 		s.services, problems = append(s.services, one), append(problems, model.Change{VIPs: one.VIPs}.Validate()...)
 	}
@@ -212,7 +223,7 @@ func decodeVIP(service string, saved savedVIP) model.VIP {
 	p := saved.Probe
 	v := model.VIP{
 		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol, LastPort: saved.LastPort}, Mode: saved.Mode, Origin: service, Group: service,
-		Algorithm: saved.Algorithm, MaxConnections: saved.MaxConnections, Timeouts: model.Timeouts(saved.Timeouts),
+		Algorithm: saved.Algorithm, MaxConnections: saved.MaxConnections, Timeouts: model.Timeouts(saved.Timeouts), Egress: model.Egress(saved.Egress), VRRPGroup: saved.VRRPGroup,
 		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),

@@ -51,7 +51,7 @@ type savedBFD struct {
 }
 
 func encodePeering(p peering) (peers []savedPeer, secrets savedSecrets) {
-	secrets.Version = savedVersion
+	secrets.Version = firstVersion
 	for _, peer := range p.peers {
 		peers = append(peers, savedPeer{
 			peer.Origin, peer.Refusal, peer.Addr, peer.ASN, peer.LocalASN, peer.Source, peer.Multihop, savedSecretKey(peer.Secret),

@@ -72,7 +72,7 @@ func TestVersion1OpensWholeAndIsWrittenTheSame(t *testing.T) {
 
 func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 	for _, c := range [][3]string{
-		{`"version": 1`, `"version": 2`, "from a later Weir"},
+		{`"version": 1`, `"version": 3`, "from a later Weir"},
 		{`"version": 1,`, "", "it has no version"},
 		{"]\n}", "", "is damaged"},
 		{"10.244.1.2", "127.0.0.1", "not a routable"},

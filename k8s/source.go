@@ -25,7 +25,7 @@ import (
 
 // +kubebuilder:rbac:groups="",resources=services;nodes,verbs=list;watch
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;keepalivedinstances,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;keepalivedinstances;elasticips,verbs=list;watch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances,verbs=list;watch;create;patch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=appliances/status,verbs=patch
 

@@ -7,16 +7,20 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/elastic"
 	"github.com/weir-lb/weir/k8s/internal/policy"
 	"github.com/weir-lb/weir/k8s/internal/pool"
 	"github.com/weir-lb/weir/k8s/internal/translate"
 )
 
-// A service is the translation of one. It never changes.
+// A service is the translation of one, or of an ElasticIP. It never changes.
 type service struct {
 	name    string // with its namespace
 	created time.Time
@@ -117,6 +121,9 @@ func (s *state) readNodes(names set, w *watches) (moved, relabelled bool) {
 
 // translate returns nil for a Service of which there is nothing to serve or to say.
 func (s *state) translate(name string, w *watches) *service {
+	for _, e := range w.elastics.find(name) {
+		return newService(name, e, s.cluster.ElasticIP(e, s.last(name, e).Addrs))
+	}
 	found := w.services.find(name)
 	if len(found) == 0 {
 		delete(s.judged, name)
@@ -126,15 +133,32 @@ func (s *state) translate(name string, w *watches) *service {
 	in := translate.Service{Service: found[0], Slices: w.slices.find(name)}
 	var invalid error
 	in.Policy, invalid = policy.Read(policy.Winner(policies), s.cluster.Timing, s.settings.AllowedCommunities)
-	if old := s.services[name]; old != nil && old.created.Equal(in.CreationTimestamp.Time) {
-		in.Served = old.Addrs
+	last := s.last(name, in)
+	if in.Served = last.Addrs; in.Policy.Sealed && len(last.VIPs) > 0 {
+		in.Policy.Guard = last.VIPs[0].Guard
+	} else if in.Policy.Sealed {
+		in.Policy.Guard = &model.Guard{Name: name, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
 	}
-	result := s.cluster.Translate(in)
+	next := newService(name, in, s.cluster.Translate(in))
+	if next != nil {
+		s.logPolicies(name, policies, invalid)
+	}
+	return next
+}
+
+func newService(name string, object metav1.Object, result translate.Result) *service {
 	if len(result.Addrs) == 0 && len(result.Problems) == 0 {
 		return nil
 	}
-	s.logPolicies(name, policies, invalid)
-	return &service{name, in.CreationTimestamp.Time, result}
+	return &service{name, object.GetCreationTimestamp().Time, result}
+}
+
+// last returns what was served of an object, and not of an earlier one with its name.
+func (s *state) last(name string, object metav1.Object) translate.Result {
+	if old := s.services[name]; old != nil && old.created.Equal(object.GetCreationTimestamp().Time) {
+		return old.Result
+	}
+	return translate.Result{}
 }
 
 // logPolicies speaks of each policy that is not applied, once for each edit.
@@ -248,7 +272,7 @@ func (s *state) narrow(services []*service) model.Change {
 		for i, v := range next.VIPs {
 			next.VIPs[i].Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !s.cluster.Allows(b.Addr.Addr()) })
 			next.VIPs[i].Route.Communities = slices.DeleteFunc(slices.Clone(v.Route.Communities), func(c model.Community) bool {
-				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c)
+				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c) && !strings.HasPrefix(old.name, elastic.Origin(""))
 			})
 		}
 		s.set(next.name, &next)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/elastic"
 	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
@@ -25,6 +26,7 @@ type watches struct {
 	peers      store[*v1alpha1.BGPPeer]
 	appliances store[*v1alpha1.Appliance]
 	instances  store[*v1alpha1.KeepalivedInstance]
+	elastics   store[*v1alpha1.ElasticIP]
 
 	handlers []cache.ResourceEventHandlerRegistration
 }
@@ -145,6 +147,11 @@ func (s *Source) watch(ctx context.Context) error {
 			resource: &resource{client: s.clients.weir, name: "keepalivedinstances", absent: &v1alpha1.KeepalivedInstanceList{}},
 			example:  &v1alpha1.KeepalivedInstance{}, note: func(b *batch, _ string) { b.peering = true }, key: (*v1alpha1.KeepalivedInstance).GetName,
 		}.start(ctx, s, &w.instances),
+		kind[*v1alpha1.ElasticIP]{
+			resource: &resource{client: s.clients.weir, name: "elasticips", absent: &v1alpha1.ElasticIPList{}},
+			example:  &v1alpha1.ElasticIP{}, note: (*batch).service, trim: func(e *v1alpha1.ElasticIP) { e.Spec = v1alpha1.ElasticIPSpec{} },
+			key: func(e *v1alpha1.ElasticIP) string { return elastic.Origin(e.Name) },
+		}.start(ctx, s, &w.elastics),
 	)
 	if err != nil || !s.Policies {
 		return err

@@ -23,7 +23,7 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
 		&AddressPool{}, &AddressPoolList{}, &ServicePolicy{}, &ServicePolicyList{}, &BGPPeer{}, &BGPPeerList{}, &Appliance{}, &ApplianceList{},
-		&KeepalivedInstance{}, &KeepalivedInstanceList{})
+		&KeepalivedInstance{}, &KeepalivedInstanceList{}, &ElasticIP{}, &ElasticIPList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil
 }
@@ -39,7 +39,7 @@ type Status struct {
 
 // The types of condition on Weir's own kinds.
 const (
-	ConditionReady       = "Ready"       // of an AddressPool, an Appliance or a KeepalivedInstance
+	ConditionReady       = "Ready"       // of an AddressPool, an Appliance, an ElasticIP or a KeepalivedInstance
 	ConditionOverlapping = "Overlapping" // of an AddressPool
 	ConditionFailover    = "Failover"    // of an AddressPool
 	ConditionAccepted    = "Accepted"    // of a ServicePolicy or a KeepalivedInstance

@@ -9,6 +9,8 @@ const (
 	AnnotationPool = Group + "/address-pool"
 	// AnnotationAddresses pins addresses: one for each family, separated by a comma.
 	AnnotationAddresses = Group + "/addresses"
+	// AnnotationElasticIP claims reservations: an ElasticIP for each family, separated by a comma.
+	AnnotationElasticIP = Group + "/elastic-ip"
 	// AnnotationSharedVIP holds a key. Services of one namespace with one key share their addresses.
 	AnnotationSharedVIP = Group + "/shared-vip"
 	// AnnotationAKOSharedVIP means the same.

@@ -9,7 +9,8 @@ import (
 )
 
 // A ServicePolicy tunes one Service in its namespace. Of several for one Service,
-// the oldest applies, and then the lowest name. An invalid one applies nothing.
+// the oldest applies, and then the lowest name. An invalid one applies nothing,
+// but never opens the Service: its firewall, or the last valid one, still holds.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=rsp,categories=weir
@@ -89,6 +90,8 @@ type ServicePolicySpec struct {
 	// How the Service's route is announced.
 	// +optional
 	BGP *RouteOptions `json:"bgp,omitempty"`
+
+	Guard `json:",inline"`
 }
 
 // A TargetRef names a Service.

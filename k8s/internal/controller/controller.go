@@ -1,4 +1,4 @@
-// Package controller gives Services their addresses, and writes the status of
+// Package controller gives Services and ElasticIPs their addresses, and writes the status of
 // Weir's resources. It knows nothing of packets, and no appliance waits for it to forward.
 package controller
 
@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/elastic"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
 	"github.com/weir-lb/weir/k8s/internal/policy"
 )
@@ -34,10 +35,12 @@ import (
 // A Service's finalizer and annotations go in the same write as its status, so its spec is out of reach.
 //
 // +kubebuilder:rbac:groups="",resources=services;namespaces,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=pods,verbs=list;watch
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=elasticips,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=services/status,verbs=patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 // +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools;servicepolicies;bgppeers;appliances;keepalivedinstances,verbs=list;watch
-// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status;keepalivedinstances/status,verbs=update
+// +kubebuilder:rbac:groups=rivora.zyvor.dev,resources=addresspools/status;servicepolicies/status;appliances/status;keepalivedinstances/status;elasticips/status,verbs=update
 
 const name = "weir-controller"
 
@@ -88,8 +91,8 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	}
 	health := new(health)
 	options := manager.Options{
-		Scheme: scheme, Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), DefaultWatchErrorHandler: health.watchFailed},
-		Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsListen, "0")},
+		Scheme: scheme, Metrics: metrics.Options{BindAddress: cmp.Or(o.MetricsListen, "0")},
+		Cache: cache.Options{DefaultTransform: trim, DefaultWatchErrorHandler: health.watchFailed},
 	}
 	if o.LeaderElect {
 		if config, err = elect(config, o.Namespace, &options); err != nil {
@@ -106,8 +109,9 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	fleet := newFleet(a)
 	instances := &instances{api: a, builtInID: int(o.VRRP.ID), ledger: ledger, fleet: fleet, objects: make(map[string]*v1alpha1.KeepalivedInstance)}
 	pools := &pools{api: a, ledger: ledger, builtIn: o.VRRP, fleet: fleet, instances: instances}
+	elastics := &elastics{api: a, ledger: ledger, fleet: fleet, pods: &pods{cache: m.GetCache()}, objects: make(map[string]*v1alpha1.ElasticIP)}
 	err = errors.Join(
-		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, policies: &policies{api: a, fleet: fleet}}).register(m),
+		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, elastics: elastics, policies: &policies{api: a, fleet: fleet}}).register(m),
 		m.Add(a.every(time.Second, "update the pools' status", pools.report)),
 		m.Add(a.every(v1alpha1.HeartbeatInterval/2, "look after the Appliances", fleet.inspect)),
 		m.Add(a.every(time.Second, "update the KeepalivedInstances' status", instances.report)),
@@ -118,6 +122,14 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		return err
 	}
 	return m.Start(ctx)
+}
+
+// trim drops what would only cost memory.
+func trim(item any) (any, error) {
+	if pod, ok := item.(*corev1.Pod); ok {
+		elastic.Trim(pod)
+	}
+	return cache.TransformStripManagedFields()(item)
 }
 
 // every does periodic work while this controller leads, and logs each new failure.

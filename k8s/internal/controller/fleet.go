@@ -11,15 +11,13 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
-	"github.com/weir-lb/weir/k8s/internal/ipam"
+	"github.com/weir-lb/weir/k8s/internal/elastic"
 )
 
 const longestSilence = 3 * v1alpha1.HeartbeatInterval
@@ -48,6 +46,23 @@ func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
 	return a.Status.Problems
 }
 
+// groupsOf lists the VRRP groups of an appliance that runs.
+func groupsOf(a *v1alpha1.Appliance) (ids []int32) {
+	if a != nil && a.Running() {
+		for _, r := range a.Status.VRRP {
+			ids = append(ids, r.ID)
+		}
+	}
+	return ids
+}
+
+// runs reports whether any appliance takes part in a group.
+func (f *fleet) runs(id int32) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(f.appliances)), func(a *v1alpha1.Appliance) bool { return slices.Contains(groupsOf(a), id) })
+}
+
 func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -56,32 +71,35 @@ func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
 	} else {
 		f.appliances[next.Name] = next
 	}
+	if !slices.Equal(groupsOf(old), groupsOf(next)) {
+		q.Add(requestForAll(elastic.Kind))
+	}
 	if f.survey(q); slices.Equal(problems(old), problems(next)) {
 		return
 	}
 	for _, problem := range slices.Concat(problems(old), problems(next)) {
-		if name, err := toolscache.ParseObjectName(problem.Service); err == nil {
-			q.Add(reconcile.Request{NamespacedName: name.AsNamespacedName()})
+		if namespace, name, ok := strings.Cut(problem.Service, "/"); ok {
+			q.Add(requestFor(types.NamespacedName{Namespace: namespace, Name: name}))
 		}
 	}
 }
 
-// render gives a Service a condition for as long as an appliance leaves out a part of it.
-func (f *fleet) render(s *corev1.Service) {
+// render gives an object that holds addresses a condition for as long as an appliance leaves out a part of it.
+func (f *fleet) render(object client.Object, origin types.NamespacedName, conditions *[]metav1.Condition, holds bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var said, sentences []string
 	for _, name := range slices.Sorted(maps.Keys(f.appliances)) {
 		for _, problem := range problems(f.appliances[name]) {
-			if problem.Service == s.Namespace+"/"+s.Name && !slices.Contains(said, problem.Message) {
+			if problem.Service == origin.String() && !slices.Contains(said, problem.Message) {
 				said, sentences = append(said, problem.Message), append(sentences, fmt.Sprintf("Appliance %s: %s.", name, problem.Message))
 			}
 		}
 	}
-	if len(said) == 0 || !ipam.Holds(s) {
-		meta.RemoveStatusCondition(&s.Status.Conditions, v1alpha1.ConditionServed)
+	if len(said) == 0 || !holds {
+		meta.RemoveStatusCondition(conditions, v1alpha1.ConditionServed)
 	} else {
-		meta.SetStatusCondition(&s.Status.Conditions, condition(s, v1alpha1.ConditionServed, false, "NotForwarded", fmt.Sprintf("%.2000s", strings.Join(sentences, " "))))
+		meta.SetStatusCondition(conditions, condition(object, v1alpha1.ConditionServed, false, "NotForwarded", fmt.Sprintf("%.2000s", strings.Join(sentences, " "))))
 	}
 }
 

@@ -72,9 +72,14 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours
 		case one != winner:
 			reason, message = "Conflicted", fmt.Sprintf("Policy %s targets the same Service and comes first, so this one is ignored. Merge the two, or delete one.", winner.Name)
 		case invalid != nil:
-			reason, message = "Invalid", fmt.Sprintf("Nothing of the policy applies until this is mended: %v", invalid)
+			reason, message = "Invalid", fmt.Sprintf("Nothing of the policy applies until this is mended: %v.", invalid)
 			if len(settings.Route.Peers) > 0 {
-				message += ". Only its limit to bgp.peers holds."
+				message += " Its limit to bgp.peers holds."
+			}
+			if settings.Sealed {
+				message += " The last valid firewall stays, and an appliance that has not yet served the Service lets nobody in."
+			} else if settings.Guard != nil {
+				message += " Its firewall holds."
 			}
 		case !ours:
 			reason, message = "TargetNotFound", fmt.Sprintf("Namespace %s has no Service %s of type LoadBalancer and of Weir's class. Create it, or correct spec.targetRef.", service.Namespace, service.Name)

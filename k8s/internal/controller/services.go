@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/elastic"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
 )
 
@@ -46,7 +47,12 @@ type services struct {
 	ledger   *ipam.Ledger
 	pools    *pools
 	policies *policies
+	elastics *elastics
 	fleet    *fleet
+}
+
+func (r *services) guestKinds() map[string]guestKind {
+	return map[string]guestKind{elastic.Kind: r.elastics}
 }
 
 func (r *services) register(m manager.Manager) error {
@@ -74,8 +80,12 @@ func (r *services) register(m manager.Manager) error {
 	if err != nil {
 		return err
 	}
+	elastics, err := follow(m, r.log, &v1alpha1.ElasticIP{}, r.elastics.update)
+	if err != nil {
+		return err
+	}
 	r.fleet.changed = r.policies.reconsider
-	b.WatchesRawSource(pools).WatchesRawSource(appliances).WatchesRawSource(peers).WatchesRawSource(instances)
+	b.WatchesRawSource(pools).WatchesRawSource(appliances).WatchesRawSource(peers).WatchesRawSource(instances).WatchesRawSource(elastics)
 	if r.Policies {
 		policies, err := follow(m, r.log, &v1alpha1.ServicePolicy{}, r.policies.update)
 		if err != nil {
@@ -92,7 +102,15 @@ func (r *services) adopt(ctx context.Context, q queue) error {
 	if err := r.live.List(ctx, &all); err != nil {
 		return fmt.Errorf("adopt the addresses that Services hold: %w", err)
 	}
-	r.ledger.Adopt(all.Items, func(name types.NamespacedName) { q.Add(reconcile.Request{NamespacedName: name}) })
+	var guests []ipam.Guest
+	for name, kind := range r.guestKinds() {
+		list, err := kind.guests(ctx)
+		if guests = append(guests, list...); err != nil {
+			return fmt.Errorf("adopt the addresses that %ss hold: %w", name, err)
+		}
+	}
+	r.elastics.pods.queue = q
+	r.ledger.Adopt(all.Items, func(name types.NamespacedName) { q.Add(requestFor(name)) }, guests...)
 	return nil
 }
 
@@ -106,6 +124,9 @@ func (r *services) inNamespace(ctx context.Context, namespace client.Object) (re
 }
 
 func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	if kind := r.guestKinds()[request.Name]; kind != nil {
+		return later(kind.reconcile(ctx))
+	}
 	service := new(corev1.Service)
 	err := r.Get(ctx, request.NamespacedName, service)
 	uncached := apierrors.IsNotFound(err) // and so no event may ever tell of its end
@@ -148,7 +169,7 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 	}
 	next := service.DeepCopy()
 	plan.Render(next, wanted)
-	if r.fleet.render(next); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
+	if r.fleet.render(next, client.ObjectKeyFromObject(next), &next.Status.Conditions, ipam.Holds(next)); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
 		return nil
 	}
 	if err := r.Status().Patch(ctx, next, client.MergeFromWithOptions(service, client.MergeFromWithOptimisticLock{})); err != nil {

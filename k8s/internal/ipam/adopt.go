@@ -12,9 +12,9 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// Adopt takes in what services hold, which must be all of them and current. From
+// Adopt takes in what services and guests hold, which must be all of them and current. From
 // then on wake, which must not block, is called for each that should be planned.
-func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName)) {
+func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName), guests ...Guest) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entries, doubts := make(map[*entry]*corev1.Service), make(map[*entry]int)
@@ -24,11 +24,16 @@ func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName
 			entries[e], doubts[e] = s, doubt(s)
 		}
 	}
+	for _, g := range guests {
+		s := g.service(l.class)
+		e := l.entry(s)
+		entries[e], e.borrowers = s, g.Borrowers
+	}
 	for _, e := range slices.SortedFunc(maps.Keys(entries), func(a, b *entry) int { return cmp.Or(doubts[a]-doubts[b], byAge(a, b)) }) {
 		l.adopt(e, entries[e])
 	}
 	l.wake = wake
-	l.wakeAll()
+	l.rouseAll(maps.Values(l.entries))
 }
 
 // doubt orders Services that show one address, or that disagree about a shared one.

@@ -80,16 +80,19 @@ func (p *planner) take(pin netip.Addr) (netip.Addr, *Refusal) {
 	if occupant == nil {
 		return pin, nil
 	}
-	who := "a Service in another namespace" // whose name is not this tenant's business
-	if occupant.name.Namespace == p.e.name.Namespace {
-		who = "Service " + occupant.name.Name
+	kind, name := KindOf(occupant.name)
+	who := "a " + kind + " in another namespace" // whose name is not this tenant's business
+	if occupant.name.Namespace == p.e.name.Namespace || occupant.elastic() {
+		who = kind + " " + name
+	} else if p.e.elastic() {
+		who = kind + " " + occupant.name.Namespace + "/" + name
 	}
 	return netip.Addr{}, refuse(ReasonAddressInUse, "%s is held by %s, and comes here when that gives it up. Otherwise pin another address.", pin, who)
 }
 
 // occupant returns a Service outside the group that has or shows addr.
 func (p *planner) occupant(addr netip.Addr) *entry {
-	return p.user(p.e, addr, func(other *entry) bool { return other.occupies(addr) && !other.shares(p.e, p.key) })
+	return p.user(p.e, addr, func(other *entry) bool { return other.occupies(addr) && !other.shares(p.e, p.key) && !other.lends(p.e) })
 }
 
 // permit says why the pools do not let the Service have addr.
@@ -108,10 +111,15 @@ func (p *planner) permit(addr netip.Addr) *Refusal {
 	if len(pools) == 0 {
 		return refuse(ReasonNotInPool, "No AddressPool offers %s. Pin an address from a pool, or have this one added to a pool.%s", addr, p.invalidPools())
 	}
-	if !slices.ContainsFunc(pools, func(from *pool.Pool) bool { return from.Admits(p.namespace.Labels) }) {
+	if !slices.ContainsFunc(pools, p.admits) && !p.borrows(addr) {
 		return p.notAllowed(pools[0])
 	}
 	return nil
+}
+
+// admits reports whether a pool gives to those who ask for it. An ElasticIP is the operator's, who may ask for any.
+func (p *planner) admits(from *pool.Pool) bool {
+	return p.e.elastic() || from.Admits(p.namespace.Labels)
 }
 
 // invalidPools is a sentence to add where one of those may be the real cause.
@@ -129,11 +137,13 @@ func (p *planner) notAllowed(from *pool.Pool) *Refusal {
 func (p *planner) named(name string) (*pool.Pool, *Refusal) {
 	i := slices.IndexFunc(p.pools, func(from *pool.Pool) bool { return from.Name == name })
 	switch {
+	case i < 0 && p.e.elastic():
+		return nil, refuse(ReasonBadPool, "There is no AddressPool %.60q. Create it, or correct spec.pool.", name)
 	case i < 0:
 		return nil, refuse(ReasonBadPool, "There is no AddressPool %.60q. Create it, or correct the annotation %s on the Service or its Namespace.", name, v1alpha1.AnnotationPool)
 	case p.pools[i].Err != nil:
 		return nil, refuse(ReasonBadPool, "Pool %s is invalid. Mend it: %v", name, p.pools[i].Err)
-	case !p.pools[i].Admits(p.namespace.Labels):
+	case !p.admits(p.pools[i]):
 		return nil, p.notAllowed(p.pools[i])
 	}
 	return p.pools[i], nil
@@ -152,7 +162,9 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 			return netip.Addr{}, refuse(ReasonNoPool, "Pool %s has no %s addresses. Add some, or name another pool.", name, f)
 		}
 	}
-	if len(pools) == 0 {
+	if len(pools) == 0 && p.e.elastic() {
+		return netip.Addr{}, refuse(ReasonNoPool, "No AddressPool assigns %s addresses to all. Create one, or name one in spec.pool.%s", f, p.invalidPools())
+	} else if len(pools) == 0 {
 		return netip.Addr{}, refuse(ReasonNoPool, "No AddressPool assigns %s addresses to namespace %s. Create one, or name one with the annotation %s.%s", f, p.namespace.Name, v1alpha1.AnnotationPool, p.invalidPools())
 	}
 

@@ -1,12 +1,13 @@
-// Package ipam decides which Service has which address. It does no I/O.
+// Package ipam decides which Service, or Guest, has which address. It does no I/O.
 //
-// The Services are the only record. A Ledger starts from all of them, reserves an
+// They are the only record. A Ledger starts from all of them, reserves an
 // address before it is written to one, and frees an address only once a write
 // has shown that it is gone. So neither a stale cache nor a failed write gives one twice.
 package ipam
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"net/netip"
 	"slices"
@@ -43,12 +44,13 @@ type poolFamily struct {
 	family
 }
 
-// An entry is one LoadBalancer Service.
+// An entry is one LoadBalancer Service, or a Guest.
 type entry struct {
-	name    types.NamespacedName
-	uid     types.UID
-	created time.Time
-	due     bool // it has been woken, and not planned since
+	name      types.NamespacedName
+	uid       types.UID
+	created   time.Time
+	due       bool // it has been woken, and not planned since
+	borrowers []string
 	claim
 }
 
@@ -143,18 +145,25 @@ func (l *Ledger) set(e *entry, next claim) {
 	if old.key != next.key || old.foreign != next.foreign || old.rank != next.rank || old.addrs != next.addrs || !slices.Equal(old.ports, next.ports) {
 		woken = slices.Concat(l.groups[oldGroup], l.groups[e.group()])
 	}
-	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) {
+	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) || e.elastic() && old.addrs != next.addrs {
 		clear(l.full)
 		woken = slices.AppendSeq(woken, maps.Keys(l.waiting))
 	}
-	for _, other := range slices.SortedFunc(slices.Values(woken), byAge) {
-		l.rouse(other)
+	if !slices.Equal(old.occupied(), next.occupied()) {
+		for _, addr := range slices.Concat(old.occupied(), next.occupied()) {
+			if lender := l.user(e, addr, (*entry).elastic); lender != nil {
+				woken = append(woken, lender)
+			}
+		}
 	}
+	l.rouseAll(slices.Values(woken))
 }
 
-// rival returns a Service that has addr and does not share it with e under key.
+// rival returns another that has addr and does not share it with e under key. What was once lent stays with both.
 func (l *Ledger) rival(e *entry, key string, addr netip.Addr) *entry {
-	return l.user(e, addr, func(other *entry) bool { return other.has(addr) && !other.shares(e, key) })
+	return l.user(e, addr, func(other *entry) bool {
+		return other.has(addr) && !other.shares(e, key) && other.elastic() == e.elastic()
+	})
 }
 
 // portOwner returns another Service that has p on one of addrs.
@@ -189,17 +198,14 @@ func (l *Ledger) SetPools(pools []*pool.Pool) {
 func (l *Ledger) reconsider() {
 	l.version++
 	clear(l.full)
-	l.wakeAll()
+	l.rouseAll(maps.Values(l.entries))
 }
 
-func (l *Ledger) wakeAll() {
-	for _, e := range slices.SortedFunc(maps.Values(l.entries), byAge) {
-		l.rouse(e)
+func (l *Ledger) rouseAll(entries iter.Seq[*entry]) {
+	if l.wake == nil {
+		return
 	}
-}
-
-func (l *Ledger) rouse(e *entry) {
-	if l.wake != nil {
+	for _, e := range slices.SortedFunc(entries, byAge) {
 		e.due = true
 		l.wake(e.name)
 	}

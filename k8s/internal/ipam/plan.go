@@ -45,7 +45,11 @@ type planner struct {
 func (l *Ledger) Plan(s *corev1.Service, namespace *metav1.ObjectMeta) Plan {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p := &planner{Ledger: l, e: l.entry(s), service: s, namespace: namespace, request: readRequest(s)}
+	return l.plan(s, namespace, readRequest(s))
+}
+
+func (l *Ledger) plan(s *corev1.Service, namespace *metav1.ObjectMeta, r request) Plan {
+	p := &planner{Ledger: l, e: l.entry(s), service: s, namespace: namespace, request: r}
 	if p.yields() {
 		return Plan{Wait: true}
 	}
@@ -97,6 +101,7 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	for _, f := range p.families {
 		p.held[f] = p.keepable(f)
 	}
+	p.borrow()
 	down := p.foreignMember()
 	next.addrs, plan.refusal = p.held, cmp.Or(down, p.invalid)
 	if plan.refusal == nil {
@@ -170,6 +175,9 @@ func (p *planner) foreignMember() *Refusal {
 // chooseAll gives all that is asked for, or all but a family that is optional, or else changes nothing.
 func (p *planner) chooseAll() (addrs pair, missing, refusal *Refusal) {
 	for _, f := range p.families {
+		if p.single && (addrs != pair{} || p.held[1-f].IsValid()) {
+			continue
+		}
 		addr, r := p.choose(f)
 		if addrs[f] = addr; r.endsWithRelease() {
 			p.waiting[p.e] = true

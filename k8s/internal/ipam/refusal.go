@@ -14,6 +14,7 @@ const (
 	ReasonExhausted           = "PoolExhausted"
 	ReasonNotInPool           = "AddressNotInPool"
 	ReasonAddressInUse        = "AddressInUse"
+	ReasonNotReserved         = "NotReserved"
 	ReasonSharingConflict     = "SharingConflict"
 	ReasonPortInUse           = "PortInUse"
 	ReasonForeignMember       = "ForeignMember"

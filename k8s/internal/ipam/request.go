@@ -91,6 +91,7 @@ type request struct {
 	key      string // of its shared VIP
 	families []family
 	optional bool // one of its families will do
+	single   bool // and no more is wanted
 	pins     pair
 	pool     string
 	ports    []port

@@ -6,19 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
-)
-
-// A policy is a tenant's. It must neither make the appliance a source of floods, nor tie up its sockets.
-const (
-	minInterval = time.Second
-	maxTimeout  = 10 * time.Second
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // Target returns the Service that p is for.
@@ -43,7 +36,10 @@ type Settings struct {
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
 	Route       model.RouteOptions
-	weights     v1alpha1.Weights
+	Guard       *model.Guard
+	// Sealed says that the policy is invalid, and has a firewall which cannot be read.
+	Sealed  bool
+	weights v1alpha1.Weights
 }
 
 // Weight returns that of an endpoint on the named node.
@@ -58,100 +54,57 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 		return Settings{}, nil
 	}
 	var (
-		r reader
+		r spec.Reader
 		s Settings
 	)
 	var err error
 	if s.Way, err = ParseWay(p.Spec.Mode, p.Spec.Backends); err != nil {
-		r = append(r, "spec."+err.Error())
+		r = append(r, err.Error())
 	}
-	s.Balancing = r.balancing(p.Spec)
+	s.Balancing = balancing(&r, p.Spec)
 	if h := p.Spec.HealthCheck; h != nil {
-		s.HealthCheck = r.healthCheck(h, timing)
+		s.HealthCheck = r.HealthCheck(h, timing)
 	}
 	if l := p.Spec.RateLimit; l != nil {
 		s.RateLimit = &model.RateLimit{PerSecond: int(l.PerSourcePacketsPerSecond), Burst: int(l.Burst)}
-		r.addAll(s.RateLimit.Validate())
+		r.AddAll(s.RateLimit.Validate())
 	}
 	if p.Spec.Weights != nil {
 		s.weights = *p.Spec.Weights
-		r.weights(s)
+		checkWeights(&r, s)
 	}
 	if p.Spec.BGP != nil {
-		s.Route = r.route(p.Spec.BGP, allowed)
+		s.Route = route(&r, p.Spec.BGP, allowed)
 	}
-	if len(r) > 0 {
-		slices.Sort(r)
-		return Settings{Route: fence(s.Route)}, fmt.Errorf("%.800s", strings.Join(r, ". "))
+	if s.Guard = guard(&r, p, p.Spec.Guard, s.Way.Mode()); len(r) > 0 {
+		return fence(p, s), r.Err()
 	}
 	return s, nil
 }
 
-func word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
-
-// A reader collects problems.
-type reader []string
-
-func (r *reader) add(field, message string) { *r = append(*r, "spec."+field+": "+message) }
-
-func (r *reader) addAll(problems []model.Problem) {
-	for _, p := range problems {
-		r.add(p.Field, p.Message)
+func guard(r *spec.Reader, p *v1alpha1.ServicePolicy, blocks v1alpha1.Guard, mode model.Mode) *model.Guard {
+	before := len(*r)
+	g := r.Guard(Target(p).String(), blocks)
+	if g != nil && len(*r) == before {
+		r.AddAll(g.Validate(mode))
 	}
+	return g
 }
 
-func (r *reader) healthCheck(spec *v1alpha1.HealthCheck, timing model.Timing) *model.HealthCheck {
-	h := &model.HealthCheck{
-		Type: model.ProbeType(word(spec.Type)), Port: uint16(spec.Port), Path: strings.TrimSpace(spec.Path), Host: strings.TrimSpace(spec.Host),
-		Service: strings.TrimSpace(spec.Service), Send: r.payload("send", spec.Send), Expect: r.payload("expect", spec.Expect),
-		Timing: model.Timing{
-			Interval:         r.duration("healthCheck.interval", spec.Interval, timing.Interval, minInterval, time.Hour),
-			Timeout:          r.duration("healthCheck.timeout", spec.Timeout, timing.Timeout, time.Millisecond, maxTimeout),
-			FailThreshold:    cmp.Or(int(spec.FailThreshold), timing.FailThreshold),
-			SuccessThreshold: cmp.Or(int(spec.SuccessThreshold), timing.SuccessThreshold),
-		},
+// fence is what is left of an invalid policy: a typo in it must neither send the route to all peers, nor let all clients in.
+func fence(p *v1alpha1.ServicePolicy, s Settings) Settings {
+	var r spec.Reader
+	left := Settings{Route: model.RouteOptions{Peers: s.Route.Peers}, Guard: guard(&r, p, v1alpha1.Guard{Firewall: p.Spec.Firewall}, "")}
+	if len(r) > 0 {
+		left.Guard, left.Sealed = nil, true
 	}
-	if spec.ExpectStatus != nil {
-		var err error
-		if h.ExpectStatus, err = model.ParseStatusRange(spec.ExpectStatus.String()); err != nil {
-			r.add("healthCheck.expectStatus", fmt.Sprintf("%q %v", spec.ExpectStatus, err))
-		}
-	}
-	if h.Type == model.ProbeNone && *spec != (v1alpha1.HealthCheck{Type: spec.Type}) {
-		r.add("healthCheck.type", "is none, so the other fields have no use; remove them")
-	} else {
-		r.addAll(h.WithDefaults(model.TCP).Validate())
-	}
-	return h
+	return left
 }
 
-func (r *reader) payload(field, text string) string {
-	bytes, err := model.ParsePayload(text)
-	if err != nil {
-		r.add("healthCheck."+field, fmt.Sprintf("%.60q %v", text, err))
-	}
-	return bytes
-}
-
-func (r *reader) duration(field, text string, otherwise, least, most time.Duration) time.Duration {
-	if text == "" {
-		return otherwise
-	}
-	d, err := model.ParseDuration(text)
-	if err == nil && (d < least || d > most) {
-		err = fmt.Errorf("is outside %v-%v", least, most)
-	}
-	if err != nil {
-		r.add(field, fmt.Sprintf("%q %v", text, err))
-		return otherwise
-	}
-	return d
-}
-
-func (r *reader) weights(s Settings) {
+func checkWeights(r *spec.Reader, s Settings) {
 	check := func(field string, w int) {
 		if w < 1 || w > model.MaxWeight {
-			r.add("weights."+field, fmt.Sprintf("%d is outside 1-%d", w, model.MaxWeight))
+			r.Add("weights."+field, fmt.Sprintf("%d is outside 1-%d", w, model.MaxWeight))
 		}
 	}
 	check("default", s.Weight(""))

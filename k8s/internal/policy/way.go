@@ -6,6 +6,7 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // A Way is a mode and a kind of backend. Either is empty if it is left to the default.
@@ -29,7 +30,7 @@ var names = map[Way]v1alpha1.Forwarding{
 
 // ParseWay minds neither spaces nor letter case.
 func ParseWay(mode, backends string) (Way, error) {
-	w := Way{model.Mode(word(mode)), word(backends)}
+	w := Way{model.Mode(spec.Word(mode)), spec.Word(backends)}
 	if w.backends != "" && w.backends != pods && w.backends != nodePorts {
 		return Way{}, fmt.Errorf("backends: %q is not pods or nodePorts", backends)
 	}

@@ -1,4 +1,4 @@
-// Package translate turns a Service, and what belongs to it, into VIPs. It is
+// Package translate turns a Service and what belongs to it, or an ElasticIP, into VIPs. It is
 // pure: it knows nothing of watches, of other Services, or of the machine.
 package translate
 
@@ -96,7 +96,24 @@ func (c *Cluster) Translate(s Service) Result {
 		}
 		t.addRanges(t.VIPs[first:])
 	}
+	guard := t.guard()
+	for i := range t.VIPs {
+		t.VIPs[i].Guard = guard
+	}
 	return t.Result
+}
+
+// guard leaves out what the policy could not know to be impossible, since the mode is the chart's.
+func (t *translation) guard() *model.Guard {
+	g := t.Policy.Guard
+	if g == nil {
+		return nil
+	}
+	if problems := g.Validate(t.way.Mode()); len(problems) > 0 {
+		t.problem("the policy's bandwidth is not limited: %v", problems[0])
+		return &model.Guard{Name: g.Name, Firewall: g.Firewall, FlowLog: g.FlowLog}
+	}
+	return g
 }
 
 func (t *translation) admit(text string) (netip.Addr, bool) {

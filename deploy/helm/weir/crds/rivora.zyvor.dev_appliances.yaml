@@ -296,7 +296,7 @@ spec:
                       description: What is left out, and what to do.
                       type: string
                     service:
-                      description: The Service, as namespace/name.
+                      description: The Service, as namespace/name; or ElasticIP/name.
                       type: string
                   required:
                   - message

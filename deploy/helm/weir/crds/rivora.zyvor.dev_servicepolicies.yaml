@@ -37,7 +37,8 @@ spec:
       openAPIV3Schema:
         description: |-
           A ServicePolicy tunes one Service in its namespace. Of several for one Service,
-          the oldest applies, and then the lowest name. An invalid one applies nothing.
+          the oldest applies, and then the lowest name. An invalid one applies nothing,
+          but never opens the Service: its firewall, or the last valid one, still holds.
         properties:
           apiVersion:
             description: |-
@@ -77,6 +78,70 @@ spec:
                 x-kubernetes-validations:
                 - message: must be pods or nodePorts
                   rule: self.trim().lowerAscii() in ['pods', 'nodeports']
+              bandwidth:
+                description: The most that each appliance passes, for all ports and
+                  addresses together.
+                properties:
+                  burst:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: How much may pass at once. The default is a quarter
+                      of a second's worth.
+                    x-kubernetes-int-or-string: true
+                  egress:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The rate from them. It cannot be limited under DSR,
+                      where replies pass the appliance by.
+                    x-kubernetes-int-or-string: true
+                  ingress:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: The rate towards the backends or the inside, each
+                      second.
+                    x-kubernetes-int-or-string: true
+                  ranges:
+                    description: Limits that replace those, for the flows whose far
+                      end, or else whose inside source, is in a CIDR.
+                    items:
+                      description: A RangeLimit is shared by all the flows of a CIDR.
+                      properties:
+                        burst:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: How much may pass at once. The default is a
+                            quarter of a second's worth.
+                          x-kubernetes-int-or-string: true
+                        cidr:
+                          description: The addresses.
+                          maxLength: 64
+                          pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                            *$
+                          type: string
+                        egress:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The rate from them. It cannot be limited under
+                            DSR, where replies pass the appliance by.
+                          x-kubernetes-int-or-string: true
+                        ingress:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: The rate towards the backends or the inside,
+                            each second.
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - cidr
+                      type: object
+                    maxItems: 1024
+                    type: array
+                type: object
               bgp:
                 description: How the Service's route is announced.
                 properties:
@@ -119,6 +184,228 @@ spec:
                     remove one
                   rule: '!has(self.minHealthyBackends) || !has(self.keepAnnouncing)
                     || !self.keepAnnouncing'
+              firewall:
+                description: |-
+                  Ordered, stateful rules. The first that matches a flow decides, and a direction
+                  that has any rules drops the rest. An edit also ends the flows that it forbids.
+                items:
+                  description: A Rule allows or drops the flows that it matches.
+                  properties:
+                    action:
+                      description: allow or drop.
+                      pattern: ^(?i) *(allow|drop) *$
+                      type: string
+                    destinations:
+                      description: 'For egress: where it goes.'
+                      items:
+                        description: A Subnet is a CIDR or one address.
+                        maxLength: 64
+                        pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                          *$
+                        type: string
+                      minItems: 1
+                      type: array
+                    direction:
+                      description: ingress, for flows that come to the address, or
+                        egress, for those that leave from it. A rule's default is
+                        ingress.
+                      pattern: ^(?i) *(ingress|egress) *$
+                      type: string
+                    names:
+                      description: Exact DNS names, whose addresses count as sources
+                        or, for egress, as destinations.
+                      items:
+                        type: string
+                      minItems: 1
+                      type: array
+                    ports:
+                      description: Destination ports, and ranges such as 8000-8100.
+                      items:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      minItems: 1
+                      type: array
+                    protocol:
+                      anyOf:
+                      - type: integer
+                      - type: string
+                      description: tcp, udp, icmp, sctp, gre, esp, any, or a number.
+                      x-kubernetes-int-or-string: true
+                    sourcePorts:
+                      description: Source ports, likewise.
+                      items:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        x-kubernetes-int-or-string: true
+                      minItems: 1
+                      type: array
+                    sources:
+                      description: Where the flow comes from.
+                      items:
+                        description: A Subnet is a CIDR or one address.
+                        maxLength: 64
+                        pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                          *$
+                        type: string
+                      minItems: 1
+                      type: array
+                  required:
+                  - action
+                  type: object
+                maxItems: 10000
+                type: array
+              flowLog:
+                description: Records of flows, which each appliance writes as JSON
+                  Lines.
+                properties:
+                  enabled:
+                    description: The default is true.
+                    type: boolean
+                  events:
+                    description: start, end, or by default both.
+                    items:
+                      pattern: ^(?i) *(start|end) *$
+                      type: string
+                    minItems: 1
+                    type: array
+                  exclude:
+                    description: The flows to leave out, even if they are included.
+                    items:
+                      description: A Match describes flows by their first packet,
+                        before it is translated. What is left out matches all.
+                      properties:
+                        destinations:
+                          description: 'For egress: where it goes.'
+                          items:
+                            description: A Subnet is a CIDR or one address.
+                            maxLength: 64
+                            pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                              *$
+                            type: string
+                          minItems: 1
+                          type: array
+                        direction:
+                          description: ingress, for flows that come to the address,
+                            or egress, for those that leave from it. A rule's default
+                            is ingress.
+                          pattern: ^(?i) *(ingress|egress) *$
+                          type: string
+                        ports:
+                          description: Destination ports, and ranges such as 8000-8100.
+                          items:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                          minItems: 1
+                          type: array
+                        protocol:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: tcp, udp, icmp, sctp, gre, esp, any, or a number.
+                          x-kubernetes-int-or-string: true
+                        sourcePorts:
+                          description: Source ports, likewise.
+                          items:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                          minItems: 1
+                          type: array
+                        sources:
+                          description: Where the flow comes from.
+                          items:
+                            description: A Subnet is a CIDR or one address.
+                            maxLength: 64
+                            pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                              *$
+                            type: string
+                          minItems: 1
+                          type: array
+                      type: object
+                    maxItems: 64
+                    type: array
+                  include:
+                    description: The flows to log. The default is all.
+                    items:
+                      description: A Match describes flows by their first packet,
+                        before it is translated. What is left out matches all.
+                      properties:
+                        destinations:
+                          description: 'For egress: where it goes.'
+                          items:
+                            description: A Subnet is a CIDR or one address.
+                            maxLength: 64
+                            pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                              *$
+                            type: string
+                          minItems: 1
+                          type: array
+                        direction:
+                          description: ingress, for flows that come to the address,
+                            or egress, for those that leave from it. A rule's default
+                            is ingress.
+                          pattern: ^(?i) *(ingress|egress) *$
+                          type: string
+                        ports:
+                          description: Destination ports, and ranges such as 8000-8100.
+                          items:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                          minItems: 1
+                          type: array
+                        protocol:
+                          anyOf:
+                          - type: integer
+                          - type: string
+                          description: tcp, udp, icmp, sctp, gre, esp, any, or a number.
+                          x-kubernetes-int-or-string: true
+                        sourcePorts:
+                          description: Source ports, likewise.
+                          items:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            x-kubernetes-int-or-string: true
+                          minItems: 1
+                          type: array
+                        sources:
+                          description: Where the flow comes from.
+                          items:
+                            description: A Subnet is a CIDR or one address.
+                            maxLength: 64
+                            pattern: ^ *([0-9]{1,3}(\.[0-9]{1,3}){3}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)(/[0-9]{1,3})?
+                              *$
+                            type: string
+                          minItems: 1
+                          type: array
+                      type: object
+                    maxItems: 64
+                    type: array
+                  rateLimit:
+                    description: Records past this are counted, and lost.
+                    properties:
+                      burst:
+                        description: The default is 1000.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 1
+                        type: integer
+                      recordsPerSecond:
+                        description: The default is 100.
+                        format: int32
+                        maximum: 100000
+                        minimum: 1
+                        type: integer
+                    type: object
+                type: object
               healthCheck:
                 description: The probe of each backend, in place of the default TCP
                   connect.

@@ -24,6 +24,7 @@ rules:
   resources:
   - addresspools
   - bgppeers
+  - elasticips
   - keepalivedinstances
   - servicepolicies
   verbs:

@@ -16,6 +16,13 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
   - services/status
   verbs:
   - patch
@@ -42,7 +49,16 @@ rules:
   resources:
   - addresspools/status
   - appliances/status
+  - elasticips/status
   - keepalivedinstances/status
   - servicepolicies/status
   verbs:
   - update
+- apiGroups:
+  - rivora.zyvor.dev
+  resources:
+  - elasticips
+  verbs:
+  - get
+  - list
+  - watch
