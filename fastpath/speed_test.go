@@ -2,7 +2,9 @@ package fastpath
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -20,6 +22,7 @@ type load struct {
 	between  func() // batches
 	mode     Mode
 	worker   int
+	services []Service
 }
 
 func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, limit Limit) *load {
@@ -33,9 +36,9 @@ func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, lim
 	for n := range 80 { // with ports for a million flows
 		backends = append(backends, fam.backend(n))
 	}
-	services := fam.services(mode, backends...)
-	services[0].Limit = limit
-	l.serve(services...)
+	l.services = fam.services(mode, backends...)
+	l.services[0].Limit = limit
+	l.serve(l.services...)
 	return l
 }
 
@@ -113,11 +116,61 @@ func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceSta
 const usual = 262144
 
 // The table has the default size, or is full at a million flows.
-func established(fam family, mode Mode, flows int) func(*testing.B) {
+func established(fam family, mode Mode, flows int, rules ...Rule) func(*testing.B) {
 	return func(b *testing.B) {
 		l := newLoad(b, fam, rigOptions{flows: max(usual, flows), mapped: true}, mode, "udp", Limit{})
+		l.filter(rules)
 		l.establish(flows)
 		l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, packet.UDP, fam)
+	}
+}
+
+// Connections come and go in a table that fills to half: the sweeper, which is not timed, makes room.
+func opening(next func() uint32, rules []Rule) func(*testing.B) {
+	return func(b *testing.B) {
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{})
+		l.filter(rules)
+		l.between = func() {
+			if l.flows.Len() >= usual/2 {
+				l.wait(time.Minute)
+			}
+		}
+		l.measure(b, next, func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
+	}
+}
+
+func (l *load) filter(rules []Rule) {
+	if rules != nil {
+		l.serve(guarded(Guard{Name: "a", Firewall: rules}, l.services...)...)
+	}
+}
+
+// manyRules has subnets all over the clients' range, each with ports that no client asks for. Only the last rule matches.
+func manyRules(n int) (rules []Rule) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range n - 1 {
+		from, port := plus(netip.MustParseAddr("10.0.0.0"), random.IntN(1<<24)), uint16(100+random.IntN(60000))
+		rules = append(rules, Rule{Sources: []netip.Prefix{netip.PrefixFrom(from, 16+random.IntN(17)).Masked()}, Ports: []PortRange{{First: port, Last: port + uint16(random.IntN(100))}}})
+	}
+	return append(rules, Rule{Allow: true})
+}
+
+// listRules is a block list: only the source tells its rules from the last. They allow, so that every packet opens a flow.
+func listRules(n int) []Rule {
+	rules := manyRules(n)
+	for i := range rules[:n-1] {
+		rules[i] = Rule{Allow: true, Sources: []netip.Prefix{netip.PrefixFrom(rules[i].Sources[0].Addr(), 26+i%7).Masked()}}
+	}
+	return rules
+}
+
+func BenchmarkFirewall(b *testing.B) {
+	next := counting()
+	scattered := func() uint32 { return next() * 0x9e3779b1 % (1 << 24) }
+	for _, n := range []int{10, 10_000} {
+		b.Run(fmt.Sprint("open-", n), established(ipv4, FullNAT, 1<<10, manyRules(n)...))
+		b.Run(fmt.Sprint("mixed-", n), opening(scattered, manyRules(n)))
+		b.Run(fmt.Sprint("list-", n), opening(scattered, listRules(n)))
 	}
 }
 
@@ -135,16 +188,7 @@ func BenchmarkEngine(b *testing.B) {
 	b.Run("ipv6-1k", established(families[1], FullNAT, 1<<10))
 	b.Run("ipv6-1M", established(families[1], FullNAT, 1<<20))
 
-	// Connections come and go in a table that fills to half: the sweeper, which is not timed, makes room.
-	b.Run("new", func(b *testing.B) {
-		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{})
-		l.between = func() {
-			if l.flows.Len() >= usual/2 {
-				l.wait(time.Minute)
-			}
-		}
-		l.measure(b, counting(), func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
-	})
+	b.Run("new", opening(counting(), nil))
 	// Each SYN comes from a new source, passes the limiter, and evicts a flow from the full table.
 	b.Run("flood", func(b *testing.B) {
 		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{PerSecond: 100, Burst: 100})

@@ -96,6 +96,20 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 		expect("a VIP after it is removed", to(vip, 80, "syn"), false)
 		same(t, "claims", len(f.claims.users), 0)
 
+		exit, inside := fam.egress(5, fam.backends.Masked()), fam.outbound(1, "syn")
+		exit.Egress.Destinations = []netip.Prefix{netip.PrefixFrom(fam.clients, 24).Masked(), fam.self}
+		towards := func(addr netip.Addr) []byte {
+			return inside.with(func(f *frame) { f.dst = netip.AddrPortFrom(addr, 22) }).bytes()
+		}
+		r.check(f.Apply(Update{Services: []Service{exit}}))
+		expect("a source of egress", inside.bytes(), true)
+		expect("its ping", fam.outbound(1, "ping").bytes(), true)
+		expect("another source", inside.with(func(f *frame) { f.src = netip.AddrPortFrom(plus(fam.clients, 9), 9) }).bytes(), false)
+		expect("another destination", towards(map[bool]netip.Addr{true: netip.MustParseAddr("203.0.113.9"), false: netip.MustParseAddr("3fff::9")}[vip.Is4()]), false)
+		expect("its SSH to the host", towards(self), false)
+		r.check(f.Apply(Update{Removed: []Key{exit.Key}}))
+		expect("a source after its rule is gone", inside.bytes(), false)
+
 		counted, err := r.maps.NoSocket()
 		r.check(err)
 		same(t, "packets without a socket", counted, taken)

@@ -70,6 +70,23 @@ func TestVersion1OpensWholeAndIsWrittenTheSame(t *testing.T) {
 	}
 }
 
+func TestVersion2OpensWholeAndIsWrittenTheSame(t *testing.T) {
+	dir, text := stored(t, "version2.json")
+	got, err := load(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if v := got.services[0].VIPs[0]; !v.LetsOut() || v.VRRPGroup != 7 || v.Guard.Name != "ElasticIP/shop" || v.Guard.Bandwidth.Egress != 20000 || v.Guard.Firewall[0].Ports[0].Last != 90 {
+		t.Errorf("got %+v", v)
+	}
+	var compact bytes.Buffer
+	_ = json.Compact(&compact, text)
+	err = save(dir, got)
+	if written, _ := os.ReadFile(filepath.Join(dir, savedName)); err != nil || string(written) != compact.String()+"\n" {
+		t.Errorf("wrote %s: %v", written, err)
+	}
+}
+
 func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"version": 1`, `"version": 3`, "from a later Weir"},

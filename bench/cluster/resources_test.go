@@ -56,40 +56,45 @@ func schemaRules(t *testing.T, x tenant) {
 		return strings.Replace(instance("bad", "nodeSelector: {}", 9), old, next, 1)
 	}
 	for manifest, words := range map[string]string{
-		group("nodeSelector: {}", ""):                                               "nodeSelector",
-		group("id: 9", "id: 256"):                                                   "255",
-		group("DefaultRoute", "Name"):                                               "needs name",
-		group("10.0.0.9/32", "gateway"):                                             "address",
-		group("id: 9", "id: 9, passwordSecretRef: {name: x}"):                       "only version 2",
-		group("{}", "{}, tolerations: [{value: x}]"):                                "must be Exists",
-		pool("bad", "", ""):                                                         "at least 1",
-		pool("bad", "10.0.0.0/33", ""):                                              "must be a CIDR",
-		pool("bad", "10.0.0.1/24", ""):                                              "bits set past",
-		pool("bad", "10.0.0.1-40", ""):                                              "a range such as",
-		pool("bad", "10.0.0.1", "exclude: [010.0.0.1]"):                             "leading zeros",
-		resource("ServicePolicy", "bad", "targetRef: {name: web, kind: Gateway}"):   "targetRef.kind",
-		resource("ServicePolicy", "bad", "mode: dsr"):                               "targetRef",
-		policy("bad", "web", "mode: dsr, backends: pods"):                           "remove backends",
-		policy("bad", "web", "mode: tunnel"):                                        "dsr-ipip or dsr-gre",
-		policy("bad", "web", "mode: dsr-gre, backends: pods"):                       "remove backends",
-		policy("bad", "web", "portRanges: [{port: 9, portEnd: 9}]"):                 "portEnd must be above port",
-		policy("bad", "web", "healthCheck: {type: icmp}"):                           "tcp, http, https",
-		policy("bad", "web", "healthCheck: {type: http, expectStatus: 99}"):         "200 to 599",
-		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 0, burst: 1}"): "perSourcePacketsPerSecond",
-		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 5}"):           "burst",
-		policy("bad", "web", "weights: {nodes: {a: 1001}}"):                         "1000",
-		policy("bad", "web", "weights: {default: 0}"):                               "weights.default",
-		policy("bad", "web", "bgp: {peers: [tor]}"):                                 "one address",
-		policy("bad", "web", "bgp: {keepAnnouncing: true, minHealthyBackends: 2}"):  "remove one",
-		peer("address: 127.0.0.1, asn: 1"):                                          "loopback",
-		peer("address: 10.0.0.1, asn: 1, localASN: 1, multihop: 2"):                 "our own AS",
-		peer("address: 10.0.0.1, asn: 1, bfdTimers: {multiplier: 3}"):               "without bfd",
-		peer("address: 10.0.0.1, asn: 1, holdTime: soon"):                           "holdTime",
-		peer("address: 10.0.0.1, asn: 1, import: [10.0.0.1/8]"):                     "first address",
-		peer("asn: 65000"):                                                          "address",
-		peer("address: 10.0.0.1, asn: 4294967296"):                                  "asn",
-		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                              "multihop",
-		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"):     "4095",
+		group("nodeSelector: {}", ""):                                                   "nodeSelector",
+		group("id: 9", "id: 256"):                                                       "255",
+		group("DefaultRoute", "Name"):                                                   "needs name",
+		group("10.0.0.9/32", "gateway"):                                                 "address",
+		group("id: 9", "id: 9, passwordSecretRef: {name: x}"):                           "only version 2",
+		group("{}", "{}, tolerations: [{value: x}]"):                                    "must be Exists",
+		pool("bad", "", ""):                                                             "at least 1",
+		pool("bad", "10.0.0.0/33", ""):                                                  "must be a CIDR",
+		pool("bad", "10.0.0.1/24", ""):                                                  "bits set past",
+		pool("bad", "10.0.0.1-40", ""):                                                  "a range such as",
+		pool("bad", "10.0.0.1", "exclude: [010.0.0.1]"):                                 "leading zeros",
+		resource("ServicePolicy", "bad", "targetRef: {name: web, kind: Gateway}"):       "targetRef.kind",
+		resource("ServicePolicy", "bad", "mode: dsr"):                                   "targetRef",
+		policy("bad", "web", "mode: dsr, backends: pods"):                               "remove backends",
+		policy("bad", "web", "mode: tunnel"):                                            "dsr-ipip or dsr-gre",
+		policy("bad", "web", "mode: dsr-gre, backends: pods"):                           "remove backends",
+		policy("bad", "web", "portRanges: [{port: 9, portEnd: 9}]"):                     "portEnd must be above port",
+		policy("bad", "web", "healthCheck: {type: icmp}"):                               "tcp, http, https",
+		policy("bad", "web", "healthCheck: {type: http, expectStatus: 99}"):             "200 to 599",
+		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 0, burst: 1}"):     "perSourcePacketsPerSecond",
+		policy("bad", "web", "rateLimit: {perSourcePacketsPerSecond: 5}"):               "burst",
+		policy("bad", "web", "weights: {nodes: {a: 1001}}"):                             "1000",
+		policy("bad", "web", "weights: {default: 0}"):                                   "weights.default",
+		policy("bad", "web", "bgp: {peers: [tor]}"):                                     "one address",
+		policy("bad", "web", "bgp: {keepAnnouncing: true, minHealthyBackends: 2}"):      "remove one",
+		peer("address: 127.0.0.1, asn: 1"):                                              "loopback",
+		peer("address: 10.0.0.1, asn: 1, localASN: 1, multihop: 2"):                     "our own AS",
+		peer("address: 10.0.0.1, asn: 1, bfdTimers: {multiplier: 3}"):                   "without bfd",
+		peer("address: 10.0.0.1, asn: 1, holdTime: soon"):                               "holdTime",
+		peer("address: 10.0.0.1, asn: 1, import: [10.0.0.1/8]"):                         "first address",
+		eip("bad", "floating: {target: 10.0.0.1}, egress: {sourceCIDRs: [10.0.0.0/8]}"): "one to one",
+		eip("bad", "floating: {}"):                                                      "either target or pod",
+		eip("bad", "egress: {destinationCIDRs: [10.0.0.0/8]}"):                          "sourceCIDRs or selectors",
+		policy("bad", "web", "firewall: [{action: allow, sources: []}]"):                "at least 1",
+		policy("bad", "web", "firewall: [{action: reject}]"):                            "allow|drop",
+		peer("asn: 65000"):                                                      "address",
+		peer("address: 10.0.0.1, asn: 4294967296"):                              "asn",
+		peer("address: 10.0.0.1, asn: 1, multihop: 1"):                          "multihop",
+		peer("address: 10.0.0.1, asn: 1, gracefulRestart: {restartTime: 4096}"): "4095",
 	} {
 		if err := lab.Contains(fmt.Sprint(x.try(manifest)), "is invalid", words); err != nil {
 			t.Errorf("%s: %v", manifest, err)
@@ -113,7 +118,7 @@ func everyField(t *testing.T, x tenant) {
 	lab.Check(t, x.get("spine", &peer))
 	lab.Check(t, lab.Equal("defaults", fmt.Sprint(peer.Spec.PasswordSecretRef.Key, peer.Spec.GracefulRestart.RestartTime), "password120"))
 	lab.Check(t, lab.Contains(x.Kubectl(t, "get", "-A", "rsp,rbp,addresspools"), "SERVICE", "Accepted", "4294967295", "AVAILABLE"))
-	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "keepalivedinstance.spec", "keepalivedinstance.spec.vrrpInstances", "appliance.status"} {
+	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "keepalivedinstance.spec", "keepalivedinstance.spec.vrrpInstances", "appliance.status", "elasticip.spec"} {
 		if text := x.Kubectl(t, "explain", kind); strings.Contains(text, "<no description>") || strings.Contains(text, "<empty>") {
 			t.Errorf("a field has no description:\n%s", text)
 		}
@@ -121,7 +126,7 @@ func everyField(t *testing.T, x tenant) {
 }
 
 func manual(t *testing.T, x tenant) {
-	for _, page := range []string{"kubernetes", "bgp", "high-availability"} {
+	for _, page := range []string{"kubernetes", "bgp", "high-availability", "gateway"} {
 		text, err := os.ReadFile("../../docs/" + page + ".md")
 		lab.Check(t, err)
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(apiVersion:.*?)```").FindAllSubmatch(text, -1) {

@@ -25,6 +25,11 @@ func besideTheLane(t *testing.T, f func(t *testing.T, start starter)) {
 	})
 }
 
+// reload keeps the lane as it is.
+func reload(t *testing.T, w *lab.Weir, config string) error {
+	return w.Reload(t, fmt.Sprintln("express:", w.Status(t).Express != nil)+config)
+}
+
 // eachLane does so too. The lane must then carry 99% of the packets of established flows.
 func eachLane(t *testing.T, f func(t *testing.T, start starter)) {
 	besideTheLane(t, func(t *testing.T, start starter) {

@@ -333,7 +333,7 @@ func TestTheExamplesAreValid(t *testing.T) {
 	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
 		t.Error(err)
 	}
-	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md", "docs/high-availability.md"} {
+	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md", "docs/high-availability.md", "docs/gateway.md"} {
 		text, err := os.ReadFile("../../../" + page)
 		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
 		if len(blocks) == 0 {

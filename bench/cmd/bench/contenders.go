@@ -37,27 +37,31 @@ func (b *bench) weirContender() contender { return b.weirAs("Weir", "", unprobed
 // weirAs takes keys for the file, and for each VIP.
 func (b *bench) weirAs(name, top, keys string) contender {
 	return contender{name, func(t lab.T, j job) tasks {
-		var links, backends, entries []string
-		for _, p := range j.ports {
-			links = append(links, p.Link)
-		}
+		var backends, entries []string
 		for _, addr := range j.backends {
 			backends = append(backends, fmt.Sprintf("{address: '%s'}", addr))
 		}
 		for _, addr := range (load{vip: j.vip.Addr(), vips: j.load.vips}).addrs() {
 			entries = append(entries, fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, %s, backends: [%s]}", addr, j.vip.Port(), j.protocol, keys, strings.Join(backends, ", ")))
 		}
-		w := j.host.NewWeir(t, b.weir, fmt.Sprintf("%s\ninterfaces: [%s]\nxdpMode: native\nworkers: {cpus: [%d]}\nvips:\n%s",
-			top, strings.Join(links, ", "), forwarderCPU, strings.Join(entries, "\n"))).Start(t)
-		lab.Eventually(t, func() error {
-			if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
-				return errors.New(table)
-			}
-			return nil
-		})
-		pinProcess(t, j.host, w.PID(), forwarderCPU)
-		return tasks{w.PID()}
+		return b.startWeir(t, j, top+"\nvips:\n"+strings.Join(entries, "\n"))
 	}}
+}
+
+func (b *bench) startWeir(t lab.T, j job, keys string) tasks {
+	var links []string
+	for _, p := range j.ports {
+		links = append(links, p.Link)
+	}
+	w := j.host.NewWeir(t, b.weir, fmt.Sprintf("interfaces: [%s]\nxdpMode: native\nworkers: {cpus: [%d]}\n%s", strings.Join(links, ", "), forwarderCPU, keys)).Start(t)
+	lab.Eventually(t, func() error {
+		if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
+			return errors.New(table)
+		}
+		return nil
+	})
+	pinProcess(t, j.host, w.PID(), forwarderCPU)
+	return tasks{w.PID()}
 }
 
 var bare = contender{"bare AF_XDP loop", func(t lab.T, j job) tasks {
@@ -103,21 +107,26 @@ var routing = contender{"plain routing", func(t lab.T, j job) tasks {
 }}
 
 var nftables = contender{"nftables", func(t lab.T, j job) tasks {
-	j.host.Forward(t)
 	var choices []string
 	for i, addr := range j.backends {
 		choices = append(choices, fmt.Sprintf("%d: %s", i, addr))
 	}
+	return translate(t, j, fmt.Sprintf("daddr %s %s dport %d dnat to numgen random mod %d map { %s }", j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
+}}
+
+// translate has the kernel masquerade, after a rule for the destination if there is one.
+func translate(t lab.T, j job, rule string) tasks {
+	j.host.Forward(t)
 	for _, p := range j.ports {
 		j.host.Sysctl(t, "ipv4/conf/all/send_redirects=0", "ipv4/conf/"+p.Link+"/send_redirects=0")
 	}
 	family := map[bool]string{true: "ip", false: "ip6"}[j.vip.Addr().Is4()]
-	j.host.Run(t, "nft", fmt.Sprintf(`table %s balance {
-		chain prerouting { type nat hook prerouting priority dstnat; %[1]s daddr %s %s dport %d dnat to numgen random mod %d map { %s }; }
-		chain postrouting { type nat hook postrouting priority srcnat; masquerade; }
-	}`, family, j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
+	if rule != "" {
+		rule = fmt.Sprintf("chain prerouting { type nat hook prerouting priority dstnat; %s %s; }", family, rule)
+	}
+	j.host.Run(t, "nft", fmt.Sprintf("table %s balance {\n%s\nchain postrouting { type nat hook postrouting priority srcnat; masquerade; }\n}", family, rule))
 	return nil
-}}
+}
 
 var haproxy = contender{"HAProxy", func(t lab.T, j job) tasks {
 	var servers []string

@@ -39,7 +39,7 @@ func main() {
 	flag.StringVar(&b.chart, "chart", "deploy/helm/weir", "the chart's `folder`")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
-	only := flag.String("only", "udp,express,overload,vips,engine,modes,http,bulk,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
+	only := flag.String("only", "udp,express,overload,vips,engine,modes,http,bulk,limits,firewall,egress,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
 	svg := flag.String("svg", "", "a `file` for the chart of the express part")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: bench [flags]\n       bench [flags] %s INTERFACE VIP MAC\n", remoteCommand)
@@ -50,7 +50,7 @@ func main() {
 	parts := map[string]func(lab.T){
 		"udp": b.udp, "express": b.express, "overload": b.overload, "vips": b.manyVIPs,
 		"engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp,
-		"takeover": b.takeover, "restart": b.restart, "copy": b.copy,
+		"takeover": b.takeover, "restart": b.restart, "copy": b.copy, "limits": b.limits, "firewall": b.firewall, "egress": b.egress,
 	}
 	names, args := strings.Split(*only, ","), flag.Args()
 	if len(args) == 4 && args[0] == remoteCommand {

@@ -148,22 +148,25 @@ func (b *bench) bulk(t lab.T) {
 		l := newLine(t, c, false)
 		l.serve(t, "iperf3", "--server", "--port", strconv.Itoa(serverPort))
 		rates = append(rates, b.report.series("Bulk TCP, one stream", c.name, "Gbit/s"))
-		trials = append(trials, func() {
-			var result struct {
-				End struct {
-					Received struct {
-						Rate float64 `json:"bits_per_second"`
-					} `json:"sum_received"`
-				} `json:"end"`
-			}
-			output := l.load(t, "iperf3", "--json", "--client", vips.V4.String(), "--port", strconv.Itoa(serverPort), "--time", b.seconds())
-			if err := json.Unmarshal([]byte(output), &result); err != nil || result.End.Received.Rate == 0 {
-				t.Fatalf("iperf3 moved nothing:\n%s", output)
-			}
-			rates[i].add(result.End.Received.Rate / 1e9)
-		})
+		trials = append(trials, func() { rates[i].add(l.iperf(t, "--time", b.seconds()) / 1e9) })
 	}
 	interleave(b.rounds, trials)
 	b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 	b.report.ratio("Weir / HAProxy", rates[0], rates[2], reported)
+}
+
+// iperf returns the bits that arrive each second.
+func (l *line) iperf(t lab.T, args ...string) float64 {
+	var result struct {
+		End struct {
+			Received struct {
+				Rate float64 `json:"bits_per_second"`
+			} `json:"sum_received"`
+		} `json:"end"`
+	}
+	output := l.load(t, append([]string{"iperf3", "--json", "--client", vips.V4.String(), "--port", strconv.Itoa(serverPort)}, args...)...)
+	if err := json.Unmarshal([]byte(output), &result); err != nil || result.End.Received.Rate == 0 {
+		t.Fatalf("iperf3 moved nothing:\n%s", output)
+	}
+	return result.End.Received.Rate
 }

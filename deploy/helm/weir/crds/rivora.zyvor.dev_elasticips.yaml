@@ -697,12 +697,12 @@ spec:
                           description: 'For http and https: a status such as 200,
                             or a range. The default is 200-399. Redirects are not
                             followed.'
+                          maxLength: 16
                           x-kubernetes-int-or-string: true
                           x-kubernetes-validations:
                           - message: must be a status from 200 to 599, or a range
                               such as 200-299
-                            rule: 'type(self) == int ? self >= 200 && self <= 599
-                              : size(self) <= 16'
+                            rule: type(self) != int || self >= 200 && self <= 599
                         failThreshold:
                           description: Failures in a row that make a backend unhealthy.
                           format: int32
@@ -1481,12 +1481,13 @@ spec:
                               description: 'For http and https: a status such as 200,
                                 or a range. The default is 200-399. Redirects are
                                 not followed.'
+                              maxLength: 16
                               x-kubernetes-int-or-string: true
                               x-kubernetes-validations:
                               - message: must be a status from 200 to 599, or a range
                                   such as 200-299
-                                rule: 'type(self) == int ? self >= 200 && self <=
-                                  599 : size(self) <= 16'
+                                rule: type(self) != int || self >= 200 && self <=
+                                  599
                             failThreshold:
                               description: Failures in a row that make a backend unhealthy.
                               format: int32
