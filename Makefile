@@ -45,8 +45,9 @@ test: $(KUBERNETES)
 test-cluster: export WEIR_BIN := $(CURDIR)/bin/weir
 test-cluster: dist
 	@scripts/install-packages lab test cluster
-	$(GO_BUILD) ./bench/cmd/podserver
+	$(GO_BUILD) -tags kubelet ./bench/cmd/podserver ./bench/cmd/l4server
 	go run ./deploy/image bin/podserver bin/podserver.tar
+	go run ./deploy/image bin/l4server bin/l4server.tar
 	$(GO_TEST) -tags kubelet -run Kubelet -v ./bench/cluster
 
 test-vm: export WEIR_BIN := $(CURDIR)/bin/weir

@@ -48,7 +48,7 @@ type judgement struct {
 func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observation) (fastpath.Service, []judgement) {
 	s := fastpath.Service{
 		Key: fastKey(vip.Key), Mode: fastModes[vip.Mode], MaglevSize: vip.MaglevSize, Affinity: vip.Affinity, SourceRanges: vip.SourceRanges,
-		LeastConnections: vip.Algorithm == model.LeastConnections, MaxConnections: vip.MaxConnections,
+		LeastConnections: vip.Algorithm == model.LeastConnections, MaxConnections: vip.MaxConnections, RefusedShare: vip.RefusedShare,
 		IdleTimeout: vip.Timeouts.Idle, HalfClosedTimeout: vip.Timeouts.HalfClosed,
 	}
 	s.Limit = fastpath.Limit{PerSecond: node.RateLimit.PerSecond, Burst: node.RateLimit.Burst}

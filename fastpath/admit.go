@@ -92,7 +92,7 @@ func (e *engine) choose(c *candidate) bool {
 		return true
 	case !opens && (s.leastBusy || s.affinity != 0) && e.flows.Len() < e.flows.Cap() && !e.surelyUnknown(j): // a wrong backend would reset it
 		e.dropFor(s, dropNoFlow)
-	case s.maglev == nil:
+	case s.maglev == nil, opens && s.refuses(j.Hash):
 		e.dropFor(s, dropNoBackend)
 	case opens && e.full(s):
 		e.dropFor(s, dropConnectionLimit)

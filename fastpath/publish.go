@@ -231,6 +231,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		kind:      kinds[spec.Mode],
 		leastBusy: spec.LeastConnections,
 		maxFlows:  spec.MaxConnections,
+		refused:   uint32(spec.RefusedShare * math.MaxUint32),
 		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, p.workers),
 		guard:     p.guards.acquire(spec.Guard),
 		affinity:  spec.Affinity,

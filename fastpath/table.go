@@ -41,6 +41,7 @@ type service struct {
 	kind      flow.Kind
 	leastBusy bool
 	maxFlows  int
+	refused   uint32 // of 2^32 new flows
 	limit     limit.Rule
 	sources   *cidr.Map[bool] // nil admits all
 	guard     *guard
@@ -58,6 +59,9 @@ type service struct {
 func (s *service) admits(client packet.Endpoint) bool {
 	return s.sources == nil || s.sources.Find(client)
 }
+
+// refuses picks the same flows every time, by other bits than those that place them in the table.
+func (s *service) refuses(h flow.Hash) bool { return uint32(uint64(h)*golden>>32) < s.refused }
 
 // targets lists the backends, and the exit's.
 func (s *service) targets() []*backend {
@@ -84,9 +88,10 @@ type source struct {
 	shared   bool
 }
 
+const golden = 0x9e3779b97f4a7c15
+
 // Operators choose the keys, so this hash needs no secret.
 func chainOf(key packet.Endpoint) uint64 {
-	const golden = 0x9e3779b97f4a7c15
 	h := (key.Head ^ key.Tail*golden ^ key.Meta<<23) * golden
 	return (h ^ h>>32) * golden >> (64 - chainBits)
 }

@@ -53,6 +53,8 @@ type Service struct {
 	LeastConnections bool
 	// MaxConnections, unless zero, refuses new flows while so many are established.
 	MaxConnections int
+	// RefusedShare is the part of new flows, from 0 to 1, that is treated as if there were no backend.
+	RefusedShare float64
 	// These count whole seconds. Zero keeps the default.
 	IdleTimeout, HalfClosedTimeout time.Duration
 	// Affinity, unless zero, sends a client to the backend that it last had within this time.

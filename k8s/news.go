@@ -8,10 +8,10 @@ import (
 
 // A batch names what has changed, however often.
 type batch struct {
-	services, nodes set
-	pools, peering  bool
-	readings        readings
-	settings        *Settings
+	services, nodes          set
+	pools, peering, gateways bool
+	readings                 readings
+	settings                 *Settings
 }
 
 type set map[string]bool
@@ -46,6 +46,7 @@ func (n *news) moveTo(b *batch) {
 	b.services.add(n.batch.services)
 	b.nodes.add(n.batch.nodes)
 	b.pools, b.settings = b.pools || n.batch.pools, cmp.Or(n.batch.settings, b.settings)
+	b.gateways = b.gateways || n.batch.gateways
 	if b.peering = b.peering || n.batch.peering; n.batch.readings != nil {
 		b.readings = n.batch.readings
 	}

@@ -78,7 +78,7 @@ func (r *reporter) send(ctx context.Context, timeout time.Duration, next v1alpha
 		deleted = apierrors.IsNotFound(err) // so the next round creates it again
 	}
 	r.sent, r.current = next, err == nil
-	if !deleted && ctx.Err() == nil && r.link.attempted("patch", "appliances/status", true, err) {
+	if !deleted && ctx.Err() == nil && r.link.attempted("patch", "appliances/status", "", true, err) {
 		r.news.add(func(*batch) {})
 	}
 }

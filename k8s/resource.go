@@ -24,8 +24,10 @@ type resource struct {
 	name           string
 	fields, labels string
 	// absent, for a custom resource, is the list to give while its CRD is not installed.
-	absent  runtime.Object
-	outcome func(verb string, err error)
+	absent runtime.Object
+	// optional says that its absence is no news.
+	optional bool
+	outcome  func(verb string, err error)
 
 	requests atomic.Int64
 }
@@ -91,10 +93,14 @@ func (r *resource) retry(ctx context.Context, verb string, acceptMissing bool, c
 		if r.outcome(verb, err); err == nil || acceptMissing && r.absent != nil && apierrors.IsNotFound(err) {
 			return err
 		}
+		pause := retryInterval
+		if r.optional && apierrors.IsNotFound(err) {
+			pause *= 3
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(wait.Jitter(retryInterval, 1)):
+		case <-time.After(wait.Jitter(pause, 1)):
 		}
 	}
 }

@@ -66,6 +66,7 @@ type savedVIP struct {
 	Route          savedRouteOptions `json:"route,omitzero"`
 	Backends       []savedBackend    `json:"backends,omitempty"`
 	Egress         savedEgress       `json:"egress,omitzero"`
+	RefusedShare   float64           `json:"refusedShare,omitempty"`
 	VRRPGroup      int               `json:"vrrpGroup,omitempty"`
 }
 
@@ -153,7 +154,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	h := v.HealthCheck
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
-		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts), Egress: savedEgress(v.Egress), VRRPGroup: v.VRRPGroup,
+		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts), Egress: savedEgress(v.Egress), VRRPGroup: v.VRRPGroup, RefusedShare: v.RefusedShare,
 		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, h.Proxied, h.ProxyPort, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
@@ -223,7 +224,7 @@ func decodeVIP(service string, saved savedVIP) model.VIP {
 	p := saved.Probe
 	v := model.VIP{
 		Key: model.Key{Addr: saved.Address, Protocol: saved.Protocol, LastPort: saved.LastPort}, Mode: saved.Mode, Origin: service, Group: service,
-		Algorithm: saved.Algorithm, MaxConnections: saved.MaxConnections, Timeouts: model.Timeouts(saved.Timeouts), Egress: model.Egress(saved.Egress), VRRPGroup: saved.VRRPGroup,
+		Algorithm: saved.Algorithm, MaxConnections: saved.MaxConnections, Timeouts: model.Timeouts(saved.Timeouts), Egress: model.Egress(saved.Egress), VRRPGroup: saved.VRRPGroup, RefusedShare: saved.RefusedShare,
 		Affinity: saved.Affinity, SourceRanges: saved.SourceRanges, RateLimit: (*model.RateLimit)(saved.RateLimit), Route: model.RouteOptions(saved.Route),
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),

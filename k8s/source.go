@@ -169,6 +169,10 @@ func (s *Source) follow(ctx context.Context, a Appliance) {
 		}
 		live := s.watches.synced() && !s.link.forbidden() // before the news is taken, so that it has all that was listed
 		s.news.moveTo(&pending)
+		if err := s.watchSurroundings(ctx); err != nil { // after, so that they are watched for every Gateway in the news
+			s.Log.Error("cannot watch what Gateways need", "error", err)
+		}
+		live = live && s.watches.synced()
 		var change model.Change
 		switch {
 		case live:

@@ -20,7 +20,7 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/translate"
 )
 
-// A service is the translation of one, or of an ElasticIP. It never changes.
+// A service is the translation of one, of an ElasticIP or of a Gateway. It never changes.
 type service struct {
 	name    string // with its namespace
 	created time.Time
@@ -82,6 +82,7 @@ func (s *state) update(b batch, w *watches) model.Change {
 			}
 		}
 	}
+	s.addGateways(&b, w)
 	for name := range b.services {
 		s.set(name, s.translate(name, w))
 	}
@@ -123,6 +124,11 @@ func (s *state) readNodes(names set, w *watches) (moved, relabelled bool) {
 func (s *state) translate(name string, w *watches) *service {
 	for _, e := range w.elastics.find(name) {
 		return newService(name, e, s.cluster.ElasticIP(e, s.last(name, e).Addrs))
+	}
+	for _, g := range w.gateways.find(name) {
+		in := w.gateway(g)
+		in.Served = s.last(name, g).Addrs
+		return newService(name, g, s.cluster.Gateway(in))
 	}
 	found := w.services.find(name)
 	if len(found) == 0 {

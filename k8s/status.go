@@ -34,7 +34,7 @@ type link struct {
 	log *slog.Logger
 
 	mu       sync.Mutex
-	troubles map[string]trouble   // by resource
+	troubles map[string]trouble   // by resource and selector
 	refusals map[string]time.Time // when they began
 	live     bool
 	current  time.Time
@@ -56,12 +56,13 @@ const (
 )
 
 // attempted records how a request went, and reports whether that differs from last time.
-func (l *link) attempted(verb, resource string, custom bool, err error) bool {
+func (l *link) attempted(verb, resource, selector string, custom bool, err error) bool {
 	var t trouble
+	watch := resource + " " + selector
 	err = withoutURL(err)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	starting := l.starting(resource, apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err))
+	starting := l.starting(watch, apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err))
 	switch {
 	case err == nil:
 	case custom && apierrors.IsNotFound(err):
@@ -80,8 +81,8 @@ func (l *link) attempted(verb, resource string, custom bool, err error) bool {
 		t = trouble{fmt.Sprintf("cannot reach the API server: %v", err), cutOff}
 	}
 
-	old, others := l.troubles[resource], slices.Collect(maps.Values(l.troubles))
-	l.troubles[resource] = t
+	old, others := l.troubles[watch], slices.Collect(maps.Values(l.troubles))
+	l.troubles[watch] = t
 	switch {
 	case t == old || t.effect == cutOff && slices.ContainsFunc(others, func(o trouble) bool { return o.effect == cutOff }):
 	case t.message != "" && !slices.Contains(others, t):

@@ -7,12 +7,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	api "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/elastic"
+	"github.com/weir-lb/weir/k8s/internal/gateway"
 	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
@@ -27,6 +30,8 @@ type watches struct {
 	appliances store[*v1alpha1.Appliance]
 	instances  store[*v1alpha1.KeepalivedInstance]
 	elastics   store[*v1alpha1.ElasticIP]
+	gateways   store[*api.Gateway]
+	surroundings
 
 	handlers []cache.ResourceEventHandlerRegistration
 }
@@ -45,9 +50,14 @@ type store[O object] struct {
 	indexer cache.Indexer // nil if the resource is not watched
 }
 
-const index = "key"
+const keys, parents = "key", "parents"
 
-func (s store[O]) find(key string) []O {
+func (s store[O]) find(key string) []O { return s.by(keys, key) }
+
+// under returns those that name a Gateway.
+func (s store[O]) under(origin string) []O { return s.by(parents, origin) }
+
+func (s store[O]) by(index, key string) []O {
 	if s.indexer == nil {
 		return nil
 	}
@@ -71,22 +81,40 @@ type kind[O object] struct {
 	key     func(O) string
 	trim    func(O) // drops what would only cost memory
 	note    func(b *batch, key string)
+	parents func(O) []string // the origins of the Gateways on which it bears
 }
 
 func (k kind[O]) start(ctx context.Context, s *Source, into *store[O]) error {
 	k.outcome = func(verb string, err error) {
-		if ctx.Err() == nil && s.link.attempted(verb, k.name, k.absent != nil, err) {
+		if k.optional && apierrors.IsNotFound(err) {
+			err = nil
+		}
+		if ctx.Err() == nil && s.link.attempted(verb, k.name, k.fields+k.labels, k.absent != nil, err) {
 			s.news.add(func(*batch) {})
 		}
 	}
-	informer := cache.NewSharedIndexInformer(k.listWatch(), k.example, 0, cache.Indexers{
-		index: func(item any) ([]string, error) { return []string{k.key(item.(O))}, nil },
-	})
+	indexers := make(cache.Indexers)
+	if k.key != nil {
+		indexers[keys] = func(item any) ([]string, error) { return []string{k.key(item.(O))}, nil }
+	}
+	if k.parents != nil {
+		indexers[parents] = func(item any) ([]string, error) { return k.parents(item.(O)), nil }
+	}
+	informer := cache.NewSharedIndexInformer(k.listWatch(), k.example, 0, indexers)
 	changed := func(item any) {
 		if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
 			item = missed.Obj
 		}
-		s.news.add(func(b *batch) { k.note(b, k.key(item.(O))) })
+		s.news.add(func(b *batch) {
+			if k.key != nil {
+				k.note(b, k.key(item.(O)))
+			}
+			if k.parents != nil {
+				for _, origin := range k.parents(item.(O)) {
+					b.service(origin)
+				}
+			}
+		})
 	}
 	handler, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(old, next any) { changed(old); changed(next) },
@@ -112,21 +140,31 @@ func (k kind[O]) start(ctx context.Context, s *Source, into *store[O]) error {
 	return nil
 }
 
+func (s *Source) services(fields string) kind[*corev1.Service] {
+	return kind[*corev1.Service]{
+		resource: &resource{client: s.clients.core, name: "services", fields: fields},
+		example:  &corev1.Service{}, note: (*batch).service,
+		key:     func(s *corev1.Service) string { return s.Namespace + "/" + s.Name },
+		parents: func(s *corev1.Service) []string { return gateway.Labelled(s).Origins() },
+	}
+}
+
+func (s *Source) slices(labels string) kind[*discoveryv1.EndpointSlice] {
+	return kind[*discoveryv1.EndpointSlice]{
+		resource: &resource{client: s.clients.discovery, name: "endpointslices", labels: discoveryv1.LabelServiceName + "," + labels},
+		example:  &discoveryv1.EndpointSlice{}, note: (*batch).service, trim: trimSlice,
+		key: func(e *discoveryv1.EndpointSlice) string {
+			return e.Namespace + "/" + e.Labels[discoveryv1.LabelServiceName]
+		},
+	}
+}
+
 func (s *Source) watch(ctx context.Context) error {
 	w := &s.watches
 	err := errors.Join(
-		kind[*corev1.Service]{
-			resource: &resource{client: s.clients.core, name: "services", fields: "spec.type=LoadBalancer"},
-			example:  &corev1.Service{}, note: (*batch).service,
-			key: func(s *corev1.Service) string { return s.Namespace + "/" + s.Name },
-		}.start(ctx, s, &w.services),
-		kind[*discoveryv1.EndpointSlice]{
-			resource: &resource{client: s.clients.discovery, name: "endpointslices", labels: discoveryv1.LabelServiceName + ",!" + corev1.IsHeadlessService},
-			example:  &discoveryv1.EndpointSlice{}, note: (*batch).service, trim: trimSlice,
-			key: func(e *discoveryv1.EndpointSlice) string {
-				return e.Namespace + "/" + e.Labels[discoveryv1.LabelServiceName]
-			},
-		}.start(ctx, s, &w.slices),
+		s.services("spec.type=LoadBalancer").start(ctx, s, &w.services),
+		s.slices("!"+corev1.IsHeadlessService).start(ctx, s, &w.slices),
+		s.watchGateways(ctx),
 		kind[*corev1.Node]{
 			resource: &resource{client: s.clients.core, name: "nodes"},
 			example:  &corev1.Node{}, note: (*batch).node, trim: trimNode, key: (*corev1.Node).GetName,

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	gateway "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
@@ -66,15 +67,16 @@ func New(t lab.T, weir string, o lab.Options) *Cluster {
 	c.StartAPIServer(t)
 
 	kinds := runtime.NewScheme()
-	lab.Check(t, errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)))
+	lab.Check(t, errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), gateway.Install(kinds)))
 	config := &rest.Config{Host: c.server(), BearerToken: c.token, Dial: c.Control.DialContext, QPS: -1, WarningHandler: rest.NoWarnings{}}
-	config.CAFile, config.Proxy = c.CA(), noProxy
+	config.CAFile, config.Proxy = c.CA(), NoProxy
 	c.API, err = client.NewWithWatch(config, client.Options{Scheme: kinds, Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	lab.Check(t, err)
 	return c
 }
 
-func noProxy(*http.Request) (*url.URL, error) { return nil, nil }
+// NoProxy keeps a client from the proxies of the machine around the lab.
+func NoProxy(*http.Request) (*url.URL, error) { return nil, nil }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
 func (c *Cluster) server() string {

@@ -134,7 +134,9 @@ type VIP struct {
 	Algorithm Algorithm
 	// MaxConnections, unless zero, refuses new flows while so many are established.
 	MaxConnections int
-	Timeouts       Timeouts
+	// RefusedShare is the part of new flows, from 0 to 1, that belongs to backends which cannot be used.
+	RefusedShare float64
+	Timeouts     Timeouts
 	// MaglevSize fixes the size of the lookup table. Zero follows the number of backends.
 	MaglevSize  int
 	HealthCheck HealthCheck

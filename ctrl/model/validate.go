@@ -250,6 +250,9 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	if v.MaxConnections != 0 {
 		c.upTo("maxConnections", v.MaxConnections, maxRate, "")
 	}
+	if !(v.RefusedShare >= 0 && v.RefusedShare <= 1) {
+		c.add("refusedShare", "is outside 0-1")
+	}
 	if c.timeouts(v.Timeouts); v.Protocol == UDP && v.Timeouts.HalfClosed != 0 {
 		c.add("timeouts.halfClosed", "is for TCP, and this VIP is UDP; remove it")
 	}

@@ -193,7 +193,7 @@ type PeerStatus struct {
 
 // A Problem is something of a Service that an appliance does not serve.
 type Problem struct {
-	// The Service, as namespace/name; or ElasticIP/name.
+	// The Service, as namespace/name; or ElasticIP/name, or namespace/Gateway/name.
 	Service string `json:"service"`
 	// What is left out, and what to do.
 	Message string `json:"message"`

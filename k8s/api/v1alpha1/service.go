@@ -17,6 +17,15 @@ const (
 	AnnotationAKOSharedVIP = "ako.vmware.com/enable-shared-vip"
 )
 
+// GatewayController is the controllerName of Weir's GatewayClasses.
+const GatewayController = Group + "/weir"
+
+// With these labels, which are AKO's, a Service attaches itself to a Gateway.
+const (
+	LabelGatewayName      = "service.route.lbapi.run.tanzu.vmware.com/gateway-name"
+	LabelGatewayNamespace = "service.route.lbapi.run.tanzu.vmware.com/gateway-namespace"
+)
+
 // What the controller writes on a Service.
 const (
 	// Finalizer holds a Service until its addresses are released.

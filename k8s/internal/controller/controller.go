@@ -1,4 +1,4 @@
-// Package controller gives Services and ElasticIPs their addresses, and writes the status of
+// Package controller gives Services, ElasticIPs and Gateways their addresses, and writes the status of
 // Weir's resources. It knows nothing of packets, and no appliance waits for it to forward.
 package controller
 
@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/recorder"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/elastic"
@@ -71,7 +72,7 @@ type api struct {
 
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	return scheme, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme))
+	return scheme, errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), gw.Install(scheme))
 }
 
 // connect returns a client without a cache.
@@ -110,8 +111,9 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	instances := &instances{api: a, builtInID: int(o.VRRP.ID), ledger: ledger, fleet: fleet, objects: make(map[string]*v1alpha1.KeepalivedInstance)}
 	pools := &pools{api: a, ledger: ledger, builtIn: o.VRRP, fleet: fleet, instances: instances}
 	elastics := &elastics{api: a, ledger: ledger, fleet: fleet, pods: &pods{cache: m.GetCache()}, objects: make(map[string]*v1alpha1.ElasticIP)}
+	gateways := &gateways{api: a, ledger: ledger, fleet: fleet, cache: m.GetCache(), way: o.Way}
 	err = errors.Join(
-		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, elastics: elastics, policies: &policies{api: a, fleet: fleet}}).register(m),
+		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, elastics: elastics, gateways: gateways, policies: &policies{api: a, fleet: fleet}}).register(m),
 		m.Add(a.every(time.Second, "update the pools' status", pools.report)),
 		m.Add(a.every(v1alpha1.HeartbeatInterval/2, "look after the Appliances", fleet.inspect)),
 		m.Add(a.every(time.Second, "update the KeepalivedInstances' status", instances.report)),

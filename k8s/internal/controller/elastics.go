@@ -46,7 +46,7 @@ func (x *elastics) update(old, next *v1alpha1.ElasticIP, q queue) {
 func elasticGuest(e *v1alpha1.ElasticIP) ipam.Guest {
 	g := ipam.Guest{
 		Kind: elastic.Kind, Object: e, Pool: e.Spec.Pool, Pins: []string{string(e.Spec.Address)}, Families: elastic.Families(e), Optional: true, Single: true,
-		Shown: []string{e.Status.Address}, Conditions: e.Status.Conditions,
+		Held: true, Shown: []string{e.Status.Address}, Conditions: e.Status.Conditions,
 	}
 	if elastic.Reserves(&e.Spec.ElasticRules) && elastic.Reserves(e.Status.Applied) {
 		for _, name := range e.Spec.Namespaces {
@@ -69,9 +69,7 @@ func (x *elastics) guests(ctx context.Context) (guests []ipam.Guest, err error) 
 
 func (x *elastics) reconcile(ctx context.Context) error {
 	x.mu.Lock()
-	all := slices.SortedFunc(maps.Values(x.objects), func(a, b *v1alpha1.ElasticIP) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	all := slices.SortedFunc(maps.Values(x.objects), older)
 	x.mu.Unlock()
 
 	resolver, err := x.pods.resolver(ctx, slices.ContainsFunc(all, func(e *v1alpha1.ElasticIP) bool {

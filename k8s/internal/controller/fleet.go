@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/elastic"
+	"github.com/weir-lb/weir/k8s/internal/gateway"
 )
 
 const longestSilence = 3 * v1alpha1.HeartbeatInterval
@@ -38,9 +39,18 @@ func newFleet(a api) *fleet {
 	return &fleet{api: a, appliances: make(map[string]*v1alpha1.Appliance), peers: make(map[string]netip.Addr)}
 }
 
+func running(a *v1alpha1.Appliance) bool { return a != nil && a.Running() }
+
+// manned reports whether any appliance runs.
+func (f *fleet) manned() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(f.appliances)), running)
+}
+
 // problems are those of an appliance that runs.
 func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
-	if a == nil || !a.Running() {
+	if !running(a) {
 		return nil
 	}
 	return a.Status.Problems
@@ -48,7 +58,7 @@ func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
 
 // groupsOf lists the VRRP groups of an appliance that runs.
 func groupsOf(a *v1alpha1.Appliance) (ids []int32) {
-	if a != nil && a.Running() {
+	if running(a) {
 		for _, r := range a.Status.VRRP {
 			ids = append(ids, r.ID)
 		}
@@ -73,6 +83,9 @@ func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
 	}
 	if !slices.Equal(groupsOf(old), groupsOf(next)) {
 		q.Add(requestForAll(elastic.Kind))
+	}
+	if running(old) != running(next) {
+		q.Add(requestForAll(gateway.Kind))
 	}
 	if f.survey(q); slices.Equal(problems(old), problems(next)) {
 		return

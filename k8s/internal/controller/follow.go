@@ -6,6 +6,8 @@ import (
 	"log/slog"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -36,4 +38,14 @@ func follow[O client.Object](m manager.Manager, log *slog.Logger, kind O, update
 		return nil, fmt.Errorf("ask the API server for %s: %w", gvk.Kind, err)
 	}
 	return changes, nil
+}
+
+// onChange starts to watch a kind, and does not wait for that.
+func onChange(ctx context.Context, c cache.Cache, kind client.Object, f func()) (toolscache.ResourceEventHandlerRegistration, error) {
+	informer, err := c.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, err
+	}
+	changed := func(any) { f() }
+	return informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, _ any) { f() }})
 }

@@ -1,11 +1,13 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -41,7 +43,7 @@ func (a api) forgetGone(ctx context.Context, ledger *ipam.Ledger, kind string, e
 			continue
 		}
 		_, own := ipam.KindOf(name)
-		if failure := a.live.Get(ctx, types.NamespacedName{Namespace: name.Namespace, Name: own}, example); apierrors.IsNotFound(failure) {
+		if failure := a.live.Get(ctx, types.NamespacedName{Namespace: name.Namespace, Name: own}, example); apierrors.IsNotFound(failure) || meta.IsNoMatchError(failure) {
 			ledger.Forget(name)
 		} else {
 			err = errors.Join(err, failure, errBehind)
@@ -59,4 +61,9 @@ func later(err error) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: catchUp}, nil
 	}
 	return reconcile.Result{}, err
+}
+
+// older is the ledger's order.
+func older[O client.Object](a, b O) int {
+	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/elastic"
 )
 
-// Changes of pods are gathered for so long.
-const podPause = 100 * time.Millisecond
+// Changes of pods and Services are gathered for so long.
+const churnPause = 100 * time.Millisecond
 
 // pods are watched only once an ElasticIP needs them, since they are many.
 type pods struct {
@@ -24,19 +24,12 @@ type pods struct {
 	watched toolscache.ResourceEventHandlerRegistration
 }
 
-func (p *pods) watch(ctx context.Context) error {
-	changed := func(any) { p.queue.AddAfter(requestForAll(elastic.Kind), podPause) }
-	for _, kind := range []client.Object{new(corev1.Namespace), new(corev1.Pod)} {
-		informer, err := p.cache.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
-		if err != nil {
-			return err
-		}
-		p.watched, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: changed, DeleteFunc: changed, UpdateFunc: func(_, next any) { changed(next) }})
-		if err != nil {
-			return err
-		}
+func (p *pods) watch(ctx context.Context) (err error) {
+	changed := func() { p.queue.AddAfter(requestForAll(elastic.Kind), churnPause) }
+	if _, err = onChange(ctx, p.cache, new(corev1.Namespace), changed); err == nil {
+		p.watched, err = onChange(ctx, p.cache, new(corev1.Pod), changed)
 	}
-	return nil
+	return err
 }
 
 // resolver returns one for a single pass, or errBehind while the pods are not all known.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/elastic"
+	"github.com/weir-lb/weir/k8s/internal/gateway"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
 )
 
@@ -48,11 +49,12 @@ type services struct {
 	pools    *pools
 	policies *policies
 	elastics *elastics
+	gateways *gateways
 	fleet    *fleet
 }
 
 func (r *services) guestKinds() map[string]guestKind {
-	return map[string]guestKind{elastic.Kind: r.elastics}
+	return map[string]guestKind{elastic.Kind: r.elastics, gateway.Kind: r.gateways}
 }
 
 func (r *services) register(m manager.Manager) error {
@@ -62,7 +64,7 @@ func (r *services) register(m manager.Manager) error {
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxBackoff),
 		}).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace)).
-		WatchesRawSource(source.Func(r.adopt))
+		WatchesRawSource(source.Func(r.adopt)).WatchesRawSource(source.Func(r.gateways.watch))
 
 	pools, err := follow(m, r.log, &v1alpha1.AddressPool{}, r.pools.update)
 	if err != nil {

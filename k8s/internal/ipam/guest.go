@@ -19,15 +19,19 @@ type Guest struct {
 	Kind string
 	metav1.Object
 
-	Pool     string
-	Pins     []string
-	Families []string
+	Pool, Reservations string
+	Pins               []string
+	Families           []string
 	// Optional says that one of the Families will do, and Single that no more is wanted.
 	Optional, Single bool
 	// Borrowers lists the namespaces whose Services may have its address too.
 	Borrowers []string
 
-	// These are from its status.
+	// Frozen has it keep what it has, and get no more. Foreign says that it is another's, and must give up what is ours.
+	Frozen, Foreign bool
+
+	// These are from its status. Held says that the addresses are from a controller of ours.
+	Held       bool
 	Shown      []string
 	Conditions []metav1.Condition
 }
@@ -66,10 +70,16 @@ func (g Guest) service(class Class) *corev1.Service {
 	s := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: g.Name().Namespace, Name: g.Name().Name, UID: g.GetUID(), CreationTimestamp: g.GetCreationTimestamp(), DeletionTimestamp: g.GetDeletionTimestamp(),
-			Annotations: map[string]string{v1alpha1.AnnotationPool: g.Pool, v1alpha1.AnnotationAddresses: strings.Join(g.Pins, ",")},
+			Annotations: map[string]string{v1alpha1.AnnotationPool: g.Pool, v1alpha1.AnnotationAddresses: strings.Join(g.Pins, ","), v1alpha1.AnnotationElasticIP: g.Reservations},
 		},
 		Spec:   corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: &class.Name},
-		Status: corev1.ServiceStatus{Conditions: append(slices.Clip(g.Conditions), metav1.Condition{Type: v1alpha1.ConditionForwarding, Message: g.Kind})},
+		Status: corev1.ServiceStatus{Conditions: slices.Clone(g.Conditions)},
+	}
+	if g.Held {
+		meta.SetStatusCondition(&s.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionForwarding, Message: g.Kind})
+	}
+	if g.Foreign {
+		s.DeletionTimestamp = new(metav1.Time)
 	}
 	if g.Optional {
 		s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicyPreferDualStack)
@@ -89,7 +99,12 @@ func (l *Ledger) PlanGuest(g Guest, namespace *metav1.ObjectMeta) Plan {
 	defer l.mu.Unlock()
 	s := g.service(l.class)
 	r := readRequest(s)
-	r.single = g.Single
+	if r.single = g.Single; g.Single && r.pins != (pair{}) {
+		r.families = []family{familyOf(r.pins.list()[0])}
+	}
+	if g.Frozen {
+		r.invalid = refuse(ReasonInvalid, "It is not accepted.")
+	}
 	if e := l.entry(s); !slices.Equal(e.borrowers, g.Borrowers) {
 		e.borrowers = g.Borrowers
 		l.rouseAll(maps.Keys(l.waiting))

@@ -15,6 +15,7 @@ const (
 	ReasonNotInPool           = "AddressNotInPool"
 	ReasonAddressInUse        = "AddressInUse"
 	ReasonNotReserved         = "NotReserved"
+	ReasonAttached            = "AttachedToGateway"
 	ReasonSharingConflict     = "SharingConflict"
 	ReasonPortInUse           = "PortInUse"
 	ReasonForeignMember       = "ForeignMember"

@@ -71,8 +71,9 @@ func (p Plan) ready() metav1.Condition {
 	return c
 }
 
-func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
-	message := map[v1alpha1.Forwarding]string{
+// Explain returns the message of the condition Forwarding.
+func Explain(way v1alpha1.Forwarding) string {
+	return map[v1alpha1.Forwarding]string{
 		v1alpha1.ForwardToPods:           "Appliances forward to the pods, which see an appliance's address.",
 		v1alpha1.ForwardToNodePorts:      "Appliances forward to the node ports.",
 		v1alpha1.ForwardByNATToPods:      "Appliances forward to the pods, which see the client. Replies must be routed through the appliance.",
@@ -80,7 +81,11 @@ func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition 
 		v1alpha1.ForwardByDSR:            "Appliances hand packets to the nodes, which answer clients directly.",
 		v1alpha1.ForwardByIPIP:           "Appliances send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
 		v1alpha1.ForwardByGRE:            "Appliances send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
-	}[wanted]
+	}[way]
+}
+
+func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
+	message := Explain(wanted)
 	if way, _ := policy.Named(wanted); way.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
 		wanted, message = way.ToPods(), "Appliances forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
 	}

@@ -116,6 +116,9 @@ func readRequest(s *corev1.Service) request {
 	if r.invalid != nil {
 		r.key = granted(s, v1alpha1.ConditionShared)
 	}
+	if name := s.Labels[v1alpha1.LabelGatewayName]; name != "" && !Holds(s) {
+		r.invalid = refuse(ReasonAttached, "It has the gateway labels, so it is reached through Gateway %s/%s, if that allows it. For an address of its own, remove those.", cmp.Or(s.Labels[v1alpha1.LabelGatewayNamespace], s.Namespace), name)
+	}
 	for _, f := range s.Spec.IPFamilies {
 		r.families = append(r.families, map[corev1.IPFamily]family{corev1.IPv6Protocol: ipv6}[f])
 	}

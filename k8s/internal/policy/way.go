@@ -69,3 +69,6 @@ func (w Way) ToNodePorts() bool { return w.backends == nodePorts }
 
 // ToPods returns the name of the way to the pods in w's mode, which must not be DSR.
 func (w Way) ToPods() v1alpha1.Forwarding { return names[Way{w.mode, pods}] }
+
+// WithoutDSR returns the name of w, as a default, with fullnat in place of DSR.
+func (w Way) WithoutDSR() v1alpha1.Forwarding { return Way{backends: cmp.Or(w.backends, pods)}.Or(w) }

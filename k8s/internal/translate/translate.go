@@ -1,4 +1,4 @@
-// Package translate turns a Service and what belongs to it, or an ElasticIP, into VIPs. It is
+// Package translate turns a Service and what belongs to it, an ElasticIP or a Gateway into VIPs. It is
 // pure: it knows nothing of watches, of other Services, or of the machine.
 package translate
 
@@ -46,6 +46,8 @@ type Result struct {
 	Problems []string
 	// UsesNodes says that the backends are nodes.
 	UsesNodes bool
+	// Uses lists the Services behind a Gateway.
+	Uses []string
 	// Unoffered says that an address is left out, since no pool has it.
 	Unoffered bool
 }

@@ -296,7 +296,8 @@ spec:
                       description: What is left out, and what to do.
                       type: string
                     service:
-                      description: The Service, as namespace/name; or ElasticIP/name.
+                      description: The Service, as namespace/name; or ElasticIP/name,
+                        or namespace/Gateway/name.
                       type: string
                   required:
                   - message

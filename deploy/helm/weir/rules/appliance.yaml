@@ -7,6 +7,7 @@ rules:
 - apiGroups:
   - ""
   resources:
+  - namespaces
   - nodes
   - services
   verbs:
@@ -16,6 +17,16 @@ rules:
   - discovery.k8s.io
   resources:
   - endpointslices
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gateways
+  - referencegrants
+  - tcproutes
+  - udproutes
   verbs:
   - list
   - watch

@@ -34,6 +34,27 @@ rules:
   - create
   - patch
 - apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gatewayclasses
+  - gateways
+  - referencegrants
+  - tcproutes
+  - udproutes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - gateway.networking.k8s.io
+  resources:
+  - gatewayclasses/status
+  - gateways/status
+  - tcproutes/status
+  - udproutes/status
+  verbs:
+  - update
+- apiGroups:
   - rivora.zyvor.dev
   resources:
   - addresspools
