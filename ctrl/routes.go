@@ -29,24 +29,19 @@ type ruling struct {
 
 // rule decides for the VIPs of one address. Flows counts those that are open to a backend.
 func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) {
-	wanted, limited := false, false
+	var (
+		wanted bool
+		all    model.RouteOptions
+	)
 	for _, v := range vips {
-		r.route.Communities = append(r.route.Communities, v.Route.Communities...)
-		// A sharer must not carry another's route to peers that it is to be kept from.
-		if own := v.Route.Peers; len(own) > 0 && limited {
-			r.route.Peers = slices.DeleteFunc(r.route.Peers, func(peer netip.Addr) bool { return !slices.Contains(own, peer) })
-		} else if len(own) > 0 {
-			r.route.Peers, limited = slices.Clone(own), true
-		}
-
+		all.Narrow(v.Route) // a sharer must not carry another's route to peers that it is to be kept from
 		usable, least := cmp.Or(v.count(Healthy), v.count(Draining)), v.Route.MinHealthy
 		wanted, r.pending = wanted || v.Route.Always || v.Egress.On || usable >= max(least, 1), r.pending || v.count(Pending) > 0
 		if least > 0 {
 			r.withdrawn = fmt.Sprintf("it has %d of the %d healthy backends that it asks for", usable, least)
 		}
 	}
-	slices.SortFunc(r.route.Communities, model.Community.Compare)
-	r.route.Communities = slices.Compact(r.route.Communities)
+	r.route.Communities, r.route.Peers = all.Communities, all.Peers
 
 	r.lingering = !wanted && slices.ContainsFunc(vips, func(v *vip) bool {
 		return v.Route.MinHealthy == 0 && slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
@@ -54,7 +49,9 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 		})
 	})
 	switch {
-	case limited && len(r.route.Peers) == 0:
+	case slices.ContainsFunc(vips, func(v *vip) bool { return v.Route.Never }):
+		return ruling{withdrawn: "its pool allows it no peer; see that pool's spec.bgp"}
+	case all.Never:
 		return ruling{withdrawn: "its VIPs are limited to different peers; name the same ones"}
 	case wanted || r.lingering:
 		return ruling{route: r.route, lingering: r.lingering}

@@ -22,7 +22,7 @@ import (
 const (
 	savedName    = "cluster.json"
 	firstVersion = 1
-	// This adds guards and elastic addresses. It is written only if there are any, since
+	// This adds guards, elastic addresses and routes that are never announced. It is written only if there are any, since
 	// an earlier release must not serve the rest without them, and can otherwise still read it.
 	savedVersion = 2
 )
@@ -43,11 +43,12 @@ type savedRoute struct {
 }
 
 type savedService struct {
-	Name      string       `json:"name"`
-	Created   time.Time    `json:"created"`
-	Addresses []netip.Addr `json:"addresses,omitempty"`
-	VIPs      []savedVIP   `json:"vips,omitempty"`
-	Guard     *savedGuard  `json:"guard,omitempty"` // of all its VIPs
+	Name      string            `json:"name"`
+	Created   time.Time         `json:"created"`
+	Addresses []netip.Addr      `json:"addresses,omitempty"`
+	VIPs      []savedVIP        `json:"vips,omitempty"`
+	Trusted   []model.Community `json:"trustedCommunities,omitempty"`
+	Guard     *savedGuard       `json:"guard,omitempty"` // of all its VIPs
 }
 
 // Durations are in nanoseconds.
@@ -75,6 +76,7 @@ type savedRouteOptions struct {
 	Peers       []netip.Addr      `json:"peers,omitempty"`
 	MinHealthy  int               `json:"minHealthy,omitempty"`
 	Always      bool              `json:"always,omitempty"`
+	Never       bool              `json:"never,omitempty"`
 }
 
 type savedTimeouts struct {
@@ -123,11 +125,11 @@ func save(dir string, s *snapshot) error {
 		m.Routes = append(m.Routes, savedRoute(r))
 	}
 	for _, service := range s.services {
-		saved := savedService{Name: service.name, Created: service.created.UTC(), Addresses: service.Addrs}
+		saved := savedService{Name: service.name, Created: service.created.UTC(), Addresses: service.Addrs, Trusted: service.Trusted}
 		for _, v := range service.VIPs {
 			saved.VIPs = append(saved.VIPs, encodeVIP(v))
 		}
-		if len(service.VIPs) > 0 && (service.VIPs[0].Guard != nil || service.VIPs[0].IsElastic()) {
+		if slices.ContainsFunc(service.VIPs, func(v model.VIP) bool { return v.Guard != nil || v.IsElastic() || v.Route.Never }) {
 			m.Version, saved.Guard = savedVersion, encodeGuard(service.VIPs[0].Guard)
 		}
 		m.Services = append(m.Services, saved)
@@ -206,7 +208,7 @@ func load(dir string) (*snapshot, error) {
 	problems := model.Change{Routes: &s.routes, FlowSync: &model.FlowSync{Peers: m.Failover.SyncPeers}}.Validate()
 	for _, saved := range m.Services {
 		one := &service{name: saved.Name, created: saved.Created}
-		one.Addrs = saved.Addresses
+		one.Addrs, one.Trusted = saved.Addresses, saved.Trusted
 		guard := decodeGuard(saved.Name, saved.Guard)
 		for i, v := range saved.VIPs {
 			one.VIPs = append(one.VIPs, decodeVIP(saved.Name, v))

@@ -7,14 +7,12 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
-	"github.com/weir-lb/weir/k8s/internal/elastic"
 	"github.com/weir-lb/weir/k8s/internal/policy"
 	"github.com/weir-lb/weir/k8s/internal/pool"
 	"github.com/weir-lb/weir/k8s/internal/translate"
@@ -71,13 +69,15 @@ func (s *state) update(b batch, w *watches) model.Change {
 		s.configure(*b.settings)
 	}
 	moved, relabelled := s.readNodes(b.nodes, w)
+	rerouted := false
 	if b.pools {
-		s.cluster.Pools = pool.ParseAll(w.pools.all())
+		pools := pool.ParseAll(w.pools.all())
+		s.cluster.Pools, rerouted = pools, !pool.SameRoutes(s.cluster.Pools, pools)
 		b.services.add(s.troubled) // the others keep their addresses anyway
 	}
-	if everything || moved {
+	if everything || moved || rerouted {
 		for name, old := range s.services {
-			if everything || relabelled || old.UsesNodes {
+			if everything || rerouted || relabelled || old.UsesNodes {
 				b.service(name)
 			}
 		}
@@ -123,12 +123,12 @@ func (s *state) readNodes(names set, w *watches) (moved, relabelled bool) {
 // translate returns nil for a Service of which there is nothing to serve or to say.
 func (s *state) translate(name string, w *watches) *service {
 	for _, e := range w.elastics.find(name) {
-		return newService(name, e, s.cluster.ElasticIP(e, s.last(name, e).Addrs))
+		return s.newService(name, e, s.cluster.ElasticIP(e, s.last(name, e).Addrs))
 	}
 	for _, g := range w.gateways.find(name) {
 		in := w.gateway(g)
 		in.Served = s.last(name, g).Addrs
-		return newService(name, g, s.cluster.Gateway(in))
+		return s.newService(name, g, s.cluster.Gateway(in))
 	}
 	found := w.services.find(name)
 	if len(found) == 0 {
@@ -145,18 +145,18 @@ func (s *state) translate(name string, w *watches) *service {
 	} else if in.Policy.Sealed {
 		in.Policy.Guard = &model.Guard{Name: name, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
 	}
-	next := newService(name, in, s.cluster.Translate(in))
+	next := s.newService(name, in, s.cluster.Translate(in))
 	if next != nil {
 		s.logPolicies(name, policies, invalid)
 	}
 	return next
 }
 
-func newService(name string, object metav1.Object, result translate.Result) *service {
+func (s *state) newService(name string, object metav1.Object, result translate.Result) *service {
 	if len(result.Addrs) == 0 && len(result.Problems) == 0 {
 		return nil
 	}
-	return &service{name, object.GetCreationTimestamp().Time, result}
+	return &service{name, object.GetCreationTimestamp().Time, s.cluster.Route(result, s.last(name, object))}
 }
 
 // last returns what was served of an object, and not of an earlier one with its name.
@@ -278,7 +278,7 @@ func (s *state) narrow(services []*service) model.Change {
 		for i, v := range next.VIPs {
 			next.VIPs[i].Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !s.cluster.Allows(b.Addr.Addr()) })
 			next.VIPs[i].Route.Communities = slices.DeleteFunc(slices.Clone(v.Route.Communities), func(c model.Community) bool {
-				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c) && !strings.HasPrefix(old.name, elastic.Origin(""))
+				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c) && !slices.Contains(old.Trusted, c)
 			})
 		}
 		s.set(next.name, &next)

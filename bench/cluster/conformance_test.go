@@ -40,11 +40,12 @@ func TestKubeletsPassTheConformanceTestsOfTCPAndUDPRoutes(t *testing.T) {
 	c := cluster.New(t, binary, lab.Options{})
 	c.StartWorkloads(t)
 	c.AddKubelet(t, "../../bin/podserver.tar", "../../bin/l4server.tar")
-	c.Install(t, chart, onLink)
+	c.Install(t, chart, onLink+"controller: {replicas: 0}")
 	installGatewayAPI(t, c)
 	c.StartController(t)
 	c.NewWeir(t, c.File(t, "")).Start(t)
 	c.Apply(t, gatewayClass("weir", "rivora.zyvor.dev/weir"))
+	c.Kubectl(t, "wait", "--for=condition=Accepted", "gatewayclass/weir")
 
 	p := c.Client.Start(t, "env", suiteVariable+"="+c.Admin, os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
 	lab.Within(t, 11*time.Minute, func() error { return lab.Equal("the suite has ended", p.Exited(), true) })

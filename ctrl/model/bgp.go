@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -36,6 +37,21 @@ type RouteOptions struct {
 	// MinHealthy, unless zero, is how many usable backends it takes to want the route. Always wants it with none.
 	MinHealthy int
 	Always     bool
+	// Never keeps the route from every peer.
+	Never bool
+}
+
+// Narrow adds other's communities, and keeps the peers that both allow. It alters neither's slices.
+func (r *RouteOptions) Narrow(other RouteOptions) {
+	if len(other.Communities) > 0 {
+		r.Communities = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(r.Communities, other.Communities)), Community.Compare))
+	}
+	if r.Never = r.Never || other.Never; len(r.Peers) == 0 {
+		r.Peers = other.Peers
+	} else if len(other.Peers) > 0 {
+		r.Peers = slices.DeleteFunc(slices.Clone(r.Peers), func(peer netip.Addr) bool { return !slices.Contains(other.Peers, peer) })
+		r.Never = r.Never || len(r.Peers) == 0
+	}
 }
 
 // A Peer is a BGP neighbour. Of several with one address, the first counts.

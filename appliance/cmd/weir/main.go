@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), drainCommand(), undrainCommand(), detachCommand(), decapCommand(), &cobra.Command{
+	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), drainCommand(), undrainCommand(), detachCommand(), decapCommand(), importCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  arguments(0),

@@ -99,7 +99,7 @@ func Load(path string) (*File, error) {
 func parse(name string, text []byte) (*File, error) {
 	root, err := parseYAML(text)
 	if err != nil {
-		return nil, syntaxError(name, err)
+		return nil, SyntaxError(name, err)
 	}
 	r := &reader{budget: maxValues, lines: make(map[string]int), failed: make(map[string]bool)}
 	file := r.file(value{reader: r, node: root})
@@ -141,7 +141,8 @@ func parseYAML(text []byte) (*yaml.Node, error) {
 
 var syntaxPrefix = regexp.MustCompile(`^(?:yaml: )?(?:line (\d+): )?`)
 
-func syntaxError(name string, err error) error {
+// SyntaxError puts an error of the YAML parser in the form of the others, and keeps secrets out of it.
+func SyntaxError(name string, err error) error {
 	prefix := syntaxPrefix.FindStringSubmatch(err.Error())
 	if line, err := strconv.Atoi(prefix[1]); err == nil {
 		name = fmt.Sprintf("%s:%d", name, line)

@@ -19,3 +19,22 @@ spec:
   template:
     metadata: {labels: {app: dns}}
     spec: {containers: [{name: dns, image: "l4server:latest", imagePullPolicy: Never}]}
+---
+# The suite waits for a pod in each namespace.
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: idle, namespace: gateway-conformance-app-backend}
+spec:
+  selector: {matchLabels: {app: idle}}
+  template:
+    metadata: {labels: {app: idle}}
+    spec: {containers: [{name: idle, image: "podserver:latest", imagePullPolicy: Never}]}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: idle, namespace: gateway-conformance-web-backend}
+spec:
+  selector: {matchLabels: {app: idle}}
+  template:
+    metadata: {labels: {app: idle}}
+    spec: {containers: [{name: idle, image: "podserver:latest", imagePullPolicy: Never}]}

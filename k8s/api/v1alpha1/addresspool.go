@@ -65,10 +65,32 @@ type AddressPoolSpec struct {
 	// +optional
 	KeepalivedInstance string `json:"keepalivedInstance,omitempty"`
 
+	// How the routes of its addresses are announced. A policy can add communities, and leave out more peers.
+	// +optional
+	BGP *PoolRoute `json:"bgp,omitempty"`
+
 	// Reserved. It has no effect.
 	// +kubebuilder:validation:MaxLength=63
 	// +optional
 	Protocol string `json:"protocol,omitempty"`
+}
+
+// A PoolRoute applies to every address of a pool.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.enabled) || self.enabled || !has(self.communities) && !has(self.peers)",message="communities and peers have no effect beside enabled: false"
+type PoolRoute struct {
+	// With false, no peer is sent them. The default is true.
+	// +optional
+	Enabled *bool `json:"enabled,omitempty"`
+	// Communities to add.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=64
+	// +optional
+	Communities []string `json:"communities,omitempty"`
+	// The only peers that are sent them. Unset means all.
+	// +kubebuilder:validation:MaxItems=256
+	// +optional
+	Peers []IP `json:"peers,omitempty"`
 }
 
 // AddressPoolStatus is mostly for people. Allocations are recorded on the Services.

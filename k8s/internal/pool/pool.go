@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/big"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -17,6 +18,7 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // MaxCount is where counts stop: the largest number that every JSON reader holds exactly.
@@ -30,6 +32,7 @@ type Pool struct {
 	AutoAssign bool
 	// Instance is the KeepalivedInstance that it names.
 	Instance string
+	Route    model.RouteOptions
 
 	set        netipx.IPSet
 	ranges     []netipx.IPRange
@@ -93,13 +96,23 @@ func (p *Pool) read(spec v1alpha1.AddressPoolSpec) error {
 	if i := slices.IndexFunc(unroutable, set.OverlapsPrefix); i >= 0 {
 		return fmt.Errorf("spec.addresses: addresses in %s cannot be forwarded; remove them", unroutable[i])
 	}
-	p.set = *set
+	if p.set = *set; spec.BGP != nil {
+		if p.Route, err = readRoute(spec.BGP); err != nil {
+			return err
+		}
+	}
 	if spec.NamespaceSelector != nil {
 		if p.namespaces, err = metav1.LabelSelectorAsSelector(spec.NamespaceSelector); err != nil {
 			return fmt.Errorf("spec.namespaceSelector: %w", err)
 		}
 	}
 	return nil
+}
+
+func readRoute(b *v1alpha1.PoolRoute) (model.RouteOptions, error) {
+	var r spec.Reader
+	route := model.RouteOptions{Never: b.Enabled != nil && !*b.Enabled, Communities: spec.List(&r, "bgp.communities", b.Communities, model.ParseCommunity), Peers: r.Peers("bgp.peers", b.Peers)}
+	return route, r.Err()
 }
 
 func parseRange(text string) (netipx.IPRange, error) {
@@ -222,4 +235,10 @@ func (p *Pool) Available(taken int64) int64 {
 		return MaxCount
 	}
 	return min(left.Int64(), MaxCount)
+}
+
+// SameRoutes reports whether no address could have another route in the one list than in the other.
+func SameRoutes(a, b []*Pool) bool {
+	plain := func(p *Pool) bool { return reflect.ValueOf(p.Route).IsZero() }
+	return slices.EqualFunc(slices.DeleteFunc(slices.Clone(a), plain), slices.DeleteFunc(slices.Clone(b), plain), func(a, b *Pool) bool { return reflect.DeepEqual(a, b) })
 }

@@ -46,6 +46,8 @@ type Result struct {
 	Problems []string
 	// UsesNodes says that the backends are nodes.
 	UsesNodes bool
+	// Trusted lists the communities that are the operator's, and no policy's.
+	Trusted []model.Community
 	// Uses lists the Services behind a Gateway.
 	Uses []string
 	// Unoffered says that an address is left out, since no pool has it.

@@ -95,6 +95,39 @@ spec:
                 description: Skips IPv4 addresses that end in .0 or .255, which some
                   old stacks mishandle.
                 type: boolean
+              bgp:
+                description: How the routes of its addresses are announced. A policy
+                  can add communities, and leave out more peers.
+                properties:
+                  communities:
+                    description: Communities to add.
+                    items:
+                      maxLength: 64
+                      type: string
+                    maxItems: 64
+                    type: array
+                  enabled:
+                    description: With false, no peer is sent them. The default is
+                      true.
+                    type: boolean
+                  peers:
+                    description: The only peers that are sent them. Unset means all.
+                    items:
+                      description: An IP is one IPv4 or IPv6 address.
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be one address, and neither loopback, link-local
+                          nor multicast, such as 10.0.1.1 or 2001:db8::1; write IPv4
+                          as four numbers without leading zeros
+                        rule: isIP(self.trim()) && ip(self.trim()).isGlobalUnicast()
+                    maxItems: 256
+                    type: array
+                type: object
+                x-kubernetes-validations:
+                - message: 'communities and peers have no effect beside enabled: false'
+                  rule: '!has(self.enabled) || self.enabled || !has(self.communities)
+                    && !has(self.peers)'
               exclude:
                 description: Addresses that are never given out, such as those of
                   routers and machines, in the same forms.
