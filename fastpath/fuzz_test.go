@@ -55,11 +55,13 @@ func checksumsValid(ip []byte) bool {
 		return sumsToOnes(payload)
 	case protocol == 17 && payload[6]|payload[7] == 0:
 		return len(addrs) == 8
+	case protocol != 6 && protocol != 17 && (protocol != 58 || len(addrs) == 8):
+		return false
 	}
 	return sumsToOnes(addrs, []byte{0, protocol, byte(len(payload) >> 8), byte(len(payload))}, payload)
 }
 
-// A fuzzer has an engine in each mode and family, each of which keeps its flows from one frame to the next.
+// A fuzzer has an engine in each mode and family and as a gateway, each of which keeps its flows from one frame to the next.
 type fuzzer struct {
 	rigs  []*rig
 	seeds [][][]byte // by rig
@@ -78,6 +80,15 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 			}
 			f.rigs, f.seeds = append(f.rigs, onePortRig(t, fam, mode, mode == DSR)), append(f.seeds, seeds)
 		}
+		guard := Guard{Name: "a", Firewall: manyRules(10), Limits: []Bandwidth{{PerSecond: 1e12, Burst: 1e9}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1, Burst: 1}}
+		seeds := longDatagram(fam.outbound(1, "udp"), 100).pieces(48, 1)
+		for _, kind := range []string{"syn", "udp", "ping"} {
+			for _, first := range []frame{fam.request(0, kind), fam.outbound(0, kind), fam.outbound(1, kind)} {
+				sent := first.relayed(routerMAC, fam.vip.Addr(), fam.clients)
+				seeds = append(seeds, first.bytes(), sent.answer(kind).bytes(), fam.about("too big", sent.bytes(), 100).bytes())
+			}
+		}
+		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, guarded(guard, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
 	}
 	return f
 }

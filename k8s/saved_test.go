@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -124,4 +125,24 @@ func TestFailoverIsStoredWhole(t *testing.T) {
 	if again, _ := json.Marshal(encodeFailover(decodeFailover(saved))); err != nil || string(again) != text {
 		t.Fatalf("%s: %v", again, err)
 	}
+}
+
+// Whatever is loaded must be fit to apply.
+func FuzzSavedModel(f *testing.F) {
+	for _, name := range []string{"version1.json", "version2.json"} {
+		text, _ := os.ReadFile(filepath.Join("testdata", name))
+		f.Add(text)
+	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if err := os.WriteFile(filepath.Join(dir, savedName), text, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if saved, _ := load(dir); saved != nil {
+			s := newState(Settings{PodRoutes: true}, slog.New(slog.DiscardHandler))
+			if problems := s.restore(saved).Validate(); len(problems) > 0 {
+				t.Fatal(problems)
+			}
+		}
+	})
 }

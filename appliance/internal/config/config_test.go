@@ -346,3 +346,16 @@ func TestTheExamplesAreValid(t *testing.T) {
 		}
 	}
 }
+
+func FuzzFile(f *testing.F) {
+	for _, seed := range []string{edge, paired} {
+		f.Add([]byte(seed))
+	}
+	example, _ := os.ReadFile("../../../deploy/examples/weir.yaml")
+	f.Add(example)
+	f.Fuzz(func(t *testing.T, text []byte) {
+		if file, err := parse("f", text); err == nil && len(model.Change{VIPs: file.Model.VIPs}.Validate()) > 0 {
+			t.Fatal("it passes, and is not valid")
+		}
+	})
+}

@@ -76,3 +76,30 @@ func TestAFrameThatIsCutOrTooLongIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func readsBack[R interface {
+	record
+	comparable
+}](t *testing.T, f frame, add func(frame, *R) frame, read func(*reader) R) {
+	list, _ := unpack(f, nil, read)
+	written := newFrame(f.kind(), f.clock())
+	for i := range list {
+		written = add(written, &list[i])
+	}
+	if again, err := unpack(written, nil, read); err != nil || !slices.Equal(again, list) {
+		t.Fatalf("%+v became %+v: %v", list, again, err)
+	}
+}
+
+func FuzzFrames(f *testing.F) {
+	f.Add([]byte(addFlow(newFrame(kindFlows, 1), &someFlow).seal()))
+	f.Add([]byte(addAffinity(newFrame(kindAffinities, 1), &someAffinity).seal()))
+	buffer := make([]byte, maxFrame)
+	f.Fuzz(func(t *testing.T, b []byte) {
+		if got, err := readFrame(bytes.NewReader(b), buffer); err == nil {
+			readsBack(t, got, addFlow, readFlow)
+			readsBack(t, got, addAffinity, readAffinity)
+			readsBack(t, got, addSource, readSource)
+		}
+	})
+}

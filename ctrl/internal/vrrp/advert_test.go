@@ -39,3 +39,22 @@ func TestAdvertsSurviveTheWireAndDamagedOnesDoNoHarm(t *testing.T) {
 		}
 	})
 }
+
+func FuzzAdvert(f *testing.F) {
+	v4, v6 := envelope{high, allRouters4, linkHops}, envelope{netip.MustParseAddr("fe80::1"), netip.MustParseAddr("ff02::12"), linkHops}
+	for version := 2; version <= 3; version++ {
+		f.Add((&advert{version: version, id: 7, priority: 9, interval: time.Second, addrs: []netip.Addr{low}}).marshal(v4), false)
+		f.Add((&advert{version: version, id: 7, interval: time.Second, addrs: []netip.Addr{v6.from}}).marshal(v6), true)
+	}
+	f.Fuzz(func(t *testing.T, b []byte, ipv6 bool) {
+		e := map[bool]envelope{false: v4, true: v6}[ipv6]
+		a, err := parse(b, e)
+		g := &group{spec: Spec{Terms: Terms{Version: 3, Priority: 100, Interval: time.Second}, Voices: []Voice{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
+		if g.hear(a, err, e.from, began); err != nil {
+			return
+		}
+		if again, err := parse(a.marshal(e), e); err != nil || !reflect.DeepEqual(again.addrs, a.addrs) || again.interval != a.interval || again.priority != a.priority {
+			t.Fatalf("%+v became %+v: %v", a, again, err)
+		}
+	})
+}
