@@ -1,9 +1,11 @@
 package bpf
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/bits"
+	"net/netip"
 	"runtime"
 	"sync/atomic"
 	"unsafe"
@@ -58,6 +60,13 @@ type Link struct {
 	MTU, TunnelMTU int
 	VLAN           uint16
 	Ports          []Port // the active ones; with more than MaxPorts, none is used
+	Watch          *Watch // of the packets that arrive on it; nil for none
+}
+
+// A Watch keeps out of the lane the flows that have an address and a port, at any end. Zero matches all.
+type Watch struct {
+	Addr netip.Addr
+	Port uint16
 }
 
 // A Port is a device under a Link. What cannot leave by it goes to the workers.
@@ -77,6 +86,12 @@ func (x *Express) SetLink(n int, l Link) error {
 			port := &value.Ports[i]
 			port.Ifindex, port.Returns, port.Accepts = uint32(p.Ifindex), flag[p.Returns], flag[p.Accepts]
 		}
+	}
+	if w := l.Watch; w != nil {
+		var addr [16]byte
+		copy(addr[:], w.Addr.AsSlice())
+		value.Watched, value.WatchedPort = 1, uint32(bits.ReverseBytes16(w.Port))
+		value.WatchedAddr = [2]uint64{binary.LittleEndian.Uint64(addr[:]), binary.LittleEndian.Uint64(addr[8:])}
 	}
 	if err := x.own[steerMapExpressLinks].Put(uint32(n), &value); err != nil {
 		return fmt.Errorf("tell the express lane of an interface: %w", err)

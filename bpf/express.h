@@ -23,6 +23,9 @@ struct link {
 	__u32 tunnel_mtu;
 	__u32 vlan;
 	__u32 active; /* how many ports it has */
+	__u32 watched; /* a capture wants the flows with the two below, of which zero matches all */
+	__u32 watched_port;
+	__u64 watched_addr[2];
 	struct port {
 		__u32 ifindex;
 		__u16 returns; /* XDP_TX works on it */
@@ -415,6 +418,25 @@ static __always_inline bool has_port(const struct link *link, __u32 ifindex)
 	return false;
 }
 
+static __always_inline bool has_addr(const struct tuple *t, __u64 head, __u64 tail)
+{
+	if (!(t->meta & META_IPV6))
+		return (__u32)t->addrs[0] == head || t->addrs[0] >> 32 == head;
+	return (t->addrs[0] == head && t->addrs[1] == tail) || (t->addrs[2] == head && t->addrs[3] == tail);
+}
+
+static __always_inline bool has_port_number(const struct tuple *t, __u64 port)
+{
+	return (__u16)t->meta == port || (__u32)t->meta >> 16 == port;
+}
+
+/* Global, so that its branches are verified only once. */
+__noinline int is_watched(const struct ride *r, __u64 head, __u64 tail, __u64 port)
+{
+	return r && (!(head | tail) || has_addr(&r->tuple, head, tail) || has_addr(&r->other, head, tail)) &&
+	       (!port || has_port_number(&r->tuple, port) || has_port_number(&r->other, port));
+}
+
 /* express returns XDP_PASS, and has changed nothing, unless it carries the packet. */
 static __always_inline int express(struct xdp_md *ctx)
 {
@@ -427,6 +449,8 @@ static __always_inline int express(struct xdp_md *ctx)
 		return XDP_PASS;
 	r.sender = (number + 1) << LINK_SHIFT | read_mac(frame + ETH_ALEN);
 	if (!(tagged ? read_tagged_ride(ctx, &r) : read_ride(ctx, &r, ETH_HLEN)) || !find_flow(&r, &hash))
+		return XDP_PASS;
+	if (in->watched && is_watched(&r, in->watched_addr[0], in->watched_addr[1], in->watched_port))
 		return XDP_PASS;
 
 	number = (r.hop >> LINK_SHIFT) - 1;

@@ -22,13 +22,16 @@ type steerClaim struct {
 }
 
 type steerLink struct {
-	_         structs.HostLayout
-	Mac       uint64
-	Mtu       uint32
-	TunnelMtu uint32
-	Vlan      uint32
-	Active    uint32
-	Ports     [8]struct {
+	_           structs.HostLayout
+	Mac         uint64
+	Mtu         uint32
+	TunnelMtu   uint32
+	Vlan        uint32
+	Active      uint32
+	Watched     uint32
+	WatchedPort uint32
+	WatchedAddr [2]uint64
+	Ports       [8]struct {
 		_       structs.HostLayout
 		Ifindex uint32
 		Returns uint16

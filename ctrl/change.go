@@ -163,6 +163,7 @@ func (c *Controller) put(v model.VIP) {
 	next, addr := &vip{VIP: v}, v.Addr.Addr()
 	if old := c.vips[v.Key]; old != nil {
 		c.unwatch(old.VIP)
+		c.noteEdit(old.VIP, v)
 		next.judged, next.probed = old.judged, old.probed
 	} else if c.addrs[addr] == nil {
 		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
@@ -34,6 +35,7 @@ type Controller struct {
 	stop    context.CancelFunc
 	stopped chan struct{}
 	log     *slog.Logger
+	reading sync.RWMutex // the Forwarder, beside the control goroutine
 
 	// The rest belongs to the control goroutine, which never waits for I/O.
 	forwarder  *fastpath.Forwarder
@@ -55,7 +57,8 @@ type Controller struct {
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
 	names      watches[string, names.Answer]
-	neighbours []netip.Addr // to which flows leave, the oldest first
+	edited     map[model.Key]time.Time // the firewalls with names that have been, lately
+	neighbours []netip.Addr            // to which flows leave, the oldest first
 	probes     map[netip.Addr][]probe
 	drains     drains
 	staged     *change
@@ -83,7 +86,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
 		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),
-		probes: make(map[netip.Addr][]probe), recovery: recovery{started: time.Now(), cold: true, tally: make(map[BackendState]int)},
+		edited: make(map[model.Key]time.Time), probes: make(map[netip.Addr][]probe), recovery: recovery{started: time.Now(), cold: true, tally: make(map[BackendState]int)},
 	}
 	defer func() {
 		if err != nil {
@@ -129,6 +132,8 @@ func (c *Controller) Close() error {
 	c.routing.speaker.Close()
 	c.stop()
 	<-c.stopped
+	c.reading.Lock()
+	defer c.reading.Unlock()
 	c.roles.router.Close()
 	c.roles.binder.Close()
 	c.syncer.Close()
@@ -187,6 +192,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 		case <-c.syncer.Changed():
 		case <-ticker.C:
 			c.ruleOnLingering()
+			c.forgetEdits()
 		}
 
 		if c.staged != nil && c.settled() {

@@ -171,3 +171,12 @@ var fastProtocols = map[model.Protocol]uint8{model.TCP: unix.IPPROTO_TCP, model.
 func fastKey(k model.Key) fastpath.Key {
 	return fastpath.Key{Addr: k.Addr, Protocol: fastProtocols[k.Protocol], LastPort: k.LastPort}
 }
+
+func modelKey(k fastpath.Key) (key model.Key) {
+	for protocol, number := range fastProtocols {
+		if number == k.Protocol {
+			key = model.Key{Addr: k.Addr, Protocol: protocol, LastPort: k.LastPort}
+		}
+	}
+	return key
+}

@@ -68,7 +68,7 @@ func (c *Controller) update() fastpath.Update {
 		if v := c.vips[key]; v != nil { // or else it is only staged
 			service, judged := decide(v.VIP, c.node, c.host, c.observe(v.VIP))
 			if guards[v.Guard] == nil {
-				guards[v.Guard] = fastGuard(v.Guard, c.names.get)
+				guards[v.Guard] = fastGuard(v.Guard, !c.edited[key].IsZero(), c.names.get)
 			}
 			service.Guard = guards[v.Guard]
 			c.record(v, judged)

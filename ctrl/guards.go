@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/names"
 	"github.com/weir-lb/weir/ctrl/model"
@@ -12,14 +14,14 @@ import (
 )
 
 // fastGuard puts the addresses of names into the rules.
-func fastGuard(g *model.Guard, resolve func(string) names.Answer) *fastpath.Guard {
+func fastGuard(g *model.Guard, edited bool, resolve func(string) names.Answer) *fastpath.Guard {
 	if g == nil {
 		return nil
 	}
 	fast := &fastpath.Guard{Name: g.Name, Log: fastLog(g.FlowLog)}
 	named := len(g.Names()) > 0
 	for _, r := range g.Firewall {
-		fresh, open := withNames(r, resolve)
+		fresh, open := withNames(r, edited, resolve)
 		if fast.Firewall = append(fast.Firewall, fresh); named {
 			fast.Lenient = append(fast.Lenient, open)
 		}
@@ -37,8 +39,9 @@ func fastGuard(g *model.Guard, resolve func(string) names.Answer) *fastpath.Guar
 // TCP may wait 200 ms after a policer has dropped its whole window, and the bucket must be able to save up for that long.
 func defaultBurst(rate int64) int64 { return max(rate/4, 8*64<<10) }
 
-// withNames returns a rule for new flows, and one for open flows: those outlast an address that their name has lost.
-func withNames(r model.Rule, resolve func(string) names.Answer) (fresh, open fastpath.Rule) {
+// withNames returns a rule for new flows, and one for open flows. Those may go to an address that a name had before this
+// process began, or has on another appliance. So only an edit holds them to the addresses that are known here.
+func withNames(r model.Rule, edited bool, resolve func(string) names.Answer) (fresh, open fastpath.Rule) {
 	fresh = fastRule(r.Allow, r.Direction, r.Match)
 	if len(r.Names) == 0 {
 		return fresh, fresh
@@ -55,12 +58,30 @@ func withNames(r model.Rule, resolve func(string) names.Answer) (fresh, open fas
 		current, former, pending = appendSingles(current, answer.Addrs), appendSingles(former, answer.Former), pending || !answer.Tried
 	}
 	*far(&fresh) = current
-	if open = fresh; r.Allow && pending {
+	if open = fresh; r.Allow && (pending || !edited) {
 		*far(&open) = nil
 	} else if r.Allow {
 		*far(&open) = append(former, current...)
 	}
 	return fresh, open
+}
+
+// For so long, open flows are held to an edited firewall's names. A first answer may take some tries.
+const editTime = time.Minute
+
+func (c *Controller) noteEdit(old, next model.VIP) {
+	if old.Guard != next.Guard && len(next.Guard.Names()) > 0 && (old.Guard == nil || !reflect.DeepEqual(old.Guard.Firewall, next.Guard.Firewall)) {
+		c.edited[next.Key] = time.Now()
+	}
+}
+
+func (c *Controller) forgetEdits() {
+	for key, at := range c.edited {
+		if time.Since(at) > editTime {
+			delete(c.edited, key)
+			c.dirty[key] = true
+		}
+	}
 }
 
 func appendSingles(list []netip.Prefix, addrs []netip.Addr) []netip.Prefix {

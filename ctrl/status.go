@@ -165,33 +165,14 @@ func (v *vip) count(state BackendState) (n int) {
 func (c *Controller) vipStatus(v *vip) VIPStatus {
 	stats := c.forwarder.ServiceStats(fastKey(v.Key))
 	s := VIPStatus{
-		Address: v.Addr.Addr(), Port: v.Addr.Port(), PortEnd: v.LastPort, Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin,
+		Address: v.Addr.Addr(), Port: v.Addr.Port(), PortEnd: v.LastPort, Protocol: v.Protocol, Mode: v.Mode, Origin: v.Origin, Elastic: v.role(), Route: c.routeOf(v.Addr.Addr()),
 		Healthy: v.count(Healthy), Traffic: stats.Traffic, Drops: stats.Drops, Backends: []BackendStatus{},
-	}
-	switch {
-	case v.Floats():
-		s.Elastic = "floating"
-	case v.Egress.On:
-		s.Elastic = "egress"
-	case v.IsElastic():
-		s.Elastic = "held"
-	}
-	if c.routing.config.ASN != 0 {
-		s.Route = Announced
-		if why := cmp.Or(c.silence(), c.addrs[s.Address].withdrawn, c.unheard(c.addrs[s.Address].route)); why != "" {
-			s.Route = "withdrawn: " + why
-		}
 	}
 	for _, b := range v.Backends {
 		j, path := v.judged[b.Addr], c.paths.get(b.Addr.Addr())
 		status := BackendStatus{
 			Address: b.Addr.Addr(), Port: b.Addr.Port(), Weight: b.Weight, State: j.state, Reason: j.reason,
-			Gateway: path.Gateway, Traffic: stats.Backends[b.Addr],
-		}
-		for _, link := range c.host.Links {
-			if link.Ifindex == path.Ifindex {
-				status.Interface = link.Name
-			}
+			Interface: c.linkName(path.Ifindex), Gateway: path.Gateway, Traffic: stats.Backends[b.Addr],
 		}
 		if mac := cmp.Or(b.MAC, path.MAC); mac != [6]byte{} {
 			status.MAC = net.HardwareAddr(mac[:]).String()
@@ -199,4 +180,35 @@ func (c *Controller) vipStatus(v *vip) VIPStatus {
 		s.Backends = append(s.Backends, status)
 	}
 	return s
+}
+
+// role is empty unless v is an elastic address as a whole.
+func (v *vip) role() string {
+	switch {
+	case v.Floats():
+		return "floating"
+	case v.Egress.On:
+		return "egress"
+	case v.IsElastic():
+		return "held"
+	}
+	return ""
+}
+
+func (c *Controller) routeOf(addr netip.Addr) string {
+	if c.routing.config.ASN == 0 {
+		return ""
+	} else if why := cmp.Or(c.silence(), c.addrs[addr].withdrawn, c.unheard(c.addrs[addr].route)); why != "" {
+		return "withdrawn: " + why
+	}
+	return Announced
+}
+
+func (c *Controller) linkName(ifindex int) string {
+	for _, link := range c.host.Links {
+		if link.Ifindex == ifindex {
+			return link.Name
+		}
+	}
+	return ""
 }

@@ -41,11 +41,7 @@ func (e *engine) serviceOf(j *job) *service {
 		e.divert(j)
 		return nil
 	}
-	s := e.table.service(j.Tuple.Dst())
-	if s == nil {
-		s = e.table.exitFor(&j.Tuple)
-	}
-	switch {
+	switch s := e.table.serviceFor(&j.Tuple); {
 	case j.Tuple.HasPorts() && j.Marked(ProbeMark, ProbeHops): // not even a refusal, which would pass for the backend's
 		e.drop(dropBadSource)
 	case s == nil:
@@ -55,8 +51,9 @@ func (e *engine) serviceOf(j *job) *service {
 	case !s.admits(j.Tuple.Src()):
 		e.dropFor(s, dropOutOfRange)
 	case !s.guard.fresh.Allows(&j.Tuple, s.leaves(&j.Tuple)):
-		e.drop(dropFirewall)
-		s.refusals[e.id].firewall.Add(1)
+		if e.drop(dropFirewall); !e.rehearsing {
+			s.refusals[e.id].firewall.Add(1)
+		}
 	case s.exit == nil || e.elasticTakes(s, j):
 		return s
 	}

@@ -37,7 +37,7 @@ func (e *engine) familiar(s *service, t *packet.Tuple, opens bool) (b *backend) 
 		portless.Set(t.Src().WithPort(0), t.Dst().WithPort(0))
 		b = e.balance(s, &portless, opens)
 	}
-	if opens {
+	if opens && !e.rehearsing {
 		e.affinity.Remember(client, b.mark(), e.tick)
 	}
 	return b

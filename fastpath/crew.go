@@ -35,6 +35,7 @@ type crew struct {
 	attached []*device
 	bound    *plan // nil while no worker runs
 	wiring   atomic.Pointer[wiring]
+	capture  atomic.Pointer[Capture]
 	running  sync.WaitGroup
 
 	mu         sync.Mutex // never held across a slow call
@@ -82,7 +83,7 @@ func (c *crew) follow(p *plan) error {
 	for id, cpu := range c.cpus {
 		w, err := openWorker(id, len(c.cpus), cpu, p.devices, p.sockets)
 		if err == nil {
-			w.engine, w.wiring, w.courier = c.engines[id], &c.wiring, c.courier
+			w.engine, w.wiring, w.courier, w.capture = c.engines[id], &c.wiring, c.courier, &c.capture
 			err = c.start(w)
 		}
 		if err != nil {

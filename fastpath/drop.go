@@ -58,3 +58,13 @@ func (r dropReason) String() string {
 		dropBandwidth:       "bandwidth",
 	}[r]
 }
+
+// droppedSince names a reason whose count has grown, if any has.
+func (e *engine) droppedSince(before *[dropReasons]counter) string {
+	for why := range dropReasons {
+		if e.count.drops[why] != before[why] {
+			return why.String()
+		}
+	}
+	return ""
+}

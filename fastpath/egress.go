@@ -34,6 +34,7 @@ func (p *publisher) nextExit(old *service, spec Service) *exit {
 		x.account = old.exit.account
 	} else {
 		x.account = p.newAccount(nameOf(spec.Key, netip.AddrPortFrom(netip.Addr{}, 1)))
+		p.flows.SetTimeouts(x.account.ref, flow.Timeouts{}) // its id may have been a backend's
 	}
 	if x.floating {
 		x.spec = Egress{Sources: []netip.Prefix{single(spec.Backends[0].Addr.Addr())}}
@@ -162,6 +163,9 @@ func (h *host) kernels() map[netip.Prefix]bool {
 		if outermost.Overlaps(r.Prefix) {
 			except[r.Prefix.Masked()] = theirs
 		}
+	}
+	if ipv4 := netip.PrefixFrom(netip.IPv4Unspecified(), 0); !except[ipv4] {
+		except[ipv4] = false // the steering program files IPv4 within IPv6, so it would follow a route such as ::/1
 	}
 	for _, text := range unroutable {
 		except[netip.MustParsePrefix(text)] = true

@@ -46,6 +46,7 @@ type engine struct {
 	id         int
 	attendants *attendants
 	log        *flowLog
+	rehearsing bool // it only explains, and must leave no trace in what it shares
 
 	// Of the batch in hand.
 	table      *table
@@ -64,10 +65,15 @@ type engine struct {
 }
 
 func (p *publisher) newEngine(worker int) *engine {
-	c := p.counters[worker]
+	e := p.engineWith(p.counters[worker])
+	e.id = worker
+	return e
+}
+
+func (p *publisher) engineWith(c *counters) *engine {
 	e := &engine{
 		current: &p.current, horizon: &p.horizon, flows: p.newWriter(c), limiter: limit.New(), affinity: p.affinity, fragments: p.fragments, count: *c, everyone: p.counters,
-		id: worker, attendants: &p.attendants, log: p.log,
+		attendants: &p.attendants, log: p.log,
 		released: make([]fragment.Held, 0, batchSize), scratch: new(scratch), outerID: uint16(rand.Uint32()),
 	}
 	e.piece.Buffer = e.scratch[batchSize][:]

@@ -1,17 +1,13 @@
 package fastpath
 
 import (
-	"encoding/binary"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
 	"reflect"
 	"slices"
 	"sync"
-
-	"github.com/vishvananda/netlink"
-	"github.com/vishvananda/netlink/nl"
-	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/bpf"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
@@ -20,7 +16,7 @@ import (
 // A lane keeps the express programs told of the links. All else they read from the flow table. A nil lane is one that is off.
 type lane struct {
 	*bpf.Express
-	netdev int // the netlink family that knows what devices can do, or zero before Linux 6.3
+	netdev netdev
 
 	mu     sync.Mutex
 	links  []bpf.Link
@@ -39,21 +35,8 @@ func newLane(maps *bpf.Maps, links []link) (*lane, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lane{Express: express, links: make([]bpf.Link, len(links))}
-	name := nl.NewRtAttr(unix.CTRL_ATTR_FAMILY_NAME, nl.ZeroTerminated("netdev"))
-	if id := askKernel(unix.GENL_ID_CTRL, unix.CTRL_CMD_GETFAMILY, name, unix.CTRL_ATTR_FAMILY_ID); len(id) == 2 {
-		l.netdev = int(binary.NativeEndian.Uint16(id))
-	}
+	l := &lane{Express: express, netdev: findNetdev(), links: make([]bpf.Link, len(links))}
 	return l, l.setLinks(links)
-}
-
-// fenced reports whether the kernel puts barriers against speculation into the programs of this process.
-func fenced() bool {
-	var sets [2]unix.CapUserData
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
-		return false
-	}
-	return (uint64(sets[1].Effective)<<32|uint64(sets[0].Effective))&(1<<unix.CAP_PERFMON|1<<unix.CAP_SYS_ADMIN) == 0
 }
 
 func (l *lane) edit(change func(i int, link *bpf.Link)) (err error) {
@@ -82,6 +65,18 @@ func (l *lane) setLinks(links []link) error {
 	})
 }
 
+// watch leaves to the workers at least the flows that a filter picks. It takes nil for none.
+func (l *lane) watch(f *Filter) error {
+	if l == nil {
+		return nil
+	}
+	var w *bpf.Watch
+	if f != nil {
+		w = &bpf.Watch{Addr: cmp.Or(f.Host, f.VIP.Addr()), Port: cmp.Or(f.Port, f.VIP.Port())}
+	}
+	return l.edit(func(_ int, link *bpf.Link) { link.Watch = w })
+}
+
 // setWiring asks each port what it can send, since the kernel would drop the rest in silence.
 func (l *lane) setWiring(w *wiring) error {
 	if l == nil {
@@ -92,7 +87,7 @@ func (l *lane) setWiring(w *wiring) error {
 		limits []string
 	)
 	for _, p := range w.ports {
-		attrs, accepts := p.device.Attrs(), acceptsFrames(l.netdev, p.device.Attrs())
+		attrs, accepts := p.device.Attrs(), l.netdev.acceptsFrames(p.device.Attrs())
 		// A veth sends only into a peer that polls, and says so by accepting.
 		port := bpf.Port{Ifindex: attrs.Index, Returns: accepts || p.generic || p.device.Type() != "veth", Accepts: accepts && !p.generic}
 		if ports = append(ports, port); !port.Returns {
@@ -128,36 +123,6 @@ func (l *lane) warn(log *slog.Logger) {
 		}
 	}
 	l.warned = l.limits
-}
-
-// acceptsFrames reports whether XDP may redirect to a device. Kernels before 6.3 do not say.
-func acceptsFrames(family int, device *netlink.LinkAttrs) bool {
-	const (
-		getDevice, attrIfindex, attrFeatures = 1, 1, 3
-		transmits, transmitsChains           = 1 << 2, 1 << 6
-		unchainedMTU                         = 1500
-	)
-	if family == 0 {
-		return false
-	}
-	answer := askKernel(family, getDevice, nl.NewRtAttr(attrIfindex, nl.Uint32Attr(uint32(device.Index))), attrFeatures)
-	if len(answer) != 8 {
-		return false
-	}
-	features := binary.NativeEndian.Uint64(answer)
-	return features&transmits != 0 && (device.MTU <= unchainedMTU || features&transmitsChains != 0)
-}
-
-// askKernel returns one attribute of a generic netlink answer, or nothing. It makes the header itself: nl.Genlmsg leaves half of that undefined.
-func askKernel(family int, command byte, question *nl.RtAttr, wanted uint16) []byte {
-	request := nl.NewNetlinkRequest(family, 0)
-	request.AddRawData(append([]byte{command, 1, 0, 0}, question.Serialize()...))
-	answers, err := request.Execute(unix.NETLINK_GENERIC, 0)
-	if err != nil || len(answers) == 0 {
-		return nil
-	}
-	attrs, _ := nl.ParseRouteAttrAsMap(answers[0][nl.SizeofGenlmsg:])
-	return attrs[wanted].Value
 }
 
 // row returns what the lane has counted for an id.

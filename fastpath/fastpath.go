@@ -155,7 +155,7 @@ func (f *Forwarder) Apply(u Update) error {
 func (f *Forwarder) Close() error {
 	close(f.stop)
 	f.running.Wait()
-	err := f.crew.close()
+	err := errors.Join(f.StopCapture(), f.crew.close()) // a pinned lane goes on
 	if f.maps != nil {
 		err = errors.Join(err, f.maps.Close())
 	}

@@ -103,3 +103,16 @@ func TestExpressCarriesFilteredFlowsAndLeavesTheAttended(t *testing.T) {
 		x.carries("once that is lifted", c.fromClient("ack"), true)
 	})
 }
+
+func TestAnOpenFlowAnswersOnlyToItsOwnServicesFirewall(t *testing.T) {
+	r, wide := newRig(t, rigOptions{}), ipv4.services(FullNAT, ipv4.backend(0))[0]
+	wide.LastPort = 90
+	r.serve(wide)
+	c := r.connect(ipv4.request(0, "syn"))
+	r.serve(guarded(Guard{Name: "narrow", Firewall: []Rule{{}}}, ipv4.services(FullNAT, ipv4.backend(1))...)...)
+	r.wait(time.Second)
+	r.alive(c)
+	r.serve(guarded(Guard{Name: "wide", Firewall: []Rule{{}}}, wide)...)
+	r.wait(time.Second)
+	same(t, "flows", r.flows.Len(), 0)
+}

@@ -63,7 +63,7 @@ func (c *crew) survey() (*plan, error) {
 		}
 		duplex := max(min(queues, sending-d.extra), 1)
 		if p.duplex = append(p.duplex, duplex); duplex < len(c.cpus) {
-			return nil, fmt.Errorf("%s: has %d queues, and each of the %d workers needs one; add more: ethtool -L %[1]s combined %[3]d", d.name, duplex, len(c.cpus))
+			return nil, tooFewQueues(d.name, duplex, len(c.cpus))
 		}
 		port.unfinished, port.generic = d.virtual(), d.mode == XDPGeneric
 		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || port.generic
@@ -73,12 +73,28 @@ func (c *crew) survey() (*plan, error) {
 	return p, err
 }
 
+// A flaw is an error that a command mends.
+type flaw struct{ device, problem, command string }
+
+func (f flaw) Error() string { return f.device + ": " + f.problem + ": " + f.command }
+
+func tooFewQueues(name string, queues, workers int) flaw {
+	command := "ethtool -L %s combined %d"
+	if tool, err := ethtool.NewEthtool(); err == nil {
+		if channels, err := tool.GetChannels(name); err == nil && channels.MaxCombined == 0 {
+			command = "ethtool -L %s rx %d tx %[2]d"
+		}
+		tool.Close()
+	}
+	return flaw{name, fmt.Sprintf("has %d queues, and each of the %d workers needs one; add more", queues, workers), fmt.Sprintf(command, name, workers)}
+}
+
 func checkMTU(name string, mtu int) error {
 	if mtu > MaxMTU {
-		return fmt.Errorf("%s: MTU %d is above the limit of %d; lower it: ip link set %[1]s mtu 9000", name, mtu, MaxMTU)
+		return flaw{name, fmt.Sprintf("MTU %d is above the limit of %d; lower it", mtu, MaxMTU), "ip link set " + name + " mtu 9000"}
 	}
 	if most := xsk.MaxFrameLen - frameOverhead; mtu > most && !xsk.HasChains() {
-		return fmt.Errorf("%s: MTU %d needs multi-buffer AF_XDP, which came with Linux 6.6; upgrade, or lower it to %d or less: ip link set %[1]s mtu 1500", name, mtu, most)
+		return flaw{name, fmt.Sprintf("MTU %d needs multi-buffer AF_XDP, which came with Linux 6.6; upgrade, or lower it to %d or less", mtu, most), "ip link set " + name + " mtu 1500"}
 	}
 	return nil
 }
@@ -89,7 +105,7 @@ func checkTags(tool *ethtool.Ethtool, p *port) error {
 	}
 	name := p.device.Attrs().Name
 	if features, _ := tool.Features(name); features["rx-vlan-hw-parse"] { // a device that lists none has none
-		return fmt.Errorf("%s: removes VLAN tags before XDP sees them; stop that: ethtool -K %[1]s rxvlan off", name)
+		return flaw{name, "removes VLAN tags before XDP sees them; stop that", "ethtool -K " + name + " rxvlan off"}
 	}
 	return nil
 }
@@ -99,7 +115,7 @@ func (p *plan) placeWorkers(c Config) ([]int, error) {
 	queues := slices.Min(p.duplex)
 	if name := p.devices[slices.Index(p.duplex, queues)].name; len(c.CPUs) > queues {
 		c.Log.Warn("more CPUs than queues: each worker needs a queue on every interface", "interface", name, "queues", queues,
-			"unused", c.CPUs[queues:], "mend", fmt.Sprintf("ethtool -L %s combined %d", name, len(c.CPUs)))
+			"unused", c.CPUs[queues:], "mend", tooFewQueues(name, queues, len(c.CPUs)).command)
 	}
 	if len(c.CPUs) > 0 {
 		return c.CPUs[:min(len(c.CPUs), queues)], nil

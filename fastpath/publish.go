@@ -54,6 +54,8 @@ type publisher struct {
 	log        *flowLog
 	elastic    map[Key]*service // those of the current table that have an exit
 
+	understudy *engine // made for the first explanation
+
 	// The Mirror sets these.
 	horizon  atomic.Int64
 	borrowed atomic.Pointer[map[netip.Addr]bool]

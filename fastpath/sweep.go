@@ -41,7 +41,9 @@ func (s *sweeper) sweep(now time.Duration) {
 	// Twice, since a worker may add a flow by the old table just after the first time.
 	if edition := s.publisher.current.Load().edition; edition != s.editions[0] {
 		s.editions = [2]uint64{s.editions[1], edition}
-		s.flows.Purge(func(client *packet.Tuple, f *flow.Flow) bool { return s.publisher.current.Load().forbids(client, f) })
+		s.flows.Purge(func(client *packet.Tuple, f *flow.Flow) bool {
+			return s.publisher.current.Load().forbids(client, f, s.flows.Owner(f))
+		})
 	}
 	h := s.publisher.surroundings()
 	s.flows.Sweep(flow.TickOf(now), func(f *flow.Flow) bool {
@@ -58,13 +60,13 @@ func (s *sweeper) sweep(now time.Duration) {
 	s.checked = h
 }
 
-// forbids reports whether an open flow has lost its rule. One that left by an exit may stay with that, even if another would now win.
-func (t *table) forbids(client *packet.Tuple, f *flow.Flow) bool {
+// forbids reports whether an open flow has lost its rule. It stays with its service, even if another would now win.
+func (t *table) forbids(client *packet.Tuple, f *flow.Flow, owner uint32) bool {
 	if isOutbound(f.Status(), client, &f.Other) {
 		s := t.elastic(f.Other.Dst())
 		return s != nil && !s.letsOut(client)
 	}
-	s := t.service(client.Dst())
+	s := t.owner(client.Dst(), owner)
 	return s != nil && !s.guard.open.Allows(client, false)
 }
 

@@ -109,6 +109,14 @@ func (k Key) overlapsRange(other Key) bool {
 	return k.Addr.Port() <= other.LastPort && other.Addr.Port() <= k.LastPort
 }
 
+// serviceFor returns the one that would take a flow, or let it out.
+func (t *table) serviceFor(first *packet.Tuple) *service {
+	if s := t.service(first.Dst()); s != nil {
+		return s
+	}
+	return t.exitFor(first)
+}
+
 // service returns the one that serves an endpoint.
 func (t *table) service(to packet.Endpoint) *service {
 	for c := t.services[chainOf(to)]; c != nil; c = c.next {
@@ -141,6 +149,18 @@ func (t *table) narrowestRange(to packet.Endpoint) (best *service) {
 		}
 	}
 	return best
+}
+
+// owner returns the service with an id, among those that could serve an endpoint.
+func (t *table) owner(to packet.Endpoint, id uint32) *service {
+	for _, key := range [...]packet.Endpoint{to, to.WithPort(0), to.Whole()} {
+		for c := t.services[chainOf(key)]; c != nil; c = c.next {
+			if c.service.account.ref.ID() == id {
+				return c.service
+			}
+		}
+	}
+	return nil
 }
 
 // named returns the service with just this key.

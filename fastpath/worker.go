@@ -32,6 +32,8 @@ type worker struct {
 	wiring  *atomic.Pointer[wiring]
 	engine  *engine
 	courier *courier
+	capture *atomic.Pointer[Capture]
+	tap     tap
 	frames  [batchSize]xsk.Frame
 	homes   [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
 	spin    time.Duration
@@ -130,16 +132,26 @@ func (w *worker) serve(q queue, now time.Duration) int {
 	}
 	e, wiring := w.engine, w.wiring.Load()
 	port := &wiring.ports[q.port]
-	n := w.load(frames, port)
-	e.process(n, port.unfinished, now)
+	if c := w.capture.Load(); c != nil {
+		w.serveTapped(c, frames, port, wiring, now)
+	} else {
+		n := w.load(frames, port)
+		e.process(n, port.unfinished, now)
+		w.finish(n, wiring, now)
+	}
+	e.count.batches++
+	return len(frames)
+}
+
+// finish sends n jobs, and then the fragments that waited for them.
+func (w *worker) finish(n int, wiring *wiring, now time.Duration) {
+	e := w.engine
 	w.send(n, wiring)
 	for n := e.recall(); n > 0; n = e.recall() {
 		clear(w.homes[:n])
 		e.process(n, false, now)
 		w.send(n, wiring)
 	}
-	e.count.batches++
-	return len(frames)
 }
 
 // load makes jobs of frames, and returns how many.
@@ -206,10 +218,10 @@ func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 	} else {
 		sent = w.out[port].Send(w.umem.Reframe(home, j.Frame))
 	}
-	if sent {
-		e.count.sent++
-	} else {
+	if !sent {
 		e.drop(dropTxFull)
+	} else if e.count.sent++; w.tap.capture != nil {
+		w.tap.sent(&wiring.ports[port], j.Frame)
 	}
 	return sent
 }

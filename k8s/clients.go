@@ -3,6 +3,8 @@ package k8s
 import (
 	"errors"
 
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,12 +19,16 @@ import (
 // clients has one for each API group. The generated clientset would bring in all the other groups too.
 type clients struct {
 	core, discovery, weir, gateway *rest.RESTClient
+	authentication, authorization  *rest.RESTClient
 }
 
 func newClients(config *rest.Config) (c clients, err error) {
 	scheme := runtime.NewScheme()
 	http, err := rest.HTTPClientFor(config)
-	errs := []error{err, corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), api.Install(scheme)}
+	errs := []error{
+		err, corev1.AddToScheme(scheme), discoveryv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme), api.Install(scheme),
+		authenticationv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme),
+	}
 	client := func(path string, group schema.GroupVersion, content string) *rest.RESTClient {
 		own := *config
 		own.APIPath, own.GroupVersion, own.ContentType, own.QPS, own.UserAgent = path, &group, content, -1, fieldManager
@@ -35,5 +41,7 @@ func newClients(config *rest.Config) (c clients, err error) {
 	c.discovery = client("/apis", discoveryv1.SchemeGroupVersion, runtime.ContentTypeProtobuf)
 	c.weir = client("/apis", v1alpha1.GroupVersion, runtime.ContentTypeJSON)
 	c.gateway = client("/apis", schema.GroupVersion(api.GroupVersion), runtime.ContentTypeJSON)
+	c.authentication = client("/apis", authenticationv1.SchemeGroupVersion, runtime.ContentTypeJSON)
+	c.authorization = client("/apis", authorizationv1.SchemeGroupVersion, runtime.ContentTypeJSON)
 	return c, errors.Join(errs...)
 }

@@ -3,6 +3,7 @@ package model
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 )
 
 // An ElasticIP is an address with rules. It is served as VIPs.
@@ -170,6 +171,7 @@ func (c *checker) elastics(config Config) {
 			sources[source] = append(sources[source], v)
 		}
 	}
+	c.roomToLeave(config.VIPs)
 	for _, v := range config.VIPs {
 		if i, floats := floating[v.Addr.Addr()]; floats && !v.IsElastic() {
 			c.vip = i
@@ -177,4 +179,43 @@ func (c *checker) elastics(config Config) {
 			delete(floating, v.Addr.Addr())
 		}
 	}
+}
+
+// Flows leave from the ports above the well-known ones. With fewer of those than this, a search for one often fails.
+const (
+	firstEgressPort = 1024
+	minEgressPorts  = 8192
+)
+
+// roomToLeave checks that forwards leave some ports to the flows that are let out from their address.
+func (c *checker) roomToLeave(vips []VIP) {
+	whole := func(v *VIP, p Protocol) Key { return Key{Addr: netip.AddrPortFrom(v.Addr.Addr(), 0), Protocol: p} }
+	taken := make(map[Key]int)
+	for i := range vips {
+		if v := &vips[i]; v.LastPort >= firstEgressPort {
+			taken[whole(v, v.Protocol)] += int(v.LastPort) - max(int(v.Addr.Port()), firstEgressPort) + 1
+		}
+	}
+	for i := range vips {
+		if v := &vips[i]; v.Egress.On && 1<<16-firstEgressPort-max(taken[whole(v, TCP)], taken[whole(v, UDP)]) < minEgressPorts {
+			c.vip = i
+			c.add("egress", fmt.Sprintf("needs %d ports from %d up that no forward has; narrow those, or give it an address of its own", minEgressPorts, firstEgressPort))
+		}
+	}
+}
+
+// Excludes reports whether v, an elastic address as a whole, leaves no room for a VIP of another source.
+func (v *VIP) Excludes(other *VIP) bool {
+	if v.Addr.Addr() == other.Addr.Addr() {
+		return true
+	} else if v.Floats() && other.Floats() {
+		return v.Backends[0].Addr == other.Backends[0].Addr
+	} else if !v.Egress.On || !other.Egress.On || !v.Egress.Rivals(other.Egress) {
+		return false
+	}
+	sources := make(map[netip.Prefix]bool)
+	for _, p := range v.Egress.Sources {
+		sources[p] = true
+	}
+	return slices.ContainsFunc(other.Egress.Sources, func(p netip.Prefix) bool { return sources[p] })
 }

@@ -1,10 +1,12 @@
 package model
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"net/netip"
 	"slices"
+	"strconv"
 )
 
 // A Guard filters, polices and logs flows. The VIPs of one owner point to the same one, and share its limits.
@@ -48,6 +50,11 @@ const (
 	IPProtocolTCP  IPProtocol = 6
 	IPProtocolUDP  IPProtocol = 17
 )
+
+var protocolWords = map[IPProtocol]string{IPProtocolICMP: "icmp", IPProtocolTCP: "tcp", IPProtocolUDP: "udp", 58: "icmpv6", 132: "sctp"}
+
+// Name returns a word for the usual ones, and otherwise the number.
+func (p IPProtocol) Name() string { return cmp.Or(protocolWords[p], strconv.Itoa(int(p))) }
 
 func (p IPProtocol) mayHavePorts() bool { return p == 0 || p == IPProtocolTCP || p == IPProtocolUDP }
 

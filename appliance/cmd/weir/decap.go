@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log/slog"
 	"os/signal"
 	"syscall"
 
@@ -11,7 +10,10 @@ import (
 )
 
 func decapCommand() *cobra.Command {
-	var o decap.Options
+	var (
+		o      decap.Options
+		format *string
+	)
 	cmd := &cobra.Command{
 		Use:   "decap --sources RANGES --vips RANGES",
 		Short: "On a backend, end the tunnels of dsr-ipip and dsr-gre",
@@ -25,11 +27,12 @@ A range is an address, a prefix or FIRST-LAST. Separate several with commas, or 
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			signal.Ignore(syscall.SIGPIPE, syscall.SIGHUP)
-			return decap.Run(ctx, o, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil)))
+			return decap.Run(ctx, o, newLogger(cmd.ErrOrStderr(), *format))
 		},
 	}
 	cmd.Flags().StringSliceVar(&o.Sources, "sources", nil, "the `ranges` from which tunnels are accepted: the appliances, or their tunnel.sources")
 	cmd.Flags().StringSliceVar(&o.VIPs, "vips", nil, "the `ranges` for which the packets inside may be")
 	cmd.Flags().StringSliceVar(&o.Interfaces, "interface", nil, "the `names` of the interfaces on which they arrive; by default, those of the routes to the sources")
+	format = logFormatFlag(cmd)
 	return cmd
 }

@@ -11,7 +11,7 @@ func detachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "detach", Short: "Remove the programs and the flows that persist has kept",
 		Long: "Remove the programs and the flows that a stopped appliance has kept by persist. Until then, its VIPs' packets are dropped.",
-		Args: arguments(0),
+		Args: arguments(0), Example: "  sudo systemctl stop weir && sudo weir detach",
 	}
 	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its bpfDir")
 	dir := cmd.Flags().String("bpf-dir", config.DefaultBPFDir, "the `folder` in which they are pinned")

@@ -33,6 +33,7 @@ func drainCommand() *cobra.Command {
 
 Without one, the appliance gives up its VRRP roles, asks BGP peers to prefer other
 routes, and withdraws its own after bgp.drainDelay. What still arrives is forwarded.`,
+		Example: "  sudo weir drain 192.0.2.11 --wait\n  sudo weir drain", ValidArgsFunction: completeBackends,
 	}
 	force := cmd.Flags().Bool("force", false, "drain the appliance even if no other of the cluster is ready")
 	wait := cmd.Flags().Bool("wait", false, "show a backend's open flows until none is left")
@@ -101,6 +102,7 @@ func followBackend(cmd *cobra.Command, backend admin.Backend, wait bool) error {
 func undrainCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "undrain [BACKEND]", Short: "Put a backend, or the appliance, back in service",
+		Example: "  sudo weir undrain 192.0.2.11\n  sudo weir undrain", ValidArgsFunction: completeBackends,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request, err := drainRequest(cmd, args, false)
 			if err != nil {

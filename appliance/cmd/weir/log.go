@@ -2,16 +2,33 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"sync/atomic"
 	"time"
+
+	"github.com/spf13/cobra"
 )
 
 const (
 	queuedLines  = 4096
 	flushTimeout = time.Second
 )
+
+// errLogged stands for one that is in the log already.
+var errLogged = errors.New("see the log")
+
+func logFormatFlag(cmd *cobra.Command) *string {
+	return choiceFlag(cmd, "log-format", "", "text", jsonFormat)
+}
+
+func newLogger(w io.Writer, format string) *slog.Logger {
+	if format == jsonFormat {
+		return slog.New(slog.NewJSONHandler(w, nil))
+	}
+	return slog.New(slog.NewTextHandler(w, nil))
+}
 
 // A logQueue drops lines, and says how many, if their reader falls behind. The
 // control goroutine logs, and must not wait for anybody.
@@ -21,7 +38,7 @@ type logQueue struct {
 	done  chan struct{}
 }
 
-func newLogQueue(w io.Writer) *logQueue {
+func newLogQueue(w io.Writer, format string) *logQueue {
 	q := &logQueue{lines: make(chan []byte, queuedLines), done: make(chan struct{})}
 	go func() {
 		defer close(q.done)
@@ -31,7 +48,7 @@ func newLogQueue(w io.Writer) *logQueue {
 				continue
 			}
 			if lost := q.lost.Swap(0); lost > 0 {
-				slog.New(slog.NewTextHandler(w, nil)).Warn("the log was read too slowly", "lostLines", lost)
+				newLogger(w, format).Warn("the log was read too slowly", "lostLines", lost)
 			}
 		}
 	}()

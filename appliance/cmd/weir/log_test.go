@@ -10,7 +10,7 @@ import (
 
 func TestAStalledReaderBlocksNobodyAndLearnsWhatItMissed(t *testing.T) {
 	r, w := io.Pipe()
-	q := newLogQueue(w)
+	q := newLogQueue(w, "text")
 	defer q.flush()
 	for range 2 * queuedLines {
 		_, _ = io.WriteString(q, "line\n")

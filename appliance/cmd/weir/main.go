@@ -3,6 +3,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -19,7 +20,9 @@ func init() { runtime.LockOSThread() }
 
 func main() {
 	if err := rootCommand().Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		if !errors.Is(err, errLogged) {
+			fmt.Fprintln(os.Stderr, err)
+		}
 		os.Exit(1)
 	}
 }
@@ -41,7 +44,17 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(runCommand(), validateCommand(), statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), drainCommand(), undrainCommand(), detachCommand(), decapCommand(), importCommand(), &cobra.Command{
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	group("Setting up", doctorCommand(), validateCommand(), importCommand(), runCommand(), decapCommand(), detachCommand())
+	group("Seeing", statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), flowsCommand(), topCommand(), explainCommand(), captureCommand())
+	group("Changing", drainCommand(), undrainCommand())
+	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  arguments(0),

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
@@ -15,7 +14,10 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	var o daemon.Options
+	var (
+		o      daemon.Options
+		format *string
+	)
 	cmd := &cobra.Command{
 		Use:     "run --config FILE",
 		Short:   "Run the appliance",
@@ -29,29 +31,41 @@ func runCommand() *cobra.Command {
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
 			context.AfterFunc(ctx, stop) // a second signal kills
-			log := newLogQueue(cmd.ErrOrStderr())
+			log := newLogQueue(cmd.ErrOrStderr(), *format)
 			defer log.flush()
 
-			stateDir := cmd.Flag(stateDirFlag)
-			if o.DefaultStateDir = stateDir.DefValue; stateDir.Changed || os.Getenv(stateDirVariable) != "" {
-				o.StateDir = stateDir.Value.String()
+			o.Folders = folders(cmd)
+			o.Version, o.Reload, o.Log = buildVersion(), reload, newLogger(log, *format)
+			err := daemon.Run(ctx, o)
+			if err != nil && *format == jsonFormat {
+				o.Log.Error("stopped", "error", err)
+				return errLogged
 			}
-			o.Version, o.Reload, o.Log = buildVersion(), reload, slog.New(slog.NewTextHandler(log, nil))
-			return daemon.Run(ctx, o)
+			return err
 		},
 	}
 	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&o.Name, "name", "", "the appliance's `name`, in place of the file's")
 	cmd.Flags().BoolVar(&o.Persist, "persist", false, "keep the programs and the flows while the process is down, as persist: true does")
+	format = logFormatFlag(cmd)
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 	return cmd
 }
 
+func folders(cmd *cobra.Command) (f daemon.Folders) {
+	stateDir := cmd.Flag(stateDirFlag)
+	if f.DefaultStateDir = stateDir.DefValue; stateDir.Changed || os.Getenv(stateDirVariable) != "" {
+		f.StateDir = stateDir.Value.String()
+	}
+	return f
+}
+
 func validateCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "validate FILE",
-		Short: "Check a configuration file, without touching the machine",
-		Args:  arguments(1),
+		Use:     "validate FILE",
+		Short:   "Check a configuration file, without touching the machine",
+		Args:    arguments(1),
+		Example: "  weir validate /etc/weir/weir.yaml",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file, err := config.Load(args[0])
 			if err != nil {

@@ -64,6 +64,8 @@ func showStatus(t *table, s admin.Status) {
 	for _, n := range s.Names {
 		if n.Error != "" {
 			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; its rules have %d addresses", n.Name, n.Error, len(n.Addresses)))
+		} else {
+			t.row("DNS", n.Name+" is "+strings.Trim(fmt.Sprint(n.Addresses), "[]"))
 		}
 	}
 	showFailover(t, s.Status)

@@ -23,14 +23,11 @@ func (b Backend) String() string {
 
 // UnmarshalText takes an address, with or without a port.
 func (b *Backend) UnmarshalText(text []byte) error {
-	s := strings.TrimSpace(string(text))
-	both, err := netip.ParseAddrPort(s)
-	if addr, notAddr := netip.ParseAddr(strings.Trim(s, "[]")); notAddr == nil {
-		both = netip.AddrPortFrom(addr, 0)
-	} else if err != nil || both.Port() == 0 {
+	both, err := parseEndpoint(strings.TrimSpace(string(text)))
+	if err != nil {
 		return errors.New("is not a backend such as 192.0.2.11, 192.0.2.11:8443 or [2001:db8::11]:8443")
 	}
-	*b = Backend(netip.AddrPortFrom(both.Addr().Unmap(), both.Port()))
+	*b = Backend(both)
 	return nil
 }
 

@@ -1,61 +1,35 @@
 // Package admin is both ends of the API on the appliance's Unix socket. Whoever
-// can open the state folder may use it.
+// can open the state folder may use it. The console serves the part that only reads.
 package admin
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl"
-	"github.com/weir-lb/weir/k8s"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
 )
 
 const (
-	statusRoute = "/v1/status"
-	vipsRoute   = "/v1/vips"
-	drainRoute  = "/v1/drain"
+	statusRoute  = "/v1/status"
+	vipsRoute    = "/v1/vips"
+	flowsRoute   = "/v1/flows"
+	explainRoute = "/v1/explain"
+	drainRoute   = "/v1/drain"
+	captureRoute = "/v1/capture"
 )
 
 func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.sock") }
-
-// Status is the controller's, with what only the process knows.
-type Status struct {
-	Name            string            `json:"name"`
-	Labels          map[string]string `json:"labels,omitempty"`
-	Version         string            `json:"version"`
-	Started         time.Time         `json:"started"`
-	Config          ConfigStatus      `json:"config"`
-	Kubernetes      *k8s.Status       `json:"kubernetes,omitempty"`
-	DrainedBackends []Backend         `json:"drainedBackends,omitempty"`
-	// These count the flow log's lines, and those that could not be written.
-	FlowRecords          uint64 `json:"flowRecords"`
-	FlowRecordsUnwritten uint64 `json:"flowRecordsUnwritten"`
-	ctrl.Status
-}
-
-// Drains reports whether b is drained, by itself or with all of its address.
-func (s Status) Drains(b Backend) bool {
-	return slices.ContainsFunc(s.DrainedBackends, func(drained Backend) bool { return drained.Covers(b) })
-}
-
-// Sessions counts the established ones.
-func (s Status) Sessions() (n int) {
-	for _, p := range s.Peers {
-		if p.State == ctrl.PeerEstablished {
-			n++
-		}
-	}
-	return n
-}
 
 // A DrainRequest takes a backend out of service, or puts it back. With the zero Backend, it is for the appliance.
 type DrainRequest struct {
@@ -64,20 +38,14 @@ type DrainRequest struct {
 	Force   bool    `json:"force,omitempty"`
 }
 
-// ConfigStatus says which file is in force.
-type ConfigStatus struct {
-	File    string    `json:"file"`
-	Applied time.Time `json:"applied,omitzero"`
-	// Reloads counts attempts, and Error says why the last one changed nothing.
-	Reloads int    `json:"reloads"`
-	Error   string `json:"error,omitempty"`
-}
-
 // An Appliance is what the API serves.
 type Appliance interface {
 	Status(context.Context) (Status, error)
 	VIPs(context.Context) ([]ctrl.VIPStatus, error)
+	Flows(filter fastpath.Filter, limit int) (ctrl.Flows, error)
+	Explain(ctx context.Context, client netip.AddrPort, vip model.Key) (ctrl.Explanation, error)
 	Drain(context.Context, DrainRequest) error
+	Capture(ctx context.Context, spec fastpath.CaptureSpec, read func(*fastpath.Capture)) error
 }
 
 // Listen opens the socket, in place of any that a killed process left. The caller must hold the folder's lock.
@@ -90,11 +58,39 @@ func Listen(stateDir string) (net.Listener, error) {
 	return net.Listen("unix", path)
 }
 
-// Handler serves the API.
-func Handler(a Appliance) http.Handler {
+// The number of flows in one answer.
+const (
+	DefaultFlows = 1000
+	MaxFlows     = 100_000
+)
+
+// ReadOnly serves the part of the API that changes nothing, and shows no packet's content.
+func ReadOnly(a Appliance) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.Handle("GET "+statusRoute, serveJSON(a.Status))
 	mux.Handle("GET "+vipsRoute, serveJSON(a.VIPs))
+	mux.HandleFunc("GET "+flowsRoute, func(w http.ResponseWriter, r *http.Request) {
+		q := query{values: r.URL.Query()}
+		if filter, limit := q.filter(), cmp.Or(q.number("limit", MaxFlows), DefaultFlows); q.err() != nil {
+			http.Error(w, q.err().Error(), http.StatusBadRequest)
+		} else {
+			serveJSON(func(context.Context) (ctrl.Flows, error) { return a.Flows(filter, limit) })(w, r)
+		}
+	})
+	mux.HandleFunc("GET "+explainRoute, func(w http.ResponseWriter, r *http.Request) {
+		if client, vip, err := ParseFlow(r.URL.Query()); err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+		} else {
+			serveJSON(func(ctx context.Context) (ctrl.Explanation, error) { return a.Explain(ctx, client, vip) })(w, r)
+		}
+	})
+	return mux
+}
+
+// Handler serves the whole API.
+func Handler(a Appliance) http.Handler {
+	mux := ReadOnly(a)
+	mux.Handle("GET "+captureRoute, serveCapture(a))
 	mux.HandleFunc("PUT "+drainRoute, func(w http.ResponseWriter, r *http.Request) {
 		var request DrainRequest
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1024)).Decode(&request); err != nil {
@@ -108,7 +104,9 @@ func Handler(a Appliance) http.Handler {
 	return mux
 }
 
-type answer interface{ Status | []ctrl.VIPStatus }
+type answer interface {
+	Status | []ctrl.VIPStatus | ctrl.Flows | ctrl.Explanation
+}
 
 func serveJSON[A answer](read func(context.Context) (A, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {

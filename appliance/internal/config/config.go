@@ -31,8 +31,9 @@ type File struct {
 	Name   string // empty for the host name
 	Labels map[string]string
 	Startup
-	Model   model.Config
-	Cluster k8s.Settings
+	Model       model.Config
+	Cluster     k8s.Settings
+	Credentials Credentials // once it is placed
 
 	placements     []placement // of Model.Peers
 	groupPasswords []string    // the files of Model.Groups
@@ -51,6 +52,7 @@ type Startup struct {
 	Persist       bool
 	BPFDir        string
 	MetricsListen string // empty for no listener
+	API           API
 	FlowLogFile   string // empty for standard output
 	Kubernetes    Kubernetes
 }
@@ -68,6 +70,9 @@ func (s Startup) Changed(other Startup) []string {
 		"persist":       s.Persist == other.Persist,
 		"bpfDir":        s.BPFDir == other.BPFDir,
 		"metricsListen": s.MetricsListen == other.MetricsListen,
+		"apiListen":     s.API.Listen == other.API.Listen,
+		"apiTLS":        s.API.CertFile == other.API.CertFile && s.API.KeyFile == other.API.KeyFile,
+		"apiTokenFile":  s.API.TokenFile == other.API.TokenFile,
 		"flowLogFile":   s.FlowLogFile == other.FlowLogFile,
 		"kubernetes":    s.Kubernetes == other.Kubernetes,
 	} {

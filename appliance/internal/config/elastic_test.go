@@ -69,6 +69,7 @@ func TestEachMistakeInTheGatewayGetsOneMessage(t *testing.T) {
 		{"protocol: tcp", "protocol: icmp", "has no ports"},
 		{"direction: egress, ", "", "is for direction: egress"},
 		{"api.example.org", "'*.example.org'", "wildcard"},
+		{"{port: 2222, backends: [{address: 10.0.1.6, port: 22}]}", "{portRange: 1-60000, healthCheck: {type: none}, backends: [{address: 10.0.1.6}]}", "egress: needs 8192 ports"},
 		{"100M", "100MB", "could mean bytes"},
 		{"{port: 2222, backends: [{address: 10.0.1.6, port: 22}]}", "{port: 22, mode: dsr, backends: [{address: 10.0.1.6}]}", "replies do not pass here"},
 	} {

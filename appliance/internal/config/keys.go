@@ -8,8 +8,6 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// In this file a nil reader marks a key that is reserved, and refused by name.
-
 func (r *reader) file(root value) *File {
 	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
 	timing := model.DefaultTiming()
@@ -45,11 +43,14 @@ func (r *reader) file(root value) *File {
 		"vrrpInstances": func(v value) { v.items(func(v value) { readGroup(v, f) }) },
 		"vips":          func(v value) { vips = &v }, // last, since they need the default timing
 
-		"elasticIPs":  func(v value) { elastic = &v },
-		"flowLogFile": into(&f.FlowLogFile, absolutePath),
-		"dns":         func(v value) { v.fields(keys{"servers": someInto(&f.Model.Node.DNS, dnsServer)}) },
-
-		"apiListen": nil,
+		"elasticIPs":   func(v value) { elastic = &v },
+		"flowLogFile":  into(&f.FlowLogFile, absolutePath),
+		"dns":          func(v value) { v.fields(keys{"servers": someInto(&f.Model.Node.DNS, dnsServer)}) },
+		"apiListen":    into(&f.API.Listen, listenAddress),
+		"apiTokenFile": into(&f.API.TokenFile, text),
+		"apiTLS": func(v value) {
+			v.require(v.fields(keys{"certFile": into(&f.API.CertFile, text), "keyFile": into(&f.API.KeyFile, text)}), "certFile", "keyFile")
+		},
 	})
 	switch n := len(f.Interfaces); {
 	case given["interface"] && given["interfaces"]:
@@ -72,6 +73,7 @@ func (r *reader) file(root value) *File {
 			r.report("name", err.Error())
 		}
 	}
+	completeAPI(root, &f.API, given)
 	completeFlowSync(root, f, given["flowSync"])
 
 	var origins []origin

@@ -56,6 +56,9 @@ func (f *File) Place(name string) (err error) {
 		load(&f.Model.Groups[i].Password, fmt.Sprintf("vrrpInstances[%d].passwordFile", i), path, model.ParseSecret)
 	}
 	load(&f.Model.FlowSync.Key, "flowSync.keyFile", f.keyFile, model.ParseSyncKey)
+	if load(&f.Credentials.Token, "apiTokenFile", f.API.TokenFile, parseToken); err == nil {
+		f.Credentials.Certificate, err = f.API.loadCertificate()
+	}
 	return err
 }
 
@@ -65,7 +68,7 @@ func readSecretFile(path string, parse func(string) (model.Secret, error)) (mode
 		return "", err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, model.MaxSyncKey+1)) // the longest kind of secret
+	text, err := io.ReadAll(io.LimitReader(f, 1<<20)) // more than any parser takes
 	if err != nil {
 		return "", err
 	}

@@ -116,7 +116,7 @@ func (v value) fields(known keys) map[string]bool {
 // merge reads the keys of node that are not yet given, and then those of the mappings that it merges with <<.
 func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth int) {
 	if node.Kind != yaml.MappingNode || depth > maxMergeDepth {
-		names := supported(known)
+		names := slices.Sorted(maps.Keys(known))
 		v.fail(fmt.Sprintf("must be a mapping, such as {%s: ...}; its keys are %s", names[0], strings.Join(names, ", ")))
 		return
 	}
@@ -144,10 +144,7 @@ func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth i
 		case overridden:
 		default:
 			seen[name], given[name] = key.Line, !isNull(follow(content))
-			child := v.child(v.key(name), key.Line, content)
-			if known[name] == nil && given[name] {
-				child.fail("is not supported by this version of Weir; remove it")
-			} else if given[name] {
+			if child := v.child(v.key(name), key.Line, content); given[name] {
 				known[name](child)
 			}
 		}
@@ -180,10 +177,6 @@ func match(text string, known keys) (string, bool) {
 	return "", false
 }
 
-func supported(known keys) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(known)), func(name string) bool { return known[name] == nil })
-}
-
 // nearestKey also reports whether that is near enough to have been meant.
 func nearestKey(text string, known keys) (string, bool) {
 	text = strings.ToLower(text[:min(len(text), maxQuoted)])
@@ -196,7 +189,7 @@ func unknownKey(text string, known keys) string {
 	if nearest, near := nearestKey(text, known); near {
 		return fmt.Sprintf("unknown key %s; did you mean %q?", quote(text), nearest)
 	}
-	return fmt.Sprintf("unknown key %s; the keys here are %s", quote(text), strings.Join(supported(known), ", "))
+	return fmt.Sprintf("unknown key %s; the keys here are %s", quote(text), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
 }
 
 // require reports the keys that are missing.

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
@@ -23,13 +25,14 @@ import (
 type appliance struct {
 	*ctrl.Controller
 	*merger
-	source   *k8s.Source // nil without a cluster
-	path     string
-	name     string // from the command line
-	stateDir string
-	startup  config.Startup
-	log      *slog.Logger
-	flowLog  flowlog.Writer
+	source      *k8s.Source // nil without a cluster
+	path        string
+	name        string // from the command line
+	stateDir    string
+	startup     config.Startup
+	log         *slog.Logger
+	flowLog     flowlog.Writer
+	credentials atomic.Pointer[config.Credentials]
 
 	draining sync.Mutex
 	drain    savedDrain
@@ -40,9 +43,10 @@ type appliance struct {
 }
 
 func newAppliance(controller *ctrl.Controller, source *k8s.Source, startup config.Startup, stateDir string, o Options) *appliance {
+	file, _ := filepath.Abs(o.ConfigPath) // it has just been read
 	a := &appliance{
 		Controller: controller, merger: newMerger(controller.Apply, o.Log), source: source, path: o.ConfigPath, name: o.Name, stateDir: stateDir, startup: startup, log: o.Log,
-		status: admin.Status{Version: o.Version, Started: time.Now(), Config: admin.ConfigStatus{File: o.ConfigPath}},
+		status: admin.Status{Version: o.Version, Started: time.Now(), Config: admin.ConfigStatus{File: file}},
 	}
 	a.flowLog = flowlog.Writer{Path: startup.FlowLogFile, Log: o.Log, Appliance: func() string {
 		a.mu.Lock()
@@ -123,6 +127,7 @@ func (a *appliance) use(ctx context.Context, file *config.File) error {
 		return err
 	}
 
+	a.credentials.Store(new(file.Credentials))
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.status.Name, a.status.Labels, a.status.Config.Applied = file.Name, file.Labels, time.Now()

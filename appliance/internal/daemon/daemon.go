@@ -5,16 +5,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
-	"time"
 
-	"github.com/weir-lb/weir/appliance/internal/admin"
+	"github.com/coreos/go-systemd/v22/daemon"
+
 	"github.com/weir-lb/weir/appliance/internal/config"
-	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl"
 	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
@@ -24,13 +20,17 @@ import (
 type Options struct {
 	ConfigPath string
 	Name       string // overrides the file's
-	// StateDir overrides the file's, which overrides DefaultStateDir.
-	StateDir, DefaultStateDir string
-	Persist                   bool // whatever the file says
-	Version                   string
-	Reload                    <-chan os.Signal
-	Log                       *slog.Logger
+	Folders
+	Persist bool // whatever the file says
+	Version string
+	Reload  <-chan os.Signal
+	Log     *slog.Logger
 }
+
+// Folders has the state folders that the command line and the environment give.
+type Folders struct{ StateDir, DefaultStateDir string }
+
+func (f Folders) choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
 func Run(ctx context.Context, o Options) (err error) {
@@ -40,7 +40,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 
 	// Whatever is likely to fail comes before the interfaces are touched.
-	stateDir := cmp.Or(o.StateDir, file.StateDir, o.DefaultStateDir)
+	stateDir := o.choose(file.StateDir)
 	lock, err := lockStateDir(stateDir)
 	if err != nil {
 		return err
@@ -50,27 +50,17 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	adminListener, err := admin.Listen(stateDir)
-	if err != nil {
+	listeners := &listeners{log: o.Log}
+	defer listeners.close()
+	if err := listeners.open(stateDir, file.Startup); err != nil {
 		return err
-	}
-	defer adminListener.Close()
-	var metricsListener net.Listener
-	if file.MetricsListen != "" {
-		if metricsListener, err = net.Listen("tcp", file.MetricsListen); err != nil {
-			return fmt.Errorf("metricsListen: %w; choose another address, or off", err)
-		}
-		defer metricsListener.Close()
 	}
 	source, err := newSource(file, stateDir, o)
 	if err != nil {
 		return err
 	}
 
-	engine := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: o.Log}
-	if file.Persist || o.Persist {
-		engine.PinDir = file.BPFDir
-	}
+	engine := engineOf(file, o.Persist, o.Log)
 	forwarder, err := fastpath.Open(engine)
 	if err != nil {
 		return err
@@ -86,6 +76,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer func() { err = errors.Join(err, controller.Close()) }()
 
 	a := newAppliance(controller, source, file.Startup, stateDir, o)
+	a.status.Config.BPFDir = engine.PinDir
 	if source != nil {
 		defer source.Close()
 	}
@@ -95,42 +86,47 @@ func Run(ctx context.Context, o Options) (err error) {
 	stopLog := make(chan struct{})
 	defer close(stopLog)
 	go a.flowLog.Run(forwarder.FlowLog(), stopLog)
-	defer serve(adminListener, admin.Handler(a), o.Log).Close()
-	if metricsListener != nil {
-		defer serve(metricsListener, metrics.Handler(a, a.Faults), o.Log).Close()
-	}
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	listeners.serve(serving, a)
+	defer listeners.close()
+	a.notify(daemon.SdNotifyReady)
+	go a.feedWatchdog(serving)
 	o.Log.Info("serving", "version", o.Version, "vips", len(file.Model.VIPs), "stateDir", stateDir)
 
 	for {
 		select {
 		case <-ctx.Done():
 			o.Log.Info("stopping")
+			a.notify(daemon.SdNotifyStopping)
 			controller.Resign()
 			return nil
 		case <-o.Reload:
+			a.notify(daemon.SdNotifyReloading)
 			a.reload(ctx)
+			a.notify(daemon.SdNotifyReady)
 		}
 	}
 }
 
 // newSource returns nil if the file names no cluster.
 func newSource(file *config.File, stateDir string, o Options) (*k8s.Source, error) {
-	k := file.Kubernetes
-	if !k.Enabled {
+	if !file.Kubernetes.Enabled {
 		return nil, nil
 	}
-	return k8s.New(k8s.Options{Kubeconfig: k.Kubeconfig, Namespace: k.Namespace, Policies: k.Policies, StateDir: stateDir, Log: o.Log})
+	options := sourceOptions(file)
+	options.StateDir, options.Log = stateDir, o.Log
+	return k8s.New(options)
 }
 
-func serve(listener net.Listener, handler http.Handler, log *slog.Logger) *http.Server {
-	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+func sourceOptions(file *config.File) k8s.Options {
+	return k8s.Options{Kubeconfig: file.Kubernetes.Kubeconfig, Namespace: file.Kubernetes.Namespace, Policies: file.Kubernetes.Policies}
+}
+
+func engineOf(file *config.File, persist bool, log *slog.Logger) fastpath.Config {
+	c := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: log}
+	if file.Persist || persist {
+		c.PinDir = file.BPFDir
 	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			log.Error("stopped listening", "address", listener.Addr(), "error", err)
-		}
-	}()
-	return server
+	return c
 }

@@ -161,14 +161,16 @@ func (m *merger) ApplyDrain(ctx context.Context, drained bool) (bool, error) {
 func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ model.Change, commit func()) {
 	next, seen, withheld := make(vips), make(map[model.Key]bool), make(map[model.Key]v1alpha1.Problem)
 	total := m.offered
-	ranges := make(map[netip.Addr][]model.Key)
+	ranges, elastic := make(map[netip.Addr][]model.Key), make(elastics)
 	for key, v := range file {
 		if total.add(v, 1); key.LastPort != 0 {
 			ranges[key.Addr.Addr()] = append(ranges[key.Addr.Addr()], key)
+		} else if key.IsElastic() {
+			elastic[key.Addr.Addr()] = v
 		}
 	}
 	out := crowdedOut(m.cluster, total)
-	if len(out) > 0 || slices.ContainsFunc(keys, func(k model.Key) bool { return k.LastPort != 0 && m.file[k] == nil && file[k] != nil }) {
+	if len(out) > 0 || slices.ContainsFunc(keys, func(k model.Key) bool { return (k.LastPort != 0 || k.IsElastic()) && m.file[k] != file[k] }) {
 		keys = slices.AppendSeq(keys, maps.Keys(m.cluster))
 	}
 	for _, key := range slices.AppendSeq(keys, maps.Keys(m.withheld)) {
@@ -180,6 +182,8 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 		switch {
 		case offered != nil && (wanted != nil || slices.ContainsFunc(ranges[key.Addr.Addr()], key.Overlaps)):
 			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is also in the appliance's file, which wins; remove it there, or exclude the address from its pool", key)}
+		case offered != nil && elastic.exclude(offered):
+			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s has the address, the target or a source of an elastic address in the appliance's file, which wins; remove one of the two", key)}
 		case offered != nil && out[offered.Origin]:
 			withheld[key] = v1alpha1.Problem{Service: offered.Origin, Message: fmt.Sprintf("%s is not served, since the appliance is past its limit of %d ports or %d backends, and this namespace has the most; remove some", key, model.MaxVIPs, model.MaxBackends)}
 		case offered != nil:
@@ -202,6 +206,16 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 		}
 		m.withhold(withheld)
 	}
+}
+
+// elastics holds those of the file.
+type elastics map[netip.Addr]*model.VIP
+
+func (all elastics) exclude(v *model.VIP) bool {
+	if !v.LetsOut() {
+		return all[v.Addr.Addr()] != nil
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(e *model.VIP) bool { return e.Excludes(v) })
 }
 
 func (m *merger) withhold(withheld map[model.Key]v1alpha1.Problem) {

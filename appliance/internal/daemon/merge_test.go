@@ -79,3 +79,12 @@ func TestTheFileWinsEveryPortOfItsRanges(t *testing.T) {
 	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
 	r.expect(r.ApplyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
 }
+
+func TestTheFileWinsAllOfItsElasticAddresses(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	own := model.ElasticIP{Addr: netip.IPv6Loopback(), Floating: netip.MustParseAddr("fd00::5")}
+	rival := model.ElasticIP{Addr: netip.MustParseAddr("2001:db8::1"), Floating: own.Floating, Origin: "rival"}
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1)}}), "map[5:a1]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: own.VIPs()}), "map[0:1]", "{a ")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: rival.VIPs()}), "map[0:1]", "{rival ")
+}

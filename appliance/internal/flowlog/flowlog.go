@@ -7,12 +7,10 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
-	"strconv"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
 
@@ -49,18 +47,13 @@ type ending struct {
 	ReplyBytes   uint64  `json:"replyBytes"`
 }
 
-var protocols = map[uint8]string{unix.IPPROTO_ICMP: "icmp", unix.IPPROTO_TCP: "tcp", unix.IPPROTO_UDP: "udp", unix.IPPROTO_ICMPV6: "icmpv6", unix.IPPROTO_SCTP: "sctp"}
-
 func lineOf(r fastpath.FlowRecord, appliance string) line {
 	tupleOf := func(ends [2]netip.AddrPort) tuple {
 		return tuple{ends[0].Addr(), ends[0].Port(), ends[1].Addr(), ends[1].Port()}
 	}
-	l := line{version, r.Time.UTC(), "start", appliance, r.Owner, "ingress", protocols[r.Protocol], tupleOf(r.Original), tupleOf(r.Translated), r.Resumed, nil}
+	l := line{version, r.Time.UTC(), "start", appliance, r.Owner, "ingress", model.IPProtocol(r.Protocol).Name(), tupleOf(r.Original), tupleOf(r.Translated), r.Resumed, nil}
 	if r.Outbound {
 		l.Direction = "egress"
-	}
-	if l.Protocol == "" {
-		l.Protocol = strconv.Itoa(int(r.Protocol))
 	}
 	if r.Ended != "" {
 		l.Event, l.ending = "end", &ending{r.Ended, r.Duration.Round(time.Microsecond).Seconds(), r.Packets[0], r.Bytes[0], r.Packets[1], r.Bytes[1]}

@@ -29,7 +29,7 @@ type object struct {
 	file                         string
 	root                         *field
 	group, kind, namespace, name string
-	handled, used                      bool
+	handled, used                bool
 }
 
 func (o *object) spec(keys ...string) *field   { return o.root.at("spec").at(keys...) }

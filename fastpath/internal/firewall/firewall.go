@@ -64,10 +64,22 @@ func (f *Firewall) Allows(t *packet.Tuple, outbound bool) bool {
 }
 
 func (f *Firewall) judge(t *packet.Tuple, outbound bool) bool {
+	first := f.first(t, outbound)
+	return first < len(f.allow) && f.allow[first]
+}
+
+// Match returns the first rule that matches, counted from one, or zero. It also reports whether the direction has any rules.
+func (f *Firewall) Match(t *packet.Tuple, outbound bool) (rule int, ruled bool) {
+	if f == nil || !f.ruled[index(outbound)] {
+		return 0, false
+	}
+	return (f.first(t, outbound) + 1) % (len(f.allow) + 1), true
+}
+
+func (f *Firewall) first(t *packet.Tuple, outbound bool) int {
 	src, dst := t.Src(), t.Dst()
 	p := point{cidr.Of(src), cidr.Of(dst), small(t.Protocol()), small(src.Port()), small(dst.Port())}
-	first := f.trees[index(outbound)][index(t.IPv6())].search(&p, len(f.allow))
-	return first < len(f.allow) && f.allow[first]
+	return f.trees[index(outbound)][index(t.IPv6())].search(&p, len(f.allow))
 }
 
 func small[N uint8 | uint16](n N) cidr.Number { return cidr.Number{Hi: uint64(n)} }

@@ -25,6 +25,9 @@ func (t *Table) copy(n uint32, c *Copy) bool {
 	return true
 }
 
+// Copy fills c with the flow that is in f's place, if there still is one.
+func (t *Table) Copy(f *Flow, c *Copy) bool { return t.copy(f.entry.slot(), c) }
+
 // All yields every flow, each valid until the next.
 func (t *Table) All() iter.Seq[*Copy] {
 	return func(yield func(*Copy) bool) {

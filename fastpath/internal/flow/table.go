@@ -142,3 +142,6 @@ func (t *Table) Finished(f *Flow) bool {
 	c := control(t.slots[f.entry.slot()].control.Load())
 	return c.sameFlow(f.control) && c.status().State().Finished()
 }
+
+// Owner returns that of f's Spec.
+func (t *Table) Owner(f *Flow) uint32 { return atomic.LoadUint32(&t.slots[f.entry.slot()].owner) }

@@ -97,6 +97,18 @@ func (l *Limiter) Allow(r *Rule, source Source, now time.Duration) bool {
 	return true
 }
 
+// Empty reports whether Allow would refuse. Any goroutine may ask, and at worst gets an answer that is a moment old.
+//
+//go:norace
+func (l *Limiter) Empty(r *Rule, source Source, now time.Duration) bool {
+	for _, b := range &l.sets[source%sets] {
+		if b.source == source {
+			return b.fullAt-now > r.slack
+		}
+	}
+	return false
+}
+
 func mix(a, b uint64) uint64 {
 	hi, lo := bits.Mul64(a, b)
 	return hi ^ lo

@@ -34,6 +34,23 @@ func (p *Packet) AnswerReset() {
 	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
 }
 
+// Compose makes p.Frame, within p.Buffer, the first packet of a TCP or UDP flow.
+func (p *Packet) Compose(t *Tuple, src, dst MAC) {
+	var header [tcpLen]byte
+	le.PutUint32(header[:], uint32(t.Meta))
+	at := tcpChecksum
+	if t.Protocol() == TCP {
+		header[tcpOffset], header[tcpFlags] = tcpLen/4<<4, byte(SYN)
+	} else {
+		at = udpChecksum
+		be.PutUint16(header[udpChecksum-2:], tcpLen)
+	}
+	p.Frame, p.Tuple = p.Buffer[Headroom:], t.Reversed()
+	p.SetMACs(dst, src)
+	p.turnAround(header[:])
+	le.PutUint16(p.Frame[int(p.l4)+at:], ^fold(addBytes(p.pseudoHeaderSum(), header[:])))
+}
+
 // A Complaint is the first eight bytes of an ICMP error, for IPv4 and for IPv6.
 type Complaint [2][udpLen]byte
 
@@ -105,7 +122,7 @@ func (p *Packet) headerIntact() bool {
 
 // turnAround addresses p to its sender, with a fresh IP header and a payload for which the frame's capacity has room.
 func (p *Packet) turnAround(payload []byte) {
-	p.SetMACs(MAC(le.Uint64(p.Frame)&macMask), p.SrcMAC())
+	p.SetMACs(p.DstMAC(), p.SrcMAC())
 	p.Tuple, p.Part = p.Tuple.Reversed(), Whole
 	p.l4 = uint16(EthernetLen + p.Tuple.headerLen())
 	p.end = p.l4 + uint16(len(payload))

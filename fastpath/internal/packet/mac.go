@@ -25,3 +25,11 @@ func (p *Packet) SetMACs(src, dst MAC) {
 	le.PutUint64(b[:], uint64(dst|src<<48))
 	le.PutUint32(b[8:], uint32(src>>16))
 }
+
+// DstMAC is zero for a frame that is too short to have one.
+func (p *Packet) DstMAC() MAC {
+	if len(p.Frame) < EthernetLen {
+		return 0
+	}
+	return MAC(le.Uint64(p.Frame) & macMask)
+}

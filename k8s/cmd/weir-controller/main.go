@@ -27,16 +27,13 @@ import (
 var version string
 
 func main() {
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	klog.SetSlogLogger(log)
-	runtimelog.SetLogger(logr.FromSlogHandler(log.Handler()))
-	if err := rootCommand(log).ExecuteContext(signals.SetupSignalHandler()); err != nil {
+	if err := rootCommand().ExecuteContext(signals.SetupSignalHandler()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func rootCommand(log *slog.Logger) *cobra.Command {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use: "weir-controller", Short: "Give LoadBalancer Services their addresses", Version: cmp.Or(version, "unknown"),
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
@@ -44,7 +41,7 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	root.PersistentFlags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; by default kubectl's, or the pod's account")
 
-	o, flags := controller.Options{Log: log}, root.Flags()
+	o, flags := controller.Options{}, root.Flags()
 	flags.StringVar(&o.Class.Name, "load-balancer-class", v1alpha1.DefaultClass, "the spec.loadBalancerClass to serve")
 	flags.BoolVar(&o.Class.Default, "default-lb-controller", true, "also serve Services that name no class")
 	flags.BoolVar(&o.Policies, "service-policy", true, "apply ServicePolicies")
@@ -55,8 +52,16 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 	interval := flags.String("vrrp-advert-interval", string(v1alpha1.DefaultAdvertInterval), "the `time` between that group's adverts")
 	mode := flags.String("mode", "fullnat", "fullnat, nat, dsr, dsr-ipip or dsr-gre, where no policy says otherwise")
 	backends := flags.String("backends", "pods", "where fullnat and nat go, likewise: pods or nodePorts")
+	logFormat := flags.String("log-format", "text", "the log's `format`: text or json")
 
 	root.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		handler := map[string]slog.Handler{"text": slog.NewTextHandler(os.Stderr, nil), "json": slog.NewJSONHandler(os.Stderr, nil)}[strings.ToLower(*logFormat)]
+		if handler == nil {
+			return fmt.Errorf("--log-format: %q is not text or json", *logFormat)
+		}
+		o.Log = slog.New(handler)
+		klog.SetSlogLogger(o.Log)
+		runtimelog.SetLogger(logr.FromSlogHandler(handler))
 		if o.Way, err = policy.ParseWay(*mode, *backends); err != nil {
 			return fmt.Errorf("--%w", err)
 		}
@@ -70,7 +75,7 @@ func rootCommand(log *slog.Logger) *cobra.Command {
 		if config, o.Namespace, err = load(rules); err != nil {
 			return err
 		}
-		log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Way{}.Or(o.Way))
+		o.Log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Way{}.Or(o.Way))
 		return controller.Run(cmd.Context(), config, o)
 	}
 	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))

@@ -138,7 +138,7 @@ func (l *Ledger) Guests(kind string) (names []types.NamespacedName) {
 func (l *Ledger) Borrower(addr netip.Addr) string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.user(nil, addr, func(e *entry) bool { return !e.elastic() && e.occupies(addr) }); e != nil {
+	if e := l.user(nil, addr, func(e *entry) bool { return !e.elastic() && (e.has(addr) || slices.Contains(e.showing, addr)) }); e != nil {
 		kind, own := KindOf(e.name)
 		return kind + " " + e.name.Namespace + "/" + own
 	}

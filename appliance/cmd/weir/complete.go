@@ -1,0 +1,32 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-lb/weir/appliance/internal/admin"
+)
+
+// Without an appliance to ask, these offer nothing.
+
+func completeVIPs(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	vips, _ := admin.ReadVIPs(cmd.Context(), stateDir(cmd))
+	for _, v := range vips {
+		if key := v.Key(); key.IsElastic() || key.LastPort != 0 {
+			names = append(names, v.Address.String())
+		} else {
+			names = append(names, key.String())
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeBackends(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
+	rows, _ := readBackends(cmd.Context(), stateDir(cmd))
+	for _, b := range rows {
+		names = append(names, b.Address.String(), b.Name())
+	}
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}

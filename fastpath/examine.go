@@ -1,0 +1,243 @@
+package fastpath
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/cilium/ebpf"
+	"github.com/safchain/ethtool"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/bpf"
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Grade   Grade  `json:"grade"`
+	Check   string `json:"check"`
+	Message string `json:"message"`
+	Mend    string `json:"mend,omitempty"` // a command
+}
+
+// A Grade says how much a Finding matters.
+type Grade string
+
+// The grades.
+const (
+	Sound    Grade = "ok"
+	Doubtful Grade = "warning" // it works, but more slowly or not for all traffic
+	Broken   Grade = "failed"
+)
+
+// An examination collects findings.
+type examination struct {
+	Config
+	tool     *ethtool.Ethtool
+	running  []InterfaceStats
+	findings []Finding
+}
+
+func (x *examination) find(grade Grade, check, message, mend string) {
+	x.findings = append(x.findings, Finding{grade, check, message, mend})
+}
+
+// judge takes an error that may be nil, and may be a flaw.
+func (x *examination) judge(check string, err error, sound, mend string) {
+	if f, ok := errors.AsType[flaw](err); ok {
+		x.find(Broken, check, f.device+": "+f.problem, f.command)
+	} else if err != nil {
+		x.find(Broken, check, err.Error(), mend)
+	} else {
+		x.find(Sound, check, sound, "")
+	}
+}
+
+// Examine checks whether this process could Open c, and how well that would work. It attaches nothing, and changes
+// nothing. Running describes the Forwarder that has the interfaces already, if one has.
+func Examine(c Config, running []InterfaceStats) ([]Finding, error) {
+	tool, err := ethtool.NewEthtool()
+	if err != nil {
+		return nil, fmt.Errorf("ask about the interfaces: %w", err)
+	}
+	defer tool.Close()
+	x := &examination{Config: c, tool: tool, running: running}
+	if x.privileges() {
+		var name unix.Utsname
+		_ = unix.Uname(&name) // fails only for a bad pointer
+		x.judge("kernel", tryKernel(c.Express), "Linux "+unix.ByteSliceToString(name.Release[:])+" has AF_XDP, and accepts the programs",
+			"apt install linux-image-$(dpkg --print-architecture) && reboot  # Linux 5.18 or later, with CONFIG_XDP_SOCKETS")
+	}
+	if c.PinDir != "" {
+		x.pinDir()
+	}
+	links, err := findLinks(c.Interfaces)
+	var w *wiring
+	if err == nil {
+		w, err = readWiring(c.Interfaces, links)
+	}
+	if err != nil {
+		x.judge("interface", err, "", "ip -brief link  # and name one of these in the file")
+		return x.findings, nil
+	}
+	for i := range w.ports {
+		x.port(&w.ports[i])
+	}
+	return x.findings, nil
+}
+
+// privileges reports whether they are enough to try the kernel.
+func (x *examination) privileges() bool {
+	var missing []string
+	for name, has := range map[string]bool{
+		"CAP_BPF": capable(unix.CAP_BPF, unix.CAP_SYS_ADMIN), "CAP_NET_ADMIN": capable(unix.CAP_NET_ADMIN), "CAP_NET_RAW": capable(unix.CAP_NET_RAW),
+	} {
+		if !has {
+			missing = append(missing, name)
+		}
+	}
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a limit that does not exist
+	switch slices.Sort(missing); {
+	case len(missing) > 0:
+		x.find(Broken, "privileges", "this process lacks "+strings.Join(missing, ", ")+", so the kernel was not tried", "sudo weir doctor")
+	case !capable(unix.CAP_IPC_LOCK) && limit.Cur != unix.RLIM_INFINITY:
+		x.find(Doubtful, "privileges", fmt.Sprintf("without CAP_IPC_LOCK, %d MiB can be locked, and each queue needs 12 or more", limit.Cur>>20), "ulimit -l unlimited")
+	default:
+		x.find(Sound, "privileges", "this process has all that Weir needs", "")
+	}
+	return len(missing) == 0
+}
+
+func tryKernel(express bool) error {
+	socket, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open an AF_XDP socket: %w", err)
+	}
+	defer unix.Close(socket) //nolint:errcheck // it was never used
+	maps, err := bpf.NewMaps(MinFlows, 1)
+	if err != nil {
+		return err
+	}
+	defer maps.Close()
+	load := func() (*bpf.Steering, error) { return bpf.NewSteering(maps) }
+	if express {
+		lane, err := bpf.NewExpress(maps)
+		if err != nil {
+			return err
+		}
+		defer lane.Close()
+		load = func() (*bpf.Steering, error) { return lane.NewSteering(nil, false) }
+	}
+	steering, err := load()
+	if err != nil {
+		return err
+	}
+	return steering.Close()
+}
+
+func (x *examination) pinDir() {
+	for _, dir := range []string{x.PinDir, filepath.Dir(x.PinDir)} {
+		var mount unix.Statfs_t
+		if unix.Statfs(dir, &mount) == nil && uint32(mount.Type) == unix.BPF_FS_MAGIC {
+			x.find(Sound, "persist", dir+" is on a BPF file system", "")
+			return
+		}
+	}
+	x.find(Broken, "persist", x.PinDir+" is not on a BPF file system", "mount -m -t bpf bpf "+filepath.Dir(x.PinDir))
+}
+
+func (x *examination) port(p *port) {
+	attrs := p.device.Attrs()
+	name := attrs.Name
+	switch {
+	case attrs.RawFlags&unix.IFF_UP == 0:
+		x.find(Broken, "link", name+" is down", "ip link set "+name+" up")
+	case attrs.RawFlags&unix.IFF_LOWER_UP == 0:
+		x.find(Doubtful, "link", name+" has no carrier; see to its cable and its switch", "ethtool "+name)
+	default:
+		x.find(Sound, "link", name+" is up", "")
+	}
+	x.driver(p)
+	x.program(attrs)
+	x.queues(attrs)
+	x.judge("mtu", checkMTU(name, attrs.MTU), fmt.Sprintf("%s has %d", name, attrs.MTU), "")
+	x.offloads(p)
+}
+
+func (x *examination) driver(p *port) {
+	attrs := p.device.Attrs()
+	driver, _ := x.tool.DriverName(attrs.Name) // a device need not have one
+	subject := attrs.Name + ": " + cmp.Or(driver, p.device.Type())
+	switch features, known := findNetdev().features(attrs.Index); {
+	case !known:
+		x.find(Sound, "driver", subject+"; before Linux 6.3, only a start shows whether that has native XDP", "")
+	case features&xdpZeroCopy != 0:
+		x.find(Sound, "driver", subject+" has native XDP and zero-copy", "")
+	case features&xdpRedirects != 0:
+		x.find(Sound, "driver", subject+" has native XDP, and copies each packet", "")
+	default:
+		x.find(map[bool]Grade{true: Broken, false: Doubtful}[x.XDPMode == XDPNative], "driver", subject+" has no native XDP as it is set up, and generic XDP is slower",
+			"ethtool -i "+attrs.Name+"  # and choose another interface, or write xdpMode: generic")
+	}
+}
+
+func (x *examination) program(attrs *netlink.LinkAttrs) {
+	name, off := attrs.Name, "xdp"
+	if attrs.Xdp == nil || !attrs.Xdp.Attached {
+		x.find(Sound, "xdp", name+" has no program", "")
+		return
+	} else if runsGeneric(attrs) {
+		off = "xdpgeneric"
+	}
+	ours := slices.ContainsFunc(x.running, func(i InterfaceStats) bool { return i.Name == name || slices.Contains(i.Ports, name) })
+	switch program := programName(attrs.Xdp.ProgId); {
+	case !ours && !strings.HasPrefix(program, "weir_"):
+		x.find(Broken, "xdp", fmt.Sprintf("%s has the foreign program %d %s; stop whatever owns it, or else remove it", name, attrs.Xdp.ProgId, program), "ip link set dev "+name+" "+off+" off")
+	case !ours && x.PinDir == "":
+		x.find(Broken, "xdp", name+" has the program of another Weir, or of one that ran with persist", "weir detach")
+	case runsGeneric(attrs) && x.XDPMode != XDPGeneric:
+		x.find(Doubtful, "xdp", name+" runs Weir in generic mode, which is slower; its log says why", "journalctl -u weir -g XDP")
+	case runsGeneric(attrs):
+		x.find(Sound, "xdp", name+" runs Weir in generic mode", "")
+	default:
+		x.find(Sound, "xdp", name+" runs Weir in native mode", "")
+	}
+}
+
+// programName is empty without CAP_SYS_ADMIN.
+func programName(id uint32) string {
+	program, err := ebpf.NewProgramFromID(ebpf.ProgramID(id))
+	if err != nil {
+		return ""
+	}
+	defer program.Close()
+	info, err := program.Info()
+	if err != nil {
+		return ""
+	}
+	return info.Name
+}
+
+func (x *examination) queues(attrs *netlink.LinkAttrs) {
+	receive, send, err := countQueues(x.tool, attrs)
+	queues := min(receive, send)
+	if err == nil && queues < len(x.CPUs) {
+		f := tooFewQueues(attrs.Name, queues, len(x.CPUs))
+		x.find(Doubtful, "queues", f.device+": "+f.problem, f.command)
+		return
+	}
+	x.judge("queues", err, fmt.Sprintf("%s has %d", attrs.Name, queues), "ethtool -l "+attrs.Name)
+}
+
+func (x *examination) offloads(p *port) {
+	name := p.device.Attrs().Name
+	if features, _ := x.tool.Features(name); features["rx-lro"] { // a device that lists none has none
+		x.find(Broken, "offloads", name+" merges packets before XDP sees them", "ethtool -K "+name+" lro off")
+	}
+	x.judge("offloads", checkTags(x.tool, p), name+" removes no VLAN tag that Weir needs", "")
+}
