@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
 PREFIX ?= /usr/local
+ARCHES ?= amd64 arm64
 
 GOLANGCI_LINT := bin/golangci-lint-v2.15.0
 KUBERNETES := bin/kubernetes-1.34.3
@@ -21,7 +22,7 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test test-cluster test-vm lint generate bench install dist clean
+.PHONY: build demo test test-cluster test-vm test-install test-chaos lint generate bench install dist clean
 
 build:
 	$(GO_BUILD) ./appliance/cmd/weir ./k8s/cmd/weir-controller
@@ -29,7 +30,7 @@ build:
 demo:
 	@scripts/install-packages lab
 	$(GO_BUILD) ./appliance/cmd/weir ./bench/cmd/demo
-	$(AS_ROOT) bin/demo -weir bin/weir
+	$(AS_ROOT) bin/demo -weir bin/weir $(if $(STAY),-stay 127.0.0.1:9870)
 
 # The lab tests drive programs that have the race detector too. The linter
 # compiles the same way, so that the libraries are compiled only once.
@@ -42,6 +43,8 @@ test: $(KUBERNETES)
 	$(GO_TEST) -race $(TESTFLAGS) ./...
 	$(AS_ROOT) bin/race/demo -weir $(WEIR_BIN)
 
+test-cluster test-vm test-install: ARCHES = $(shell go env GOHOSTARCH)
+
 test-cluster: export WEIR_BIN := $(CURDIR)/bin/weir
 test-cluster: dist
 	@scripts/install-packages lab test cluster
@@ -52,9 +55,20 @@ test-cluster: dist
 
 test-vm: export WEIR_BIN := $(CURDIR)/bin/weir
 test-vm: export WEIR_VM := $(CURDIR)/$(VM)
-test-vm: build $(VM)
+test-vm: dist $(VM)
 	@scripts/install-packages lab test vm
 	$(GO_TEST) -tags vm -run TestVM -v ./bench/e2e
+
+test-install: dist
+	@scripts/install-packages lab
+	scripts/check-install
+
+CHAOS ?= 30m
+SEED ?= 1
+test-chaos: export WEIR_BIN := $(CURDIR)/bin/weir
+test-chaos: build $(KUBERNETES)
+	@scripts/install-packages lab test
+	$(GO_TEST) -timeout 0 -run Chaos -v ./bench/cluster -chaos $(CHAOS) -seed $(SEED)
 
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
@@ -79,12 +93,12 @@ bench: build $(KUBERNETES)
 install: build
 	install -D -t $(DESTDIR)$(PREFIX)/bin bin/weir bin/weir-controller
 
-# The images, and the chart that names them.
 dist: build $(KUBERNETES)
+	@scripts/install-packages dist
 	rm -rf dist && mkdir dist
-	go run ./deploy/image -tag $(VERSION) bin/weir dist/weir-image.tar
-	go run ./deploy/image -tag $(VERSION) bin/weir-controller dist/weir-controller-image.tar
+	for arch in $(ARCHES); do scripts/package $(VERSION) $$arch || exit; done
 	helm package --app-version $(VERSION) --destination dist deploy/helm/weir
+	cd dist && sha256sum -- * >SHA256SUMS
 
 clean:
 	rm -rf bin dist
@@ -95,5 +109,6 @@ $(GOLANGCI_LINT):
 $(KUBERNETES):
 	scripts/install-kubernetes $@
 
-$(VM):
+$(VM): scripts/install-vm
+	rm -rf $@
 	scripts/install-vm $@

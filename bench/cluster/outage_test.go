@@ -1,11 +1,14 @@
 package cluster_test
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/weir-lb/weir/bench/cluster"
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -68,8 +71,16 @@ func TestVIPsOutlastTheControlPlane(t *testing.T) {
 	s.weir.Launch(t)
 	s.fetch("/readyz", "503", "may not list endpointslices")
 	s.reachAll(vip, "c")
-	s.Helm(t, "upgrade", "--reuse-values", "--force-conflicts", "weir", chart)
+	s.Kubectl(t, "delete", "--namespace", cluster.Namespace, "rolebinding/weir-appliance")
+	report, err := s.weir.Doctor(t)
+	lab.Check(t, lab.Contains(fmt.Sprint(err, report), "exit status 1", "may not list or watch endpointslices", "may not get secrets"))
+	for _, command := range lab.Mends(report) {
+		if strings.HasPrefix(command, "kubectl") {
+			s.Control.Sh(t, "export HOME="+lab.TempDir(t)+" KUBECONFIG="+s.Admin, command)
+		}
+	}
 	s.weir.AwaitReady(t)
+	lab.Check(t, lab.Contains(s.weir.Run(t, "doctor"), "weir-appliance may do all"))
 
 	t.Log("The pool and the chart go. The CRDs and the VIP stay, until one command lets the Service be deleted.")
 	s.remove(pool("lan", "", ""))

@@ -58,11 +58,10 @@ func TestCommandsShowTheLiveState(t *testing.T) {
 	w := start(t, l, file("name: lb-1", vip(l.VIP, "", l.Backends...)))
 	w.AwaitBackend(t, l.Backends[1].Machine, ctrl.Unhealthy)
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
-	table := func(command string) string { return regexp.MustCompile(" +").ReplaceAllString(w.Run(t, command), " ") }
 
-	contains(t, table("status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
-	contains(t, table("vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
-	contains(t, table("backends"),
+	contains(t, words(t, w, "status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
+	contains(t, words(t, w, "vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
+	contains(t, words(t, w, "backends"),
 		"192.0.2.100:7000/tcp 192.0.2.11:7000 1 healthy 1 1 eth0 -\n",
 		"192.0.2.100:7000/tcp 192.0.2.12:7000 1 unhealthy 0 0 eth0 tcp probe of port 7000: connection refused\n")
 

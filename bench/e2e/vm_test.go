@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -31,14 +32,10 @@ func TestVM(t *testing.T) {
 		exec '%s' -test.v -test.run '%s' -test.skip 'Test[TD].*/dsr-' 2>&1`,
 		binary, self, *guestTests))
 
-	host, folder := lab.NewHost(t, "hypervisor"), os.Getenv("WEIR_VM")
+	host := lab.NewHost(t, "hypervisor")
 	host.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
 	host.Sh(t, "ip link add bridge0 up type bridge mcast_snooping 0")
-	args := []string{
-		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-		"-kernel", folder + "/kernel", "-initrd", folder + "/initramfs", "-append", "console=ttyS0 quiet panic=-1 SCRIPT=" + script,
-		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
-	}
+	var args []string
 	for card := range 2 * cables {
 		wire, queues := fmt.Sprintf("hubport,id=card%d,hubid=%d", card, card/2), ""
 		if card < 2 {
@@ -48,9 +45,7 @@ func TestVM(t *testing.T) {
 		args = append(args, "-netdev", wire, "-device", fmt.Sprintf("virtio-net-pci,netdev=card%d,mac=%s,romfile=,speed=1000,duplex=full%s", card, cardMAC(card/2, card%2), queues))
 	}
 
-	guest := host.Start(t, "qemu-system-x86_64", args...)
-	lab.Within(t, 12*time.Minute, func() error { return lab.Equal("ended", guest.Exited(), true) })
-	output := guest.Output()
+	output := boot(t, host, "SCRIPT="+script, args...)
 	if !strings.Contains(output, "guest ended with status 0") || !strings.Contains(output, "--- PASS") {
 		t.Fatal("the guest's tests failed")
 	}
@@ -59,4 +54,36 @@ func TestVM(t *testing.T) {
 			t.Log(strings.TrimSpace(line))
 		}
 	}
+}
+
+// boot returns all that the guest has printed, once it has powered off.
+func boot(t *testing.T, host *lab.Host, commandLine string, args ...string) string {
+	t.Helper()
+	folder := os.Getenv("WEIR_VM")
+	guest := host.Start(t, "qemu-system-x86_64", append(args,
+		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
+		"-kernel", folder+"/kernel", "-initrd", folder+"/initramfs", "-append", "console=ttyS0 quiet panic=-1 "+commandLine,
+		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap")...)
+	lab.Within(t, 12*time.Minute, func() error { return lab.Equal("ended", guest.Exited(), true) })
+	return guest.Output()
+}
+
+func TestVMRunsThePackageUnderSystemd(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	lab.Check(t, err)
+	units := lab.TempDir(t)
+	lab.WriteFile(t, filepath.Join(units, "check.service"), fmt.Sprintf(`[Unit]
+DefaultDependencies=no
+SuccessAction=poweroff-immediate
+FailureAction=poweroff-immediate
+Wants=systemd-journald.service
+After=systemd-journald.service
+[Service]
+Type=oneshot
+StandardOutput=tty
+ExecStart=sh %s/bench/e2e/testdata/package.sh %[1]s/dist
+`, root))
+	output := boot(t, lab.NewHost(t, "hypervisor"), "systemd.unit=check.service systemd.show_status=0 UNITS="+units)
+	contains(t, output, "all is well")
+	t.Log(regexp.MustCompile(`Overall exposure level.*?\d\.\d`).FindString(output))
 }

@@ -35,7 +35,7 @@ func TestTheUnitKeepsFlowsUntilDetach(t *testing.T) {
 		return regexp.MustCompile("(?m)^" + name + "=(.*)").FindStringSubmatch(unit)[1]
 	}
 	w := p.a.NewWeir(t, binary, file("bpfDir: "+dir, "vips:", entries(p.VIP, "", p.Backends...)))
-	flags := strings.TrimPrefix(setting("ExecStart"), "/usr/local/bin/weir run --config /etc/weir/weir.yaml")
+	flags := strings.TrimPrefix(setting("ExecStart"), "weir run --config /etc/weir/weir.yaml")
 	capabilities := strings.ToLower(strings.NewReplacer("CAP_", "+", " ", ",").Replace(setting("CapabilityBoundingSet")))
 	launch := func() {
 		w.Launch(t, "sh", "-c", `exec setpriv --bounding-set=-all,`+capabilities+` "$@"`+flags, "sh").AwaitReady(t)

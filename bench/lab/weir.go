@@ -153,3 +153,19 @@ func (w *Weir) AwaitBackend(t T, m Machine, state ctrl.BackendState) (reason str
 	})
 	return reason
 }
+
+// Doctor runs "weir doctor" on the appliance's file.
+func (w *Weir) Doctor(t T) (string, error) {
+	t.Helper()
+	return w.Host.Try(t, w.Binary, "doctor", "--config", w.Config, "--state-dir", w.StateDir)
+}
+
+// Mends returns the commands in a doctor's report.
+func Mends(report string) (commands []string) {
+	for line := range strings.Lines(report) {
+		if command, found := strings.CutPrefix(strings.TrimSpace(line), "$ "); found {
+			commands = append(commands, command)
+		}
+	}
+	return commands
+}

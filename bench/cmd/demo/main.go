@@ -17,6 +17,8 @@ import (
 )
 
 const config = `interface: eth0
+name: demo
+vrrpInstances: [{id: 7, advertInterval: 100ms, virtualIPAddresses: [{address: 192.0.2.100}], snatAddresses: [192.0.2.98]}]
 healthCheck: {interval: 250ms}
 vips:
   - address: 192.0.2.100
@@ -35,6 +37,7 @@ var names = []string{"web-1", "web-2", "web-3"}
 func main() {
 	weir := flag.String("weir", "bin/weir", "the weir `program`")
 	serve := flag.String("serve", "", "be the web server of this `name`, as the demo's backends are")
+	stay := flag.String("stay", "", "go on until interrupted, with the console at this loopback `address`")
 	flag.Parse()
 
 	if *serve != "" {
@@ -42,13 +45,13 @@ func main() {
 		server := http.Server{Addr: ":8080", Handler: http.HandlerFunc(answer), ReadHeaderTimeout: lab.Patience}
 		log.Fatal(server.ListenAndServe())
 	}
-	if !lab.Run(func(t lab.T) { demo(t, *weir) }) {
+	if !lab.Run(func(t lab.T) { demo(t, *weir, *stay) }) {
 		os.Exit(1)
 	}
 	heading("Done. The lab is gone, and this machine's own network was never touched.")
 }
 
-func demo(t lab.T, weir string) {
+func demo(t lab.T, weir, stay string) {
 	heading("Building a lab in private network namespaces")
 	fmt.Println("client --- router --- switch --- Weir\n                        |\n               " + strings.Join(names, ", "))
 	l := lab.New(t, lab.Options{Queues: 2})
@@ -69,6 +72,7 @@ func demo(t lab.T, weir string) {
 	for _, m := range machines {
 		w.AwaitBackend(t, m, ctrl.Healthy)
 	}
+	lab.Eventually(t, func() error { return l.Client.Ping(t, l.VIP.V4) })
 	load(t, l)
 
 	heading("Killing " + names[1])
@@ -78,9 +82,12 @@ func demo(t lab.T, weir string) {
 	fmt.Printf("Weir took it out of rotation after %v.\n", time.Since(killed).Round(10*time.Millisecond))
 	load(t, l)
 
-	for _, command := range []string{"backends", "status"} {
+	for _, command := range []string{"backends", "explain 198.51.100.7:40000 192.0.2.100:80", "status"} {
 		heading("weir " + command)
-		fmt.Print(w.Run(t, command))
+		fmt.Print(w.Run(t, strings.Fields(command)...))
+	}
+	if stay != "" {
+		stayUp(t, l, w, stay)
 	}
 }
 

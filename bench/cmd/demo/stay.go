@@ -1,0 +1,46 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/weir-lb/weir/bench/lab"
+)
+
+const longestStay = time.Hour
+
+// stayUp relays the console out of the lab, and gives it some traffic to show.
+func stayUp(t lab.T, l *lab.Lab, w *lab.Weir, address string) {
+	listener, err := net.Listen("tcp", address)
+	lab.Check(t, err)
+	server := http.Server{ReadHeaderTimeout: lab.Patience, Handler: &httputil.ReverseProxy{
+		Transport: l.Balancer.HTTP(lab.Patience).Transport,
+		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "127.0.0.1:9870" }, // it checks the Host itself
+	}}
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+
+	heading("Staying up for an hour, or until interrupted")
+	fmt.Printf("The console is at http://%s/\nIn another terminal, try: sudo %s top --state-dir %s\n", address, w.Binary, w.StateDir)
+	for n, began := 0, time.Now(); ctx.Err() == nil && time.Since(began) < longestStay; n++ {
+		if response, err := l.Client.HTTP(time.Second).Get("http://" + l.VIP.V4.String()); err == nil {
+			_, _ = io.Copy(io.Discard, response.Body)
+			_ = response.Body.Close()
+		}
+		if n%50 == 0 {
+			_, _ = l.Client.TryDial("tcp", netip.AddrPortFrom(l.VIP.V4, 23), time.Second) // which is refused
+		}
+		time.Sleep(time.Duration((12 + 7*math.Sin(time.Since(began).Seconds()/7)) * float64(time.Millisecond)))
+	}
+}
