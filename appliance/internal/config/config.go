@@ -102,6 +102,9 @@ func Load(path string) (*File, error) {
 }
 
 func parse(name string, text []byte) (*File, error) {
+	if err := CheckDensity(name, text); err != nil {
+		return nil, err
+	}
 	root, err := parseYAML(text)
 	if err != nil {
 		return nil, SyntaxError(name, err)
@@ -121,6 +124,25 @@ func parse(name string, text []byte) (*File, error) {
 		errs = append(errs, fmt.Errorf("%s: stopped after %d problems", name, maxProblems))
 	}
 	return nil, errors.Join(errs...)
+}
+
+// CheckDensity bounds the parser's memory: it makes a whole tree before anything can count it, with at most two nodes for each separator.
+func CheckDensity(name string, text []byte) error {
+	separators := 0
+	for i, c := range text {
+		switch c {
+		case ',', '[', '{':
+			separators++
+		case ':', '-', '?':
+			if i+1 < len(text) && text[i+1] <= ' ' {
+				separators++
+			}
+		}
+	}
+	if separators > maxValues {
+		return fmt.Errorf("%s: has more than %d values and separators", name, maxValues)
+	}
+	return nil
 }
 
 // parseYAML returns the one document that has any content.

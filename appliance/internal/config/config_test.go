@@ -93,7 +93,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		Name:    "lb-1",
 		Labels:  map[string]string{"example.org/rack": "1"},
 		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
 			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
@@ -140,7 +140,7 @@ vips:
 func TestDefaults(t *testing.T) {
 	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
 	want := &File{
-		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871", BPFDir: "/sys/fs/bpf/weir"},
+		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir"},
 		Model: model.Config{VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
@@ -195,10 +195,10 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"[eth0, eth1]", "eth0, eth1", `1: interfaces[0]: "eth0, eth1" is not the name of an interface`},
 		{"eth1", "eth0", "1: interfaces[1]: eth0 is listed twice"},
 		{"name: lb-1", "interface: eth2", "1: interfaces: cannot stand beside interface"},
-		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are bgp, bpfDir, dns, elasticIPs,`},
+		{"name: lb-1", "colour: red", `2: unknown key "colour"; the keys here are apiListen, apiTLS, apiTokenFile, bgp,`},
 		{"name: lb-1", `name: "a\eb"`, `2: name: "a\x1bb" has a character that cannot be printed`},
 		{"name: lb-1", "XdpMode: auto", "3: xdpMode: is already set on line 2"},
-		{"name: lb-1", "apiListen: off", "2: apiListen: is not supported by this version"},
+		{"name: lb-1", "apiListen: 9870", "2: apiListen: is not on loopback"},
 		{"name: lb-1", "---\nname: x", "2: a second document begins"},
 		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
 		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping, such as {busyPoll: ...}; its keys are busyPoll, cpus"},
@@ -333,17 +333,19 @@ func TestTheExamplesAreValid(t *testing.T) {
 	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
 		t.Error(err)
 	}
-	for _, page := range []string{"README.md", "docs/configuration.md", "docs/kubernetes.md", "docs/bgp.md", "docs/high-availability.md", "docs/gateway.md"} {
-		text, err := os.ReadFile("../../../" + page)
-		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1)
-		if len(blocks) == 0 {
-			t.Errorf("%s has no example: %v", page, err)
-		}
-		for _, block := range blocks {
+	pages, _ := filepath.Glob("../../../docs/*.md")
+	examples := 0
+	for _, page := range append(pages, "../../../README.md") {
+		text, _ := os.ReadFile(page)
+		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1) {
+			examples++
 			if _, err := parse(page, block[1]); err != nil && !strings.HasPrefix(string(block[1]), "apiVersion:") {
 				t.Error(err)
 			}
 		}
+	}
+	if examples < 10 {
+		t.Errorf("found only %d examples", examples)
 	}
 }
 

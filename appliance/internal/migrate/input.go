@@ -57,6 +57,8 @@ func (m *Import) Read(file string, r io.Reader) error {
 		return err
 	} else if m.bytes > maxBytes {
 		return fmt.Errorf("%s: the input is larger than the limit of %d MiB; import it in parts", file, maxBytes>>20)
+	} else if err := config.CheckDensity(file, text); err != nil {
+		return err
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
