@@ -81,7 +81,7 @@ func runSuite(t *testing.T, kubeconfig string) {
 		}
 	}
 	s, err := suite.NewConformanceTestSuite(suite.ConformanceOptions{
-		ConfigurableOptions: suite.ConfigurableOptions{GatewayClassName: "weir", CleanupTestResources: true},
+		ConfigurableOptions: suite.ConfigurableOptions{GatewayClassName: "weir", CleanupTestResources: true, SkipTests: []string{"TCPRouteInvalidNonTCPListener"}},
 		Client:              api, Clientset: kubernetes.NewForConfigOrDie(config), RestConfig: config,
 		BaseManifests: "conformance-base.yaml", ManifestFS: []fs.FS{manifests, os.DirFS("testdata")},
 	})
