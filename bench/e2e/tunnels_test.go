@@ -102,10 +102,10 @@ func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
 	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 
 	for want, flags := range map[string][]string{
-		"--vips is required":      {"--sources=192.0.2.2"},
-		"write 192.0.2.0/24":      {"--sources=192.0.2.2/24", "--vips=192.0.2.100"},
-		"'ip link' lists":         {"--sources=192.0.2.2", "--vips=192.0.2.100", "--interface=eth7"},
-		"is not an address, a pr": {"--sources=192.0.2.9-192.0.2.2", "--vips=192.0.2.100"},
+		"--vips is required":  {"--sources=192.0.2.2"},
+		"write 192.0.2.0/24":  {"--sources=192.0.2.2/24", "--vips=192.0.2.100"},
+		"'ip link' lists":     {"--sources=192.0.2.2", "--vips=192.0.2.100", "--interface=eth7"},
+		"the lower one first": {"--sources=192.0.2.9-192.0.2.2", "--vips=192.0.2.100"},
 	} {
 		output, err := b.Try(t, binary, append([]string{"decap"}, flags...)...)
 		contains(t, fmt.Sprint(err, output), "exit status", want)

@@ -30,9 +30,9 @@ type Egress struct {
 
 // The limits of elastic addresses.
 const (
-	MaxElasticIPs         = 2048
+	maxElasticIPs         = 2048
 	MaxEgressSources      = 16384 // of one
-	MaxEgressDestinations = 256
+	maxEgressDestinations = 256
 )
 
 // VIPs returns first the one that has the address as a whole, and then the forwards.
@@ -96,7 +96,7 @@ func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
 		}
 	}
 	check("egress.sourceCIDRs", v.Egress.Sources, MaxEgressSources, true)
-	check("egress.destinationCIDRs", v.Egress.Destinations, MaxEgressDestinations, false)
+	check("egress.destinationCIDRs", v.Egress.Destinations, maxEgressDestinations, false)
 }
 
 // Rivals reports whether e and other, given one source, could not tell whose a flow is.
@@ -144,8 +144,8 @@ func (c *checker) elastics(config Config) {
 		if c.vip = i; !v.IsElastic() {
 			continue
 		}
-		if count++; count > MaxElasticIPs {
-			c.add("address", fmt.Sprintf("is one elastic address too many; the most is %d", MaxElasticIPs))
+		if count++; count > maxElasticIPs {
+			c.add("address", fmt.Sprintf("is one elastic address too many; the most is %d", maxElasticIPs))
 			return
 		}
 		if snat[addr] {

@@ -44,19 +44,18 @@ type Match struct {
 // IPProtocol is a protocol's number. Zero is any, and ICMP stands for ICMPv6 too.
 type IPProtocol uint8
 
-// The protocols that have rules of their own.
 const (
-	IPProtocolICMP IPProtocol = 1
-	IPProtocolTCP  IPProtocol = 6
-	IPProtocolUDP  IPProtocol = 17
+	ipICMP IPProtocol = 1
+	ipTCP  IPProtocol = 6
+	ipUDP  IPProtocol = 17
 )
 
-var protocolWords = map[IPProtocol]string{IPProtocolICMP: "icmp", IPProtocolTCP: "tcp", IPProtocolUDP: "udp", 58: "icmpv6", 132: "sctp"}
+var protocolWords = map[IPProtocol]string{ipICMP: "icmp", ipTCP: "tcp", ipUDP: "udp", 58: "icmpv6", 132: "sctp"}
 
 // Name returns a word for the usual ones, and otherwise the number.
 func (p IPProtocol) Name() string { return cmp.Or(protocolWords[p], strconv.Itoa(int(p))) }
 
-func (p IPProtocol) mayHavePorts() bool { return p == 0 || p == IPProtocolTCP || p == IPProtocolUDP }
+func (p IPProtocol) mayHavePorts() bool { return p == 0 || p == ipTCP || p == ipUDP }
 
 // A PortRange includes both its ends.
 type PortRange struct{ First, Last uint16 }
@@ -95,8 +94,8 @@ func DefaultFlowLog() FlowLog { return FlowLog{Start: true, End: true, PerSecond
 
 // The limits of a Guard.
 const (
-	MaxRules = 50_000
-	MaxNames = 256
+	maxRules = 50_000
+	maxNames = 256
 
 	maxRuleEntries = 200_000 // CIDRs and ports, of all its rules
 	maxLimitRanges = 1024
@@ -163,7 +162,7 @@ func (l *FlowLog) filters(f func(field string, m Match)) {
 }
 
 func (c *checker) firewall(g *Guard) {
-	if !c.atMost("firewall", len(g.Firewall), MaxRules) {
+	if !c.atMost("firewall", len(g.Firewall), maxRules) {
 		return
 	}
 	entries := 0
@@ -176,8 +175,8 @@ func (c *checker) firewall(g *Guard) {
 	}
 	if entries > maxRuleEntries {
 		c.add("firewall", fmt.Sprintf("lists %d CIDRs, ports and names; the most is %d", entries, maxRuleEntries))
-	} else if n := len(g.Names()); n > MaxNames {
-		c.add("firewall", fmt.Sprintf("has %d names; the most is %d", n, MaxNames))
+	} else if n := len(g.Names()); n > maxNames {
+		c.add("firewall", fmt.Sprintf("has %d names; the most is %d", n, maxNames))
 	}
 }
 
@@ -236,7 +235,7 @@ func (c *checker) guardUse(v VIP) {
 			c.add(field+".protocol", "never reaches a VIP's backends; write tcp or udp")
 		}
 	}
-	for i, r := range v.Guard.Firewall[:min(len(v.Guard.Firewall), MaxRules)] {
+	for i, r := range v.Guard.Firewall[:min(len(v.Guard.Firewall), maxRules)] {
 		check(fmt.Sprintf("firewall[%d]", i), r.Match)
 	}
 	if l := v.Guard.FlowLog; l != nil {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"go4.org/netipx"
 )
 
 // ParseStatusRange reads N or N-M. Whether those are statuses is for the validator to say.
@@ -94,4 +96,24 @@ func ParsePrefix(s string) (netip.Prefix, error) {
 		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
 	}
 	return p, nil
+}
+
+// ParseRange reads a CIDR, two addresses with a hyphen between them, or one.
+func ParseRange(s string) (netipx.IPRange, error) {
+	from, to, isRange := strings.Cut(strings.ReplaceAll(s, " ", ""), "-")
+	if !isRange && strings.Contains(s, "/") {
+		p, err := ParsePrefix(from)
+		return netipx.RangeOfPrefix(p), err
+	} else if !isRange {
+		to = from
+	}
+	first, err1 := ParseAddr(from)
+	last, err2 := ParseAddr(to)
+	if err1 != nil || err2 != nil {
+		return netipx.IPRange{}, errors.New("is not a CIDR such as 192.0.2.0/24, a range such as 192.0.2.10-192.0.2.20, or an address")
+	}
+	if r := netipx.IPRangeFrom(first, last); r.IsValid() {
+		return r, nil
+	}
+	return netipx.IPRange{}, errors.New("must have both its ends in one family, and the lower one first")
 }

@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"math/big"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 // The limits of a Config.
@@ -35,50 +32,9 @@ const (
 	minInterval    = 10 * time.Millisecond
 )
 
-// A Problem is one thing that is wrong with a Config.
-type Problem struct {
-	// VIP is an index into Config.VIPs, or -1.
-	VIP int
-	// Field is a path within the VIP or else the Config, in the names that users write.
-	Field string
-	// Message says what is wrong and what would be right.
-	Message string
-}
-
-func (p Problem) Error() string { return p.Field + ": " + p.Message }
-
-type checker struct {
-	vip      int
-	problems []Problem
-
-	lastGuard *Guard
-}
-
-func (c *checker) add(field, message string) {
-	c.problems = append(c.problems, Problem{c.vip, field, message})
-}
-
-func (c *checker) upTo(field string, n, most int, advice string) {
-	if n < 1 || n > most {
-		c.add(field, fmt.Sprintf("%d is outside 1-%d%s", n, most, advice))
-	}
-}
-
 // Routable reports whether addr may be that of a VIP or a backend.
 func Routable(addr netip.Addr) bool {
 	return addr.IsGlobalUnicast() && addr.Zone() == "" && !addr.Is4In6()
-}
-
-func (c *checker) address(field string, addr netip.Addr) bool {
-	switch {
-	case !addr.IsValid():
-		c.add(field, "is required")
-	case !Routable(addr):
-		c.add(field, fmt.Sprintf("%s is not a routable unicast address; loopback, link-local and multicast ones cannot be forwarded", addr))
-	default:
-		return true
-	}
-	return false
 }
 
 // Validate returns every problem of config.
@@ -335,68 +291,9 @@ func (c *checker) backendAddr(field string, addr netip.Addr, v VIP, node Node, s
 	return false
 }
 
-func (c *checker) healthCheck(h HealthCheck) {
-	switch web := h.Path != "" || h.Host != "" || h.ExpectStatus != (StatusRange{}); {
-	case !slices.Contains([]ProbeType{ProbeNone, ProbeTCP, ProbeHTTP, ProbeHTTPS, ProbeGRPC, ProbeUDP}, h.Type):
-		c.add("healthCheck.type", fmt.Sprintf("%q is not tcp, http, https, grpc, udp or none", h.Type))
-	case max(len(h.Path), len(h.Host), len(h.Service), len(h.Send), len(h.Expect)) > maxText:
-		c.add("healthCheck", fmt.Sprintf("path, host, service, send and expect can have at most %d bytes each", maxText))
-	case web && !h.Type.web():
-		c.add("healthCheck.type", fmt.Sprintf("is %s, but path, host and expectStatus need type: http or https", h.Type))
-	case h.Service != "" && h.Type != ProbeGRPC:
-		c.add("healthCheck.type", fmt.Sprintf("is %s, but service needs type: grpc", h.Type))
-	case h.Send+h.Expect != "" && h.Type != ProbeUDP:
-		c.add("healthCheck.type", fmt.Sprintf("is %s, but send and expect need type: udp", h.Type))
-	case h.Type == ProbeNone && h.Port != 0:
-		c.add("healthCheck.port", "has no use with type: none; remove one of them")
-	case h.Type.web():
-		c.request(h)
-	}
-	if h.Type != ProbeNone {
-		c.timing(h.Timing)
-	}
-}
-
-func (c *checker) request(h HealthCheck) {
-	if _, err := url.ParseRequestURI(h.Path); err != nil || !strings.HasPrefix(h.Path, "/") || strings.ContainsAny(h.Path, " #") {
-		c.add("healthCheck.path", fmt.Sprintf("%q is not a path such as /healthz; escape spaces and the like with %%", h.Path))
-	}
-	if !httpguts.ValidHostHeader(h.Host) {
-		c.add("healthCheck.host", fmt.Sprintf("%q is not a host name such as shop.example", h.Host))
-	}
-	if s := h.ExpectStatus; s.First < 200 || s.Last > 599 || s.First > s.Last {
-		c.add("healthCheck.expectStatus", fmt.Sprintf("%d-%d is not a rising range within 200-599", s.First, s.Last))
-	}
-}
-
-// Validate returns every problem of h, for a source that checks it before it has a VIP.
-func (h HealthCheck) Validate() []Problem {
-	c := &checker{vip: -1}
-	c.healthCheck(h)
-	return c.problems
-}
-
 // Validate returns every problem of r, likewise.
 func (r RateLimit) Validate() []Problem {
 	c := &checker{vip: -1}
 	c.rateLimit(r)
 	return c.problems
-}
-
-// Validate returns every problem of t, for a source that keeps a default Timing outside any VIP.
-func (t Timing) Validate() []Problem {
-	c := &checker{vip: -1}
-	c.timing(t)
-	return c.problems
-}
-
-func (c *checker) timing(t Timing) {
-	if t.Interval < minInterval || t.Interval > time.Hour {
-		c.add("healthCheck.interval", fmt.Sprintf("%v is outside %v-1h", t.Interval, minInterval))
-	}
-	if t.Timeout < time.Millisecond || t.Timeout > time.Minute {
-		c.add("healthCheck.timeout", fmt.Sprintf("%v is outside 1ms-1m", t.Timeout))
-	}
-	c.upTo("healthCheck.failThreshold", t.FailThreshold, maxThreshold, "")
-	c.upTo("healthCheck.successThreshold", t.SuccessThreshold, maxThreshold, "")
 }

@@ -16,6 +16,7 @@ import (
 	"go4.org/netipx"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 // Options is the command line, as it was typed.
@@ -89,10 +90,10 @@ func attach(d *bpf.Decap, links []*netlink.LinkAttrs, log *slog.Logger) error {
 func parseRanges(flag string, texts []string) ([]netip.Prefix, error) {
 	var ranges netipx.IPSetBuilder
 	for _, text := range texts {
-		if text = strings.NewReplacer(" ", "", "[", "", "]", "").Replace(strings.TrimSpace(text)); text == "" {
+		if text = strings.TrimSpace(text); text == "" {
 			continue
 		}
-		r, err := parseRange(text)
+		r, err := model.ParseRange(text)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %.80q %w", flag, text, err)
 		}
@@ -103,24 +104,6 @@ func parseRanges(flag string, texts []string) ([]netip.Prefix, error) {
 		err = fmt.Errorf("%s is required; see 'weir decap --help'", flag)
 	}
 	return set.Prefixes(), err
-}
-
-func parseRange(text string) (netipx.IPRange, error) {
-	if p, err := netip.ParsePrefix(text); err == nil && p != p.Masked() {
-		return netipx.IPRange{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
-	} else if err == nil {
-		text = netipx.RangeOfPrefix(p).String()
-	}
-	from, to, isRange := strings.Cut(text, "-")
-	if !isRange {
-		to = from
-	}
-	first, _ := netip.ParseAddr(from) // the zero address makes no range
-	last, _ := netip.ParseAddr(to)
-	if r := netipx.IPRangeFrom(first.Unmap(), last.Unmap()); r.IsValid() {
-		return r, nil
-	}
-	return netipx.IPRange{}, errors.New("is not an address, a prefix such as 192.0.2.0/24, or a rising range such as 192.0.2.10-192.0.2.20")
 }
 
 func findLinks(names []string, sources []netip.Prefix) (links []*netlink.LinkAttrs, err error) {

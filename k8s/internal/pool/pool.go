@@ -4,7 +4,6 @@ package pool
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math/big"
 	"net/netip"
@@ -73,7 +72,7 @@ var unroutable = []netip.Prefix{
 func (p *Pool) read(spec v1alpha1.AddressPoolSpec) error {
 	var builder netipx.IPSetBuilder
 	for i, text := range slices.Concat(spec.Addresses, spec.Exclude) {
-		r, err := parseRange(string(text))
+		r, err := model.ParseRange(string(text))
 		switch excluded := i >= len(spec.Addresses); {
 		case err != nil && excluded:
 			return fmt.Errorf("spec.exclude[%d]: %q %w", i-len(spec.Addresses), text, err)
@@ -113,27 +112,6 @@ func readRoute(b *v1alpha1.PoolRoute) (model.RouteOptions, error) {
 	var r spec.Reader
 	route := model.RouteOptions{Never: b.Enabled != nil && !*b.Enabled, Communities: spec.List(&r, "bgp.communities", b.Communities, model.ParseCommunity), Peers: r.Peers("bgp.peers", b.Peers)}
 	return route, r.Err()
-}
-
-func parseRange(text string) (netipx.IPRange, error) {
-	if prefix, err := netip.ParsePrefix(strings.TrimSpace(text)); err == nil && prefix != prefix.Masked() {
-		return netipx.IPRange{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", prefix.Masked(), prefix.Addr())
-	} else if err == nil {
-		return netipx.RangeOfPrefix(prefix), nil
-	}
-	from, to, isRange := strings.Cut(text, "-")
-	if !isRange {
-		to = from
-	}
-	first, err1 := netip.ParseAddr(strings.TrimSpace(from))
-	last, err2 := netip.ParseAddr(strings.TrimSpace(to))
-	if err1 != nil || err2 != nil {
-		return netipx.IPRange{}, errors.New("is not a CIDR, a range or an address")
-	}
-	if r := netipx.IPRangeFrom(first.Unmap(), last.Unmap()); r.IsValid() {
-		return r, nil
-	}
-	return netipx.IPRange{}, errors.New("must have both its ends in one family, and the lower one first")
 }
 
 // Admits reports whether a namespace with these labels may take addresses.
