@@ -28,7 +28,8 @@ func (m *Import) ako() {
 	}
 	for _, s := range m.services {
 		annotations := slices.DeleteFunc(slices.Clone(s.root.at("metadata", "annotations").children), func(a *field) bool { return !strings.Contains(strings.ToLower(a.key), akoGroup+"/") })
-		if len(annotations) == 0 && !strings.HasPrefix(s.spec("loadBalancerClass").peek(), akoGroup) {
+		setting := s.setting()
+		if len(annotations) == 0 && setting.blank() && s.labels()[v1alpha1.LabelGatewayName] == "" && !strings.HasPrefix(s.spec("loadBalancerClass").peek(), akoGroup) {
 			continue
 		}
 		s.pins = append(s.pins, s.annotation(pinAnnotation).addrs()...)
@@ -36,7 +37,7 @@ func (m *Import) ako() {
 			rule := name.named(slices.DeleteFunc(slices.Clone(rules), func(r *object) bool { return r.home() != s.home() }), "the Service's policy lets nobody in")
 			s.follow(rule)
 		}
-		p := pools[s.annotation(infraSetting).named(settings, "its address goes to the pool ako")]
+		p := pools[setting.named(settings, "its address goes to the pool ako")]
 		for _, addr := range s.addrs() {
 			m.adopt(func() *pool {
 				if p != nil {
@@ -55,6 +56,18 @@ func (m *Import) ako() {
 		}
 	}
 	loseUnused(rules, "no Service of the input names this rule, and a ServicePolicy needs one; add the Services")
+	loseUnused(settings, "no Service or Namespace of the input names this setting, so it applies to no address; add them")
+}
+
+// setting returns the name of the Service's AviInfraSetting, or else of its Namespace's.
+func (s *service) setting() *field {
+	own := s.annotation(infraSetting)
+	for _, namespace := range s.context("", "Namespace") {
+		if own.blank() && namespace.name == s.home() {
+			return namespace.annotation(infraSetting)
+		}
+	}
+	return own
 }
 
 func infraPool(o *object) *pool {

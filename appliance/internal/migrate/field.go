@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"go4.org/netipx"
+
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
@@ -104,7 +106,7 @@ func (f *field) parts() (list []*field) {
 }
 
 type value interface {
-	~string | ~bool | ~int64 | netip.Addr | netip.Prefix | model.PortRange | model.Community
+	~string | ~bool | ~int64 | netip.Addr | netip.Prefix | netipx.IPRange | model.PortRange | model.Community
 }
 
 func parse[V value](f *field, parse func(string) (V, error)) (v V) {
@@ -205,6 +207,9 @@ func (f *field) required() *field {
 
 // blank reports whether f says no more than its absence would.
 func (f *field) blank() bool {
+	if len(f.children) > 0 && slices.Contains([]string{"matchlabels", "nodeselector"}, strings.ToLower(f.key)) { // a label says something with any value
+		return false
+	}
 	return !slices.ContainsFunc(f.children, func(c *field) bool { return !c.blank() }) && slices.Contains([]string{"", "0", "0s", "false"}, strings.ToLower(strings.TrimSpace(f.scalar)))
 }
 

@@ -172,12 +172,16 @@ func printable(s string) string {
 func (m *Import) all(group string, kinds ...string) []*object {
 	list := m.context(group, kinds...)
 	for _, o := range list {
-		if problems := validation.IsDNS1123Subdomain(o.name); !o.handled && o.name != "" && len(problems) > 0 {
-			o.root.at("metadata", "name").fail("is not a name that Kubernetes takes")
-		}
+		o.checkName("name", o.name, validation.IsDNS1123Subdomain)
 		o.handled = true
 	}
 	return list
+}
+
+func (o *object) checkName(key, name string, problems func(string) []string) {
+	if name != "" && len(problems(name)) > 0 {
+		o.root.at("metadata", key).fail("is not a name that Kubernetes takes")
+	}
 }
 
 // context returns objects that are only looked at.

@@ -76,3 +76,44 @@ func (e *elastic) balance(o *object) {
 		e.add(p, f, false)
 	}
 }
+
+// switchRules keeps their addresses to the VPC, as they were.
+func (m *Import) switchRules() {
+	for _, o := range m.all(ovnGroup, "SwitchLBRule") {
+		for _, e := range o.addElastics(o.spec("vip").required().addrs()) {
+			e.balance(o)
+			for i := range e.Spec.Forwards {
+				e.Spec.Forwards[i].Mode = "" // its clients were its backends' neighbours
+			}
+			if sources, doubt := m.vpcAround(e.addr); doubt == "" {
+				e.Spec.Firewall = []v1alpha1.Rule{{Action: "allow", Match: v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}}}
+			} else {
+				e.Spec.Firewall = shut
+				o.spec("vip").note("was reached only from its VPC, and " + doubt)
+			}
+		}
+	}
+}
+
+// vpcAround returns the subnets of the VPC that has addr, or why those do not tell its clients from others.
+func (m *Import) vpcAround(addr netip.Addr) (own []netip.Prefix, doubt string) {
+	vpcs := make(map[string][]netip.Prefix)
+	for _, s := range m.context(ovnGroup, "Subnet") {
+		name := cmp.Or(s.spec("vpc").word(), "ovn-cluster")
+		vpcs[name] = append(vpcs[name], s.spec("cidrBlock").prefixes()...)
+	}
+	var others []netip.Prefix
+	for _, subnets := range vpcs {
+		if own == nil && slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+			own = subnets
+		} else {
+			others = append(others, subnets...)
+		}
+	}
+	if own == nil {
+		return nil, "no Subnet of the input has it, so the firewall lets nobody in; add the Subnets, or allow the sources"
+	} else if slices.ContainsFunc(own, func(p netip.Prefix) bool { return slices.ContainsFunc(others, p.Overlaps) }) {
+		return nil, "another VPC has some of the same addresses, so the firewall lets nobody in; allow the sources"
+	}
+	return own, ""
+}

@@ -40,17 +40,15 @@ func rates(f *field) *v1alpha1.Bandwidth {
 	return &v1alpha1.Bandwidth{Limit: v1alpha1.Limit{Ingress: quantity(f.at("ingress").bits()), Egress: quantity(f.at("egress").bits())}}
 }
 
-func byPriority(rules []*field) []*field {
-	return slices.SortedStableFunc(slices.Values(rules), func(a, b *field) int {
-		return cmp.Compare(a.at("priority").number(0, 1<<31), b.at("priority").number(0, 1<<31))
-	})
+func byPriority(a, b *field) int {
+	return cmp.Compare(a.at("priority").number(0, 1<<31), b.at("priority").number(0, 1<<31))
 }
 
 // bandwidth reads a QoSPolicy.
-func bandwidth(policy *object) *v1alpha1.Bandwidth {
+func (e *elastic) bandwidth(policy *object) *v1alpha1.Bandwidth {
 	policy.spec("shared").read, policy.spec("bindingType").read = true, true
 	limits, bursts := map[netip.Prefix]*v1alpha1.Limit{{}: {}}, make(map[netip.Prefix]int64)
-	for _, r := range byPriority(policy.spec("bandwidthLimitRules").items()) {
+	for _, r := range slices.SortedStableFunc(slices.Values(policy.spec("bandwidthLimitRules").items()), byPriority) {
 		r.at("name").read, r.at("matchType").read, r.at("priority").read = true, true, true
 		cidr := parse(r.at("matchValue"), func(text string) (netip.Prefix, error) {
 			if end, cidr, _ := strings.Cut(strings.ToLower(text), " "); end == "src" || end == "dst" {
@@ -59,17 +57,22 @@ func bandwidth(policy *object) *v1alpha1.Bandwidth {
 			return netip.Prefix{}, errors.New("is not src or dst, and a CIDR")
 		})
 		inward := r.at("direction").required().oneOf("ingress", "egress") == "ingress"
-		if inward == strings.HasPrefix(r.at("matchValue").word(), "dst") { // the near end, which is the EIP itself
+		bits, burst := r.at("rateMax").required().bits(), 8*r.at("burstMax").bits() // the latter counts megabytes
+		if near := cidr.IsValid() && inward == strings.HasPrefix(r.at("matchValue").word(), "dst"); near && !cidr.Contains(e.addr) {
+			continue // it is for another EIP of the gateway
+		} else if near {
 			cidr = netip.Prefix{}
 		}
-		limits[cidr] = cmp.Or(limits[cidr], new(v1alpha1.Limit))
-		rate := map[bool]**intstr.IntOrString{true: &limits[cidr].Ingress, false: &limits[cidr].Egress}[inward]
-		if *rate != nil {
+		rate := func(l *v1alpha1.Limit) **intstr.IntOrString {
+			return map[bool]**intstr.IntOrString{true: &l.Ingress, false: &l.Egress}[inward]
+		}
+		// There the first match won, and here the narrowest does.
+		if slices.ContainsFunc(slices.Collect(maps.Keys(limits)), func(wider netip.Prefix) bool { return *rate(limits[wider]) != nil && covers(wider, cidr) }) {
 			r.note("a rule with a better priority limits the same traffic")
 			continue
 		}
-		burst := 8 * r.at("burstMax").bits() // it counts megabytes
-		*rate, bursts[cidr] = quantity(r.at("rateMax").required().bits()), min(cmp.Or(bursts[cidr], burst), cmp.Or(burst, bursts[cidr]))
+		limits[cidr] = cmp.Or(limits[cidr], new(v1alpha1.Limit))
+		*rate(limits[cidr]), bursts[cidr] = quantity(bits), min(cmp.Or(bursts[cidr], burst), cmp.Or(burst, bursts[cidr]))
 		limits[cidr].Burst = quantity(bursts[cidr])
 	}
 	b := &v1alpha1.Bandwidth{Limit: *limits[netip.Prefix{}]}
@@ -77,6 +80,11 @@ func bandwidth(policy *object) *v1alpha1.Bandwidth {
 		b.Ranges = append(b.Ranges, v1alpha1.RangeLimit{CIDR: v1alpha1.Subnet(cidr.String()), Limit: *limits[cidr]})
 	}
 	return b
+}
+
+// covers takes the zero prefix for all addresses.
+func covers(wider, p netip.Prefix) bool {
+	return !wider.IsValid() || wider.Bits() <= p.Bits() && wider.Overlaps(p)
 }
 
 // portRange returns nothing for all ports.

@@ -13,7 +13,8 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-const groupsAnnotation = "ovn.kubernetes.io/security_groups"
+// Each of a pod's networks has an annotation that ends so.
+const groupsSuffix = ".kubernetes.io/security_groups"
 
 // securityGroups gives each ElasticIP the groups of the pods behind it.
 func (m *Import) securityGroups() {
@@ -25,6 +26,7 @@ func (m *Import) securityGroups() {
 		own, known := e.groups(groups)
 		var ingress, egress []*field
 		for _, g := range own {
+			g.spec("tier").read = true
 			g.used, ingress, egress = true, append(ingress, g.spec("ingressRules").items()...), append(egress, g.spec("egressRules").items()...)
 		}
 		if known && len(own) == 0 {
@@ -45,19 +47,33 @@ func (m *Import) securityGroups() {
 
 // groups returns false, and says so, if it cannot tell which they are.
 func (e *elastic) groups(all []*object) (own []*object, known bool) {
-	var said []*field
+	var (
+		said []*field
+		seen []netip.Addr
+	)
 	for _, pod := range e.from.context("", "Pod") {
-		if a := pod.annotation(groupsAnnotation); e.leadsTo(pod) && !slices.ContainsFunc(said, func(other *field) bool { return other.peek() == a.peek() }) {
-			said = append(said, a)
+		if !e.leadsTo(pod) {
+			continue
 		}
+		for _, a := range pod.groupLists() {
+			if !slices.ContainsFunc(said, func(other *field) bool { return other.peek() == a.peek() }) {
+				said = append(said, a)
+			}
+		}
+		seen = append(seen, pod.podAddrs()...)
 	}
+	unseen := slices.ContainsFunc(e.Spec.Forwards, func(f v1alpha1.Forward) bool {
+		return slices.ContainsFunc(f.Backends, func(b v1alpha1.Backend) bool {
+			return b.Address != "" && !slices.ContainsFunc(seen, subnetOf(string(b.Address)).Contains)
+		})
+	})
 	switch {
 	case len(said) == 0 && len(all) <= 1:
 		for _, g := range all {
 			g.root.advise("the input has no Pod behind " + e.Name + ", so this, its only group, is taken to guard that")
 		}
 		return all, true
-	case len(said) != 1:
+	case len(said) != 1, unseen && len(all) > 0:
 		e.from.root.note("the input does not show one set of security groups for the pods behind it, so its firewall lets nothing through; add the Pods, or write that")
 		return nil, false
 	}
@@ -70,12 +86,26 @@ func (e *elastic) groups(all []*object) (own []*object, known bool) {
 	return own, true
 }
 
-func (e *elastic) leadsTo(pod *object) bool {
-	addrs := pod.status("podIP").addrs()
-	for _, ip := range pod.status("podIPs").items() {
+// groupLists returns a pod's annotations that name groups, or one that is missing.
+func (o *object) groupLists() []*field {
+	lists := slices.DeleteFunc(slices.Clone(o.root.at("metadata", "annotations").children), func(a *field) bool { return !strings.HasSuffix(strings.ToLower(a.key), groupsSuffix) })
+	if len(lists) == 0 {
+		return []*field{o.annotation("ovn" + groupsSuffix)}
+	}
+	return lists
+}
+
+func (o *object) podAddrs() []netip.Addr {
+	addrs := o.status("podIP").addrs()
+	for _, ip := range o.status("podIPs").items() {
 		addrs = append(addrs, ip.at("ip").addrs()...)
 	}
+	return addrs
+}
+
+func (e *elastic) leadsTo(pod *object) bool {
 	var (
+		addrs     = pod.podAddrs()
 		inside    []string
 		selectors []v1alpha1.Pods
 	)
@@ -108,7 +138,12 @@ func subnetOf(text string) netip.Prefix {
 
 // guard adds one direction's rules, and drops the rest as a group does.
 func (e *elastic) guard(direction string, rules []*field) {
-	for _, f := range byPriority(rules) {
+	// Between rules of one priority OVN's choice is undefined.
+	allows := func(f *field) int { return map[bool]int{true: 1}[f.at("policy").word() == "allow"] }
+	slices.SortStableFunc(rules, func(a, b *field) int {
+		return cmp.Or(cmp.Compare(a.spec("tier").number(0, 255), b.spec("tier").number(0, 255)), byPriority(a, b), allows(a)-allows(b))
+	})
+	for _, f := range rules {
 		if r, applies := e.rule(direction, f); applies {
 			e.Spec.Firewall = append(e.Spec.Firewall, r)
 		}

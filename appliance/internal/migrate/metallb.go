@@ -65,15 +65,21 @@ func allocate(p *pool, f *field) {
 	for _, other := range selectors {
 		other.note("a pool of Weir's has one selector, so the namespaces of this one get no address")
 	}
-	if chosen := f.at("serviceSelectors"); len(chosen.items()) > 0 {
-		for _, s := range f.services {
-			if *p.Spec.AutoAssign && chosen.selects(s.labels()) && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {
-				s.annotate(v1alpha1.AnnotationPool, p.Name)
-			}
-		}
-		p.Spec.AutoAssign = new(false)
-		chosen.note("Weir does not choose a pool by a Service's labels, so a Service must name this one")
+	chosen := f.at("serviceSelectors")
+	if len(chosen.items()) == 0 {
+		return
 	}
+	var namespaces []string
+	for _, s := range f.services {
+		if !chosen.selects(s.labels()) || !slices.ContainsFunc(s.addrs(), p.has) && (len(s.addrs()) > 0 || !p.admits(s)) {
+			continue
+		}
+		if namespaces = append(namespaces, s.home()); *p.Spec.AutoAssign && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {
+			s.annotate(v1alpha1.AnnotationPool, p.Name)
+		}
+	}
+	p.Spec.AutoAssign, p.Spec.NamespaceSelector = new(false), inNamespaces(slices.Compact(slices.Sorted(slices.Values(namespaces)))...)
+	chosen.note("Weir does not choose a pool by a Service's labels, so this one is for the namespaces of the input's Services that match, and a Service must name it")
 }
 
 // covering returns the advertisements that apply to all of a pool.
@@ -133,9 +139,8 @@ func poolRoute(ads []*object, peers map[string]v1alpha1.IP, aliases map[string]s
 }
 
 func (m *Import) metalServices() {
-	sharers := make(map[netip.Addr]*service)
+	keys := make(map[*service]*field)
 	for _, s := range m.services {
-		var sharing *field
 		for _, a := range s.root.at("metadata", "annotations").children {
 			switch prefix, key, _ := strings.Cut(strings.ToLower(a.key), "/"); {
 			case prefix != metalGroup && prefix != "metallb.universe.tf", key == "ip-allocated-from-pool":
@@ -144,26 +149,36 @@ func (m *Import) metalServices() {
 			case key == "loadbalancerips":
 				s.pins = a.addrs()
 			case key == "allow-shared-ip":
-				sharing = a
+				keys[s] = a
 			default:
 				a.note("Weir has no such annotation")
 			}
 		}
-		if sharing != nil {
-			s.share(sharing, sharers)
-		}
 	}
+	m.share(keys)
 }
 
-// share adds the address to the key. To MetalLB a key permits sharing, and to Weir it demands it.
-func (s *service) share(key *field, sharers map[netip.Addr]*service) {
-	addr := cmp.Or(s.addrs()...)
-	if !addr.IsValid() {
-		s.annotate(v1alpha1.AnnotationSharedVIP, key.text())
-		return
-	}
-	s.annotate(v1alpha1.AnnotationSharedVIP, key.text()+"@"+addr.String())
-	if sharers[addr] = cmp.Or(sharers[addr], s); sharers[addr].home() != s.home() {
-		key.note(fmt.Sprintf("Weir shares an address only within a namespace, so either this or %s must have another", sharers[addr].object))
+// share adds an address to each key. To MetalLB a key permits sharing, and to Weir it demands it.
+func (m *Import) share(keys map[*service]*field) {
+	// Those that have both families go first, and so join the Services that have one of either.
+	sharers := slices.DeleteFunc(slices.Clone(m.services), func(s *service) bool { return keys[s] == nil })
+	slices.SortStableFunc(sharers, func(a, b *service) int { return len(b.addrs()) - len(a.addrs()) })
+	firsts := make(map[netip.Addr]*service)
+	for _, s := range sharers {
+		key, first := keys[s], s
+		for _, addr := range s.addrs() {
+			first = cmp.Or(firsts[addr], first)
+		}
+		for _, addr := range s.addrs() {
+			firsts[addr] = first
+		}
+		if len(s.addrs()) == 0 {
+			s.annotate(v1alpha1.AnnotationSharedVIP, key.text())
+			continue
+		}
+		s.annotate(v1alpha1.AnnotationSharedVIP, key.text()+"@"+slices.MinFunc(first.addrs(), netip.Addr.Compare).String())
+		if first.home() != s.home() {
+			key.note(fmt.Sprintf("Weir shares an address only within a namespace, so either this or %s must have another", first.object))
+		}
 	}
 }

@@ -12,17 +12,31 @@ import (
 
 func (f *field) asn() int64 { return f.number(1, math.MaxUint32) }
 
-// duration is empty for none.
-func (f *field) duration() v1alpha1.Duration {
-	if d := parse(f, model.ParseDuration); d != 0 {
-		return v1alpha1.Duration(d.Round(time.Second).String())
+// timer returns zero for none.
+func (f *field) timer(least, most time.Duration) time.Duration {
+	d := parse(f, model.ParseDuration)
+	if d == 0 {
+		return 0
 	}
-	return ""
+	near := min(max(d.Round(time.Second), least), most)
+	if near != d {
+		f.note(fmt.Sprintf("Weir takes whole seconds from %s to %s here, so it is %s", least, most, near))
+	}
+	return near
+}
+
+func duration(d time.Duration) v1alpha1.Duration {
+	if d == 0 {
+		return ""
+	}
+	return v1alpha1.Duration(d.String())
 }
 
 // session reads what all sources call the same. Without its Secret, a peer that had a password does not start.
 func session(f *field, own, theirs *field, multihop, restarts bool) v1alpha1.BGPPeerSpec {
-	spec := v1alpha1.BGPPeerSpec{ASN: theirs.required().asn(), LocalASN: own.required().asn(), HoldTime: f.at("holdTime").duration(), KeepaliveTime: f.at("keepaliveTime").duration()}
+	hold := f.at("holdTime").timer(3*time.Second, math.MaxUint16*time.Second)
+	keepalive := f.at("keepaliveTime").timer(time.Second, (cmp.Or(hold, model.DefaultHoldTime) / 2).Truncate(time.Second))
+	spec := v1alpha1.BGPPeerSpec{ASN: theirs.required().asn(), LocalASN: own.required().asn(), HoldTime: duration(hold), KeepaliveTime: duration(keepalive)}
 	own.advise(fmt.Sprintf("appliances speak BGP only if their file has bgp: {asn: %d}", spec.LocalASN))
 	if multihop && spec.ASN != spec.LocalASN {
 		spec.Multihop = 255

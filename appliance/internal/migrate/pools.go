@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -41,6 +40,17 @@ func (p *pool) has(addr netip.Addr) bool {
 	return slices.ContainsFunc(p.ranges, func(r netipx.IPRange) bool { return r.Contains(addr) })
 }
 
+// admits knows only the name of a Namespace that is not in the input.
+func (p *pool) admits(s *service) bool {
+	set := labels.Set{corev1.LabelMetadataName: s.home()}
+	for _, namespace := range s.context("", "Namespace") {
+		if namespace.name == s.home() {
+			set = labels.Merge(namespace.labels(), set)
+		}
+	}
+	return p.Spec.NamespaceSelector == nil || matches(p.Spec.NamespaceSelector, set)
+}
+
 func (m *Import) poolOf(addr netip.Addr) *pool {
 	if i := slices.IndexFunc(m.pools, func(p *pool) bool { return p.has(addr) }); i >= 0 {
 		return m.pools[i]
@@ -66,19 +76,12 @@ func (m *Import) adopt(p func() *pool, addr netip.Addr) {
 // addAll reads CIDRs, addresses, and ranges with a hyphen or two dots.
 func (p *pool) addAll(f *field) {
 	for _, item := range f.parts() {
-		from, to, isRange := strings.Cut(strings.Replace(item.peek(), "..", "-", 1), "-")
-		if !isRange {
-			for _, prefix := range item.prefixes() {
-				p.add(netipx.RangeOfPrefix(prefix))
-			}
-			continue
-		}
-		first, err1 := model.ParseAddr(strings.TrimSpace(from))
-		last, err2 := model.ParseAddr(strings.TrimSpace(to))
-		if r := netipx.IPRangeFrom(first, last); errors.Join(err1, err2) == nil && r.IsValid() {
+		if prefix, err := netip.ParsePrefix(item.peek()); err == nil {
+			p.add(netipx.RangeOfPrefix(prefix.Masked()))
+		} else if r := parse(item, func(text string) (netipx.IPRange, error) {
+			return model.ParseRange(strings.Replace(text, "..", "-", 1))
+		}); r.IsValid() {
 			p.add(r)
-		} else {
-			item.fail("is not a rising range such as 192.0.2.10-192.0.2.40")
 		}
 	}
 }

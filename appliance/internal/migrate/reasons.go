@@ -15,7 +15,7 @@ const (
 // These are in lower case.
 var (
 	kindReasons = map[string]string{
-		"subnet": podNetwork + "; only its addresses were looked up", "ip": podNetwork, "vpc": podNetwork, "vpcdns": podNetwork, "vlan": podNetwork, "providernetwork": podNetwork,
+		"ip": podNetwork, "vpc": podNetwork, "vpcdns": podNetwork, "vlan": podNetwork, "providernetwork": podNetwork,
 		"evpnconf": "Weir does not speak EVPN", "dnsnameresolver": "is a cache; list the name in a firewall rule",
 		"secret":    "Secrets are never shown; copy it to Weir's namespace yourself",
 		"configmap": "if this is MetalLB's old configuration, have MetalLB convert it to resources first",

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -25,6 +26,8 @@ func (m *Import) readServices() {
 		if !strings.EqualFold(o.spec("type").peek(), string(corev1.ServiceTypeLoadBalancer)) {
 			continue
 		}
+		o.checkName("name", o.name, validation.IsDNS1123Label)
+		o.checkName("namespace", o.namespace, validation.IsDNS1123Label)
 		o.head("Service", o.namespace, o.name)
 		m.services = append(m.services, &service{object: o, added: make(map[string]string)})
 		if class := o.spec("loadBalancerClass"); class.peek() != v1alpha1.DefaultClass {
@@ -57,7 +60,12 @@ func (s *service) addrs() (list []netip.Addr) {
 func (m *Import) keepAddresses() {
 	for _, s := range m.services {
 		addrs := s.addrs()
-		s.annotate(v1alpha1.AnnotationAddresses, strings.Join(texts[string](addrs), ","))
+		list := strings.Join(texts[string](addrs), ",")
+		if gateway := s.root.at("metadata", "labels", v1alpha1.LabelGatewayName); gateway.peek() == "" {
+			s.annotate(v1alpha1.AnnotationAddresses, list)
+		} else {
+			gateway.note(fmt.Sprintf("the Service is reached through that Gateway, which is not imported; make it, with a listener for each port, and the addresses [%s]", list))
+		}
 		for _, addr := range addrs {
 			if m.poolOf(addr) == nil {
 				s.root.advise(fmt.Sprintf("no pool of the input has %s; Weir serves it once an AddressPool does", addr))

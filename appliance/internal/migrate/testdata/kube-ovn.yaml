@@ -75,6 +75,8 @@ spec:
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: web, labels: {job: batch}}, status: {podIP: 10.244.2.2}}
 ---
+{apiVersion: v1, kind: Pod, metadata: {name: web-2}, status: {podIP: 10.244.2.3}}
+---
 apiVersion: kubeovn.io/v1
 kind: VpcEgressGateway
 metadata: {name: batch, namespace: default}
