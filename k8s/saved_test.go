@@ -114,6 +114,19 @@ func TestTheRarerFieldsAreStored(t *testing.T) {
 	}
 }
 
+func TestEachListenerOfAGatewayKeepsItsOwnGuard(t *testing.T) {
+	const name = "shop/Gateway/edge"
+	want := &service{name: name}
+	for _, g := range []*model.Guard{{Name: "shop/db", Firewall: []model.Rule{{Allow: true}}}, nil, {Name: "shop/web", Firewall: []model.Rule{{}}}} {
+		want.VIPs = append(want.VIPs, model.VIP{Origin: name, Group: name, Guard: g})
+	}
+	var saved savedService
+	text, _ := json.Marshal(encodeService(want))
+	if err := json.Unmarshal(text, &saved); err != nil || !reflect.DeepEqual(decodeService(saved), want) {
+		t.Fatalf("%s: %v", text, err)
+	}
+}
+
 func TestFailoverIsStoredWhole(t *testing.T) {
 	const text = `{"groups":[{"origin":"KeepalivedInstance a","refusal":"why","id":7,"interface":{"network":"10.0.0.0/24"},` +
 		`"addresses":[{"address":"10.0.0.1/24","interface":{"name":"eth1"}},{"address":"10.0.0.2/32","interface":{"defaultRoute":true}}],"snat":["10.0.0.3"],` +

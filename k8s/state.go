@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
@@ -126,8 +127,11 @@ func (s *state) translate(name string, w *watches) *service {
 		return s.newService(name, e, s.cluster.ElasticIP(e, s.last(name, e).Addrs))
 	}
 	for _, g := range w.gateways.find(name) {
-		in := w.gateway(g)
-		in.Served = s.last(name, g).Addrs
+		in, last := w.gateway(g), s.last(name, g)
+		in.Served, in.Policy = last.Addrs, func(service types.NamespacedName) policy.Settings {
+			settings, _ := s.policy(service.String(), w, last) // the controller tells the tenant
+			return settings
+		}
 		return s.newService(name, g, s.cluster.Gateway(in))
 	}
 	found := w.services.find(name)
@@ -135,21 +139,27 @@ func (s *state) translate(name string, w *watches) *service {
 		delete(s.judged, name)
 		return nil
 	}
-	policies := w.policies.find(name)
-	in := translate.Service{Service: found[0], Slices: w.slices.find(name)}
-	var invalid error
-	in.Policy, invalid = policy.Read(policy.Winner(policies), s.cluster.Timing, s.settings.AllowedCommunities)
-	last := s.last(name, in)
-	if in.Served = last.Addrs; in.Policy.Sealed && len(last.VIPs) > 0 {
-		in.Policy.Guard = last.VIPs[0].Guard
-	} else if in.Policy.Sealed {
-		in.Policy.Guard = &model.Guard{Name: name, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
-	}
+	last := s.last(name, found[0])
+	settings, invalid := s.policy(name, w, last)
+	in := translate.Service{Service: found[0], Slices: w.slices.find(name), Policy: settings, Served: last.Addrs}
 	next := s.newService(name, in, s.cluster.Translate(in))
 	if next != nil {
-		s.logPolicies(name, policies, invalid)
+		s.logPolicies(name, w.policies.find(name), invalid)
 	}
 	return next
+}
+
+// policy reads that of a Service. If its firewall cannot be read, the last one stays, or else nobody is let in.
+func (s *state) policy(service string, w *watches, last translate.Result) (policy.Settings, error) {
+	settings, invalid := policy.Read(policy.Winner(w.policies.find(service)), s.cluster.Timing, s.settings.AllowedCommunities)
+	if !settings.Sealed {
+		return settings, invalid
+	}
+	settings.Guard = &model.Guard{Name: service, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
+	if i := slices.IndexFunc(last.VIPs, func(v model.VIP) bool { return v.Origin == service || v.Guard != nil && v.Guard.Name == service }); i >= 0 {
+		settings.Guard = last.VIPs[i].Guard
+	}
+	return settings, invalid
 }
 
 func (s *state) newService(name string, object metav1.Object, result translate.Result) *service {

@@ -142,6 +142,8 @@ func TestGateways(t *testing.T) {
 		s.apply(route("TCPRoute", "r", "name: g", backends[:2]...))
 		s.routed("r", "ResolvedRefs", "ResolvedRefs")
 		s.shares("tcp", web(addrs[0]), map[string]int{"a": 62, "b": 19, "c": 19})
+		s.endpoints("two", terminating(s.b))
+		s.shares("tcp", web(addrs[0]), map[string]int{"a": 62, "b": 38})
 		c := s.dialUntil(web(addrs[0]), s.a)
 		s.apply(route("TCPRoute", "r", "name: g", "name: one, weight: 0", "name: two"))
 		s.endpoints("two", ready(s.b))
@@ -203,12 +205,34 @@ func TestGateways(t *testing.T) {
 		s.shares("tcp", web(addrs[0]), map[string]int{"b": 100})
 	})
 
+	s.story("a Gateway takes over the address of a Service with the labels, whose policy holds", func(t *testing.T, s site) {
+		const addr = "192.0.2.141"
+		s.behind("old", "service.route.lbapi.run.tanzu.vmware.com/gateway-name: g", "type: LoadBalancer, loadBalancerClass: ako.vmware.com/avi-lb", s.a)
+		s.give("old", addr)
+		s.apply(policy("old", "old", "firewall: [{action: allow, protocol: tcp}]"), gateway("a-thief", "addresses: [{value: "+addr+"}]", tcp))
+		s.gateway("a-thief", "Programmed", "AddressNotUsable", "Service old")
+		s.apply(gateway("g", "addresses: [{value: "+addr+"}]", tcp, udp))
+		_, addrs := s.gateway("g", "Programmed", "Programmed")
+		lab.Check(t, lab.Equal("its address", addrs[0].String(), addr))
+		s.judged("old", "Accepted")
+		s.shares("tcp", web(addrs[0]), map[string]int{"a": 100})
+		_, err := s.Client.TryDial("udp", web(addrs[0]), lab.Patience/50)
+		lab.Check(t, lab.Equal("its firewall holds", lab.TimedOut(err), true))
+
+		s.apply(gateway("g", "infrastructure: {parametersRef: {group: example.org, kind: Tuning, name: x}}, addresses: [{value: "+addr+"}]", tcp, udp))
+		s.gateway("g", "Programmed", "Invalid", "are served on the addresses that it had")
+		s.remove(policy("old", "old", ""))
+		s.shares("udp", web(addrs[0]), map[string]int{"a": 100})
+	})
+
 	s.story("what cannot be served says why", func(t *testing.T, s site) {
 		s.apply(gateway("mixed", "", udp+", allowedRoutes: {kinds: [{kind: TCPRoute}]}", tcp, "name: http, protocol: HTTP, port: 80"),
 			gateway("named", "addresses: [{type: Hostname, value: example.org}]", tcp), gateway("far", "addresses: [{value: 203.0.113.9}]", tcp))
 		g, addrs := s.gateway("mixed", "Accepted", "ListenersNotValid", "tcp, http")
 		lab.Check(t, errors.Join(says(g.Status.Listeners[0].Conditions, "ResolvedRefs", "InvalidRouteKinds"), says(g.Status.Listeners[1].Conditions, "Conflicted", "ProtocolConflict"),
 			says(g.Status.Listeners[2].Conditions, "Accepted", "UnsupportedProtocol"), current(&g, g.Status.Listeners[2].Conditions)))
+		s.apply(route("TCPRoute", "misplaced", "name: mixed, sectionName: http", "name: none"))
+		s.routed("misplaced", "Accepted", "NotAllowedByListeners")
 		_, none := s.gateway("named", "Accepted", "UnsupportedAddress")
 		lab.Check(t, lab.Equal("addresses", len(none), 0))
 		s.gateway("far", "Programmed", "AddressNotUsable", "No AddressPool offers")

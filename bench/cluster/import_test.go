@@ -28,6 +28,11 @@ func (s site) imports(source string) {
 func (x tenant) given(name, addr string) {
 	x.t.Helper()
 	x.apply(service(name, "", ""))
+	x.give(name, addr)
+}
+
+func (x tenant) give(name, addr string) {
+	x.t.Helper()
 	s := x.service(name)
 	s.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: addr}}
 	lab.Check(x.t, x.API.Status().Update(context.Background(), s))

@@ -69,7 +69,7 @@ func (x *elastics) guests(ctx context.Context) (guests []ipam.Guest, err error) 
 
 func (x *elastics) reconcile(ctx context.Context) error {
 	x.mu.Lock()
-	all := slices.SortedFunc(maps.Values(x.objects), older)
+	all := slices.SortedFunc(maps.Values(x.objects), spec.Older)
 	x.mu.Unlock()
 
 	resolver, err := x.pods.resolver(ctx, slices.ContainsFunc(all, func(e *v1alpha1.ElasticIP) bool {

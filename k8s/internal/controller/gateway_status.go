@@ -75,8 +75,10 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 	case guest.Foreign:
 		refusal = gateway.Verdict{Reason: string(gw.GatewayReasonPending), Message: "Its GatewayClass is no longer Weir's, so its addresses have gone back to the pool."}
 		fault = refusal
-	case len(addrs) == 0 && lack == nil, !slices.ContainsFunc(listeners, served):
+	case len(addrs) == 0 && (lack == nil || guest.Frozen), !slices.ContainsFunc(listeners, served):
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonInvalid), Message: "Nothing of it is served; see the condition Accepted."}
+	case guest.Frozen:
+		fault = gateway.Verdict{Reason: string(gw.GatewayReasonInvalid), Message: "Its listeners are served on the addresses that it had, but the rest is not applied; see the condition Accepted."}
 	case lack != nil && strings.Join(guest.Pins, "") != "":
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonAddressNotUsable), Message: lack.Message}
 	case lack != nil:

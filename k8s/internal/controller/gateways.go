@@ -21,6 +21,7 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/gateway"
 	"github.com/weir-lb/weir/k8s/internal/ipam"
 	"github.com/weir-lb/weir/k8s/internal/policy"
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gatewayclasses;gateways;tcproutes;udproutes;referencegrants,verbs=get;list;watch
@@ -171,7 +172,7 @@ func (x *gateways) reconcile(ctx context.Context) error {
 	}
 	var present []types.NamespacedName
 	listeners := make(map[types.NamespacedName][]*gateway.Listener)
-	slices.SortFunc(s.gateways.Items, func(a, b gw.Gateway) int { return older(&a, &b) })
+	slices.SortFunc(s.gateways.Items, func(a, b gw.Gateway) int { return spec.Older(&a, &b) })
 	for i := range s.gateways.Items {
 		g := &s.gateways.Items[i]
 		name, class := client.ObjectKeyFromObject(g), ours[g.Spec.GatewayClassName]

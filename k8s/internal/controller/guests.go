@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -61,9 +60,4 @@ func later(err error) (reconcile.Result, error) {
 		return reconcile.Result{RequeueAfter: catchUp}, nil
 	}
 	return reconcile.Result{}, err
-}
-
-// older is the ledger's order.
-func older[O client.Object](a, b O) int {
-	return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }

@@ -26,6 +26,7 @@ const (
 type lease struct {
 	resourcelock.Interface
 	renewed atomic.Pointer[time.Time]
+	taken   atomic.Bool // another held it, when it was last read
 }
 
 // elect turns leader election on, and returns a config whose writes fail unless the lease is surely ours.
@@ -53,13 +54,29 @@ func (l *lease) Create(ctx context.Context, record resourcelock.LeaderElectionRe
 	return l.note(time.Now(), l.Interface.Create(ctx, record))
 }
 
+func (l *lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := l.Interface.Get(ctx)
+	if err == nil {
+		l.taken.Store(record.HolderIdentity != l.Identity())
+	}
+	return record, raw, err
+}
+
+// Update does not give up another's lease, which client-go would do on stopping if it has not yet noticed the loss.
 func (l *lease) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.note(time.Now(), l.Interface.Update(ctx, record))
+	if record.HolderIdentity != "" {
+		return l.note(time.Now(), l.Interface.Update(ctx, record))
+	}
+	if l.renewed.Store(nil); l.taken.Load() {
+		return nil
+	}
+	return l.Interface.Update(ctx, record)
 }
 
 func (l *lease) note(began time.Time, err error) error {
 	if err == nil {
 		l.renewed.Store(&began)
+		l.taken.Store(false)
 	}
 	return err
 }

@@ -140,7 +140,8 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	}
 
 	exists := err == nil
-	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, exists && r.Class.Owns(service))
+	_, attached := gateway.NamedBy(service)
+	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, exists && (r.Class.Owns(service) || attached))
 	if exists {
 		err = r.assign(ctx, service, wanted.Or(r.Way))
 	} else {

@@ -61,11 +61,17 @@ func UDP(object *api.UDPRoute) *Route {
 	return r
 }
 
+// NamedBy returns the Gateway that a Service's labels name, if it has them.
+func NamedBy(s *corev1.Service) (types.NamespacedName, bool) {
+	name := types.NamespacedName{Namespace: cmp.Or(s.Labels[v1alpha1.LabelGatewayNamespace], s.Namespace), Name: s.Labels[v1alpha1.LabelGatewayName]}
+	return name, name.Name != ""
+}
+
 // Labelled reads a Service. It has no parents unless it has the gateway labels.
 func Labelled(s *corev1.Service) *Route {
 	r := &Route{Kind: "Service", Object: s}
-	if name := s.Labels[v1alpha1.LabelGatewayName]; name != "" {
-		r.Parents = []api.ParentReference{{Name: api.ObjectName(name), Namespace: new(api.Namespace(cmp.Or(s.Labels[v1alpha1.LabelGatewayNamespace], s.Namespace)))}}
+	if g, labelled := NamedBy(s); labelled {
+		r.Parents = []api.ParentReference{{Name: api.ObjectName(g.Name), Namespace: new(api.Namespace(g.Namespace))}}
 	}
 	return r
 }
@@ -194,7 +200,7 @@ func Accepts(listeners []*Listener, r *Route, ref api.ParentReference) Verdict {
 	return Verdict{Message: "The route is attached."}
 }
 
-// Refusal says why nothing of a Gateway is served, whatever its listeners.
+// Refusal says why a Gateway gets no address, whatever its listeners. It goes on serving those that it has.
 func Refusal(g *api.Gateway) Verdict {
 	if g.Spec.Infrastructure != nil && g.Spec.Infrastructure.ParametersRef != nil {
 		return Verdict{string(api.GatewayReasonInvalidParameters), "Weir takes no parameters. Remove spec.infrastructure.parametersRef."}

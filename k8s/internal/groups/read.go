@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // A Group still lacks its password.
@@ -49,9 +50,7 @@ const BuiltIn = "AddressPools"
 // Read returns the oldest first, and gives each id and address to the first that asks for it.
 func Read(objects []*v1alpha1.KeepalivedInstance, builtInID int) (instances []Instance) {
 	t := taken{map[int]string{builtInID: "the pools' built-in group, by the chart's vrrp.id"}, make(map[netip.Addr]string)}
-	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.KeepalivedInstance) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	}) {
+	for _, object := range slices.SortedFunc(slices.Values(objects), spec.Older) {
 		instance := Instance{KeepalivedInstance: object}
 		for _, spec := range object.Spec.VRRPInstances {
 			refusal := t.admit(&instance, spec)

@@ -50,7 +50,7 @@ func doubt(s *corev1.Service) int {
 
 func (l *Ledger) adopt(e *entry, s *corev1.Service) {
 	r := readRequest(s)
-	c := claim{key: r.key, foreign: !l.class.Owns(s)}
+	c := claim{key: r.key, foreign: !l.class.Owns(s), heir: r.gateway}
 	for _, addr := range shown(s) {
 		if f := familyOf(addr); !Holds(s) {
 			c.theirs = append(c.theirs, addr)

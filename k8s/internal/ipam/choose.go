@@ -92,7 +92,9 @@ func (p *planner) take(pin netip.Addr) (netip.Addr, *Refusal) {
 
 // occupant returns a Service outside the group that has or shows addr.
 func (p *planner) occupant(addr netip.Addr) *entry {
-	return p.user(p.e, addr, func(other *entry) bool { return other.occupies(addr) && !other.shares(p.e, p.key) && !other.lends(p.e) })
+	return p.user(p.e, addr, func(other *entry) bool {
+		return other.occupies(addr) && !other.shares(p.e, p.key) && !other.lends(p.e) && !other.bequeaths(addr, p.e)
+	})
 }
 
 // permit says why the pools do not let the Service have addr.

@@ -64,6 +64,8 @@ type claim struct {
 	showing []netip.Addr // other addresses that its status may still have
 	theirs  []netip.Addr // that it shows from another load balancer
 	wishes  pair         // pinned addresses that it waits for
+	// heir is the Gateway that its labels name, which may take theirs over.
+	heir types.NamespacedName
 }
 
 func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing, c.theirs) }
@@ -81,6 +83,10 @@ func (e *entry) has(addr netip.Addr) bool { return e.addrs[familyOf(addr)] == ad
 
 func (e *entry) occupies(addr netip.Addr) bool {
 	return e.has(addr) || slices.Contains(e.showing, addr) || slices.Contains(e.theirs, addr)
+}
+
+func (e *entry) bequeaths(addr netip.Addr, to *entry) bool {
+	return e.heir == to.name && slices.Contains(e.theirs, addr)
 }
 
 // shares reports whether e is in the group that other would be in under key.
@@ -145,7 +151,7 @@ func (l *Ledger) set(e *entry, next claim) {
 	if old.key != next.key || old.foreign != next.foreign || old.rank != next.rank || old.addrs != next.addrs || !slices.Equal(old.ports, next.ports) {
 		woken = slices.Concat(l.groups[oldGroup], l.groups[e.group()])
 	}
-	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) || e.elastic() && old.addrs != next.addrs {
+	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) || e.elastic() && old.addrs != next.addrs || old.heir != next.heir {
 		clear(l.full)
 		woken = slices.AppendSeq(woken, maps.Keys(l.waiting))
 	}

@@ -56,10 +56,8 @@ func (l *Ledger) plan(s *corev1.Service, namespace *metav1.ObjectMeta, r request
 	p.e.due = false
 	delete(l.waiting, p.e)
 
-	var (
-		plan Plan
-		next claim
-	)
+	var plan Plan
+	next := claim{heir: r.gateway}
 	if s.Spec.Type == corev1.ServiceTypeLoadBalancer && s.DeletionTimestamp == nil {
 		next.key, next.foreign = p.key, !l.class.Owns(s)
 		if !next.foreign {

@@ -9,8 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/gateway"
 )
 
 // A Class says which Services are ours.
@@ -95,6 +97,7 @@ type request struct {
 	pins     pair
 	pool     string
 	ports    []port
+	gateway  types.NamespacedName // as a Guest, if it is reached through one
 	invalid  *Refusal
 }
 
@@ -116,8 +119,9 @@ func readRequest(s *corev1.Service) request {
 	if r.invalid != nil {
 		r.key = granted(s, v1alpha1.ConditionShared)
 	}
-	if name := s.Labels[v1alpha1.LabelGatewayName]; name != "" && !Holds(s) {
-		r.invalid = refuse(ReasonAttached, "It has the gateway labels, so it is reached through Gateway %s/%s, if that allows it. For an address of its own, remove those.", cmp.Or(s.Labels[v1alpha1.LabelGatewayNamespace], s.Namespace), name)
+	if g, labelled := gateway.NamedBy(s); labelled && !Holds(s) {
+		r.gateway = GuestName(gateway.Kind, g.Namespace, g.Name)
+		r.invalid = refuse(ReasonAttached, "It has the gateway labels, so it is reached through Gateway %s, if that allows it. For an address of its own, remove those.", g)
 	}
 	for _, f := range s.Spec.IPFamilies {
 		r.families = append(r.families, map[corev1.IPFamily]family{corev1.IPv6Protocol: ipv6}[f])

@@ -24,9 +24,7 @@ func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 	if len(policies) == 0 {
 		return nil
 	}
-	return slices.MinFunc(policies, func(a, b *v1alpha1.ServicePolicy) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
+	return slices.MinFunc(policies, spec.Older)
 }
 
 // Settings is what a valid policy asks for. The zero Settings asks for nothing.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,6 +25,8 @@ type Gateway struct {
 	World  gateway.World
 	Routes []*gateway.Route
 	Slices func(service types.NamespacedName) []*discoveryv1.EndpointSlice
+	// Policy returns that of a Service which has attached itself.
+	Policy func(service types.NamespacedName) policy.Settings
 	Served []netip.Addr
 }
 
@@ -57,19 +60,25 @@ func (c *Cluster) Gateway(g Gateway) Result {
 }
 
 func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
-	v, open := model.VIP{Mode: t.way.Mode()}, true
+	key := model.Key{Addr: netip.AddrPortFrom(addr, uint16(l.Port)), Protocol: model.Protocol(strings.ToLower(string(l.Protocol)))}
+	v, open := model.VIP{Key: key, Mode: t.way.Mode(), HealthCheck: model.HealthCheck{Timing: t.Timing}.WithDefaults(key.Protocol)}, true
+	if t.Policy = (policy.Settings{}); !t.Probes {
+		v.HealthCheck.Type = model.ProbeNone
+	}
 	var (
+		shares         = l.Shares(g.World)
 		weighed        []weighed
 		total, refused float64
 	)
-	for _, share := range l.Shares(g.World) {
+	for _, share := range shares {
 		var backends []model.Backend
 		if t.Uses = append(t.Uses, share.Name.String()); share.Service != nil {
 			part := &translation{Cluster: t.Cluster, Service: Service{Service: share.Service, Slices: g.Slices(share.Name)}, way: t.way}
-			if l.Routes[0].Kind == "Service" { // whose source ranges and affinity are about its clients
-				v, open = part.common()
-			}
 			part.UsesNodes = t.way.ToNodePorts() && share.Port.NodePort != 0
+			if l.Routes[0].Kind == "Service" { // which has the listener to itself
+				t.Policy = g.Policy(share.Name)
+				v, open = part.attached(key, share.Port, t.Policy)
+			}
 			backends, t.UsesNodes = part.backends(addr, share.Port), t.UsesNodes || part.UsesNodes
 			for _, problem := range part.Problems {
 				t.problem("Service %s: %s", share.Name, problem)
@@ -77,20 +86,39 @@ func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 		}
 		if total += float64(share.Weight); !slices.ContainsFunc(backends, func(b model.Backend) bool { return b.Readiness.Serves() }) {
 			refused += float64(share.Weight)
+		} else if len(shares) > 1 {
+			lastResort(backends)
 		}
 		weighed = append(weighed, weigh(backends, share.Weight)...)
 	}
 	if refused < total {
 		v.RefusedShare = refused / total
 	}
-	v.Key = model.Key{Addr: netip.AddrPortFrom(addr, uint16(l.Port)), Protocol: model.Protocol(strings.ToLower(string(l.Protocol)))}
 	v.Origin = gateway.Origin(types.NamespacedName{Namespace: g.Namespace, Name: g.Name})
-	v.Group, v.Backends, v.HealthCheck = v.Origin, merge(weighed), model.HealthCheck{Timing: t.Timing}.WithDefaults(v.Protocol)
-	if !t.Probes {
-		v.HealthCheck.Type = model.ProbeNone
-	}
-	if open {
+	if v.Group, v.Backends = v.Origin, merge(weighed); open {
 		t.serve(v)
+	}
+}
+
+// attached is common for a Service that has the gateway labels. The address is the Gateway's, and so are its route and its mode.
+func (t *translation) attached(key model.Key, port corev1.ServicePort, p policy.Settings) (model.VIP, bool) {
+	p.Route = model.RouteOptions{}
+	t.Policy = p
+	v, open := t.common()
+	v.Key, v.Guard = key, t.guard()
+	v.HealthCheck = t.probe(v, port)
+	return v, open
+}
+
+// lastResort has a Service keep its share while all its endpoints terminate, where any other Service's ready one would take it.
+func lastResort(backends []model.Backend) {
+	if slices.ContainsFunc(backends, func(b model.Backend) bool { return b.Readiness == model.Ready }) {
+		return
+	}
+	for i, b := range backends {
+		if b.Readiness == model.Draining {
+			backends[i].Readiness, backends[i].Reason = model.Ready, ""
+		}
 	}
 }
 

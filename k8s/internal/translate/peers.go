@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
 // A Peer still lacks its password.
@@ -23,9 +24,7 @@ type Peer struct {
 
 // Peers returns those that select an appliance with these labels, the oldest first.
 func Peers(objects []*v1alpha1.BGPPeer, own labels.Set) (peers []Peer) {
-	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.BGPPeer) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	}) {
+	for _, object := range slices.SortedFunc(slices.Values(objects), spec.Older) {
 		selector, err := metav1.LabelSelectorAsSelector(cmp.Or(object.Spec.NodeSelector, new(metav1.LabelSelector)))
 		if err == nil && !selector.Matches(own) {
 			continue
