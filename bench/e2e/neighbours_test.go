@@ -185,3 +185,23 @@ func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
 	lab.Check(t, err)
 	lab.Check(t, c.Close())
 }
+
+func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
+	l := lab.New(t, lab.Options{})
+	hurry(t, l.Balancer)
+	server := lab.Serve(t, l.Client)
+	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
+	detour.Forward(t)
+	l.Balancer.Sh(t, "ip -6 route del default", "ip -6 route add default via 2001:db8:1::4 metric 10", fmt.Sprintf("ip -6 route add default via %s metric 20", detour.V6))
+	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "healthCheck: {type: none}", server))).Launch(t)
+	lab.Eventually(t, func() error {
+		c, err := l.Client.TryDial("tcp", echo(l.VIP.V6), time.Second)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		before := received(t, detour)
+		c.Echo(t, 100000)
+		return errors.Join(lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, detour.V6), lab.Equal("both directions took the detour", received(t, detour)-before > 200000, true))
+	})
+}

@@ -84,7 +84,10 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 
 	if n.mac != before.mac || n.silent != before.silent {
 		for addr := range n.users {
-			w.setPath(addr, w.ways[addr].path)
+			way := w.ways[addr]
+			if w.setPath(addr, way.path); n.silent && n.gateway && !way.doubted { // the kernel may now prefer another gateway
+				way.doubted, w.doubted = true, append(w.doubted, addr)
+			}
 		}
 		if n.gateway {
 			w.setHost(w.host)

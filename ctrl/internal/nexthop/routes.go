@@ -13,7 +13,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// A route is the best one to its prefix in the main table, with its gateways on watched links.
+// A route is one of the main table, with its gateways on watched links.
 type route struct {
 	prefix   netip.Prefix
 	gateways []neighbourKey
@@ -49,7 +49,7 @@ func (w *Watcher) readRoutes(host Host) error {
 	slices.SortStableFunc(all, func(a, b netlink.Route) int {
 		return cmp.Or(prefixOf(a.Dst).Compare(prefixOf(b.Dst)), cmp.Compare(a.Priority, b.Priority))
 	})
-	all = slices.CompactFunc(all, func(a, b netlink.Route) bool { return prefixOf(a.Dst) == prefixOf(b.Dst) })
+	all = slices.DeleteFunc(all, func(r netlink.Route) bool { return len(r.MultiPath) == 0 && r.Flags&unix.RTNH_F_DEAD != 0 })
 
 	for _, n := range w.neighbours {
 		n.gateway = false
@@ -58,6 +58,9 @@ func (w *Watcher) readRoutes(host Host) error {
 	for _, found := range all {
 		r := route{prefix: prefixOf(found.Dst)}
 		for _, next := range append(found.MultiPath, &netlink.NexthopInfo{LinkIndex: found.LinkIndex, Gw: found.Gw, Via: found.Via}) {
+			if next.Flags&unix.RTNH_F_DEAD != 0 {
+				continue
+			}
 			key := neighbourKey{next.LinkIndex, gatewayOf(next.Gw, next.Via)}
 			if r.prefix.Bits() == 0 && found.Type == unix.RTN_UNICAST {
 				w.exit = cmp.Or(w.exit, key.ifindex)
@@ -76,9 +79,13 @@ func (w *Watcher) readRoutes(host Host) error {
 	return nil
 }
 
-// resolvedRoutes leaves out the gateways that have not answered.
+// resolvedRoutes gives the best to each prefix, and leaves out the gateways that have not answered.
+// A route whose gateways are all silent gives way to a later one that has a gateway, as the kernel's IPv6 routes do.
 func (w *Watcher) resolvedRoutes() []fastpath.Route {
-	var routes []fastpath.Route
+	var (
+		routes []fastpath.Route
+		silent bool // the last of them
+	)
 	for _, r := range w.routes {
 		resolved := fastpath.Route{Prefix: r.prefix, Near: r.near}
 		for _, key := range r.gateways {
@@ -86,7 +93,12 @@ func (w *Watcher) resolvedRoutes() []fastpath.Route {
 				resolved.Gateways = append(resolved.Gateways, fastpath.Hop{Ifindex: key.ifindex, MAC: mac})
 			}
 		}
-		routes = append(routes, resolved)
+		if last := len(routes) - 1; last < 0 || routes[last].Prefix != r.prefix {
+			routes = append(routes, resolved)
+			silent = len(r.gateways) > 0 && !slices.ContainsFunc(r.gateways, func(key neighbourKey) bool { return !w.neighbours[key].silent })
+		} else if silent && len(resolved.Gateways) > 0 {
+			routes[last], silent = resolved, false
+		}
 	}
 	return routes
 }
