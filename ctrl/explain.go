@@ -19,7 +19,7 @@ type Explanation struct {
 	Verdict Verdict `json:"verdict"`
 	Drop    string  `json:"drop,omitempty"` // the reason
 	VIP     string  `json:"vip,omitempty"`  // that would take it
-	// Existing is the flow that the table has with these ends. Its packets keep to it, whatever the Verdict.
+	// Existing is the flow that the table has with these ends. The Verdict is for a new one, unless these are its replies.
 	Existing *fastpath.Entry `json:"existing,omitempty"`
 	Flow     *fastpath.Entry `json:"flow,omitempty"`
 	Steps    []Step          `json:"steps"`
@@ -60,7 +60,12 @@ func (c *Controller) Explain(ctx context.Context, client netip.AddrPort, to mode
 
 func (c *Controller) explain(f fastpath.Forecast, to model.Key) Explanation {
 	x, addr := Explanation{Verdict: Forwarded, Drop: f.Drop, Existing: f.Existing}, to.Addr.Addr()
-	if f.Refused {
+	if e := f.Existing; f.Reply && !f.Outlived {
+		x.Drop = ""
+		x.step("Existing flow", fmt.Sprintf("%s, from %s to %s, idle for %gs", e.State, e.Client, e.VIP, e.IdleSeconds))
+		x.step("Verdict", "these are its replies, and are forwarded to "+e.Client.String())
+		return x
+	} else if f.Refused {
 		x.Verdict = Refused
 	} else if f.Drop != "" {
 		x.Verdict = Dropped
@@ -78,7 +83,8 @@ func (c *Controller) explain(f fastpath.Forecast, to model.Key) Explanation {
 		x.step("Owner", "none: Weir has the address, but nothing on this port and protocol")
 	}
 	if e := f.Existing; e != nil {
-		x.step("Existing flow", fmt.Sprintf("%s, to %s, idle for %gs; its packets keep to it", e.State, e.Backend, e.IdleSeconds))
+		fate := map[bool]string{false: "its packets keep to it", true: "it has expired or lost its backend, and ends with its next packet"}[f.Outlived]
+		x.step("Existing flow", fmt.Sprintf("%s, to %s, idle for %gs; %s", e.State, e.Backend, e.IdleSeconds, fate))
 	} else {
 		x.step("Existing flow", "none")
 	}

@@ -99,7 +99,7 @@ func (w *worker) serveTapped(c *Capture, frames []xsk.Frame, port *port, wiring 
 		frames = frames[parts:]
 		t.identify(e, n)
 		if e.process(n, port.unfinished, now); n > 0 && e.jobs[0].Found {
-			t.tuples = append(t.tuples, e.jobs[0].Flow.Other)
+			t.tuples = append(t.tuples, e.jobs[0].Tuple, e.jobs[0].Flow.Other) // a later fragment has its ports only now
 		}
 		wanted := c.spec.Filter.matches(t.tuples...)
 		if wanted && !c.spec.OnlyDrops {
@@ -130,6 +130,9 @@ func (t *tap) identify(e *engine, jobs int) {
 	var f flow.Flow
 	if e.flows.Find(&p.Tuple, e.flows.Hash(&p.Tuple), &f) {
 		t.tuples = append(t.tuples, f.Other)
+	} else if s := e.current.Load().serviceFor(&p.Tuple); s != nil && s.leaves(&p.Tuple) {
+		p.Tuple.Set(p.Tuple.Src().At(s.exit.endpoint), p.Tuple.Dst())
+		t.tuples = append(t.tuples, p.Tuple)
 	}
 }
 

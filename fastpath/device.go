@@ -114,7 +114,9 @@ func (d *device) adopt(pinned pinnedLink, attrs *netlink.LinkAttrs, c Config) (a
 }
 
 func (d *device) attach(mode XDPMode, log *slog.Logger) error {
-	if mode != XDPGeneric {
+	if mode != XDPGeneric && mode != XDPNative && d.driver == "hv_netvsc" {
+		log.Warn("USING GENERIC XDP: in native mode, the packets of an accelerated interface would not reach Weir; if it has no virtual function, set xdpMode: native", "interface", d.name)
+	} else if mode != XDPGeneric {
 		err := d.attachAs(XDPNative, ebpflink.XDPDriverMode)
 		if err == nil || errors.Is(err, errOccupied) {
 			return err
@@ -161,17 +163,6 @@ func (d *device) explainRefusal(err error) string {
 		return fmt.Sprintf("driver %s does not support it (%v); use an interface whose driver does, or set xdpMode: generic", d.driver, err)
 	}
 	return fmt.Sprintf("driver %s: %v", d.driver, err)
-}
-
-func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (receive, send int, err error) {
-	channels, err := tool.GetChannels(attrs.Name)
-	if errors.Is(err, unix.EOPNOTSUPP) {
-		return max(attrs.NumRxQueues, 1), max(attrs.NumTxQueues, 1), nil
-	}
-	if err != nil {
-		return 0, 0, fmt.Errorf("%s: count queues: %w", attrs.Name, err)
-	}
-	return max(int(channels.RxCount+channels.CombinedCount), 1), max(int(channels.TxCount+channels.CombinedCount), 1), nil
 }
 
 func (d *device) close() error { return errors.Join(d.attached.Close(), d.steering.Close()) }

@@ -13,6 +13,8 @@ import (
 func (e *engine) elasticTakes(s *service, j *job) bool {
 	t := &j.Tuple
 	switch leaves := s.leaves(t); {
+	case !leaves && !s.exit.floating && j.Flags.Opens() && t.Dst().Port() >= firstPort && len(s.exit.spec.Sources) > 0:
+		e.drop(dropClosedPort) // a reset would spoil a simultaneous open (RFC 5382, REQ-4)
 	case !leaves && !s.exit.floating, t.HasPorts() && t.Dst().Port() == 0:
 		e.turnAway(j)
 	case leaves && !e.cameByItsRoute(j):

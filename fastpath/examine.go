@@ -75,6 +75,9 @@ func Examine(c Config, running []InterfaceStats) ([]Finding, error) {
 	if c.PinDir != "" {
 		x.pinDir()
 	}
+	if len(c.CPUs) > 0 {
+		x.judge("cpus", tryCPUs(c.CPUs), fmt.Sprint("workers can run on ", c.CPUs), "lscpu --extended  # and name CPUs that are online under workers.cpus")
+	}
 	links, err := findLinks(c.Interfaces)
 	var w *wiring
 	if err == nil {
@@ -140,6 +143,18 @@ func tryKernel(express bool) error {
 	return steering.Close()
 }
 
+func tryCPUs(cpus []int) error {
+	result := make(chan error)
+	go func() {
+		var errs []error
+		for _, cpu := range cpus {
+			errs = append(errs, (&worker{cpu: cpu}).pin())
+		}
+		result <- cmp.Or(errs...)
+	}()
+	return <-result
+}
+
 func (x *examination) pinDir() {
 	for _, dir := range []string{x.PinDir, filepath.Dir(x.PinDir)} {
 		var mount unix.Statfs_t
@@ -199,7 +214,8 @@ func (x *examination) program(attrs *netlink.LinkAttrs) {
 	case !ours && !strings.HasPrefix(program, "weir_"):
 		x.find(Broken, "xdp", fmt.Sprintf("%s has the foreign program %d %s; stop whatever owns it, or else remove it", name, attrs.Xdp.ProgId, program), "ip link set dev "+name+" "+off+" off")
 	case !ours && x.PinDir == "":
-		x.find(Broken, "xdp", name+" has the program of another Weir, or of one that ran with persist", "weir detach")
+		x.find(Doubtful, "xdp", name+" has the program of another Weir, or of one that ran with persist. A start with persist, as under systemd, takes it over; removing it ends its connections",
+			"systemctl start weir  # or else: weir detach")
 	case runsGeneric(attrs) && x.XDPMode != XDPGeneric:
 		x.find(Doubtful, "xdp", name+" runs Weir in generic mode, which is slower; its log says why", "journalctl -u weir -g XDP")
 	case runsGeneric(attrs):

@@ -10,11 +10,14 @@ import (
 
 // A Forecast is what would become of a flow's first packet.
 type Forecast struct {
-	// Existing is the flow that the table has for it, and that its packets follow. The rest is for a new one.
-	Existing *Entry
-	Service  Key // invalid if none would take it
-	Leaves   bool
-	InRange  bool
+	// Existing is the flow that the table has for it. Its packets follow that, unless it is Outlived. Reply says that they are the backend's.
+	Existing        *Entry
+	Outlived, Reply bool
+
+	// The rest is for a new flow.
+	Service Key // invalid if none would take it
+	Leaves  bool
+	InRange bool
 	// Rule counts from one. It is zero if none matches, and Ruled is false if none could.
 	Rule           int
 	Ruled, Allowed bool
@@ -46,7 +49,8 @@ func (p *publisher) explain(tuple packet.Tuple, workers []*engine, now time.Dura
 	}
 	e := p.understudy
 	j := e.stage(tuple, now)
-	forecast, before := Forecast{Existing: e.existing(j), Workers: len(workers)}, e.count.drops
+	forecast, before := e.existing(*j), e.count.drops
+	forecast.Workers = len(workers)
 	if s := e.table.serviceFor(&tuple); s != nil {
 		forecast.Service, forecast.Leaves, forecast.InRange = s.key, s.leaves(&tuple), s.admits(tuple.Src())
 		forecast.Rule, forecast.Ruled = s.guard.fresh.Match(&tuple, forecast.Leaves)
@@ -82,12 +86,14 @@ func (e *engine) stage(tuple packet.Tuple, now time.Duration) *job {
 	return j
 }
 
-func (e *engine) existing(j *job) *Entry {
+func (e *engine) existing(j job) Forecast {
 	var c flow.Copy
 	if !e.flows.Find(&j.Tuple, j.Hash, &j.Flow) || !e.flows.Copy(&j.Flow, &c) {
-		return nil
+		return Forecast{}
 	}
-	return new(entryOf(&c, e.tick))
+	_, health := e.flows.Target(j.Flow.Target)
+	j.Flags = packet.ACK // from the middle
+	return Forecast{Existing: new(entryOf(&c, e.tick)), Outlived: outlived(&j, health) || c.Status.State() == flow.Lapsed, Reply: j.Flow.Side() == flow.Backend}
 }
 
 func (e *engine) wayOut(c *candidate) Hop {

@@ -14,17 +14,17 @@ type Filter struct {
 	Protocol uint8
 }
 
-// matches takes what is known of one flow's tuples, the first as it arrives.
+// matches takes what is known of one flow's tuples.
 func (f *Filter) matches(tuples ...packet.Tuple) bool {
-	vip, host, port := !f.VIP.IsValid(), !f.Host.IsValid(), f.Port == 0
+	vip, host, port, protocol := !f.VIP.IsValid(), !f.Host.IsValid(), f.Port == 0, f.Protocol == 0
 	for i := range tuples {
 		t := &tuples[i]
+		protocol = protocol || f.Protocol == t.Protocol() || f.Protocol == packet.ICMP && t.IsICMP()
 		for _, end := range [...]netip.AddrPort{t.Src().AddrPort(), t.Dst().AddrPort()} {
 			vip = vip || end.Addr() == f.VIP.Addr() && (f.VIP.Port() == 0 || t.HasPorts() && end.Port() == f.VIP.Port())
 			host = host || end.Addr() == f.Host
 			port = port || t.HasPorts() && end.Port() == f.Port
 		}
 	}
-	first := &tuples[0]
-	return vip && host && port && (f.Protocol == 0 || f.Protocol == first.Protocol() || f.Protocol == packet.ICMP && first.IsICMP())
+	return vip && host && port && protocol
 }

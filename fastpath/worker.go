@@ -205,7 +205,7 @@ func (w *worker) send(n int, wiring *wiring) {
 func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 	e := w.engine
 	if j.out.MAC() == unresolved {
-		w.entrust(j)
+		w.entrust(j, wiring)
 		return false
 	}
 	port, ok := wiring.depart(j)
@@ -226,11 +226,16 @@ func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 	return sent
 }
 
-func (w *worker) entrust(j *job) {
-	if e := w.engine; w.courier.take(j.Flow.Other.Src(), j.Frame[:packet.EthernetLen+j.Len()], e.now) {
-		e.count.sent++
-	} else {
+func (w *worker) entrust(j *job, wiring *wiring) {
+	e := w.engine
+	if !w.courier.take(j.Flow.Other.Src(), j.Frame[:packet.EthernetLen+j.Len()], e.now) {
 		e.drop(dropNoNextHop)
+		return
+	}
+	if e.count.sent++; w.tap.capture != nil {
+		if port, ok := wiring.depart(j); ok {
+			w.tap.sent(&wiring.ports[port], j.Frame)
+		}
 	}
 }
 

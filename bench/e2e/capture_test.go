@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -83,4 +84,19 @@ func TestTsharkReadsACaptureWithItsDrops(t *testing.T) {
 	})
 	w.Stop(t)
 	contains(t, fmt.Sprint(p.Wait(), p.Output()), "the appliance has ended the capture")
+}
+
+func TestCaptureOfAnEgressAddressShowsItsDropsAndItsFirstPackets(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	inside, neighbour := l.Backends[0], l.Backends[1]
+	inside.Sh(t, fmt.Sprintf("ip route add %s via %s", neighbour.V4, l.Balancer.V4))
+	w := start(t, l, "interface: eth0\nelasticIPs: [{address: 192.0.2.110, egress: {sourceCIDRs: [192.0.2.11]}, firewall: [{action: allow, direction: egress, ports: [7000]}]}]")
+	p := capture(t, w, "--host=192.0.2.110")
+	unanswered(t, inside.Machine, "tcp", netip.AddrPortFrom(neighbour.V4, 1))
+	inside.Dial(t, "tcp", echo(neighbour.V4))
+	t.Log("A connection from outside gets no reset, since it may be one half of a simultaneous open.")
+	unanswered(t, l.Client, "tcp", netip.MustParseAddrPort("192.0.2.110:40000"))
+	p.Stop(t)
+	contains(t, p.Output(), "bytes: firewall\n", "bytes: closed_port\n")
+	lab.Check(t, lab.Equal(p.Output(), regexp.MustCompile(`out  192.0.2.110:\d+ > 192.0.2.12:7000 tcp \[S\]`).MatchString(p.Output()), true))
 }

@@ -38,6 +38,9 @@ func TestTheDoctorsCommandsMendWhatItFinds(t *testing.T) {
 	})
 	contains(t, report, "runs Weir in native mode", "is running, and ready")
 
+	report, err = l.Balancer.NewWeir(t, binary, file("workers: {cpus: [1000]}", vip(l.VIP, "", l.Backends...))).Doctor(t)
+	contains(t, fmt.Sprint(err, report), "exit status 1", "CPU 1000", "$ lscpu", "ends its connections")
+
 	output, err := l.Balancer.Try(t, "setpriv", "--bounding-set=-net_raw,-bpf,-sys_admin", binary, "doctor", "-i", "eth9", "--state-dir", w.StateDir)
 	contains(t, fmt.Sprint(err, output), "exit status 1", "lacks CAP_BPF, CAP_NET_RAW", "$ sudo weir doctor", "interface eth9")
 }

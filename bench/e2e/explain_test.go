@@ -147,3 +147,17 @@ func keepBusy(t *testing.T, c *lab.Conn) {
 		}
 	})
 }
+
+func TestExplainKnowsRepliesAndFlowsWhoseBackendHasGone(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 2})
+	w := start(t, l, file("", vip(l.VIP, "", l.Backends[0])))
+	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	own := []string{"explain", c.LocalAddr().String(), echo(l.VIP.V4).String()}
+	contains(t, words(t, w, own...), "its packets keep to it")
+	contains(t, words(t, w, "explain", echo(l.Backends[0].V4).String(), c.Seen.String()), "these are its replies, and are forwarded to "+c.LocalAddr().String())
+
+	lab.Check(t, w.Reload(t, file("", vip(l.VIP, "", l.Backends[1]))))
+	if text := words(t, w, own...); strings.Contains(text, "keep to it") {
+		t.Fatal(text)
+	}
+}

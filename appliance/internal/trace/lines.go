@@ -44,6 +44,10 @@ func Line(s fastpath.Sighting) string {
 		ends, protocol = next, strings.ToLower(carries.String())
 	}
 	for _, layer := range gopacket.NewPacket(s.Frame, layers.LayerTypeEthernet, gopacket.NoCopy).Layers() {
+		if len(layer.LayerContents()) == 0 && layer.LayerType() != gopacket.LayerTypePayload {
+			protocol += " (cut short)"
+			break
+		}
 		switch l := layer.(type) {
 		case *layers.Dot1Q:
 			parts = append(parts, fmt.Sprint("vlan ", l.VLANIdentifier))
