@@ -35,7 +35,7 @@ vrrpInstances: [{id: 7, advertInterval: 100ms, virtualIPAddresses: [{address: 19
 	})
 	browse := func(path string, parts ...string) string {
 		t.Helper()
-		page := l.Balancer.Browse(t, consoleURL+path, "")
+		page := l.Balancer.Browse(t, consoleURL+path)
 		contains(t, page, parts...)
 		lab.Check(t, lab.Equal("a complaint, or markup from the name, in "+page, regexp.MustCompile("CONSOLE|<i>").MatchString(page), false))
 		return page

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -87,6 +88,8 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 		contains(t, err.Error(), why)
 		contains(t, w.Run(t, "status"), why)
 		logs(t, w, why)
+		output, err := l.Balancer.Try(t, binary, "reload", "--state-dir", w.StateDir)
+		contains(t, fmt.Sprint(err, output), "exit status 1", why)
 		c.Echo(t, 100)
 		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[0].Name))
 	}
@@ -95,6 +98,8 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 
 	lab.Check(t, w.Reload(t, file("name: renamed", other)))
 	lab.Check(t, lab.Equal("name", w.Status(t).Name, "renamed"))
+	lab.WriteFile(t, w.Config, file("name: again", other))
+	contains(t, w.Run(t, "reload")+w.Status(t).Name, "Applied ", "again")
 	lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[1].Name))
 }
 

@@ -70,6 +70,9 @@ func openTrace(path string, out io.Writer) (write func(fastpath.Sighting) error,
 		if err != nil {
 			return nil, nil, err
 		}
+		if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+			_ = f.Chmod(0o600) // in case it was there before; not every file system has modes
+		}
 		out, done = f, f.Close
 	}
 	file, err := trace.NewFile(out)

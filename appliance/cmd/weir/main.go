@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 	}
 	group("Setting up", doctorCommand(), validateCommand(), importCommand(), runCommand(), decapCommand(), detachCommand())
 	group("Seeing", statusCommand(), vipsCommand(), backendsCommand(), peersCommand(), flowsCommand(), topCommand(), explainCommand(), captureCommand())
-	group("Changing", drainCommand(), undrainCommand())
+	group("Changing", reloadCommand(), drainCommand(), undrainCommand())
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the version",

@@ -38,6 +38,11 @@ func Drain(ctx context.Context, stateDir string, request DrainRequest) (Status, 
 	return call[Status](ctx, stateDir, http.MethodPut, drainRoute, body)
 }
 
+// Reload has the appliance apply its file, and returns the state after that.
+func Reload(ctx context.Context, stateDir string) (Status, error) {
+	return call[Status](ctx, stateDir, http.MethodPost, reloadRoute, nil)
+}
+
 // ReadFlows takes the parameters vip, host, port, protocol and limit.
 func ReadFlows(ctx context.Context, stateDir string, params url.Values) (ctrl.Flows, error) {
 	return call[ctrl.Flows](ctx, stateDir, http.MethodGet, flowsRoute+"?"+params.Encode(), nil)

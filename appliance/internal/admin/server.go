@@ -26,6 +26,7 @@ const (
 	flowsRoute   = "/v1/flows"
 	explainRoute = "/v1/explain"
 	drainRoute   = "/v1/drain"
+	reloadRoute  = "/v1/reload"
 	captureRoute = "/v1/capture"
 )
 
@@ -45,6 +46,7 @@ type Appliance interface {
 	Flows(filter fastpath.Filter, limit int) (ctrl.Flows, error)
 	Explain(ctx context.Context, client netip.AddrPort, vip model.Key) (ctrl.Explanation, error)
 	Drain(context.Context, DrainRequest) error
+	Reload(context.Context) error
 	Capture(ctx context.Context, spec fastpath.CaptureSpec, read func(*fastpath.Capture)) error
 }
 
@@ -96,6 +98,13 @@ func Handler(a Appliance) http.Handler {
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1024)).Decode(&request); err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 		} else if err := a.Drain(r.Context(), request); err != nil {
+			http.Error(w, err.Error(), http.StatusConflict)
+		} else {
+			serveJSON(a.Status)(w, r)
+		}
+	})
+	mux.HandleFunc("POST "+reloadRoute, func(w http.ResponseWriter, r *http.Request) {
+		if err := a.Reload(r.Context()); err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 		} else {
 			serveJSON(a.Status)(w, r)

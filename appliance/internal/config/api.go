@@ -40,9 +40,16 @@ func completeAPI(root value, a *API, given map[string]bool) {
 	if a.Chosen = given["apiListen"]; !a.Chosen {
 		a.Listen = "127.0.0.1:9870"
 	}
-	if a.Listen != "" && !IsLoopback(a.Listen) && (!given["apiTLS"] || a.TokenFile == "") {
+	if a.Listen != "" && !IsLoopback(a.Listen) && (a.CertFile == "" || a.TokenFile == "") {
 		root.report("apiListen", "is not on loopback, and so needs apiTLS and apiTokenFile; add them, or write 127.0.0.1:9870 and reach that by ssh")
 	}
+}
+
+func fileName(s string) (string, error) {
+	if s == "" {
+		return "", errors.New("is empty; name a file, or leave the key out")
+	}
+	return text(s)
 }
 
 func parseToken(s string) (model.Secret, error) {

@@ -107,7 +107,7 @@ func parse(name string, text []byte) (*File, error) {
 	}
 	root, err := parseYAML(text)
 	if err != nil {
-		return nil, SyntaxError(name, err)
+		return nil, errors.Join(SyntaxError(name, err), pasted(name, text))
 	}
 	r := &reader{budget: maxValues, lines: make(map[string]int), failed: make(map[string]bool)}
 	file := r.file(value{reader: r, node: root})
@@ -123,7 +123,22 @@ func parse(name string, text []byte) (*File, error) {
 	if len(errs) >= maxProblems {
 		errs = append(errs, fmt.Errorf("%s: stopped after %d problems", name, maxProblems))
 	}
-	return nil, errors.Join(errs...)
+	return nil, errors.Join(append(errs, pasted(name, text))...)
+}
+
+var pasteTrace = regexp.MustCompile("(?m)^```|(^ *|[:-])\u00a0")
+
+// pasted names what a copy from a web page leaves in a file that has failed, since the other errors only follow from that.
+func pasted(name string, text []byte) error {
+	at := pasteTrace.FindIndex(text)
+	if at == nil {
+		return nil
+	}
+	line := 1 + bytes.Count(text[:at[0]], []byte("\n"))
+	if text[at[0]] == '`' {
+		return fmt.Errorf("%s:%d: has a Markdown fence; remove that line", name, line)
+	}
+	return fmt.Errorf("%s:%d: has a no-break space, which YAML takes for text; type a plain one", name, line)
 }
 
 // CheckDensity bounds the parser's memory: it makes a whole tree before anything can count it, with at most two nodes for each separator.

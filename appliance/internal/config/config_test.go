@@ -199,6 +199,7 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"name: lb-1", `name: "a\eb"`, `2: name: "a\x1bb" has a character that cannot be printed`},
 		{"name: lb-1", "XdpMode: auto", "3: xdpMode: is already set on line 2"},
 		{"name: lb-1", "apiListen: 9870", "2: apiListen: is not on loopback"},
+		{"name: lb-1", "apiTLS: {certFile: '', keyFile: /k}", "2: apiTLS.certFile: "},
 		{"name: lb-1", "---\nname: x", "2: a second document begins"},
 		{"native", "fast", `3: xdpMode: "fast" is not one of [auto native generic]`},
 		{"{cpus: [2, 3], busyPoll: true}", "4", "4: workers: must be a mapping, such as {busyPoll: ...}; its keys are busyPoll, cpus"},
@@ -279,6 +280,17 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 				t.Fatalf("got:\n%s\nwant one line with:\n%s", message, c[2])
 			}
 		})
+	}
+}
+
+func TestWhatAWebPageLeavesInAFileIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		"name: a\ninterface:\u00a0eth0\n": "weir.yaml:2: has a no-break space",
+		"```yaml\ninterface: eth0\n```\n": "weir.yaml:1: has a Markdown fence",
+	} {
+		if _, err := parse("weir.yaml", []byte(text)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
 	}
 }
 

@@ -47,9 +47,9 @@ func (r *reader) file(root value) *File {
 		"flowLogFile":  into(&f.FlowLogFile, absolutePath),
 		"dns":          func(v value) { v.fields(keys{"servers": someInto(&f.Model.Node.DNS, dnsServer)}) },
 		"apiListen":    into(&f.API.Listen, listenAddress),
-		"apiTokenFile": into(&f.API.TokenFile, text),
+		"apiTokenFile": into(&f.API.TokenFile, fileName),
 		"apiTLS": func(v value) {
-			v.require(v.fields(keys{"certFile": into(&f.API.CertFile, text), "keyFile": into(&f.API.KeyFile, text)}), "certFile", "keyFile")
+			v.require(v.fields(keys{"certFile": into(&f.API.CertFile, fileName), "keyFile": into(&f.API.KeyFile, fileName)}), "certFile", "keyFile")
 		},
 	})
 	switch n := len(f.Interfaces); {

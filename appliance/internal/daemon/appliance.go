@@ -1,14 +1,10 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,8 +30,9 @@ type appliance struct {
 	flowLog     flowlog.Writer
 	credentials atomic.Pointer[config.Credentials]
 
-	draining sync.Mutex
-	drain    savedDrain
+	reloading sync.Mutex
+	draining  sync.Mutex
+	drain     savedDrain
 
 	mu      sync.Mutex
 	allowed []model.Community
@@ -81,24 +78,6 @@ func (a *appliance) Faults(ctx context.Context) ([]string, error) {
 	return faults, err
 }
 
-// loadFile returns the file as it is for this appliance. A name overrides the file's, which overrides the host's.
-func loadFile(path, name string) (*config.File, error) {
-	file, err := config.Load(path)
-	if err != nil {
-		return nil, err
-	}
-	hostname, _ := os.Hostname() // a machine without one has no name to show
-	file.Name = cmp.Or(name, file.Name, hostname)
-	file.Cluster.Name = file.Name
-	if err := config.CheckName(file.Name); err != nil && file.Kubernetes.Enabled {
-		return nil, fmt.Errorf("name: %w", err)
-	}
-	if err := file.Place(file.Name); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return file, nil
-}
-
 // begin applies all that is known at the start, and only then lets BGP and VRRP speak.
 func (a *appliance) begin(ctx context.Context, file *config.File, drained savedDrain) error {
 	err := a.Apply(ctx, model.Change{Stage: new(model.Partial)})
@@ -116,43 +95,5 @@ func (a *appliance) begin(ctx context.Context, file *config.File, drained savedD
 	if err != nil {
 		return err
 	}
-	return a.Begin(ctx)
-}
-
-func (a *appliance) use(ctx context.Context, file *config.File) error {
-	if keys := a.startup.Changed(file.Startup); len(keys) > 0 {
-		return fmt.Errorf("%s: %s cannot change while Weir runs; restart it, or undo that edit", a.path, strings.Join(keys, " and "))
-	}
-	if err := a.ApplyFile(ctx, file.Model); err != nil {
-		return err
-	}
-
-	a.credentials.Store(new(file.Credentials))
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.status.Name, a.status.Labels, a.status.Config.Applied = file.Name, file.Labels, time.Now()
-	a.allowed = file.Cluster.AllowedCommunities
-	return nil
-}
-
-func (a *appliance) reload(ctx context.Context) {
-	a.flowLog.Reopen()
-	file, err := loadFile(a.path, a.name)
-	if err == nil {
-		err = a.use(ctx, file)
-	}
-	var failure string
-	if err != nil {
-		failure = err.Error()
-	} else if a.log.Info("reloaded", "file", a.path, "vips", len(file.Model.VIPs)); a.source != nil {
-		a.source.Configure(file.Cluster)
-	}
-	for line := range strings.Lines(failure) {
-		a.log.Error("reload failed, and nothing has changed", "error", strings.TrimSpace(line))
-	}
-
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.status.Config.Reloads++
-	a.status.Config.Error = failure
+	return a.release(ctx)
 }

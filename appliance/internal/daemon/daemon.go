@@ -30,7 +30,8 @@ type Options struct {
 // Folders has the state folders that the command line and the environment give.
 type Folders struct{ StateDir, DefaultStateDir string }
 
-func (f Folders) choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
+// Choose takes the folder that the file names, if it names one.
+func (f Folders) Choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
 func Run(ctx context.Context, o Options) (err error) {
@@ -40,7 +41,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	}
 
 	// Whatever is likely to fail comes before the interfaces are touched.
-	stateDir := o.choose(file.StateDir)
+	stateDir := o.Choose(file.StateDir)
 	lock, err := lockStateDir(stateDir)
 	if err != nil {
 		return err
@@ -103,7 +104,7 @@ func Run(ctx context.Context, o Options) (err error) {
 			return nil
 		case <-o.Reload:
 			a.notify(daemon.SdNotifyReloading)
-			a.reload(ctx)
+			_ = a.Reload(ctx) // it is logged
 			a.notify(daemon.SdNotifyReady)
 		}
 	}

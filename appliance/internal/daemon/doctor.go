@@ -17,7 +17,7 @@ const UsualFile = "/etc/weir/weir.yaml"
 
 // Examine checks all that a file needs, or with interfaces only those. Without either, it takes the running appliance's file.
 func Examine(ctx context.Context, folders Folders, path string, interfaces []string) ([]fastpath.Finding, error) {
-	running, absent := admin.ReadStatus(ctx, folders.choose(""))
+	running, absent := admin.ReadStatus(ctx, folders.Choose(""))
 	if len(interfaces) > 0 {
 		return fastpath.Examine(fastpath.Config{Interfaces: interfaces, PinDir: running.Config.BPFDir}, running.Interfaces)
 	}
@@ -29,7 +29,7 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 		return nil, err
 	}
 	if absent != nil {
-		running, absent = admin.ReadStatus(ctx, folders.choose(file.StateDir))
+		running, absent = admin.ReadStatus(ctx, folders.Choose(file.StateDir))
 	}
 	findings, err := fastpath.Examine(engineOf(file, running.Config.BPFDir != "", nil), running.Interfaces)
 	find := func(grade fastpath.Grade, check, message, mend string) {

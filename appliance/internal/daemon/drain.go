@@ -125,5 +125,5 @@ func (a *appliance) useDrain(ctx context.Context, saved savedDrain) (held bool, 
 	if err := a.Apply(ctx, model.Change{DrainedBackends: &backends}); err != nil {
 		return false, err
 	}
-	return a.ApplyDrain(ctx, saved.Appliance)
+	return a.applyDrain(ctx, saved.Appliance)
 }

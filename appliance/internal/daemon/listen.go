@@ -10,17 +10,12 @@ import (
 	"net/http"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/appliance/internal/console"
 	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl/model"
 )
-
-// Idle visitors must not use up the descriptors that probes need.
-const maxVisitors = 256
 
 // listeners are opened early, since that is likely to fail, and serve late. All but the first may be nil.
 type listeners struct {
@@ -38,7 +33,7 @@ func (l *listeners) open(stateDir string, s config.Startup) (err error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w; choose another address, or off", key, err)
 		}
-		return netutil.LimitListener(listener, maxVisitors), nil
+		return listener, nil
 	}
 	if l.admin, err = admin.Listen(stateDir); err != nil {
 		return err

@@ -55,12 +55,12 @@ func (r *rig) expect(err error, served, problem string) {
 func TestTheFileWinsAKeyForAsLongAsItHasIt(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 1), vip(2, "b", 1)}}), "map[1:a1 2:b1]", "[]")
-	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(1, "file", 1)}}), "map[1:file1 2:b1]", "the appliance's file")
+	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{vip(1, "file", 1)}}), "map[1:file1 2:b1]", "the appliance's file")
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 2)}}), "map[1:file1 2:b1]", "the appliance's file")
 	r.refuse = errors.New("no")
-	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:file1 2:b1]", "the appliance's file")
+	r.expect(r.applyFile(ctx, model.Config{}), "map[1:file1 2:b1]", "the appliance's file")
 	r.refuse = nil
-	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
+	r.expect(r.applyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
 }
 
 func TestPastTheLimitTheLargestNamespaceMakesRoom(t *testing.T) {
@@ -69,15 +69,15 @@ func TestPastTheLimitTheLargestNamespaceMakesRoom(t *testing.T) {
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "hog/a", half), vip(2, "hog/b", half-4), vip(3, "shop/c", 4)}}), "map[1:hog/a100000 2:hog/b99996 3:shop/c4]", "[]")
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "shop/c", 5)}}), "map[2:hog/b99996 3:shop/c5]", "{hog/a ")
 	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(3, "", 0).Key}}), "map[1:hog/a100000 2:hog/b99996]", "[]")
-	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:hog/b99996 4:file9]", "{hog/a ")
+	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:hog/b99996 4:file9]", "{hog/a ")
 }
 
 func TestTheFileWinsEveryPortOfItsRanges(t *testing.T) {
 	r, ctx, wide := newRig(t), t.Context(), vip(1, "file", 1)
 	wide.LastPort = 5
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1), vip(6, "b", 1)}}), "map[5:a1 6:b1]", "[]")
-	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
-	r.expect(r.ApplyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
+	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
+	r.expect(r.applyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
 }
 
 func TestTheFileWinsAllOfItsElasticAddresses(t *testing.T) {
@@ -85,6 +85,6 @@ func TestTheFileWinsAllOfItsElasticAddresses(t *testing.T) {
 	own := model.ElasticIP{Addr: netip.IPv6Loopback(), Floating: netip.MustParseAddr("fd00::5")}
 	rival := model.ElasticIP{Addr: netip.MustParseAddr("2001:db8::1"), Floating: own.Floating, Origin: "rival"}
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1)}}), "map[5:a1]", "[]")
-	r.expect(r.ApplyFile(ctx, model.Config{VIPs: own.VIPs()}), "map[0:1]", "{a ")
+	r.expect(r.applyFile(ctx, model.Config{VIPs: own.VIPs()}), "map[0:1]", "{a ")
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: rival.VIPs()}), "map[0:1]", "{rival ")
 }

@@ -155,9 +155,7 @@ listen vip
 }}
 
 func writeFile(t lab.T, name, text string) string {
-	path := filepath.Join(lab.TempDir(t), name)
-	lab.Check(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
+	return lab.WriteFile(t, filepath.Join(lab.TempDir(t), name), text)
 }
 
 func awaitListener(t lab.T, h *lab.Host, port uint16) {

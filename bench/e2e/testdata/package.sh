@@ -41,13 +41,15 @@ within grep -q start /var/log/weir/flows.jsonl
 
 echo 'name: renamed' >>/etc/weir/weir.yaml
 systemctl reload weir
-within sh -c 'weir status | grep -q renamed'
+weir status | grep renamed
 echo 'nonsense: 1' >>/etc/weir/weir.yaml
 if systemctl reload weir; then exit 1; fi
+before=$(of MainPID)
+dpkg -i "$1"/weir_*_amd64.deb
+test "$(of MainPID)" = "$before"
 sed -i '$d' /etc/weir/weir.yaml
 passes reload
 
-before=$(of MainPID)
 dpkg -i "$1"/weir_*_amd64.deb
 test "$(of MainPID)" != "$before"
 passes upgrade
