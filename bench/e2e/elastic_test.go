@@ -91,7 +91,8 @@ func TestElasticAddresses(t *testing.T) {
 			lab.Check(t, errors.Join(floater.Ping(t, outside), worker.Ping(t, outside), g.Client.Ping(t, floating.Both()[i]), g.Client.Ping(t, shared.Both()[i]), worker.Ping(t, lab.Rear(2).Both()[i])))
 			_, err := worker.TryDial("udp", netip.AddrPortFrom(outside, 9), lab.Patience)
 			lab.Check(t, lab.Equal("a refusal comes back", errors.Is(err, syscall.ECONNREFUSED), true))
-			_, err = g.Client.TryDial("tcp", echo(narrow.Both()[i]), lab.Patience)
+			unanswered(t, g.Client, "tcp", echo(narrow.Both()[i]))
+			_, err = g.Client.TryDial("tcp", netip.AddrPortFrom(narrow.Both()[i], 80), lab.Patience)
 			lab.Check(t, lab.Equal("egress lets nobody in", errors.Is(err, syscall.ECONNREFUSED), true))
 		}
 		contains(t, w.Run(t, "vips"), "192.0.2.110/all", "floating", "egress")
