@@ -54,16 +54,16 @@ func TestNothingIsOpenedOrRenumbered(t *testing.T) {
 		"the first limit that matches wins": {
 			limited + ovn("QoSPolicy", "q", "bandwidthLimitRules: [{direction: egress, rateMax: 700, priority: 1, matchValue: src 192.0.2.77/32}, "+
 				"{direction: egress, rateMax: 1, priority: 2}, {direction: egress, rateMax: 500, priority: 3, matchValue: dst 203.0.113.0/24}]"),
-			"egress: 1M", "a better priority", "!500M", "!700M",
+			"egress: 1M", "a better priority", "limits nothing", "!500M", "!700M",
 		},
 		"an empty label selects": {pool + metal("BGPAdvertisement", "a", "nodeSelectors: [{matchLabels: {edge: ''}}]"), "spec.nodeSelectors: Weir's appliances announce"},
 		"sharers of one family": {
 			pool + balanced("b"+sharing, "2001:db8::9") + balanced("a"+sharing, "2001:db8::9", "192.0.2.9"), "k@192.0.2.9", "!k@2001",
 		},
 		"a pool for some Services": {
-			metal("IPAddressPool", "p", "addresses: [192.0.2.0/28], serviceAllocation: {serviceSelectors: [{matchLabels: {public: 'yes'}}]}") +
-				balanced("a, namespace: red, labels: {public: 'yes'}", "192.0.2.9") + balanced("a, namespace: blue", "203.0.113.9"),
-			"operator: In values: - red",
+			metal("IPAddressPool", "p", "addresses: [192.0.2.0/28], serviceAllocation: {namespaces: [red], serviceSelectors: [{matchLabels: {public: 'yes'}}]}") +
+				balanced("a, namespace: red, labels: {public: 'yes'}", "192.0.2.9") + resource("v1", "Service", "a, namespace: blue, labels: {public: 'yes'}", "spec: {type: LoadBalancer, loadBalancerIP: 192.0.2.8}"),
+			"operator: In values: - red", "!- blue",
 		},
 		"timers that Weir lacks": {metal("BGPPeer", "a", "myASN: 1, peerASN: 2, peerAddress: 192.0.2.1, holdTime: 2s, keepaliveTime: 400ms"), "holdTime: 3s", "keepaliveTime: 1s", "so it is 3s"},
 		"a Namespace's setting": {

@@ -59,7 +59,10 @@ func (e *elastic) bandwidth(policy *object) *v1alpha1.Bandwidth {
 		inward := r.at("direction").required().oneOf("ingress", "egress") == "ingress"
 		bits, burst := r.at("rateMax").required().bits(), 8*r.at("burstMax").bits() // the latter counts megabytes
 		if near := cidr.IsValid() && inward == strings.HasPrefix(r.at("matchValue").word(), "dst"); near && !cidr.Contains(e.addr) {
-			continue // it is for another EIP of the gateway
+			if !slices.ContainsFunc(policy.elastics, func(other *elastic) bool { return cidr.Contains(other.addr) }) {
+				r.at("matchValue").note("has no EIP of the input at the near end, so it limits nothing")
+			}
+			continue
 		} else if near {
 			cidr = netip.Prefix{}
 		}

@@ -71,7 +71,8 @@ func allocate(p *pool, f *field) {
 	}
 	var namespaces []string
 	for _, s := range f.services {
-		if !chosen.selects(s.labels()) || !slices.ContainsFunc(s.addrs(), p.has) && (len(s.addrs()) > 0 || !p.admits(s)) {
+		mayHave := len(s.addrs()) == 0 || slices.ContainsFunc(s.addrs(), p.has)
+		if !chosen.selects(s.labels()) || !mayHave || len(s.given()) == 0 && !p.admits(s) {
 			continue
 		}
 		if namespaces = append(namespaces, s.home()); *p.Spec.AutoAssign && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {

@@ -45,7 +45,7 @@ type Note struct {
 func (n Note) Error() string { return fmt.Sprintf("%s:%d: %s", n.File, n.Line, n.Text) }
 
 func (f *field) say(text string, loss bool) Note {
-	return Note{f.file, f.line, strings.Join(slices.DeleteFunc([]string{f.object.String(), f.path, text}, func(s string) bool { return s == "" }), ": "), loss}
+	return Note{f.file, f.line, strings.Join(slices.DeleteFunc([]string{f.String(), f.path, text}, func(s string) bool { return s == "" }), ": "), loss}
 }
 
 // note also accounts for all of f.

@@ -43,17 +43,21 @@ func (s *service) annotate(key, value string) {
 	}
 }
 
-// addrs returns those that it has, or else those that it asks for.
-func (s *service) addrs() (list []netip.Addr) {
+func (s *service) given() (list []netip.Addr) {
 	for _, ingress := range s.status("loadBalancer", "ingress").items() {
 		list = append(list, ingress.at("ip").addrs()...)
 	}
-	if len(list) == 0 && len(s.pins) == 0 {
-		return s.spec("loadBalancerIP").addrs()
-	} else if len(list) == 0 {
+	return list
+}
+
+// addrs returns those that it has, or else those that it asks for.
+func (s *service) addrs() []netip.Addr {
+	if given := s.given(); len(given) > 0 {
+		return given
+	} else if len(s.pins) > 0 {
 		return s.pins
 	}
-	return list
+	return s.spec("loadBalancerIP").addrs()
 }
 
 // keepAddresses pins each Service's, so that it keeps them even if its old controller takes them from its status.

@@ -72,7 +72,8 @@ func (f *field) interfaceAddress() v1alpha1.InterfaceAddress {
 // addGateway makes a VRRP group for an inside gateway's addresses, and returns its id: the highest that the input leaves free.
 func (o *object) addGateway(addrs []netip.Addr, nodes map[string]string) int32 {
 	g := v1alpha1.VRRPInstance{ID: 254}
-	for ; g.ID > 0 && (g.ID == v1alpha1.DefaultVRRPID || o.hasGroup(g.ID)); g.ID-- {
+	for g.ID > 0 && (g.ID == v1alpha1.DefaultVRRPID || o.hasGroup(g.ID)) {
+		g.ID--
 	}
 	if g.ID == 0 {
 		o.root.fail("needs a VRRP group, and the input has taken every id")
