@@ -204,4 +204,6 @@ func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
 		c.Echo(t, 100000)
 		return errors.Join(lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, detour.V6), lab.Equal("both directions took the detour", received(t, detour)-before > 200000, true))
 	})
+	first := l.Join(t, "first", lab.OnLAN(4), 1)
+	lab.Eventually(t, func() error { return lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, first.V6) })
 }

@@ -84,10 +84,11 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 
 	if n.mac != before.mac || n.silent != before.silent {
 		for addr := range n.users {
-			way := w.ways[addr]
-			if w.setPath(addr, way.path); n.silent && n.gateway && !way.doubted { // the kernel may now prefer another gateway
-				way.doubted, w.doubted = true, append(w.doubted, addr)
-			}
+			w.setPath(addr, w.ways[addr].path)
+		}
+		if n.gateway && n.silent != before.silent { // the kernel may now prefer another route
+			w.suspects.all = true
+			w.doubt()
 		}
 		if n.gateway {
 			w.setHost(w.host)
