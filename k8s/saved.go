@@ -114,6 +114,9 @@ func load(dir string) (*snapshot, error) {
 	}
 	problems := model.Change{Routes: &s.routes, FlowSync: &model.FlowSync{Peers: m.Failover.SyncPeers}}.Validate()
 	for _, saved := range m.Services {
+		if slices.ContainsFunc(saved.VIPs, func(v savedVIP) bool { return v.Guard != "" && saved.Guards[v.Guard] == nil }) {
+			return nil, fmt.Errorf("%s is damaged: a guard is missing", filepath.Join(dir, savedName))
+		}
 		one := decodeService(saved)
 		s.services, problems = append(s.services, one), append(problems, model.Change{VIPs: one.VIPs}.Validate()...)
 	}

@@ -93,6 +93,7 @@ func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 		{`"version": 1`, `"version": 3`, "from a later Weir"},
 		{`"version": 1,`, "", "it has no version"},
 		{"]\n}", "", "is damaged"},
+		{`"mode":`, `"guard": "lost", "mode":`, "a guard is missing"},
 		{"10.244.1.2", "127.0.0.1", "not a routable"},
 	} {
 		dir, _ := stored(t, "version1.json", c[0], c[1])

@@ -128,8 +128,14 @@ func (s *state) translate(name string, w *watches) *service {
 	}
 	for _, g := range w.gateways.find(name) {
 		in, last := w.gateway(g), s.last(name, g)
-		in.Served, in.Policy = last.Addrs, func(service types.NamespacedName) policy.Settings {
-			settings, _ := s.policy(service.String(), w, last) // the controller tells the tenant
+		in.Served, in.Policy = last.Addrs, func(service types.NamespacedName, listener model.Key) policy.Settings {
+			served := slices.DeleteFunc(slices.Clone(last.VIPs), func(v model.VIP) bool {
+				if v.Guard != nil {
+					return v.Guard.Name != service.String()
+				}
+				return v.Key != listener || !slices.Contains(last.Uses, service.String())
+			})
+			settings, _ := s.policy(service.String(), w, served) // the controller tells the tenant
 			return settings
 		}
 		return s.newService(name, g, s.cluster.Gateway(in))
@@ -140,7 +146,7 @@ func (s *state) translate(name string, w *watches) *service {
 		return nil
 	}
 	last := s.last(name, found[0])
-	settings, invalid := s.policy(name, w, last)
+	settings, invalid := s.policy(name, w, last.VIPs)
 	in := translate.Service{Service: found[0], Slices: w.slices.find(name), Policy: settings, Served: last.Addrs}
 	next := s.newService(name, in, s.cluster.Translate(in))
 	if next != nil {
@@ -149,15 +155,13 @@ func (s *state) translate(name string, w *watches) *service {
 	return next
 }
 
-// policy reads that of a Service. If its firewall cannot be read, the last one stays, or else nobody is let in.
-func (s *state) policy(service string, w *watches, last translate.Result) (policy.Settings, error) {
+// policy reads that of a Service. If its firewall cannot be read, the one that was served stays, or else nobody is let in.
+func (s *state) policy(service string, w *watches, served []model.VIP) (policy.Settings, error) {
 	settings, invalid := policy.Read(policy.Winner(w.policies.find(service)), s.cluster.Timing, s.settings.AllowedCommunities)
-	if !settings.Sealed {
-		return settings, invalid
-	}
-	settings.Guard = &model.Guard{Name: service, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
-	if i := slices.IndexFunc(last.VIPs, func(v model.VIP) bool { return v.Origin == service || v.Guard != nil && v.Guard.Name == service }); i >= 0 {
-		settings.Guard = last.VIPs[i].Guard
+	if settings.Sealed && len(served) > 0 {
+		settings.Guard = served[0].Guard
+	} else if settings.Sealed {
+		settings.Guard = &model.Guard{Name: service, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
 	}
 	return settings, invalid
 }

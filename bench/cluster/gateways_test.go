@@ -214,7 +214,7 @@ func TestGateways(t *testing.T) {
 		s.apply(gateway("g", "addresses: [{value: "+addr+"}]", tcp, udp))
 		_, addrs := s.gateway("g", "Programmed", "Programmed")
 		lab.Check(t, lab.Equal("its address", addrs[0].String(), addr))
-		s.judged("old", "Accepted")
+		s.judged("old", "Accepted", "only where Gateway")
 		s.shares("tcp", web(addrs[0]), map[string]int{"a": 100})
 		_, err := s.Client.TryDial("udp", web(addrs[0]), lab.Patience/50)
 		lab.Check(t, lab.Equal("its firewall holds", lab.TimedOut(err), true))

@@ -57,7 +57,7 @@ func (p *policies) reconsider(q queue) {
 }
 
 // judge gives each policy of a Service its status, and returns the Way that the winner asks for.
-func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours bool) (policy.Way, error) {
+func (p *policies) judge(ctx context.Context, service types.NamespacedName, reach string) (policy.Way, error) {
 	p.mu.Lock()
 	all := slices.Clone(p.byTarget[service])
 	p.mu.Unlock()
@@ -65,7 +65,7 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours
 	winner, speakers := policy.Winner(all), p.fleet.speakers()
 	var errs []error
 	for _, one := range all {
-		reason, message := "Accepted", fmt.Sprintf("The policy applies to Service %s.", service.Name)
+		reason, message := "Accepted", fmt.Sprintf("The policy applies to %s.", reach)
 		settings, invalid := policy.Read(one, model.DefaultTiming(), speakers.allowed)
 		strangers := speakers.strangers(settings.Route)
 		switch {
@@ -81,7 +81,7 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, ours
 			} else if settings.Guard != nil {
 				message += " Its firewall holds."
 			}
-		case !ours:
+		case reach == "":
 			reason, message = "TargetNotFound", fmt.Sprintf("Namespace %s has no Service %s of type LoadBalancer and of Weir's class. Create it, or correct spec.targetRef.", service.Namespace, service.Name)
 		default:
 			message += strangers

@@ -140,8 +140,7 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	}
 
 	exists := err == nil
-	_, attached := gateway.NamedBy(service)
-	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, exists && (r.Class.Owns(service) || attached))
+	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, r.reach(service))
 	if exists {
 		err = r.assign(ctx, service, wanted.Or(r.Way))
 	} else {
@@ -155,6 +154,16 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 		return reconcile.Result{RequeueAfter: catchUp}, nil
 	}
 	return reconcile.Result{}, errors.Join(err, policyErr)
+}
+
+// reach says how far a policy applies to a Service, or nothing if it does not.
+func (r *services) reach(s *corev1.Service) string {
+	if g, labelled := gateway.NamedBy(s); labelled && !ipam.Holds(s) {
+		return fmt.Sprintf("Service %s only where Gateway %s is Weir's and takes it, and without mode, backends, portRanges and bgp", s.Name, g)
+	} else if r.Class.Owns(s) {
+		return "Service " + s.Name
+	}
+	return ""
 }
 
 func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v1alpha1.Forwarding) error {

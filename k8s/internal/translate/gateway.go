@@ -25,8 +25,8 @@ type Gateway struct {
 	World  gateway.World
 	Routes []*gateway.Route
 	Slices func(service types.NamespacedName) []*discoveryv1.EndpointSlice
-	// Policy returns that of a Service which has attached itself.
-	Policy func(service types.NamespacedName) policy.Settings
+	// Policy returns that of a Service which has attached itself to a listener.
+	Policy func(service types.NamespacedName, listener model.Key) policy.Settings
 	Served []netip.Addr
 }
 
@@ -76,7 +76,7 @@ func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 			part := &translation{Cluster: t.Cluster, Service: Service{Service: share.Service, Slices: g.Slices(share.Name)}, way: t.way}
 			part.UsesNodes = t.way.ToNodePorts() && share.Port.NodePort != 0
 			if l.Routes[0].Kind == "Service" { // which has the listener to itself
-				t.Policy = g.Policy(share.Name)
+				t.Policy = g.Policy(share.Name, key)
 				v, open = part.attached(key, share.Port, t.Policy)
 			}
 			backends, t.UsesNodes = part.backends(addr, share.Port), t.UsesNodes || part.UsesNodes
