@@ -100,8 +100,8 @@ func ParsePrefix(s string) (netip.Prefix, error) {
 
 // ParseRange reads a CIDR, two addresses with a hyphen between them, or one.
 func ParseRange(s string) (netipx.IPRange, error) {
-	from, to, isRange := strings.Cut(strings.ReplaceAll(s, " ", ""), "-")
-	if !isRange && strings.Contains(s, "/") {
+	from, to, isRange := strings.Cut(s, "-")
+	if from, to = strings.TrimSpace(from), strings.TrimSpace(to); !isRange && strings.Contains(s, "/") {
 		p, err := ParsePrefix(from)
 		return netipx.RangeOfPrefix(p), err
 	} else if !isRange {

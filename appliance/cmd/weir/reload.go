@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
@@ -13,15 +15,16 @@ func reloadCommand() *cobra.Command {
 		Long: "Have the running appliance apply its file, as SIGHUP does, and fail with the reason if it cannot.",
 		Args: arguments(0), Example: "  sudo weir reload",
 	}
-	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its stateDir")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		file := new(config.File)
-		if *path != "" {
-			if file, err = config.Load(*path); err != nil {
-				return err
+	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its stateDir if no appliance has the usual one")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		// The usual folder comes first, since the edit may be what is wrong with the file.
+		status, err := admin.Reload(cmd.Context(), stateDir(cmd))
+		if errors.Is(err, admin.ErrNotRunning) && *path != "" {
+			var file *config.File
+			if file, err = config.Load(*path); err == nil {
+				status, err = admin.Reload(cmd.Context(), folders(cmd).Choose(file.StateDir))
 			}
 		}
-		status, err := admin.Reload(cmd.Context(), folders(cmd).Choose(file.StateDir))
 		if err == nil {
 			cmd.Printf("Applied %s.\n", status.Config.File)
 		}

@@ -137,7 +137,7 @@ func (c *console) explain(ctx context.Context, p *page) (int, error) {
 	client, vip, err := admin.ParseFlow(p.Query)
 	if err != nil {
 		p.Error = err.Error()
-		return http.StatusBadRequest, nil
+		return http.StatusBadRequest, nil //nolint:nilerr // the form shows it
 	}
 	p.Explanation, err = c.appliance.Explain(ctx, client, vip)
 	return http.StatusOK, err

@@ -69,6 +69,9 @@ func (l *listeners) start(listener net.Listener, handler http.Handler) {
 		Handler: handler, ErrorLog: slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
 		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
 	}
+	if listener != l.admin {
+		server.ConnState = new(visitors).note
+	}
 	l.servers = append(l.servers, server)
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

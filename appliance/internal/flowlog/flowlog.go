@@ -61,7 +61,7 @@ func lineOf(r fastpath.FlowRecord, appliance string) line {
 	return l
 }
 
-// A Writer's methods may be called from any goroutine, and never wait.
+// A Writer may be used from any goroutine, and never waits.
 type Writer struct {
 	Path string // empty for standard output
 	// Appliance returns the name for each line.
