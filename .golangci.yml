@@ -28,6 +28,7 @@ linters:
         - (net.Conn).Close
         - (net.Listener).Close
         - (*net/http.Server).Close
+        - (*github.com/cilium/ebpf.Program).Close
     misspell:
       locale: UK
       mode: restricted

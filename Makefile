@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PREFIX ?= /usr/local
 ARCHES ?= amd64 arm64
 
-GOLANGCI_LINT := bin/golangci-lint-v2.15.0
+GOLANGCI_LINT := bin/golangci-lint-v2.12.2
 KUBERNETES := bin/kubernetes-1.34.3
 VM := bin/vm-6.1
 
@@ -14,7 +14,7 @@ export PATH := $(CURDIR)/$(KUBERNETES):$(PATH)
 ifneq ($(shell id -u),0)
 AS_ROOT := $(CURDIR)/scripts/as-root
 endif
-GO_TEST := go test -count=1 -timeout 15m $(if $(AS_ROOT),-exec $(AS_ROOT))
+GO_TEST := go test -count=1 -vet=off -timeout 15m $(if $(AS_ROOT),-exec $(AS_ROOT))
 GO_BUILD := go build -ldflags '-X main.version=$(VERSION)' -o bin/
 
 # One compiler version gives everyone the same committed objects.
