@@ -37,7 +37,7 @@ func (x tenant) elastic(name, reason string, words ...string) netip.Addr {
 }
 
 // run tells the API server of a pod, as a kubelet would.
-func (x tenant) run(name, labels string, p cluster.Pod, ready corev1.ConditionStatus) string {
+func (x tenant) run(name, labels string, p cluster.Pod) string {
 	x.t.Helper()
 	manifest := fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {%s}}, spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: c}]}}", name, labels)
 	x.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}", manifest)
@@ -45,7 +45,7 @@ func (x tenant) run(name, labels string, p cluster.Pod, ready corev1.ConditionSt
 	lab.Check(x.t, x.get(name, &pod))
 	pod.Status = corev1.PodStatus{
 		Phase: corev1.PodRunning, PodIP: p.V4.String(), PodIPs: []corev1.PodIP{{IP: p.V4.String()}, {IP: p.V6.String()}},
-		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: ready}},
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 	}
 	lab.Check(x.t, x.API.Status().Update(context.Background(), &pod))
 	return manifest
@@ -88,7 +88,7 @@ func TestElasticIPs(t *testing.T) {
 		s.apply(eip("db4", spec), eip("db6", spec+"ipFamily: ipv6"))
 		addrs := lab.Addrs{V4: s.elastic("db4", "PodNotFound", "/db"), V6: s.elastic("db6", "PodNotFound")}
 		for _, p := range []cluster.Pod{s.a, s.b} {
-			s.run("db", "", p, corev1.ConditionTrue)
+			s.run("db", "", p)
 			for i, addr := range addrs.Both() {
 				sees(t, s.Client, echo(addr), p.Name, s.Client.Both()[i])
 				sees(t, p.Machine, echo(s.Client.Both()[i]), "client", addr)
@@ -111,8 +111,8 @@ func TestElasticIPs(t *testing.T) {
 	})
 
 	s.story("egress and forwards select pods", func(t *testing.T, s site) {
-		s.run("a", "app: web", s.a, corev1.ConditionTrue)
-		s.run("b", "app: web", s.b, corev1.ConditionTrue)
+		s.run("a", "app: web", s.a)
+		s.run("b", "app: web", s.b)
 		selector := fmt.Sprintf("namespace: %s, podSelector: {matchLabels: {app: web}}", s.namespace)
 		rules := fmt.Sprintf("egress: {selectors: [{%s}]}, forwards: [{port: 80, backends: [{%[1]s, port: 7000}]}, {port: 81, sessionAffinity: ClientIP, backends: [{%[1]s, port: 7000}]}], ", selector)
 		s.apply(eip("all", "egress: {sourceCIDRs: [10.244.0.0/16]}"), eip("web", rules))
@@ -122,7 +122,7 @@ func TestElasticIPs(t *testing.T) {
 		s.reach("tcp", web(own), "a b")
 		lab.Check(t, lab.Equal("backends under affinity", len(s.Client.Shares(t, "tcp", netip.AddrPortFrom(own, 81), 20)), 1))
 
-		s.run("b", "app: other", s.b, corev1.ConditionTrue)
+		s.run("b", "app: other", s.b)
 		ends(t, moved)
 		sees(t, s.b.Machine, echo(s.Client.V4), "client", all)
 		s.reach("tcp", web(own), "a")

@@ -60,7 +60,7 @@ func TestImportedManifestsCarryTraffic(t *testing.T) {
 	s.given("dns-tcp", "192.0.2.205")
 	s.imports("metallb")
 	s.StartController(t)
-	within("Services keep the addresses that they had", func(t *testing.T, s site) {
+	within("Services keep the addresses that they had", func(_ *testing.T, s site) {
 		s.has("kept", "192.0.2.100")
 		s.has("oldest", "192.0.2.101")
 		s.endpoints("kept", ready(s.a))

@@ -52,7 +52,7 @@ func (c *chaos) oneOwner(addr netip.Addr) error {
 	var asker *arp.Client
 	from := c.Backends[0]
 	lab.Check(c.t, from.Do(func() (err error) { asker, err = arp.Dial(from.Interface(c.t, "eth0")); return err }))
-	defer asker.Close()
+	defer func() { _ = asker.Close() }()
 	lab.Check(c.t, errors.Join(asker.Request(addr), asker.SetDeadline(time.Now().Add(150*time.Millisecond))))
 	owners := make(map[string]bool)
 	for p, _, err := asker.Read(); err == nil; p, _, err = asker.Read() {

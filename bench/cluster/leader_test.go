@@ -58,7 +58,7 @@ func TestControllersTakeTurns(t *testing.T) {
 	})
 
 	story(t, c, "a forbidden watch fails readiness by name", func(t *testing.T, x tenant) {
-		c.Kubectl(t, "patch", "clusterrole/weir-controller", "--type=json", "-p", `[{"op": "replace", "path": "/rules/3/verbs", "value": ["get"]}]`)
+		x.forbid("weir-controller", "addresspools")
 		c.StartController(t, "--health-listen=127.0.0.1:9873", "--leader-elect=false")
 		fetch(t, x.Control, "http://127.0.0.1:9873/readyz", "503", "cannot list", "rivora.zyvor.dev")
 		fetch(t, x.Control, "http://127.0.0.1:9873/healthz", "200")

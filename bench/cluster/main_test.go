@@ -2,14 +2,17 @@ package cluster_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -98,6 +101,15 @@ func (x tenant) remove(manifest string) {
 
 func (x tenant) get(name string, object client.Object) error {
 	return x.API.Get(context.Background(), client.ObjectKey{Namespace: x.namespace, Name: name}, object)
+}
+
+// forbid leaves a ClusterRole only "get" on a resource, and on those that share its rule.
+func (x tenant) forbid(name, resource string) {
+	x.t.Helper()
+	var role rbacv1.ClusterRole
+	lab.Check(x.t, json.Unmarshal([]byte(x.Kubectl(x.t, "get", "clusterrole", name, "-o", "json")), &role))
+	i := slices.IndexFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, resource) })
+	x.Kubectl(x.t, "patch", "clusterrole", name, "--type=json", "-p", fmt.Sprintf(`[{"op": "replace", "path": "/rules/%d/verbs", "value": ["get"]}]`, i))
 }
 
 func (x tenant) service(name string) *corev1.Service {

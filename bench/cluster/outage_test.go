@@ -67,7 +67,7 @@ func TestVIPsOutlastTheControlPlane(t *testing.T) {
 
 	t.Log("A watch is forbidden, which does not mean that there are no endpoints.")
 	s.weir.Stop(t)
-	s.Kubectl(t, "patch", "clusterrole/weir-appliance", "--type=json", "-p", `[{"op": "replace", "path": "/rules/1/verbs", "value": ["get"]}]`)
+	s.forbid("weir-appliance", "endpointslices")
 	s.weir.Launch(t)
 	s.fetch("/readyz", "503", "may not list endpointslices")
 	s.reachAll(vip, "c")

@@ -133,8 +133,9 @@ func manual(t *testing.T, x tenant) {
 			x.apply(string(block[1]))
 		}
 	}
+	lab.Check(t, lab.Equal("the ElasticIP", x.elastic("shop", "Applied").String(), "192.0.2.160"))
 	x.apply(service("web", "", ""))
 	x.Kubectl(t, "label", "namespace", x.namespace, "team=shop")
-	x.has("web", "192.0.2.160")
+	x.has("web", "192.0.2.161")
 	x.judged("web", "Accepted")
 }

@@ -17,7 +17,7 @@ func TestTheDoctorsCommandsMendWhatItFinds(t *testing.T) {
 	w := l.Balancer.NewWeir(t, binary, file("workers: {cpus: [0, 1]}", tcpAndUDP(l.VIP, "", l.Backends...)))
 	foreign, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "stranger", Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 2), asm.Return()}})
 	lab.Check(t, err)
-	defer foreign.Close()
+	defer func() { _ = foreign.Close() }()
 	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
 	l.LAN.Sh(t, "ethtool -L balancer rx 1 tx 1")
 	lab.Check(t, l.Balancer.Do(func() error {

@@ -68,6 +68,8 @@ func TestCommandsShowTheLiveState(t *testing.T) {
 	var rows []map[string]any
 	lab.Check(t, json.Unmarshal([]byte(l.Client.Run(t, "env", "WEIR_STATE_DIR="+w.StateDir, binary, "backends", "-o", "json")), &rows))
 	lab.Check(t, lab.Equal("the first row", fmt.Sprintln(rows[0]["vip"], rows[0]["address"], rows[0]["state"], rows[0]["flows"]), "192.0.2.100:7000/tcp 192.0.2.11 healthy 1\n"))
+	lab.Check(t, lab.Equal("status as JSON", ask[lab.Status](t, w, "status").Name, "lb-1"))
+	lab.Check(t, lab.Equal("vips as JSON", ask[[]ctrl.VIPStatus](t, w, "vips")[0].Key(), w.VIPs(t)[0].Key()))
 	info, err := os.Stat(w.StateDir)
 	lab.Check(t, err)
 	lab.Check(t, lab.Equal("the state folder's mode", info.Mode().Perm(), 0o700))

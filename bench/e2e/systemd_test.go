@@ -18,7 +18,7 @@ func TestSystemdHearsOfEachStateAndTheLogIsJSON(t *testing.T) {
 	l, path := lab.New(t, lab.Options{}), filepath.Join(lab.TempDir(t), "notify")
 	socket, err := net.ListenPacket("unixgram", path)
 	lab.Check(t, err)
-	defer socket.Close()
+	defer func() { _ = socket.Close() }()
 	hears := func(state string) {
 		t.Helper()
 		lab.Check(t, socket.SetDeadline(time.Now().Add(lab.Patience)))

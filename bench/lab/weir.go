@@ -1,9 +1,12 @@
 package lab
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,7 +76,7 @@ func (w *Weir) Launch(t T, wrapper ...string) *Weir {
 		if p.Exited() {
 			t.Fatalf("weir ended: %v", p.Wait())
 		}
-		return view(t, w, "status", new(Status))
+		return view(w, "status", new(Status))
 	})
 	return w
 }
@@ -110,26 +113,34 @@ func (w *Weir) Run(t T, args ...string) string {
 	return w.Host.Run(t, w.Binary, append(args, "--state-dir", w.StateDir)...)
 }
 
-func view[V Status | []ctrl.VIPStatus](t T, w *Weir, command string, v *V) error {
-	t.Helper()
-	output, err := w.Host.Try(t, w.Binary, command, "-o", "json", "--state-dir", w.StateDir)
-	if err != nil {
-		return fmt.Errorf("weir %s: %w: %s", command, err, output)
+// view asks the socket, as a command does. Tests poll, and to start a program each time would take most of their CPU.
+func view[V Status | []ctrl.VIPStatus](w *Weir, route string, v *V) error {
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("unix", filepath.Join(w.StateDir, "weir.sock"))
 	}
-	return json.Unmarshal([]byte(output), v)
+	client := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	response, err := client.Get("http://weir/v1/" + route)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s: %s", route, response.Status)
+	}
+	return json.NewDecoder(response.Body).Decode(v)
 }
 
-// Status runs "weir status".
+// Status returns what "weir status" shows.
 func (w *Weir) Status(t T) (s Status) {
 	t.Helper()
-	Check(t, view(t, w, "status", &s))
+	Check(t, view(w, "status", &s))
 	return s
 }
 
-// VIPs runs "weir vips".
+// VIPs returns what "weir vips" shows.
 func (w *Weir) VIPs(t T) (vips []ctrl.VIPStatus) {
 	t.Helper()
-	Check(t, view(t, w, "vips", &vips))
+	Check(t, view(w, "vips", &vips))
 	return vips
 }
 
