@@ -34,7 +34,8 @@ func withNames(r model.Rule, edited bool, resolve func(string) names.Answer) (fr
 	if open = fresh; r.Allow && (pending || !edited) {
 		*far(&open) = nil
 	} else if r.Allow {
-		*far(&open) = append(former, current...)
+		former = append(former, current...)
+		*far(&open) = former
 	}
 	return fresh, open
 }

@@ -126,14 +126,14 @@ func tryKernel(express bool) error {
 	if err != nil {
 		return err
 	}
-	defer maps.Close()
+	defer maps.Close() //nolint:errcheck // nor were these
 	load := func() (*bpf.Steering, error) { return bpf.NewSteering(maps) }
 	if express {
 		lane, err := bpf.NewExpress(maps)
 		if err != nil {
 			return err
 		}
-		defer lane.Close()
+		defer lane.Close() //nolint:errcheck // nor this
 		load = func() (*bpf.Steering, error) { return lane.NewSteering(nil, false) }
 	}
 	steering, err := load()

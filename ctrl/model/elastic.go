@@ -206,11 +206,12 @@ func (c *checker) roomToLeave(vips []VIP) {
 
 // Excludes reports whether v, an elastic address as a whole, leaves no room for a VIP of another source.
 func (v *VIP) Excludes(other *VIP) bool {
-	if v.Addr.Addr() == other.Addr.Addr() {
+	switch {
+	case v.Addr.Addr() == other.Addr.Addr():
 		return true
-	} else if v.Floats() && other.Floats() {
+	case v.Floats() && other.Floats():
 		return v.Backends[0].Addr == other.Backends[0].Addr
-	} else if !v.Egress.On || !other.Egress.On || !v.Egress.Rivals(other.Egress) {
+	case !v.Egress.On || !other.Egress.On || !v.Egress.Rivals(other.Egress):
 		return false
 	}
 	sources := make(map[netip.Prefix]bool)

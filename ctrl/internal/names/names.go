@@ -44,7 +44,7 @@ type Result struct {
 	Answer
 }
 
-// A Resolver's methods are for one goroutine, and never wait.
+// A Resolver is for one goroutine, and never waits.
 type Resolver struct {
 	ctx     context.Context
 	results chan Result
