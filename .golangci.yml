@@ -19,6 +19,10 @@ linters:
     - usestdlibvars
     - wastedassign
     - depguard
+  exclusions:
+    rules:
+      # A test that joins a few strings reads better with +=, and its speed does not matter.
+      - {path: _test\.go, linters: [modernize], text: stringsbuilder}
   settings:
     errcheck:
       # Nothing that is closed in a defer has been written to.

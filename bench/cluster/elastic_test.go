@@ -37,7 +37,7 @@ func (x tenant) elastic(name, reason string, words ...string) netip.Addr {
 }
 
 // run tells the API server of a pod, as a kubelet would.
-func (x tenant) run(name, labels string, p cluster.Pod) string {
+func (x tenant) run(name, labels string, p cluster.Pod) {
 	x.t.Helper()
 	manifest := fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {%s}}, spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: c}]}}", name, labels)
 	x.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}", manifest)
@@ -48,7 +48,6 @@ func (x tenant) run(name, labels string, p cluster.Pod) string {
 		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
 	}
 	lab.Check(x.t, x.API.Status().Update(context.Background(), &pod))
-	return manifest
 }
 
 // sees waits until a new flow from a machine is answered by a backend that sees it as an address.
