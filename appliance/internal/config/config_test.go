@@ -304,7 +304,7 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		"larger than the limit of 8 MiB": strings.Repeat("#", maxFileSize+1),
 		"once its aliases":               "{a: &a {<<: " + list(2000, "{}") + "}, <<: " + list(2000, "*a") + "}",
 		"200000 backends in all":         "interface: eth0\nvips: [&v {address: 192.0.2.1, port: 1, backends: [&b {address: 192.0.2.2}, " + list(3000, "*b")[1:] + "}, " + list(3000, "*v")[1:],
-		"must be a mapping":              "&a {<<: [*a, *a, *a, *a]}",
+		"merges itself":                  "&a {<<: [*a, *a, *a, *a]}",
 		"the most is 50000":              "interface: eth0\nvips: [{address: 192.0.2.1, ports: [" + strings.Join(ports, ",") + "], backends: [{address: 192.0.2.2}]}]",
 		"maglevSize adds up":             "interface: eth0\nvips: [{address: 192.0.2.1, maglevSize: 65537, ports: [" + strings.Join(ports[:2000], ",") + "], backends: [{address: 192.0.2.2}]}]",
 		"stopped after 1000 problems":    "vips: " + list(5000, "x"),
@@ -314,9 +314,11 @@ func TestInputPastALimitIsRefused(t *testing.T) {
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Load(path); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("want %q, got %.300v", want, err)
-		}
+		t.Run(want, func(t *testing.T) {
+			if _, err := Load(path); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("got %.300v", err)
+			}
+		})
 	}
 }
 

@@ -115,7 +115,11 @@ func (v value) fields(known keys) map[string]bool {
 
 // merge reads the keys of node that are not yet given, and then those of the mappings that it merges with <<.
 func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth int) {
-	if node.Kind != yaml.MappingNode || depth > maxMergeDepth {
+	if depth > maxMergeDepth {
+		v.fail(fmt.Sprintf("merges itself with <<, or has more than %d merges inside each other", maxMergeDepth))
+		return
+	}
+	if node.Kind != yaml.MappingNode {
 		names := slices.Sorted(maps.Keys(known))
 		v.fail(fmt.Sprintf("must be a mapping, such as {%s: ...}; its keys are %s", names[0], strings.Join(names, ", ")))
 		return
@@ -150,7 +154,7 @@ func (v value) merge(node *yaml.Node, known keys, given map[string]bool, depth i
 		}
 	}
 	for _, other := range merged {
-		if v.spend(1) {
+		if !v.failed[v.path] && v.spend(1) {
 			v.merge(follow(other), known, given, depth+1)
 		}
 	}
