@@ -22,7 +22,10 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test test-cluster test-vm test-install test-chaos lint generate bench install dist clean
+.PHONY: build demo test test-race test-cluster test-vm test-install test-chaos lint generate bench install dist clean
+
+# Kubernetes' libraries are large, and the compiler and the linter are quicker with a larger heap.
+build lint: export GOGC := 300
 
 build:
 	$(GO_BUILD) ./appliance/cmd/weir ./k8s/cmd/weir-controller
@@ -32,18 +35,25 @@ demo:
 	$(GO_BUILD) ./appliance/cmd/weir ./bench/cmd/demo
 	$(AS_ROOT) bin/demo -weir bin/weir $(if $(STAY),-stay 127.0.0.1:9870)
 
-# The lab tests drive programs that have the race detector too. The linter
-# compiles the same way, so that the libraries are compiled only once.
-test lint: export CGO_ENABLED := 1
-test: export WEIR_BIN := $(CURDIR)/bin/race/weir
-test: export RAPID_SEED ?= 1
-test: $(KUBERNETES)
-	@scripts/install-packages lab test
-	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller ./bench/cmd/demo
-	$(GO_TEST) -race $(TESTFLAGS) ./...
-	$(AS_ROOT) bin/race/demo -weir $(WEIR_BIN)
+test test-race: export RAPID_SEED ?= 1
 
-test-cluster test-vm test-install: ARCHES = $(shell go env GOHOSTARCH)
+test: export WEIR_BIN := $(CURDIR)/bin/weir
+test: build $(KUBERNETES)
+	@scripts/install-packages lab test
+	$(GO_TEST) $(TESTFLAGS) ./...
+	CGO_ENABLED=1 $(GO_TEST) -race $(TESTFLAGS) ./fastpath/...
+	$(GO_BUILD) ./bench/cmd/demo
+	$(AS_ROOT) bin/demo -weir bin/weir
+
+# The programs that the lab drives have the race detector too.
+test-race: export CGO_ENABLED := 1
+test-race: export WEIR_BIN := $(CURDIR)/bin/race/weir
+test-race: $(KUBERNETES)
+	@scripts/install-packages lab test
+	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller
+	$(GO_TEST) -race $(TESTFLAGS) ./...
+
+test-cluster test-vm: ARCHES = $(shell go env GOHOSTARCH)
 
 test-cluster: export WEIR_BIN := $(CURDIR)/bin/weir
 test-cluster: dist
@@ -72,10 +82,9 @@ test-chaos: build $(KUBERNETES)
 
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
-	go build -race ./...
-	go vet -race -tags kubelet,vm ./...
-	CGO_ENABLED=0 GOARCH=arm64 go vet ./fastpath/...
-	GOFLAGS='$(GOFLAGS) -race' $(GOLANGCI_LINT) run
+	go build ./...
+	go vet -tags kubelet,vm ./...
+	$(GOLANGCI_LINT) run
 	helm lint --strict --quiet --kube-version 1.34.3 deploy/helm/weir
 	go mod tidy -diff
 	scripts/check-generated

@@ -62,7 +62,8 @@ func newSite(t *testing.T, via lab.Addrs) *site {
 				b.AcceptVIP(t, k.vip)
 			}
 		}
-		s.vips += entries(k.vip, fmt.Sprintf("mode: %s, algorithm: %s", k.mode, k.algorithm), backends...)
+		// The first of a crowd are silent until the last has come.
+		s.vips += entries(k.vip, fmt.Sprintf("mode: %s, algorithm: %s, timeouts: {idle: 10m}", k.mode, k.algorithm), backends...)
 	}
 	return s
 }
