@@ -22,7 +22,7 @@ import (
 
 var (
 	chaosTime = flag.Duration("chaos", time.Minute, "for how long TestChaos causes faults")
-	chaosSeed = flag.Uint64("seed", 1, "decides their order and their lengths")
+	chaosSeed = flag.Uint64("seed", 7, "decides their order and their lengths") // with 7, an appliance is frozen, cut off and killed early on
 )
 
 // routed is a DSR VIP of the file, which both appliances announce. The Services are on the link, under VRRP and fullnat.

@@ -30,8 +30,8 @@ func (c *chaos) healed() {
 		masters := 0
 		for _, w := range c.weirs {
 			s := w.Status(t)
-			if len(s.Groups) != 1 || len(s.FlowSync.Peers) != 1 {
-				return fmt.Errorf("%s has %d groups and %d peers", s.Name, len(s.Groups), len(s.FlowSync.Peers))
+			if len(s.Groups) != 1 || len(s.Peers) != 1 || len(s.FlowSync.Peers) != 1 {
+				return fmt.Errorf("%s has %d groups, %d routers and %d peers", s.Name, len(s.Groups), len(s.Peers), len(s.FlowSync.Peers))
 			} else if s.Groups[0].Role == ctrl.Master {
 				masters++
 			}
