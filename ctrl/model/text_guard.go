@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -82,8 +83,11 @@ func ParseName(s string) (string, error) {
 		return "", errors.New("has a wildcard, which cannot be looked up; list each name")
 	}
 	name, err := hostNames.ToASCII(s)
-	if err != nil {
+	switch {
+	case err != nil || !utf8.ValidString(s):
 		return "", errors.New("is not a DNS name such as api.example.org")
+	case name != s: // wide digits and dots have only now become plain ones
+		return ParseName(name)
 	}
 	return name, nil
 }
