@@ -112,6 +112,21 @@ func TestElasticAddresses(t *testing.T) {
 	})
 }
 
+func TestASourceThatLeavesAnEgressRuleLosesItsFlows(t *testing.T) {
+	g := newGateway(t)
+	w := start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))
+	var leaving, staying []*lab.Conn
+	each(t, g.Client.Addrs, func(_ *testing.T, network string, to netip.AddrPort) {
+		leaving, staying = append(leaving, g.inside[0].Dial(t, network, to)), append(staying, g.inside[1].Dial(t, network, to))
+	})
+	lab.Check(t, reload(t, w, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [%s]}", g.inside[1].Addrs))))
+	lab.Eventually(t, func() error { return lab.Equal("ended", w.Status(t).FlowsEnded["forbidden"], 4) })
+	for i := range leaving {
+		ends(t, leaving[i])
+		staying[i].Echo(t, 100)
+	}
+}
+
 func TestEgressLearnsOfANarrowPath(t *testing.T) {
 	g := newGateway(t)
 	start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))

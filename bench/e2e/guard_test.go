@@ -97,14 +97,17 @@ func TestBandwidthIsPoliced(t *testing.T) {
 			for range 100 {
 				_, _ = c.Write(make([]byte, 1000))
 			}
+			var passed uint64
 			lab.Eventually(t, func() error {
 				for _, v := range w.VIPs(t) {
-					if most := 10_000 * (1 + time.Since(began).Seconds()); v.Address == addr {
-						return errors.Join(lab.Equal("packets", v.PacketsIn+v.Drops["bandwidth"], 101), lab.Equal(fmt.Sprint(v.BytesIn, " bytes are within the limit"), v.BytesIn > 9000 && float64(v.BytesIn) <= most, true))
+					if passed = v.BytesIn; v.Address == addr {
+						return lab.Equal("packets", v.PacketsIn+v.Drops["bandwidth"], 101)
 					}
 				}
 				return errors.New("no such VIP")
 			})
+			most := 10_000 * (1 + time.Since(began).Seconds())
+			lab.Check(t, lab.Equal(fmt.Sprint(passed, " bytes are within the limit"), passed > 9000 && float64(passed) <= most, true))
 		}
 	})
 }
