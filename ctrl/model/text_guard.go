@@ -84,7 +84,7 @@ func ParseName(s string) (string, error) {
 	}
 	name, err := hostNames.ToASCII(s)
 	switch {
-	case err != nil || !utf8.ValidString(s):
+	case err != nil || !utf8.ValidString(s) || strings.HasSuffix(s, "."):
 		return "", errors.New("is not a DNS name such as api.example.org")
 	case name != s: // wide digits and dots have only now become plain ones
 		return ParseName(name)
