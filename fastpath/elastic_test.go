@@ -123,11 +123,37 @@ func TestTheLongestSourceWinsAndThenTheLongestDestination(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		host := func(n int) netip.Prefix { return single(plus(fam.backends.Addr(), n)) }
 		choosy, elsewhere := fam.egress(3, host(2), host(0)), fam.egress(4, host(3))
+		plain := fam.egress(5, host(2))
 		choosy.Egress.Destinations, elsewhere.Egress.Destinations = []netip.Prefix{single(fam.clients)}, []netip.Prefix{single(plus(fam.clients, 1))}
-		r := gatewayRig(t, fam, fam.floating(), fam.egress(1, fam.backends.Masked()), fam.egress(2, host(1), host(2)), choosy, elsewhere)
+		r := gatewayRig(t, fam, fam.floating(), fam.egress(1, fam.backends.Masked()), fam.egress(2, host(1), host(2)), choosy, elsewhere, plain)
 		for n, want := range []int{0, 2, 3, 1, 1} {
 			same(t, "source", r.pass(fam.outbound(n, "udp")).src.Addr(), plus(fam.vip.Addr(), want))
 		}
+	})
+}
+
+func TestWhatIsForTheKernelIsNotLetOut(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		r := gatewayRig(t, fam, fam.egress(1, fam.backends.Masked()))
+		r.setHost(func(h *Host) { h.Routes = append(h.Routes, Route{Prefix: single(fam.clients), Near: ifindex + 1}) })
+		r.refuses(fam.outbound(1, "udp"), dropClosedPort)
+		same(t, "flows", r.flows.Len(), 0)
+	})
+}
+
+func TestAFlowEndsWhenItsDestinationIsNoLongerListed(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		exit := fam.egress(1, fam.backends.Masked())
+		r := gatewayRig(t, fam, exit)
+		r.connect(fam.outbound(1, "syn"))
+		flowsWith := func(destination netip.Addr) int {
+			exit.Egress.Destinations = []netip.Prefix{single(destination)}
+			r.serve(exit)
+			r.wait(time.Second)
+			return r.flows.Len()
+		}
+		same(t, "while it is", flowsWith(fam.clients), 1)
+		same(t, "afterwards", flowsWith(plus(fam.clients, 1)), 0)
 	})
 }
 

@@ -42,6 +42,26 @@ func TestALimitIsSharedByWorkersAndHasADirectionAndARange(t *testing.T) {
 	})
 }
 
+func TestAnEditGrantsNoNewBurst(t *testing.T) {
+	r, limits := newRig(t, rigOptions{}), []Bandwidth{{PerSecond: 1e5, Burst: 1e6}}
+	r.serve(guarded(Guard{Name: "a", Limits: limits}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+	c := r.connect(ipv4.request(0, "udp"))
+	same(t, "the burst passes", r.offer(c.client) > 1e6, true)
+	r.serve(guarded(Guard{Name: "a", Limits: limits, Firewall: []Rule{{Allow: true}}}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+	same(t, "only the rate passes", r.offer(c.client) < 1.2e5, true)
+}
+
+func TestALogHasOnlyTheEventsThatItAsksFor(t *testing.T) {
+	for ended, log := range map[string]*FlowLog{"": {Start: true, PerSecond: 100, Burst: 100}, "expired": {End: true, PerSecond: 100, Burst: 100}} {
+		r := newRig(t, rigOptions{})
+		r.serve(guarded(Guard{Name: "a", Log: log}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+		r.connect(ipv4.request(0, "udp"))
+		r.wait(24 * time.Hour)
+		same(t, "records", len(r.log.records), 1)
+		same(t, "ended", (<-r.log.records).Ended, ended)
+	}
+}
+
 func TestAFlowIsLoggedAtItsStartAndItsEnd(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		log := &FlowLog{Start: true, End: true, PerSecond: 100, Burst: 100, Filter: []Rule{{Sources: []netip.Prefix{single(plus(fam.clients, 1))}}, {Allow: true}}}
