@@ -73,7 +73,7 @@ func ParseAddr(s string) (netip.Addr, error) {
 	if both, err := netip.ParseAddrPort(s); err == nil {
 		return netip.Addr{}, fmt.Errorf("includes a port; write %s, and the port under its own key", both.Addr())
 	}
-	addr, err := netip.ParseAddr(strings.TrimSuffix(strings.TrimPrefix(s, "["), "]"))
+	addr, err := netip.ParseAddr(strings.Trim(s, "[]"))
 	if err != nil && strings.Contains(err.Error(), "leading zero") {
 		return netip.Addr{}, errors.New("has a leading zero, which some programs read as octal; leave it out")
 	}
