@@ -24,7 +24,7 @@ func NewDecap(sources, vips []netip.Prefix) (*Decap, error) {
 	if err := loadDecapObjects(&d.objects, nil); errors.Is(err, unix.EPERM) {
 		return nil, fmt.Errorf("load BPF program: %w; run as root, or with CAP_BPF and CAP_NET_ADMIN", unix.EPERM)
 	} else if err != nil {
-		return nil, fmt.Errorf("load BPF program: %w", err)
+		return nil, fmt.Errorf("load BPF program, which needs Linux 6.6 or later: %w", err)
 	}
 	if err := errors.Join(putRanges(d.objects.Sources, sources), putRanges(d.objects.Vips, vips)); err != nil {
 		return nil, errors.Join(err, d.Close())

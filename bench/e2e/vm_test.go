@@ -17,6 +17,9 @@ import (
 
 var guestTests = flag.String("guest", "TestGuest|TestFourCapabilities|TestTransfersFinish|TestDatagramsOf60000", "the `tests` that run in the VM")
 
+// The express lane needs Linux 6.3 on a veth, and weir decap 6.6. The guest's own tests use virtio and tunnel devices for those.
+const tooNewForTheGuest = "Test[TD].*/express|Test[TD].*/workers/dsr-"
+
 // The guest's network cards are joined in pairs. The first pair has taps, and so queues and offloads.
 const cables = 6
 
@@ -29,8 +32,8 @@ func TestVM(t *testing.T) {
 	script := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "guest"), fmt.Sprintf(`
 		export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run WEIR_GUEST=1 WEIR_BIN='%s'
 		uname -r
-		exec '%s' -test.v -test.run '%s' -test.skip 'Test[TD].*/dsr-' 2>&1`,
-		binary, self, *guestTests))
+		exec '%s' -test.v -test.run '%s' -test.skip '%s' 2>&1`,
+		binary, self, *guestTests, tooNewForTheGuest))
 
 	host := lab.NewHost(t, "hypervisor")
 	host.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
