@@ -106,7 +106,8 @@ func TestGuestBonds(t *testing.T) {
 				lan.Sh(t, "ip link set eth0 master bridge0")
 			}})
 			l.LAN.Sh(t, "ethtool -K left tx off", "ethtool -K right tx off")
-			w := start(t, l, file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "", l.Backends...)))
+			// A probe would rightly fail while LACP negotiates a bond's only member.
+			w := start(t, l, file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
 			lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[0].Ports), "[left right]"))
 			// LACP gives up on a partner after three seconds, and this takes longer.
 			carries(t, l, l.Client, l.Balancer.Addrs)
