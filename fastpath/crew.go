@@ -37,6 +37,8 @@ type crew struct {
 	wiring   atomic.Pointer[wiring]
 	capture  atomic.Pointer[Capture]
 	running  sync.WaitGroup
+	resets   resets
+	changed  chan struct{}
 
 	mu         sync.Mutex // never held across a slow call
 	workers    []*worker

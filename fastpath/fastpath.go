@@ -28,7 +28,9 @@ type Config struct {
 	// spread over the CPUs that the process may use.
 	CPUs     []int
 	BusyPoll bool
-	MaxFlows int
+	// NoZeroCopy keeps all sockets in copy mode.
+	NoZeroCopy bool
+	MaxFlows   int
 	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
 	// outlast the process, and the next Open adopts them.
 	PinDir string
@@ -60,7 +62,7 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Forwarder{crew: crew{config: c, links: links, courier: newCourier()}, stop: make(chan struct{})}
+	f := &Forwarder{crew: crew{config: c, links: links, courier: newCourier(), changed: make(chan struct{}, 1)}, stop: make(chan struct{})}
 	if c.PinDir != "" {
 		if f.crew.pins, err = openPins(c.PinDir); err != nil {
 			return nil, fmt.Errorf("persist: %w", err)

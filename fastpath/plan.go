@@ -29,7 +29,7 @@ func (c *crew) survey() (*plan, error) {
 		return nil, err
 	}
 	// Binding a zero-copy socket restarts its queue, and XDP would have to copy all that it sends from one.
-	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll, Copy: c.lane != nil}}
+	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll, Copy: c.lane != nil || c.config.NoZeroCopy}}
 	for _, l := range p.links {
 		attrs := l.device.Attrs()
 		if err := checkMTU(attrs.Name, attrs.MTU); err != nil {

@@ -84,6 +84,10 @@ func (f *Forwarder) Interfaces() []InterfaceStats {
 	return slices.Clone(f.crew.interfaces)
 }
 
+// InterfacesChanged is signalled when Interfaces gives another Ifindex for some interface, because that was
+// made again. While an interface is missing, it keeps its last Ifindex.
+func (f *Forwarder) InterfacesChanged() <-chan struct{} { return f.crew.changed }
+
 // Stats reads the counters without disturbing the workers.
 func (f *Forwarder) Stats() (s Stats, err error) {
 	p := f.publisher
