@@ -65,6 +65,9 @@ func (c *crew) survey() (*plan, error) {
 		if p.duplex = append(p.duplex, duplex); duplex < len(c.cpus) {
 			return nil, tooFewQueues(d.name, duplex, len(c.cpus))
 		}
+		if features, known := findNetdev().features(d.ifindex); d.driver == "veth" || known && features&xdpZeroCopy == 0 {
+			p.sockets.Copy = true
+		}
 		port.unfinished, port.generic = d.virtual(), d.mode == XDPGeneric
 		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || port.generic
 	}

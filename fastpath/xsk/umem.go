@@ -48,7 +48,7 @@ type Config struct {
 }
 
 func (c Config) chunk() int {
-	if c.FrameLen > smallChunk-headroom {
+	if !c.Copy || c.FrameLen > smallChunk-headroom {
 		return largeChunk
 	}
 	return smallChunk

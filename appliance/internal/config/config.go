@@ -46,6 +46,7 @@ type Startup struct {
 	XDPMode       fastpath.XDPMode
 	CPUs          []int
 	BusyPoll      bool
+	ZeroCopy      bool
 	MaxFlows      int
 	StateDir      string // empty if the file names none
 	Express       bool
@@ -64,6 +65,7 @@ func (s Startup) Changed(other Startup) []string {
 		"interface":     slices.Equal(s.Interfaces, other.Interfaces),
 		"xdpMode":       s.XDPMode == other.XDPMode,
 		"workers":       slices.Equal(s.CPUs, other.CPUs) && s.BusyPoll == other.BusyPoll,
+		"zeroCopy":      s.ZeroCopy == other.ZeroCopy,
 		"maxFlows":      s.MaxFlows == other.MaxFlows,
 		"stateDir":      s.StateDir == other.StateDir,
 		"express":       s.Express == other.Express,

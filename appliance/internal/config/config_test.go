@@ -93,7 +93,7 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		Name:    "lb-1",
 		Labels:  map[string]string{"example.org/rack": "1"},
 		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
 			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
@@ -140,7 +140,7 @@ vips:
 func TestDefaults(t *testing.T) {
 	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
 	want := &File{
-		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir"},
+		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir"},
 		Model: model.Config{VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
@@ -374,4 +374,11 @@ func FuzzFile(f *testing.F) {
 			t.Fatal("it passes, and is not valid")
 		}
 	})
+}
+
+func TestTurningZeroCopyOffNeedsARestart(t *testing.T) {
+	on, off := mustParse(t, "interface: eth0"), mustParse(t, "interface: eth0\nzeroCopy: false")
+	if got := fmt.Sprint(on.ZeroCopy, off.ZeroCopy, on.Changed(off.Startup)); got != "true false [zeroCopy]" {
+		t.Errorf("got %s", got)
+	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (r *reader) file(root value) *File {
-	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
+	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
 	timing := model.DefaultTiming()
 	var (
 		vips, elastic *value
@@ -36,6 +36,7 @@ func (r *reader) file(root value) *File {
 		"labels":        func(v value) { f.Labels = readLabels(v) },
 		"kubernetes":    func(v value) { readKubernetes(v, f) },
 		"bgp":           func(v value) { speaks = readBGP(v, f) },
+		"zeroCopy":      into(&f.ZeroCopy, boolean),
 		"express":       into(&f.Express, boolean),
 		"persist":       into(&f.Persist, boolean),
 		"bpfDir":        into(&f.BPFDir, absolutePath),

@@ -126,6 +126,7 @@ func sourceOptions(file *config.File) k8s.Options {
 
 func engineOf(file *config.File, persist bool, log *slog.Logger) fastpath.Config {
 	c := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: log}
+	c.NoZeroCopy = !file.ZeroCopy
 	if file.Persist || persist {
 		c.PinDir = file.BPFDir
 	}
