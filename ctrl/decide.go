@@ -24,7 +24,7 @@ const (
 	Draining       BackendState = "draining"    // is going away; keeps its flows, and takes new ones only while none is healthy
 	BackendDrained BackendState = "drained"     // by the operator; keeps its flows, and takes no new ones
 	Unready        BackendState = "unready"     // says its source; keeps its TCP flows
-	Unhealthy      BackendState = "unhealthy"   // fails its probe; keeps its TCP flows
+	Unhealthy      BackendState = "unhealthy"   // fails its probe; keeps its TCP flows, and takes new ones only if its VIP fails open
 	Unreachable    BackendState = "unreachable" // packets cannot be sent to it
 )
 
@@ -42,6 +42,10 @@ type observation struct {
 type judgement struct {
 	state  BackendState
 	reason string
+	// fallback marks an Unhealthy backend with nothing against it but an implicit probe.
+	fallback bool
+	// portClosed marks a fallback whose machine refuses the probe, and so is within reach.
+	portClosed bool
 }
 
 // decide turns a VIP, and an observation of each backend, into what the fast path should do.
@@ -59,7 +63,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 	if vip.IsElastic() {
 		s.Mode = fastpath.NAT
 		if slices.Contains(host.Addrs, vip.Addr.Addr()) { // which cannot be taken from the kernel
-			return s, slices.Repeat([]judgement{{Unreachable, "its elastic address is this machine's own"}}, len(vip.Backends))
+			return s, slices.Repeat([]judgement{{state: Unreachable, reason: "its elastic address is this machine's own"}}, len(vip.Backends))
 		}
 		s.Egress = fastpath.Egress{Sources: vip.Egress.Sources, Destinations: vip.Egress.Destinations}
 	}
@@ -77,39 +81,51 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		case vip.Mode == model.NAT:
 			chooseSources(&b, node, host, seen[i]) // only its neighbours need one
 		case vip.Mode.Tunnels() && !b.TunnelSource.IsValid():
-			j = judgement{Unreachable, "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
+			j = judgement{state: Unreachable, reason: "this machine has no address to begin its tunnel at; add one, or set tunnel.sources"}
 		}
 		switch verdict := seen[i].verdict; {
 		case seen[i].taken:
-			j, b.Hop = judgement{Unreachable, "it is the address of a VIP or for source NAT, so its packets would come back here"}, fastpath.Hop{}
+			j, b.Hop = judgement{state: Unreachable, reason: "it is the address of a VIP or for source NAT, so its packets would come back here"}, fastpath.Hop{}
 		case !spec.Readiness.Serves():
-			j = judgement{Unready, spec.Reason}
+			j = judgement{state: Unready, reason: spec.Reason}
 		case spec.Readiness == model.Draining && j.state == Healthy:
-			j, b.Draining = judgement{Draining, spec.Reason}, true
+			j, b.Draining = judgement{state: Draining, reason: spec.Reason}, true
 		case j.state == Unreachable || spec.Readiness == model.Draining || vip.HealthCheck.Type == model.ProbeNone:
 		case !verdict.Known:
-			j = judgement{Pending, "waiting for its first probe"}
+			j = judgement{state: Pending, reason: "waiting for its first probe"}
 		case !verdict.Healthy:
-			j = judgement{Unhealthy, verdict.Reason}
+			fallback := vip.HealthCheck.Implicit && j.state == Healthy
+			j = judgement{state: Unhealthy, reason: verdict.Reason, fallback: fallback, portClosed: fallback && verdict.Refused}
 		}
 		if seen[i].drained {
-			j, b.Draining = judgement{BackendDrained, "by 'weir drain'"}, j.state == Healthy || j.state == Draining || j.state == Pending
+			b.Draining = j.state == Healthy || j.state == Draining || j.state == Pending || j.fallback
+			j = judgement{state: BackendDrained, reason: "by 'weir drain'"}
 		}
 		// One that is pending may have flows from the last process, or from a peer.
 		b.Draining = b.Draining || j.state == Pending || seen[i].doubtful && (j.state == Unhealthy || j.state == Unreachable)
 		s.Backends, judged = append(s.Backends, b), append(judged, j)
 	}
+	markUsable(s.Backends, judged)
+	return s, judged
+}
 
-	usable := Pending
+// markUsable gives new flows to the healthy backends, or else to the draining ones. Without either the VIP
+// fails open: to those that are pending, and to those that fail only an implicit probe.
+func markUsable(backends []fastpath.Backend, judged []judgement) {
+	best := Pending
 	for _, j := range judged {
-		if j.state == Healthy || j.state == Draining && usable == Pending {
-			usable = j.state
+		if j.state == Healthy || j.state == Draining && best == Pending {
+			best = j.state
 		}
 	}
-	for i := range s.Backends {
-		s.Backends[i].Usable = judged[i].state == usable
+	for i := range judged {
+		j := &judged[i]
+		failsOpen := j.fallback && best == Pending
+		if failsOpen {
+			j.reason += "; it is used all the same, since no backend passes and nobody asked for this probe"
+		}
+		backends[i].Usable = j.state == best || failsOpen
 	}
-	return s, judged
 }
 
 // reach sets b's next hop, if it has one.
@@ -117,13 +133,13 @@ func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.
 	fixed, mac := fixedMAC != [6]byte{}, cmp.Or(fixedMAC, path.MAC)
 	switch {
 	case path.NoRoute != "":
-		return judgement{Unreachable, path.NoRoute}
+		return judgement{state: Unreachable, reason: path.NoRoute}
 	case mode == model.DSR && path.Gateway.IsValid() && !fixed:
-		return judgement{Unreachable, fmt.Sprintf("dsr needs it on the link, and its route goes through %s; use dsr-ipip or fullnat", path.Gateway)}
+		return judgement{state: Unreachable, reason: fmt.Sprintf("dsr needs it on the link, and its route goes through %s; use dsr-ipip or fullnat", path.Gateway)}
 	case path.Silent && !fixed:
-		return judgement{Unreachable, fmt.Sprintf("its next hop, %s, does not answer ARP or NDP", cmp.Or(path.Gateway, b.Addr.Addr()))}
+		return judgement{state: Unreachable, reason: fmt.Sprintf("its next hop, %s, does not answer ARP or NDP", cmp.Or(path.Gateway, b.Addr.Addr()))}
 	case path.Ifindex == 0 || mac == [6]byte{}:
-		return judgement{Pending, "waiting for its next hop to answer"}
+		return judgement{state: Pending, reason: "waiting for its next hop to answer"}
 	}
 	b.Hop = fastpath.Hop{Ifindex: path.Ifindex, MAC: mac}
 	return judgement{state: Healthy}
@@ -136,7 +152,7 @@ func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen
 		addrs = slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != b.Addr.Addr().Is4() })
 	}
 	if len(addrs) == 0 && !path.Source.IsValid() {
-		return judgement{Unreachable, "this machine has no address to reach it from; add one, or set snat.addresses"}
+		return judgement{state: Unreachable, reason: "this machine has no address to reach it from; add one, or set snat.addresses"}
 	}
 	if len(addrs) == 0 {
 		addrs = append(addrs, path.Source)
@@ -149,7 +165,7 @@ func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen
 		}
 	}
 	if len(b.Sources) == 0 {
-		return judgement{Unreachable, "the kernel keeps every source port for itself; narrow net.ipv4.ip_local_port_range, or set snat.addresses"}
+		return judgement{state: Unreachable, reason: "the kernel keeps every source port for itself; narrow net.ipv4.ip_local_port_range, or set snat.addresses"}
 	}
 	return judgement{state: Healthy}
 }

@@ -142,3 +142,53 @@ func TestWhatTheSourceKnowsComesBeforeTheProbe(t *testing.T) {
 		}
 	}
 }
+
+func TestAVIPFailsOpenOnlyToBackendsThatFailAnImplicitProbe(t *testing.T) {
+	up, down := observation{path: direct, verdict: passing}, observation{path: direct, verdict: failing}
+	for want, c := range map[string]struct {
+		implicit bool
+		second   model.Readiness
+		seen     []observation
+	}{
+		"unhealthy* unhealthy*":  {true, model.Ready, []observation{down, down}},
+		"unhealthy unhealthy":    {false, model.Ready, []observation{down, down}},
+		"unhealthy healthy*":     {true, model.Ready, []observation{down, up}},
+		"unhealthy draining*":    {true, model.Draining, []observation{down, up}},
+		"unhealthy* unready":     {true, model.Unready, []observation{down, down}},
+		"unhealthy* pending*":    {true, "", []observation{down, {path: direct}}},
+		"unhealthy* drained":     {true, model.Ready, []observation{down, {path: direct, verdict: failing, drained: true}}},
+		"unhealthy* unreachable": {true, model.Ready, []observation{down, {path: nexthop.Path{NoRoute: "none"}, verdict: failing}}},
+	} {
+		v := testVIP(model.FullNAT, 2)
+		v.HealthCheck.Implicit, v.Backends[1].Readiness = c.implicit, c.second
+		service, judged := decide(v, model.Node{}, host, c.seen)
+		var got []string
+		for i, j := range judged {
+			usable := service.Backends[i].Usable
+			got = append(got, string(j.state)+map[bool]string{true: "*"}[usable])
+			if strings.Contains(j.reason, "used all the same") != (usable && j.state == Unhealthy) {
+				t.Errorf("%s: %s with the reason %q", want, j.state, j.reason)
+			}
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+	}
+}
+
+func TestOnlyTheRefusalOfAnImplicitProbeShowsThatABackendIsWithinReach(t *testing.T) {
+	for _, c := range []struct{ implicit, refused bool }{{true, true}, {true, false}, {false, true}} {
+		v := &vip{VIP: testVIP(model.FullNAT, 1), probed: true}
+		v.HealthCheck.Implicit = c.implicit
+		seen := observation{path: direct, verdict: health.Verdict{Known: true, Refused: c.refused}}
+		_, judged := decide(v.VIP, model.Node{}, host, []observation{seen})
+		v.judged = map[netip.AddrPort]judgement{v.Backends[0].Addr: judged[0]}
+		r := recovery{tally: make(map[BackendState]int)}
+		r.count(v, +1)
+
+		reached, announced := c.implicit && c.refused, rule([]*vip{v}, nil).withdrawn == ""
+		if announced != reached || r.blind() == reached {
+			t.Errorf("%+v: announced is %t, and blind is %t", c, announced, r.blind())
+		}
+	}
+}

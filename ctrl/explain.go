@@ -142,7 +142,11 @@ func (c *Controller) explainWay(x *Explanation, f fastpath.Forecast, v *vip) {
 		if v.Affinity != 0 {
 			by = "the client's affinity, or else " + by
 		}
-		x.step("Backend", fmt.Sprintf("%s, %s, chosen by %s; %d of %d are healthy", to, j.state, by, v.count(Healthy), len(v.Backends)))
+		text := fmt.Sprintf("%s, %s, chosen by %s; %d of %d are healthy", to, j.state, by, v.count(Healthy), len(v.Backends))
+		if j.fallback {
+			text += "; " + j.reason
+		}
+		x.step("Backend", text)
 	}
 	if from := f.Flow.Source; from.IsValid() {
 		x.step("Source", from.String()+", if that port is free")
@@ -158,7 +162,8 @@ func (c *Controller) explainWay(x *Explanation, f fastpath.Forecast, v *vip) {
 }
 
 func (v *vip) whyNoBackend() string {
-	if v.count(Healthy) > 0 {
+	failsOpen := slices.ContainsFunc(v.Backends, func(b model.Backend) bool { return v.judged[b.Addr].fallback })
+	if v.count(Healthy) > 0 || failsOpen {
 		return "none: this flow falls to the share of a route whose backend is missing"
 	} else if len(v.Backends) == 0 {
 		return "none is listed"

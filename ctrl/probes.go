@@ -23,6 +23,7 @@ type probe struct {
 // taken out of service has none: it may well fail, and yet finish its flows.
 func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 	check := vip.HealthCheck
+	check.Implicit = false // it changes what a verdict means, and not the probe
 	if check.Type == model.ProbeNone || b.Readiness == model.Draining || !b.Readiness.Serves() {
 		return health.Probe{}, false
 	}

@@ -33,7 +33,12 @@ const confirmed BackendState = "confirmed"
 
 func (r *recovery) count(v *vip, sign int) {
 	for _, j := range v.judged {
-		if r.tally[j.state] += sign; j.state == Healthy && v.probed {
+		state := j.state
+		if j.portClosed { // its refusal shows that this machine is not cut off
+			state = Healthy
+		}
+		r.tally[state] += sign
+		if state == Healthy && v.probed {
 			r.tally[confirmed] += sign
 		}
 	}

@@ -35,7 +35,7 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 	)
 	for _, v := range vips {
 		all.Narrow(v.Route) // a sharer must not carry another's route to peers that it is to be kept from
-		usable, least := cmp.Or(v.count(Healthy), v.count(Draining)), v.Route.MinHealthy
+		usable, least := cmp.Or(v.count(Healthy), v.count(Draining), v.closedPorts()), v.Route.MinHealthy
 		wanted, r.pending = wanted || v.Route.Always || v.Egress.On || usable >= max(least, 1), r.pending || v.count(Pending) > 0
 		if least > 0 {
 			r.withdrawn = fmt.Sprintf("it has %d of the %d healthy backends that it asks for", usable, least)
@@ -57,6 +57,17 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 		return ruling{route: r.route, lingering: r.lingering}
 	}
 	return ruling{withdrawn: cmp.Or(r.withdrawn, "no backend is usable"), pending: r.pending}
+}
+
+// closedPorts counts the backends for which a VIP that fails open keeps its route. Silent ones
+// do not count, since another appliance may reach them.
+func (v *vip) closedPorts() (n int) {
+	for _, j := range v.judged {
+		if j.portClosed {
+			n++
+		}
+	}
+	return n
 }
 
 // routing is the controller's side of BGP.

@@ -86,9 +86,13 @@ func (w *watches[K, V]) set(key K, value V, dirty map[model.Key]bool) {
 func (c *Controller) watch(vip model.VIP) {
 	verdicts := make(map[netip.AddrPort]health.Verdict)
 	if old := c.vips[vip.Key]; old != nil {
-		for addr, j := range old.judged {
-			if j.state == Healthy || j.state == Unhealthy {
-				verdicts[addr] = health.Verdict{Known: true, Healthy: j.state == Healthy, Reason: j.reason}
+		for _, b := range old.Backends {
+			switch old.judged[b.Addr].state {
+			case Healthy:
+				verdicts[b.Addr] = health.Verdict{Known: true, Healthy: true}
+			case Unhealthy:
+				probe, _ := probeOf(old.VIP, b)
+				verdicts[b.Addr] = c.verdicts.get(probe)
 			}
 		}
 	}

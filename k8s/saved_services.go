@@ -70,6 +70,7 @@ type savedProbe struct {
 	Direct    bool            `json:"direct,omitempty"`
 	Proxied   bool            `json:"proxied,omitempty"`
 	ProxyPort uint16          `json:"proxyPort,omitempty"`
+	Implicit  bool            `json:"implicit,omitempty"`
 	savedTiming
 }
 
@@ -106,7 +107,7 @@ func encodeVIP(v model.VIP) savedVIP {
 	saved := savedVIP{
 		Address: v.Addr, Protocol: v.Protocol, Mode: v.Mode, Affinity: v.Affinity, SourceRanges: v.SourceRanges, RateLimit: (*savedLimit)(v.RateLimit),
 		LastPort: v.LastPort, Algorithm: v.Algorithm, MaxConnections: v.MaxConnections, Timeouts: savedTimeouts(v.Timeouts), Egress: savedEgress(v.Egress), VRRPGroup: v.VRRPGroup, RefusedShare: v.RefusedShare,
-		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, h.Proxied, h.ProxyPort, savedTiming(h.Timing)},
+		Route: savedRouteOptions(v.Route), Probe: savedProbe{h.Type, h.Port, h.Path, h.Host, [2]int{h.ExpectStatus.First, h.ExpectStatus.Last}, h.Service, []byte(h.Send), []byte(h.Expect), h.Direct, h.Proxied, h.ProxyPort, h.Implicit, savedTiming(h.Timing)},
 	}
 	for _, b := range v.Backends {
 		saved.Backends = append(saved.Backends, savedBackend{b.Addr, b.Weight, b.Readiness, b.Reason})
@@ -137,6 +138,7 @@ func decodeVIP(service string, saved savedVIP) model.VIP {
 		HealthCheck: model.HealthCheck{
 			Type: p.Type, Port: p.Port, Path: p.Path, Host: p.Host, Service: p.Service, Send: string(p.Send), Expect: string(p.Expect), Timing: model.Timing(p.savedTiming),
 			ExpectStatus: model.StatusRange{First: p.Status[0], Last: p.Status[1]}, Direct: p.Direct, Proxied: p.Proxied, ProxyPort: p.ProxyPort,
+			Implicit: p.Implicit,
 		},
 	}
 	for _, b := range saved.Backends {

@@ -106,7 +106,7 @@ func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 func TestTheRarerFieldsAreStored(t *testing.T) {
 	want := model.VIP{
 		Key: model.Key{LastPort: 90}, Algorithm: model.LeastConnections, MaxConnections: 5, RefusedShare: 0.25, Timeouts: model.Timeouts{Idle: time.Hour, HalfClosed: time.Minute},
-		HealthCheck: model.HealthCheck{Service: "shop.Cart", Send: "\xff\x00", Expect: "\xfe", Direct: true, Proxied: true, ProxyPort: 7},
+		HealthCheck: model.HealthCheck{Service: "shop.Cart", Send: "\xff\x00", Expect: "\xfe", Direct: true, Proxied: true, ProxyPort: 7, Implicit: true},
 	}
 	var saved savedVIP
 	text, _ := json.Marshal(encodeVIP(want))

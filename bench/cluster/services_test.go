@@ -173,6 +173,24 @@ func TestServicesReachTheirPods(t *testing.T) {
 		lab.Check(t, lab.Equal("request", r.Host+r.URL.Path, "shop/up"))
 	})
 
+	s.story("a pod that opens its port on demand is reached, unless a policy asks for the probe", func(t *testing.T, s site) {
+		s.a.StopListening()
+		s.apply(policy("probed", "probed", "healthCheck: {type: tcp, successThreshold: 10}"))
+		for _, name := range []string{"ftp", "probed"} {
+			s.apply(service(name, "", "ipFamilyPolicy: RequireDualStack, ports: [{name: tcp, port: 80}]"))
+			s.endpoints(name, ready(s.a))
+		}
+		lab.Check(t, lab.Contains(s.backends("ftp", "a unhealthy"), "connection refused", "used all the same"))
+		s.backends("probed", "a unhealthy")
+		ftp, probed := s.address("ftp"), s.address("probed")
+
+		s.a.Listen(t) // it takes two probes, seconds apart, to notice
+		for _, addr := range ftp.Both() {
+			s.Client.Dial(t, "tcp", web(addr)).Echo(t, 10_000)
+			s.refused("tcp", web(probed.Like(addr)))
+		}
+	})
+
 	s.story("an invalid policy applies nothing, and is logged once for each edit", func(t *testing.T, s site) {
 		logged := func(n int) {
 			t.Helper()

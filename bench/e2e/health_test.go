@@ -89,3 +89,25 @@ func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
 	}
 	contains(t, w.VIPs(t)[1].Backends[0].Reason+w.VIPs(t)[0].Backends[0].Reason, "no answer in 10ms")
 }
+
+func TestARangeFailsOpenUnlessItsProbeIsNamed(t *testing.T) {
+	l := lab.New(t, lab.Options{Backends: 1})
+	b := l.Backends[0]
+	ranged := func(keys string) string { // whose first port is closed
+		return file(quickProbes, strings.ReplaceAll(vip(l.VIP, keys, b), "port: 7000", "portRange: 6999-7001"))
+	}
+	w := start(t, l, ranged(""))
+	contains(t, w.AwaitBackend(t, b.Machine, ctrl.Unhealthy), "connection refused", "used all the same")
+	for _, addr := range l.VIP.Both() {
+		l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 10_000)
+	}
+	contains(t, w.Run(t, "explain", l.Client.V4.String()+":5000", echo(l.VIP.V4).String()), "used all the same", "is forwarded")
+
+	lab.Check(t, w.Reload(t, ranged("healthCheck: {type: tcp}")))
+	if reason := w.AwaitBackend(t, b.Machine, ctrl.Unhealthy); strings.Contains(reason, "all the same") {
+		t.Error(reason)
+	}
+	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V4), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+		t.Errorf("with a probe that was asked for, a connection gave %v", err)
+	}
+}

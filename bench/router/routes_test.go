@@ -126,3 +126,16 @@ func TestAggregates(t *testing.T) {
 		rack.Await(t)
 	})
 }
+
+func TestAVIPThatFailsOpenKeepsItsRouteUnlessItsBackendsAreSilent(t *testing.T) {
+	withEach(t, func(t *testing.T, s site) {
+		r := s.Start(t, s.Router, plain)
+		s.Backends[0].StopListening()
+		w := s.weir(file("peers: ["+tor+"]", vip(routed.V4.String(), "ports: [7000-7009], healthCheck: {timeout: 300ms}")))
+		lab.Eventually(t, func() error { return lab.Contains(w.Run(t, "backends"), "connection refused") })
+		r.Await(t, route4)
+
+		s.Backends[0].Sh(t, "ip route add blackhole "+s.Balancer.V4.String())
+		r.Await(t)
+	})
+}

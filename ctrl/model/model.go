@@ -231,6 +231,10 @@ type HealthCheck struct {
 
 	// Only for ProbeUDP: bytes, which need not be text. With neither, silence passes.
 	Send, Expect string
+
+	// Implicit marks a probe that nobody asked for, and that may fail where clients get through, as at a port
+	// that opens on demand. It only ranks the backends: if none passes, those that fail it are used.
+	Implicit bool
 }
 
 // A StatusRange includes both its ends.

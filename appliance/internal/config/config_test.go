@@ -121,7 +121,7 @@ vips:
 		VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:100"), Protocol: model.TCP, LastPort: 200}, Mode: model.DSRGRE,
 			Algorithm: model.LeastConnections, MaxConnections: 7, Timeouts: model.Timeouts{Idle: 10 * time.Minute, HalfClosed: 5 * time.Second},
-			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.DefaultTiming(), Direct: true},
+			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.DefaultTiming(), Direct: true, Implicit: true},
 			Backends:    []model.Backend{{Addr: addrPort("[2001:db8::11]:0"), Weight: 1}},
 		}},
 	}

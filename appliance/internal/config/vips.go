@@ -108,6 +108,7 @@ func (r *vipReader) expand(v value, given map[string]bool) []expanded {
 	if given["sourceRanges"] && !slices.ContainsFunc(vip.SourceRanges, ownFamily) {
 		v.report(v.key("sourceRanges"), "has no range in the VIP's family, so it would let nobody in; add one, or remove the key")
 	}
+	unnamed := vip.HealthCheck.Type == "" && vip.HealthCheck.Port == 0
 	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
 	if vip.HealthCheck.Type == model.ProbeNone && vip.HealthCheck.Timing != timing {
 		v.report(v.key("healthCheck"), "has no effect, since its type is none; a UDP VIP is probed only if healthCheck names a port or a type")
@@ -131,6 +132,8 @@ func (r *vipReader) expand(v value, given map[string]bool) []expanded {
 			e.origin.port = fmt.Sprintf("%s[%d]", v.key("ports"), i)
 		}
 		e.vip.Key = span.key(addr, vip.Protocol)
+		// That a range's first port is open is only a guess.
+		e.vip.HealthCheck.Implicit = unnamed && e.vip.LastPort != 0 && vip.HealthCheck.Type != model.ProbeNone
 		for _, b := range backends {
 			if b.Addr.Port() == 0 && e.vip.LastPort == 0 {
 				b.Addr = netip.AddrPortFrom(b.Addr.Addr(), span.first)

@@ -91,6 +91,7 @@ func forward(r *spec.Reader, addr netip.Addr, f v1alpha1.Forward, timing model.T
 		v.LastPort = uint16(f.PortEnd)
 	}
 	v.HealthCheck = r.HealthCheck(cmp.Or(f.HealthCheck, new(v1alpha1.HealthCheck)), timing).WithDefaults(v.Protocol)
+	v.HealthCheck.Implicit = f.HealthCheck == nil && v.HealthCheck.Type != model.ProbeNone
 	if spec.Word(f.SessionAffinity) == "clientip" {
 		v.Affinity = r.Duration("sessionAffinityTimeout", string(f.SessionAffinityTimeout), model.DefaultAffinity, time.Second, 24*time.Hour)
 	} else if f.SessionAffinityTimeout != "" {

@@ -65,6 +65,7 @@ func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 	if t.Policy = (policy.Settings{}); !t.Probes {
 		v.HealthCheck.Type = model.ProbeNone
 	}
+	v.HealthCheck.Implicit = v.HealthCheck.Type != model.ProbeNone
 	var (
 		shares         = l.Shares(g.World)
 		weighed        []weighed

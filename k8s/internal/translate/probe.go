@@ -33,7 +33,10 @@ func (t *translation) probe(v model.VIP, port corev1.ServicePort) model.HealthCh
 	case open && t.UsesNodes && t.Spec.HealthCheckNodePort != 0:
 		h.Type, h.Port, h.Path, h.ExpectStatus = model.ProbeHTTP, uint16(t.Spec.HealthCheckNodePort), "/healthz", model.StatusRange{First: 200, Last: 200}
 	}
-	if h = h.WithDefaults(v.Protocol); !v.Mode.IsDSR() || h.Type == model.ProbeNone {
+	unasked := asked == nil && h.Type == ""
+	h = h.WithDefaults(v.Protocol)
+	h.Implicit = unasked && h.Type != model.ProbeNone
+	if !v.Mode.IsDSR() || h.Type == model.ProbeNone {
 		return h
 	}
 

@@ -81,7 +81,7 @@ func (s story) translate(t *testing.T) Result {
 func describe(r Result) string {
 	var lines []string
 	for _, v := range r.VIPs {
-		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", strings.NewReplacer(" false false 0", "", " true false 0", " direct", " false true", " proxied").Replace(strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " ")))
+		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", strings.NewReplacer(" false false 0", "", " true false 0", " direct", " false true", " proxied", " false}", " }", " true}", " implicit}").Replace(strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " ")))
 		if v.Affinity != 0 || v.SourceRanges != nil || v.RateLimit != nil {
 			line += fmt.Sprintf(" affinity=%v sources=%v limit=%v", v.Affinity, v.SourceRanges, v.RateLimit)
 		}
