@@ -11,7 +11,7 @@ import (
 
 func TestAChangeWaitsForItsBackendsAndSharesTheirProbes(t *testing.T) {
 	var probes []health.Probe
-	c := &Controller{host: host, dirty: make(map[model.Key]bool)}
+	c := &Controller{host: host, ports: sharedPorts{usable: []uint16{2000}}, dirty: make(map[model.Key]bool)}
 	c.paths.start, c.paths.stop = func(netip.Addr, nexthop.Path, model.Key) {}, func(netip.Addr) {}
 	c.verdicts.start = func(p health.Probe, _ health.Verdict, _ model.Key) { probes = append(probes, p) }
 	c.verdicts.stop = func(health.Probe) { probes = probes[1:] }

@@ -54,6 +54,7 @@ type Controller struct {
 	recovery   recovery
 	leaving    bool
 	host       nexthop.Host
+	ports      sharedPorts
 	paths      watches[netip.Addr, nexthop.Path]
 	verdicts   watches[health.Probe, health.Verdict]
 	names      watches[string, names.Answer]
@@ -119,6 +120,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	c.resolver = names.NewResolver(ctx)
 	c.names.start, c.names.stop = func(name string, _ names.Answer, _ model.Key) { c.resolver.Start(name) }, c.resolver.Stop
 	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
+	c.startPorts()
 	c.setHost(host)
 
 	go c.run(ctx, watcher.Reports(), prober.Results())
@@ -137,6 +139,7 @@ func (c *Controller) Close() error {
 	c.roles.router.Close()
 	c.roles.binder.Close()
 	c.syncer.Close()
+	c.ports.reserver.Close()
 	c.watcher.Wait()
 	return c.closeAnnouncers()
 }
@@ -189,6 +192,8 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 			c.meet(addr)
 		case <-c.roles.router.Changed():
 			c.followRoles()
+		case <-c.ports.reserver.Changed():
+			c.takeStockOfPorts(c.ports.wanted)
 		case <-c.syncer.Changed():
 		case <-ticker.C:
 			c.ruleOnLingering()

@@ -36,6 +36,7 @@ type observation struct {
 	drained  bool
 	sources  []netip.Addr // of its VIP's group, in place of the node's
 	doubtful bool         // bad news of it may only be that of this machine's own fault
+	ports    portSupply   // on the machine's addresses, for its VIP's protocol
 }
 
 // A judgement is a backend's state, and the reason unless it is Healthy.
@@ -147,27 +148,43 @@ func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.
 
 // chooseSources sets the addresses from which b's flows come.
 func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen observation) judgement {
-	addrs, path := seen.sources, seen.path
-	if len(addrs) == 0 {
-		addrs = slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != b.Addr.Addr().Is4() })
-	}
-	if len(addrs) == 0 && !path.Source.IsValid() {
+	addrs := listedSources(b.Addr.Addr(), node, seen)
+	if len(addrs) == 0 && !seen.path.Source.IsValid() {
 		return judgement{state: Unreachable, reason: "this machine has no address to reach it from; add one, or set snat.addresses"}
 	}
 	if len(addrs) == 0 {
-		addrs = append(addrs, path.Source)
+		addrs = append(addrs, seen.path.Source)
 	}
 	for _, addr := range addrs {
-		// The path's source is the host's even if the list of addresses has yet to catch up.
-		_, shared := slices.BinarySearchFunc(host.Addrs, addr, netip.Addr.Compare)
-		if shared = shared || addr == path.Source; !shared || len(host.Ports.Free) > 0 {
+		shared := isShared(addr, host, seen.path)
+		if !shared || seen.ports == portsReady {
 			b.Sources = append(b.Sources, fastpath.Source{Addr: addr, Shared: shared})
 		}
 	}
-	if len(b.Sources) == 0 {
-		return judgement{state: Unreachable, reason: "the kernel keeps every source port for itself; narrow net.ipv4.ip_local_port_range, or set snat.addresses"}
+	switch {
+	case len(b.Sources) > 0:
+		return judgement{state: Healthy}
+	case seen.ports == portsLacking:
+		return judgement{state: Unreachable, reason: "no source port is free or can be reserved; " +
+			"see net.ipv4.ip_local_port_range and ip_local_reserved_ports, or set snat.addresses"}
+	case seen.ports == portsAwaited: // without a source, its clients would be refused
+		b.Sources = []fastpath.Source{{Addr: addrs[0], Shared: true}}
 	}
-	return judgement{state: Healthy}
+	return judgement{state: Pending, reason: "waiting for source ports to be reserved"}
+}
+
+// listedSources returns the source addresses that a backend's group or the node has for it. Without any, it gets its path's.
+func listedSources(backend netip.Addr, node model.Node, seen observation) []netip.Addr {
+	if len(seen.sources) > 0 {
+		return seen.sources
+	}
+	return slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != backend.Is4() })
+}
+
+// isShared reports whether a source address is the machine's. The path's is, even if the list has yet to catch up.
+func isShared(source netip.Addr, host nexthop.Host, path nexthop.Path) bool {
+	_, listed := slices.BinarySearchFunc(host.Addrs, source, netip.Addr.Compare)
+	return listed || source == path.Source
 }
 
 // tunnelSource returns the addresses from which a backend's tunnel comes, if there are any.

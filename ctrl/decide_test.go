@@ -16,7 +16,7 @@ import (
 var (
 	addr = netip.MustParseAddr
 	self = addr("192.0.2.2")
-	host = nexthop.Host{Addrs: []netip.Addr{self}, Ports: nexthop.Ports{Free: []uint16{2000}}}
+	host = nexthop.Host{Addrs: []netip.Addr{self}}
 
 	direct  = nexthop.Path{Ifindex: 2, Source: self, MAC: [6]byte{2}}
 	passing = health.Verdict{Known: true, Healthy: true}
@@ -189,6 +189,20 @@ func TestOnlyTheRefusalOfAnImplicitProbeShowsThatABackendIsWithinReach(t *testin
 		reached, announced := c.implicit && c.refused, rule([]*vip{v}, nil).withdrawn == ""
 		if announced != reached || r.blind() == reached {
 			t.Errorf("%+v: announced is %t, and blind is %t", c, announced, r.blind())
+		}
+	}
+}
+
+func TestABackendIsPendingWhileItsSourcePortsAreTaken(t *testing.T) {
+	for ports, want := range map[portSupply]string{
+		portsReady:   "healthy [{192.0.2.2 true}]",
+		portsAwaited: "pending [{192.0.2.2 true}]",
+		portsUnsafe:  "pending []",
+		portsLacking: "unreachable []",
+	} {
+		service, judged := decide(testVIP(model.FullNAT, 1), model.Node{}, host, []observation{{path: direct, verdict: passing, ports: ports}})
+		if got := fmt.Sprint(judged[0].state, " ", service.Backends[0].Sources); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

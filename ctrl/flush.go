@@ -12,7 +12,7 @@ import (
 )
 
 func (c *Controller) setHost(host nexthop.Host) {
-	if !slices.Equal(host.Addrs, c.host.Addrs) || (len(host.Ports.Free) == 0) != (len(c.host.Ports.Free) == 0) {
+	if !slices.Equal(host.Addrs, c.host.Addrs) {
 		c.dirtyAll()
 		defer c.gateAllProbes()
 	}
@@ -45,6 +45,7 @@ func (c *Controller) flush() error {
 }
 
 func (c *Controller) publish() error {
+	c.followPorts()
 	if !c.hostDirty && len(c.dirty) == 0 && len(c.removed) == 0 {
 		return nil
 	}
@@ -54,7 +55,7 @@ func (c *Controller) publish() error {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.host.Ports.Free, SNAT: c.sources(), Routes: c.host.Routes}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.ports.usable, SNAT: c.sources(), Routes: c.host.Routes}
 		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)

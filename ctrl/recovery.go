@@ -21,6 +21,7 @@ type recovery struct {
 	stage   model.Stage
 	// joined is whether it has had its peers' flows. It is lasting once there are VIPs for them.
 	joined, lasting bool
+	syncDeferred    bool // flow sync has yet to be given its configuration
 
 	cold   bool
 	cooled time.Time // zero at the start, when a verdict on a backend is as good as it will get
@@ -69,8 +70,11 @@ func (c *Controller) shake(shaken bool) {
 // recover advances it.
 func (c *Controller) recover() {
 	r := &c.recovery
-	if !c.configured || r.stage == model.Partial {
+	if c.loading() {
 		return
+	}
+	if r.syncDeferred {
+		c.configureSync()
 	}
 	synced, alone := c.syncer.Settled()
 	overdue := time.Since(r.started) > longestStart
@@ -91,7 +95,7 @@ func (c *Controller) recover() {
 	case r.tally[Pending] == 0 || overdue:
 		c.shake(false)
 	}
-	if whole && r.joined {
+	if whole && r.joined && !c.ports.awaited() {
 		if err := c.forwarder.Settle(); err != nil {
 			c.log.Error("cannot give up the last process's addresses", "error", err)
 		}
@@ -121,9 +125,14 @@ func (c *Controller) standing() standing {
 	return s
 }
 
-// configureSync waits for the whole model, against which the peers' flows are checked.
+// loading reports whether the peers' flows cannot be checked yet: that takes the whole model, and the source ports.
+func (c *Controller) loading() bool {
+	return !c.configured || c.recovery.stage == model.Partial || !c.recovery.lasting && c.ports.awaited()
+}
+
 func (c *Controller) configureSync() {
-	if !c.configured || c.recovery.stage == model.Partial {
+	c.recovery.syncDeferred = c.loading()
+	if c.recovery.syncDeferred {
 		return
 	}
 	config := c.flowSync

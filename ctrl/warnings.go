@@ -11,13 +11,10 @@ import (
 )
 
 // With fewer source ports than this, a busy backend soon runs out.
-const fewPorts = 8192
+const fewPorts = 4096
 
 // warnings lists what is valid, and yet likely to lose traffic on this host.
 func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (list []string) {
-	if len(node.SNAT) == 0 && len(host.Ports.Free) < fewPorts {
-		list = append(list, "few ports are left for source NAT on this machine's own addresses; narrow net.ipv4.ip_local_port_range, or set snat.addresses")
-	}
 	for _, addr := range node.SNAT {
 		if !slices.Contains(host.Addrs, addr) && !slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.Has(addr) }) {
 			list = append(list, fmt.Sprintf("SNAT address %s is in no interface's subnet, so backends need a route to it through this machine", addr))
@@ -33,6 +30,14 @@ func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (lis
 		}
 	}
 	return list
+}
+
+func (p *sharedPorts) warnings() []string {
+	if len(p.held) == 0 || p.awaited() || len(p.usable) >= fewPorts {
+		return nil
+	}
+	return []string{"few ports are left for source NAT on this machine's own addresses; " +
+		"raise the limit on open files, reserve fewer in net.ipv4.ip_local_reserved_ports, or set snat.addresses"}
 }
 
 // groupWarnings lists what would lose connections when a group moves.
@@ -71,7 +76,7 @@ func (c *Controller) warn() {
 		return
 	}
 	current := make(map[string]bool)
-	for _, warning := range slices.Concat(warnings(c.node, maps.Keys(c.vips), c.host), c.groupWarnings()) {
+	for _, warning := range slices.Concat(warnings(c.node, maps.Keys(c.vips), c.host), c.ports.warnings(), c.groupWarnings()) {
 		if current[warning] = true; !c.warned[warning] {
 			c.log.Warn(warning)
 		}

@@ -14,8 +14,9 @@ import (
 
 func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
-	// That leaves 65500 to 65519, of which the host has a socket on one.
-	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65499", "ipv4/ip_local_reserved_ports=80,65520-65535")
+	// That leaves 65500 to 65519, of which the host has a socket on one. The kernel's own are in the DSR prober's block,
+	// of which none is reserved.
+	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=53248 57343", "ipv4/ip_local_reserved_ports=1024-53247,57344-65499,65520-65535")
 	lab.Check(t, l.Balancer.Do(func() error {
 		conn, err := net.ListenPacket("udp", ":65510")
 		t.Cleanup(func() { _ = conn.Close() })
@@ -44,7 +45,7 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 		c.Echo(t, 100)
 	}
 
-	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
+	l.Balancer.Sysctl(t, "ipv4/ip_local_reserved_ports=1024-53247,57344-65535")
 	contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "ip_local_port_range")
 }
 

@@ -18,6 +18,9 @@ import (
 // Flows take their ports from one block, so that a fixed filter finds their answers.
 const firstPort, ports = 0xd000, 0x1000
 
+// UsesPort reports whether probes may come from a port.
+func UsesPort(port uint16) bool { return port >= firstPort && port < firstPort+ports }
+
 // register gives f a port, until release is called.
 func (d *Dialer) register(f *flow) (release func(), err error) {
 	d.mu.Lock()

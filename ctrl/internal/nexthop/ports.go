@@ -1,13 +1,18 @@
 package nexthop
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
+	"math/bits"
 	"os"
 	"strings"
 
-	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/ctrl/internal/reserve"
 )
 
 const firstUnprivileged = 1024
@@ -20,6 +25,10 @@ type Ports struct {
 	// reserved, and have no UDP socket. TCP listeners do not matter, because
 	// their clients never come from a backend's listening port.
 	Free []uint16
+	// Outside counts the ports that are neither ephemeral nor reserved. Unlike Free, it changes only with the settings.
+	Outside int
+	// Low is the start of the ephemeral range.
+	Low uint16
 }
 
 // A portUse is bitmaps of the ports that the kernel picks from, those that it does not, and those of UDP sockets.
@@ -45,29 +54,64 @@ func (s *portSet) read(name string) error {
 	return err
 }
 
+func (s *portSet) first() uint16 {
+	for i, word := range s {
+		if word != 0 {
+			return uint16(64*i + bits.TrailingZeros64(word))
+		}
+	}
+	return 0
+}
+
+// addUDPSockets adds the ports of a family's sockets, but for those bound to lo, which hear nothing from the network.
+// The kernel does that filtering, since the thousands that hold reserved ports are among them.
+func (s *portSet) addUDPSockets(family uint8) {
+	// These are from linux/inet_diag.h.
+	const (
+		requestLen, statesAt, sourcePortAt = 56, 4, 4
+		bytecodeAttr                       = 1
+		jump, onDevice                     = 1, 9
+	)
+	header := make([]byte, requestLen)
+	header[0], header[1] = family, unix.IPPROTO_UDP
+	binary.NativeEndian.PutUint32(header[statesAt:], math.MaxUint32)
+
+	// An instruction says how far to go if it holds, and if not. The end accepts a socket, and beyond it rejects.
+	filter := binary.NativeEndian.AppendUint16([]byte{onDevice, 8}, 12)
+	filter = binary.NativeEndian.AppendUint32(filter, reserve.Loopback)
+	filter = binary.NativeEndian.AppendUint16(append(filter, jump, 4), 8)
+
+	request := nl.NewNetlinkRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
+	request.AddRawData(header)
+	request.AddRawData(nl.NewRtAttr(bytecodeAttr, filter).Serialize())
+	sockets, _ := request.Execute(unix.NETLINK_INET_DIAG, nl.SOCK_DIAG_BY_FAMILY) // a kernel without udp_diag lists none
+	for _, socket := range sockets {
+		s.add(int(binary.BigEndian.Uint16(socket[sourcePortAt:])))
+	}
+}
+
 // readPorts updates w.ports, and reports whether they may have changed.
 func (w *Watcher) readPorts() (bool, error) {
 	var use portUse
 	if err := errors.Join(use.local.read("ip_local_port_range"), use.reserved.read("ip_local_reserved_ports")); err != nil {
 		return false, fmt.Errorf("find free ports: %w", err)
 	}
-	for _, family := range []uint8{unix.AF_INET, unix.AF_INET6} {
-		sockets, _ := netlink.SocketDiagUDP(family) // a kernel without udp_diag lists none
-		for _, s := range sockets {
-			use.bound.add(int(s.ID.SourcePort))
-		}
-	}
+	use.bound.addUDPSockets(unix.AF_INET)
+	use.bound.addUDPSockets(unix.AF_INET6)
 	if use == w.portUse {
 		return false, nil
 	}
 
-	w.portUse, w.ports = use, Ports{}
+	w.portUse, w.ports = use, Ports{Low: use.local.first()}
 	for port := firstUnprivileged; port < 1<<16; port++ {
 		switch {
 		case use.reserved.has(port):
 		case use.local.has(port):
 			w.ports.Ephemeral = append(w.ports.Ephemeral, uint16(port))
-		case !use.bound.has(port):
+		case use.bound.has(port):
+			w.ports.Outside++
+		default:
+			w.ports.Outside++
 			w.ports.Free = append(w.ports.Free, uint16(port))
 		}
 	}
