@@ -53,6 +53,26 @@ struct {
 	__type(value, __u32);
 } sockets SEC(".maps");
 
+/* Under zero-copy the card receives every packet into a socket's frames, the host's too. So a
+ * queue may give its socket only as many packets as the worker has allowed, and the frames that
+ * are left keep ARP, VRRP and SSH alive however far behind the worker is.
+ */
+struct credit {
+	__u64 enforced; /* written by the loader */
+	__u64 allowed;  /* by the worker */
+	__u64 offered;  /* by the program, as is the next */
+	__u64 refused;
+	__u64 unused[4]; /* so that each queue has its own cache line */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1024);
+	__type(key, __u32);
+	__type(value, struct credit);
+} credits SEC(".maps");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, 1);
@@ -173,6 +193,21 @@ static __always_inline bool is_ours(struct xdp_md *ctx)
 	return h.part == WHOLE && is_error(&h) && quotes_ours(ctx, &h);
 }
 
+/* A zero-copy queue runs on one CPU at a time, so its counts need no atomic operation. */
+static __always_inline bool take_credit(__u64 queue)
+{
+	struct credit *credit = bpf_map_lookup_elem(&credits, &queue);
+
+	if (!credit || !credit->enforced)
+		return true;
+	if (credit->offered >= credit->allowed) {
+		credit->refused++;
+		return false;
+	}
+	credit->offered++;
+	return true;
+}
+
 static __always_inline int steer(struct xdp_md *ctx)
 {
 	if (!is_ours(ctx))
@@ -185,8 +220,9 @@ static __always_inline int steer(struct xdp_md *ctx)
 		__u64 *count = bpf_map_lookup_elem(&no_socket, &zero);
 		if (count)
 			++*count;
+		return XDP_DROP;
 	}
-	return verdict;
+	return take_credit(ctx->rx_queue_index) ? verdict : XDP_DROP;
 }
 
 SEC("xdp.frags")

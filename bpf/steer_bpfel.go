@@ -21,6 +21,15 @@ type steerClaim struct {
 	Unused   uint8
 }
 
+type steerCredit struct {
+	_        structs.HostLayout
+	Enforced uint64
+	Allowed  uint64
+	Offered  uint64
+	Refused  uint64
+	Unused   [4]uint64
+}
+
 type steerLink struct {
 	_           structs.HostLayout
 	Mac         uint64
@@ -57,6 +66,7 @@ type steerTuple struct {
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
 	steerMapClaims           = "claims"
+	steerMapCredits          = "credits"
 	steerMapDatagrams        = "datagrams"
 	steerMapExpressCarried   = "express_carried"
 	steerMapExpressLinks     = "express_links"
@@ -128,6 +138,7 @@ type steerProgramSpecs struct {
 // It can be passed ebpf.CollectionSpec.Assign.
 type steerMapSpecs struct {
 	Claims         *ebpf.MapSpec `ebpf:"claims"`
+	Credits        *ebpf.MapSpec `ebpf:"credits"`
 	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
 	ExpressCarried *ebpf.MapSpec `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.MapSpec `ebpf:"express_links"`
@@ -173,6 +184,7 @@ func (o *steerObjects) Close() error {
 // It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
 type steerMaps struct {
 	Claims         *ebpf.Map `ebpf:"claims"`
+	Credits        *ebpf.Map `ebpf:"credits"`
 	Datagrams      *ebpf.Map `ebpf:"datagrams"`
 	ExpressCarried *ebpf.Map `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.Map `ebpf:"express_links"`
@@ -190,6 +202,7 @@ type steerMaps struct {
 func (m *steerMaps) Close() error {
 	return _SteerClose(
 		m.Claims,
+		m.Credits,
 		m.Datagrams,
 		m.ExpressCarried,
 		m.ExpressLinks,

@@ -24,6 +24,7 @@ type netdev int
 
 // What a driver can do with XDP.
 const (
+	xdpBasic           = 1 << 0
 	xdpRedirects       = 1 << 1
 	xdpTransmits       = 1 << 2
 	xdpZeroCopy        = 1 << 3

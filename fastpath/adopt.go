@@ -36,7 +36,7 @@ func (f *Forwarder) openMaps(c Config) (_ *flow.Table, err error) {
 			return nil, err
 		}
 	}
-	if f.crew.pins == nil {
+	if f.pool.pins == nil {
 		return next, nil
 	}
 	return next, f.maps.Pin(c.PinDir)
@@ -44,7 +44,7 @@ func (f *Forwarder) openMaps(c Config) (_ *flow.Table, err error) {
 
 // adopt returns no table unless there is one that can be used.
 func (f *Forwarder) adopt(c Config) (old *bpf.Maps, flows *flow.Table) {
-	if f.crew.pins == nil {
+	if f.pool.pins == nil {
 		return nil, nil
 	}
 	old, err := bpf.LoadMaps(c.PinDir)
@@ -56,7 +56,7 @@ func (f *Forwarder) adopt(c Config) (old *bpf.Maps, flows *flow.Table) {
 	}
 	if err == nil {
 		c.Log.Info("adopted the flows of the last process", "flows", flows.Len(), "bpfDir", c.PinDir)
-	} else if !errors.Is(err, os.ErrNotExist) || len(f.crew.pins.names()) > 0 {
+	} else if !errors.Is(err, os.ErrNotExist) || len(f.pool.pins.names()) > 0 {
 		c.Log.Warn("the pinned flow table cannot be used, so it is replaced, and its NAT connections are lost", "bpfDir", c.PinDir, "reason", err)
 	}
 	return old, flows

@@ -46,13 +46,13 @@ func (c *Capture) Missed() uint64 { return c.missed.Load() }
 // StartCapture begins one. Until StopCapture, the express lane leaves the flows that may match to the workers.
 func (f *Forwarder) StartCapture(spec CaptureSpec) (*Capture, error) {
 	c := &Capture{spec: spec, sightings: make(chan Sighting, queuedSightings)}
-	if !f.crew.capture.CompareAndSwap(nil, c) {
+	if !f.pool.capture.CompareAndSwap(nil, c) {
 		return nil, errors.New("another capture is running; end that one first")
 	}
 	if spec.OnlyDrops { // the lane drops nothing
 		return c, nil
 	}
-	if err := f.crew.lane.watch(&spec.Filter); err != nil {
+	if err := f.pool.lane.watch(&spec.Filter); err != nil {
 		return nil, errors.Join(err, f.StopCapture())
 	}
 	return c, nil
@@ -60,8 +60,8 @@ func (f *Forwarder) StartCapture(spec CaptureSpec) (*Capture, error) {
 
 // StopCapture does nothing if none is running.
 func (f *Forwarder) StopCapture() error {
-	f.crew.capture.Store(nil)
-	return f.crew.lane.watch(nil)
+	f.pool.capture.Store(nil)
+	return f.pool.lane.watch(nil)
 }
 
 func (c *Capture) sighting(port *port, frame []byte) Sighting {

@@ -35,7 +35,7 @@ func newCourier() *courier {
 }
 
 // Unresolved names hosts on a link to which flows leave, and that are not among the Neighbours. It is never closed.
-func (f *Forwarder) Unresolved() <-chan netip.Addr { return f.crew.courier.unresolved }
+func (f *Forwarder) Unresolved() <-chan netip.Addr { return f.pool.courier.unresolved }
 
 // take copies a packet that is ready to leave, if there is room.
 func (c *courier) take(to packet.Endpoint, frame []byte, now time.Duration) bool {

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 
 	ebpflink "github.com/cilium/ebpf/link"
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
@@ -27,106 +25,208 @@ const (
 	XDPGeneric XDPMode = "generic" // in the kernel's stack, on any device
 )
 
-// A frame may carry a VLAN tag on top of the MTU.
-const frameOverhead = packet.EthernetLen + 4
+const (
+	// A frame may carry a VLAN tag on top of the MTU.
+	frameOverhead = packet.EthernetLen + 4
+	// A card leaves room for a second tag, and for the checksum.
+	cardFrameOverhead = frameOverhead + 4 + 4
+)
 
 // Network cards, which get their packets from a wire, are not among these.
-var virtualDrivers = []string{"veth", "virtio_net", "vif", "hv_netvsc", "tun", "netkit", "bridge", "macvlan", "ipvlan", "vxlan", "geneve"}
+var virtualDrivers = []string{
+	"veth", "virtio_net", "vif", "hv_netvsc", "tun", "netkit", "bridge", "macvlan", "ipvlan", "vxlan", "geneve", "vlan",
+}
 
 // A device is a port with the steering program on it.
 type device struct {
-	name     string
-	ifindex  int
-	mtu      int // when it was attached
-	driver   string
-	mode     XDPMode
-	queues   int // that have a socket
-	extra    int // queues that the driver added for XDP, as virtio does: they receive, and no socket can send on them
-	steering *bpf.Steering
-	attached ebpflink.Link // unless it is pinned, it ends with the process, however that ends
+	name      string // changes under the pool's lock
+	ifindex   int
+	driver    string
+	mode      XDPMode
+	extra     int // queues that the driver added for XDP, as virtio does: they receive, and no socket can send on them
+	turnedOff tagOffloads
+	steering  *bpf.Steering
+	attached  ebpflink.Link // unless it is pinned, it ends with the process, however that ends
+
+	noZeroCopyAt int // the frame length at which the driver refused it
+	bindFailed   bool
 }
 
 func (d *device) virtual() bool { return slices.Contains(virtualDrivers, d.driver) }
+
+// alive reports whether the program is still on the device. It is not after that was deleted, or someone detached the link.
+func (d *device) alive() bool {
+	info, err := d.attached.Info()
+	if err != nil {
+		return true // not knowing is no reason to stop forwarding
+	}
+	return int(info.XDP().Ifindex) == d.ifindex
+}
 
 func runsGeneric(attrs *netlink.LinkAttrs) bool {
 	return attrs.Xdp != nil && attrs.Xdp.AttachMode == nl.XDP_ATTACHED_SKB
 }
 
-func (c *crew) openDevice(tool *ethtool.Ethtool, p *port) (d *device, err error) {
-	attrs := p.device.Attrs()
-	d = &device{name: attrs.Name, ifindex: attrs.Index, mtu: attrs.MTU}
-	if d.driver, err = tool.DriverName(d.name); err != nil {
-		d.driver = p.device.Type()
+// openDevice puts the steering program on a port, or takes over the one that the last process left there.
+func (p *workerPool) openDevice(w *wiring, port *port) (*device, error) {
+	attrs, card := port.device.Attrs(), p.cards.card(port.device)
+	d := &device{name: attrs.Name, ifindex: attrs.Index, driver: card.driver}
+	if reason := card.neverNative(); reason != "" && p.config.XDPMode == XDPNative {
+		return nil, fmt.Errorf("%s: native XDP cannot work: %s; set xdpMode to auto or generic", d.name, reason)
 	}
-	before, _, err := countQueues(tool, attrs)
+	pinned, found := p.pins.take(d.ifindex)
+	if !found && attrs.Xdp != nil && attrs.Xdp.ProgId != 0 && attrs.Xdp.AttachMode != nl.XDP_ATTACHED_HW {
+		return nil, occupied(d.name) // before a change of its features resets somebody else's card
+	}
+	d.attached, d.extra, d.turnedOff = pinned.Link, pinned.extra, pinned.turnedOff
+
+	err := p.exposeTags(d, w, port.device)
+	if err == nil && found {
+		err = p.adopt(d, w, port, card)
+	}
+	if err == nil && d.attached == nil {
+		err = p.attach(d, w, port, card)
+	}
+	if err == nil {
+		err = p.pins.keep(d, p.maps, p.lane == nil)
+	}
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, p.abandon(d, pinned))
 	}
-	links := make(map[uint16]int)
-	for _, t := range p.tenants {
-		links[t.vlan] = int(t.link)
+	if advice, applies := foreignPeerAdvice(port.device); applies {
+		p.config.Log.Warn(advice.problem, "interface", d.name, "mend", advice.command)
 	}
-	if c.lane != nil {
-		d.steering, err = c.lane.NewSteering(links, d.virtual())
-	} else {
-		d.steering, err = bpf.NewSteering(c.maps, slices.Collect(maps.Keys(links))...)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if pinned, found := c.pins.take(d.ifindex); found {
-		if adopted, err := d.adopt(pinned, attrs, c.config); err != nil {
-			return nil, errors.Join(fmt.Errorf("%s: take over the pinned program: %w", d.name, err), d.steering.Close())
-		} else if adopted {
-			return d, nil
-		}
-	}
-	if err := d.attach(c.config.XDPMode, c.config.Log); err != nil {
-		return nil, errors.Join(err, d.steering.Close())
-	}
-	after, _, err := countQueues(tool, attrs)
-	if err != nil {
-		return nil, errors.Join(err, d.close())
-	}
-	d.extra = max(after-before, 0)
-	if err := c.pins.keep(d); err != nil {
-		return nil, errors.Join(fmt.Errorf("%s: pin the program: %w", d.name, err), d.close())
-	}
+	p.attached = append(p.attached, d)
 	return d, nil
 }
 
-// adopt swaps the program in place, so that the kernel never sees a packet of ours. If another mode is asked for, it ends the link.
-func (d *device) adopt(pinned pinnedLink, attrs *netlink.LinkAttrs, c Config) (adopted bool, err error) {
-	if d.mode = XDPNative; runsGeneric(attrs) {
-		d.mode = XDPGeneric
+// abandon undoes an openDevice that failed. What the last process pinned stays.
+func (p *workerPool) abandon(d *device, pinned pinnedLink) (err error) {
+	if d.steering != nil {
+		err = d.steering.Close()
 	}
-	if c.XDPMode != d.mode && (c.XDPMode == XDPNative || c.XDPMode == XDPGeneric) {
-		return false, errors.Join(release(pinned), pinned.Close())
+	if d.attached != nil && d.attached == pinned.Link {
+		p.pins.giveBack(d.ifindex, pinned)
+		return err
 	}
-	if d.mode == XDPGeneric && c.XDPMode != XDPGeneric {
-		c.Log.Warn("GENERIC XDP STAYS, as the last process had it; to try native XDP again, set xdpMode: native, or run 'weir detach' before the next start", "interface", d.name)
+	if d.attached != nil {
+		err = errors.Join(err, release(d.attached), d.attached.Close())
 	}
-	if err := pinned.Update(d.steering.Program()); err != nil {
-		return false, errors.Join(err, pinned.Close())
-	}
-	d.attached, d.extra = pinned.Link, pinned.extra
-	return true, nil
+	return errors.Join(err, p.cards.restoreTagOffloads(d.ifindex, d.turnedOff))
 }
 
-func (d *device) attach(mode XDPMode, log *slog.Logger) error {
-	if mode != XDPGeneric && mode != XDPNative && d.driver == "hv_netvsc" {
-		log.Warn("USING GENERIC XDP: in native mode, the packets of an accelerated interface would not reach Weir; if it has no virtual function, set xdpMode: native", "interface", d.name)
-	} else if mode != XDPGeneric {
+// refreshDevice keeps a device in step with its port.
+func (p *workerPool) refreshDevice(d *device, w *wiring, port *port) error {
+	p.mu.Lock()
+	d.name = port.device.Attrs().Name
+	p.mu.Unlock()
+
+	before := d.turnedOff
+	err := errors.Join(p.exposeTags(d, w, port.device), d.steering.SetLinks(p.steeredLinks(port)))
+	if d.turnedOff != before {
+		err = errors.Join(err, p.pins.keepLink(d))
+	}
+	return err
+}
+
+// steeredLinks returns the number of the link for each VLAN id.
+func (p *workerPool) steeredLinks(port *port) map[uint16]int {
+	links := make(map[uint16]int)
+	if port.crossesVLANs && p.lane != nil { // the lane would go on without any socket
+		return links
+	}
+	for _, t := range port.tenants {
+		links[t.vlan] = int(t.link)
+	}
+	return links
+}
+
+func (p *workerPool) loadSteering(d *device, port *port) (err error) {
+	if p.lane != nil {
+		d.steering, err = p.lane.NewSteering(p.steeredLinks(port), d.virtual())
+		return err
+	}
+	d.steering, err = bpf.NewSteering(p.maps)
+	if err != nil {
+		return err
+	}
+	return d.steering.SetLinks(p.steeredLinks(port))
+}
+
+// adopt keeps the pinned link, so that the kernel never sees a packet of ours. If another mode is needed, it ends the link.
+func (p *workerPool) adopt(d *device, w *wiring, port *port, card card) error {
+	wanted := p.config.XDPMode
+	if card.neverNative() != "" {
+		wanted = XDPGeneric
+	}
+	d.mode = XDPNative
+	if runsGeneric(port.device.Attrs()) {
+		d.mode = XDPGeneric
+	}
+	if wanted != d.mode && (wanted == XDPNative || wanted == XDPGeneric) {
+		old := d.attached
+		d.attached = nil
+		return p.resets.during(w.linksOn(d.ifindex), func() error { return errors.Join(release(old), old.Close()) })
+	}
+	if d.mode == XDPGeneric && wanted != XDPGeneric {
+		p.config.Log.Warn("GENERIC XDP STAYS, as the last process had it; to try native XDP again, set xdpMode: native, "+
+			"or run 'weir detach' before the next start", "interface", d.name)
+	}
+
+	if p.lane == nil { // the lane's maps are each process's own, so its program is never the same
+		d.steering = p.pins.sameSteering(d.attached, p.maps)
+	}
+	if d.steering != nil {
+		return d.steering.SetLinks(p.steeredLinks(port))
+	}
+	if err := p.loadSteering(d, port); err != nil {
+		return err
+	}
+	err := p.resets.during(w.linksOn(d.ifindex), func() error { return d.attached.Update(d.steering.Program()) })
+	if err != nil {
+		return fmt.Errorf("%s: take over the pinned program: %w", d.name, err)
+	}
+	return nil
+}
+
+func (p *workerPool) attach(d *device, w *wiring, port *port, card card) error {
+	if err := p.loadSteering(d, port); err != nil {
+		return err
+	}
+	before, _, err := countQueues(p.cards.tool, port.device.Attrs())
+	if err != nil {
+		return err
+	}
+	err = p.resets.during(w.linksOn(d.ifindex), func() error { return d.attachInBestMode(p.config.XDPMode, card, p.config.Log) })
+	if err != nil {
+		return err
+	}
+	after, _, err := countQueues(p.cards.tool, port.device.Attrs())
+	d.extra = max(after-before, 0)
+	return err
+}
+
+func (d *device) attachInBestMode(mode XDPMode, card card, log *slog.Logger) error {
+	switch {
+	case mode == XDPGeneric:
+	case card.neverNative() != "":
+		log.Warn("USING GENERIC XDP, which is slower", "interface", d.name, "cause", card.neverNative())
+	case mode != XDPNative && d.driver == "hv_netvsc":
+		log.Warn("USING GENERIC XDP: in native mode, the packets of an accelerated interface would not reach Weir; "+
+			"if it has no virtual function, set xdpMode: native", "interface", d.name)
+	default:
 		err := d.attachAs(XDPNative, ebpflink.XDPDriverMode)
 		if err == nil || errors.Is(err, errOccupied) {
 			return err
 		}
-		cause := d.explainRefusal(err)
+		cause := card.diagnose(err)
 		if mode == XDPNative {
-			return fmt.Errorf("%s: native XDP refused: %s", d.name, cause)
+			cause.problem = "native XDP refused: " + cause.problem
+			return cause
 		}
-		log.Warn("NATIVE XDP REFUSED, FALLING BACK TO GENERIC XDP: it is slower, and large transfers stall while a sender on this machine has segmentation offload on",
-			"interface", d.name, "cause", cause)
+		log.Warn("NATIVE XDP REFUSED, FALLING BACK TO GENERIC XDP: it is slower, "+
+			"and large transfers stall while a sender on this machine has segmentation offload on",
+			"interface", d.name, "cause", cause.problem, "mend", cause.command)
 	}
 	err := d.attachAs(XDPGeneric, ebpflink.XDPGenericMode)
 	if err != nil && !errors.Is(err, errOccupied) {
@@ -137,34 +237,26 @@ func (d *device) attach(mode XDPMode, log *slog.Logger) error {
 
 var errOccupied = errors.New("another XDP program is attached")
 
-func (d *device) attachAs(mode XDPMode, flags ebpflink.XDPAttachFlags) (err error) {
-	d.mode = mode
-	d.attached, err = ebpflink.AttachXDP(ebpflink.XDPOptions{Program: d.steering.Program(), Interface: d.ifindex, Flags: flags})
+func occupied(name string) error {
+	return fmt.Errorf("%s: %w, and Weir leaves it alone; 'ip link show %[1]s' names it, "+
+		"and 'weir detach' removes one that persist has left", name, errOccupied)
+}
+
+func (d *device) attachAs(mode XDPMode, flags ebpflink.XDPAttachFlags) error {
+	attached, err := ebpflink.AttachXDP(ebpflink.XDPOptions{Program: d.steering.Program(), Interface: d.ifindex, Flags: flags})
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EEXIST) {
-		return fmt.Errorf("%s: %w, and Weir leaves it alone; 'ip link show %[1]s' names it, and 'weir detach' removes one that persist has left", d.name, errOccupied)
+		return occupied(d.name)
+	} else if err != nil {
+		return err
 	}
-	return err
+	d.mode, d.attached = mode, attached
+	return nil
 }
 
-// explainRefusal guesses a driver's reason from its error number, which is all that a BPF link returns.
-func (d *device) explainRefusal(err error) string {
-	switch {
-	case errors.Is(err, unix.ERANGE) && d.driver == "veth":
-		return fmt.Sprintf("the MTU of its veth peer is too large (%v); lower it: ip link set PEER mtu 1500", err)
-	case errors.Is(err, unix.ENOSPC) && d.driver == "veth":
-		return fmt.Sprintf("its veth peer has more queues (%v); make them agree with 'ethtool -L'", err)
-	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.ENOMEM):
-		return fmt.Sprintf("driver %s has too few queues to spare (%v); see 'ethtool -l %s', and set fewer with 'ethtool -L %[3]s'", d.driver, err, d.name)
-	case errors.Is(err, unix.ERANGE), errors.Is(err, unix.EINVAL):
-		return fmt.Sprintf("driver %s objects to MTU %d, to LRO or to the number of queues (%v); try 'ip link set %s mtu 1500' and 'ethtool -K %[4]s lro off', and see dmesg", d.driver, d.mtu, err, d.name)
-	case errors.Is(err, unix.EOPNOTSUPP) && d.driver == "virtio_net":
-		return fmt.Sprintf("the hypervisor keeps receive offloads on (%v); turn off guest_csum, guest_tso4, guest_tso6, guest_ecn and guest_ufo for this device", err)
-	case errors.Is(err, unix.EOPNOTSUPP):
-		return fmt.Sprintf("driver %s does not support it (%v); use an interface whose driver does, or set xdpMode: generic", d.driver, err)
-	}
-	return fmt.Sprintf("driver %s: %v", d.driver, err)
-}
-
+// close leaves the program attached if it is pinned.
 func (d *device) close() error { return errors.Join(d.attached.Close(), d.steering.Close()) }
 
-func (d *device) detach() error { return errors.Join(release(d.attached), d.close()) }
+// detach leaves the device as Weir found it.
+func (d *device) detach(cards *inspector) error {
+	return errors.Join(release(d.attached), d.close(), cards.restoreTagOffloads(d.ifindex, d.turnedOff))
+}

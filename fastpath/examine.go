@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/cilium/ebpf"
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
 // A Finding is the result of one check.
@@ -37,7 +37,7 @@ const (
 // An examination collects findings.
 type examination struct {
 	Config
-	tool     *ethtool.Ethtool
+	cards    *inspector
 	running  []InterfaceStats
 	findings []Finding
 }
@@ -60,12 +60,12 @@ func (x *examination) judge(check string, err error, sound, mend string) {
 // Examine checks whether this process could Open c, and how well that would work. It attaches nothing, and changes
 // nothing. Running describes the Forwarder that has the interfaces already, if one has.
 func Examine(c Config, running []InterfaceStats) ([]Finding, error) {
-	tool, err := ethtool.NewEthtool()
+	cards, err := newInspector()
 	if err != nil {
-		return nil, fmt.Errorf("ask about the interfaces: %w", err)
+		return nil, err
 	}
-	defer tool.Close()
-	x := &examination{Config: c, tool: tool, running: running}
+	defer cards.close() //nolint:errcheck // nothing was written to it
+	x := &examination{Config: c, cards: cards, running: running}
 	if x.privileges() {
 		var name unix.Utsname
 		_ = unix.Uname(&name) // fails only for a bad pointer
@@ -81,11 +81,15 @@ func Examine(c Config, running []InterfaceStats) ([]Finding, error) {
 	links, err := findLinks(c.Interfaces)
 	var w *wiring
 	if err == nil {
-		w, err = readWiring(c.Interfaces, links)
+		w, err = readWiring(cards, tracesOf(c.Interfaces, links))
 	}
+	const chooseAnother = "ip -brief link  # and name one of these in the file"
 	if err != nil {
-		x.judge("interface", err, "", "ip -brief link  # and name one of these in the file")
+		x.judge("interface", err, "", chooseAnother)
 		return x.findings, nil
+	}
+	for _, fault := range w.faults() {
+		x.judge("interface", fault, "", chooseAnother)
 	}
 	for i := range w.ports {
 		x.port(&w.ports[i])
@@ -109,7 +113,9 @@ func (x *examination) privileges() bool {
 	case len(missing) > 0:
 		x.find(Broken, "privileges", "this process lacks "+strings.Join(missing, ", ")+", so the kernel was not tried", "sudo weir doctor")
 	case !capable(unix.CAP_IPC_LOCK) && limit.Cur != unix.RLIM_INFINITY:
-		x.find(Doubtful, "privileges", fmt.Sprintf("without CAP_IPC_LOCK, %d MiB can be locked, and each queue needs 12 or more", limit.Cur>>20), "ulimit -l unlimited")
+		message := fmt.Sprintf("without CAP_IPC_LOCK, %d MiB can be locked; a queue needs up to 12, or 24 with zero-copy "+
+			"or jumbo frames, and 64 queues up to %d", limit.Cur>>20, bufferBudget>>20)
+		x.find(Doubtful, "privileges", message, "ulimit -l unlimited")
 	default:
 		x.find(Sound, "privileges", "this process has all that Weir needs", "")
 	}
@@ -185,20 +191,52 @@ func (x *examination) port(p *port) {
 }
 
 func (x *examination) driver(p *port) {
+	card := x.cards.card(p.device)
+	subject := card.name + ": " + card.driver
+	withoutNative := Doubtful
+	if x.XDPMode == XDPNative {
+		withoutNative = Broken
+	}
+	obstacles, obstructed := card.obstacles()
 	attrs := p.device.Attrs()
-	driver, _ := x.tool.DriverName(attrs.Name) // a device need not have one
-	subject := attrs.Name + ": " + cmp.Or(driver, p.device.Type())
-	switch features, known := findNetdev().features(attrs.Index); {
-	case !known:
+	runsNative := attrs.Xdp != nil && attrs.Xdp.Attached && !runsGeneric(attrs)
+	useGeneric := "ethtool -i " + card.name + "  # and choose another interface, or write xdpMode: generic"
+
+	switch {
+	case x.XDPMode == XDPGeneric:
+		x.find(Sound, "driver", subject+" is to run generic XDP, which copies each packet", "")
+	case card.neverNative() != "":
+		x.find(withoutNative, "driver", card.name+": "+card.neverNative()+", and generic XDP is slower", useGeneric)
+	case obstructed && !runsNative: // before the features: ENA lists none while it has too many queues
+		x.find(withoutNative, "driver", card.name+": "+obstacles.problem, obstacles.command)
+	case !card.featuresKnown:
 		x.find(Sound, "driver", subject+"; before Linux 6.3, only a start shows whether that has native XDP", "")
-	case features&xdpZeroCopy != 0:
-		x.find(Sound, "driver", subject+" has native XDP and zero-copy", "")
-	case features&xdpRedirects != 0:
+	case card.features&xdpZeroCopy != 0:
+		x.find(Sound, "driver", subject+" has native XDP"+x.zeroCopy(card), "")
+	case card.features&xdpRedirects != 0:
 		x.find(Sound, "driver", subject+" has native XDP, and copies each packet", "")
 	default:
-		x.find(map[bool]Grade{true: Broken, false: Doubtful}[x.XDPMode == XDPNative], "driver", subject+" has no native XDP as it is set up, and generic XDP is slower",
-			"ethtool -i "+attrs.Name+"  # and choose another interface, or write xdpMode: generic")
+		x.find(withoutNative, "driver", subject+" has no native XDP as it is set up, and generic XDP is slower", useGeneric)
 	}
+}
+
+// zeroCopy says what becomes of it on a card whose driver lists it. Only a bind shows whether the driver agrees.
+func (x *examination) zeroCopy(c card) string {
+	// The stats of a bond describe its first port.
+	i := slices.IndexFunc(x.running, func(i InterfaceStats) bool { return i.Name == c.name || slices.Index(i.Ports, c.name) == 0 })
+	switch {
+	case x.NoZeroCopy:
+		return ", and copies each packet because of zeroCopy: false"
+	case x.Express:
+		return ", and copies the workers' packets because of express: true"
+	case i >= 0 && x.running[i].ZeroCopy:
+		return " and zero-copy"
+	case i >= 0:
+		return ", and copies each packet; Weir's log says why"
+	case xsk.Config{FrameLen: c.mtu + cardFrameOverhead}.Chains():
+		return fmt.Sprintf(", and zero-copy at MTU %d only if it can chain frames", c.mtu)
+	}
+	return " and offers zero-copy"
 }
 
 func (x *examination) program(attrs *netlink.LinkAttrs) {
@@ -240,10 +278,10 @@ func programName(id uint32) string {
 }
 
 func (x *examination) queues(attrs *netlink.LinkAttrs) {
-	receive, send, err := countQueues(x.tool, attrs)
+	receive, send, err := countQueues(x.cards.tool, attrs)
 	queues := min(receive, send)
 	if err == nil && queues < len(x.CPUs) {
-		f := tooFewQueues(attrs.Name, queues, len(x.CPUs))
+		f := tooFewQueues(x.cards.tool, attrs.Name, queues, len(x.CPUs))
 		x.find(Doubtful, "queues", f.device+": "+f.problem, f.command)
 		return
 	}
@@ -252,8 +290,17 @@ func (x *examination) queues(attrs *netlink.LinkAttrs) {
 
 func (x *examination) offloads(p *port) {
 	name := p.device.Attrs().Name
-	if features, _ := x.tool.Features(name); features["rx-lro"] { // a device that lists none has none
+	if x.cards.offload(name, "rx-lro").Active {
 		x.find(Broken, "offloads", name+" merges packets before XDP sees them", "ethtool -K "+name+" lro off")
 	}
-	x.judge("offloads", checkTags(x.tool, p), name+" removes no VLAN tag that Weir needs", "")
+	advice, foreignPeer := foreignPeerAdvice(p.device)
+	switch {
+	case foreignPeer:
+		x.find(Doubtful, "offloads", name+" "+advice.problem, advice.command)
+	case p.crossesVLANs: // which is a finding of its interface
+	case x.cards.tagOffloadsOn(p.device) != 0:
+		x.find(Sound, "offloads", name+" has VLAN offloads, which Weir turns off while it is attached", "")
+	default:
+		x.find(Sound, "offloads", name+" removes no VLAN tag that Weir needs", "")
+	}
 }

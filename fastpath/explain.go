@@ -35,7 +35,7 @@ type Forecast struct {
 func (f *Forwarder) Explain(protocol uint8, from, to netip.AddrPort) (Forecast, error) {
 	var tuple packet.Tuple
 	tuple.Set(packet.NewEndpoint(protocol, from), packet.NewEndpoint(protocol, to))
-	return f.publisher.explain(tuple, f.crew.engines, monotonic())
+	return f.publisher.explain(tuple, f.pool.engines, monotonic())
 }
 
 func (p *publisher) explain(tuple packet.Tuple, workers []*engine, now time.Duration) (Forecast, error) {

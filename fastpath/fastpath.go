@@ -45,7 +45,7 @@ type Forwarder struct {
 	maps      *bpf.Maps
 	publisher *publisher
 	claims    claims
-	crew      crew
+	pool      *workerPool
 	mirror    *Mirror
 	adopted   bool
 
@@ -62,16 +62,20 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &Forwarder{crew: crew{config: c, links: links, courier: newCourier(), changed: make(chan struct{}, 1)}, stop: make(chan struct{})}
+	pool, err := newWorkerPool(c, links)
+	if err != nil {
+		return nil, err
+	}
+	f := &Forwarder{pool: pool, stop: make(chan struct{})}
 	if c.PinDir != "" {
-		if f.crew.pins, err = openPins(c.PinDir); err != nil {
-			return nil, fmt.Errorf("persist: %w", err)
+		if pool.pins, err = openPins(c.PinDir); err != nil {
+			return nil, errors.Join(fmt.Errorf("persist: %w", err), pool.close())
 		}
 	}
-	first := f.crew.pins != nil && len(f.crew.pins.names()) == 0
+	first := f.pool.pins != nil && len(f.pool.pins.names()) == 0
 	defer func() {
 		if err != nil && first {
-			_ = f.crew.pins.clear()
+			_ = f.pool.pins.clear(pool.cards)
 		}
 		if err != nil {
 			_ = f.Close()
@@ -82,9 +86,9 @@ func Open(c Config) (_ *Forwarder, err error) {
 		return nil, err
 	}
 	flows.SetLinks(fingerprint(links)) // before any new program reads a hop
-	f.claims, f.crew.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
+	f.claims, f.pool.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
 	if c.Express {
-		if f.crew.lane, err = newLane(f.maps, links); err != nil {
+		if f.pool.lane, err = newLane(f.maps, links); err != nil {
 			return nil, err
 		}
 		if fenced() {
@@ -92,37 +96,32 @@ func Open(c Config) (_ *Forwarder, err error) {
 		}
 	}
 
-	plan, err := f.crew.survey()
+	plan, err := f.pool.survey()
 	if err != nil {
 		return nil, err
 	}
-	if f.crew.cpus, err = plan.placeWorkers(c); err != nil {
+	if f.pool.cpus, err = f.pool.placeWorkers(plan); err != nil {
 		return nil, err
 	}
-	if f.publisher, err = newPublisher(flows, links, len(f.crew.cpus)); err != nil {
+	if f.publisher, err = newPublisher(flows, links, len(f.pool.cpus)); err != nil {
 		return nil, err
 	}
-	f.publisher.lane = f.crew.lane
+	f.publisher.lane = f.pool.lane
 	if f.mirror = f.publisher.newMirror(monotonic); f.adopted {
 		f.publisher.inherit()
 	}
-	for id := range f.crew.cpus {
-		f.crew.engines = append(f.crew.engines, f.publisher.newEngine(id))
+	for id := range f.pool.cpus {
+		f.pool.engines = append(f.pool.engines, f.publisher.newEngine(id))
 	}
 
 	// A busy worker keeps its P, and timers run late unless others are left for them.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(f.crew.cpus)+2))
-	if err := f.crew.follow(plan); err != nil {
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(f.pool.cpus)+2))
+	if err := f.pool.start(plan); err != nil {
 		return nil, err
 	}
-	if f.crew.pins != nil {
-		if err := f.crew.pins.detachRest(); err != nil {
-			return nil, err
-		}
-	}
 	f.running.Go(f.sweep)
-	f.running.Go(func() { f.crew.courier.run(f.stop) })
-	f.running.Go(func() { f.crew.tend(f.stop) })
+	f.running.Go(func() { f.pool.courier.run(f.stop) })
+	f.running.Go(func() { f.pool.watchLinks(f.stop) })
 	return f, nil
 }
 
@@ -141,7 +140,7 @@ func (f *Forwarder) sweep() {
 }
 
 // Faults lists the reasons why some traffic would be lost. Nothing should be announced while there are any.
-func (f *Forwarder) Faults() []string { return f.crew.faults() }
+func (f *Forwarder) Faults() []string { return f.pool.faults() }
 
 // Apply makes all of u take effect at once. It keeps the slices of u.Host, and
 // u may name each Key only once.
@@ -157,12 +156,12 @@ func (f *Forwarder) Apply(u Update) error {
 func (f *Forwarder) Close() error {
 	close(f.stop)
 	f.running.Wait()
-	err := errors.Join(f.StopCapture(), f.crew.close()) // a pinned lane goes on
+	err := errors.Join(f.StopCapture(), f.pool.close()) // a pinned lane goes on
 	if f.maps != nil {
 		err = errors.Join(err, f.maps.Close())
 	}
-	if f.crew.pins != nil {
-		err = errors.Join(err, f.crew.pins.close())
+	if f.pool.pins != nil {
+		err = errors.Join(err, f.pool.pins.close())
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/cilium/ebpf"
 	ebpflink "github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -20,12 +21,20 @@ type pins struct {
 	links map[int]pinnedLink // by ifindex: those that no device has claimed yet
 }
 
+// A pinnedLink's name holds what can be learned of a device only on attaching.
 type pinnedLink struct {
 	ebpflink.Link
-	extra int // as in device; it can be counted only on attaching
+	extra     int // as in device, like the next
+	turnedOff tagOffloads
 }
 
-const linkName = bpf.PinPrefix + "xdp_%d_extra_%d"
+const linkName = bpf.PinPrefix + "xdp_%d_extra_%d_tags_%d"
+
+// parseLinkName also reads the names of releases that turned no offload off, which end before the tags.
+func parseLinkName(name string) (ifindex int, l pinnedLink, ok bool) {
+	n, _ := fmt.Sscanf(name, linkName, &ifindex, &l.extra, &l.turnedOff)
+	return ifindex, l, n >= 2
+}
 
 func lockPins(path string) (*pins, error) {
 	dir, err := os.Open(path)
@@ -62,11 +71,11 @@ func openPins(path string) (_ *pins, err error) {
 		return nil, err
 	}
 	for _, name := range p.names() {
-		var ifindex, extra int
-		if _, err := fmt.Sscanf(name, linkName, &ifindex, &extra); err != nil {
+		ifindex, l, ok := parseLinkName(name)
+		if !ok {
 			continue
 		}
-		if err := p.loadLink(name, ifindex, extra); err != nil {
+		if err := p.loadLink(name, ifindex, l); err != nil {
 			return nil, errors.Join(err, p.close())
 		}
 	}
@@ -80,7 +89,7 @@ func (p *pins) names() []string {
 	return names
 }
 
-func (p *pins) loadLink(name string, ifindex, extra int) error {
+func (p *pins) loadLink(name string, ifindex int, l pinnedLink) error {
 	pinned, err := ebpflink.LoadPinnedLink(p.path(name), nil)
 	if err != nil {
 		return fmt.Errorf("%s: %w", p.path(name), err)
@@ -92,11 +101,27 @@ func (p *pins) loadLink(name string, ifindex, extra int) error {
 	if xdp := info.XDP(); xdp == nil || xdp.Ifindex == 0 { // its interface is gone
 		return errors.Join(pinned.Unpin(), pinned.Close())
 	}
-	if device, err := netlink.LinkByIndex(ifindex); err != nil || device.Attrs().Xdp == nil || device.Attrs().Xdp.ProgId != uint32(info.Program) {
+	if !runsHere(ifindex, info.Program) {
 		return errors.Join(fmt.Errorf("%s belongs to an appliance in another network namespace; give each its own bpfDir", p.dir.Name()), pinned.Close())
 	}
-	p.links[ifindex] = pinnedLink{pinned, extra}
+	l.Link = pinned
+	p.links[ifindex] = l
 	return nil
+}
+
+// runsHere reports whether a device of this network namespace has a program.
+func runsHere(ifindex int, program ebpf.ProgramID) bool {
+	device, err := netlink.LinkByIndex(ifindex)
+	return err == nil && device.Attrs().Xdp != nil && device.Attrs().Xdp.ProgId == uint32(program)
+}
+
+// programOf returns zero if the kernel does not say.
+func programOf(l ebpflink.Link) ebpf.ProgramID {
+	info, err := l.Info()
+	if err != nil {
+		return 0
+	}
+	return info.Program
 }
 
 // take returns the link that the last process left on an interface. A nil pins has none.
@@ -108,30 +133,73 @@ func (p *pins) take(ifindex int) (l pinnedLink, found bool) {
 	return l, found
 }
 
-func (p *pins) keep(d *device) error {
+// giveBack undoes take.
+func (p *pins) giveBack(ifindex int, l pinnedLink) { p.links[ifindex] = l }
+
+// sameSteering returns the program on a pinned link if this process would load the same, or else nil.
+func (p *pins) sameSteering(l ebpflink.Link, maps *bpf.Maps) *bpf.Steering {
+	steering, _ := bpf.LoadSteering(maps, p.dir.Name(), programOf(l)) // whatever is wrong, a new program mends it
+	return steering
+}
+
+// keep pins a device's link, and the maps of a new program that the next process could reuse.
+func (p *pins) keep(d *device, maps *bpf.Maps, reusable bool) error {
+	if p != nil && reusable && d.steering.Program() != nil {
+		if err := d.steering.Pin(maps, p.dir.Name()); err != nil {
+			return fmt.Errorf("%s: %w", d.name, err)
+		}
+	}
+	return p.keepLink(d)
+}
+
+// keepLink pins a device's link, or renames its pin.
+func (p *pins) keepLink(d *device) error {
 	if p == nil {
 		return nil
 	}
-	return d.attached.Pin(p.path(fmt.Sprintf(linkName, d.ifindex, d.extra)))
+	if err := d.attached.Pin(p.path(fmt.Sprintf(linkName, d.ifindex, d.extra, d.turnedOff))); err != nil {
+		return fmt.Errorf("%s: pin the program: %w", d.name, err)
+	}
+	return nil
+}
+
+// tidy removes the maps of programs that no longer run.
+func (p *pins) tidy(attached []*device) error {
+	if p == nil {
+		return nil
+	}
+	var running []ebpf.ProgramID
+	for _, d := range attached {
+		running = append(running, programOf(d.attached))
+	}
+	return bpf.UnpinSteering(p.dir.Name(), running)
 }
 
 // detachRest leaves the interfaces that only the last process used.
-func (p *pins) detachRest() (err error) {
-	for _, l := range p.links {
-		err = errors.Join(err, release(l), l.Close())
+func (p *pins) detachRest(cards *inspector, attached []*device) (err error) {
+	if p == nil {
+		return nil
+	}
+	for ifindex, l := range p.links {
+		err = errors.Join(err, release(l), l.Close(), cards.restoreTagOffloads(ifindex, l.turnedOff))
 	}
 	clear(p.links)
-	return err
+	return errors.Join(err, p.tidy(attached))
 }
 
 // release ends a link at once, where unpinning alone would leave that to the kernel's leisure.
 func release(l ebpflink.Link) error { return errors.Join(l.Detach(), l.Unpin()) }
 
 // clear removes all that any version has pinned, and the folder unless it holds more.
-func (p *pins) clear() (err error) {
+func (p *pins) clear(cards *inspector) (err error) {
 	for _, name := range p.names() {
 		if l, notLink := ebpflink.LoadPinnedLink(p.path(name), nil); notLink == nil {
+			ifindex, left, _ := parseLinkName(name)
+			here := runsHere(ifindex, programOf(l))
 			err = errors.Join(err, l.Detach(), l.Close())
+			if here {
+				err = errors.Join(err, cards.restoreTagOffloads(ifindex, left.turnedOff))
+			}
 		}
 		err = errors.Join(err, os.Remove(p.path(name)))
 	}
@@ -154,5 +222,10 @@ func Detach(dir string) (found bool, err error) {
 	} else if err != nil {
 		return false, err
 	}
-	return len(p.names()) > 0, errors.Join(p.clear(), p.close())
+	cards, err := newInspector()
+	if err != nil {
+		return false, errors.Join(err, p.close())
+	}
+	found = len(p.names()) > 0
+	return found, errors.Join(p.clear(cards), p.close(), cards.close())
 }

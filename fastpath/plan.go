@@ -1,124 +1,161 @@
 package fastpath
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
-
-	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
 // MaxCPU is the highest CPU to which a worker can be pinned.
 const MaxCPU = 1023
 
-// A plan is the sockets that the interfaces need just now. Its lists are by port.
+// A plan is the sockets that the interfaces need just now.
 type plan struct {
 	*wiring
-	devices []*device
-	queues  []int
-	duplex  []int // those of them on which a socket can also send
-	sockets xsk.Config
+	needs  []need  // by port
+	faults []error // of single links and ports; the others go on
 }
 
-// survey makes a plan, and attaches to the ports that are new.
-func (c *crew) survey() (*plan, error) {
-	wiring, err := readWiring(c.config.Interfaces, c.links)
+// A need is what one port should have. Without queues, it gets no new socket.
+type need struct {
+	device *device // nil if nothing could be attached
+	queues int
+	duplex int  // those of them on which a socket can also send
+	closed bool // it loses the sockets that it has
+	// The longest frames of Weir's links on the port, and of the port itself. Under
+	// zero-copy the second counts, since the host's packets land in Weir's frames too.
+	frameLen, portFrameLen int
+}
+
+// survey makes a plan. It leaves the ports that are gone, and attaches to those that are new.
+func (p *workerPool) survey() (*plan, error) {
+	next, err := p.surveyOnce()
+	if err == nil && errors.Is(errors.Join(next.faults...), errStripsTags) {
+		return p.surveyOnce() // which now sees that the card does so for good
+	}
+	return next, err
+}
+
+func (p *workerPool) surveyOnce() (*plan, error) {
+	w, err := readWiring(p.cards, p.traces)
 	if err != nil {
 		return nil, err
 	}
-	// Binding a zero-copy socket restarts its queue, and XDP would have to copy all that it sends from one.
-	p := &plan{wiring: wiring, sockets: xsk.Config{BusyPoll: c.config.BusyPoll, Copy: c.lane != nil || c.config.NoZeroCopy}}
-	for _, l := range p.links {
-		attrs := l.device.Attrs()
-		if err := checkMTU(attrs.Name, attrs.MTU); err != nil {
-			return nil, err
-		}
-		p.sockets.FrameLen = max(p.sockets.FrameLen, attrs.MTU+frameOverhead)
+	p.traces = w.traces(p.traces)
+	next := &plan{wiring: w, faults: w.faults()}
+	if p.workers == nil && len(next.faults) > 0 { // a start that must fail touches no card
+		return next, nil
 	}
 
-	tool, err := ethtool.NewEthtool()
+	// This comes first so that a bond fails over at once, and taking over from a pinned program loses no packet.
+	next.note(p.dropDevices(w))
+	if p.attached == nil {
+		next.note(p.lane.setWiring(w))
+	}
+	for i := range w.ports {
+		n, err := p.surveyPort(w, &w.ports[i])
+		next.needs = append(next.needs, n)
+		next.note(err)
+	}
+	next.note(p.lane.setWiring(w))
+	p.lane.warn(p.config.Log)
+	return next, nil
+}
+
+func (p *plan) note(fault error) {
+	if fault != nil {
+		p.faults = append(p.faults, fault)
+	}
+}
+
+// dropDevices leaves the devices that are no longer ports, or have lost the program, and closes the sockets that are dead.
+func (p *workerPool) dropDevices(w *wiring) error {
+	var kept, dropped []*device
+	for _, d := range p.attached {
+		if w.portOf(d.ifindex) >= 0 && d.alive() {
+			kept = append(kept, d)
+		} else {
+			dropped = append(dropped, d)
+		}
+	}
+	err := p.closeSockets(w, func(s *boundSocket) bool { return slices.Contains(dropped, s.device) || s.Unbound() })
+	if len(dropped) == 0 {
+		return err
+	}
+	for _, d := range dropped {
+		p.config.Log.Info("leaving a device that is gone, is no longer needed, or has lost the program", "interface", d.name)
+		err = errors.Join(err, d.detach(p.cards))
+	}
+	p.attached = kept
+	return errors.Join(err, p.pins.tidy(kept))
+}
+
+func (p *workerPool) surveyPort(w *wiring, port *port) (n need, err error) {
+	attrs := port.device.Attrs()
+	n.device, n.closed = p.deviceAt(attrs.Index), port.crossesVLANs
+	if len(port.tenants) == 0 { // it waits for its link to return
+		if n.device == nil {
+			return n, nil
+		}
+		return n, n.device.steering.SetLinks(nil)
+	}
+
+	for _, t := range port.tenants {
+		link := w.links[t.link].device.Attrs()
+		if err := checkMTU(link.Name, link.MTU); err != nil {
+			return n, err
+		}
+		n.frameLen = max(n.frameLen, link.MTU+frameOverhead)
+	}
+	n.portFrameLen = attrs.MTU + cardFrameOverhead
+
+	if n.device == nil {
+		n.device, err = p.openDevice(w, port)
+	} else {
+		err = p.refreshDevice(n.device, w, port)
+	}
 	if err != nil {
-		return nil, fmt.Errorf("ask about the interfaces: %w", err)
+		return n, err
 	}
-	defer tool.Close()
-	if c.attached == nil { // so that taking over from a pinned program loses no packet
-		if err := c.lane.setWiring(wiring); err != nil {
-			return nil, err
-		}
+	port.generic = n.device.mode == XDPGeneric
+	if n.closed {
+		return n, nil
 	}
-	for i := range p.ports {
-		port := &p.ports[i]
-		if err := checkTags(tool, port); err != nil {
-			return nil, err
-		}
-		d, err := c.device(tool, port)
-		if err != nil {
-			return nil, err
-		}
-		queues, sending, err := countQueues(tool, port.device.Attrs())
-		if err != nil {
-			return nil, err
-		}
-		duplex := max(min(queues, sending-d.extra), 1)
-		if p.duplex = append(p.duplex, duplex); duplex < len(c.cpus) {
-			return nil, tooFewQueues(d.name, duplex, len(c.cpus))
-		}
-		if features, known := findNetdev().features(d.ifindex); d.driver == "veth" || known && features&xdpZeroCopy == 0 {
-			p.sockets.Copy = true
-		}
-		port.unfinished, port.generic = d.virtual(), d.mode == XDPGeneric
-		p.devices, p.queues, p.sockets.Copy = append(p.devices, d), append(p.queues, queues), p.sockets.Copy || port.generic
+
+	queues, sending, err := countQueues(p.cards.tool, attrs)
+	if err != nil {
+		return n, err
 	}
-	err = c.lane.setWiring(wiring)
-	c.lane.warn(c.config.Log)
-	return p, err
+	duplex := max(min(queues, sending-n.device.extra), 1)
+	if duplex < len(p.cpus) {
+		return n, tooFewQueues(p.cards.tool, attrs.Name, duplex, len(p.cpus))
+	}
+	n.queues, n.duplex = queues, duplex
+	return n, nil
 }
 
-// A flaw is an error that a command mends.
-type flaw struct{ device, problem, command string }
-
-func (f flaw) Error() string { return f.device + ": " + f.problem + ": " + f.command }
-
-func tooFewQueues(name string, queues, workers int) flaw {
-	command := "ethtool -L %s combined %d"
-	if tool, err := ethtool.NewEthtool(); err == nil {
-		if channels, err := tool.GetChannels(name); err == nil && channels.MaxCombined == 0 {
-			command = "ethtool -L %s rx %d tx %[2]d"
+func (p *workerPool) deviceAt(ifindex int) *device {
+	for _, d := range p.attached {
+		if d.ifindex == ifindex {
+			return d
 		}
-		tool.Close()
-	}
-	return flaw{name, fmt.Sprintf("has %d queues, and each of the %d workers needs one; add more", queues, workers), fmt.Sprintf(command, name, workers)}
-}
-
-func checkMTU(name string, mtu int) error {
-	if mtu > MaxMTU {
-		return flaw{name, fmt.Sprintf("MTU %d is above the limit of %d; lower it", mtu, MaxMTU), "ip link set " + name + " mtu 9000"}
-	}
-	if most := xsk.MaxFrameLen - frameOverhead; mtu > most && !xsk.HasChains() {
-		return flaw{name, fmt.Sprintf("MTU %d needs multi-buffer AF_XDP, which came with Linux 6.6; upgrade, or lower it to %d or less", mtu, most), "ip link set " + name + " mtu 1500"}
-	}
-	return nil
-}
-
-func checkTags(tool *ethtool.Ethtool, p *port) error {
-	if !slices.ContainsFunc(p.tenants, func(t tenant) bool { return t.vlan != 0 }) {
-		return nil
-	}
-	name := p.device.Attrs().Name
-	if features, _ := tool.Features(name); features["rx-vlan-hw-parse"] { // a device that lists none has none
-		return flaw{name, "removes VLAN tags before XDP sees them; stop that", "ethtool -K " + name + " rxvlan off"}
 	}
 	return nil
 }
 
 // placeWorkers returns the CPU of each worker.
-func (p *plan) placeWorkers(c Config) ([]int, error) {
-	queues := slices.Min(p.duplex)
-	if name := p.devices[slices.Index(p.duplex, queues)].name; len(c.CPUs) > queues {
+func (p *workerPool) placeWorkers(first *plan) ([]int, error) {
+	if err := errors.Join(first.faults...); err != nil {
+		return nil, err
+	}
+	c := p.config
+	fewest := slices.MinFunc(first.needs, func(a, b need) int { return a.duplex - b.duplex })
+	name, queues := fewest.device.name, fewest.duplex
+	if len(c.CPUs) > queues {
 		c.Log.Warn("more CPUs than queues: each worker needs a queue on every interface", "interface", name, "queues", queues,
-			"unused", c.CPUs[queues:], "mend", tooFewQueues(name, queues, len(c.CPUs)).command)
+			"unused", c.CPUs[queues:], "mend", tooFewQueues(p.cards.tool, name, queues, len(c.CPUs)).command)
 	}
 	if len(c.CPUs) > 0 {
 		return c.CPUs[:min(len(c.CPUs), queues)], nil
@@ -138,19 +175,4 @@ func (p *plan) placeWorkers(c Config) ([]int, error) {
 		}
 	}
 	return cpus, nil
-}
-
-func (p *plan) describe(names []string, w *worker) (list []InterfaceStats) {
-	for i, l := range p.links {
-		first, ifindex := l.all[0], l.device.Attrs().Index
-		d := p.devices[first]
-		s := InterfaceStats{Name: names[i], Ifindex: ifindex, Driver: d.driver, XDPMode: d.mode, ZeroCopy: w.out[first].ZeroCopy(), Queues: d.queues}
-		for _, port := range l.all {
-			if d.ifindex != ifindex {
-				s.Ports = append(s.Ports, p.devices[port].name)
-			}
-		}
-		list = append(list, s)
-	}
-	return list
 }

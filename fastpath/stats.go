@@ -79,14 +79,14 @@ type ServiceStats struct {
 
 // Interfaces returns the interfaces in the order of the Config.
 func (f *Forwarder) Interfaces() []InterfaceStats {
-	f.crew.mu.Lock()
-	defer f.crew.mu.Unlock()
-	return slices.Clone(f.crew.interfaces)
+	f.pool.mu.Lock()
+	defer f.pool.mu.Unlock()
+	return slices.Clone(f.pool.interfaces)
 }
 
 // InterfacesChanged is signalled when Interfaces gives another Ifindex for some interface, because that was
 // made again. While an interface is missing, it keeps its last Ifindex.
-func (f *Forwarder) InterfacesChanged() <-chan struct{} { return f.crew.changed }
+func (f *Forwarder) InterfacesChanged() <-chan struct{} { return f.pool.changed }
 
 // Stats reads the counters without disturbing the workers.
 func (f *Forwarder) Stats() (s Stats, err error) {
@@ -106,7 +106,7 @@ func (f *Forwarder) Stats() (s Stats, err error) {
 			s.FlowsEnded[cause.String()] += c.ended[cause].load()
 		}
 	}
-	for id, cpu := range f.crew.cpus {
+	for id, cpu := range f.pool.cpus {
 		c := p.counters[id]
 		s.Workers = append(s.Workers, WorkerStats{
 			CPU: cpu, Received: c.received.load(), Sent: c.sent.load(), Batches: c.batches.load(), Held: c.held.load(), Made: c.made.load(),
@@ -114,23 +114,80 @@ func (f *Forwarder) Stats() (s Stats, err error) {
 			Pings: c.pings.load(), Untracked: c.untracked.load(), Drops: byReason(c.drops[:]),
 		})
 	}
-	return s, f.crew.readRings(s.Workers)
+	return s, f.pool.readRings(s.Workers)
 }
 
-func (c *crew) readRings(stats []WorkerStats) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for id, w := range c.workers {
-		stats[id].Frames = w.umem.Frames()
-		for _, q := range w.queues {
-			rings, err := q.socket.Stats()
-			if err != nil {
-				return err
-			}
-			stats[id].Queues = append(stats[id].Queues, QueueStats{c.wiring.Load().ports[q.port].device.Attrs().Name, q.id, rings})
+func (p *workerPool) readRings(stats []WorkerStats) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	counted := make(map[*xsk.UMEM]bool)
+	for _, s := range p.sockets {
+		rings, err := s.Stats()
+		if err != nil {
+			return err
+		}
+		if s.credit != nil {
+			rings.RxRingFull += s.credit.Refused()
+		}
+		w := &stats[s.worker]
+		w.Queues = append(w.Queues, QueueStats{s.device.name, s.queue, rings})
+		if umem := s.UMEM(); !counted[umem] {
+			counted[umem] = true
+			frames := umem.Frames()
+			w.Frames.Total += frames.Total
+			w.Frames.Free += frames.Free
+			w.Frames.Receiving += frames.Receiving
+			w.Frames.Sending += frames.Sending
 		}
 	}
 	return nil
+}
+
+// describe publishes how the links are driven now.
+func (p *workerPool) describe(w *wiring) {
+	list := make([]InterfaceStats, len(w.links))
+	moved := false
+	for i, l := range w.links {
+		list[i] = InterfaceStats{Name: p.traces[i].name, Ifindex: p.traces[i].ifindex}
+		moved = moved || list[i].Ifindex != p.interfaces[i].Ifindex
+		for _, port := range l.all {
+			if attrs := w.ports[port].device.Attrs(); attrs.Index != list[i].Ifindex {
+				list[i].Ports = append(list[i].Ports, attrs.Name)
+			}
+		}
+		if len(l.all) > 0 {
+			p.describePort(&list[i], w.ports[l.all[0]].device.Attrs().Index)
+		}
+	}
+
+	p.mu.Lock()
+	p.interfaces = list
+	p.mu.Unlock()
+	if moved {
+		select {
+		case p.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (p *workerPool) describePort(stats *InterfaceStats, ifindex int) {
+	d := p.deviceAt(ifindex)
+	if d == nil {
+		return
+	}
+	stats.Driver, stats.XDPMode = d.driver, d.mode
+	zeroCopy := 0
+	for _, s := range p.sockets {
+		if s.device != d {
+			continue
+		}
+		stats.Queues++
+		if s.ZeroCopy() {
+			zeroCopy++
+		}
+	}
+	stats.ZeroCopy = zeroCopy > 0 && zeroCopy == stats.Queues
 }
 
 // ServiceStats is zero for a Key that is not served.

@@ -1,12 +1,10 @@
 package fastpath
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/vishvananda/netlink"
-	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -24,6 +22,8 @@ type port struct {
 	standby    bool // in its bond
 	generic    bool // its XDP is
 	unfinished bool // can deliver packets whose checksum was left to a network card
+	// It hides the tags of a VLAN that would then count as Weir's untagged link, so it must have no socket.
+	crossesVLANs bool
 }
 
 // A tenant is a link as a port sees it.
@@ -34,9 +34,10 @@ type tenant struct {
 
 // A wire is a link's way out.
 type wire struct {
-	device      netlink.Link
+	device      netlink.Link // nil while it is missing
 	vlan        uint16
 	all, active []int // ports
+	fault       error
 }
 
 // arrive takes a frame's tag off and finds its link. It returns false if it has none.
@@ -86,76 +87,32 @@ func fingerprint(links []link) (sum uint64) {
 	return sum
 }
 
-// readWiring asks the kernel.
-func readWiring(names []string, links []link) (*wiring, error) {
-	w := new(wiring)
-	for i, l := range links {
-		device, err := netlink.LinkByIndex(l.ifindex)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; restart Weir once the interface is back", names[i], err)
-		}
-		if err := w.add(device); err != nil {
-			return nil, fmt.Errorf("%s: %w", names[i], err)
-		}
-	}
-	return w, nil
+// portOf returns -1 for a device that is no port.
+func (w *wiring) portOf(ifindex int) int {
+	return slices.IndexFunc(w.ports, func(p port) bool { return p.device.Attrs().Index == ifindex })
 }
 
-func (w *wiring) add(device netlink.Link) (err error) {
-	l := wire{device: device}
-	if vlan, ok := device.(*netlink.Vlan); ok {
-		if l.vlan = uint16(vlan.VlanId); vlan.NetNsID >= 0 {
-			return errors.New("its parent is in another network namespace; run Weir there")
+// linksOn lists some ports under each link that lies on them, all by their ifindex.
+func (w *wiring) linksOn(ports ...int) map[int][]int {
+	byLink := make(map[int][]int)
+	for _, p := range w.ports {
+		ifindex := p.device.Attrs().Index
+		if !slices.Contains(ports, ifindex) {
+			continue
 		}
-		if device, err = netlink.LinkByIndex(vlan.ParentIndex); err != nil {
-			return fmt.Errorf("its parent: %w", err)
-		}
-		if device.Type() == vlan.Type() || vlan.VlanProtocol != netlink.VLAN_PROTOCOL_8021Q || l.vlan == 0 {
-			return errors.New("only a single 802.1Q tag is supported, with an id above 0")
-		}
-	}
-	members, err := membersOf(device)
-	if err != nil {
-		return err
-	}
-	for _, m := range members {
-		i := slices.IndexFunc(w.ports, func(p port) bool { return p.device.Attrs().Index == m.Attrs().Index })
-		if i < 0 {
-			i, w.ports = len(w.ports), append(w.ports, port{device: m, standby: standsBy(m), generic: runsGeneric(m.Attrs())})
-		}
-		w.ports[i].tenants = append(w.ports[i].tenants, tenant{l.vlan, uint8(len(w.links))})
-		if l.all = append(l.all, i); !w.ports[i].standby {
-			l.active = append(l.active, i)
+		for _, t := range p.tenants {
+			link := w.links[t.link].device.Attrs().Index
+			byLink[link] = append(byLink[link], ifindex)
 		}
 	}
-	w.links = append(w.links, l)
-	return nil
+	return byLink
 }
 
-// membersOf returns the ports of a bond, or else the device itself.
-func membersOf(device netlink.Link) ([]netlink.Link, error) {
-	if _, member := device.Attrs().Slave.(*netlink.BondSlave); member {
-		return nil, fmt.Errorf("%s is a member of a bond; name the bond", device.Attrs().Name)
+func (w *wiring) faults() (faults []error) {
+	for _, l := range w.links {
+		if l.fault != nil {
+			faults = append(faults, l.fault)
+		}
 	}
-	bond, ok := device.(*netlink.Bond)
-	if !ok {
-		return []netlink.Link{device}, nil
-	}
-	if m := bond.Mode; m == netlink.BOND_MODE_BROADCAST || m == netlink.BOND_MODE_BALANCE_TLB || m == netlink.BOND_MODE_BALANCE_ALB {
-		return nil, fmt.Errorf("bond mode %s is not supported; use 802.3ad, active-backup, balance-xor or balance-rr", m)
-	}
-	all, err := netlink.LinkList()
-	if err != nil {
-		return nil, fmt.Errorf("list the members of %s: %w", bond.Name, err)
-	}
-	members := slices.DeleteFunc(all, func(l netlink.Link) bool { return l.Attrs().MasterIndex != bond.Index })
-	if len(members) == 0 {
-		return nil, fmt.Errorf("bond %s has no member; add one: ip link set DEVICE master %[1]s", bond.Name)
-	}
-	return members, nil
-}
-
-func standsBy(device netlink.Link) bool {
-	member, ok := device.Attrs().Slave.(*netlink.BondSlave)
-	return ok && (member.State != netlink.BondStateActive || member.MiiStatus != netlink.BondLinkUp || device.Attrs().RawFlags&unix.IFF_LOWER_UP == 0)
+	return faults
 }

@@ -1,7 +1,6 @@
 package fastpath
 
 import (
-	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -20,67 +19,42 @@ const (
 	busyWindow = 20 * time.Millisecond
 	// Under load, so many batches of one queue share a system call.
 	batchesPerFlush = 4
+	framesPerFlush  = batchesPerFlush * batchSize
 )
 
-// A worker runs batches to completion on one CPU. Frames never leave its UMEM,
+// A worker runs batches to completion on one CPU. Frames never leave its UMEMs,
 // so it has at least one queue on every port.
 type worker struct {
-	cpu     int
-	umem    *xsk.UMEM
-	queues  []queue
-	out     []*xsk.Socket // by port
-	wiring  *atomic.Pointer[wiring]
-	engine  *engine
-	courier *courier
-	capture *atomic.Pointer[Capture]
-	tap     tap
-	frames  [batchSize]xsk.Frame
-	homes   [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
-	spin    time.Duration
+	cpu        int
+	assignment *assignment
+	umem       *xsk.UMEM     // of the group that is being served
+	out        []*xsk.Socket // likewise
+	poller     *xsk.Poller
+	engine     *engine
+	courier    *courier
+	capture    *atomic.Pointer[Capture]
+	tap        tap
+	frames     [batchSize]xsk.Frame
+	homes      [batchSize]xsk.Frame // of the jobs; zero for one that lies in the engine's scratch
+	spin       time.Duration
 
-	stop  atomic.Bool
-	alive atomic.Int64 // when it last showed so
+	next   atomic.Pointer[assignment]
+	stop   atomic.Bool
+	alive  atomic.Int64 // when it last showed so
+	exited chan struct{}
 }
 
-type queue struct {
-	port, id int
-	socket   *xsk.Socket
-}
-
-// openWorker binds the id-th of every so many queues on each device.
-func openWorker(id, workers, cpu int, devices []*device, config xsk.Config) (*worker, error) {
-	w := &worker{cpu: cpu, out: make([]*xsk.Socket, len(devices))}
-	if config.BusyPoll {
-		w.spin = busyWindow
-	}
-	var bind []xsk.Queue
-	total := 0
-	for port, d := range devices {
-		for n := id; n < d.queues; n += workers {
-			w.queues = append(w.queues, queue{port: port, id: n})
-			bind = append(bind, xsk.Queue{Ifindex: d.ifindex, ID: n})
-		}
-		total += d.queues
-	}
-
-	var err error
-	if w.umem, err = xsk.Open(bind, config); errors.Is(err, xsk.ErrLockedMemory) {
-		var limit unix.Rlimit
-		_ = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) // fails only for a limit that does not exist
-		return nil, fmt.Errorf("packet buffers need %d MiB of locked memory, and the limit is %d MiB; raise it (ulimit -l, or LimitMEMLOCK= in systemd) or grant CAP_IPC_LOCK",
-			config.MemorySize(total)>>20, limit.Cur>>20)
-	} else if err != nil {
+// newWorker returns one without sockets.
+func newWorker(cpu int, e *engine, busyPoll bool) (*worker, error) {
+	poller, err := xsk.NewPoller()
+	if err != nil {
 		return nil, err
 	}
-	for i := range w.queues {
-		q := &w.queues[i]
-		q.socket = w.umem.Sockets[i]
-		if w.out[q.port] == nil {
-			w.out[q.port] = q.socket
-		}
-		if err := devices[q.port].steering.SetSocket(q.id, q.socket.FD()); err != nil {
-			return nil, errors.Join(err, w.umem.Close())
-		}
+	w := &worker{cpu: cpu, engine: e, poller: poller, assignment: new(assignment), exited: make(chan struct{})}
+	w.next.Store(w.assignment)
+	w.alive.Store(int64(monotonic()))
+	if busyPoll {
+		w.spin = busyWindow
 	}
 	return w, nil
 }
@@ -104,24 +78,50 @@ func (w *worker) run() error {
 			w.alive.Store(int64(now))
 		}
 
-		received := 0
-		for _, q := range w.queues {
-			for i, n := 0, batchSize; i < batchesPerFlush && n == batchSize; i++ {
-				n = w.serve(q, now)
-				received += n
-			}
+		if next := w.next.Load(); next != w.assignment {
+			w.takeUp(next)
 		}
-		w.umem.Flush()
 
-		if received > 0 {
+		if w.round(now) > 0 {
 			lastPacket = now
 		} else if now-lastPacket >= w.spin {
-			if err := w.umem.Wait(heartbeat); err != nil {
+			if err := w.poller.Wait(heartbeat); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// round serves every queue, and returns how many frames it received.
+func (w *worker) round(now time.Duration) (received int) {
+	unflushed := 0
+	for g := range w.assignment.groups {
+		group := &w.assignment.groups[g]
+		w.umem, w.out = group.umem, group.out
+		for _, q := range group.queues {
+			for i, n := 0, batchSize; i < batchesPerFlush && n == batchSize; i++ {
+				if unflushed+batchSize > framesPerFlush {
+					w.flush()
+					unflushed = 0
+				}
+				n = w.serve(q, now)
+				received += n
+				unflushed += n
+			}
+		}
+	}
+	w.flush()
+	return received
+}
+
+func (w *worker) flush() {
+	for g := range w.assignment.groups {
+		w.assignment.groups[g].umem.Flush()
+	}
+	for _, s := range w.assignment.credited {
+		s.renewCredit()
+	}
 }
 
 // serve takes one batch from q, and queues each frame for sending or frees it.
@@ -130,7 +130,7 @@ func (w *worker) serve(q queue, now time.Duration) int {
 	if len(frames) == 0 {
 		return 0
 	}
-	e, wiring := w.engine, w.wiring.Load()
+	e, wiring := w.engine, w.assignment.wiring
 	port := &wiring.ports[q.port]
 	if c := w.capture.Load(); c != nil {
 		w.serveTapped(c, frames, port, wiring, now)
@@ -201,8 +201,8 @@ func (w *worker) send(n int, wiring *wiring) {
 	}
 }
 
-// sendOne reports whether the packet is on its way, and its home with it.
-func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
+// sendOne reports whether the packet's home is on its way too. If not, that is still the caller's.
+func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) bool {
 	e := w.engine
 	if j.out.MAC() == unresolved {
 		w.entrust(j, wiring)
@@ -213,17 +213,23 @@ func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) (sent bool) {
 		e.drop(dropNoNextHop)
 		return false
 	}
-	if home.Len == 0 {
-		sent = w.out[port].SendCopy(j.Frame)
+	out := w.out[port]
+	inPlace := home.Len != 0 && out.UMEM() == w.umem
+	var sent bool
+	if inPlace {
+		sent = out.Send(w.umem.Reframe(home, j.Frame))
 	} else {
-		sent = w.out[port].Send(w.umem.Reframe(home, j.Frame))
+		sent = out.SendCopy(j.Frame)
 	}
 	if !sent {
 		e.drop(dropTxFull)
-	} else if e.count.sent++; w.tap.capture != nil {
+		return false
+	}
+	e.count.sent++
+	if w.tap.capture != nil {
 		w.tap.sent(&wiring.ports[port], j.Frame)
 	}
-	return sent
+	return inPlace
 }
 
 func (w *worker) entrust(j *job, wiring *wiring) {

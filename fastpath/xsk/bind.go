@@ -19,8 +19,8 @@ const (
 	busyPollBudget = 64
 )
 
-// Sockets that share a UMEM inherit the first one's mode.
-var errMixedDrivers = errors.New("only some of the drivers have zero-copy")
+// ErrNoZeroCopy means that a driver would not take a zero-copy socket, as it is set up.
+var ErrNoZeroCopy = errors.New("zero-copy refused")
 
 // HasChains reports whether the kernel can spread a packet over several frames.
 func HasChains() bool {
@@ -33,52 +33,55 @@ func HasChains() bool {
 	return !errors.Is(unix.Bind(fd, &unix.SockaddrXDP{Flags: unix.XDP_USE_SG}), unix.EINVAL)
 }
 
-func (u *UMEM) addSocket(queue Queue, config Config) (*Socket, error) {
+func (u *UMEM) addSocket(queue Queue) error {
 	fd, err := unix.Socket(unix.AF_XDP, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
 	if errors.Is(err, unix.EPERM) {
-		return nil, fmt.Errorf("create: %w; it needs CAP_NET_RAW", err)
+		return fmt.Errorf("create: %w; it needs CAP_NET_RAW", err)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("create: %w", err)
+		return fmt.Errorf("create: %w", err)
 	}
-	s := &Socket{umem: u, fd: fd, busyPoll: config.BusyPoll}
+	s := &Socket{umem: u, fd: fd, zeroCopy: !u.config.Copy, busyPoll: u.config.BusyPoll}
+	s.receiveFrames = u.config.ReceiveFrames
+	if !queue.ReceiveOnly {
+		s.transmitFrames = uint32(u.config.TransmitFrames)
+	}
 	u.Sockets = append(u.Sockets, s)
 	first := u.Sockets[0]
 
-	addr := &unix.SockaddrXDP{Ifindex: uint32(queue.Ifindex), QueueID: uint32(queue.ID), Flags: unix.XDP_USE_NEED_WAKEUP}
-	if config.Copy {
-		addr.Flags |= unix.XDP_COPY
-	}
-	if u.chains {
-		addr.Flags |= unix.XDP_USE_SG
-	}
-	if s != first {
+	addr := &unix.SockaddrXDP{Ifindex: uint32(queue.Ifindex), QueueID: uint32(queue.ID), Flags: u.bindFlags()}
+	if s != first { // it inherits the flags
 		addr.Flags, addr.SharedUmemFD = unix.XDP_SHARED_UMEM, uint32(first.fd)
 	} else if err := s.register(); err != nil {
-		return nil, err
+		return err
 	}
 	if err := s.mapRings(); err != nil {
-		return nil, err
+		return err
 	}
-	if err := s.tune(); err != nil {
-		return nil, err
+	if err := errors.Join(s.tuneTransmit(), s.tuneBusyPoll()); err != nil {
+		return err
 	}
 	// Some drivers look at the fill ring once, as the socket is bound.
 	s.stock()
-	if err := s.bind(addr); err != nil {
-		if first.zeroCopy && !errors.Is(err, unix.EBUSY) {
-			return nil, errMixedDrivers
-		}
-		return nil, err
+	err = s.bind(addr)
+	if err != nil && s.zeroCopy && !errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("%w: %w", ErrNoZeroCopy, err)
 	}
+	return err
+}
 
-	// Bind falls back to copy mode without a word.
-	options, err := unix.GetsockoptInt(fd, unix.SOL_XDP, unix.XDP_OPTIONS)
-	if err != nil {
-		return nil, fmt.Errorf("read mode: %w", err)
+// bindFlags names the mode, since the kernel would otherwise fall back to copy mode without a word.
+func (u *UMEM) bindFlags() uint16 {
+	flags := uint16(unix.XDP_USE_NEED_WAKEUP)
+	if u.config.Copy {
+		flags |= unix.XDP_COPY
+	} else {
+		flags |= unix.XDP_ZEROCOPY
 	}
-	s.zeroCopy = options&unix.XDP_OPTIONS_ZEROCOPY != 0
-	return s, nil
+	if u.chains {
+		flags |= unix.XDP_USE_SG
+	}
+	return flags
 }
 
 func (s *Socket) register() error {
@@ -94,12 +97,17 @@ func (s *Socket) register() error {
 }
 
 func (s *Socket) mapRings() error {
-	for name, size := range map[int]int{
-		unix.XDP_UMEM_FILL_RING:       receiveFrames,
-		unix.XDP_RX_RING:              receiveFrames,
-		unix.XDP_TX_RING:              transmitFrames,
-		unix.XDP_UMEM_COMPLETION_RING: transmitFrames,
-	} {
+	// The kernel wants a completion ring even of a socket that does not send.
+	receive, transmit := ringSize(s.receiveFrames), ringSize(int(s.transmitFrames))
+	sizes := map[int]int{
+		unix.XDP_UMEM_FILL_RING:       receive,
+		unix.XDP_RX_RING:              receive,
+		unix.XDP_UMEM_COMPLETION_RING: transmit,
+	}
+	if s.Sends() {
+		sizes[unix.XDP_TX_RING] = transmit
+	}
+	for name, size := range sizes {
 		if err := unix.SetsockoptInt(s.fd, unix.SOL_XDP, name, size); err != nil {
 			return fmt.Errorf("create ring: %w", err)
 		}
@@ -108,21 +116,46 @@ func (s *Socket) mapRings() error {
 	if err := getOption(s.fd, unix.XDP_MMAP_OFFSETS, &offsets); err != nil {
 		return fmt.Errorf("read ring layout: %w", err)
 	}
-	return errors.Join(
-		s.fill.mmap(s.fd, unix.XDP_UMEM_PGOFF_FILL_RING, offsets.Fr, receiveFrames),
-		s.rx.mmap(s.fd, unix.XDP_PGOFF_RX_RING, offsets.Rx, receiveFrames),
-		s.tx.mmap(s.fd, unix.XDP_PGOFF_TX_RING, offsets.Tx, transmitFrames),
-		s.completion.mmap(s.fd, unix.XDP_UMEM_PGOFF_COMPLETION_RING, offsets.Cr, transmitFrames),
+	err := errors.Join(
+		s.fill.mmap(s.fd, unix.XDP_UMEM_PGOFF_FILL_RING, offsets.Fr, receive),
+		s.rx.mmap(s.fd, unix.XDP_PGOFF_RX_RING, offsets.Rx, receive),
+		s.completion.mmap(s.fd, unix.XDP_UMEM_PGOFF_COMPLETION_RING, offsets.Cr, transmit),
 	)
+	if err != nil || !s.Sends() {
+		return err
+	}
+	return s.tx.mmap(s.fd, unix.XDP_PGOFF_TX_RING, offsets.Tx, transmit)
 }
 
-func (s *Socket) tune() error {
-	s.budget = transmitFrames
-	if err := unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, s.budget); errors.Is(err, unix.ENOPROTOOPT) {
+func (s *Socket) tuneTransmit() error {
+	if !s.Sends() {
+		return nil
+	}
+	s.budget = int(s.transmitFrames)
+	err := unix.SetsockoptInt(s.fd, unix.SOL_XDP, unix.XDP_MAX_TX_SKB_BUDGET, s.budget)
+	if errors.Is(err, unix.ENOPROTOOPT) {
 		s.budget = smallBudget
 	} else if err != nil {
 		return fmt.Errorf("raise transmit budget: %w", err)
 	}
+	if s.zeroCopy {
+		return nil
+	}
+
+	// In copy mode each packet counts against the send buffer until the card is done with it, and the
+	// default has room for about 90. The kernel doubles this figure for its own overhead.
+	size := int(s.transmitFrames) * int(s.umem.chunk)
+	err = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, size)
+	if errors.Is(err, unix.EPERM) {
+		err = unix.SetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_SNDBUF, size)
+	}
+	if err != nil {
+		return fmt.Errorf("raise send buffer: %w", err)
+	}
+	return nil
+}
+
+func (s *Socket) tuneBusyPoll() error {
 	if !s.busyPoll {
 		return nil
 	}

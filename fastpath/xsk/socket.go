@@ -22,6 +22,9 @@ type Socket struct {
 	busyPoll   bool
 	backlogged bool // the kernel left frames on tx, and takes them only when kicked again
 
+	receiveFrames  int
+	transmitFrames uint32 // zero if it only receives
+
 	refused    atomic.Uint64
 	kickErrors atomic.Uint64
 }
@@ -31,6 +34,29 @@ func (s *Socket) FD() int { return s.fd }
 
 // ZeroCopy reports whether the driver works directly on the UMEM.
 func (s *Socket) ZeroCopy() bool { return s.zeroCopy }
+
+// UMEM returns the one whose frames the socket receives into, and can Send.
+func (s *Socket) UMEM() *UMEM { return s.umem }
+
+// Sends reports whether the socket has a transmit ring.
+func (s *Socket) Sends() bool { return s.transmitFrames != 0 }
+
+// Unbound reports, once, that the socket's device was deleted or has left the network
+// namespace. The socket stays dead even if the device returns. Any goroutine may call it.
+func (s *Socket) Unbound() bool {
+	errno, err := unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_ERROR)
+	return err == nil && unix.Errno(errno) == unix.ENETDOWN
+}
+
+// Room returns how many more packets can arrive before the kernel is down to so many frames.
+func (s *Socket) Room(reserve int) int {
+	held := int(s.fill.next - s.rx.producer.Load())
+	room := max(held-reserve, 0)
+	if s.umem.chains {
+		return room / s.umem.config.framesPerPacket()
+	}
+	return room
+}
 
 // Receive fills frames with packets that have arrived, and returns how many. It
 // never blocks, and never ends in the middle of a chain.
@@ -54,7 +80,7 @@ func (s *Socket) Receive(frames []Frame) int {
 
 // Send queues f for the next Flush. If the queue is full it returns false, and f is still the caller's.
 func (s *Socket) Send(f Frame) bool {
-	if s.tx.next-s.completion.next == transmitFrames {
+	if s.tx.next-s.completion.next == s.transmitFrames {
 		return false
 	}
 	*s.tx.advance() = f
@@ -66,7 +92,8 @@ func (s *Socket) SendCopy(packet []byte) bool {
 	u := s.umem
 	most := int(u.chunk - headroom)
 	n := (len(packet) + most - 1) / most
-	if len(packet) > u.FrameLen() && !u.chains || n > len(u.free) || n > int(transmitFrames-(s.tx.next-s.completion.next)) {
+	room := min(len(u.free), int(s.transmitFrames-(s.tx.next-s.completion.next)))
+	if n > room || n > 1 && !u.chains {
 		return false
 	}
 	for part := range slices.Chunk(packet, most) {
@@ -121,13 +148,14 @@ func (s *Socket) complete() {
 }
 
 func (s *Socket) refill() {
-	if s.stock(); s.fill.needsWakeup() {
+	s.stock()
+	if s.fill.needsWakeup() {
 		s.kick(unix.SYS_RECVFROM)
 	}
 }
 
 func (s *Socket) stock() {
-	n := min(receiveFrames-int(s.fill.next-s.rx.next), len(s.umem.free))
+	n := min(s.receiveFrames-int(s.fill.next-s.rx.next), len(s.umem.free))
 	for range n {
 		*s.fill.advance() = s.umem.pop()
 	}
@@ -166,7 +194,8 @@ func (s *Socket) Stats() (Stats, error) {
 	}, nil
 }
 
-func (s *Socket) close() error {
+// Close is for a socket that was removed from its UMEM. The others close with that.
+func (s *Socket) Close() error {
 	var errs []error
 	for _, memory := range [][]byte{s.fill.memory, s.rx.memory, s.tx.memory, s.completion.memory} {
 		if memory != nil {

@@ -9,55 +9,12 @@ package xsk
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
-
-const (
-	// A worker on a shared core can lose it for 20 ms. The receive side holds what arrives meanwhile.
-	receiveFrames  = 4096
-	transmitFrames = 2048
-
-	// The kernel puts this much free space before each packet.
-	headroom = unix.XDP_PACKET_HEADROOM
-
-	smallChunk = 2048
-	largeChunk = 4096
-
-	// MaxFrameLen is the longest packet that a frame can hold.
-	MaxFrameLen = largeChunk - headroom
-)
-
-// A Queue is one receive and transmit queue of an interface.
-type Queue struct {
-	Ifindex int
-	ID      int
-}
-
-// Config tunes a UMEM and its sockets.
-type Config struct {
-	// FrameLen is the longest packet to expect. The kernel drops what does not fit. Above
-	// MaxFrameLen, which needs HasChains, packets come in chains of frames.
-	FrameLen int
-	// Copy forbids zero-copy, which generic XDP cannot use.
-	Copy bool
-	// BusyPoll lets the caller's thread run the driver's queues, in place of interrupts.
-	BusyPoll bool
-}
-
-func (c Config) chunk() int {
-	if !c.Copy || c.FrameLen > smallChunk-headroom {
-		return largeChunk
-	}
-	return smallChunk
-}
-
-// MemorySize is how many bytes a UMEM with so many sockets locks in memory.
-func (c Config) MemorySize(sockets int) int {
-	return sockets * (receiveFrames + transmitFrames) * c.chunk()
-}
 
 // A UMEM is a pool of frames, shared by one socket on each of several queues.
 // It holds enough for all their rings to be full at once.
@@ -65,65 +22,73 @@ type UMEM struct {
 	// Sockets are in the order of the queues given to Open.
 	Sockets []*Socket
 
+	config    Config
 	memory    []byte
 	chunk     uint64
 	chains    bool
 	free      []uint64 // a stack, so the frames in use stay in the cache
 	freeCount atomic.Int64
-	waker     int
-	polled    []unix.PollFd
+
+	mu        sync.Mutex // between Remove and Frames
+	abandoned int        // frames that went with removed sockets
 }
 
 // ErrLockedMemory means that RLIMIT_MEMLOCK has no room for the UMEM.
 var ErrLockedMemory = errors.New("locked-memory limit reached")
 
-// Open binds a socket to each queue, in zero-copy mode if all their drivers have it.
+// A QueueError says which queue made Open fail.
+type QueueError struct {
+	Queue Queue
+	Err   error
+}
+
+func (e *QueueError) Error() string {
+	return fmt.Sprintf("AF_XDP socket on queue %d of interface %d: %v", e.Queue.ID, e.Queue.Ifindex, e.Err)
+}
+
+func (e *QueueError) Unwrap() error { return e.Err }
+
+// Open binds a socket to each queue. All have the same mode: zero-copy, if config allows it and all their drivers can.
 func Open(queues []Queue, config Config) (*UMEM, error) {
 	if len(queues) == 0 {
 		return nil, errors.New("open AF_XDP sockets: need a queue")
 	}
-	u, err := open(queues, config)
-	if errors.Is(err, errMixedDrivers) {
+	u, err := open(queues, config.withDefaults())
+	if errors.Is(err, ErrNoZeroCopy) && !config.NoFallback {
 		config.Copy = true
-		return open(queues, config)
+		return open(queues, config.withDefaults())
 	}
 	return u, err
 }
 
 func open(queues []Queue, config Config) (_ *UMEM, err error) {
-	u := &UMEM{chunk: uint64(config.chunk()), chains: config.FrameLen > MaxFrameLen}
-	if u.waker, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
-		return nil, fmt.Errorf("create eventfd: %w", err)
-	}
-	defer func() {
-		if err != nil {
-			_ = u.Close()
-		}
-	}()
-
-	u.memory, err = unix.Mmap(-1, 0, config.MemorySize(len(queues)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	u := &UMEM{config: config, chunk: uint64(config.chunk()), chains: config.Chains()}
+	frames := config.frames(queues)
+	u.memory, err = unix.Mmap(-1, 0, frames*config.chunk(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, fmt.Errorf("allocate UMEM: %w", err)
 	}
 	_ = unix.Madvise(u.memory, unix.MADV_HUGEPAGE) // fewer TLB misses, where the kernel allows it
+	u.free = make([]uint64, 0, frames)
 	for addr := uint64(0); addr < uint64(len(u.memory)); addr += u.chunk {
 		u.free = append(u.free, addr)
 	}
 
 	for _, queue := range queues {
-		s, err := u.addSocket(queue, config)
-		if err != nil {
-			return nil, fmt.Errorf("AF_XDP socket on queue %d of interface %d: %w", queue.ID, queue.Ifindex, err)
+		if err := u.addSocket(queue); err != nil {
+			_ = u.Close()
+			return nil, &QueueError{queue, err}
 		}
-		u.polled = append(u.polled, unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN})
 	}
-	u.polled = append(u.polled, unix.PollFd{Fd: int32(u.waker), Events: unix.POLLIN})
 	u.Flush()
 	return u, nil
 }
 
-// FrameLen is the longest packet that this UMEM's frames hold.
-func (u *UMEM) FrameLen() int { return int(u.chunk - headroom) }
+// FrameLen is the longest packet that one of this UMEM's frames receives.
+func (u *UMEM) FrameLen() int { return u.config.frameCapacity() }
+
+// Holds reports whether the sockets can receive packets of a length. Any goroutine may call it.
+func (u *UMEM) Holds(length int) bool { return u.chains || length <= u.FrameLen() }
 
 // Bytes returns f's packet. Its capacity reaches to the end of the frame.
 func (u *UMEM) Bytes(f Frame) []byte {
@@ -164,8 +129,10 @@ func (u *UMEM) pop() uint64 {
 // and gives the kernel new ones to receive into.
 func (u *UMEM) Flush() {
 	for _, s := range u.Sockets {
-		s.transmit()
-		s.complete()
+		if s.Sends() {
+			s.transmit()
+			s.complete()
+		}
 	}
 	for _, s := range u.Sockets {
 		s.refill()
@@ -175,23 +142,13 @@ func (u *UMEM) Flush() {
 	}
 }
 
-// Wait blocks until a packet may have arrived, Interrupt is called or the
-// timeout passes. It returns sooner while frames still need a Flush to leave.
-func (u *UMEM) Wait(timeout time.Duration) error {
-	for _, s := range u.Sockets {
-		if s.backlogged {
-			timeout = min(timeout, time.Millisecond)
-		}
-	}
-	if _, err := unix.Poll(u.polled, int(timeout.Milliseconds())); err != nil && !errors.Is(err, unix.EINTR) {
-		return fmt.Errorf("poll AF_XDP sockets: %w", err)
-	}
-	return nil
-}
-
-// Interrupt ends the current Wait and all later ones. Any goroutine may call it.
-func (u *UMEM) Interrupt() {
-	_, _ = unix.Write(u.waker, []byte{1, 0, 0, 0, 0, 0, 0, 0}) // fails only once the count is already huge
+// Remove takes a socket out of the UMEM, and disturbs no other. Any goroutine may then close it. The frames
+// on its rings are never used again, since a card may write to them for a while yet.
+func (u *UMEM) Remove(s *Socket) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.Sockets = slices.DeleteFunc(u.Sockets, func(other *Socket) bool { return other == s })
+	u.abandoned += int(s.fill.next-s.rx.next) + int(s.tx.next-s.completion.next)
 }
 
 // Frames says where a UMEM's frames are. While the owner holds none, the parts add up to Total.
@@ -204,23 +161,24 @@ type Frames struct {
 
 // Frames may be called by any goroutine. It is exact only while the UMEM is idle.
 func (u *UMEM) Frames() Frames {
-	f := Frames{Total: len(u.memory) / int(u.chunk), Free: int(u.freeCount.Load())}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	f := Frames{Total: len(u.memory)/int(u.chunk) - u.abandoned, Free: int(u.freeCount.Load())}
 	for _, s := range u.Sockets {
 		received, completed := s.rx.consumer.Load(), s.completion.consumer.Load()
 		f.Receiving += int(s.fill.producer.Load() - received)
-		f.Sending += int(s.tx.producer.Load() - completed)
+		if s.Sends() {
+			f.Sending += int(s.tx.producer.Load() - completed)
+		}
 	}
 	return f
 }
 
 // Close releases the sockets and the frames.
 func (u *UMEM) Close() error {
-	errs := []error{unix.Close(u.waker)}
+	var errs []error
 	for _, s := range u.Sockets {
-		errs = append(errs, s.close())
+		errs = append(errs, s.Close())
 	}
-	if u.memory != nil {
-		errs = append(errs, unix.Munmap(u.memory))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, unix.Munmap(u.memory))...)
 }

@@ -35,10 +35,15 @@ func bareLoop(name string) error {
 		return err
 	}
 	defer func() { _ = attached.Close() }()
-	umem, err := xsk.Open([]xsk.Queue{{Ifindex: iface.Index}}, xsk.Config{})
+	umem, err := xsk.Open([]xsk.Queue{{Ifindex: iface.Index}}, xsk.Config{Copy: true})
 	if err != nil {
 		return err
 	}
+	poller, err := xsk.NewPoller()
+	if err != nil {
+		return err
+	}
+	poller.Watch(umem)
 	socket := umem.Sockets[0]
 	if err := programs.Sockets.Put(uint32(0), uint32(socket.FD())); err != nil {
 		return err
@@ -62,7 +67,7 @@ func bareLoop(name string) error {
 		}
 		umem.Flush()
 		if n == 0 {
-			if err := umem.Wait(time.Second); err != nil {
+			if err := poller.Wait(time.Second); err != nil {
 				return err
 			}
 		}
