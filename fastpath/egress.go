@@ -34,7 +34,7 @@ func (p *publisher) nextExit(old *service, spec Service) *exit {
 		x.account = old.exit.account
 	} else {
 		x.account = p.newAccount(nameOf(spec.Key, netip.AddrPortFrom(netip.Addr{}, 1)))
-		p.flows.SetTimeouts(x.account.ref, flow.Timeouts{}) // its id may have been a backend's
+		p.flows.SetTimeouts(x.account.ref, flow.Timeouts{Mappings: true})
 	}
 	if x.floating {
 		x.spec = Egress{Sources: []netip.Prefix{single(spec.Backends[0].Addr.Addr())}}

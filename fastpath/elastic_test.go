@@ -212,3 +212,25 @@ func TestFlowsOfElasticAddressesAreMirrored(t *testing.T) {
 		}
 	})
 }
+
+func TestIdleMappingsLastAsLongAsHostsExpectOfANAT(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for first, want := range map[string]struct {
+			answer string
+			lasts  time.Duration
+		}{"udp": {"udp", 2 * time.Minute}, "ping": {"pong", time.Minute}} {
+			r := gatewayRig(t, fam, fam.floating(), fam.egress(1, fam.backends.Masked()))
+			answered, unanswered := fam.outbound(0, first), fam.outbound(1, first)
+			answer := answered.relayed(routerMAC, fam.vip.Addr(), fam.clients).answer(want.answer)
+			for _, out := range [...]frame{answered, unanswered, answer} {
+				_, reason := r.verdict(0, out.bytes())
+				same(t, "drop", reason, "")
+			}
+
+			r.wait(want.lasts - time.Second)
+			same(t, first+" flows just before their time", r.flows.Len(), 2)
+			r.wait(2 * time.Second)
+			same(t, first+" flows just after it", r.flows.Len(), 0)
+		}
+	})
+}

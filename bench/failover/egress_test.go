@@ -1,7 +1,9 @@
 package failover
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -82,4 +84,32 @@ func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.
 	w.Kill()
 	w.Start(t)
 	goOn()
+}
+
+func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
+	const vipTimeout = 30 * time.Second
+	p := newPair(t, 1)
+	inside := lab.AddInside(t, lab.Rear(2), 2, p.a)[1]
+	w := p.a.NewWeir(t, binary, "interfaces: [eth0, eth1]\n"+outbound("")+"vips:\n"+entries(p.VIP, "", p.Backends...)).Start(t)
+	listen := func(h *lab.Host) (socket net.PacketConn) {
+		lab.Check(t, h.Do(func() (err error) { socket, err = net.ListenPacket("udp4", ":5000"); return err }))
+		t.Cleanup(func() { _ = socket.Close() })
+		return socket
+	}
+	send := func(from net.PacketConn, to net.Addr, receiver net.PacketConn) net.Addr {
+		_, err := from.WriteTo([]byte("hello"), to)
+		lab.Check(t, errors.Join(err, receiver.SetDeadline(time.Now().Add(lab.Patience))))
+		_, seen, err := receiver.ReadFrom(make([]byte, 10))
+		lab.Check(t, err)
+		return seen
+	}
+	phone, server := listen(inside.Host), listen(p.Client.Host)
+	mapping := send(phone, &net.UDPAddr{IP: p.Client.V4.AsSlice(), Port: 5000}, server)
+	send(server, mapping, phone)
+
+	p.Client.Dial(t, "udp", echo(p.VIP.V4))
+	lab.Within(t, vipTimeout+lab.Patience, func() error {
+		return lab.Equal("flows that have expired", w.Status(t).FlowsEnded["expired"] > 0, true)
+	})
+	send(server, mapping, phone)
 }

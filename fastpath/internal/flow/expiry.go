@@ -25,9 +25,32 @@ func (s State) Timeout() time.Duration {
 	return 30 * time.Second
 }
 
-// Timeouts are in seconds, and replace the defaults for one target's flows. Zero keeps a default.
+// A NAT keeps an idle mapping for at least this long.
+const (
+	udpMappingTimeout  = 2 * time.Minute // RFC 4787, REQ-5
+	icmpMappingTimeout = time.Minute     // RFC 5508, REQ-2
+)
+
+// Timeouts replace the defaults for one target's flows.
 type Timeouts struct {
+	// These are in seconds, below 2^31. Zero keeps a default.
 	Idle, HalfClosed uint32
+	// Mappings says that the flows leave through a NAT, and so last as long as hosts expect of one.
+	Mappings bool
+}
+
+const mappingsBit = 1 << 63
+
+func (t Timeouts) word() uint64 {
+	word := uint64(t.Idle)<<32 | uint64(t.HalfClosed)
+	if t.Mappings {
+		word |= mappingsBit
+	}
+	return word
+}
+
+func timeoutsIn(word uint64) Timeouts {
+	return Timeouts{Idle: uint32(word &^ mappingsBit >> 32), HalfClosed: uint32(word), Mappings: word&mappingsBit != 0}
 }
 
 func (t Timeouts) of(s State) time.Duration {
@@ -44,18 +67,23 @@ func (t Timeouts) of(s State) time.Duration {
 // SetTimeouts applies to the flows that r has too.
 func (t *Table) SetTimeouts(r Ref, timeouts Timeouts) {
 	// Memory that is only read costs nothing.
-	if word := uint64(timeouts.Idle)<<32 | uint64(timeouts.HalfClosed); t.timeouts[r.ID()].Load() != word {
+	if word := timeouts.word(); t.timeouts[r.ID()].Load() != word {
 		t.timeouts[r.ID()].Store(word)
 	}
 }
 
 func (t *Table) timeout(f *Flow) time.Duration {
-	word, state := t.timeouts[f.Target.ID()].Load(), f.Status().State()
-	timeouts := Timeouts{uint32(word >> 32), uint32(word)}
-	if t.owes(f) {
-		return max(timeouts.of(state), timeouts.of(Established))
+	timeouts := timeoutsIn(t.timeouts[f.Target.ID()].Load())
+	timeout := timeouts.of(f.Status().State())
+	switch {
+	case t.owes(f):
+		return max(timeout, timeouts.of(Established))
+	case !timeouts.Mappings || f.Other.Protocol() == packet.TCP:
+		return timeout
+	case f.Other.IsICMP():
+		return max(timeout, icmpMappingTimeout)
 	}
-	return timeouts.of(state)
+	return max(timeout, udpMappingTimeout)
 }
 
 // Sweep removes the flows that have timed out, and those that orphaned reports.
