@@ -237,8 +237,8 @@ static __always_inline bool board(struct ride *r, __u64 entry)
 		return false;
 	if (r->side == SIDE_BACKEND)
 		hop = back & BACK_VIA_GATEWAY ? read_target(back & ~BACK_VIA_GATEWAY, serving) : back;
-	else if (control & KIND_NAT && !(back & BACK_VIA_GATEWAY) && back != r->sender)
-		return false; /* the client has moved */
+	else if (!(back & BACK_VIA_GATEWAY) && back != r->sender)
+		return false; /* the client has moved, or the packet has come round again */
 	r->control = control;
 	r->target = (__u32)target;
 	r->hop = hop;

@@ -1,6 +1,8 @@
 package fastpath
 
 import (
+	"slices"
+
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -48,6 +50,8 @@ func (e *engine) serviceOf(j *job) *service {
 		e.turnAway(j)
 	case !plausibleSender(j):
 		e.dropFor(s, dropBadSource)
+	case e.balancedBefore(s, j):
+		e.drop(dropLoop)
 	case !s.admits(j.Tuple.Src()):
 		e.dropFor(s, dropOutOfRange)
 	case !s.guard.fresh.Allows(&j.Tuple, s.leaves(&j.Tuple)):
@@ -71,7 +75,10 @@ func (e *engine) turnAway(j *job) {
 	default:
 		e.drop(dropClosedPort)
 	}
-	e.refuse(j)
+	// An address that is away for a moment still has the machine's own connections.
+	if !slices.Contains(e.table.Away, j.Tuple.Dst().IP()) {
+		e.refuse(j)
+	}
 }
 
 // choose gives c a backend and describes its flow, or disposes of it and returns false.
@@ -89,6 +96,9 @@ func (e *engine) choose(c *candidate) bool {
 		return true
 	case !opens && (s.leastBusy || s.affinity != 0) && e.flows.Len() < e.flows.Cap() && !e.surelyUnknown(j): // a wrong backend would reset it
 		e.dropFor(s, dropNoFlow)
+	case s.maglev == nil && s.waiting:
+		e.dropFor(s, dropNoBackend)
+		return false
 	case s.maglev == nil, opens && s.refuses(j.Hash):
 		e.dropFor(s, dropNoBackend)
 	case opens && e.full(s):
@@ -115,6 +125,7 @@ func (e *engine) describe(c *candidate) {
 	switch kind {
 	case flow.Direct:
 		spec.Tuples[flow.Backend].Set(c.backend.endpoint, j.Tuple.Src())
+		spec.Back = flow.BackTo(e.sender(j))
 	case flow.Tunnelled:
 		spec.Tuples[flow.Backend], spec.Back = c.backend.tunnel.outer(j.Hash), flow.BackTo(e.sender(j))
 	default:

@@ -13,14 +13,15 @@ func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(int(j.in), j.SrcMA
 
 // wayBack returns the way for replies to j.
 func (e *engine) wayBack(j *job) flow.Back {
-	if gateway, ok := e.table.gateway(j.Tuple.Src(), j.Hash); ok {
+	if gateway, ok := e.table.gatewayBack(&j.Tuple, j.Hash); ok {
 		return flow.BackVia(gateway)
 	}
 	return flow.BackTo(e.sender(j))
 }
 
-func (h *host) gateway(client packet.Endpoint, hash flow.Hash) (flow.Ref, bool) {
-	return h.routes.Find(client).gateway(hash)
+// gatewayBack returns the one for the replies to a client's packet.
+func (h *host) gatewayBack(request *packet.Tuple, hash flow.Hash) (flow.Ref, bool) {
+	return h.routing.find(request.Dst(), request.Src()).gateway(hash)
 }
 
 // toClient returns the next hop of a reply.
@@ -35,7 +36,7 @@ func (e *engine) toClient(j *job) flow.Hop {
 		}
 		// The routes have changed. While none is left, only the client's next packet could show the way.
 		e.table = e.current.Load()
-		if gateway, routed = e.table.gateway(j.Flow.Other.Src(), j.Hash); !routed {
+		if gateway, routed = e.table.gatewayBack(&j.Flow.Other, j.Hash); !routed {
 			e.flows.SetBack(&j.Flow, 0)
 			return 0
 		}
@@ -46,7 +47,7 @@ func (e *engine) toClient(j *job) flow.Hop {
 
 // bypasses reports whether b would answer a client without its packets passing here.
 func (e *engine) bypasses(b *backend, client packet.Endpoint) bool {
-	return client.SameAddr(b.endpoint) || e.table.routes.Find(client).near == b.ifindex
+	return client.SameAddr(b.endpoint) || e.table.routing.near(client) == b.ifindex
 }
 
 // scale maps a hash evenly onto 0 to n-1.

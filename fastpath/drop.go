@@ -27,6 +27,7 @@ const (
 	dropOtherHost
 	dropFirewall
 	dropBandwidth
+	dropLoop
 
 	dropReasons
 	serviceDropReasons = dropClosedPort
@@ -56,6 +57,7 @@ func (r dropReason) String() string {
 		dropOtherHost:       "other_host",
 		dropFirewall:        "firewall",
 		dropBandwidth:       "bandwidth",
+		dropLoop:            "loop",
 	}[r]
 }
 

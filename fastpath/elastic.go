@@ -33,7 +33,7 @@ func hasSourcePort(j *job) bool {
 
 // cameByItsRoute keeps a host on another link from borrowing an inside address.
 func (e *engine) cameByItsRoute(j *job) bool {
-	r := e.table.routes.Find(j.Tuple.Src())
+	r := e.table.routing.find(j.Tuple.Dst(), j.Tuple.Src())
 	if len(r.gateways) == 0 {
 		return r.near == 0 || r.near == e.table.links[j.in].ifindex
 	}
@@ -73,7 +73,7 @@ const unresolved = packet.MAC(1<<48 - 1)
 // toOutside returns the next hop of a packet that leaves by an exit.
 func (e *engine) toOutside(j *job) flow.Hop {
 	for to := j.Flow.Other.Src(); ; e.table = e.current.Load() {
-		r := e.table.routes.Find(to)
+		r := e.table.routing.find(j.Flow.Other.Dst(), to)
 		if gateway, routed := r.gateway(j.Hash); routed {
 			if hop, health := e.flows.Target(gateway); health != flow.Gone {
 				return hop

@@ -36,7 +36,7 @@ func errorCases(fam family) []packetCase {
 		{name: "fullnat translates the shortest quote", before: []frame{syn}, in: fam.about("exceeded", download.bytes(), least).bytes(), want: told("exceeded", sent, fam.self.Addr(), least)},
 		{name: "nat translates too-big", mode: NAT, before: []frame{syn}, in: tooBig.bytes(), want: told("too big", sent.with(func(f *frame) { f.dst = syn.src }), tooBig.src.Addr(), 500)},
 		{name: "a backend's refusal comes from the VIP", before: []frame{udp}, in: refusal.bytes(), want: udp.answer("unreachable").quoting(udp.with(func(f *frame) { f.ttl = 63 }).bytes(), 500).with(func(f *frame) { f.ttl = 63 }).bytes()},
-		{name: "dsr passes too-big on without a flow", mode: DSR, in: tooBig.bytes(), want: tooBig.with(func(f *frame) { f.srcMAC, f.dstMAC = ourMAC, backend.Hop.MAC }).bytes()},
+		{name: "dsr passes too-big on without a flow, counting a hop since no route has its sender", mode: DSR, in: tooBig.bytes(), want: tooBig.with(func(f *frame) { f.srcMAC, f.dstMAC, f.ttl = ourMAC, backend.Hop.MAC, 63 }).bytes()},
 		{name: "fullnat drops an error without a flow", in: tooBig.bytes(), reason: "stray_error"},
 		{name: "an error about a closed port is not answered", mode: DSR, in: fam.about("unreachable", download.with(func(f *frame) { f.src = netip.AddrPortFrom(f.src.Addr(), 81) }).bytes(), 500).bytes(), reason: "stray_error"},
 		{name: "an error with no hop left is not answered", before: []frame{syn}, in: tooBig.with(func(f *frame) { f.ttl = 1 }).bytes(), reason: "ttl_expired"},

@@ -76,8 +76,8 @@ func (e *engine) stage(tuple packet.Tuple, now time.Duration) *job {
 	e.table, e.now, e.tick = e.current.Load(), now, flow.TickOf(now)
 	j := &e.jobs[0]
 	j.Buffer, j.Hash = e.scratch[0][:], e.flows.Hash(&tuple)
-	way := e.table.hop(Hop{Ifindex: e.table.routes.Find(tuple.Src()).near})
-	if gateway, routed := e.table.gateway(tuple.Src(), j.Hash); routed {
+	way := e.table.hop(Hop{Ifindex: e.table.routing.near(tuple.Src())})
+	if gateway, routed := e.table.gatewayBack(&tuple, j.Hash); routed {
 		way, _ = e.flows.Target(gateway)
 	}
 	j.in = uint8(max(way.Link(), 0))

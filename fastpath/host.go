@@ -2,6 +2,7 @@ package fastpath
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -20,7 +21,7 @@ const (
 type host struct {
 	Host
 	links    [MaxInterfaces]link
-	routes   cidr.Map[route]
+	routing  routing
 	gateways map[Hop]flow.Ref
 	own      map[netip.Addr]bool // what a flow may have as its source; true if shared with the kernel
 }
@@ -36,6 +37,12 @@ type link struct {
 // isSource reports whether a packet to e could well be a reply.
 func (t *table) isSource(e packet.Endpoint) bool {
 	return slices.Contains(t.SNAT, e.IP()) || t.elastic(e) != nil
+}
+
+// keeps reports whether flows from addr may go on.
+func (h *host) keeps(addr netip.Addr) bool {
+	_, own := h.own[addr]
+	return own || slices.Contains(h.Away, addr)
 }
 
 func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Hop] {
@@ -58,12 +65,15 @@ func (h *host) hop(hop Hop) flow.Hop {
 // nextHost returns the host that follows old. It keeps the routes, and with
 // them each flow's way back to its client, unless they have changed.
 func (p *publisher) nextHost(old *host, spec Host) *host {
-	h := &host{Host: spec, links: old.links, routes: old.routes, gateways: old.gateways, own: make(map[netip.Addr]bool)}
-	for _, l := range spec.Links {
-		if hop := h.hop(Hop{Ifindex: l.Ifindex}); hop != 0 {
-			mtu := min(l.MTU, MaxMTU)
-			h.links[hop.Link()] = link{l.Ifindex, packet.NewMAC(l.MAC), mtu, min(mtu, cmp.Or(spec.TunnelMTU, mtu))}
-		}
+	h := &host{Host: spec, links: old.links, routing: old.routing, gateways: old.gateways, own: make(map[netip.Addr]bool)}
+	relinked := false
+	for i, l := range spec.Links {
+		mtu := min(l.MTU, MaxMTU)
+		h.links[i] = link{l.Ifindex, packet.NewMAC(l.MAC), mtu, min(mtu, cmp.Or(spec.TunnelMTU, mtu))}
+		relinked = relinked || l.Ifindex != old.links[i].ifindex
+	}
+	if relinked {
+		p.flows.RenameLinks(fingerprint(h.links[:len(spec.Links)]))
 	}
 	for _, addr := range spec.SNAT {
 		h.own[addr] = false
@@ -72,17 +82,14 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 		h.own[addr] = true
 	}
 
-	sameRoute := func(a, b Route) bool {
-		return a.Prefix == b.Prefix && a.Near == b.Near && slices.Equal(a.Gateways, b.Gateways)
-	}
-	if slices.EqualFunc(old.Routes, spec.Routes, sameRoute) {
+	if !relinked && sameRouting(old.Host, spec) {
 		return h
 	}
 	for _, ref := range old.gateways {
 		p.leaving = append(p.leaving, ref)
 	}
 	h.gateways = make(map[Hop]flow.Ref)
-	h.routes = newRoutes(spec.Routes, func(gateway Hop) (flow.Ref, bool) {
+	h.routing = newRouting(spec, func(gateway Hop) (flow.Ref, bool) {
 		ref, ok := h.gateways[gateway]
 		if hop := h.hop(gateway); !ok && hop != 0 && len(h.gateways) < maxGateways {
 			ref, ok = p.newTarget(), true
@@ -92,4 +99,12 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 		return ref, ok
 	})
 	return h
+}
+
+func sameRouting(a, b Host) bool {
+	sameRoute := func(a, b Route) bool {
+		return a.Prefix == b.Prefix && a.Near == b.Near && a.Throw == b.Throw && slices.Equal(a.Gateways, b.Gateways)
+	}
+	sameTable := func(a, b []Route) bool { return slices.EqualFunc(a, b, sameRoute) }
+	return sameTable(a.Routes, b.Routes) && slices.Equal(a.Rules, b.Rules) && maps.EqualFunc(a.Tables, b.Tables, sameTable)
 }

@@ -136,7 +136,7 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 		c.Tuples[flow.Backend], c.Back = b.tunnel.outer(hash), t.backTo(client, f.Neighbour)
 	default:
 		c.Tuples[flow.Backend].Set(packet.NewEndpoint(f.Protocol, f.Backend), packet.NewEndpoint(f.Protocol, f.Source))
-		if gateway, ok := t.gateway(client, hash); ok {
+		if gateway, ok := t.gatewayBack(&c.Tuples[flow.Client], hash); ok {
 			c.Back = flow.BackVia(gateway)
 		} else {
 			c.Back = t.backTo(client, f.Neighbour)
@@ -166,7 +166,7 @@ func (h *host) backTo(client packet.Endpoint, neighbour [6]byte) flow.Back {
 	if neighbour == [6]byte{} {
 		return 0
 	}
-	ifindex := h.routes.Find(client).near
+	ifindex := h.routing.near(client)
 	if ifindex == 0 && len(h.Links) == 1 {
 		ifindex = h.Links[0].Ifindex
 	}
@@ -175,9 +175,8 @@ func (h *host) backTo(client packet.Endpoint, neighbour [6]byte) flow.Back {
 
 // maySend keeps a flow from taking the replies to one of the kernel's own connections.
 func (p *publisher) maySend(h *host, source netip.AddrPort) bool {
-	shared, own := h.own[source.Addr()]
-	if !shared {
-		return own || (*p.borrowed.Load())[source.Addr()]
+	if shared := h.own[source.Addr()]; !shared {
+		return h.keeps(source.Addr()) || (*p.borrowed.Load())[source.Addr()]
 	}
 	_, free := slices.BinarySearch(h.Ports, source.Port())
 	return free
@@ -185,8 +184,10 @@ func (p *publisher) maySend(h *host, source netip.AddrPort) bool {
 
 // Sources lists the addresses from which flows may come, in order.
 func (m *Mirror) Sources() []netip.Addr {
-	addrs := slices.SortedFunc(maps.Keys(m.publisher.current.Load().own), netip.Addr.Compare)
-	return slices.DeleteFunc(addrs, func(a netip.Addr) bool { return !a.IsGlobalUnicast() })
+	t := m.publisher.current.Load()
+	addrs := slices.AppendSeq(slices.Clone(t.Away), maps.Keys(t.own))
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool { return !a.IsGlobalUnicast() })
 }
 
 // Borrow sets the Sources of the other machines. Flows may come from those too, and their replies then

@@ -109,7 +109,7 @@ func packetCases(fam family) []packetCase {
 
 		{name: "dsr changes only the MACs", mode: DSR, in: syn.with(ttl(1)).bytes(), want: dsr(syn).with(ttl(1)).bytes()},
 		{name: "dsr picks up a connection midway", mode: DSR, in: data.bytes(), want: dsr(data).bytes()},
-		{name: "dsr forwards a reset without a flow", mode: DSR, in: fam.request(0, "rst").bytes(), want: dsr(fam.request(0, "rst")).bytes()},
+		{name: "dsr forwards a reset without a flow, counting a hop since no route has its sender", mode: DSR, in: fam.request(0, "rst").bytes(), want: dsr(fam.request(0, "rst")).with(func(f *frame) { f.ttl = 63 }).bytes()},
 
 		{name: "an unfinished TCP checksum is finished", before: []frame{syn}, in: unfinished(data), want: nat(data).bytes()},
 		{name: "an unfinished UDP checksum is finished", in: unfinished(udp), want: nat(udp).bytes()},

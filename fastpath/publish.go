@@ -119,6 +119,9 @@ func (p *publisher) publish(u Update) error {
 	if u.Neighbours != nil {
 		next.neighbours = next.newNeighbours(u.Neighbours)
 	}
+	if u.Peers != nil {
+		next.peers = peerSenders(u.Peers)
+	}
 	if u.Host != nil && len(p.elastic) > 0 {
 		next.exits = nil
 	}

@@ -15,8 +15,10 @@ func (e *engine) rewrite(jobs []job) {
 		}
 		if j.Flow.Side() == flow.Backend {
 			j.backend = e.toClient(j)
-		} else if _, routed := j.Flow.Back.Gateway(); !routed && j.Flow.Status().NAT() && j.kind != packet.Error && j.Flow.Back != flow.BackTo(e.sender(j)) {
-			e.flows.SetBack(&j.Flow, e.wayBack(j))
+		} else if _, routed := j.Flow.Back.Gateway(); !routed && j.Flow.Back != flow.BackTo(e.sender(j)) {
+			if !e.followSender(j) {
+				continue
+			}
 		}
 		if e.unfinished && j.kind == packet.Transport {
 			j.FinishChecksum()

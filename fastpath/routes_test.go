@@ -90,3 +90,33 @@ func TestRepliesFollowTheRouteOrElseTheSender(t *testing.T) {
 		same(t, "equal-cost gateways in use", len(used), 2)
 	})
 }
+
+func TestFlowsOutlastAnAddressThatIsAwayAndAnInterfaceThatIsMadeAgain(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		r, self := newRig(t, rigOptions{}), fam.self.Addr()
+		r.serve(fam.services(FullNAT, fam.backend(0))...)
+		tcp, udp := r.connect(fam.request(0, "syn")), r.connect(fam.request(0, "udp"))
+
+		lost := fam.services(FullNAT, Backend{Addr: fam.backend(0).Addr, Draining: true})
+		lost[0].Waiting = true
+		r.host.Addrs, r.host.Away = nil, []netip.Addr{self}
+		r.check(r.publish(Update{Host: &r.host, Services: lost}))
+		r.wait(sweepInterval)
+		ssh := fam.request(1, "ack").with(func(f *frame) { f.dst = netip.AddrPortFrom(self, 22) })
+		for _, f := range []frame{fam.request(1, "syn"), ssh} {
+			same(t, "refused meanwhile", r.batch(0, f.bytes())[0] != nil, false)
+		}
+
+		backend := fam.backend(0)
+		backend.Hop.Ifindex = ifindex + 1
+		r.host.Addrs, r.host.Away, r.host.Links = []netip.Addr{self}, nil, []Link{{ifindex + 1, ourMAC, 1500}}
+		r.check(r.publish(Update{Host: &r.host, Services: fam.services(FullNAT, backend)}))
+		r.wait(sweepInterval)
+		r.alive(tcp)
+		r.alive(udp)
+
+		r.setHost(func(h *Host) { h.Addrs = nil })
+		r.wait(sweepInterval)
+		same(t, "flows, once the address is gone for good", r.flows.Len(), 0)
+	})
+}

@@ -22,6 +22,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 		key:       spec.Key,
 		kind:      kinds[spec.Mode],
 		leastBusy: spec.LeastConnections,
+		waiting:   spec.Waiting,
 		maxFlows:  spec.MaxConnections,
 		refused:   uint32(spec.RefusedShare * math.MaxUint32),
 		limit:     limit.NewRule(maphash.String(p.seed, spec.Limit.Scope), spec.Limit.PerSecond, spec.Limit.Burst, p.workers),
@@ -30,6 +31,9 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	}
 	if len(spec.SourceRanges) > 0 {
 		s.sources = new(cidr.NewSet(spec.SourceRanges))
+	}
+	if !s.kind.NAT() {
+		s.senders = backendSenders(spec.Backends)
 	}
 	if spec.Protocol == 0 {
 		s.exit = p.nextExit(old, spec)

@@ -76,7 +76,7 @@ func (s *sweeper) reroute(h *host, f *flow.Flow) {
 		return
 	}
 	if client, live := s.flows.Tuple(f); live {
-		if gateway, ok := h.gateway(client.Src(), s.flows.Hash(&client)); ok {
+		if gateway, ok := h.gatewayBack(&client, s.flows.Hash(&client)); ok {
 			s.flows.SetBack(f, flow.BackVia(gateway))
 		}
 	}
@@ -87,12 +87,10 @@ func (h surroundings) lostSource(f *flow.Flow) bool {
 	switch f.Status().Kind() {
 	case flow.FullNAT:
 		from := f.Other.Dst().IP()
-		_, ours := h.own[from]
-		return !ours && !(*h.borrowed)[from]
+		return !h.keeps(from) && !(*h.borrowed)[from]
 	case flow.Tunnelled:
 		from := f.Other.Src().IP()
-		_, ours := h.own[from]
-		return !ours && !slices.ContainsFunc(h.TunnelSources, func(p netip.Prefix) bool { return p.Contains(from) })
+		return !h.keeps(from) && !slices.ContainsFunc(h.TunnelSources, func(p netip.Prefix) bool { return p.Contains(from) })
 	}
 	return false
 }

@@ -22,6 +22,7 @@ type table struct {
 	*host
 	exits                *exits
 	neighbours           cidr.Map[flow.Hop]
+	peers                senders
 	edition              uint64 // counts the edits that may forbid open flows
 	generation, revivals uint64
 	unsettled            bool // it may lack services that the last process had
@@ -40,6 +41,7 @@ type service struct {
 	key       Key
 	kind      flow.Kind
 	leastBusy bool
+	waiting   bool
 	maxFlows  int
 	refused   uint32 // of 2^32 new flows
 	limit     limit.Rule
@@ -52,6 +54,7 @@ type service struct {
 	usable    []*backend    // in the order of maglev
 	marked    []*backend    // the same, by mark, under affinity
 	backends  []*backend
+	senders   senders // the backends on a link, under DSR
 	account   account // its drops
 	departed  row     // the traffic of the backends that it no longer has
 }

@@ -12,6 +12,14 @@ type Update struct {
 	Host     *Host
 	// Neighbours, unless nil, is all the hosts on a link to which flows may leave. See Unresolved.
 	Neighbours map[netip.Addr]Hop
+	// Peers, unless nil, is all the appliances on a link that serve the same VIPs.
+	Peers []Peer
+}
+
+// A Peer is another appliance.
+type Peer struct {
+	MAC   [6]byte
+	Addrs []netip.Addr
 }
 
 // A Key is what clients connect to.
@@ -62,8 +70,11 @@ type Service struct {
 	// SourceRanges, unless empty, lists the only clients that may start flows.
 	SourceRanges []netip.Prefix
 	Backends     []Backend
-	Egress       Egress
-	Guard        *Guard
+	// Waiting says that a way to the Backends is expected soon. While none is usable, clients
+	// are then not refused, and so try again.
+	Waiting bool
+	Egress  Egress
+	Guard   *Guard
 }
 
 // A Limit caps the SYNs of each source. The zero Limit allows all.
@@ -81,6 +92,7 @@ type Backend struct {
 	Usable   bool // takes new flows
 	Draining bool // if it is not Usable, it keeps its UDP flows as well as its TCP flows
 	Hop      Hop
+	OnLink   bool     // the Hop is the backend itself, and no router
 	Sources  []Source // FullNAT needs at least one for the backend to be Usable
 	// TunnelSource is needed under IPIP and GRE, in the family of Addr. Each flow comes from one of its addresses.
 	TunnelSource netip.Prefix
@@ -100,11 +112,15 @@ type Hop struct {
 
 // Host is what the fast path needs to know of the machine around it.
 type Host struct {
-	Links  []Link
+	Links  []Link       // in the order of Config.Interfaces
 	Addrs  []netip.Addr // the kernel's: of these, only services' ports are taken
+	Away   []netip.Addr // the kernel's until a moment ago: their flows stay, since they may be back
 	Ports  []uint16     // those that the kernel will not use on Addrs, in order
 	SNAT   []netip.Addr // source addresses that are the fast path's alone
-	Routes []Route
+	Routes []Route      // of the main table
+	// Rules choose among that and the other Tables. Without any, all packets follow the main one.
+	Rules  []RouteRule
+	Tables map[int][]Route
 	// TunnelSources lists what the backends' TunnelSource may be, besides Addrs. Flows from other addresses end.
 	TunnelSources []netip.Prefix
 	// TunnelMTU, unless zero, is the longest outer packet, where a link would carry more.
@@ -125,4 +141,33 @@ type Route struct {
 	Gateways []Hop
 	// Near, unless zero, is an interface whose other hosts reach the prefix without passing here.
 	Near int
+	// Throw leaves the prefix to the next rule.
+	Throw bool
 }
+
+// MainTable is the number of Host.Routes.
+const MainTable = 254
+
+// A RouteRule is one line of "ip rule".
+type RouteRule struct {
+	// From and To are valid, and in the rule's family. Of the other selectors, a zero one matches all.
+	From, To           netip.Prefix
+	Protocol           uint8
+	FromPorts, ToPorts PortRange
+	Invert             bool
+
+	Action  RuleAction
+	Table   int // to look up
+	MinBits int // the shortest prefix that counts there
+	Skip    int // how many rules a Jump passes over
+}
+
+// A RuleAction is what a RouteRule does with the packets that it matches.
+type RuleAction uint8
+
+// The actions.
+const (
+	Lookup RuleAction = iota
+	Jump
+	Reject
+)

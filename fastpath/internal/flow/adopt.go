@@ -99,5 +99,8 @@ func (t *Table) SetLinks(links uint64) {
 			}
 		}
 	}
-	t.header.links = links
+	t.RenameLinks(links)
 }
+
+// RenameLinks is SetLinks for interfaces that have been made again: the Hops stay, since they lead where they did.
+func (t *Table) RenameLinks(links uint64) { t.header.links = links }

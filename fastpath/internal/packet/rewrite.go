@@ -52,3 +52,19 @@ func (p *Packet) Translate(reply *Tuple) bool {
 	}
 	return true
 }
+
+// CountHop lowers the TTL or the hop limit of any IP packet. If p has no hop left, it does nothing and returns false.
+func (p *Packet) CountHop() bool {
+	b, hops := p.Frame, ipv4TTL
+	if p.Tuple.IPv6() {
+		hops = ipv6HopLimit
+	}
+	if b[hops] <= 1 {
+		return false
+	}
+	b[hops]--
+	if !p.Tuple.IPv6() {
+		le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), ^uint64(1)))
+	}
+	return true
+}

@@ -87,6 +87,9 @@ func (e Endpoint) IP() netip.Addr {
 	return netip.AddrFrom16(b)
 }
 
+// Protocol returns the IP protocol number.
+func (e Endpoint) Protocol() uint8 { return uint8(e.Meta >> protocolShift) }
+
 // Port returns e's port.
 func (e Endpoint) Port() uint16 { return bits.ReverseBytes16(uint16(e.Meta)) }
 
