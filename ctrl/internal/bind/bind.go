@@ -3,30 +3,20 @@
 package bind
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"errors"
 	"log/slog"
 	"net/netip"
-	"os"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/vishvananda/netlink"
-	"go4.org/netipx"
-	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
 )
 
-// The kernel removes an address that is not renewed, so none outlasts a process that is killed or frozen.
-const (
-	lifetime      = 3 // seconds
-	renewInterval = time.Second
-	// The route to an IPv6 address's subnet yields to any other.
-	routeMetric = 1 << 19
-)
+const renewInterval = time.Second
 
 // A Link is an interface, and the addresses that may be wanted on it.
 type Link struct {
@@ -45,20 +35,15 @@ type Binder struct {
 	stopped  chan struct{}
 
 	// The rest belongs to the goroutine.
-	log   *slog.Logger
-	links map[int]*link
-}
-
-type link struct {
-	announcer *announce.Announcer
-	// bound is false for an address that was ours to bind, and is not. One that somebody else has bound is missing.
-	bound map[netip.Prefix]bool
+	log        *slog.Logger
+	announcers *announce.Links
+	bound      map[int][]netip.Prefix // by ifindex
 }
 
 // Start returns a Binder that has no addresses.
 func Start(log *slog.Logger) *Binder {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &Binder{wake: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}), log: log, links: make(map[int]*link)}
+	b := &Binder{wake: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}), log: log, announcers: announce.NewLinks(log)}
 	b.wanted.Store(new(map[int]Link))
 	b.failures.Store(new(map[netip.Addr]string))
 	go b.run(ctx)
@@ -85,6 +70,7 @@ func (b *Binder) Close() {
 
 func (b *Binder) run(ctx context.Context) {
 	defer close(b.stopped)
+	defer b.announcers.Close()
 	defer b.follow(nil)
 	for {
 		var renew <-chan time.Time
@@ -102,27 +88,25 @@ func (b *Binder) run(ctx context.Context) {
 
 // follow reports whether there is anything to renew.
 func (b *Binder) follow(wanted map[int]Link) bool {
-	failures := make(map[netip.Addr]string)
+	failures, states, before := make(map[netip.Addr]string), make(map[int]announce.State), b.bound
+	b.bound = make(map[int][]netip.Prefix)
+	for ifindex, bound := range before {
+		if _, stays := wanted[ifindex]; !stays {
+			followLink(ifindex, Link{}, bound, failures)
+		}
+	}
 	for ifindex, spec := range wanted {
-		if b.links[ifindex] != nil {
-			continue
+		b.bound[ifindex] = followLink(ifindex, spec, before[ifindex], failures)
+		state := announce.State{MAC: spec.MAC, Addrs: make(map[netip.Addr]int), Bound: true, Router: announce.ForwardsIPv6(spec.Name)}
+		for _, prefix := range b.bound[ifindex] {
+			state.Addrs[prefix.Addr()] = spec.Addrs[prefix]
 		}
-		a, err := announce.Open(ifindex, b.log)
-		if err == nil {
-			b.links[ifindex] = &link{a, make(map[netip.Prefix]bool)}
-			continue
-		}
-		for prefix := range spec.Addrs {
-			failures[prefix.Addr()] = err.Error()
-		}
+		states[ifindex] = state
 	}
-	for ifindex, l := range b.links {
-		spec, stays := wanted[ifindex]
-		if l.follow(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex, Name: spec.Name}}, spec, failures); !stays {
-			_ = l.announcer.Close() // nothing is waiting to be written
-			delete(b.links, ifindex)
-		}
+	if err := b.announcers.Set(states); err != nil {
+		b.log.Error("VRRP: cannot tell a link of its addresses", "error", err)
 	}
+
 	for addr, failure := range failures {
 		if failure != b.Failure(addr) {
 			b.log.Error("VRRP: " + failure)
@@ -132,88 +116,31 @@ func (b *Binder) follow(wanted map[int]Link) bool {
 	return len(wanted) > 0
 }
 
-func (l *link) follow(device netlink.Link, spec Link, failures map[netip.Addr]string) {
-	for prefix, bound := range l.bound {
-		term, known := spec.Addrs[prefix]
-		if bound && term == 0 {
-			unbind(device, prefix)
-			l.bound[prefix] = false
-		}
-		if !known {
-			delete(l.bound, prefix)
+// followLink returns the addresses that are bound now.
+func followLink(ifindex int, spec Link, before []netip.Prefix, failures map[netip.Addr]string) (bound []netip.Prefix) {
+	device := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex, Name: spec.Name}}
+	// Read every time: ours would take the place of one that somebody has bound since, and then lapse.
+	present, listErr := netlink.AddrList(device, netlink.FAMILY_ALL)
+	if errors.Is(listErr, netlink.ErrDumpInterrupted) {
+		listErr = nil
+	}
+	for _, prefix := range before {
+		if _, stays := spec.Addrs[prefix]; !stays {
+			unbind(device, prefix, present)
 		}
 	}
-	state := announce.State{MAC: spec.MAC, Addrs: make(map[netip.Addr]int), Bound: true, Router: forwardsIPv6(spec.Name)}
 	for prefix, term := range spec.Addrs {
-		var err error
-		if _, known := l.bound[prefix]; !known {
-			err = l.adopt(device, prefix, term != 0)
-		}
+		err := cmp.Or(listErr, checkFree(device, prefix.Addr(), present))
 		if err == nil && term != 0 {
 			err = bind(device, prefix)
+		} else if isBound(prefix.Addr(), present) { // perhaps by a process that was killed
+			unbind(device, prefix, present)
 		}
 		if err != nil {
 			failures[prefix.Addr()] = err.Error()
 		} else if term != 0 {
-			l.bound[prefix], state.Addrs[prefix.Addr()] = true, term
+			bound = append(bound, prefix)
 		}
 	}
-	l.announcer.Set(state)
-}
-
-func bind(device netlink.Link, prefix netip.Prefix) error {
-	if err := netlink.AddrReplace(device, address(prefix)); err != nil {
-		return fmt.Errorf("cannot bind %s on %s: %w", prefix, device.Attrs().Name, err)
-	}
-	if r := route(device, prefix); r != nil {
-		_ = netlink.RouteAdd(r) // it is there already, unless this is the first time
-	}
-	return nil
-}
-
-func unbind(device netlink.Link, prefix netip.Prefix) {
-	_ = netlink.AddrDel(device, address(prefix)) // or else it lapses
-	if r := route(device, prefix); r != nil {
-		_ = netlink.RouteDel(r) // or else it stays, and is still true
-	}
-}
-
-// route stands in for the kernel's own, to which each renewal would give the address's short life, even if it is also another's.
-func route(device netlink.Link, prefix netip.Prefix) *netlink.Route {
-	if prefix.Addr().Is4() || prefix.IsSingleIP() || prefix.Addr().IsLinkLocalUnicast() {
-		return nil
-	}
-	return &netlink.Route{LinkIndex: device.Attrs().Index, Dst: netipx.PrefixIPNet(prefix.Masked()), Priority: routeMetric}
-}
-
-// adopt removes what a killed process left, and refuses an address that somebody else has bound: ours would take its place, and then lapse.
-func (l *link) adopt(device netlink.Link, prefix netip.Prefix, wanted bool) error {
-	all, err := netlink.AddrList(device, netlink.FAMILY_ALL)
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(all, func(a netlink.Addr) bool { return a.IP.Equal(prefix.Addr().AsSlice()) }); i >= 0 {
-		if all[i].ValidLft > lifetime {
-			return fmt.Errorf("%s is on %s already, and so answers whoever is master; remove it: ip address del %s dev %[2]s", prefix.Addr(), device.Attrs().Name, all[i].IPNet)
-		}
-		if !wanted {
-			unbind(device, prefix)
-		}
-	}
-	l.bound[prefix] = false
-	return nil
-}
-
-// address is deprecated from the start, so that the kernel does not choose it as the source of its own connections.
-func address(prefix netip.Prefix) *netlink.Addr {
-	a := &netlink.Addr{IPNet: netipx.PrefixIPNet(prefix), ValidLft: lifetime}
-	if prefix.Addr().Is6() {
-		a.Flags = unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE
-	}
-	return a
-}
-
-func forwardsIPv6(name string) bool {
-	text, _ := os.ReadFile("/proc/sys/net/ipv6/conf/" + name + "/forwarding") // without IPv6 there is no such file
-	return strings.HasPrefix(string(text), "1")
+	return bound
 }
