@@ -15,9 +15,17 @@ func (c *Controller) announce() {
 	if len(c.faults) == 0 {
 		addrs = slices.AppendSeq(c.sources(), maps.Keys(c.addrs))
 	}
+	states := make(map[int]announce.State)
 	for _, link := range c.host.Links {
-		c.announcers[link.Ifindex].Set(announce.State{MAC: link.MAC, Addrs: answerable(link, addrs, &c.roles)})
+		if !link.Missing {
+			states[link.Ifindex] = announce.State{MAC: link.MAC, Addrs: answerable(link, addrs, &c.roles)}
+		}
 	}
+	err := c.announcers.Set(states)
+	if err != nil && c.unannounced == nil {
+		c.log.Error("cannot answer ARP and NDP, and will try again", "error", err)
+	}
+	c.unannounced = err
 	c.roles.binder.Set(c.bindings())
 }
 
@@ -32,8 +40,7 @@ func answerable(link nexthop.Link, addrs []netip.Addr, r *roles) map[netip.Addr]
 		if g := r.groupOf(addr); g != nil {
 			term, here = r.term(g), here || g.homes[addr] == link.Ifindex
 		}
-		kernels := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
-		if link.Up && here && term != 0 && !kernels {
+		if link.Up && here && term != 0 && !link.Owns(addr) {
 			answered[addr] = term
 		}
 	}

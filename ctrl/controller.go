@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/announce"
+	"github.com/weir-lb/weir/ctrl/internal/arpflux"
 	"github.com/weir-lb/weir/ctrl/internal/bgp"
 	"github.com/weir-lb/weir/ctrl/internal/bind"
 	"github.com/weir-lb/weir/ctrl/internal/flowsync"
@@ -38,34 +39,37 @@ type Controller struct {
 	reading sync.RWMutex // the Forwarder, beside the control goroutine
 
 	// The rest belongs to the control goroutine, which never waits for I/O.
-	forwarder  *fastpath.Forwarder
-	watcher    *nexthop.Watcher
-	prober     *health.Prober
-	resolver   *names.Resolver
-	announcers map[int]*announce.Announcer // by ifindex
-	node       model.Node
-	vips       map[model.Key]*vip
-	backends   int // of all VIPs, with the staged change
-	addrs      map[netip.Addr]*address
-	routing    routing
-	roles      roles
-	syncer     *flowsync.Syncer
-	flowSync   model.FlowSync
-	recovery   recovery
-	leaving    bool
-	host       nexthop.Host
-	ports      sharedPorts
-	paths      watches[netip.Addr, nexthop.Path]
-	verdicts   watches[health.Probe, health.Verdict]
-	names      watches[string, names.Answer]
-	edited     map[model.Key]time.Time // the firewalls with names that have been, lately
-	neighbours []netip.Addr            // to which flows leave, the oldest first
-	probes     map[netip.Addr][]probe
-	drains     drains
-	staged     *change
-	configured bool
-	faults     []string
-	warned     map[string]bool
+	forwarder   *fastpath.Forwarder
+	watcher     *nexthop.Watcher
+	prober      *health.Prober
+	resolver    *names.Resolver
+	announcers  *announce.Links
+	flux        *arpflux.Guard
+	node        model.Node
+	vips        map[model.Key]*vip
+	backends    int // of all VIPs, with the staged change
+	addrs       map[netip.Addr]*address
+	routing     routing
+	roles       roles
+	syncer      *flowsync.Syncer
+	flowSync    model.FlowSync
+	recovery    recovery
+	leaving     bool
+	host        nexthop.Host
+	ports       sharedPorts
+	paths       watches[netip.Addr, nexthop.Path]
+	verdicts    watches[health.Probe, health.Verdict]
+	names       watches[string, names.Answer]
+	edited      map[model.Key]time.Time     // the firewalls with names that have been, lately
+	neighbours  []netip.Addr                // to which flows leave, the oldest first
+	peers       map[netip.Addr][]netip.Addr // of flow sync, with their other addresses
+	probes      map[netip.Addr][]probe
+	drains      drains
+	staged      *change
+	configured  bool
+	faults      []string
+	unannounced error // why some link is not answered on
+	warned      map[string]bool
 
 	// What the next flush has to do.
 	dirty      map[model.Key]bool
@@ -85,30 +89,25 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Controller{
 		changes: make(chan *change), queries: make(chan func()), stop: stop, stopped: make(chan struct{}), log: log,
-		forwarder: forwarder, announcers: make(map[int]*announce.Announcer),
+		forwarder: forwarder, announcers: announce.NewLinks(log),
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),
 		edited: make(map[model.Key]time.Time), probes: make(map[netip.Addr][]probe), recovery: recovery{started: time.Now(), cold: true, tally: make(map[BackendState]int)},
 	}
 	defer func() {
 		if err != nil {
 			stop()
-			_ = c.closeAnnouncers()
 		}
 	}()
 
-	var ifindexes []int
-	for _, link := range forwarder.Interfaces() {
-		a, err := announce.Open(link.Ifindex, log)
-		if err != nil {
-			return nil, err
-		}
-		c.announcers[link.Ifindex], ifindexes = a, append(ifindexes, link.Ifindex)
-	}
-	watcher, host, err := nexthop.Watch(ctx, ifindexes, log)
+	watcher, host, err := nexthop.Watch(ctx, forwarder, log)
 	if err != nil {
 		return nil, err
 	}
+	if c.flux, err = arpflux.Start(log); err != nil {
+		return nil, err
+	}
 	if c.roles.router, err = vrrp.Start(log); err != nil {
+		c.flux.Close()
 		return nil, err
 	}
 	c.roles.followers = make(map[netip.Addr]int)
@@ -128,7 +127,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 }
 
 // Close withdraws all announcements and routes, and stops. The Forwarder goes on with its last table.
-func (c *Controller) Close() error {
+func (c *Controller) Close() {
 	// These first, so that all else goes on while traffic moves away.
 	c.Resign()
 	c.routing.speaker.Close()
@@ -141,15 +140,8 @@ func (c *Controller) Close() error {
 	c.syncer.Close()
 	c.ports.reserver.Close()
 	c.watcher.Wait()
-	return c.closeAnnouncers()
-}
-
-func (c *Controller) closeAnnouncers() error {
-	var errs []error
-	for _, a := range c.announcers {
-		errs = append(errs, a.Close())
-	}
-	return errors.Join(errs...)
+	c.flux.Close()
+	c.announcers.Close()
 }
 
 func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, results <-chan health.Result) {
@@ -198,6 +190,8 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 		case <-ticker.C:
 			c.ruleOnLingering()
 			c.forgetEdits()
+			c.followPeers()
+			c.addrsDirty = c.addrsDirty || c.unannounced != nil
 		}
 
 		if c.staged != nil && c.settled() {

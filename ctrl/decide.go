@@ -107,6 +107,7 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		s.Backends, judged = append(s.Backends, b), append(judged, j)
 	}
 	markUsable(s.Backends, judged)
+	s.Waiting = awaitWays(s.Backends, judged, seen)
 	return s, judged
 }
 
@@ -129,6 +130,22 @@ func markUsable(backends []fastpath.Backend, judged []judgement) {
 	}
 }
 
+// awaitWays reports whether a VIP has nowhere to forward only for a moment, as while a network manager
+// renews an address. Its backends then keep their flows, which have no other to go to.
+func awaitWays(backends []fastpath.Backend, judged []judgement, seen []observation) (waiting bool) {
+	if slices.ContainsFunc(backends, func(b fastpath.Backend) bool { return b.Usable && b.Hop != fastpath.Hop{} }) {
+		return false
+	}
+	for i := range backends {
+		interrupted := seen[i].path.Interrupted && judged[i].state != Unready
+		if interrupted {
+			backends[i].Draining = true
+		}
+		waiting = waiting || interrupted || judged[i].state == Pending
+	}
+	return waiting
+}
+
 // reach sets b's next hop, if it has one.
 func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.Path) judgement {
 	fixed, mac := fixedMAC != [6]byte{}, cmp.Or(fixedMAC, path.MAC)
@@ -142,13 +159,13 @@ func reach(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.
 	case path.Ifindex == 0 || mac == [6]byte{}:
 		return judgement{state: Pending, reason: "waiting for its next hop to answer"}
 	}
-	b.Hop = fastpath.Hop{Ifindex: path.Ifindex, MAC: mac}
+	b.Hop, b.OnLink = fastpath.Hop{Ifindex: path.Ifindex, MAC: mac}, !path.Gateway.IsValid()
 	return judgement{state: Healthy}
 }
 
 // chooseSources sets the addresses from which b's flows come.
 func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen observation) judgement {
-	addrs := listedSources(b.Addr.Addr(), node, seen)
+	addrs := onSameLink(listedSources(b.Addr.Addr(), node, seen), host, seen.path)
 	if len(addrs) == 0 && !seen.path.Source.IsValid() {
 		return judgement{state: Unreachable, reason: "this machine has no address to reach it from; add one, or set snat.addresses"}
 	}
@@ -179,6 +196,17 @@ func listedSources(backend netip.Addr, node model.Node, seen observation) []neti
 		return seen.sources
 	}
 	return slices.DeleteFunc(slices.Clone(node.SNAT), func(a netip.Addr) bool { return a.Is4() != backend.Is4() })
+}
+
+// onSameLink leaves out the sources in other links' subnets, to which a backend may have no route, if it can do without them.
+func onSameLink(sources []netip.Addr, host nexthop.Host, path nexthop.Path) []netip.Addr {
+	i := slices.IndexFunc(host.Links, func(l nexthop.Link) bool { return l.Ifindex == path.Ifindex })
+	if i < 0 || !slices.ContainsFunc(sources, host.Links[i].Has) {
+		return sources
+	}
+	return slices.DeleteFunc(slices.Clone(sources), func(addr netip.Addr) bool {
+		return !host.Links[i].Has(addr) && slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.Has(addr) })
+	})
 }
 
 // isShared reports whether a source address is the machine's. The path's is, even if the list has yet to catch up.

@@ -18,6 +18,7 @@ func (c *Controller) setHost(host nexthop.Host) {
 	}
 	c.routing.dirty = c.routing.dirty || !reflect.DeepEqual(host.Links, c.host.Links)
 	c.host, c.hostDirty, c.addrsDirty = host, true, true
+	c.flux.Set(host)
 	c.placeGroups()
 	c.configureSync()
 }
@@ -55,7 +56,8 @@ func (c *Controller) publish() error {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Ports: c.ports.usable, SNAT: c.sources(), Routes: c.host.Routes}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Away: c.host.Away, Ports: c.ports.usable, SNAT: c.sources()}
+		u.Host.Routes, u.Host.Rules, u.Host.Tables = c.host.Routes, c.host.Rules, c.host.Tables
 		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
 		for _, link := range c.host.Links {
 			u.Host.Links = append(u.Host.Links, link.Link)
@@ -63,6 +65,9 @@ func (c *Controller) update() fastpath.Update {
 	}
 	if c.dirty[forNeighbours] || c.hostDirty {
 		u.Neighbours = c.neighbourHops()
+	}
+	if c.dirty[forPeers] {
+		u.Peers = c.peersOnLink()
 	}
 	guards := make(map[*model.Guard]*fastpath.Guard)
 	for key := range c.dirty {

@@ -100,7 +100,7 @@ func placeNamed(spec model.VRRPGroup, host nexthop.Host) *group {
 		}
 	}
 	for _, link := range host.Links { // its VIPs are answered for wherever they are neighbours
-		if !link.Up && slices.ContainsFunc(link.Addrs, g.vips.OverlapsPrefix) {
+		if !link.Up && slices.ContainsFunc(link.Subnets(), g.vips.OverlapsPrefix) {
 			g.obstacle = noLink(link)
 		}
 	}
@@ -111,7 +111,7 @@ func placeNamed(spec model.VRRPGroup, host nexthop.Host) *group {
 // placeOnLink returns nil if the link has none of the group's ranges.
 func placeOnLink(spec model.VRRPGroup, link nexthop.Link) *group {
 	var subnets netipx.IPSetBuilder
-	for _, p := range link.Addrs {
+	for _, p := range link.Subnets() {
 		if !p.IsSingleIP() {
 			subnets.AddPrefix(p)
 		}
@@ -176,9 +176,7 @@ func (g *group) speak(link nexthop.Link, listed []netip.Addr) {
 }
 
 func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr) vrrp.Voice {
-	v, own := vrrp.Voice{Unicast: len(g.UnicastPeers) > 0}, func(a netip.Addr) bool {
-		return slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Addr() == a })
-	}
+	v := vrrp.Voice{Unicast: len(g.UnicastPeers) > 0}
 	for _, addr := range listed {
 		if addr.IsLinkLocalUnicast() && family.Is6() {
 			v.Addrs = slices.Insert(v.Addrs, 0, addr) // RFC 9568, 5.2.9
@@ -189,7 +187,7 @@ func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr)
 	for _, addr := range g.UnicastPeers {
 		switch {
 		case !like(family)(addr):
-		case own(addr): // all may share one list, and the others expect this very address
+		case link.Owns(addr): // all may share one list, and the others expect this very address
 			v.Source = addr
 		default:
 			v.Peers = append(v.Peers, addr)
@@ -215,7 +213,7 @@ func find(want model.Interface, otherwise nexthop.Link, host nexthop.Host) (next
 		return otherwise, nil
 	}
 	for _, link := range slices.Concat(host.Links, host.Others) {
-		inNetwork := slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return want.Network.Contains(p.Addr()) })
+		inNetwork := slices.ContainsFunc(slices.Concat(link.Addrs, link.Away), func(p netip.Prefix) bool { return want.Network.Contains(p.Addr()) })
 		if link.Name == want.Name || inNetwork || want.DefaultRoute && link.Ifindex == host.Exit {
 			return link, nil
 		}
@@ -232,7 +230,7 @@ func find(want model.Interface, otherwise nexthop.Link, host nexthop.Host) (next
 // subnetOf returns the interface that has addr as a neighbour, or else otherwise.
 func subnetOf(addr netip.Addr, otherwise nexthop.Link, host nexthop.Host) nexthop.Link {
 	for _, link := range slices.Concat(host.Links, host.Others) {
-		if !addr.IsLinkLocalUnicast() && slices.ContainsFunc(link.Addrs, func(p netip.Prefix) bool { return p.Contains(addr) && p.Addr() != addr }) {
+		if !addr.IsLinkLocalUnicast() && slices.ContainsFunc(link.Subnets(), func(p netip.Prefix) bool { return p.Contains(addr) && p.Addr() != addr }) {
 			return link
 		}
 	}

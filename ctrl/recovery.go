@@ -138,4 +138,5 @@ func (c *Controller) configureSync() {
 	config := c.flowSync
 	config.Peers = slices.DeleteFunc(slices.Clone(config.Peers), func(p netip.AddrPort) bool { return slices.Contains(c.host.Addrs, p.Addr()) })
 	c.syncer.Set(config)
+	c.followPeers()
 }

@@ -210,6 +210,9 @@ func (c *Controller) sourcesOf(g *group, sources []netip.Addr, backend netip.Add
 func (c *Controller) bindings() map[int]bind.Link {
 	links := make(map[int]bind.Link)
 	for _, link := range slices.Concat(c.host.Links, c.host.Others) {
+		if link.Missing {
+			continue
+		}
 		for _, g := range c.roles.groups {
 			for _, a := range g.Addrs {
 				if addr := a.Prefix.Addr(); g.key == (vrrp.Key{}) || g.homes[addr] != link.Ifindex || c.addrs[addr] != nil {

@@ -74,7 +74,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, controller.Close()) }()
+	defer controller.Close()
 
 	a := newAppliance(controller, source, file.Startup, stateDir, o)
 	a.status.Config.BPFDir = engine.PinDir

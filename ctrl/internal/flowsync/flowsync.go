@@ -187,6 +187,17 @@ func (s *Syncer) lend() {
 	s.table.Borrow(sources)
 }
 
+// Addresses gives each peer's source addresses, by the one at which it is reached.
+func (s *Syncer) Addresses() map[netip.Addr][]netip.Addr {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	all := make(map[netip.Addr][]netip.Addr, len(s.peers))
+	for addr, p := range s.peers {
+		all[addr.Addr()] = p.sources
+	}
+	return all
+}
+
 // Changed has a value when it is worth calling Settled again. Time alone can also change that.
 func (s *Syncer) Changed() <-chan struct{} { return s.changed }
 

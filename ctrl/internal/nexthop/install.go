@@ -104,7 +104,7 @@ func (w *Watcher) choose(host Host, others, connected map[netip.Prefix]bool) map
 // linkTo returns the live link on which addr is a neighbour, or zero.
 func linkTo(host Host, addr netip.Addr) int {
 	for _, link := range host.Links {
-		if link.Up && link.Has(addr) && !slices.Contains(host.Addrs, addr) {
+		if link.Up && link.reaches(addr) && !slices.Contains(host.Addrs, addr) {
 			return link.Ifindex
 		}
 	}
@@ -124,9 +124,9 @@ func covered(p netip.Prefix, routes map[netip.Prefix]bool) bool {
 
 func (w *Watcher) uninstall() {
 	w.offers = offers{}
-	all, err := w.listRoutes()
+	tables, err := w.listRoutes()
 	if err != nil {
 		w.log.Warn("cannot remove Weir's routes", "error", err)
 	}
-	w.install(w.host, all)
+	w.install(w.host, tables[unix.RT_TABLE_MAIN])
 }

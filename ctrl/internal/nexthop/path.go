@@ -1,10 +1,13 @@
 package nexthop
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,6 +21,20 @@ type Path struct {
 
 	MAC    [6]byte // of the next hop; zero until it has answered
 	Silent bool    // the next hop was asked, and did not answer
+
+	// Interrupted says that it had the route or the Source that it lacks until a moment ago.
+	Interrupted bool
+}
+
+// completeness counts which of a route and a source p has.
+func (p Path) completeness() int {
+	switch {
+	case p.Ifindex == 0:
+		return 0
+	case !p.Source.IsValid():
+		return 1
+	}
+	return 2
 }
 
 // A way is the state of one watched address.
@@ -25,6 +42,7 @@ type way struct {
 	path    Path
 	next    neighbourKey
 	doubted bool
+	best    int // the completeness that it has had lately
 }
 
 // resolve asks the kernel for its route to addr, so that packets and probes take one path.
@@ -42,11 +60,43 @@ func (w *Watcher) resolve(addr netip.Addr) {
 		delete(old.users, addr)
 	}
 	way.next = next
+
+	way.best = max(way.best, path.completeness())
+	path.Interrupted = path.completeness() < way.best
+	if !path.Interrupted {
+		delete(w.interrupted, addr)
+	} else if !way.path.Interrupted {
+		w.interrupted[addr] = time.Now()
+	}
 	w.setPath(addr, path)
 }
 
-func (w *Watcher) lookup(addr netip.Addr) Path {
+// forgetInterruptions gives up on the paths that have been incomplete for too long.
+func (w *Watcher) forgetInterruptions() {
+	for addr, since := range w.interrupted {
+		if time.Since(since) > awayLimit {
+			w.ways[addr].best = 0
+			w.resolve(addr)
+		}
+	}
+}
+
+// routeTo looks twice, as connect does: a rule may match the source that the first look has chosen.
+func (w *Watcher) routeTo(addr netip.Addr) ([]netlink.Route, error) {
 	routes, err := w.kernel.RouteGet(addr.AsSlice())
+	if err != nil || len(routes) == 0 || routes[0].Src == nil || w.routing.rules == nil {
+		return routes, err
+	}
+	source := routes[0].Src
+	routes, err = w.kernel.RouteGetWithOptions(addr.AsSlice(), &netlink.RouteGetOptions{SrcAddr: source})
+	for i := range routes {
+		routes[i].Src = source
+	}
+	return routes, err
+}
+
+func (w *Watcher) lookup(addr netip.Addr) Path {
+	routes, err := w.routeTo(addr)
 	if err != nil || len(routes) == 0 {
 		if !slices.ContainsFunc(w.host.Links, func(l Link) bool { return l.Up }) {
 			return Path{NoRoute: "no interface has a link; see 'ip link'"}
@@ -60,18 +110,23 @@ func (w *Watcher) lookup(addr netip.Addr) Path {
 	if r.Type != unix.RTN_UNICAST {
 		return Path{NoRoute: "it is a broadcast or anycast address of a link"}
 	}
-	if !slices.Contains(w.ifindexes, r.LinkIndex) {
-		name := fmt.Sprint("interface ", r.LinkIndex)
-		if link, err := w.kernel.LinkByIndex(r.LinkIndex); err == nil {
-			name = link.Attrs().Name
-		}
-		return Path{NoRoute: fmt.Sprintf("its route leads through %s, which is not among Weir's interfaces", name)}
+	gateway := gatewayOf(r.Gw, r.Via)
+	next := cmp.Or(gateway, addr)
+	link, held := w.host.linkFor(r.LinkIndex, next)
+	if !held {
+		return Path{NoRoute: w.whyNotHeld(r.LinkIndex)}
 	}
-	path := Path{Ifindex: r.LinkIndex, Gateway: gatewayOf(r.Gw, r.Via)}
-	if source := addrOf(r.Src); source.IsGlobalUnicast() {
-		path.Source = source
+	return Path{Ifindex: link.Ifindex, Gateway: gateway, Source: w.source(addrOf(r.Src), link, next, addr)}
+}
+
+func (w *Watcher) whyNotHeld(ifindex int) string {
+	other := w.host.other(ifindex)
+	name := cmp.Or(other.Name, fmt.Sprint("interface ", ifindex))
+	why := fmt.Sprintf("its route leads through %s, which is not among Weir's interfaces", name)
+	if twin, _ := w.host.watched(other.Twin); twin.Filtered {
+		why += fmt.Sprintf(", and rp_filter keeps %s from taking its place; give the route through %[1]s the lower metric, or set net/ipv4/conf/%[1]s/rp_filter=2", twin.Name)
 	}
-	return path
+	return why
 }
 
 // setPath completes path from the next hop's entry, and reports it if it differs.
@@ -96,5 +151,6 @@ func (w *Watcher) forget(addr netip.Addr) {
 			delete(n.users, addr)
 		}
 		delete(w.ways, addr)
+		delete(w.interrupted, addr)
 	}
 }

@@ -13,11 +13,17 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// A route is one of the main table, with its gateways on watched links.
+// A route is one of the kernel's, with its gateways on watched links.
 type route struct {
-	prefix   netip.Prefix
-	gateways []neighbourKey
-	near     int // as in fastpath.Route
+	fastpath.Route // without its Gateways
+	gateways       []neighbourKey
+}
+
+// routing is what the kernel's rules and tables say.
+type routing struct {
+	rules  []fastpath.RouteRule
+	tables map[int][]route // the main one, and those that the rules name
+	exit   int             // as in Host
 }
 
 // gatewayOf also knows an IPv4 route through an IPv6 neighbour (RFC 8950).
@@ -28,72 +34,135 @@ func gatewayOf(gateway net.IP, via netlink.Destination) netip.Addr {
 	return addrOf(gateway)
 }
 
-func (w *Watcher) listRoutes() ([]netlink.Route, error) {
-	all, err := w.kernel.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_MAIN}, netlink.RT_FILTER_TABLE)
+// listRoutes returns them by table. It leaves out the local one, which leads to no neighbour.
+func (w *Watcher) listRoutes() (map[int][]netlink.Route, error) {
+	tables := make(map[int][]netlink.Route)
+	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
+	err := w.kernel.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+		if r.Dst != nil && r.Table != unix.RT_TABLE_LOCAL && (r.Family == unix.AF_INET || r.Family == unix.AF_INET6) {
+			tables[r.Table] = append(tables[r.Table], r)
+		}
+		return true
+	})
 	if err != nil {
 		return nil, fmt.Errorf("list routes: %w", err)
 	}
-	return slices.DeleteFunc(all, func(r netlink.Route) bool {
-		return r.Dst == nil || r.Family != unix.AF_INET && r.Family != unix.AF_INET6
-	}), nil
+	return tables, nil
 }
 
-func (w *Watcher) readRoutes(host Host) error {
-	all, err := w.listRoutes()
-	if err == nil && w.offers.begun && w.install(host, all) {
-		all, err = w.listRoutes()
-	}
+// readRoutes also installs ours, and gives host's links the subnets of their floating addresses.
+func (w *Watcher) readRoutes(host *Host) error {
+	tables, err := w.listRoutes()
 	if err != nil {
 		return err
 	}
-	slices.SortStableFunc(all, func(a, b netlink.Route) int {
-		return cmp.Or(prefixOf(a.Dst).Compare(prefixOf(b.Dst)), cmp.Compare(a.Priority, b.Priority))
-	})
-	all = slices.DeleteFunc(all, func(r netlink.Route) bool { return len(r.MultiPath) == 0 && r.Flags&unix.RTNH_F_DEAD != 0 })
+	host.noteFloatingSubnets(tables[unix.RT_TABLE_MAIN])
+	if w.offers.begun && w.install(*host, tables[unix.RT_TABLE_MAIN]) {
+		if tables, err = w.listRoutes(); err != nil {
+			return err
+		}
+	}
+	rules, err := listRules()
+	if err != nil {
+		return err
+	}
 
 	for _, n := range w.neighbours {
 		n.gateway = false
 	}
-	w.routes, w.exit = nil, 0
+	w.routing = routing{
+		rules:  effectiveRules(rules, func(table int) bool { return len(tables[table]) > 0 }),
+		tables: map[int][]route{fastpath.MainTable: w.readTable(host, tables[unix.RT_TABLE_MAIN])},
+		exit:   exitOf(tables[unix.RT_TABLE_MAIN]),
+	}
+	for _, r := range w.routing.rules {
+		if _, read := w.routing.tables[r.Table]; r.Action == fastpath.Lookup && !read {
+			w.routing.tables[r.Table] = w.readTable(host, tables[r.Table])
+		}
+	}
+	return nil
+}
+
+// liveHops lists the next hops of a route that the kernel would use.
+func liveHops(r netlink.Route) []*netlink.NexthopInfo {
+	hops := r.MultiPath
+	if len(hops) == 0 {
+		hops = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via, Flags: r.Flags, Encap: r.Encap}}
+	}
+	return slices.DeleteFunc(slices.Clone(hops), func(hop *netlink.NexthopInfo) bool { return hop.Flags&unix.RTNH_F_DEAD != 0 })
+}
+
+// readTable sorts all by prefix and metric, and has the gateways resolved.
+func (w *Watcher) readTable(host *Host, all []netlink.Route) (table []route) {
+	slices.SortStableFunc(all, func(a, b netlink.Route) int {
+		return cmp.Or(prefixOf(a.Dst).Compare(prefixOf(b.Dst)), cmp.Compare(a.Priority, b.Priority))
+	})
 	for _, found := range all {
-		r := route{prefix: prefixOf(found.Dst)}
-		for _, next := range append(found.MultiPath, &netlink.NexthopInfo{LinkIndex: found.LinkIndex, Gw: found.Gw, Via: found.Via}) {
-			if next.Flags&unix.RTNH_F_DEAD != 0 {
-				continue
-			}
-			key := neighbourKey{next.LinkIndex, gatewayOf(next.Gw, next.Via)}
-			if r.prefix.Bits() == 0 && found.Type == unix.RTN_UNICAST {
-				w.exit = cmp.Or(w.exit, key.ifindex)
-			}
-			if key.addr.IsValid() && slices.Contains(w.ifindexes, key.ifindex) {
+		hops := liveHops(found)
+		if len(hops) == 0 || found.Tos != 0 {
+			continue
+		}
+		r := route{Route: fastpath.Route{Prefix: prefixOf(found.Dst), Throw: found.Type == unix.RTN_THROW}}
+		for _, hop := range hops {
+			gateway := gatewayOf(hop.Gw, hop.Via)
+			// A gateway that expects a label or a tunnel's header could do nothing with a plain packet.
+			if link, held := host.linkFor(hop.LinkIndex, gateway); held && gateway.IsValid() && hop.Encap == nil {
+				key := neighbourKey{link.Ifindex, gateway}
 				r.gateways = append(r.gateways, key)
 				w.need(key).gateway = true
 			}
 		}
 		// Weir installs routes only to pods and backends, which have routes to each other too.
-		if r.prefix.Bits() > 0 && found.Type == unix.RTN_UNICAST && (len(r.gateways) == 0 || found.Protocol == ownProtocol) {
-			r.near = found.LinkIndex
+		if r.Prefix.Bits() > 0 && found.Type == unix.RTN_UNICAST && (len(r.gateways) == 0 || found.Protocol == ownProtocol) {
+			r.Near = found.LinkIndex
+			if link, held := host.linkFor(found.LinkIndex, r.Prefix.Addr()); held {
+				r.Near = link.Ifindex
+			}
 		}
-		w.routes = append(w.routes, r)
+		table = append(table, r)
 	}
-	return nil
+	return table
 }
 
-// resolvedRoutes gives the best to each prefix, and leaves out the gateways that have not answered.
+// exitOf needs a sorted table.
+func exitOf(table []netlink.Route) int {
+	for _, r := range table {
+		if prefixOf(r.Dst).Bits() != 0 || r.Type != unix.RTN_UNICAST {
+			continue
+		}
+		if hops := liveHops(r); len(hops) > 0 {
+			return hops[0].LinkIndex
+		}
+	}
+	return 0
+}
+
+// resolveRouting sets host's routes, tables and rules.
+func (w *Watcher) resolveRouting(host *Host) {
+	host.Routes, host.Tables = w.resolveTable(w.routing.tables[fastpath.MainTable]), make(map[int][]fastpath.Route)
+	host.Rules, host.Exit = w.routing.rules, w.routing.exit
+	for number, table := range w.routing.tables {
+		if number != fastpath.MainTable {
+			host.Tables[number] = w.resolveTable(table)
+		}
+	}
+}
+
+// resolveTable gives the best route to each prefix, and leaves out the gateways that have not answered.
 // A route whose gateways are all silent gives way to a later one that has a gateway, as the kernel's IPv6 routes do.
-func (w *Watcher) resolvedRoutes() []fastpath.Route {
+func (w *Watcher) resolveTable(table []route) []fastpath.Route {
 	var (
 		routes []fastpath.Route
 		silent bool // the last of them
 	)
-	for _, r := range w.routes {
-		resolved := fastpath.Route{Prefix: r.prefix, Near: r.near}
+	for _, r := range table {
+		resolved := r.Route
 		for _, key := range r.gateways {
 			if mac := w.neighbours[key].mac; mac != [6]byte{} {
 				resolved.Gateways = append(resolved.Gateways, fastpath.Hop{Ifindex: key.ifindex, MAC: mac})
 			}
 		}
-		if last := len(routes) - 1; last < 0 || routes[last].Prefix != r.prefix {
+		if last := len(routes) - 1; last < 0 || routes[last].Prefix != r.Prefix {
 			routes = append(routes, resolved)
 			silent = len(r.gateways) > 0 && !slices.ContainsFunc(r.gateways, func(key neighbourKey) bool { return !w.neighbours[key].silent })
 		} else if silent && len(resolved.Gateways) > 0 {

@@ -18,6 +18,7 @@ import (
 
 const (
 	refreshInterval = time.Second
+	resetInterval   = 100 * time.Millisecond
 	// Changes of routes come in bursts, and each reading costs a dump of the table.
 	settleTime = 10 * time.Millisecond
 )
@@ -40,32 +41,37 @@ type Watcher struct {
 	requestedOffers offers
 
 	// The rest belongs to the goroutine.
-	kernel     *netlink.Handle
-	ifindexes  []int
-	host       Host
-	routes     []route
-	exit       int
-	offers     offers
-	ports      Ports
-	portUse    portUse
-	ways       map[netip.Addr]*way
-	suspects   suspects
-	doubted    []netip.Addr
-	neighbours map[neighbourKey]*neighbour
-	complained time.Time // of a neighbour
-	report     Report
+	kernel      *netlink.Handle
+	datapath    Datapath
+	ifindexes   []int
+	host        Host
+	routing     routing
+	resetting   bool // a link counts as up only while its driver resets
+	kinds       map[netip.Addr]addressKind
+	away        map[netip.Addr]absence
+	interrupted map[netip.Addr]time.Time // the ways that are, and since when
+	offers      offers
+	ports       Ports
+	portUse     portUse
+	ways        map[netip.Addr]*way
+	suspects    suspects
+	doubted     []netip.Addr
+	neighbours  map[neighbourKey]*neighbour
+	complained  time.Time // of a neighbour
+	report      Report
 }
 
-// Watch follows the given interfaces until ctx ends, and returns their state at the start.
-func Watch(ctx context.Context, ifindexes []int, log *slog.Logger) (*Watcher, Host, error) {
+// Watch follows the datapath's interfaces until ctx ends, and returns their state at the start.
+func Watch(ctx context.Context, datapath Datapath, log *slog.Logger) (*Watcher, Host, error) {
 	// Subscribe first, so that no change falls between the reading and the following.
 	events, err := subscribe()
 	if err != nil {
 		return nil, Host{}, fmt.Errorf("subscribe to netlink: %w", err)
 	}
 	w := &Watcher{
-		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}), log: log, ifindexes: ifindexes,
+		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}), log: log, datapath: datapath,
 		requests: make(map[netip.Addr]bool), ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
+		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time),
 	}
 	if w.kernel, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
 		events.Close()
@@ -151,6 +157,9 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 			} else if w.suspects.add(e); reread == nil {
 				reread = time.After(pause)
 			}
+		case <-w.datapath.InterfacesChanged():
+			w.suspects.all = true
+			reread = time.After(0)
 		case <-reread:
 			reread = nil
 			started, err := time.Now(), w.readAll()
@@ -160,9 +169,16 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 			} else if err != nil {
 				w.log.Error("cannot follow the kernel's network state", "error", err)
 				reread = time.After(refreshInterval)
+			} else if w.resetting { // no event tells that the reset has taken too long
+				reread = time.After(max(pause, resetInterval))
 			}
 		case <-refresh.C:
 			w.refreshNeighbours()
+			w.forgetInterruptions()
+			if w.forgetAbsences() && reread == nil {
+				w.suspects.all = true
+				reread = time.After(pause)
+			}
 			w.refreshPorts()
 		}
 	}
@@ -179,7 +195,8 @@ func (w *Watcher) takeRequests() bool {
 	var err error
 	if offers.fresh {
 		w.offers = offers
-		err = w.readRoutes(w.host)
+		host := w.host
+		err = w.readRoutes(&host)
 	}
 	for addr, watch := range requests {
 		w.forget(addr) // so that one which was stopped and started is reported again
@@ -199,7 +216,7 @@ func (w *Watcher) readAll() error {
 	if err := w.readNeighbours(); err != nil {
 		return err
 	}
-	if err := w.readRoutes(host); err != nil {
+	if err := w.readRoutes(&host); err != nil {
 		return err
 	}
 	w.setHost(host)

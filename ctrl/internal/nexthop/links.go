@@ -1,0 +1,113 @@
+package nexthop
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// A Datapath says which interfaces are watched.
+type Datapath interface {
+	Interfaces() []fastpath.InterfaceStats
+	InterfacesChanged() <-chan struct{}
+	ResettingUntil(ifindex int) time.Time
+}
+
+// A Link is an interface.
+type Link struct {
+	fastpath.Link
+	Name    string
+	Up      bool
+	Missing bool           // it has been deleted, and the rest is as it last was
+	Addrs   []netip.Prefix // the machine's own, the most lasting first
+	// Tentative lists those of them that cannot be used until it is known that no neighbour has them.
+	Tentative []netip.Addr
+	// Floating and Away are its other subnets: those of VRRP's addresses, and of those that it had a moment ago.
+	Floating, Away []netip.Prefix
+
+	// Twin, for one that is not watched, is the watched one that has the same subnet.
+	Twin int
+	// Filtered, for that one, says that the kernel drops what its neighbours send it, by rp_filter.
+	Filtered bool
+	// Enslaved says that it is a port of a bridge or a bond.
+	Enslaved bool
+}
+
+// Subnets lists all that are on l.
+func (l Link) Subnets() []netip.Prefix { return slices.Concat(l.Addrs, l.Floating, l.Away) }
+
+// Has reports whether addr is in one of l's subnets.
+func (l Link) Has(addr netip.Addr) bool {
+	return l.reaches(addr) || contains(l.Away, addr)
+}
+
+// reaches reports whether the kernel takes addr for a neighbour on l just now.
+func (l Link) reaches(addr netip.Addr) bool {
+	return contains(l.Addrs, addr) || contains(l.Floating, addr)
+}
+
+func contains(subnets []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Owns reports whether addr is one of l's Addrs.
+func (l Link) Owns(addr netip.Addr) bool {
+	return slices.ContainsFunc(l.Addrs, func(p netip.Prefix) bool { return p.Addr() == addr })
+}
+
+// readLinks gives host its interfaces, without their addresses.
+func (w *Watcher) readLinks(host *Host) error {
+	w.ifindexes, w.resetting = nil, false
+	for i, watched := range w.datapath.Interfaces() {
+		missing := Link{Name: watched.Name, Missing: true}
+		if i < len(w.host.Links) {
+			missing.Link = w.host.Links[i].Link
+		}
+		missing.Ifindex = watched.Ifindex
+		host.Links, w.ifindexes = append(host.Links, missing), append(w.ifindexes, watched.Ifindex)
+	}
+
+	started := time.Now()
+	all, err := w.kernel.LinkList()
+	if err != nil {
+		return fmt.Errorf("list interfaces: %w", err)
+	}
+	for _, found := range all {
+		attrs := found.Attrs()
+		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Enslaved: attrs.MasterIndex != 0}
+		link.Ifindex, link.MTU = attrs.Index, attrs.MTU
+		copy(link.MAC[:], attrs.HardwareAddr)
+		i := slices.Index(w.ifindexes, link.Ifindex)
+		if i < 0 {
+			host.Others = append(host.Others, link)
+			continue
+		}
+		if !link.Up && w.bouncedByUs(attrs, started) {
+			link.Up, w.resetting = true, true
+		}
+		host.Links[i] = link
+	}
+	return nil
+}
+
+// bouncedByUs reports whether a link has lost its carrier only because Weir has had its driver reset.
+// One that was never seen up stays down: a backup that cannot hear its master yet would take over.
+func (w *Watcher) bouncedByUs(attrs *netlink.LinkAttrs, at time.Time) bool {
+	last, _ := w.host.watched(attrs.Index)
+	return last.Up && attrs.RawFlags&unix.IFF_UP != 0 && w.datapath.ResettingUntil(attrs.Index).After(at)
+}
+
+func (h *Host) watched(ifindex int) (Link, bool) {
+	for _, link := range h.Links {
+		if link.Ifindex == ifindex {
+			return link, true
+		}
+	}
+	return Link{}, false
+}
