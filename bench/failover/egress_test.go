@@ -98,7 +98,7 @@ func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
 	}
 	send := func(from net.PacketConn, to net.Addr, receiver net.PacketConn) net.Addr {
 		_, err := from.WriteTo([]byte("hello"), to)
-		lab.Check(t, errors.Join(err, receiver.SetDeadline(time.Now().Add(lab.Patience))))
+		lab.Check(t, errors.Join(err, receiver.SetReadDeadline(time.Now().Add(lab.Patience))))
 		_, seen, err := receiver.ReadFrom(make([]byte, 10))
 		lab.Check(t, err)
 		return seen
