@@ -112,7 +112,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	}
 	c.roles.followers = make(map[netip.Addr]int)
 	c.roles.binder, c.roles.bound, c.syncer = bind.Start(log), make(map[netip.Addr]bool), flowsync.Start(forwarder.Mirror(), log)
-	prober := health.NewProber(ctx)
+	prober := health.NewProber(ctx, log)
 	c.watcher, c.prober = watcher, prober
 	c.paths.start, c.paths.stop = func(addr netip.Addr, _ nexthop.Path, _ model.Key) { watcher.Start(addr) }, watcher.Stop
 	c.verdicts.start, c.verdicts.stop = c.addProbe, c.removeProbe

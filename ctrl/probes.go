@@ -2,6 +2,7 @@ package ctrl
 
 import (
 	"cmp"
+	"math"
 	"net/netip"
 	"slices"
 
@@ -16,7 +17,9 @@ import (
 type probe struct {
 	health.Probe // as it runs
 	running      bool
-	owner        netip.Addr // of the VIP that asked first
+	// It queues with the probes of the smallest VIP that has asked for it, so that a large one delays no sharer.
+	owner     model.Key
+	ownerSize int
 }
 
 // probeOf returns the probe of a backend, if it has one. One that its source has
@@ -37,8 +40,26 @@ func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 
 func (c *Controller) addProbe(p health.Probe, _ health.Verdict, user model.Key) {
 	addr := p.Addr.Addr()
-	c.probes[addr] = append(c.probes[addr], probe{Probe: p, owner: user.Addr.Addr()})
+	c.probes[addr] = append(c.probes[addr], probe{Probe: p, owner: user, ownerSize: math.MaxInt})
 	c.gate(&c.probes[addr][len(c.probes[addr])-1])
+}
+
+// offerOwner makes vip the owner of a probe that it has asked for, unless a smaller one is.
+func (c *Controller) offerOwner(key health.Probe, vip model.VIP) {
+	list := c.probes[key.Addr.Addr()]
+	for i := len(list) - 1; i >= 0; i-- { // a new one is the last
+		p := &list[i]
+		if p.Addr != key.Addr || p.Key() != key {
+			continue
+		}
+		if p.owner == vip.Key || len(vip.Backends) < p.ownerSize {
+			p.owner, p.ownerSize = vip.Key, len(vip.Backends)
+			if p.running {
+				c.prober.SetOwner(p.Probe, p.owner)
+			}
+		}
+		return
+	}
 }
 
 func (c *Controller) removeProbe(p health.Probe) {

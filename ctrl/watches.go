@@ -103,6 +103,7 @@ func (c *Controller) watch(vip model.VIP) {
 		c.paths.acquire(b.Addr.Addr(), vip.Key, nexthop.Path{})
 		if probe, ok := probeOf(vip, b); ok {
 			c.verdicts.acquire(probe, vip.Key, cmp.Or(verdicts[b.Addr], health.Verdict{Known: b.Readiness == model.Ready, Healthy: b.Readiness == model.Ready}))
+			c.offerOwner(probe, vip)
 		}
 	}
 }

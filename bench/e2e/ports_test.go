@@ -31,9 +31,15 @@ func openFlows(t *testing.T, l *lab.Lab, n int) (conns []*lab.Conn) {
 func awaitHeld(t *testing.T, w *lab.Weir, thousands int) {
 	t.Helper()
 	lab.Eventually(t, func() error {
-		files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", w.PID()))
-		return errors.Join(err, lab.Equal("thousands of descriptors", (len(files)+500)/1000, thousands))
+		return lab.Equal("thousands of descriptors", (descriptors(t, w)+500)/1000, thousands)
 	})
+}
+
+func descriptors(t *testing.T, w *lab.Weir) int {
+	t.Helper()
+	files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", w.PID()))
+	lab.Check(t, err)
+	return len(files)
 }
 
 func TestTheHostAndSourceNATShareTheWholeEphemeralRange(t *testing.T) {

@@ -214,3 +214,18 @@ func TestAHandshakeThatIsUnderWayFollowsItsGroup(t *testing.T) {
 	_, err = conn.Read(make([]byte, 1))
 	lab.Check(t, err)
 }
+
+func TestFlowsFromReservedPortsComeBackFromAPeer(t *testing.T) {
+	p := newPair(t, 1)
+	p.a.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
+	p.via(p.a)
+	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
+	a, b := p.start(p.a, p.sync(), vips), p.start(p.b, p.sync(), vips)
+	conn := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
+	holds(t, b, 1)
+
+	a.Kill()
+	a.Start(t)
+	lab.Check(t, lab.Equal("refused", follows(t, a).Refused["bad_source"], 0))
+	conn.Echo(t, 100)
+}

@@ -7,6 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/layers"
+	"golang.org/x/net/ipv4"
+
 	"github.com/weir-lb/weir/bench/lab"
 )
 
@@ -15,9 +19,15 @@ const (
 	longestPause  = probeInterval + probeInterval/10 // with its jitter
 )
 
-// timers watches a probe arrive while a worker and the load each saturate a core.
-// The figure is an upper bound, because the watcher competes for those cores too.
 func (b *bench) timers(t lab.T) {
+	if !lab.Run(b.lateProbes) || !lab.Run(b.silentBackends) { // one lab at a time
+		t.Fatalf("the timers were not measured")
+	}
+}
+
+// lateProbes watches a probe arrive while a worker and the load each saturate a core.
+// The figure is an upper bound, because the watcher competes for those cores too.
+func (b *bench) lateProbes(t lab.T) {
 	l := newLoop(t, b.weirAs("Weir", "", fmt.Sprintf("healthCheck: {port: %d, interval: %v}", serverPort, probeInterval)), load{vip: vips.V4, flows: 1 << 10})
 	probes := watchProbes(t, l.host)
 	time.Sleep(10 * probeInterval) // until the backends are healthy
@@ -56,23 +66,38 @@ func (g *gaps) take() (list []time.Duration) {
 	return list
 }
 
+// watchProbes reads SYNs, since a listener never hears of a probe.
 func watchProbes(t lab.T, h *lab.Host) *gaps {
-	var listener net.Listener
+	var (
+		listener net.Listener
+		segments net.PacketConn
+	)
 	lab.Check(t, h.Do(func() (err error) { listener, err = net.Listen("tcp4", fmt.Sprint(":", serverPort)); return err }))
 	t.Cleanup(func() { _ = listener.Close() })
+	lab.Check(t, h.Do(func() (err error) { segments, err = net.ListenPacket("ip4:tcp", "0.0.0.0"); return err }))
+	t.Cleanup(func() { _ = segments.Close() })
+	raw, err := ipv4.NewRawConn(segments)
+	lab.Check(t, err)
 
 	g := new(gaps)
 	go func() {
-		last := make(map[string]time.Time)
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			backend, now := conn.LocalAddr().String(), time.Now()
+		last, buffer := make(map[string]time.Time), make([]byte, 2048)
+		for {
+			ip, segment, _, err := raw.ReadFrom(buffer)
+			if err != nil {
+				return
+			}
+			var tcp layers.TCP
+			if tcp.DecodeFromBytes(segment, gopacket.NilDecodeFeedback) != nil || !tcp.SYN || tcp.DstPort != serverPort {
+				continue
+			}
+			backend, now := ip.Dst.String(), time.Now()
 			g.mu.Lock()
 			if before, ok := last[backend]; ok {
 				g.list = append(g.list, now.Sub(before))
 			}
 			g.mu.Unlock()
 			last[backend] = now
-			_ = conn.Close()
 		}
 	}()
 	return g

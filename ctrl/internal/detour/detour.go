@@ -33,7 +33,8 @@ type Way struct {
 type Dialer struct {
 	mu      sync.Mutex
 	sockets map[layers.EthernetType]*socket.Conn
-	flows   map[uint16]*flow
+	flows   map[destination]map[uint16]*flow // by our port
+	holders map[heldPort]*holder
 	turn    uint16
 	closed  bool
 }
@@ -72,6 +73,22 @@ func (c *conn) Read(b []byte) (int, error) {
 	return n, err
 }
 
+// Knock returns nil if a SYN draws a SYN-ACK. It answers that with a reset, so the server never accepts a connection.
+func (d *Dialer) Knock(ctx context.Context, way Way, to netip.AddrPort) error {
+	f := &flow{Way: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 4)}
+	release, err := d.register(f)
+	if err != nil {
+		return err
+	}
+	defer release()
+	s := &stream{flow: f}
+	if err := s.connect(ctx); err != nil {
+		return err
+	}
+	s.segment(context.WithoutCancel(ctx), layers.TCP{Seq: s.next, RST: true}, nil)
+	return nil
+}
+
 // Dial connects over tcp or udp. The connection ends with ctx.
 func (d *Dialer) Dial(ctx context.Context, way Way, network string, to netip.AddrPort) (net.Conn, error) {
 	f := &flow{Way: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 64)}
@@ -89,6 +106,7 @@ func (d *Dialer) Dial(ctx context.Context, way Way, network string, to netip.Add
 			release()
 			return nil, err
 		}
+		s.acknowledge(ctx)
 		carry = s.carry
 	}
 

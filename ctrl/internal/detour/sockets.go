@@ -15,60 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Flows take their ports from one block, so that a fixed filter finds their answers.
-const firstPort, ports = 0xd000, 0x1000
-
-// UsesPort reports whether probes may come from a port.
-func UsesPort(port uint16) bool { return port >= firstPort && port < firstPort+ports }
-
-// register gives f a port, until release is called.
-func (d *Dialer) register(f *flow) (release func(), err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if f.socket, err = d.listen(etherTypeOf(f.to.Addr())); err != nil {
-		return nil, err
-	}
-	for range ports {
-		d.turn++
-		if f.port = firstPort + d.turn%ports; d.flows[f.port] != nil {
-			continue
-		}
-		holder, err := hold(f)
-		if errors.Is(err, unix.EADDRINUSE) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		d.flows[f.port] = f
-		return func() {
-			d.mu.Lock()
-			defer d.mu.Unlock()
-			delete(d.flows, f.port)
-			_ = holder.Close()
-		}, nil
-	}
-	return nil, unix.EADDRINUSE
-}
-
-// hold binds f's port with a socket that drops everything, so that the kernel neither uses it nor refuses the answers.
-func hold(f *flow) (*socket.Conn, error) {
-	family, kind := unix.AF_INET6, unix.SOCK_STREAM
-	addr := unix.Sockaddr(&unix.SockaddrInet6{Addr: f.Source.As16(), Port: int(f.port)})
-	if f.Source.Is4() {
-		family, addr = unix.AF_INET, &unix.SockaddrInet4{Addr: f.Source.As4(), Port: int(f.port)}
-	}
-	if f.protocol == layers.IPProtocolUDP {
-		kind = unix.SOCK_DGRAM
-	}
-	c, err := open(family, kind, []bpf.Instruction{bpf.RetConstant{}}, addr)
-	if err == nil && kind == unix.SOCK_STREAM {
-		if err = c.Listen(1); err != nil {
-			_ = c.Close()
-		}
-	}
-	return c, err
-}
-
 func open(family, kind int, filter []bpf.Instruction, addr unix.Sockaddr) (*socket.Conn, error) {
 	program, err := bpf.Assemble(filter)
 	if err != nil {
@@ -107,7 +53,7 @@ func filter(t layers.EthernetType) []bpf.Instruction {
 		bpf.LoadIndirect{Off: 0, Size: 1},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unreachable, SkipTrue: 3, SkipFalse: 4},
 		bpf.LoadIndirect{Off: 2, Size: 2},
-		bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 1<<16 - ports},
+		bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: 1<<16 - Ports},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: firstPort, SkipFalse: 1},
 		bpf.RetConstant{Val: 1 << 16},
 		bpf.RetConstant{})
@@ -119,7 +65,9 @@ func (d *Dialer) listen(t layers.EthernetType) (*socket.Conn, error) {
 		return nil, net.ErrClosed
 	}
 	if d.sockets == nil {
-		d.sockets, d.flows = make(map[layers.EthernetType]*socket.Conn), make(map[uint16]*flow)
+		d.sockets = make(map[layers.EthernetType]*socket.Conn)
+		d.flows = make(map[destination]map[uint16]*flow)
+		d.holders = make(map[heldPort]*holder)
 	}
 	if d.sockets[t] == nil {
 		c, err := open(unix.AF_PACKET, unix.SOCK_DGRAM, filter(t), &unix.SockaddrLinklayer{Protocol: bits.ReverseBytes16(uint16(t))})
@@ -141,9 +89,9 @@ func (d *Dialer) receive(c *socket.Conn) {
 		}
 		a, protocol, from, port := decode(slices.Clone(buffer[:n]))
 		d.mu.Lock()
-		f := d.flows[port]
+		f := d.flows[destination{from, protocol}][port]
 		d.mu.Unlock()
-		if f != nil && f.to == from && f.protocol == protocol {
+		if f != nil {
 			select {
 			case f.arrivals <- a:
 			default:

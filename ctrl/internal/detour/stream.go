@@ -28,16 +28,18 @@ func (s *stream) segment(ctx context.Context, tcp layers.TCP, payload []byte) {
 	s.send(ctx, &tcp, payload)
 }
 
+// connect waits for a SYN-ACK, and leaves it unanswered.
 func (s *stream) connect(ctx context.Context) error {
 	s.next = rand.Uint32()
 	mss := layers.TCPOption{OptionType: layers.TCPOptionKindMSS, OptionData: []byte{maxPayload >> 8, maxPayload & 0xff}}
-	for retry := time.After(0); ; {
+	for retry, pause := time.After(0), retryEvery; ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-retry:
 			s.segment(ctx, layers.TCP{Seq: s.next - 1, SYN: true, Options: []layers.TCPOption{mss}}, nil)
-			retry = time.After(retryEvery)
+			retry = time.After(pause)
+			pause *= 2 // thousands of backends may be silent
 		case a := <-s.arrivals:
 			switch ours := a.tcp.ACK && a.tcp.Ack == s.next; {
 			case a.refused:
@@ -46,7 +48,6 @@ func (s *stream) connect(ctx context.Context) error {
 				return syscall.ECONNREFUSED
 			case ours && a.tcp.SYN:
 				s.expected = a.tcp.Seq + 1
-				s.acknowledge(ctx)
 				return nil
 			case a.tcp.ACK && !a.tcp.RST: // the backend remembers an earlier connection from this port
 				s.segment(ctx, layers.TCP{Seq: a.tcp.Ack, RST: true}, nil)

@@ -1,16 +1,15 @@
 package health
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -67,70 +66,18 @@ func TestABackendThatAcceptsAndSaysNothingTimesOut(t *testing.T) {
 	}
 }
 
-func TestManyProbesShareFewSockets(t *testing.T) {
-	var open, peak atomic.Int32
-	release := make(chan struct{})
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
-		if n := open.Add(1); n > maxRunning {
-			peak.Store(n)
-		} else if n == maxRunning && peak.CompareAndSwap(0, n) {
-			close(release)
+func TestATimeoutThatIsNoticedLateIsMarked(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := Probe{Check: model.HealthCheck{Type: model.ProbeTCP, Timing: model.DefaultTiming()}}
+		for stall, late := range map[time.Duration]bool{0: false, time.Second: true} {
+			err := p.try(t.Context(), "port 80", nil, func(ctx context.Context) error {
+				<-ctx.Done()
+				time.Sleep(stall)
+				return ctx.Err()
+			})
+			if errors.Is(err, errLate) != late || err.Error() != "tcp probe of port 80: no answer in 1s" {
+				t.Errorf("after a stall of %v: %#v", stall, err)
+			}
 		}
-		<-release
-		open.Add(-1)
-	}))
-	defer server.Close()
-
-	p := NewProber(t.Context())
-	for i := range 3 * maxRunning {
-		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), 30*time.Second), Verdict{}, netip.Addr{})
-	}
-	for range 3 * maxRunning {
-		if r := <-p.Results(); !r.Verdict.Healthy {
-			t.Errorf("%+v", r)
-		}
-	}
-	if peak.Load() != maxRunning {
-		t.Fatalf("%d probes at once", peak.Load())
-	}
-}
-
-func TestNewProbesThatHangDelayNoOther(t *testing.T) {
-	var status atomic.Int32
-	status.Store(http.StatusOK)
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/" {
-			<-r.Context().Done()
-		}
-		w.WriteHeader(int(status.Load()))
-	}))
-	t.Cleanup(server.Close)
-	p, serving := NewProber(t.Context()), httpProbe(server.Listener.Addr(), "/", time.Hour)
-	serving.Check.Interval = 10 * time.Millisecond
-	p.Start(serving, Verdict{}, netip.Addr{})
-	<-p.Results()
-
-	for i := range 2 * maxRunning {
-		p.Start(httpProbe(server.Listener.Addr(), fmt.Sprint("/", i), time.Hour), Verdict{}, netip.Addr{})
-	}
-	for _, next := range []int32{500, 200, 500} {
-		status.Store(next)
-		if r := <-p.Results(); r.Probe != serving || r.Verdict.Healthy != (next == 200) {
-			t.Fatalf("%+v", r)
-		}
-	}
-}
-
-func TestOwnersTakeTurnsInALane(t *testing.T) {
-	var l lane
-	for _, owner := range []string{"::1", "::1", "::1", "::2"} {
-		l.push(&task{owner: netip.MustParseAddr(owner)})
-	}
-	var order []netip.Addr
-	for next := l.pop(); next != nil; next = l.pop() {
-		order = append(order, next.owner)
-	}
-	if fmt.Sprint(order) != "[::1 ::2 ::1 ::1]" || len(l.due) > 0 {
-		t.Fatal(order, l.due)
-	}
+	})
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"syscall"
+	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/detour"
 	"github.com/weir-lb/weir/ctrl/model"
@@ -87,16 +88,19 @@ func (p Probe) withoutDetour(ctx context.Context) error {
 }
 
 func (p Probe) direct(ctx context.Context) error {
-	return p.explain(p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
+	dial := func(ctx context.Context, network string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, p.Addr.String())
-	}), fmt.Sprint("port ", p.Addr.Port()))
+	}
+	return p.try(ctx, fmt.Sprint("port ", p.Addr.Port()), dial, func(ctx context.Context) error { return knock(ctx, p.Addr) })
 }
 
 func (p Probe) detoured(ctx context.Context, detours *detour.Dialer) error {
 	p.Addr = netip.AddrPortFrom(p.Detour.VIP.Addr.Addr(), p.Addr.Port())
-	err := p.explain(p.try(ctx, func(ctx context.Context, network string) (net.Conn, error) {
+	dial := func(ctx context.Context, network string) (net.Conn, error) {
 		return detours.Dial(ctx, *p.Way, network, p.Addr)
-	}), fmt.Sprint(p.Addr, " by ", p.Detour.Mode))
+	}
+	knock := func(ctx context.Context) error { return detours.Knock(ctx, *p.Way, p.Addr) }
+	err := p.try(ctx, fmt.Sprint(p.Addr, " by ", p.Detour.Mode), dial, knock)
 	if errors.Is(err, errTimeout) && p.Detour.Mode.Tunnels() {
 		return fmt.Errorf("%w; check that it ends the tunnel, and has the VIP", err)
 	} else if errors.Is(err, errTimeout) {
@@ -105,20 +109,25 @@ func (p Probe) detoured(ctx context.Context, detours *detour.Dialer) error {
 	return err
 }
 
-func (p Probe) try(ctx context.Context, dial dialer) error {
-	ctx, cancel := context.WithTimeout(ctx, p.Check.Timeout)
+// try runs the check once, against what its failure is to name.
+func (p Probe) try(ctx context.Context, what string, dial dialer, knock func(context.Context) error) error {
+	deadline := time.Now().Add(p.Check.Timeout)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
+	var err error
 	switch p.Check.Type {
 	case model.ProbeHTTP, model.ProbeHTTPS:
-		return p.get(ctx, dial)
+		err = p.get(ctx, dial)
 	case model.ProbeGRPC:
-		return p.ask(ctx, dial)
+		err = p.ask(ctx, dial)
 	case model.ProbeUDP:
-		return p.exchange(ctx, dial)
+		err = p.exchange(ctx, dial)
+	default:
+		err = knock(ctx)
 	}
-	conn, err := dial(ctx, "tcp")
-	if err == nil {
-		_ = conn.Close() // the handshake was the test
+	err = p.explain(err, what)
+	if err != nil && time.Since(deadline) > lateness {
+		return lateError{err}
 	}
 	return err
 }
@@ -127,7 +136,7 @@ func (p Probe) explain(err error, what string) error {
 	if err == nil || errors.Is(err, errUnrefused) {
 		return err
 	}
-	if timedOut(err) {
+	if timedOut(err) && !isOwnFault(err) { // Go takes EAGAIN for a timeout
 		err = fmt.Errorf("%w in %v", errTimeout, p.Check.Timeout)
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno // without the addresses, which differ every time

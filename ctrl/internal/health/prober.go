@@ -3,26 +3,22 @@ package health
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
-	"net/netip"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// Probes queue in lanes, by their last result, so that neither a wave of new
-// backends nor a mass of silent ones delays those that are serving.
 const (
-	laneNew = iota
-	laneAnswering
-	laneWaiting // it passes, but only by its timeout
-	laneSilent
-	lanes
-
-	// No more probes than this have a socket at once, in each lane.
-	maxRunning = 256
+	// The reader takes all that are queued at once, so that thousands of one VIP's cost it few updates.
+	queuedResults = 4096
+	// A machine that is always late must still notice a dead backend.
+	mostLateInARow = 2
+	warnEvery      = time.Minute
 )
 
 // A Result is a new Verdict.
@@ -35,28 +31,37 @@ type Result struct {
 type Prober struct {
 	ctx     context.Context
 	results chan Result
-	detours detour.Dialer
+	run     func(context.Context, Probe) error
+	sockets int // the most probes in flight
+	log     *slog.Logger
 
-	mu    sync.Mutex
-	tasks map[Probe]*task
-	lanes [lanes]lane
+	mu       sync.Mutex
+	tasks    map[Probe]*task
+	lanes    [lanes]lane
+	inFlight int
+	warned   time.Time
 }
 
 type task struct {
 	probe Probe
-	owner netip.Addr
+	owner model.Key // under the Prober's lock
 	ctx   context.Context
 	stop  context.CancelFunc
 	tally tally
 	lane  int
+	late  int // results in a row that were dropped for it
 	timer *time.Timer
 }
 
 // NewProber returns a Prober that works until ctx ends.
-func NewProber(ctx context.Context) *Prober {
-	p := &Prober{ctx: ctx, results: make(chan Result, maxRunning), tasks: make(map[Probe]*task)}
-	context.AfterFunc(ctx, p.detours.Close)
-	return p
+func NewProber(ctx context.Context, log *slog.Logger) *Prober {
+	detours := new(detour.Dialer)
+	context.AfterFunc(ctx, detours.Close)
+	return &Prober{
+		ctx: ctx, log: log, results: make(chan Result, queuedResults),
+		run:   func(ctx context.Context, probe Probe) error { return probe.run(ctx, detours) },
+		tasks: make(map[Probe]*task), sockets: socketLimit(),
+	}
 }
 
 // Results must be drained.
@@ -64,13 +69,20 @@ func (p *Prober) Results() <-chan Result { return p.results }
 
 // Start runs probe at once, and then at its interval. Its results count against the verdict so far.
 // While probes queue, their owners take turns.
-func (p *Prober) Start(probe Probe, sofar Verdict, owner netip.Addr) {
+func (p *Prober) Start(probe Probe, sofar Verdict, owner model.Key) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := &task{probe: probe, owner: owner, tally: tally{Verdict: sofar}}
 	t.ctx, t.stop = context.WithCancel(p.ctx)
 	p.tasks[probe] = t
 	t.timer = time.AfterFunc(0, func() { p.enqueue(t) })
+}
+
+// SetOwner has a probe that was started queue for another owner, from the next time that it is due.
+func (p *Prober) SetOwner(probe Probe, owner model.Key) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tasks[probe].owner = owner
 }
 
 // Stop ends a probe that was started. One last Result may still arrive.
@@ -82,49 +94,63 @@ func (p *Prober) Stop(probe Probe) {
 	delete(p.tasks, probe)
 }
 
-func (p *Prober) enqueue(t *task) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	l := &p.lanes[t.lane]
-	if l.push(t); l.running < maxRunning {
-		l.running++
-		go p.work(l)
+// conclude counts what a run has shown, and sets the time of the next.
+func (p *Prober) conclude(t *task, started time.Time, err error) {
+	if t.ctx.Err() != nil {
+		return
+	}
+	if errors.Is(err, errLate) && t.late < mostLateInARow {
+		t.late++
+		t.timer.Reset(0)
+		return
+	}
+	t.late = 0
+
+	before, first := t.tally.Verdict, t.lane == laneNew
+	if isOwnFault(err) {
+		p.warn(t.probe, err)
+	} else {
+		t.count(err)
+	}
+	if t.tally.Verdict != before {
+		select {
+		case p.results <- Result{t.probe.Key(), t.tally.Verdict}:
+		case <-p.ctx.Done():
+			return
+		}
+	}
+	t.timer.Reset(pause(t.probe.Check.Interval, first) - time.Since(started))
+}
+
+// count adds a result, and chooses the next lane. A backend that is still believed healthy
+// stays out of the silent one, since that is when its next probe matters most.
+func (t *task) count(failure error) {
+	unrefused := errors.Is(failure, errUnrefused)
+	if unrefused {
+		failure = nil
+	}
+	t.tally.add(failure, t.probe.Check.Timing)
+
+	silent := errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH)
+	switch {
+	case unrefused:
+		t.lane = laneWaiting
+	case silent && !t.tally.Healthy:
+		t.lane = laneSilent
+	default:
+		t.lane = laneAnswering
 	}
 }
 
-func (p *Prober) next(l *lane) *task {
+func (p *Prober) warn(probe Probe, err error) {
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	for t := l.pop(); t != nil; t = l.pop() {
-		if t.ctx.Err() == nil {
-			return t
-		}
+	due := time.Since(p.warned) > warnEvery
+	if due {
+		p.warned = time.Now()
 	}
-	l.running--
-	return nil
-}
-
-func (p *Prober) work(l *lane) {
-	for t := p.next(l); t != nil; t = p.next(l) {
-		started, before, first := time.Now(), t.tally.Verdict, t.lane == laneNew
-		failure := t.probe.run(t.ctx, &p.detours)
-		if t.lane = laneAnswering; errors.Is(failure, errUnrefused) {
-			t.lane, failure = laneWaiting, nil
-		} else if errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH) {
-			t.lane = laneSilent
-		}
-		t.tally.add(failure, t.probe.Check.Timing)
-		if t.ctx.Err() != nil {
-			continue
-		}
-		if t.tally.Verdict != before {
-			select {
-			case p.results <- Result{t.probe.Key(), t.tally.Verdict}:
-			case <-p.ctx.Done():
-				return
-			}
-		}
-		t.timer.Reset(pause(t.probe.Check.Interval, first) - time.Since(started))
+	p.mu.Unlock()
+	if due {
+		p.log.Warn("this machine cannot send some probes, so their backends keep their state", "backend", probe.Addr, "error", err)
 	}
 }
 
