@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -70,7 +71,9 @@ func (p *workerPool) closeSockets(w *wiring, stale func(*boundSocket) bool) (err
 
 	var ports []int
 	for _, s := range closing {
-		ports = append(ports, s.device.ifindex)
+		if s.ZeroCopy() {
+			ports = append(ports, s.device.ifindex)
+		}
 	}
 	return p.resets.during(w.linksOn(ports...), func() error {
 		for _, s := range closing {
@@ -81,8 +84,17 @@ func (p *workerPool) closeSockets(w *wiring, stale func(*boundSocket) bool) (err
 				err = errors.Join(err, umem.Close())
 			}
 		}
+		awaitRelease(ports)
 		return err
 	})
+}
+
+// awaitRelease follows the closing of zero-copy sockets on some ports. The kernel hands their queues back to the
+// driver some milliseconds later, and tells nobody. A carrier that drops then is still Weir's doing.
+func awaitRelease(ports []int) {
+	if len(ports) > 0 {
+		time.Sleep(100 * time.Millisecond)
+	}
 }
 
 // openSockets binds the queues that have no socket, while the workers serve the others.
@@ -171,6 +183,9 @@ func (p *workerPool) openUMEMs(w *wiring, layouts []umemLayout) (*device, error)
 		var umem *xsk.UMEM
 		err := p.resets.during(w.linksOn(ports...), func() (err error) {
 			umem, err = xsk.Open(l.queues, l.config)
+			if err != nil {
+				awaitRelease(ports)
+			}
 			return err
 		})
 		if failure, ok := errors.AsType[*xsk.QueueError](err); ok {

@@ -12,9 +12,7 @@ import (
 
 // footprint is a process's own memory and that of its BPF maps, whose pages exist whether it has touched them or not.
 func footprint(t lab.T, pid int) (bytes float64) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	lab.Check(t, err)
-	bytes = 1024 * find(t, string(status), `RssAnon:\s+(\d+) kB`)
+	bytes = anonymousMemory(t, pid)
 
 	descriptors, err := filepath.Glob(fmt.Sprintf("/proc/%d/fdinfo/*", pid))
 	lab.Check(t, err)
@@ -58,4 +56,60 @@ func (b *bench) memory(t lab.T) {
 		each.add((most - least) / (large - usual))
 		whole.add(least / (1 << 20))
 	}})
+	b.memoryOfManyQueues(t)
+}
+
+// memoryOfManyQueues also counts what the kernel keeps for each socket, which no figure of the process shows.
+func (b *bench) memoryOfManyQueues(t lab.T) {
+	const queues = 64
+	l := lab.New(t, lab.Options{Backends: 1, Queues: queues})
+	config := fmt.Sprintf("{interface: eth0, vips: [{address: %s, port: %d, backends: [{address: %s}]}]}",
+		l.VIP.V4, lab.EchoPort, l.Backends[0].V4)
+	var trials []trial
+	for _, workers := range []int{1, 4, queues} {
+		// Zero-copy has the same chunks as this larger MTU, and no veth has zero-copy.
+		for _, mtu := range []int{1500, 3000} {
+			name := fmt.Sprintf("Memory with the kernel's, %d queues, workers: %d, MTU %d", queues, workers, mtu)
+			total := b.report.series(name, "Weir", "MiB")
+			b.report.expect(total, atMost(512))
+			trials = append(trials, func() {
+				// Each queue that can send gets a worker, however few CPUs there are.
+				l.Balancer.Sh(t, fmt.Sprint("ip link set eth0 mtu ", mtu), fmt.Sprint("ethtool -L eth0 tx ", workers))
+				before := settledKernelMemory(t)
+				w := l.Balancer.NewWeir(t, b.weir, config).Start(t)
+				lab.Check(t, lab.Equal("workers", len(w.Status(t).Workers), workers))
+				total.add((anonymousMemory(t, w.PID()) + kernelMemory(t) - before) / (1 << 20))
+				w.Stop(t)
+			})
+		}
+	}
+	interleave(1, trials)
+}
+
+// kernelMemory includes BPF maps. It is the whole machine's, so only its change means anything.
+func kernelMemory(t lab.T) (bytes float64) {
+	info, err := os.ReadFile("/proc/meminfo")
+	lab.Check(t, err)
+	for _, field := range []string{"VmallocUsed", "SUnreclaim", "PageTables", "Percpu"} {
+		bytes += 1024 * find(t, string(info), field+`:\s+(\d+) kB`)
+	}
+	return bytes
+}
+
+// settledKernelMemory waits until the kernel has freed what the last process left.
+func settledKernelMemory(t lab.T) float64 {
+	for last := kernelMemory(t); ; {
+		time.Sleep(time.Second)
+		now := kernelMemory(t)
+		if last-now < 1<<20 {
+			return now
+		}
+		last = now
+	}
+}
+
+func anonymousMemory(t lab.T, pid int) (bytes float64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	lab.Check(t, err)
+	return 1024 * find(t, string(status), `RssAnon:\s+(\d+) kB`)
 }
