@@ -28,9 +28,10 @@ func (b *bench) timers(t lab.T) {
 // lateProbes watches a probe arrive while a worker and the load each saturate a core.
 // The figure is an upper bound, because the watcher competes for those cores too.
 func (b *bench) lateProbes(t lab.T) {
-	l := newLoop(t, b.weirAs("Weir", "", fmt.Sprintf("healthCheck: {port: %d, interval: %v}", serverPort, probeInterval)), load{vip: vips.V4, flows: 1 << 10})
-	probes := watchProbes(t, l.host)
-	time.Sleep(10 * probeInterval) // until the backends are healthy
+	host := lab.NewHost(t, "load")
+	probes := watchProbes(t, host) // first, so that the backends are healthy from the start
+	weir := b.weirAs("Weir", "", fmt.Sprintf("healthCheck: {port: %d, interval: %v}", serverPort, probeInterval))
+	l := newLoopFrom(t, host, weir, load{vip: vips.V4, flows: 1 << 10})
 	var trials []trial
 	for _, c := range []struct {
 		name string

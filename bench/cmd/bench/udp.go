@@ -18,7 +18,12 @@ type loop struct {
 }
 
 func newLoop(t lab.T, c contender, traffic load) *loop {
-	near, far := newPort(lab.NewHost(t, "load")), newPort(lab.NewHost(t, "forwarder"))
+	return newLoopFrom(t, lab.NewHost(t, "load"), c, traffic)
+}
+
+// newLoopFrom takes the host of the load and the backends, which may have servers running.
+func newLoopFrom(t lab.T, host *lab.Host, c contender, traffic load) *loop {
+	near, far := newPort(host), newPort(lab.NewHost(t, "forwarder"))
 	lab.Connect(t, near, far, 1)
 	near.Assign(t, lab.OnLAN(1))
 	far.Assign(t, lab.OnLAN(2))
