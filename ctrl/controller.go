@@ -64,6 +64,7 @@ type Controller struct {
 	neighbours  []netip.Addr                // to which flows leave, the oldest first
 	peers       map[netip.Addr][]netip.Addr // of flow sync, with their other addresses
 	probes      map[netip.Addr][]probe
+	pacing      pacing
 	drains      drains
 	staged      *change
 	configured  bool
@@ -173,11 +174,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 				c.gateProbes(addr)
 			}
 		case result := <-results:
-			c.verdicts.set(result.Probe, result.Verdict, c.dirty)
-			for range len(results) {
-				result = <-results
-				c.verdicts.set(result.Probe, result.Verdict, c.dirty)
-			}
+			c.takeResults(result, results)
 		case result := <-c.resolver.Results():
 			c.setName(result)
 		case addr := <-c.forwarder.Unresolved():
@@ -188,6 +185,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 			c.takeStockOfPorts(c.ports.wanted)
 		case <-c.syncer.Changed():
 		case <-ticker.C:
+			c.pacing.tick(c.dirty)
 			c.ruleOnLingering()
 			c.forgetEdits()
 			c.followPeers()

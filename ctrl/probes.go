@@ -47,7 +47,7 @@ func (c *Controller) addProbe(p health.Probe, _ health.Verdict, user model.Key) 
 // offerOwner makes vip the owner of a probe that it has asked for, unless a smaller one is.
 func (c *Controller) offerOwner(key health.Probe, vip model.VIP) {
 	list := c.probes[key.Addr.Addr()]
-	for i := len(list) - 1; i >= 0; i-- { // a new one is the last
+	for i := range slices.Backward(list) { // a new one is the last
 		p := &list[i]
 		if p.Addr != key.Addr || p.Key() != key {
 			continue
