@@ -4,7 +4,9 @@ ARCHES ?= amd64 arm64
 
 GOLANGCI_LINT := bin/golangci-lint-v2.12.2
 KUBERNETES := bin/kubernetes-1.34.3
-VM := bin/vm-6.1
+QEMU := bin/qemu-10
+OLD_KERNEL := bin/vm-6.1
+NEW_KERNEL := bin/vm-7.3
 
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
@@ -22,7 +24,7 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test test-race test-cluster test-vm test-install test-chaos lint generate bench install dist clean
+.PHONY: build demo test test-race test-cluster test-vm test-igb igb-tools test-install test-chaos lint generate bench install dist clean
 
 # Kubernetes' libraries are large, and the compiler and the linter are quicker with a larger heap.
 build lint: export GOGC := 300
@@ -63,11 +65,22 @@ test-cluster: dist
 	go run ./deploy/image bin/l4server bin/l4server.tar
 	$(GO_TEST) -tags kubelet -run Kubelet -v ./bench/cluster
 
-test-vm: export WEIR_BIN := $(CURDIR)/bin/weir
-test-vm: export WEIR_VM := $(CURDIR)/$(VM)
-test-vm: dist $(VM)
-	@scripts/install-packages lab test vm
-	$(GO_TEST) -tags vm -run TestVM -v ./bench/e2e
+test-vm test-igb: export WEIR_BIN := $(CURDIR)/bin/weir
+test-vm test-igb: export WEIR_QEMU := $(CURDIR)/$(QEMU)/qemu
+test-vm test-igb: export WEIR_OLD_KERNEL := $(CURDIR)/$(OLD_KERNEL)
+test-vm test-igb: export WEIR_NEW_KERNEL := $(CURDIR)/$(NEW_KERNEL)
+
+# BOOT chooses among the boots, and GUEST among the tests inside them.
+BOOT ?= TestVM(OldKernel|Drivers|RunsThePackage)
+test-vm: dist $(QEMU) $(OLD_KERNEL) $(NEW_KERNEL)
+	@scripts/install-packages lab test systemd
+	$(GO_TEST) -timeout 60m -tags vm -run '$(BOOT)' -v ./bench/e2e -guest '$(GUEST)'
+
+test-igb: build igb-tools
+	$(GO_TEST) -tags vm -run TestVMBriefly -v ./bench/e2e
+
+igb-tools: $(QEMU) $(NEW_KERNEL)
+	@scripts/install-packages lab test
 
 test-install: dist
 	@scripts/install-packages lab
@@ -118,6 +131,10 @@ $(GOLANGCI_LINT):
 $(KUBERNETES):
 	scripts/install-kubernetes $@
 
-$(VM): scripts/install-vm
+$(QEMU): scripts/install-qemu
+	rm -rf $@
+	scripts/install-qemu $@
+
+$(OLD_KERNEL) $(NEW_KERNEL): scripts/install-vm
 	rm -rf $@
 	scripts/install-vm $@

@@ -17,12 +17,20 @@ import (
 	"github.com/weir-lb/weir/ctrl"
 )
 
+// guestDriver names the driver under test. Outside a guest it fails the test, which would take the machine's cards.
+func guestDriver(t *testing.T) string {
+	t.Helper()
+	driver := os.Getenv("WEIR_GUEST")
+	if driver == "" {
+		t.Fatal("this test runs inside a virtual machine; use 'make test-vm'")
+	}
+	return driver
+}
+
 // plug gives each of two hosts one end of a cable, under the same name.
 func plug(t *testing.T, cable int, name string, ends ...*lab.Host) {
 	t.Helper()
-	if os.Getenv("WEIR_GUEST") == "" {
-		t.Fatal("this test runs inside TestVM; use 'make test-vm'")
-	}
+	guestDriver(t)
 	for end, h := range ends {
 		links, err := netlink.LinkList()
 		lab.Check(t, err)

@@ -3,72 +3,49 @@
 package e2e
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-var guestTests = flag.String("guest", "TestGuest|TestFourCapabilities|TestTransfersFinish|TestDatagramsOf60000", "the `tests` that run in the VM")
-
-// The express lane needs Linux 6.3 on a veth, and weir decap 6.6. The guest's own tests use virtio and tunnel devices for those.
-const tooNewForTheGuest = "Test[TD].*/express|Test[TD].*/workers/dsr-"
-
-// The guest's network cards are joined in pairs. The first pair has taps, and so queues and offloads.
-const cables = 6
-
-func cardMAC(cable, end int) string { return fmt.Sprintf("52:54:00:77:%02x:%02x", cable, end) }
-
-// TestVM runs this program again under an older kernel, which has the devices that the lab may lack.
-func TestVM(t *testing.T) {
-	self, err := os.Executable()
-	lab.Check(t, err)
-	script := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "guest"), fmt.Sprintf(`
-		export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run WEIR_GUEST=1 WEIR_BIN='%s'
-		uname -r
-		exec '%s' -test.v -test.run '%s' -test.skip '%s' 2>&1`,
-		binary, self, *guestTests, tooNewForTheGuest))
-
-	host := lab.NewHost(t, "hypervisor")
-	host.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
-	host.Sh(t, "ip link add bridge0 up type bridge mcast_snooping 0")
-	var args []string
-	for card := range 2 * cables {
-		wire, queues := fmt.Sprintf("hubport,id=card%d,hubid=%d", card, card/2), ""
-		if card < 2 {
-			host.Sh(t, fmt.Sprintf("ip tuntap add tap%d mode tap multi_queue; ip link set tap%[1]d up master bridge0", card))
-			wire, queues = fmt.Sprintf("tap,id=card%d,ifname=tap%[1]d,queues=4,script=no,downscript=no", card), ",mq=on,vectors=10"
-		}
-		args = append(args, "-netdev", wire, "-device", fmt.Sprintf("virtio-net-pci,netdev=card%d,mac=%s,romfile=,speed=1000,duplex=full%s", card, cardMAC(card/2, card%2), queues))
+// TestVMOldKernel is the only proof that Linux 6.1 verifies the programs without CAP_PERFMON.
+func TestVMOldKernel(t *testing.T) {
+	const (
+		cables = 6
+		tests  = "TestGuest|TestFourCapabilities|TestTransfersFinish|TestDatagramsOf60000"
+		// The express lane needs Linux 6.3 on a veth, and weir decap 6.6.
+		// The guest's own tests use virtio and tunnel devices for those.
+		tooNew = "Test[TD].*/express|Test[TD].*/workers/dsr-"
+	)
+	vm := newVM(t, "WEIR_OLD_KERNEL")
+	vm.addTap(t, 0, 0, virtio+",mq=on,vectors=10", 4)
+	vm.addTap(t, 0, 1, virtio+",mq=on,vectors=10", 4)
+	for cable := 1; cable < cables; cable++ {
+		vm.addCable(cable, virtio)
 	}
+	vm.runTests(t, "virtio_net", tests, tooNew)
+}
 
-	output := boot(t, host, "SCRIPT="+script, args...)
-	if !strings.Contains(output, "guest ended with status 0") || !strings.Contains(output, "--- PASS") {
-		t.Fatal("the guest's tests failed")
-	}
-	for line := range strings.Lines(output) {
-		if strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "6.") {
-			t.Log(strings.TrimSpace(line))
-		}
+// TestVMDrivers boots a recent kernel once for each card.
+func TestVMDrivers(t *testing.T) {
+	for _, c := range cards {
+		t.Run(c.driver, func(t *testing.T) { runOnCard(t, c, "TestCard", "") })
 	}
 }
 
-// boot returns all that the guest has printed, once it has powered off.
-func boot(t *testing.T, host *lab.Host, commandLine string, args ...string) string {
-	t.Helper()
-	folder := os.Getenv("WEIR_VM")
-	guest := host.Start(t, "qemu-system-x86_64", append(args,
-		"-accel", "tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
-		"-kernel", folder+"/kernel", "-initrd", folder+"/initramfs", "-append", "console=ttyS0 quiet panic=-1 "+commandLine,
-		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap")...)
-	lab.Within(t, 12*time.Minute, func() error { return lab.Equal("ended", guest.Exited(), true) })
-	return guest.Output()
+// TestVMBriefly is the part of TestVMDrivers that every change can afford.
+func TestVMBriefly(t *testing.T) {
+	runOnCard(t, cardOf(t, "igb"), "TestCardServesVIPsAndItsMachine", "TestCard/stopped")
+}
+
+func runOnCard(t *testing.T, c card, tests, skip string) {
+	vm := newVM(t, "WEIR_NEW_KERNEL")
+	vm.addTap(t, 0, 0, c.device, c.tapQueues)
+	vm.addTap(t, 0, 1, virtio, 1)
+	vm.runTests(t, c.driver, tests, skip)
 }
 
 func TestVMRunsThePackageUnderSystemd(t *testing.T) {
@@ -86,7 +63,7 @@ Type=oneshot
 StandardOutput=tty
 ExecStart=sh %s/bench/e2e/testdata/package.sh %[1]s/dist
 `, root))
-	output := boot(t, lab.NewHost(t, "hypervisor"), "systemd.unit=check.service systemd.show_status=0 UNITS="+units)
+	output := newVM(t, "WEIR_OLD_KERNEL").boot(t, "systemd.unit=check.service systemd.show_status=0 UNITS="+units)
 	contains(t, output, "all is well")
 	t.Log(regexp.MustCompile(`Overall exposure level.*?\d\.\d`).FindString(output))
 }
