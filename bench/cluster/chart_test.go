@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
 
 	"github.com/weir-lb/weir/bench/cluster"
 	"github.com/weir-lb/weir/bench/lab"
@@ -23,6 +25,14 @@ func capabilities(container corev1.Container) string {
 		list += ",+" + strings.ToLower(string(c))
 	}
 	return list
+}
+
+// admit returns the pod that the API server would make of a DaemonSet's template.
+func admit(s site, set appsv1.DaemonSet) (*corev1.Pod, error) {
+	pod := &corev1.Pod{Spec: set.Spec.Template.Spec}
+	pod.Namespace, pod.Name = cluster.Namespace, set.Name
+	pod.Spec.ServiceAccountName = "weir-appliance" // no controller manager makes the default account
+	return pod, s.API.Create(context.Background(), pod, client.DryRunAll)
 }
 
 func TestChart(t *testing.T) {
@@ -89,10 +99,61 @@ func TestChart(t *testing.T) {
 		lab.Check(t, lab.Equal("granted without it", strings.Contains(s.Helm(t, "template", chart), "PERFMON"), false))
 	})
 
+	s.story("the memory request follows the file, and yields to the user's", func(t *testing.T, s site) {
+		for value, want := range map[string]string{
+			"metricsPort=9871":              "544Mi",
+			"config.maxFlows=16777216":      "3568Mi",
+			"express=true":                  "672Mi",
+			"resources=null":                "544Mi",
+			"resources.requests.memory=1Gi": "1Gi",
+			"resources.limits.memory=300Mi": "300Mi",
+		} {
+			var set appsv1.DaemonSet
+			text := s.Helm(t, "template", "--show-only=templates/appliance.yaml", "--set=appliance.daemonSet."+value, chart)
+			lab.Check(t, yaml.Unmarshal([]byte(text[strings.LastIndex(text, "---"):]), &set))
+			set.Spec.Template.Spec.PriorityClassName = "" // so that it needs no quota
+			pod, err := admit(s, set)
+			lab.Check(t, err)
+			lab.Check(t, lab.Equal(value, pod.Spec.Containers[0].Resources.Requests.Memory().String(), want))
+		}
+	})
+
+	s.story("the DaemonSets' pods are critical, have a quota for that, and are free of SELinux", func(t *testing.T, s site) {
+		ctx := context.Background()
+		s.Helm(t, "upgrade", "--reuse-values", "--set=decap.enabled=true,decap.sources={192.0.2.2}", "weir", chart)
+		var quota corev1.ResourceQuota
+		lab.Check(t, s.API.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: "weir-critical-pods"}, &quota))
+		// The controller manager would count the pods.
+		quota.Status.Hard, quota.Status.Used = quota.Spec.Hard, corev1.ResourceList{corev1.ResourcePods: {}}
+		lab.Check(t, s.API.Status().Update(ctx, &quota))
+
+		var set appsv1.DaemonSet
+		for name, memory := range map[string]string{"weir-appliance": "680Mi", "weir-decap": "32Mi"} {
+			lab.Check(t, s.API.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: name}, &set))
+			var pod *corev1.Pod
+			lab.Eventually(t, func() (err error) {
+				pod, err = admit(s, set)
+				return err
+			})
+			const nodeCritical = 2_000_001_000
+			lab.Check(t, errors.Join(
+				lab.Equal("priority", *pod.Spec.Priority, nodeCritical),
+				lab.Equal("SELinux type", pod.Spec.SecurityContext.SELinuxOptions.Type, "spc_t"),
+				lab.Equal("memory", pod.Spec.Containers[0].Resources.Requests.Memory().String(), memory)))
+		}
+
+		lab.Check(t, s.API.Delete(ctx, &quota))
+		lab.Eventually(t, func() error {
+			_, err := admit(s, set)
+			return lab.Contains(fmt.Sprint(err), "insufficient quota")
+		})
+	})
+
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
 			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
 			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef", "vrrp.id=256": "vrrp", "decap.enabled=true": "decap.sources is required",
+			"decap.seLinuxOptions.kind=spc_t": "seLinuxOptions",
 		} {
 			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
 			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))

@@ -34,6 +34,20 @@ const (
 
 	podCIDRs     = "10.244.0.0/16,fd00:244::/48"
 	serviceCIDRs = "10.96.0.0/16,fd00:96::/112"
+
+	// As in some managed clusters, a pod of a critical class needs a quota for that class.
+	admission = `
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes: [{scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}]
+`
 )
 
 // A Cluster is a Lab with a control plane at OnLAN(5). Its Client is an administrator's.
@@ -105,7 +119,7 @@ func (c *Cluster) StartAPIServer(t lab.T) {
 		"--advertise-address", c.Control.V4.String(), "--service-cluster-ip-range", serviceCIDRs,
 		"--authorization-mode=RBAC", "--token-auth-file", c.path("tokens.csv"), "--service-account-issuer", c.server(),
 		"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
-		"--kubelet-preferred-address-types=InternalIP")
+		"--kubelet-preferred-address-types=InternalIP", "--admission-control-config-file", c.write(t, "admission.yaml", admission))
 	c.APIServer.Quiet()
 	lab.Within(t, 3*lab.Patience, func() error {
 		if c.APIServer.Exited() {

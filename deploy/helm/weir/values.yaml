@@ -36,6 +36,7 @@ controller:
     requests: {cpu: 50m, memory: 64Mi}
   nodeSelector: {}
   tolerations: []
+  # Forwarding goes on without a controller, so by default it displaces no other pod.
   priorityClassName: ""
 
 appliance:
@@ -46,10 +47,15 @@ appliance:
       rivora.zyvor.dev/appliance: "true"
     tolerations:
       - {key: rivora.zyvor.dev/appliance, operator: Exists}
-    priorityClassName: ""
+    priorityClassName: system-node-critical
+    # SELinux lets an ordinary container neither use BPF nor write the host's folders. Without SELinux, this does nothing.
+    seLinuxOptions: {type: spc_t}
     # A CPU limit would stall the workers.
+    # Unless memory is set here, the chart requests enough for 64 queues and 1,000 Services: 544Mi by default.
+    # Packet frames take 12 MiB for each queue, or 24 in zero-copy, and about 300 MiB at most. The flow table takes
+    # 192 bytes for each of config.maxFlows, the express lane up to 128 MiB, and each 1,000 Services about 30 MiB.
     resources:
-      requests: {cpu: 500m, memory: 256Mi}
+      requests: {cpu: 500m}
     metricsPort: 9871
     # Forwards established flows in XDP, and adds CAP_PERFMON for its speed.
     express: false
@@ -74,6 +80,8 @@ decap:
   nodeSelector: {}
   tolerations:
     - {operator: Exists}
-  priorityClassName: ""
+  priorityClassName: system-node-critical
+  # SELinux lets no ordinary container load a BPF program.
+  seLinuxOptions: {type: spc_t}
   resources:
     requests: {cpu: 10m, memory: 32Mi}

@@ -49,3 +49,28 @@ imagePullSecrets:
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* This takes only the values of a DaemonSet. */}}
+{{- define "weir.hostSecurityContext" -}}
+runAsUser: 0
+seccompProfile: {type: RuntimeDefault}
+{{- with .seLinuxOptions }}
+seLinuxOptions: {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{/*
+This takes the appliance's resources and its weir.yaml, and adds the memory request that values.yaml describes.
+Beside a limit it adds none: Kubernetes then requests the limit, and would refuse a request above it.
+*/}}
+{{- define "weir.applianceResources" -}}
+{{- $resources := deepCopy (first . | default dict) -}}
+{{- $config := last . -}}
+{{- if not (or ($resources.requests).memory ($resources.limits).memory) -}}
+{{- $table := divf (mul 192 ($config.maxFlows | default 262144)) 1048576 | ceil -}}
+{{- $express := ternary 128 0 (eq (toString $config.express) "true") -}}
+{{- $memory := printf "%dMi" (add 496 $table $express) -}}
+{{- $_ := set $resources "requests" (set ($resources.requests | default dict) "memory" $memory) -}}
+{{- end -}}
+{{ toYaml $resources }}
+{{- end }}

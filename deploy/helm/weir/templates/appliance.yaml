@@ -41,7 +41,7 @@ spec:
     spec:
       {{- include "weir.pod" (append $self .) | nindent 6 }}
       hostNetwork: true
-      securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {{- include "weir.hostSecurityContext" . | nindent 8 }}
       containers:
         - name: weir
           {{- include "weir.image" $self | nindent 10 }}
@@ -53,7 +53,7 @@ spec:
           startupProbe: {httpGet: {path: /healthz, port: metrics}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 6, failureThreshold: 6}
           readinessProbe: {httpGet: {path: /readyz, port: metrics}, timeoutSeconds: 6}
-          resources: {{- toYaml .resources | nindent 12 }}
+          resources: {{- include "weir.applianceResources" (list .resources $config) | nindent 12 }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -29,7 +29,7 @@ spec:
     spec:
       {{- include "weir.pod" (append $self .) | nindent 6 }}
       hostNetwork: true
-      securityContext: {runAsUser: 0, seccompProfile: {type: RuntimeDefault}}
+      securityContext: {{- include "weir.hostSecurityContext" . | nindent 8 }}
       containers:
         - name: decap
           {{- include "weir.image" $self | nindent 10 }}
