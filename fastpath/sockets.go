@@ -144,15 +144,19 @@ func (p *workerPool) demands(next *plan) (list []demand) {
 		if !slices.Contains(bound, false) {
 			continue
 		}
-		d := demand{ifindex: n.device.ifindex, frameLen: n.frameLen, apart: n.device.bindFailed}
-		if p.mayUseZeroCopy(n) {
-			d.zeroCopy, d.frameLen = true, n.portFrameLen
-		}
+		zeroCopy := p.mayUseZeroCopy(n)
 		for queue := range n.queues {
-			if !bound[queue] {
-				d.queue, d.worker, d.duplex = queue, queue%len(p.workers), queue < n.duplex
-				list = append(list, d)
+			if bound[queue] {
+				continue
 			}
+			d := demand{ifindex: n.device.ifindex, queue: queue, frameLen: n.frameLen, apart: n.device.bindFailed}
+			d.worker, d.duplex = queue%len(p.workers), queue < n.duplex
+			// The queues that virtio adds for XDP go with the program, which can be before the kernel has released
+			// their sockets. The driver then keeps using a zero-copy socket's freed memory, and the machine crashes.
+			if zeroCopy && queue < n.queues-n.device.extra {
+				d.zeroCopy, d.frameLen = true, n.portFrameLen
+			}
+			list = append(list, d)
 		}
 	}
 	return list

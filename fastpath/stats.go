@@ -187,7 +187,7 @@ func (p *workerPool) describePort(stats *InterfaceStats, ifindex int) {
 			zeroCopy++
 		}
 	}
-	stats.ZeroCopy = zeroCopy > 0 && zeroCopy == stats.Queues
+	stats.ZeroCopy = zeroCopy > 0 && zeroCopy >= stats.Queues-d.extra // those always copy
 }
 
 // ServiceStats is zero for a Key that is not served.
