@@ -63,6 +63,11 @@ func (d *device) alive() bool {
 	return int(info.XDP().Ifindex) == d.ifindex
 }
 
+// suits reports whether the program can stay as it is attached.
+func (d *device) suits(p *port) bool {
+	return d.mode == XDPGeneric || !losesLongPackets(d.driver, p.device.Attrs().MTU)
+}
+
 func runsGeneric(attrs *netlink.LinkAttrs) bool {
 	return attrs.Xdp != nil && attrs.Xdp.AttachMode == nl.XDP_ATTACHED_SKB
 }
@@ -215,7 +220,10 @@ func (d *device) attachInBestMode(mode XDPMode, card card, log *slog.Logger) err
 		log.Warn("USING GENERIC XDP: in native mode, the packets of an accelerated interface would not reach Weir; "+
 			"if it has no virtual function, set xdpMode: native", "interface", d.name)
 	default:
-		err := d.attachAs(XDPNative, ebpflink.XDPDriverMode)
+		err := errLosesLongPackets
+		if !losesLongPackets(card.driver, card.mtu) {
+			err = d.attachAs(XDPNative, ebpflink.XDPDriverMode)
+		}
 		if err == nil || errors.Is(err, errOccupied) {
 			return err
 		}

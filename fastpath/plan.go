@@ -70,11 +70,13 @@ func (p *plan) note(fault error) {
 	}
 }
 
-// dropDevices leaves the devices that are no longer ports, or have lost the program, and closes the sockets that are dead.
+// dropDevices leaves the devices that are no longer ports, or have lost the program or outgrown it,
+// and closes the sockets that are dead.
 func (p *workerPool) dropDevices(w *wiring) error {
 	var kept, dropped []*device
 	for _, d := range p.attached {
-		if w.portOf(d.ifindex) >= 0 && d.alive() {
+		port := w.portOf(d.ifindex)
+		if port >= 0 && d.alive() && d.suits(&w.ports[port]) {
 			kept = append(kept, d)
 		} else {
 			dropped = append(dropped, d)
@@ -85,7 +87,7 @@ func (p *workerPool) dropDevices(w *wiring) error {
 		return err
 	}
 	for _, d := range dropped {
-		p.config.Log.Info("leaving a device that is gone, is no longer needed, or has lost the program", "interface", d.name)
+		p.config.Log.Info("leaving a device that is gone, is no longer needed, or needs the program anew", "interface", d.name)
 		err = errors.Join(err, d.detach(p.cards))
 	}
 	p.attached = kept

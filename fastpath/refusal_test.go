@@ -28,7 +28,7 @@ func TestARefusalComesWithTheCommandThatCuresIt(t *testing.T) {
 		{card{driver: "gve", mtu: 1460, lro: true}, unix.EOPNOTSUPP, "ethtool -K eth0 lro off", true},
 		{card{driver: "mlx5_core", mtu: 9000, hwGRO: true}, unix.EINVAL, "ethtool -K eth0 rx-gro-hw off", true},
 		{card{driver: "igc", mtu: 9000}, unix.EOPNOTSUPP, "ip link set eth0 mtu 1500", true},
-		{card{driver: "vmxnet3", mtu: 9000, lro: true}, unix.EOPNOTSUPP, "ip link set eth0 mtu 3492", true},
+		{card{driver: "vmxnet3", mtu: 9000, lro: true}, unix.EOPNOTSUPP, "ip link set eth0 mtu 3050", true},
 		{card{driver: "bnxt_en", mtu: 1500, channels: split(4, 4, 16)}, unix.EOPNOTSUPP, "ethtool -L eth0 rx 0 tx 0 combined 4", true},
 		{card{driver: "veth", mtu: 1500, channels: split(1, 1, 2)}, unix.ENOSPC, "ethtool -L PEER tx 1", false},
 		{card{driver: "other", mtu: 1500, channels: combined(16, 16)}, unix.ENOMEM, "ethtool -L eth0 combined 8", false},
