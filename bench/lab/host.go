@@ -12,10 +12,11 @@ import (
 	"github.com/vishvananda/netns"
 )
 
-// A Host is a network namespace.
+// A Host is a network namespace. Its programs share a mount namespace too.
 type Host struct {
 	Name     string
 	ns       netns.NsHandle
+	launcher *launcher
 	udpFlows atomic.Uint32
 }
 
@@ -31,7 +32,7 @@ func NewHost(t T, name string) *Host {
 
 func newHost(t T, name string, ns netns.NsHandle) *Host {
 	t.Helper()
-	h := &Host{Name: name, ns: ns}
+	h := &Host{Name: name, ns: ns, launcher: newLauncher(t)}
 	t.Cleanup(func() { _ = h.ns.Close() })
 
 	// A new namespace may inherit these from the machine.

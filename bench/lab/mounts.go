@@ -1,6 +1,16 @@
 package lab
 
-import "fmt"
+import (
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// MountBPF gives h's programs a BPF file system of their own at /sys/fs/bpf, as most machines have. Until then they have none.
+func (h *Host) MountBPF(t T) {
+	t.Helper()
+	Check(t, h.launcher.do(func() error { return unix.Mount("bpf", bpfMountPoint, "bpf", 0, "mode=700") }))
+}
 
 // BPFDir returns the path of a folder that could be made on a BPF file system of its own.
 func (h *Host) BPFDir(t T) string {

@@ -59,7 +59,8 @@ func (h *Host) start(t T, cmd *exec.Cmd) *Process {
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, Patience
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
 	cmd.SysProcAttr.Pdeathsig, cmd.SysProcAttr.Setpgid = syscall.SIGKILL, true
-	if err := h.Do(p.cmd.Start); errors.Is(err, exec.ErrNotFound) {
+	err := h.launcher.do(func() error { return h.Do(p.cmd.Start) })
+	if errors.Is(err, exec.ErrNotFound) {
 		t.Fatalf("%v; the Makefile's targets install what they need", err)
 	} else {
 		Check(t, err)
