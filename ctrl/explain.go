@@ -117,7 +117,8 @@ func (c *Controller) explainFilters(x *Explanation, f fastpath.Forecast, v *vip)
 	case f.Allowed:
 		x.step("Firewall", fmt.Sprintf("allows it, by firewall[%d]", f.Rule-1))
 	default:
-		x.step("Firewall", fmt.Sprintf("drops it, by firewall[%d]", f.Rule-1))
+		why := c.whyRuleIsWide(v.Guard, f.Rule-1, v.Addr.Addr())
+		x.step("Firewall", fmt.Sprintf("drops it, by firewall[%d]%s", f.Rule-1, why))
 	}
 	switch limit := cmp.Or(v.RateLimit, &c.node.RateLimit); {
 	case limit.PerSecond == 0 || f.Leaves || v.Protocol == model.UDP:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -62,9 +63,13 @@ func showStatus(t *table, s admin.Status) {
 		t.row("Flow log", fmt.Sprintf("%d records; lost: %d to a rate limit, %d to a slow reader, %d to errors", s.FlowRecords, l.RateLimited, l.Overflowed, s.FlowRecordsUnwritten))
 	}
 	for _, n := range s.Names {
-		if n.Error != "" {
+		switch {
+		case len(n.Unanswered) > 0:
+			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; until DNS answers, drop rules with it match every new %s flow",
+				n.Name, cmp.Or(n.Error, "no answer yet"), strings.Join(n.Unanswered, " and ")))
+		case n.Error != "":
 			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; its rules have %d addresses", n.Name, n.Error, len(n.Addresses)))
-		} else {
+		default:
 			t.row("DNS", n.Name+" is "+strings.Trim(fmt.Sprint(n.Addresses), "[]"))
 		}
 	}

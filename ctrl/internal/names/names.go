@@ -32,10 +32,21 @@ const (
 // An Answer is all that is known of a name. Its slices are never changed.
 type Answer struct {
 	Tried bool
+	// Known4 and Known6 say that a server has told the name's addresses in that family, if only that there are none.
+	Known4, Known6 bool
+
 	Addrs []netip.Addr // in order; a failure leaves them as they were
 	// Former lists those that it has had, the latest last.
 	Former []netip.Addr
 	Error  string // of the last attempt
+}
+
+// Known reports whether a server has answered for both families.
+func (a Answer) Known() bool { return a.Known4 && a.Known6 }
+
+func (a Answer) differsFrom(last Answer) bool {
+	learned := a.Tried != last.Tried || a.Known4 != last.Known4 || a.Known6 != last.Known6
+	return learned || a.Error != last.Error || !slices.Equal(a.Addrs, last.Addrs)
 }
 
 // A Result is an Answer that differs from the last.
@@ -83,12 +94,15 @@ func (r *Resolver) follow(ctx context.Context, name string) {
 	var last Answer
 	for retry := minRetry; ctx.Err() == nil; {
 		next, pause := r.refresh(ctx, name, last)
-		if next.Error == "" {
+		switch {
+		case next.Error == "":
 			retry = minRetry
-		} else {
+		case !next.Known(): // whoever waits for a first answer must not wait for a back-off too
+			pause = minRetry
+		default:
 			pause, retry = min(pause, retry), min(2*retry, maxRetry)
 		}
-		if !last.Tried || next.Error != last.Error || !slices.Equal(next.Addrs, last.Addrs) {
+		if next.differsFrom(last) {
 			select {
 			case r.results <- Result{name, next}:
 			case <-ctx.Done():
@@ -116,6 +130,8 @@ func (r *Resolver) refresh(ctx context.Context, name string, last Answer) (Answe
 	both.Wait()
 
 	next, ttl := Answer{Tried: true}, maxTTL
+	next.Known4 = last.Known4 || replies[0].answered()
+	next.Known6 = last.Known6 || replies[1].answered()
 	for i, one := range replies {
 		if one.err != nil {
 			next.Error = cmp.Or(next.Error, one.err.Error())
@@ -140,6 +156,18 @@ type reply struct {
 	err   error
 }
 
+var errNoSuchName = errors.New("there is no such name")
+
+func (r reply) answered() bool { return r.err == nil || errors.Is(r.err, errNoSuchName) }
+
+// isReferral reports that a server only names others to ask, which says nothing of the name's addresses.
+func isReferral(answer *dns.Msg) bool {
+	has := func(kind uint16) bool {
+		return slices.ContainsFunc(answer.Ns, func(record dns.RR) bool { return record.Header().Rrtype == kind })
+	}
+	return len(answer.Answer) == 0 && has(dns.TypeNS) && !has(dns.TypeSOA)
+}
+
 // ask tries the servers in turn.
 func (r *Resolver) ask(ctx context.Context, name string, kind uint16) reply {
 	servers, err := r.list()
@@ -149,9 +177,11 @@ func (r *Resolver) ask(ctx context.Context, name string, kind uint16) reply {
 		case err != nil:
 			err = fmt.Errorf("%s does not answer", server) // the cause names a port that differs every time
 		case answer.Rcode == dns.RcodeNameError:
-			return reply{err: errors.New("there is no such name")}
+			return reply{err: errNoSuchName}
 		case answer.Rcode != dns.RcodeSuccess:
 			err = fmt.Errorf("%s answers %s", server, dns.RcodeToString[answer.Rcode])
+		case isReferral(answer):
+			err = fmt.Errorf("%s does not resolve names for others", server)
 		default:
 			return read(answer, kind)
 		}

@@ -30,6 +30,8 @@ func serve(t *testing.T, current *atomic.Pointer[zone]) netip.AddrPort {
 			for _, text := range z.records {
 				if record, _ := dns.NewRR(question.Question[0].Name + " " + text); record.Header().Rrtype == question.Question[0].Qtype {
 					answer.Answer = append(answer.Answer, record)
+				} else if record.Header().Rrtype == dns.TypeNS {
+					answer.Ns = append(answer.Ns, record)
 				}
 			}
 			_ = w.WriteMsg(answer)
@@ -60,6 +62,31 @@ func TestTheLastAnswerStaysUntilThereIsAnother(t *testing.T) {
 		last, ttl = r.refresh(t.Context(), "api.example.org", last)
 		if got := fmt.Sprintf("%v %v %v %s", last.Addrs, last.Former, ttl, last.Error); got != step.want {
 			t.Errorf("%v: got %q, want %q", step.zone, got, step.want)
+		}
+	}
+}
+
+func TestOnlyAnAnswerMakesANameKnown(t *testing.T) {
+	var current atomic.Pointer[zone]
+	r := NewResolver(t.Context())
+	r.SetServers([]netip.AddrPort{serve(t, &current)})
+	for _, c := range []struct {
+		zone
+		known bool
+	}{
+		{zone{records: []string{"30 A 192.0.2.1"}}, true},
+		{zone{}, true},
+		{zone{code: dns.RcodeNameError}, true},
+		{zone{code: dns.RcodeServerFailure}, false},
+		{zone{code: dns.RcodeRefused}, false},
+		{zone{records: []string{"30 NS ns.example.org."}}, false},
+	} {
+		current.Store(&c.zone)
+		first, _ := r.refresh(t.Context(), "api.example.org", Answer{})
+		current.Store(&zone{code: dns.RcodeServerFailure})
+		later, _ := r.refresh(t.Context(), "api.example.org", first)
+		if first.Known() != c.known || later.Known() != c.known {
+			t.Errorf("%v: known is %v, and after a failure %v", c.zone, first.Known(), later.Known())
 		}
 	}
 }
