@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "deadline.h"
 #include "headers.h"
 
 #define MAX_LINKS 16
@@ -243,9 +244,14 @@ static __always_inline bool board(struct ride *r, __u64 entry)
 	r->target = (__u32)target;
 	r->hop = hop;
 
-	__u32 now = bpf_ktime_get_coarse_ns() >> TICK_SHIFT; /* which may be just behind a worker's */
-	if ((__s32)(now - READ_ONCE(slot->seen)) > 0)
-		slot->seen = now;
+	__u64 now = bpf_ktime_get_coarse_ns(); /* which may be just behind a worker's */
+	__u32 tick = now >> TICK_SHIFT;
+	if ((__s32)(tick - READ_ONCE(slot->seen)) <= 0)
+		return true;
+	/* Only a flow's first packet in a tick asks. A refusal leaves the time alone, so that the next asks too. */
+	if (is_past_deadline(now))
+		return false;
+	slot->seen = tick;
 	return true;
 }
 

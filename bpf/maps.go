@@ -26,6 +26,7 @@ type Maps struct {
 	shared map[string]*ebpf.Map
 	mapped [][]byte
 
+	deadline []byte
 	passages map[steerPassage]uint32 // as the kernel has them
 }
 
@@ -61,6 +62,7 @@ func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 	m := &Maps{spec: spec, shared: make(map[string]*ebpf.Map), passages: make(map[steerPassage]uint32)}
 	for name, memory := range map[string]*[]byte{
 		steerMapClaims: nil, steerMapDatagrams: nil, steerMapNoSocket: nil, steerMapPassages: nil,
+		steerMapDeadline:   &m.deadline,
 		steerMapFlowHeader: &m.Header, steerMapFlowIndex: &m.Index, steerMapFlowSlots: &m.Slots, steerMapFlowTargets: &m.Targets, mapFlowNames: &m.Names,
 	} {
 		shared, err := open(spec.Maps[name])

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/cilium/ebpf"
 )
@@ -14,11 +15,14 @@ const PinPrefix = "weir_"
 
 func pinPath(dir, name string) string { return filepath.Join(dir, PinPrefix+name) }
 
+// laterMaps are those that an earlier release may have left the others without. They start empty.
+var laterMaps = []string{steerMapPassages, steerMapDeadline}
+
 // LoadMaps opens the maps that Pin left in dir. The error is os.ErrNotExist if there are none.
 func LoadMaps(dir string) (*Maps, error) {
 	m, err := makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
 		pinned, err := ebpf.LoadPinnedMap(pinPath(dir, spec.Name), nil)
-		if errors.Is(err, os.ErrNotExist) && spec.Name == steerMapPassages { // a release without egress left the others
+		if errors.Is(err, os.ErrNotExist) && slices.Contains(laterMaps, spec.Name) {
 			return ebpf.NewMap(spec)
 		} else if err != nil {
 			return nil, err
@@ -34,8 +38,10 @@ func LoadMaps(dir string) (*Maps, error) {
 	if err != nil {
 		return nil, err
 	}
-	if passages := m.shared[steerMapPassages]; !passages.IsPinned() {
-		err = passages.Pin(pinPath(dir, steerMapPassages))
+	for _, name := range laterMaps {
+		if !m.shared[name].IsPinned() {
+			err = errors.Join(err, m.shared[name].Pin(pinPath(dir, name)))
+		}
 	}
 	if err = errors.Join(err, m.readPassages()); err != nil {
 		return nil, errors.Join(err, m.Close())

@@ -216,6 +216,8 @@ static __always_inline int steer(struct xdp_md *ctx)
 	/* Without a socket the packet is dropped: the kernel would answer it with a reset. */
 	int verdict = bpf_redirect_map(&sockets, ctx->rx_queue_index, XDP_DROP);
 	if (verdict == XDP_DROP) {
+		if (is_past_deadline(bpf_ktime_get_coarse_ns()))
+			return XDP_PASS;
 		__u64 zero = 0;
 		__u64 *count = bpf_map_lookup_elem(&no_socket, &zero);
 		if (count)

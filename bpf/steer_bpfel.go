@@ -68,6 +68,7 @@ const (
 	steerMapClaims           = "claims"
 	steerMapCredits          = "credits"
 	steerMapDatagrams        = "datagrams"
+	steerMapDeadline         = "deadline"
 	steerMapExpressCarried   = "express_carried"
 	steerMapExpressLinks     = "express_links"
 	steerMapExpressTraffic   = "express_traffic"
@@ -140,6 +141,7 @@ type steerMapSpecs struct {
 	Claims         *ebpf.MapSpec `ebpf:"claims"`
 	Credits        *ebpf.MapSpec `ebpf:"credits"`
 	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
+	Deadline       *ebpf.MapSpec `ebpf:"deadline"`
 	ExpressCarried *ebpf.MapSpec `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.MapSpec `ebpf:"express_links"`
 	ExpressTraffic *ebpf.MapSpec `ebpf:"express_traffic"`
@@ -186,6 +188,7 @@ type steerMaps struct {
 	Claims         *ebpf.Map `ebpf:"claims"`
 	Credits        *ebpf.Map `ebpf:"credits"`
 	Datagrams      *ebpf.Map `ebpf:"datagrams"`
+	Deadline       *ebpf.Map `ebpf:"deadline"`
 	ExpressCarried *ebpf.Map `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.Map `ebpf:"express_links"`
 	ExpressTraffic *ebpf.Map `ebpf:"express_traffic"`
@@ -204,6 +207,7 @@ func (m *steerMaps) Close() error {
 		m.Claims,
 		m.Credits,
 		m.Datagrams,
+		m.Deadline,
 		m.ExpressCarried,
 		m.ExpressLinks,
 		m.ExpressTraffic,

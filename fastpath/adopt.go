@@ -16,6 +16,12 @@ func memoryOf(m *bpf.Maps) flow.Memory {
 // openMaps sets f.maps, to those of the last process if it left any that will do, and returns their table.
 func (f *Forwarder) openMaps(c Config) (_ *flow.Table, err error) {
 	old, flows := f.adopt(c)
+	if flows != nil && hasLetGo(old) {
+		c.Log.Info("the last process has been gone for longer than persistFor, so its addresses are taken only as they are configured")
+		if err := releaseAll(old); err != nil {
+			return nil, errors.Join(err, old.Close())
+		}
+	}
 	if flows != nil && flows.Cap() == c.MaxFlows {
 		f.maps, f.adopted = old, true
 		return flows, nil
@@ -32,6 +38,7 @@ func (f *Forwarder) openMaps(c Config) (_ *flow.Table, err error) {
 		if lost := next.Inherit(flows, flow.TickOf(monotonic())); lost > 0 {
 			c.Log.Warn("maxFlows is too small for the flows of the last process", "lost", lost)
 		}
+		f.maps.SetDeadline(old.Deadline())
 		if err := copyClaims(old, f.maps); err != nil {
 			return nil, err
 		}
@@ -56,7 +63,7 @@ func (f *Forwarder) adopt(c Config) (old *bpf.Maps, flows *flow.Table) {
 	}
 	if err == nil {
 		c.Log.Info("adopted the flows of the last process", "flows", flows.Len(), "bpfDir", c.PinDir)
-	} else if !errors.Is(err, os.ErrNotExist) || len(f.pool.pins.names()) > 0 {
+	} else if !errors.Is(err, os.ErrNotExist) || !f.pool.pins.fresh {
 		c.Log.Warn("the pinned flow table cannot be used, so it is replaced, and its NAT connections are lost", "bpfDir", c.PinDir, "reason", err)
 	}
 	return old, flows
@@ -71,6 +78,15 @@ func copyClaims(from, to *bpf.Maps) error {
 		return fmt.Errorf("take over the last process's addresses: %w", err)
 	}
 	return nil
+}
+
+// releaseAll leaves to the kernel all that the last process claimed: by now it may be somebody else's.
+func releaseAll(maps *bpf.Maps) error {
+	list, err := maps.Claims()
+	for _, claim := range list {
+		err = errors.Join(err, maps.Release(claim))
+	}
+	return errors.Join(err, maps.SetEgress(bpf.Egress{}))
 }
 
 // Settle says that the Updates so far have named all that is to be served. Until then, the

@@ -162,14 +162,29 @@ func tryCPUs(cpus []int) error {
 }
 
 func (x *examination) pinDir() {
-	for _, dir := range []string{x.PinDir, filepath.Dir(x.PinDir)} {
-		var mount unix.Statfs_t
-		if unix.Statfs(dir, &mount) == nil && uint32(mount.Type) == unix.BPF_FS_MAGIC {
-			x.find(Sound, "persist", dir+" is on a BPF file system", "")
-			return
-		}
+	const loss = ", so a restart ends NAT connections"
+	missing, mount := x.PinDir+" is not on a BPF file system", "mount -m -t bpf bpf "+filepath.Dir(x.PinDir)
+	mounted := onBPFFS(x.PinDir) || onBPFFS(filepath.Dir(x.PinDir))
+	foreign := checkOwner(x.PinDir, x.Owner)
+	switch {
+	case x.Persistence == PersistNever:
+	case !mounted && x.Persistence == PersistAlways:
+		x.find(Broken, "persist", missing, mount)
+	case !mounted:
+		x.find(Doubtful, "persist", missing+loss, mount)
+	case foreign != nil && x.Persistence == PersistIfPossible:
+		x.find(Doubtful, "persist", "is off"+loss+": "+foreign.Error(), "weir detach --bpf-dir "+x.PinDir)
+	default:
+		x.find(Sound, "persist", x.PinDir+" is on a BPF file system", "")
 	}
-	x.find(Broken, "persist", x.PinDir+" is not on a BPF file system", "mount -m -t bpf bpf "+filepath.Dir(x.PinDir))
+}
+
+// hasPins reports whether a start would take over or remove what is pinned.
+func (x *examination) hasPins() bool {
+	if x.PinDir == "" {
+		return false
+	}
+	return x.Persistence == PersistAlways || onBPFFS(x.PinDir) && checkOwner(x.PinDir, x.Owner) == nil
 }
 
 func (x *examination) port(p *port) {
@@ -251,8 +266,8 @@ func (x *examination) program(attrs *netlink.LinkAttrs) {
 	switch program := programName(attrs.Xdp.ProgId); {
 	case !ours && !strings.HasPrefix(program, "weir_"):
 		x.find(Broken, "xdp", fmt.Sprintf("%s has the foreign program %d %s; stop whatever owns it, or else remove it", name, attrs.Xdp.ProgId, program), "ip link set dev "+name+" "+off+" off")
-	case !ours && x.PinDir == "":
-		x.find(Doubtful, "xdp", name+" has the program of another Weir, or of one that ran with persist. A start with persist, as under systemd, takes it over; removing it ends its connections",
+	case !ours && !x.hasPins():
+		x.find(Doubtful, "xdp", name+" has the program of another Weir, running or stopped. That one's next start takes it over; removing it ends its connections",
 			"systemctl start weir  # or else: weir detach")
 	case runsGeneric(attrs) && x.XDPMode != XDPGeneric:
 		x.find(Doubtful, "xdp", name+" runs Weir in generic mode, which is slower; its log says why", "journalctl -u weir -g XDP")

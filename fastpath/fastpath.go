@@ -34,6 +34,12 @@ type Config struct {
 	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
 	// outlast the process, and the next Open adopts them.
 	PinDir string
+	// Persistence says whether PinDir is used.
+	Persistence Persistence
+	// Owner tells this appliance's pins from those of another in the same network namespace.
+	Owner string
+	// PersistFor is how long pinned programs take packets without a process. Zero is for ever. See KeepAlive.
+	PersistFor time.Duration
 	// Express has XDP itself forward the packets of established flows.
 	Express bool
 	Log     *slog.Logger
@@ -48,6 +54,7 @@ type Forwarder struct {
 	pool      *workerPool
 	mirror    *Mirror
 	adopted   bool
+	lease     lease
 
 	stop    chan struct{}
 	running sync.WaitGroup
@@ -67,23 +74,24 @@ func Open(c Config) (_ *Forwarder, err error) {
 		return nil, err
 	}
 	f := &Forwarder{pool: pool, stop: make(chan struct{})}
-	if c.PinDir != "" {
-		if pool.pins, err = openPins(c.PinDir); err != nil {
-			return nil, errors.Join(fmt.Errorf("persist: %w", err), pool.close())
-		}
+	pool.pins, err = pool.choosePins()
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("persist: %w", err), pool.close())
 	}
-	first := f.pool.pins != nil && len(f.pool.pins.names()) == 0
 	defer func() {
-		if err != nil && first {
-			_ = f.pool.pins.clear(pool.cards)
-		}
 		if err != nil {
-			_ = f.Close()
+			_ = f.Abort()
 		}
 	}()
+	if err := pool.pins.setOwner(c.Owner); err != nil {
+		return nil, err
+	}
 	flows, err := f.openMaps(c)
 	if err != nil {
 		return nil, err
+	}
+	if pool.pins != nil {
+		f.lease.begin(f.maps, c.PersistFor)
 	}
 	flows.SetLinks(fingerprint(links)) // before any new program reads a hop
 	f.claims, f.pool.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
@@ -156,6 +164,7 @@ func (f *Forwarder) Apply(u Update) error {
 func (f *Forwarder) Close() error {
 	close(f.stop)
 	f.running.Wait()
+	f.lease.end()
 	err := errors.Join(f.StopCapture(), f.pool.close()) // a pinned lane goes on
 	if f.maps != nil {
 		err = errors.Join(err, f.maps.Close())

@@ -19,6 +19,9 @@ import (
 type pins struct {
 	dir   *os.File           // locked
 	links map[int]pinnedLink // by ifindex: those that no device has claimed yet
+
+	fresh     bool // no earlier process has left anything in it
+	discarded bool // it is to be cleared at the end
 }
 
 // A pinnedLink's name holds what can be learned of a device only on attaching.
@@ -55,21 +58,37 @@ func lockPins(path string) (*pins, error) {
 
 var errNoBPFFS = errors.New("is not on a BPF file system; mount one, as with 'mount -t bpf bpf /sys/fs/bpf', or set bpfDir")
 
-// openPins makes the folder if need be, and finds the links in it.
-func openPins(path string) (_ *pins, err error) {
+// openPins makes the folder if need be, and finds the links in it. See checkOwner for owner.
+func openPins(path, owner string) (*pins, error) {
 	made := os.Mkdir(path, 0o700)
-	if errors.Is(made, os.ErrNotExist) {
-		return nil, fmt.Errorf("%s: %w", path, errNoBPFFS)
-	} else if made != nil && !errors.Is(made, os.ErrExist) {
+	if made != nil && !errors.Is(made, os.ErrExist) {
+		if !onBPFFS(filepath.Dir(path)) {
+			return nil, fmt.Errorf("%s: %w", path, errNoBPFFS)
+		}
 		return nil, made
 	}
+	p, err := loadPins(path, owner)
+	if errors.Is(err, errNoBPFFS) && made == nil {
+		_ = os.Remove(path)
+	}
+	return p, err
+}
+
+func onBPFFS(path string) bool {
+	var mount unix.Statfs_t
+	return unix.Statfs(path, &mount) == nil && uint32(mount.Type) == unix.BPF_FS_MAGIC
+}
+
+// loadPins is openPins for a folder that exists.
+func loadPins(path, owner string) (*pins, error) {
 	p, err := lockPins(path)
 	if err != nil {
-		if made == nil {
-			_ = os.Remove(path)
-		}
 		return nil, err
 	}
+	if err := checkOwner(path, owner); err != nil {
+		return nil, errors.Join(err, p.close())
+	}
+	p.fresh = len(p.names()) == 0
 	for _, name := range p.names() {
 		ifindex, l, ok := parseLinkName(name)
 		if !ok {

@@ -118,6 +118,9 @@ func (p *workerPool) close() (err error) {
 			err = errors.Join(err, d.close())
 		}
 	}
+	if p.pins != nil && p.pins.discarded {
+		err = errors.Join(err, p.pins.clear(p.cards))
+	}
 	if p.lane != nil {
 		err = errors.Join(err, p.lane.Close())
 	}

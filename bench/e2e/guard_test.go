@@ -152,7 +152,7 @@ func TestABlockedReaderOfTheFlowLogHoldsNothingUp(t *testing.T) {
 	lab.Check(t, syscall.Mkfifo(pipe, 0o600))
 	w := start(t, l, file("flowLogFile: "+pipe, vip(l.VIP, "protocol: udp, flowLog: {rateLimit: {burst: 4500}}", l.Backends...)))
 	l.Client.Shares(t, "udp", echo(l.VIP.V4), 4300)
-	_, page := get(t, l.Client, metricsURL+"/metrics")
+	_, page := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
 	contains(t, page, `weir_flow_log_lost_total{reason="slow_reader"} 203`+"\n")
 	w.Stop(t)
 }

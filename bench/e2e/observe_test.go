@@ -25,7 +25,7 @@ func TestMetricsCountRealTrafficAndAreDocumented(t *testing.T) {
 		c.Echo(t, 1)
 	}
 
-	_, metrics := get(t, l.Client, metricsURL+"/metrics")
+	_, metrics := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
 	replySize := 20 + 8 + len(fmt.Sprintln("backend1", c.Seen)) + 1
 	contains(t, metrics,
 		`weir_vip_packets_total{direction="in",protocol="udp",vip="192.0.2.100:7000"} 10`+"\n",

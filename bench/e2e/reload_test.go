@@ -93,7 +93,7 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 		c.Echo(t, 100)
 		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, l.Backends[0].Name))
 	}
-	_, metrics := get(t, l.Client, metricsURL+"/metrics")
+	_, metrics := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
 	contains(t, metrics, "weir_config_last_reload_successful 0")
 
 	lab.Check(t, w.Reload(t, file("name: renamed", other)))

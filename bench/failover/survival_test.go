@@ -28,29 +28,28 @@ func TestEveryRowOfTheManualIsToldHere(t *testing.T) {
 
 func TestRestarts(t *testing.T) {
 	s := newSite(t, lab.OnLAN(2))
-	persist := "persist: true\nbpfDir: " + s.a.BPFDir(t)
-	w := s.healthy(s.start(s.a, persist, s.vips))
+	bpfDir := "bpfDir: " + s.a.BPFDir(t)
+	w := s.healthy(s.start(s.a, bpfDir, s.vips))
 	s.gather(many, nil)
 
 	w.Stop(t)
 	w.Start(t)
-	s.outlasts("A stop and a start, with `persist`")
+	s.outlasts("A stop and a start")
 
 	w.Kill()
-	lab.WriteFile(t, w.Config, file(persist, "maxFlows: 50000", s.vips))
+	lab.WriteFile(t, w.Config, file(bpfDir, "maxFlows: 50000", s.vips))
 	w.Start(t)
 	w.Kill()
 	w.Start(t)
-	s.outlasts("A crash and a start, with `persist`")
+	s.outlasts("A crash and a start")
 	for _, v := range w.VIPs(t) {
 		lab.Check(t, lab.Equal(v.Key().String()+" counts its flows", v.Flows >= many/uint64(len(kinds))/2 && v.FlowsOpened == 0, true))
 	}
 
 	w.Stop(t)
-	w.Run(t, "detach", "--config", w.Config)
-	lab.WriteFile(t, w.Config, file(s.vips))
+	lab.WriteFile(t, w.Config, file("persist: false", bpfDir, s.vips))
 	s.healthy(w.Start(t))
-	s.outlasts("A restart without `persist`")
+	s.outlasts("A restart with `persist: false`, or after Ctrl-C")
 }
 
 func TestFailovers(t *testing.T) {

@@ -10,7 +10,8 @@ import (
 func detachCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "detach", Short: "Remove the programs and the flows that persist has kept",
-		Long: "Remove the programs and the flows that a stopped appliance has kept by persist. Until then, its VIPs' packets are dropped.",
+		Long: "Remove the programs and the flows that a stopped appliance has kept by persist. " +
+			"They take its VIPs' packets for persistFor, and stay attached after that.",
 		Args: arguments(0), Example: "  sudo systemctl stop weir && sudo weir detach",
 	}
 	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its bpfDir")

@@ -15,26 +15,30 @@ import (
 
 func runCommand() *cobra.Command {
 	var (
-		o      daemon.Options
-		format *string
+		o       daemon.Options
+		format  *string
+		persist bool
 	)
 	cmd := &cobra.Command{
-		Use:     "run --config FILE",
-		Short:   "Run the appliance",
-		Long:    "Run the appliance. SIGHUP reloads the file. SIGINT and SIGTERM withdraw the VIPs and stop.",
+		Use:   "run --config FILE",
+		Short: "Run the appliance",
+		Long: `Run the appliance. SIGHUP reloads the file. SIGINT and SIGTERM withdraw the VIPs and stop.
+After SIGTERM or a crash, the next process takes over the connections. SIGINT ends them, unless persist is set.`,
 		Example: "  sudo weir run --config weir.yaml",
 		Args:    arguments(0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			reload := make(chan os.Signal, 1)
 			signal.Notify(reload, syscall.SIGHUP)
 			signal.Ignore(syscall.SIGPIPE) // losing the log's reader is no reason to stop forwarding
-			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer stop()
-			context.AfterFunc(ctx, stop) // a second signal kills
+			ctx, stop := untilSignalled(cmd.Context())
+			defer stop(nil)
 			log := newLogQueue(cmd.ErrOrStderr(), *format)
 			defer log.flush()
 
 			o.Folders = folders(cmd)
+			if cmd.Flags().Changed("persist") {
+				o.Persist = &persist
+			}
 			o.Version, o.Reload, o.Log = buildVersion(), reload, newLogger(log, *format)
 			err := daemon.Run(ctx, o)
 			if err != nil && *format == jsonFormat {
@@ -46,10 +50,30 @@ func runCommand() *cobra.Command {
 	}
 	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&o.Name, "name", "", "the appliance's `name`, in place of the file's")
-	cmd.Flags().BoolVar(&o.Persist, "persist", false, "keep the programs and the flows while the process is down, as persist: true does")
+	cmd.Flags().BoolVar(&persist, "persist", false, "insist on keeping the programs and the flows while the process is down, as persist: true does")
 	format = logFormatFlag(cmd)
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 	return cmd
+}
+
+// untilSignalled returns a context that ends with SIGINT or SIGTERM. A second signal kills.
+func untilSignalled(parent context.Context) (context.Context, context.CancelCauseFunc) {
+	ctx, stop := context.WithCancelCause(parent)
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		defer signal.Stop(signals)
+		select {
+		case <-ctx.Done():
+		case received := <-signals:
+			if received == syscall.SIGINT {
+				stop(daemon.ErrInterrupted)
+			} else {
+				stop(nil)
+			}
+		}
+	}()
+	return ctx, stop
 }
 
 func folders(cmd *cobra.Command) (f daemon.Folders) {

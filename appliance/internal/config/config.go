@@ -8,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -26,6 +28,12 @@ const maxFileSize = 8 << 20
 // DefaultBPFDir is where persist pins the programs and the flows.
 const DefaultBPFDir = "/sys/fs/bpf/weir"
 
+const (
+	defaultPersistFor = time.Minute
+	minPersistFor     = time.Second
+	maxPersistFor     = 365 * 24 * time.Hour
+)
+
 // A File is a valid configuration.
 type File struct {
 	Name   string // empty for the host name
@@ -34,6 +42,9 @@ type File struct {
 	Model       model.Config
 	Cluster     k8s.Settings
 	Credentials Credentials // once it is placed
+
+	PersistFor   time.Duration
+	MetricsAllow []netip.Prefix // nil for the default
 
 	placements     []placement // of Model.Peers
 	groupPasswords []string    // the files of Model.Groups
@@ -50,7 +61,7 @@ type Startup struct {
 	MaxFlows      int
 	StateDir      string // empty if the file names none
 	Express       bool
-	Persist       bool
+	Persist       fastpath.Persistence
 	BPFDir        string
 	MetricsListen string // empty for no listener
 	API           API

@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
 )
 
@@ -90,10 +91,11 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		}
 	}
 	want := &File{
-		Name:    "lb-1",
-		Labels:  map[string]string{"example.org/rack": "1"},
-		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
-		Startup: Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, true, 1000, "/run/weir", false, false, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Name:       "lb-1",
+		Labels:     map[string]string{"example.org/rack": "1"},
+		Cluster:    k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
+		PersistFor: time.Minute,
+		Startup:    Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, true, 1000, "/run/weir", false, fastpath.PersistNever, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
 			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
@@ -140,7 +142,8 @@ vips:
 func TestDefaults(t *testing.T) {
 	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
 	want := &File{
-		Startup: Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir"},
+		PersistFor: time.Minute,
+		Startup:    Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir", Persist: fastpath.PersistIfPossible},
 		Model: model.Config{VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
@@ -177,7 +180,7 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 		"spaces in values":  replace("200-299", "200 - 299", "5s", "5 s", "eth1", "' eth1 '", "host: shop", "'host ': shop"),
 		"address spellings": replace("192.0.2.11", "'::ffff:192.0.2.11'", "192.0.2.100", "192.0.2.100/32", "2001:db8::100", "2001:DB8:0:0::0100", "2001:db8::11", "'[2001:db8::11]'", "02:00:00:00:00:0a", "02-00-00-00-00-0A"),
 		"one for a list":    replace("[192.0.2.8]", "192.0.2.8"),
-		"empty keys":        replace("persist: false", "persist:\nbgp:", "algorithm: maglev", "algorithm: maglev\n    healthCheck:"),
+		"empty keys":        replace("persist: false", "persist: false\npersistFor:\nbgp:", "algorithm: maglev", "algorithm: maglev\n    healthCheck:"),
 		"merged mappings":   replace("{address: 192.0.2.11,", "&first {address: 192.0.2.11,", "{address: 192.0.2.12}", "{<<: [{weight: 1}, *first], address: 192.0.2.12, port: ~, mac: ~}"),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -207,6 +210,8 @@ func TestEachMistakeGetsOneMessageWithItsLineAndKey(t *testing.T) {
 		{"1000", "99999999999999999999", "is far out of range"},
 		{"127.0.0.1:9000", "127.0.0.1", `7: metricsListen: "127.0.0.1" is not an address such as`},
 		{"persist: false", "express: fast", `8: express: `},
+		{"persist: false", "persistFor: 0", `8: persistFor: "0" is outside 1s-`},
+		{"persist: false", "metricsAllow: []", "8: metricsAllow: is empty"},
 		{"[192.0.2.8]", "[224.0.0.1]", "9: snat.addresses[0]: 224.0.0.1 is not a routable unicast address"},
 		{"[192.0.2.8]", "[192.0.2.12]", "20: vips[0].backends[1].address: 192.0.2.12 is also in snat.addresses"},
 		{"5s", "5", `10: healthCheck.interval: "5" is not a duration with a unit`},
@@ -338,7 +343,7 @@ func TestADamagedFileIsRefusedOrValid(t *testing.T) {
 
 func TestStartupNamesWhatChanged(t *testing.T) {
 	got := mustParse(t, full).Changed(mustParse(t, "interface: eth0").Startup)
-	if want := "interface kubernetes maxFlows metricsListen stateDir workers xdpMode"; strings.Join(got, " ") != want {
+	if want := "interface kubernetes maxFlows metricsListen persist stateDir workers xdpMode"; strings.Join(got, " ") != want {
 		t.Fatalf("got %v", got)
 	}
 }

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
@@ -10,6 +12,7 @@ import (
 
 func (r *reader) file(root value) *File {
 	f := &File{Startup: Startup{XDPMode: fastpath.XDPAuto, ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", BPFDir: DefaultBPFDir}}
+	f.Persist, f.PersistFor = fastpath.PersistIfPossible, defaultPersistFor
 	timing := model.DefaultTiming()
 	var (
 		vips, elastic *value
@@ -27,6 +30,7 @@ func (r *reader) file(root value) *File {
 		"maxFlows":      into(&f.MaxFlows, between(fastpath.MinFlows, fastpath.MaxFlows)),
 		"stateDir":      into(&f.StateDir, text),
 		"metricsListen": into(&f.MetricsListen, listenAddress),
+		"metricsAllow":  someInto(&f.MetricsAllow, subnet),
 		"snat":          func(v value) { v.fields(keys{"addresses": listInto(&f.Model.Node.SNAT, address)}) },
 		"tunnel": func(v value) {
 			v.fields(keys{"sources": listInto(&f.Model.Node.Tunnel.Sources, subnet), "mtu": into(&f.Model.Node.Tunnel.MTU, integer)})
@@ -38,7 +42,8 @@ func (r *reader) file(root value) *File {
 		"bgp":           func(v value) { speaks = readBGP(v, f) },
 		"zeroCopy":      into(&f.ZeroCopy, boolean),
 		"express":       into(&f.Express, boolean),
-		"persist":       into(&f.Persist, boolean),
+		"persist":       into(&f.Persist, persistence),
+		"persistFor":    into(&f.PersistFor, persistTerm),
 		"bpfDir":        into(&f.BPFDir, absolutePath),
 		"flowSync":      func(v value) { readFlowSync(v, f) },
 		"vrrpInstances": func(v value) { v.items(func(v value) { readGroup(v, f) }) },
@@ -107,6 +112,22 @@ func (r *reader) file(root value) *File {
 		f.Model.BGP, f.Model.Peers, f.placements = model.BGP{}, nil, nil
 	}
 	return f
+}
+
+func persistence(s string) (fastpath.Persistence, error) {
+	on, err := boolean(s)
+	if on {
+		return fastpath.PersistAlways, nil
+	}
+	return fastpath.PersistNever, err
+}
+
+func persistTerm(s string) (time.Duration, error) {
+	term, err := seconds(s)
+	if err == nil && (term < minPersistFor || term > maxPersistFor) {
+		err = errors.New("is outside 1s-8760h; to keep nothing, write persist: false")
+	}
+	return term, err
 }
 
 func timingKeys(t *model.Timing) keys {

@@ -12,8 +12,10 @@ import (
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/appliance/internal/flowlog"
+	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl"
 	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
 )
 
@@ -29,6 +31,8 @@ type appliance struct {
 	log         *slog.Logger
 	flowLog     flowlog.Writer
 	credentials atomic.Pointer[config.Credentials]
+	forwarder   *fastpath.Forwarder
+	scrapers    metrics.Allowlist
 
 	reloading sync.Mutex
 	draining  sync.Mutex

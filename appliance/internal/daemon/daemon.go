@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
@@ -21,7 +22,7 @@ type Options struct {
 	ConfigPath string
 	Name       string // overrides the file's
 	Folders
-	Persist bool // whatever the file says
+	Persist *bool // nil without the flag
 	Version string
 	Reload  <-chan os.Signal
 	Log     *slog.Logger
@@ -32,6 +33,9 @@ type Folders struct{ StateDir, DefaultStateDir string }
 
 // Choose takes the folder that the file names, if it names one.
 func (f Folders) Choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
+
+// ErrInterrupted, as the cause of the end of Run's context, removes the pins unless persist was asked for.
+var ErrInterrupted = errors.New("interrupted")
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
 func Run(ctx context.Context, o Options) (err error) {
@@ -61,12 +65,22 @@ func Run(ctx context.Context, o Options) (err error) {
 		return err
 	}
 
-	engine := engineOf(file, o.Persist, o.Log)
+	engine := engineOf(file, o.Persist != nil && *o.Persist, o.Log)
+	if o.Persist != nil && engine.Persistence == fastpath.PersistIfPossible {
+		engine.Persistence = fastpath.PersistNever
+	}
+	engine.Owner = canonicalPath(stateDir)
 	forwarder, err := fastpath.Open(engine)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, forwarder.Close()) }()
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, forwarder.Abort())
+		} else {
+			err = forwarder.Close()
+		}
+	}()
 	for _, i := range forwarder.Interfaces() {
 		o.Log.Info("attached", "interface", i.Name, "driver", i.Driver, "xdpMode", i.XDPMode, "zeroCopy", i.ZeroCopy, "queues", i.Queues)
 	}
@@ -77,13 +91,14 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer controller.Close()
 
 	a := newAppliance(controller, source, file.Startup, stateDir, o)
-	a.status.Config.BPFDir = engine.PinDir
+	a.forwarder, a.status.Config.BPFDir = forwarder, forwarder.PinDir()
 	if source != nil {
 		defer source.Close()
 	}
 	if err := a.begin(context.WithoutCancel(ctx), file, drained); err != nil {
 		return err
 	}
+	forwarder.KeepAlive()
 	stopLog := make(chan struct{})
 	defer close(stopLog)
 	go a.flowLog.Run(forwarder.FlowLog(), stopLog)
@@ -100,6 +115,9 @@ func Run(ctx context.Context, o Options) (err error) {
 		case <-ctx.Done():
 			o.Log.Info("stopping")
 			a.notify(daemon.SdNotifyStopping)
+			if errors.Is(context.Cause(ctx), ErrInterrupted) && engine.Persistence == fastpath.PersistIfPossible {
+				forwarder.Discard()
+			}
 			controller.Resign()
 			return nil
 		case <-o.Reload:
@@ -127,8 +145,20 @@ func sourceOptions(file *config.File) k8s.Options {
 func engineOf(file *config.File, persist bool, log *slog.Logger) fastpath.Config {
 	c := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: log}
 	c.NoZeroCopy = !file.ZeroCopy
-	if file.Persist || persist {
-		c.PinDir = file.BPFDir
+	c.PinDir, c.Persistence, c.PersistFor = file.BPFDir, file.Persist, file.PersistFor
+	if persist {
+		c.Persistence = fastpath.PersistAlways
 	}
 	return c
+}
+
+// canonicalPath spells a folder that exists in one way, however it was named.
+func canonicalPath(dir string) string {
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = resolved
+	}
+	return dir
 }

@@ -31,7 +31,9 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 	if absent != nil {
 		running, absent = admin.ReadStatus(ctx, folders.Choose(file.StateDir))
 	}
-	findings, err := fastpath.Examine(engineOf(file, running.Config.BPFDir != "", nil), running.Interfaces)
+	engine := engineOf(file, running.Config.BPFDir != "", nil)
+	engine.Owner = canonicalPath(folders.Choose(file.StateDir))
+	findings, err := fastpath.Examine(engine, running.Interfaces)
 	find := func(grade fastpath.Grade, check, message, mend string) {
 		findings = append(findings, fastpath.Finding{Grade: grade, Check: check, Message: message, Mend: mend})
 	}

@@ -38,6 +38,8 @@ func (a *appliance) use(ctx context.Context, file *config.File) error {
 	}
 
 	a.credentials.Store(new(file.Credentials))
+	a.forwarder.SetPersistFor(file.PersistFor)
+	a.scrapers.Set(file.MetricsAllow)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.status.Name, a.status.Labels, a.status.Config.Applied = file.Name, file.Labels, time.Now()

@@ -51,7 +51,7 @@ func (l *listeners) open(stateDir string, s config.Startup) (err error) {
 func (l *listeners) serve(ctx context.Context, a *appliance) {
 	l.start(l.admin, admin.Handler(a))
 	if l.metrics != nil {
-		l.start(l.metrics, metrics.Handler(a, a.Faults))
+		l.start(l.metrics, metrics.Handler(a, a.Faults, &a.scrapers))
 	}
 	if l.api == nil {
 		return

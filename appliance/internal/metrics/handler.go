@@ -24,7 +24,7 @@ const (
 )
 
 // Handler serves the three routes. The appliance is ready while faults lists nothing.
-func Handler(a admin.Appliance, faults func(context.Context) ([]string, error)) http.Handler {
+func Handler(a admin.Appliance, faults func(context.Context) ([]string, error), scrapers *Allowlist) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collector{a}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 
@@ -44,7 +44,8 @@ func Handler(a admin.Appliance, faults func(context.Context) ([]string, error)) 
 	}
 
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
+	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes})
+	mux.Handle("GET /metrics", scrapers.guard(scrape))
 	mux.Handle("GET /healthz", check(false))
 	mux.Handle("GET /readyz", check(true))
 	return mux

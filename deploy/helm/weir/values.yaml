@@ -60,7 +60,7 @@ appliance:
     # Forwards established flows in XDP, and adds CAP_PERFMON for its speed.
     express: false
     # Their weir.yaml. The chart sets metricsListen, stateDir, bpfDir, and in kubernetes the class and servicePolicy.
-    # The interface is eth0, and persist is true, unless this says otherwise.
+    # The interface is eth0 unless this says otherwise. Set metricsAllow if Prometheus comes from a public address.
     config: {}
     #  bgp: {asn: 65001}
 

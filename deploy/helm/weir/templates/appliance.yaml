@@ -15,9 +15,6 @@
 {{- if .express }}
 {{- $_ := set $config "express" true }}
 {{- end }}
-{{- if not (hasKey $config "persist") }}
-{{- $_ := set $config "persist" true }}
-{{- end }}
 {{- if not (or $config.interface $config.interfaces) }}
 {{- $_ := set $config "interface" "eth0" }}
 {{- end -}}
