@@ -134,13 +134,15 @@ func (c *Controller) commit() {
 	}
 	c.configureRouting(change.Change)
 	if change.Groups != nil {
-		c.roles.wanted = *change.Groups
-		c.placeGroups()
+		c.roles.wanted, c.roles.restless = *change.Groups, true
 	}
 	if change.Stage != nil {
 		c.recovery.stage = *change.Stage
 	}
 	if change.FlowSync != nil {
+		if (change.FlowSync.Port == 0) != (c.flowSync.Port == 0) {
+			c.reconsiderSources()
+		}
 		c.flowSync = *change.FlowSync
 	}
 	for _, v := range change.VIPs {
@@ -161,7 +163,11 @@ func (c *Controller) commit() {
 
 func (c *Controller) put(v model.VIP) {
 	next, addr := &vip{VIP: v}, v.Addr.Addr()
-	if old := c.vips[v.Key]; old != nil {
+	old := c.vips[v.Key]
+	if old == nil || old.VRRPGroup != v.VRRPGroup || old.Mode != v.Mode || old.Origin != v.Origin {
+		c.roles.restless = c.roles.restless || c.roles.concernsGroups(v) || old != nil && c.roles.concernsGroups(old.VIP)
+	}
+	if old != nil {
 		c.unwatch(old.VIP)
 		c.noteEdit(old.VIP, v)
 		next.judged, next.probed = old.judged, old.probed
@@ -172,7 +178,6 @@ func (c *Controller) put(v model.VIP) {
 		c.addrsDirty = true // its port may deserve a warning
 	}
 	if v.IsElastic() {
-		c.roles.follow(addr, v.VRRPGroup)
 		c.addrsDirty = true
 	}
 	c.vips[v.Key], c.addrs[addr].vips[v.Key], c.dirty[v.Key] = next, next, true
@@ -182,9 +187,8 @@ func (c *Controller) remove(key model.Key) {
 	addr := key.Addr.Addr()
 	c.unwatch(c.vips[key].VIP)
 	c.recovery.count(c.vips[key], -1)
-	if delete(c.vips, key); key.IsElastic() {
-		c.roles.follow(addr, 0)
-	}
+	c.roles.restless = c.roles.restless || c.roles.concernsGroups(c.vips[key].VIP)
+	delete(c.vips, key)
 	c.removed, c.routing.unruled[addr] = append(c.removed, fastKey(key)), true
 	if delete(c.addrs[addr].vips, key); len(c.addrs[addr].vips) == 0 {
 		delete(c.addrs, addr)

@@ -111,7 +111,6 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 		c.flux.Close()
 		return nil, err
 	}
-	c.roles.followers = make(map[netip.Addr]int)
 	c.roles.binder, c.roles.bound, c.syncer = bind.Start(log), make(map[netip.Addr]bool), flowsync.Start(forwarder.Mirror(), log)
 	prober := health.NewProber(ctx, log)
 	c.watcher, c.prober = watcher, prober

@@ -2,6 +2,7 @@ package ctrl
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -57,6 +58,7 @@ func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
 		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Away: c.host.Away, Ports: c.ports.usable, SNAT: c.sources()}
+		u.Host.Floating = slices.SortedFunc(maps.Keys(c.roles.floating), netip.Addr.Compare)
 		u.Host.Routes, u.Host.Rules, u.Host.Tables = c.host.Routes, c.host.Rules, c.host.Tables
 		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
 		for _, link := range c.host.Links {

@@ -20,12 +20,14 @@ type group struct {
 	key    vrrp.Key // zero if it has no election here
 	link   string
 	voices []vrrp.Voice
-	// homes gives the interface of each address that it names.
+	// homes gives the interface of each address that it names or has adopted.
 	homes map[netip.Addr]int
 	// vips holds the addresses whose VIPs follow it, and known those that its adverts may list.
 	vips, known *netipx.IPSet
 	// sources holds the VIPs that have a source of their own, by that.
 	sources map[netip.Addr]*netipx.IPSet
+	// guessed lists the addresses that follow it, though their link has other groups too.
+	guessed []netip.Addr
 	// obstacle is why this machine cannot be its master.
 	obstacle string
 }

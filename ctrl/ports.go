@@ -160,9 +160,9 @@ func (c *Controller) sharesSource(v model.VIP, node model.Node) bool {
 	if v.IsElastic() || v.Mode.IsDSR() {
 		return false
 	}
-	_, ofGroup := c.groupSources(v)
+	g := c.mastered(v)
 	for i, seen := range c.observe(v) {
-		if seen.path.Ifindex == 0 && len(ofGroup) > 0 { // which of them it gets depends on its link
+		if seen.path.Ifindex == 0 && g != nil && len(g.SNAT) > 0 { // which of them it gets depends on its link
 			continue
 		}
 		addrs := listedSources(v.Backends[i].Addr.Addr(), node, seen)

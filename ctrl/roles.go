@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/bind"
-	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/internal/vrrp"
 	"github.com/weir-lb/weir/ctrl/model"
 )
@@ -17,13 +16,14 @@ type roles struct {
 	router *vrrp.Router
 	binder *bind.Binder
 
-	wanted    []model.VRRPGroup
-	groups    []*group
-	named     map[netip.Addr]*group // by the addresses that they name
-	followers map[netip.Addr]int    // the elastic addresses that name a group
-	restless  bool                  // those have changed since the groups were placed
-	bound     map[netip.Addr]bool   // those that it has ever given to the kernel
-	snat      []netip.Addr          // of those in which this appliance takes part
+	wanted   []model.VRRPGroup
+	groups   []*group
+	named    map[netip.Addr]*group // by the addresses that they name
+	choices  map[netip.Addr]int    // the VIPs' addresses that name a group
+	floating map[netip.Addr]bool   // from floatingAddrs
+	restless bool                  // VIPs that concern the groups have changed since these were placed
+	bound    map[netip.Addr]bool   // those that it has ever given to the kernel
+	snat     []netip.Addr          // of those in which this appliance takes part
 
 	specs    map[vrrp.Key]vrrp.Spec // as the router has them
 	standing standing               // likewise
@@ -33,7 +33,9 @@ type roles struct {
 
 // groupOf returns the group that a VIP's address follows, if any.
 func (r *roles) groupOf(addr netip.Addr) *group {
-	if id := r.followers[addr]; id != 0 {
+	if id := r.choices[addr]; id == model.NoVRRPGroup {
+		return nil
+	} else if id != 0 {
 		if i := slices.IndexFunc(r.groups, func(g *group) bool { return g.ID == id && g.vips.Contains(addr) }); i >= 0 {
 			return r.groups[i]
 		}
@@ -50,30 +52,6 @@ func (r *roles) groupOf(addr netip.Addr) *group {
 	return nil
 }
 
-// follow takes zero for no group.
-func (r *roles) follow(addr netip.Addr, id int) {
-	r.restless = r.restless || r.followers[addr] != id
-	if r.followers[addr] = id; id == 0 {
-		delete(r.followers, addr)
-	}
-}
-
-// withFollowers gives each elastic address to the first group with the id that it names, and in its family if there are two.
-func (r *roles) withFollowers() []model.VRRPGroup {
-	groups := slices.Clone(r.wanted)
-	for _, addr := range slices.SortedFunc(maps.Keys(r.followers), netip.Addr.Compare) {
-		named := func(g model.VRRPGroup) bool { return g.ID == r.followers[addr] && len(g.Addrs) > 0 }
-		i := slices.IndexFunc(groups, func(g model.VRRPGroup) bool { return named(g) && g.Speaks(addr.Is6()) })
-		if i < 0 {
-			i = slices.IndexFunc(groups, named)
-		}
-		if i >= 0 {
-			groups[i].Ranges = append(slices.Clip(groups[i].Ranges), model.Range{First: addr, Last: addr})
-		}
-	}
-	return groups
-}
-
 // term is zero unless this appliance is g's master.
 func (r *roles) term(g *group) int {
 	if s := r.status[g.key]; s.State == vrrp.Master {
@@ -85,11 +63,15 @@ func (r *roles) term(g *group) int {
 // placeGroups follows a change of the groups or of the interfaces.
 func (c *Controller) placeGroups() {
 	r := &c.roles
-	groups := place(r.withFollowers(), c.host)
-	if !r.restless && reflect.DeepEqual(groups, r.groups) {
+	choices := c.choices()
+	groups := place(withChoices(r.wanted, choices), c.host)
+	c.adoptNeighbours(groups, choices)
+	floating := c.floatingAddrs(groups)
+	r.restless = false
+	if reflect.DeepEqual(groups, r.groups) && maps.Equal(choices, r.choices) && maps.Equal(floating, r.floating) {
 		return
 	}
-	r.restless = false
+	r.choices, r.floating = choices, floating
 	for _, g := range groups {
 		known := func(old *group) bool { return old.ID == g.ID && old.obstacle == g.obstacle }
 		if g.obstacle != "" && !slices.ContainsFunc(r.groups, known) {
@@ -177,33 +159,12 @@ func (c *Controller) followRoles() {
 		if g := r.groupOf(addr); moved[g] {
 			c.routing.unruled[addr] = true
 			for key := range a.vips {
-				if len(g.SNAT) > 0 {
+				if len(g.SNAT) > 0 || len(g.Addrs) > 0 {
 					c.dirty[key] = true
 				}
 			}
 		}
 	}
-}
-
-// sourcesOf returns those of a group's sources that suit a backend.
-func (c *Controller) sourcesOf(g *group, sources []netip.Addr, backend netip.Addr, ifindex int) []netip.Addr {
-	if len(sources) == 0 {
-		return nil
-	}
-	var all, near []netip.Addr
-	for _, addr := range sources {
-		if addr.Is4() != backend.Is4() {
-			continue
-		}
-		if all = append(all, addr); slices.ContainsFunc(c.host.Links, func(l nexthop.Link) bool { return l.Ifindex == ifindex && l.Has(addr) }) {
-			near = append(near, addr)
-		}
-	}
-	// Nobody has chosen those of a pool, or promised that other networks have a route to them.
-	if len(near) > 0 || len(g.Addrs) == 0 {
-		return near
-	}
-	return all
 }
 
 // bindings returns the groups' addresses that are not those of VIPs.

@@ -103,6 +103,9 @@ func (c *Controller) configureRouting(change model.Change) {
 		}
 	}
 	if change.BGP != nil {
+		if (change.BGP.ASN == 0) != (r.config.ASN == 0) {
+			c.reconsiderSources()
+		}
 		r.config, r.dirty = *change.BGP, true
 		for addr := range c.addrs {
 			r.unruled[addr] = true

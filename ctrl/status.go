@@ -3,6 +3,7 @@ package ctrl
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net"
 	"net/netip"
 	"slices"
@@ -17,7 +18,9 @@ import (
 type Status struct {
 	Ready bool `json:"ready"`
 	// Faults says why it is not Ready.
-	Faults          []string      `json:"faults"`
+	Faults []string `json:"faults"`
+	// Warnings lists what is valid, and yet likely to lose traffic.
+	Warnings        []string      `json:"warnings,omitempty"`
 	VIPs            int           `json:"vips"`
 	Backends        int           `json:"backends"`
 	HealthyBackends int           `json:"healthyBackends"`
@@ -133,7 +136,7 @@ func (c *Controller) Status(ctx context.Context) (s Status, err error) {
 			s.Backends += len(v.Backends)
 			s.HealthyBackends += v.count(Healthy)
 		}
-		s.Names = c.nameStatus()
+		s.Names, s.Warnings = c.nameStatus(), slices.Sorted(maps.Keys(c.warned))
 		s.Stats, err = c.forwarder.Stats()
 	}); err != nil {
 		return Status{}, err

@@ -53,21 +53,34 @@ func (c *Controller) groupWarnings() (list []string) {
 			found[fmt.Sprintf("SNAT address %s is in no interface's subnet, so backends need a route to it through its group's master", addr)] = true
 		}
 	}
+	for _, g := range c.roles.groups {
+		for _, addr := range g.guessed {
+			found[fmt.Sprintf("%s is on a link with several VRRP groups, and follows group %d; name one in its vrrpInstance", addr, g.ID)] = true
+		}
+	}
 	for _, v := range c.vips {
 		switch addr, g := v.Addr.Addr(), c.roles.groupOf(v.Addr.Addr()); {
 		case v.LetsOut() && v.VRRPGroup == 0 && (g == nil || len(g.Addrs) == 0):
 			found[fmt.Sprintf("the elastic address %s names no VRRP group, so its replies may reach another appliance; name the one that has the inside gateway", addr)] = true
-		case g == nil && v.Mode == model.NAT:
+		case g == nil && v.Mode == model.NAT && v.VRRPGroup != model.NoVRRPGroup:
 			found[fmt.Sprintf("the nat VIP %s is in no VRRP group, so every appliance announces it; put it in the group that has its backends' gateway", addr)] = true
 		case g == nil || g.Priority == 0 || g.Refusal != "":
 		case slices.Contains(c.host.Addrs, addr) && !c.roles.bound[addr]:
 			found[fmt.Sprintf("%s is on an interface of this machine, and so is answered for whoever is master; remove it there", addr)] = true
-		case v.Mode == model.FullNAT && !v.IsElastic() && len(g.Addrs) > 0 && !lacking[g.ID] && !slices.ContainsFunc(g.SNAT, like(addr)):
+		case v.Mode == model.FullNAT && !v.IsElastic() && len(g.Addrs) > 0 && !lacking[g.ID] && c.lacksGroupSource(g, v):
 			lacking[g.ID] = true // for the built-in group, the pool's status says so
 			found[fmt.Sprintf("VRRP group %d lacks snatAddresses for some of its fullnat VIPs, so their connections end with their appliance", g.ID)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(found))
+}
+
+// lacksGroupSource reports whether the flows to some backend of v would come from an address that does not move with g.
+func (c *Controller) lacksGroupSource(g *group, v *vip) bool {
+	return slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
+		path := c.paths.get(b.Addr.Addr())
+		return path.Ifindex != 0 && len(c.groupSources(g, v.Addr.Addr(), b.Addr.Addr(), path)) == 0
+	})
 }
 
 // warn logs each warning once, when it arises.

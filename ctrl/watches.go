@@ -120,24 +120,15 @@ func (c *Controller) unwatch(vip model.VIP) {
 	}
 }
 
-// groupSources returns a VIP's VRRP group, and the source addresses that it gets from that.
-func (c *Controller) groupSources(vip model.VIP) (*group, []netip.Addr) {
-	g := c.roles.groupOf(vip.Addr.Addr())
-	if g == nil || c.roles.term(g) == 0 { // a backup uses its own, since the replies to these go to the master
-		return g, nil
-	}
-	return g, g.snatFor(vip.Addr.Addr())
-}
-
 func (c *Controller) observe(vip model.VIP) []observation {
 	seen, ports := make([]observation, len(vip.Backends)), c.ports.supply(vip.Protocol)
-	g, sources := c.groupSources(vip)
+	g := c.mastered(vip)
 	for i, b := range vip.Backends {
 		probe, _ := probeOf(vip, b)
 		path := c.paths.get(b.Addr.Addr())
 		seen[i] = observation{
 			path: path, verdict: c.verdicts.get(probe), taken: c.takes(b.Addr.Addr()), drained: c.drains.has(b.Addr),
-			sources: c.sourcesOf(g, sources, b.Addr.Addr(), path.Ifindex), doubtful: c.recovery.shaken, ports: ports,
+			sources: c.groupSources(g, vip.Addr.Addr(), b.Addr.Addr(), path), doubtful: c.recovery.shaken, ports: ports,
 		}
 	}
 	return seen

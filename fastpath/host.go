@@ -24,6 +24,7 @@ type host struct {
 	routing  routing
 	gateways map[Hop]flow.Ref
 	own      map[netip.Addr]bool // what a flow may have as its source; true if shared with the kernel
+	floating map[netip.Addr]bool
 }
 
 // A link is an interface as packets see it. Links are numbered in the order of Config.Interfaces.
@@ -36,13 +37,13 @@ type link struct {
 
 // isSource reports whether a packet to e could well be a reply.
 func (t *table) isSource(e packet.Endpoint) bool {
-	return slices.Contains(t.SNAT, e.IP()) || t.elastic(e) != nil
+	return slices.Contains(t.SNAT, e.IP()) || t.floating[e.IP()] || t.elastic(e) != nil
 }
 
 // keeps reports whether flows from addr may go on.
 func (h *host) keeps(addr netip.Addr) bool {
 	_, own := h.own[addr]
-	return own || slices.Contains(h.Away, addr)
+	return own || h.floating[addr] || slices.Contains(h.Away, addr)
 }
 
 func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Hop] {
@@ -80,6 +81,10 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 	}
 	for _, addr := range spec.Addrs {
 		h.own[addr] = true
+	}
+	h.floating = make(map[netip.Addr]bool, len(spec.Floating))
+	for _, addr := range spec.Floating {
+		h.floating[addr] = true
 	}
 
 	if !relinked && sameRouting(old.Host, spec) {

@@ -182,12 +182,13 @@ func (p *publisher) maySend(h *host, source netip.AddrPort) bool {
 	return free
 }
 
-// Sources lists the addresses from which flows may come, in order.
+// Sources lists the addresses from which flows may come, always in the same order, and the machine's own first.
 func (m *Mirror) Sources() []netip.Addr {
 	t := m.publisher.current.Load()
 	addrs := slices.AppendSeq(slices.Clone(t.Away), maps.Keys(t.own))
 	slices.SortFunc(addrs, netip.Addr.Compare)
-	return slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool { return !a.IsGlobalUnicast() })
+	addrs = slices.DeleteFunc(slices.Compact(addrs), func(a netip.Addr) bool { return !a.IsGlobalUnicast() || t.floating[a] })
+	return append(addrs, t.Floating...)
 }
 
 // Borrow sets the Sources of the other machines. Flows may come from those too, and their replies then

@@ -58,7 +58,7 @@ func (e *engine) ends(c *candidate, try uint32) (from, to packet.Endpoint) {
 	return from, to
 }
 
-// source has port zero if the host has left us none.
+// source has port zero if the host has left us none, or the try-th is that of a service.
 func (e *engine) source(c *candidate, try uint32) packet.Endpoint {
 	sources, h := c.backend.sources, c.job.Hash
 	if len(sources) == 0 {
@@ -70,7 +70,11 @@ func (e *engine) source(c *candidate, try uint32) packet.Endpoint {
 	}
 	switch from, ports := &sources[i], e.table.Ports; {
 	case !from.shared:
-		return from.endpoint.WithPort(firstPort + uint16(nthPort(h, try, 1<<16-firstPort)))
+		own := from.endpoint.WithPort(firstPort + uint16(nthPort(h, try, 1<<16-firstPort)))
+		if len(e.table.Floating) > 0 && e.table.service(own) != nil { // a late reply would be taken for a client's packet
+			return from.endpoint
+		}
+		return own
 	case len(ports) > 0:
 		return from.endpoint.WithPort(ports[nthPort(h, try, len(ports))])
 	default:

@@ -118,6 +118,8 @@ type Host struct {
 	Ports  []uint16     // those that the kernel will not use on Addrs, in order
 	SNAT   []netip.Addr // source addresses that are the fast path's alone
 	Routes []Route      // of the main table
+	// Floating addresses move among peers, as VIPs or as the kernel's. Their flows stay wherever they are just now.
+	Floating []netip.Addr
 	// Rules choose among that and the other Tables. Without any, all packets follow the main one.
 	Rules  []RouteRule
 	Tables map[int][]Route

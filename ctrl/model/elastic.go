@@ -127,14 +127,12 @@ func (c *checker) elastics(config Config) {
 		floating = make(map[netip.Addr]int)
 		targets  = make(map[netip.Addr]netip.Addr)
 		sources  = make(map[netip.Prefix][]*VIP)
-		groups   = make(map[int]bool)
 		snat     = make(map[netip.Addr]bool)
 	)
 	for _, addr := range config.Node.SNAT {
 		snat[addr] = true
 	}
 	for _, g := range config.Groups {
-		groups[g.ID] = true
 		for _, addr := range g.SNAT {
 			snat[addr] = true
 		}
@@ -150,9 +148,6 @@ func (c *checker) elastics(config Config) {
 		}
 		if snat[addr] {
 			c.add("address", fmt.Sprintf("%s is also an address for source NAT; give each its own", addr))
-		}
-		if v.VRRPGroup != 0 && !groups[v.VRRPGroup] {
-			c.add("vrrpInstance", fmt.Sprintf("%d is the id of none of the vrrpInstances", v.VRRPGroup))
 		}
 		if v.Floats() {
 			target := v.Backends[0].Addr.Addr()

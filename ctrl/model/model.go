@@ -155,7 +155,7 @@ type VIP struct {
 	Guard        *Guard
 	// Egress is only for an elastic address.
 	Egress Egress
-	// VRRPGroup, unless zero, is the ID of the one that an elastic address follows, whichever else has it.
+	// VRRPGroup, unless zero, is NoVRRPGroup or the ID of the one that its address follows, whichever else has that.
 	VRRPGroup int
 }
 

@@ -70,6 +70,7 @@ func (config Config) Validate() []Problem {
 		c.backends(vip, config.Node, served)
 	}
 	c.elastics(config)
+	c.followers(config)
 	return c.problems
 }
 

@@ -30,6 +30,9 @@ func showStatus(t *table, s admin.Status) {
 	for line := range strings.Lines(s.Config.Error) {
 		t.row("Reload failed", strings.TrimSpace(line))
 	}
+	for _, warning := range s.Warnings {
+		t.row("Warning", warning)
+	}
 	if s.Kubernetes != nil {
 		showCluster(t, s.Kubernetes)
 	}

@@ -20,7 +20,7 @@ func readElasticIP(v value, timing model.Timing) []expanded {
 			e.Egress.On = true
 			v.require(v.filled(keys{"sourceCIDRs": someInto(&e.Egress.Sources, subnet), "destinationCIDRs": someInto(&e.Egress.Destinations, subnet)}), "sourceCIDRs")
 		},
-		"vrrpInstance":   into(&e.VRRPGroup, between(1, 255)),
+		"vrrpInstance":   into(&e.VRRPGroup, groupID),
 		"bgpCommunities": listInto(&e.Route.Communities, model.ParseCommunity),
 		"bgpPeers":       listInto(&e.Route.Peers, address),
 	}, &guard))

@@ -80,6 +80,7 @@ func readVIP(v value, timing model.Timing) []expanded {
 	r := newVIPReader(timing)
 	known, route := withGuard(r.keys(), &r.guard), &r.vip.Route
 	known["address"] = into(&r.addr, address)
+	known["vrrpInstance"] = into(&r.vip.VRRPGroup, groupID)
 	known["bgpCommunities"] = listInto(&route.Communities, model.ParseCommunity)
 	known["bgpPeers"] = listInto(&route.Peers, address)
 	known["bgpMinHealthyBackends"] = into(&route.MinHealthy, integer)

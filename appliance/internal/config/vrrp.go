@@ -44,6 +44,14 @@ func readGroup(v value, f *File) {
 	f.Model.Groups, f.groupPasswords = append(f.Model.Groups, g), append(f.groupPasswords, passwordFile)
 }
 
+// groupID names the group that an address follows.
+func groupID(s string) (int, error) {
+	if strings.EqualFold(s, "none") {
+		return model.NoVRRPGroup, nil
+	}
+	return between(1, 255)(s)
+}
+
 // advertInterval also takes bare seconds with a fraction, as keepalived writes it.
 func advertInterval(s string) (time.Duration, error) {
 	if d, err := time.ParseDuration(s + "s"); err == nil && strings.Trim(s, "0123456789.") == "" {
