@@ -59,30 +59,27 @@ func (c *Controller) groupSources(g *group, vip, backend netip.Addr, path nextho
 }
 
 // floatingSource returns an address of g to which the backend has a way as surely as to the machine's own: one in the
-// same subnet. One that has no VIP comes first, since a backend that once served a VIP by DSR may still hold that.
+// same subnet. Those of VIPs come first. They have more ports, and no kernel resets their flows when Weir has crashed.
 func (c *Controller) floatingSource(g *group, vip, backend netip.Addr, link nexthop.Link, path nexthop.Path) []netip.Addr {
-	suits := func(addr netip.Addr) bool {
-		beside := shareSubnet(link, addr, path.Source) || !path.Gateway.IsValid() && shareSubnet(link, addr, backend)
-		return beside && c.roles.floating[addr] && !link.Owns(addr)
-	}
-	var ofVIPs []netip.Addr
+	candidates := []netip.Addr{vip}
 	for _, a := range g.Addrs {
-		addr := a.Prefix.Addr()
+		candidates = append(candidates, a.Prefix.Addr())
+	}
+	// All appliances announce a VIP, so a router would spread the replies over them.
+	spread := path.Gateway.IsValid() && c.routing.config.ASN != 0
+
+	var bound []netip.Addr
+	for _, addr := range candidates {
+		beside := shareSubnet(link, addr, path.Source) || !path.Gateway.IsValid() && shareSubnet(link, addr, backend)
 		switch {
-		case !suits(addr):
-		case c.addrs[addr] != nil:
-			ofVIPs = append(ofVIPs, addr)
-		case g.homes[addr] == link.Ifindex:
+		case !beside || !c.roles.floating[addr] || link.Owns(addr):
+		case c.addrs[addr] != nil && !spread:
 			return []netip.Addr{addr}
+		case c.addrs[addr] == nil && g.homes[addr] == link.Ifindex && bound == nil:
+			bound = []netip.Addr{addr}
 		}
 	}
-	switch {
-	case path.Gateway.IsValid() && c.routing.config.ASN != 0: // the router would spread the replies over all who announce a VIP
-		return nil
-	case suits(vip):
-		return []netip.Addr{vip}
-	}
-	return ofVIPs[:min(len(ofVIPs), 1)]
+	return bound
 }
 
 // floatingAddrs returns the addresses that move with groups which have some of their own. Those that are

@@ -43,31 +43,50 @@ func carryOn(t *testing.T, conns []*lab.Conn) {
 	}
 }
 
-func TestConnectionsOutlastTheirMasterWithoutSNATAddresses(t *testing.T) {
-	for name, withGateway := range map[string]bool{"from the VIP": false, "from an address without one": true} {
-		t.Run(name, func(t *testing.T) {
-			p := newPair(t, 1)
-			addrs, source := []lab.Addrs{p.VIP}, p.VIP
-			if withGateway {
-				addrs, source = append(addrs, gateway), gateway
-			}
-			a, b := p.both(addrs, p.sync(), "vips:", entries(p.VIP, "", p.Backends...))
-			follows(t, b)
-			conns := p.open(p.VIP, source)
-			holds(t, b, 1)
-			lab.Check(t, lab.Equal("warnings", len(a.Status(t).Warnings), 0))
+// synced waits until an appliance has a flow of each VIP on some addresses.
+func synced(t *testing.T, w *lab.Weir, addrs lab.Addrs) {
+	t.Helper()
+	lacks := func(v ctrl.VIPStatus) bool { return v.Address == addrs.Like(v.Address) && v.Flows == 0 }
+	lab.Eventually(t, func() error { return lab.Equal("flows are missing", slices.ContainsFunc(w.VIPs(t), lacks), false) })
+}
 
-			a.Kill()
-			is(t, b, ctrl.Master)
-			carryOn(t, conns)
-			conns = append(conns, p.open(p.VIP, source)...)
+// outlastMaster fails over and back, with flows that come from source.
+func (p *pair) outlastMaster(a, b *lab.Weir, vip, source lab.Addrs) {
+	t := p.t
+	follows(t, b)
+	conns := p.open(vip, source)
+	synced(t, b, vip)
+	lab.Check(t, lab.Equal("warnings", fmt.Sprint(a.Status(t).Warnings), "[]"))
 
-			is(t, a.Start(t), ctrl.Master)
-			is(t, b, ctrl.Backup)
-			b.Stop(t)
-			carryOn(t, conns)
-		})
+	a.Kill()
+	is(t, b, ctrl.Master)
+	carryOn(t, conns)
+	conns = append(conns, p.open(vip, source)...)
+
+	is(t, a.Start(t), ctrl.Master)
+	is(t, b, ctrl.Backup)
+	b.Stop(t)
+	carryOn(t, conns)
+}
+
+func TestWithoutSNATAddressesFlowsComeFromTheVIPAndOutlastTheirMaster(t *testing.T) {
+	p := newPair(t, 1)
+	a, b := p.both([]lab.Addrs{gateway, p.VIP}, p.sync(), "vips:", entries(p.VIP, "", p.Backends...))
+	p.outlastMaster(a, b, p.VIP, p.VIP)
+}
+
+func TestTheFlowsOfARoutedVIPComeFromItsNextHopAndOutlastTheirMaster(t *testing.T) {
+	p := newPair(t, 1)
+	routed := lab.Addrs{V4: netip.MustParseAddr("203.0.113.80"), V6: netip.MustParseAddr("2001:db8:80::80")}
+	for _, addr := range routed.Both() {
+		p.Router.Sh(t, fmt.Sprintf("ip route add %s via %s", addr, gateway.Like(addr)))
 	}
+	start := func(m lab.Machine, priority int, role ctrl.Role) *lab.Weir {
+		w := p.start(m, group(priority, "", gateway, routed), "persist: true", "bpfDir: "+m.BPFDir(t), p.sync(), "vips:", entries(routed, "", p.Backends...))
+		is(t, w, role)
+		return w
+	}
+	p.outlastMaster(start(p.a, 150, ctrl.Master), start(p.b, 100, ctrl.Backup), routed, gateway)
 }
 
 func TestAVIPIsNoSourceWhereTheRepliesWouldBeLost(t *testing.T) {
@@ -116,10 +135,7 @@ func TestAVIPFollowsTheOneGroupOfItsLink(t *testing.T) {
 	}
 	lab.Check(t, lab.Equal("packets at the backup", b.Status(t).Workers[0].Received, 0))
 	conns := p.open(added, added)
-	lab.Eventually(t, func() error {
-		lacking := slices.ContainsFunc(b.VIPs(t), func(v ctrl.VIPStatus) bool { return v.Address == added.V6 && v.Flows == 0 })
-		return lab.Equal("the backup lacks flows", lacking, false)
-	})
+	synced(t, b, added)
 
 	a.Kill()
 	p.at(added, p.b)
