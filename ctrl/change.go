@@ -129,9 +129,7 @@ func (c *Controller) commit() {
 		c.dirtyAll()
 		c.gateAllProbes()
 	}
-	if change.DrainedBackends != nil {
-		c.setDrains(*change.DrainedBackends)
-	}
+	c.addDrains(change.Drains)
 	c.configureRouting(change.Change)
 	if change.Groups != nil {
 		c.roles.wanted, c.roles.restless = *change.Groups, true

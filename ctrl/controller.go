@@ -55,6 +55,7 @@ type Controller struct {
 	flowSync    model.FlowSync
 	recovery    recovery
 	leaving     bool
+	yielding    bool // its roles are on offer
 	host        nexthop.Host
 	ports       sharedPorts
 	paths       watches[netip.Addr, nexthop.Path]
@@ -119,6 +120,8 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	c.resolver = names.NewResolver(ctx)
 	c.names.start, c.names.stop = func(name string, _ names.Answer, _ model.Key) { c.resolver.Start(name) }, c.resolver.Stop
 	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
+	c.drains.changed = make(chan struct{}, 1)
+	c.syncer.Tell(c.drains.told)
 	c.startPorts()
 	c.setHost(host)
 
@@ -188,6 +191,7 @@ func (c *Controller) run(ctx context.Context, reports <-chan nexthop.Report, res
 			c.ruleOnLingering()
 			c.forgetEdits()
 			c.followPeers()
+			c.checkSessions()
 			c.addrsDirty = c.addrsDirty || c.unannounced != nil
 		}
 

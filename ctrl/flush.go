@@ -32,6 +32,7 @@ func (c *Controller) dirtyAll() {
 
 // flush hands what has changed to the fast path, and only then announces it.
 func (c *Controller) flush() error {
+	c.addDrains(c.syncer.TakeDrains())
 	err := c.publish()
 	c.checkFaults()
 	if c.addrsDirty {
@@ -41,6 +42,7 @@ func (c *Controller) flush() error {
 	}
 	c.recover()
 	c.stand()
+	c.tellPeers()
 	err = errors.Join(err, c.publish()) // which those two may have cause for
 	c.advertise()
 	return err

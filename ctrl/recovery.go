@@ -106,12 +106,13 @@ func (c *Controller) recover() {
 type standing struct {
 	unfit        string // why it must not be master
 	warm, shaken bool
+	yielding     bool
 }
 
 const starting = "the appliance is starting"
 
 func (c *Controller) standing() standing {
-	s := standing{warm: !c.recovery.cold, shaken: c.recovery.shaken}
+	s := standing{warm: !c.recovery.cold, shaken: c.recovery.shaken, yielding: c.yielding}
 	switch {
 	case c.leaving:
 		s.unfit = "the appliance is stopping"

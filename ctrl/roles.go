@@ -125,6 +125,7 @@ func (g *group) spec(s standing) vrrp.Spec {
 		Terms:     vrrp.Terms{Version: g.Version, Priority: uint8(g.Priority), Interval: g.AdvertInterval, Preempt: g.Preempt && s.warm, Eligible: s.unfit == "" && g.obstacle == ""},
 		Interface: g.link, Password: g.Password, PlainChecksum: g.PlainChecksum, Voices: g.voices, Known: g.known, Allowed: slices.Concat(g.UnicastPeers, g.AllowedPeers),
 	}
+	spec.Yielding = s.yielding
 	if s.shaken {
 		spec.Priority = 1
 	}

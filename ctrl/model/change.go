@@ -1,7 +1,5 @@
 package model
 
-import "net/netip"
-
 // A Change carries the whole value of everything that changed.
 type Change struct {
 	Node *Node
@@ -10,9 +8,9 @@ type Change struct {
 	Peers *[]Peer
 	// Drained takes the appliance out of service, or puts it back.
 	Drained *bool
-	// DrainedBackends lists those that get no new flows, in any VIP. Port zero stands for all.
-	DrainedBackends *[]netip.AddrPort
-	Routes          *[]Route
+	// Drains are merged with the orders that stand. A drained backend gets no new flows, in any VIP.
+	Drains Drains
+	Routes *[]Route
 	// Groups may have any problems: such a one does not run. Of several with one ID on a link, the first counts.
 	Groups   *[]VRRPGroup
 	FlowSync *FlowSync

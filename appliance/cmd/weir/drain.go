@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,12 @@ import (
 	"github.com/weir-lb/weir/ctrl"
 )
 
-const drainPoll = 250 * time.Millisecond
+const (
+	drainPoll = 250 * time.Millisecond
+	// Peers that are connected get this long to confirm a backend's drain.
+	peerPatience = 2 * time.Second
+	peerPoll     = 10 * time.Millisecond
+)
 
 // drainRequest reads the optional argument.
 func drainRequest(cmd *cobra.Command, args []string, drained bool) (r admin.DrainRequest, err error) {
@@ -29,13 +35,14 @@ func drainRequest(cmd *cobra.Command, args []string, drained bool) (r admin.Drai
 func drainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "drain [BACKEND]", Short: "Take a backend, or the whole appliance, out of service until 'weir undrain'",
-		Long: `A backend, given as an address with or without a port, keeps its flows and gets no new ones.
+		Long: `A backend, given as an address with or without a port, keeps its flows and gets no new ones,
+here and on all peers of flow sync.
 
 Without one, the appliance gives up its VRRP roles, asks BGP peers to prefer other
 routes, and withdraws its own after bgp.drainDelay. What still arrives is forwarded.`,
 		Example: "  sudo weir drain 192.0.2.11 --wait\n  sudo weir drain", ValidArgsFunction: completeBackends,
 	}
-	force := cmd.Flags().Bool("force", false, "drain the appliance even if no other of the cluster is ready")
+	force := cmd.Flags().Bool("force", false, "drain the appliance even if it is the last that serves")
 	wait := cmd.Flags().Bool("wait", false, "show a backend's open flows until none is left")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request, err := drainRequest(cmd, args, true)
@@ -43,7 +50,7 @@ routes, and withdraws its own after bgp.drainDelay. What still arrives is forwar
 			return err
 		}
 		request.Force = *force
-		s, err := admin.Drain(cmd.Context(), stateDir(cmd), request)
+		s, err := orderDrain(cmd, request)
 		if err != nil {
 			return err
 		}
@@ -53,6 +60,36 @@ routes, and withdraws its own after bgp.drainDelay. What still arrives is forwar
 		return followBackend(cmd, request.Backend, *wait)
 	}
 	return cmd
+}
+
+// orderDrain has the appliance take up a request, and says where that does not hold.
+func orderDrain(cmd *cobra.Command, request admin.DrainRequest) (admin.Status, error) {
+	s, err := admin.Drain(cmd.Context(), stateDir(cmd), request)
+	if s.DrainUnsaved != "" {
+		warn(cmd, s.DrainUnsaved)
+	}
+	if err != nil || request.Backend == (admin.Backend{}) {
+		return s, err
+	}
+	if s.FlowSync == nil && len(s.Groups) > 0 {
+		warn(cmd, "without flowSync, this holds on "+s.Name+" alone; repeat it on the others")
+	}
+
+	awaited := func(p ctrl.SyncPeerStatus) bool { return p.DrainsDiffer && p.State == ctrl.SyncCurrent }
+	for end := time.Now().Add(peerPatience); slices.ContainsFunc(s.SyncPeers(), awaited) && time.Now().Before(end); {
+		time.Sleep(peerPoll)
+		if s, err = admin.ReadStatus(cmd.Context(), stateDir(cmd)); err != nil {
+			return s, err
+		}
+	}
+	for _, p := range s.SyncPeers() {
+		if awaited(p) {
+			warn(cmd, fmt.Sprintf("%s does not confirm this; if its Weir is older, repeat it there", p.Address.Addr()))
+		} else if p.DrainsDiffer {
+			warn(cmd, fmt.Sprintf("%s is out of reach, and will hear of this when it is back", p.Address.Addr()))
+		}
+	}
+	return s, nil
 }
 
 func followAppliance(cmd *cobra.Command, s admin.Status) (err error) {
@@ -108,7 +145,7 @@ func undrainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			s, err := admin.Drain(cmd.Context(), stateDir(cmd), request)
+			s, err := orderDrain(cmd, request)
 			if err == nil && len(args) == 0 {
 				cmd.Println(s.Name, "is in service.")
 			} else if err == nil {

@@ -17,6 +17,8 @@ type Status struct {
 	Config          ConfigStatus      `json:"config"`
 	Kubernetes      *k8s.Status       `json:"kubernetes,omitempty"`
 	DrainedBackends []Backend         `json:"drainedBackends,omitempty"`
+	// DrainUnsaved says why a restart would undo the last drain or undrain.
+	DrainUnsaved string `json:"drainUnsaved,omitempty"`
 	// These count the flow log's lines, and those that could not be written.
 	FlowRecords          uint64 `json:"flowRecords"`
 	FlowRecordsUnwritten uint64 `json:"flowRecordsUnwritten"`
@@ -26,6 +28,14 @@ type Status struct {
 // Drains reports whether b is drained, by itself or with all of its address.
 func (s Status) Drains(b Backend) bool {
 	return slices.ContainsFunc(s.DrainedBackends, func(drained Backend) bool { return drained.Covers(b) })
+}
+
+// SyncPeers lists the peers of flow sync, which may be off.
+func (s Status) SyncPeers() []ctrl.SyncPeerStatus {
+	if s.FlowSync == nil {
+		return nil
+	}
+	return s.FlowSync.Peers
 }
 
 // Sessions counts the established ones.

@@ -36,7 +36,8 @@ type appliance struct {
 
 	reloading sync.Mutex
 	draining  sync.Mutex
-	drain     savedDrain
+	drained   bool // by the operator
+	saved     drainState
 
 	mu      sync.Mutex
 	allowed []model.Community
@@ -62,6 +63,11 @@ func (a *appliance) Status(ctx context.Context) (s admin.Status, err error) {
 	s = a.status
 	a.mu.Unlock()
 	s.FlowRecords, s.FlowRecordsUnwritten = a.flowLog.Counts()
+	orders, err := a.Drains(ctx)
+	if err != nil {
+		return s, err
+	}
+	s.DrainedBackends = drainedBackends(orders)
 	s.Status, err = a.Controller.Status(ctx)
 	if a.source != nil {
 		cluster := a.source.Status()
@@ -83,10 +89,10 @@ func (a *appliance) Faults(ctx context.Context) ([]string, error) {
 }
 
 // begin applies all that is known at the start, and only then lets BGP and VRRP speak.
-func (a *appliance) begin(ctx context.Context, file *config.File, drained savedDrain) error {
+func (a *appliance) begin(ctx context.Context, file *config.File, drained drainState) error {
 	err := a.Apply(ctx, model.Change{Stage: new(model.Partial)})
 	if err == nil {
-		_, err = a.useDrain(ctx, drained)
+		err = a.resumeDrain(ctx, drained)
 	}
 	if err == nil {
 		err = a.use(ctx, file)

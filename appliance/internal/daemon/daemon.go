@@ -108,6 +108,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	defer listeners.close()
 	a.notify(daemon.SdNotifyReady)
 	go a.feedWatchdog(serving)
+	go a.keepDrains(serving)
 	o.Log.Info("serving", "version", o.Version, "vips", len(file.Model.VIPs), "stateDir", stateDir)
 
 	for {

@@ -2,128 +2,138 @@ package daemon
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
-
-	"github.com/google/renameio/v2"
+	"time"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// savedDrain is a stored format. Whatever a release has written, every later one must read.
-type savedDrain struct {
-	Version   int             `json:"version"`
-	Appliance bool            `json:"appliance"`
-	Backends  []admin.Backend `json:"backends,omitempty"`
-}
+// A state folder that is full or read-only is tried again this often.
+const saveRetryInterval = 2 * time.Second
 
-const (
-	drainName    = "drain.json"
-	drainVersion = 1
-)
-
-// loadDrain does not guess: what is being worked on must not take traffic.
-func loadDrain(stateDir string) (saved savedDrain, err error) {
-	path := filepath.Join(stateDir, drainName)
-	text, err := os.ReadFile(path)
-	if errors.Is(err, os.ErrNotExist) {
-		return saved, nil
-	} else if err != nil {
-		return saved, err
-	}
-	if json.Unmarshal(text, &saved) != nil || saved.Version != drainVersion {
-		return savedDrain{}, fmt.Errorf("%s is damaged, or from a later Weir; remove it to start in service", path)
-	}
-	return saved, nil
-}
-
-func saveDrain(stateDir string, saved savedDrain) error {
-	saved.Version = drainVersion
-	text, err := json.Marshal(saved)
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(filepath.Join(stateDir, drainName), text, 0o600, renameio.WithTempDir(stateDir))
-}
-
-// Drain takes a backend or the appliance out of service, or puts it back. Either outlasts a restart.
-func (a *appliance) Drain(ctx context.Context, r admin.DrainRequest) (err error) {
+// Drain takes a backend or the appliance out of service, or puts it back. That takes effect even if it cannot be saved.
+func (a *appliance) Drain(ctx context.Context, r admin.DrainRequest) error {
 	a.draining.Lock()
 	defer a.draining.Unlock()
-	next, whole := a.drain, r.Backend == admin.Backend{}
-	if whole {
-		next.Appliance, err = r.Drained, a.checkRelief(ctx, r)
-	} else {
-		next.Backends, err = a.drainedBackends(ctx, r)
-	}
-	if err == nil {
-		err = saveDrain(a.stateDir, next)
-	}
-	if err != nil {
-		return err
-	}
-	held, err := a.useDrain(context.WithoutCancel(ctx), next)
+	ctx = context.WithoutCancel(ctx)
+	defer a.saveDrain(ctx)
 	if a.source != nil {
-		a.source.Report()
+		defer a.source.Report()
 	}
-	if err == nil && whole && !r.Drained && held {
+	if r.Backend == (admin.Backend{}) {
+		return a.drainAppliance(ctx, r)
+	}
+	return a.drainBackend(ctx, r)
+}
+
+func (a *appliance) drainAppliance(ctx context.Context, r admin.DrainRequest) error {
+	if r.Drained && !r.Force {
+		defer a.EndRelief()
+		if err := a.checkRelief(ctx); err != nil {
+			return fmt.Errorf("%w; to drain it all the same, add --force", err)
+		}
+	}
+	a.drained = r.Drained
+	held, err := a.applyDrain(ctx, r.Drained)
+	if err == nil && !r.Drained && held {
 		return errors.New("the appliance stays drained, since its Appliance object has spec.drain; remove that")
 	}
 	return err
 }
 
-func (a *appliance) checkRelief(ctx context.Context, r admin.DrainRequest) error {
-	if !r.Drained || r.Force || a.source == nil {
-		return nil
-	}
+func (a *appliance) checkRelief(ctx context.Context) error {
 	s, err := a.Status(ctx)
-	if err == nil && s.Ready {
-		err = a.source.CheckRelief(s.Name, s.Sessions() > 0)
+	switch {
+	case err != nil || !s.Ready:
+		return err
+	case a.source != nil:
+		return a.source.CheckRelief(s.Name, s.Sessions() > 0)
 	}
+	return a.SeekRelief(ctx)
+}
+
+func (a *appliance) drainBackend(ctx context.Context, r admin.DrainRequest) error {
+	orders, err := a.Drains(ctx)
 	if err != nil {
-		return fmt.Errorf("%w; to drain it all the same, add --force", err)
+		return err
 	}
-	return nil
-}
-
-// drainedBackends returns the list as r would leave it.
-func (a *appliance) drainedBackends(ctx context.Context, r admin.DrainRequest) ([]admin.Backend, error) {
-	rest := slices.DeleteFunc(slices.Clone(a.drain.Backends), r.Backend.Covers)
-	wider := slices.IndexFunc(rest, func(b admin.Backend) bool { return b.Covers(r.Backend) })
 	vips, err := a.VIPs(ctx)
-	switch known := len(r.Backend.Uses(vips)) > 0; {
-	case err != nil:
-		return nil, err
-	case r.Drained && !known:
-		return nil, fmt.Errorf("no VIP has the backend %s; name it as 'weir backends' does, which is without a port for a range", r.Backend)
-	case r.Drained && wider < 0:
-		rest = append(rest, r.Backend)
-	case !r.Drained && wider >= 0:
-		return nil, fmt.Errorf("all of %s is drained; undrain that", rest[wider])
-	case !r.Drained && !known && len(rest) == len(a.drain.Backends):
-		return nil, fmt.Errorf("%s is not drained, and no VIP has it; see 'weir status'", r.Backend)
+	if err != nil {
+		return err
 	}
-	slices.SortFunc(rest, func(a, b admin.Backend) int { return netip.AddrPort(a).Compare(netip.AddrPort(b)) })
-	return rest, nil
+	drained := drainedBackends(orders)
+	known := len(r.Backend.Uses(vips)) > 0
+	wider := slices.IndexFunc(drained, func(b admin.Backend) bool { return b != r.Backend && b.Covers(r.Backend) })
+	switch {
+	case r.Drained && !known:
+		return fmt.Errorf("no VIP has the backend %s; name it as 'weir backends' does, which is without a port for a range", r.Backend)
+	case r.Drained && len(drained) >= model.MaxDrains:
+		return fmt.Errorf("%d backends are drained, which is the most; undrain some", len(drained))
+	case !r.Drained && wider >= 0:
+		return fmt.Errorf("all of %s is drained; undrain that", drained[wider])
+	case !r.Drained && !known && !slices.ContainsFunc(drained, r.Backend.Covers):
+		return fmt.Errorf("%s is not drained, and no VIP has it; see 'weir status'", r.Backend)
+	}
+	order := model.Drain{Backend: netip.AddrPort(r.Backend), Drained: r.Drained, At: orders.Next(time.Now())}
+	return a.Apply(ctx, model.Change{Drains: model.Drains{order}})
 }
 
-// useDrain reports whether the cluster wants the appliance drained, whatever saved says.
-func (a *appliance) useDrain(ctx context.Context, saved savedDrain) (held bool, err error) {
-	var backends []netip.AddrPort
-	for _, b := range saved.Backends {
-		backends = append(backends, netip.AddrPort(b))
+// resumeDrain begins where the last process ended.
+func (a *appliance) resumeDrain(ctx context.Context, saved drainState) error {
+	a.saved, a.drained = saved, saved.appliance
+	if err := a.Apply(ctx, model.Change{Drains: saved.backends}); err != nil {
+		return err
+	}
+	_, err := a.applyDrain(ctx, saved.appliance)
+	return err
+}
+
+// keepDrains saves what peers have drained, and what could not be saved before, until ctx ends.
+func (a *appliance) keepDrains(ctx context.Context) {
+	retry := time.NewTicker(saveRetryInterval)
+	defer retry.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.DrainsChanged():
+		case <-retry.C:
+		}
+		a.draining.Lock()
+		a.saveDrain(ctx)
+		a.draining.Unlock()
+	}
+}
+
+// saveDrain brings the file up to date, or has the status say that it is not.
+func (a *appliance) saveDrain(ctx context.Context) {
+	orders, err := a.Drains(ctx)
+	if err != nil {
+		return // the appliance is stopping
+	}
+	state := drainState{appliance: a.drained, backends: orders}
+	if state.appliance != a.saved.appliance || !orders.Equal(a.saved.backends) {
+		err = saveDrain(a.stateDir, state)
+	}
+
+	var failure string
+	if pathError, ok := errors.AsType[*os.PathError](err); ok {
+		err = pathError.Err // without the temporary name, which differs every time
+	}
+	if err == nil {
+		a.saved = state
+	} else {
+		failure = fmt.Sprintf("the last drain or undrain will not outlast a restart, since %s cannot be written: %v", a.stateDir, err)
 	}
 	a.mu.Lock()
-	a.drain, a.status.DrainedBackends = saved, saved.Backends
-	a.mu.Unlock()
-	if err := a.Apply(ctx, model.Change{DrainedBackends: &backends}); err != nil {
-		return false, err
+	defer a.mu.Unlock()
+	if failure != "" && a.status.DrainUnsaved == "" {
+		a.log.Warn(failure)
 	}
-	return a.applyDrain(ctx, saved.Appliance)
+	a.status.DrainUnsaved = failure
 }

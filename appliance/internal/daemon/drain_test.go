@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -17,8 +18,21 @@ func TestAStoredDrainIsReadOrRefused(t *testing.T) {
 		`{"version":1,"appli`:                                                          {false, true},
 	} {
 		_ = os.WriteFile(filepath.Join(dir, drainName), []byte(text), 0o600)
-		if drained, err := loadDrain(dir); [2]bool{drained.Appliance, err != nil} != want {
+		if drained, err := loadDrain(dir); [2]bool{drained.appliance, err != nil} != want {
 			t.Errorf("%s: got %v and %v", text, drained, err)
 		}
+	}
+}
+
+func TestDrainsWithoutTimesAreKeptWholeThroughASave(t *testing.T) {
+	dir := t.TempDir()
+	_ = os.WriteFile(filepath.Join(dir, drainName), []byte(`{"version":1,"backends":["192.0.2.11","[2001:db8::11]:80"]}`), 0o600)
+	first, err := loadDrain(dir)
+	if err != nil || saveDrain(dir, first) != nil {
+		t.Fatal("cannot load and save", err)
+	}
+	second, _ := loadDrain(dir)
+	if got := fmt.Sprint(drainedBackends(second.backends)); got != "[192.0.2.11 [2001:db8::11]:80]" || !second.backends.Equal(first.backends) {
+		t.Errorf("%v became %v", first, second)
 	}
 }

@@ -33,6 +33,7 @@ type feed struct {
 	mu          sync.Mutex
 	subscribers map[chan frame]context.CancelCauseFunc
 	handover    time.Time
+	notice      frame
 }
 
 func (f *feed) subscribe(drop context.CancelCauseFunc) chan frame {
@@ -43,6 +44,9 @@ func (f *feed) subscribe(drop context.CancelCauseFunc) chan frame {
 		signal(f.wake)
 	}
 	queue := make(chan frame, backlog)
+	if f.notice != nil {
+		queue <- f.notice
+	}
 	f.subscribers[queue] = drop
 	return queue
 }
@@ -65,6 +69,14 @@ func (f *feed) publish(next frame) {
 			drop(errSlow)
 		}
 	}
+}
+
+// post publishes a notice, and keeps it for those who subscribe later.
+func (f *feed) post(notice frame) {
+	f.mu.Lock()
+	f.notice = notice
+	f.mu.Unlock()
+	f.publish(notice)
 }
 
 func (f *feed) publishFlows(flows iter.Seq[fastpath.Flow]) {

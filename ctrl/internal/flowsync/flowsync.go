@@ -70,6 +70,8 @@ type Syncer struct {
 	failure  string
 	peers    map[netip.AddrPort]*peer
 	settled  bool
+	notice   Notice
+	heard    model.Drains // and not yet taken
 }
 
 // Start returns a Syncer that is off.
@@ -198,7 +200,7 @@ func (s *Syncer) Addresses() map[netip.Addr][]netip.Addr {
 	return all
 }
 
-// Changed has a value when it is worth calling Settled again. Time alone can also change that.
+// Changed has a value when it is worth calling Settled or TakeDrains again. Time alone can also change that.
 func (s *Syncer) Changed() <-chan struct{} { return s.changed }
 
 // Settled reports whether each peer's flows are here, or else that peer is not to be had. Alone is whether none is heard.
@@ -245,6 +247,7 @@ func (s *Syncer) Status() *Status {
 		if p.Refused = maps.Clone(p.Refused); p.State == Current && time.Since(p.AsOf) >= maxLag {
 			p.State = Lagging
 		}
+		s.peers[addr].standing(&p, s.notice.Drains)
 		status.Peers = append(status.Peers, p)
 	}
 	return status

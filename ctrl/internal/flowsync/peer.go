@@ -42,6 +42,10 @@ type PeerStatus struct {
 	Received  uint64            `json:"received"`
 	Refused   map[string]uint64 `json:"refused"`
 	LastError string            `json:"lastError,omitempty"`
+	// Serving is whether it draws traffic, or would.
+	Serving bool `json:"serving"`
+	// DrainsDiffer is whether, when it was last heard, it had other backends drained than this appliance has.
+	DrainsDiffer bool `json:"drainsDiffer,omitempty"`
 }
 
 // A peer is guarded by the Syncer's mutex.
@@ -50,6 +54,7 @@ type peer struct {
 	stop   context.CancelFunc
 	redial chan struct{}
 
+	notice   *Notice
 	sources  []netip.Addr
 	relend   bool      // they have changed
 	expected time.Time // since when it has been waited for

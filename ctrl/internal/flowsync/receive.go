@@ -98,6 +98,9 @@ func (r *receiver) sentAt(f frame) time.Time {
 }
 
 func (r *receiver) take(f frame) (err error) {
+	if f.kind() == kindNotice { // whose clock may be old
+		return r.takeNotice(f)
+	}
 	p, sent := r.peer, r.sentAt(f)
 	generation, revivals := r.table.Generation()
 	var refused fastpath.Refusals
@@ -128,6 +131,14 @@ func (r *receiver) take(f frame) (err error) {
 		r.missing, r.missingAt = true, generation
 	}
 	r.crowded = r.crowded || refused.NoRoom > 0
+	return err
+}
+
+func (r *receiver) takeNotice(f frame) error {
+	notice, err := readNotice(f)
+	if err == nil {
+		r.hear(r.peer, notice)
+	}
 	return err
 }
 

@@ -112,6 +112,9 @@ func (s *sender) run(ctx context.Context) error {
 }
 
 func (s *sender) copy() error {
+	if err := s.catchUp(); err != nil {
+		return err
+	}
 	if err := s.writeAll(frames(kindFlows, s.Flows(), addFlow)); err != nil {
 		return err
 	}
@@ -124,11 +127,20 @@ func (s *sender) copy() error {
 // writeAll lets the changes pass between the frames.
 func (s *sender) writeAll(all iter.Seq[frame]) error {
 	for next := range all {
-		err := s.write(next)
-		for n := len(s.queue); n > 0 && err == nil; n-- {
-			err = s.write(<-s.queue)
+		if err := s.write(next); err != nil {
+			return err
 		}
-		if err != nil {
+		if err := s.catchUp(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// catchUp sends what is queued.
+func (s *sender) catchUp() error {
+	for range len(s.queue) {
+		if err := s.write(<-s.queue); err != nil {
 			return err
 		}
 	}

@@ -28,6 +28,7 @@ const (
 	kindAffinities kind = 3
 	kindMark       kind = 4 // all that had changed by the frame's clock has been sent
 	kindCopied     kind = 5 // all that there is has been sent
+	kindNotice     kind = 6
 
 	// The receiver only ever sends this one byte, to ask for all again.
 	askAgain = 1
@@ -146,11 +147,7 @@ func addSource(f frame, a *netip.Addr) frame { return f.addr(netip.AddrPortFrom(
 func readSource(r *reader) netip.Addr        { return r.addr().Addr() }
 
 func addFlow(f frame, flow *fastpath.Flow) frame {
-	var by byte
-	if flow.ByBackend {
-		by = 1
-	}
-	f = binary.BigEndian.AppendUint32(append(f, flow.Protocol, byte(flow.Treatment), byte(flow.State), by), flow.Awaits)
+	f = binary.BigEndian.AppendUint32(append(f, flow.Protocol, byte(flow.Treatment), byte(flow.State), flag(flow.ByBackend)), flow.Awaits)
 	f = append(f, flow.Neighbour[:]...)
 	return f.idle(flow.Idle).addr(flow.Client).addr(flow.VIP).addr(flow.Backend).addr(flow.Source)
 }

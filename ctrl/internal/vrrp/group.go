@@ -56,6 +56,8 @@ type Status struct {
 	Term int
 	// Naps counts the stalls in which it may have been replaced.
 	Naps int
+	// Heard counts the adverts of other masters.
+	Heard int
 	// Takeovers counts how often it has become master, and Ignored the adverts with its id that did not count.
 	Takeovers, Ignored uint64
 	Warnings           []string
@@ -161,5 +163,6 @@ func (g *group) review(now time.Time) bool {
 	}
 	news := m.state != s.State || m.master != s.Master || m.term != s.Term || m.naps != s.Naps
 	s.State, s.Master, s.Term, s.Naps = m.state, m.master, m.term, m.naps
+	s.Heard = m.heard
 	return news
 }

@@ -22,6 +22,8 @@ type Terms struct {
 	Interval time.Duration
 	Preempt  bool
 	Eligible bool
+	// Yielding has a master resign, and yet stay until it hears another. A backup stays one.
+	Yielding bool
 	// Naps is that of the Status in view of which these terms were set.
 	Naps int
 }
@@ -37,6 +39,7 @@ type machine struct {
 	// term advances whenever neighbours must be told that the addresses are here.
 	term      int
 	announced time.Time
+	heard     int // adverts of other masters
 	naps      int // how often it has been stalled as master, for long enough to be replaced
 }
 
@@ -84,7 +87,9 @@ func (m *machine) configure(t Terms, now time.Time) reply {
 		m.state = Idle
 	case t.Eligible && (was == Idle || was == ""):
 		m.state = Backup
-	case was == Master && (t.Interval != old.Interval || t.Priority != old.Priority):
+	case was == Master && t.Yielding && !old.Yielding:
+		return resign
+	case was == Master && (t.Interval != old.Interval || t.Priority != old.Priority || t.Yielding != old.Yielding):
 		return m.advertise(now)
 	default:
 		return nothing
@@ -105,6 +110,9 @@ func (m *machine) wake(now time.Time) {
 
 func (m *machine) advertise(now time.Time) reply {
 	m.deadline = now.Add(m.Interval)
+	if m.Yielding { // any advert would restart the backups' timers
+		return nothing
+	}
 	return advertise
 }
 
@@ -115,6 +123,8 @@ func (m *machine) tick(now time.Time) reply {
 	case m.state == Idle:
 		m.master, m.deadline = netip.Addr{}, now.Add(time.Hour)
 		return nothing
+	case m.state == Backup && m.Yielding:
+		m.master = netip.Addr{}
 	case m.state == Backup:
 		m.state, m.master, m.announced = Master, netip.Addr{}, now
 		m.term++
@@ -123,12 +133,18 @@ func (m *machine) tick(now time.Time) reply {
 }
 
 func (m *machine) hear(c claim, now time.Time) reply {
+	if c.priority != 0 {
+		m.heard++
+	}
 	switch m.wake(now); {
+	case m.state == Master && m.Yielding && c.priority != 0:
+		m.state = Backup
+		m.follow(c, now)
 	case m.state == Master:
 		return m.contest(c, now)
 	case c.priority == 0:
 		m.master, m.deadline = netip.Addr{}, now.Add(m.skew())
-	case m.state == Idle || !m.Preempt || c.priority >= m.Priority:
+	case m.state == Idle || m.Yielding || !m.Preempt || c.priority >= m.Priority:
 		m.follow(c, now)
 	default:
 		m.master = c.from // until our timer runs out
