@@ -133,6 +133,7 @@ func (c *Controller) commit() {
 	c.configureRouting(change.Change)
 	if change.Groups != nil {
 		c.roles.wanted, c.roles.restless = *change.Groups, true
+		c.addrsDirty = true // the file always gives groups, and any edit of it may deserve a warning
 	}
 	if change.Stage != nil {
 		c.recovery.stage = *change.Stage

@@ -111,7 +111,7 @@ func TestWarnings(t *testing.T) {
 	for _, vip := range []string{"192.0.2.2:443", "192.0.2.2:40000", "192.0.2.100:40000"} {
 		vips = append(vips, model.Key{Addr: netip.MustParseAddrPort(vip), Protocol: model.UDP})
 	}
-	got := warnings(model.Node{SNAT: []netip.Addr{self, addr("192.0.2.8"), addr("203.0.113.8")}}, slices.Values(vips), host)
+	got := hostWarnings(model.Node{SNAT: []netip.Addr{self, addr("192.0.2.8"), addr("203.0.113.8")}}, slices.Values(vips), host)
 	if len(got) != 2 || !strings.Contains(got[0], "203.0.113.8") || !strings.Contains(got[1], "192.0.2.2:40000/udp") {
 		t.Errorf("%q", got)
 	}

@@ -19,7 +19,7 @@ type Status struct {
 	Ready bool `json:"ready"`
 	// Faults says why it is not Ready.
 	Faults []string `json:"faults"`
-	// Warnings lists what is valid, and yet likely to lose traffic.
+	// Warnings lists what is likely to lose traffic, besides what the other parts say.
 	Warnings        []string      `json:"warnings,omitempty"`
 	VIPs            int           `json:"vips"`
 	Backends        int           `json:"backends"`
@@ -136,7 +136,8 @@ func (c *Controller) Status(ctx context.Context) (s Status, err error) {
 			s.Backends += len(v.Backends)
 			s.HealthyBackends += v.count(Healthy)
 		}
-		s.Names, s.Warnings = c.nameStatus(), slices.Sorted(maps.Keys(c.warned))
+		s.Names = c.nameStatus()
+		s.Warnings = slices.Concat(slices.Sorted(maps.Keys(c.warned)), c.obstacles(), c.backendWarnings())
 		s.Stats, err = c.forwarder.Stats()
 	}); err != nil {
 		return Status{}, err

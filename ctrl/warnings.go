@@ -1,9 +1,11 @@
 package ctrl
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"maps"
+	"net/netip"
 	"slices"
 
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
@@ -13,8 +15,10 @@ import (
 // With fewer source ports than this, a busy backend soon runs out.
 const fewPorts = 4096
 
-// warnings lists what is valid, and yet likely to lose traffic on this host.
-func warnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (list []string) {
+const maxNamedBackends = 5
+
+// hostWarnings lists what is valid, and yet likely to lose traffic on this host.
+func hostWarnings(node model.Node, vips iter.Seq[model.Key], host nexthop.Host) (list []string) {
 	for _, addr := range node.SNAT {
 		if !slices.Contains(host.Addrs, addr) && !slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.Has(addr) }) {
 			list = append(list, fmt.Sprintf("SNAT address %s is in no interface's subnet, so backends need a route to it through this machine", addr))
@@ -83,13 +87,61 @@ func (c *Controller) lacksGroupSource(g *group, v *vip) bool {
 	})
 }
 
+// warnings lists those that have no message of their own in the log.
+func (c *Controller) warnings() []string {
+	list := slices.Concat(hostWarnings(c.node, maps.Keys(c.vips), c.host), c.ports.warnings(), c.groupWarnings())
+	slices.Sort(list)
+	return list
+}
+
+// obstacles lists the groups of which this appliance cannot be master.
+func (c *Controller) obstacles() (list []string) {
+	for _, g := range c.roles.groups {
+		if g.obstacle != "" {
+			list = append(list, fmt.Sprintf("this appliance cannot be the master of VRRP group %d: %s", g.ID, g.obstacle))
+		}
+	}
+	return list
+}
+
+// backendWarnings names the first few backends that are out of reach or fail their probe.
+func (c *Controller) backendWarnings() (list []string) {
+	type failure struct {
+		vip     model.Key
+		backend netip.AddrPort
+	}
+	compare := func(a, b failure) int { return cmp.Or(a.vip.Compare(b.vip), a.backend.Compare(b.backend)) }
+	total := c.recovery.tally[Unhealthy] + c.recovery.tally[Unreachable]
+	if total == 0 {
+		return nil
+	}
+	var first []failure
+	for key, v := range c.vips {
+		for addr, j := range v.judged {
+			if j.state == Unreachable || j.state == Unhealthy && !j.portClosed {
+				i, _ := slices.BinarySearchFunc(first, failure{key, addr}, compare)
+				first = slices.Insert(first, i, failure{key, addr})
+				first = first[:min(len(first), maxNamedBackends)]
+			}
+		}
+	}
+	for _, f := range first {
+		j := c.vips[f.vip].judged[f.backend]
+		list = append(list, fmt.Sprintf("the backend %s of %s is %s: %s", f.backend, f.vip, j.state, j.reason))
+	}
+	if total > len(first) {
+		list = append(list, fmt.Sprintf("%d more backends are unreachable or unhealthy; see 'weir backends'", total-len(first)))
+	}
+	return list
+}
+
 // warn logs each warning once, when it arises.
 func (c *Controller) warn() {
 	if !c.configured {
 		return
 	}
 	current := make(map[string]bool)
-	for _, warning := range slices.Concat(warnings(c.node, maps.Keys(c.vips), c.host), c.ports.warnings(), c.groupWarnings()) {
+	for _, warning := range c.warnings() {
 		if current[warning] = true; !c.warned[warning] {
 			c.log.Warn(warning)
 		}

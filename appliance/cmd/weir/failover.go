@@ -2,23 +2,13 @@ package main
 
 import (
 	"cmp"
-	"fmt"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl"
 )
 
-// showFailover ends the first part of the status, and adds a table for VRRP and for flow sync, if they are on.
+// showFailover adds a table for VRRP and for flow sync, if they are on.
 func showFailover(t *table, s ctrl.Status) {
-	for _, g := range s.Groups {
-		for _, warning := range g.Warnings {
-			t.row("Warning", fmt.Sprintf("VRRP group %d: %s", g.ID, warning))
-		}
-	}
-	if s.FlowSync != nil && s.FlowSync.Error != "" {
-		t.row("Warning", "flow sync: "+s.FlowSync.Error)
-	}
-
 	if len(s.Groups) > 0 {
 		t.row()
 		t.row("VRRP", "INTERFACE", "ROLE", "FOR", "PRIORITY", "MASTER", "FROM", "REASON")

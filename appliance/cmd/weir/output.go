@@ -135,4 +135,6 @@ func listed[N uint64 | float64](byName map[string]N, write func(N) string) strin
 }
 
 // warn tells of something that does not make the command fail.
-func warn(cmd *cobra.Command, message string) { cmd.PrintErrln("Warning:", strings.Map(printable, message)) }
+func warn(cmd *cobra.Command, message string) {
+	cmd.PrintErrln("Warning:", strings.Map(printable, message))
+}

@@ -25,10 +25,14 @@ func reloadCommand() *cobra.Command {
 				status, err = admin.Reload(cmd.Context(), folders(cmd).Choose(file.StateDir))
 			}
 		}
-		if err == nil {
-			cmd.Printf("Applied %s.\n", status.Config.File)
+		if err != nil {
+			return err
 		}
-		return err
+		for _, warning := range status.AllWarnings() {
+			warn(cmd, warning)
+		}
+		cmd.Printf("Applied %s.\n", status.Config.File)
+		return nil
 	}
 	return cmd
 }

@@ -2,14 +2,12 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-lb/weir/appliance/internal/config"
 	"github.com/weir-lb/weir/appliance/internal/daemon"
 )
 
@@ -82,25 +80,4 @@ func folders(cmd *cobra.Command) (f daemon.Folders) {
 		f.StateDir = stateDir.Value.String()
 	}
 	return f
-}
-
-func validateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "validate FILE",
-		Short:   "Check a configuration file, without touching the machine",
-		Args:    arguments(1),
-		Example: "  weir validate /etc/weir/weir.yaml",
-		RunE: func(cmd *cobra.Command, args []string) error {
-			file, err := config.Load(args[0])
-			if err != nil {
-				return err
-			}
-			backends := 0
-			for _, vip := range file.Model.VIPs {
-				backends += len(vip.Backends)
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s is valid: %s, %s\n", args[0], plural(len(file.Model.VIPs), "VIP"), plural(backends, "backend"))
-			return err
-		},
-	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -30,9 +29,6 @@ func showStatus(t *table, s admin.Status) {
 	for line := range strings.Lines(s.Config.Error) {
 		t.row("Reload failed", strings.TrimSpace(line))
 	}
-	for _, warning := range s.Warnings {
-		t.row("Warning", warning)
-	}
 	if s.Kubernetes != nil {
 		showCluster(t, s.Kubernetes)
 	}
@@ -51,9 +47,6 @@ func showStatus(t *table, s admin.Status) {
 	t.row("Flows", fmt.Sprintf("%d of %d", s.Flows, s.MaxFlows))
 	if s.Express != nil {
 		t.row("Express", number(s.Express.Packets)+" packets")
-		for _, limit := range s.Express.Limits {
-			t.row("Express", "limited: "+limit)
-		}
 	}
 	if s.NoSocket > 0 {
 		t.row("Lost", number(s.NoSocket)+" packets, on queues without a socket")
@@ -66,15 +59,12 @@ func showStatus(t *table, s admin.Status) {
 		t.row("Flow log", fmt.Sprintf("%d records; lost: %d to a rate limit, %d to a slow reader, %d to errors", s.FlowRecords, l.RateLimited, l.Overflowed, s.FlowRecordsUnwritten))
 	}
 	for _, n := range s.Names {
-		switch {
-		case len(n.Unanswered) > 0:
-			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; until DNS answers, drop rules with it match every new %s flow",
-				n.Name, cmp.Or(n.Error, "no answer yet"), strings.Join(n.Unanswered, " and ")))
-		case n.Error != "":
-			t.row("Warning", fmt.Sprintf("cannot look up %s: %s; its rules have %d addresses", n.Name, n.Error, len(n.Addresses)))
-		default:
+		if n.Error == "" && len(n.Unanswered) == 0 {
 			t.row("DNS", n.Name+" is "+strings.Trim(fmt.Sprint(n.Addresses), "[]"))
 		}
+	}
+	for _, warning := range s.AllWarnings() {
+		t.row("Warning", warning)
 	}
 	showFailover(t, s.Status)
 
@@ -115,12 +105,6 @@ func showCluster(t *table, c *k8s.Status) {
 		state = "not following; the model is " + since(c.Current) + " old"
 	}
 	t.row("Cluster", fmt.Sprintf("%s, %s, %s", c.Server, plural(c.Services, "Service"), state))
-	for _, warning := range c.Warnings {
-		t.row("Warning", warning)
-	}
-	for _, p := range c.Problems {
-		t.row("Not served", p.Service+": "+p.Message)
-	}
 }
 
 func since(then time.Time) string { return time.Since(then).Round(time.Second).String() }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
+	"github.com/weir-lb/weir/ctrl"
 	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
 )
@@ -46,6 +48,15 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 			find(fastpath.Broken, "rbac", err.Error(), "weir-controller appliance-kubeconfig kubeconfig  # as the cluster's administrator; then copy that here")
 		} else if len(denials) == 0 {
 			find(fastpath.Sound, "rbac", user+" may do all that an appliance needs", "")
+		}
+	}
+	warnings, _ := ctrl.Foresee(file.Model, file.Interfaces) // a missing interface has its own finding
+	for _, warning := range warnings {
+		find(fastpath.Doubtful, "config", warning, "")
+	}
+	for _, warning := range running.AllWarnings() {
+		if !slices.Contains(warnings, warning) {
+			find(fastpath.Doubtful, "appliance", warning, "")
 		}
 	}
 	for _, fault := range running.Faults {

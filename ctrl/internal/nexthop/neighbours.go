@@ -109,7 +109,7 @@ func (w *Watcher) refreshNeighbours() {
 
 // refresh has the kernel act as if it had a packet for n. That would make a static entry dynamic.
 func (w *Watcher) refresh(key neighbourKey, n *neighbour) {
-	if n.static || n.state&^(netlink.NUD_STALE|netlink.NUD_FAILED) != 0 {
+	if w.passive || n.static || n.state&^(netlink.NUD_STALE|netlink.NUD_FAILED) != 0 {
 		return
 	}
 	// The kernel checks the length of the hardware address, and then ignores it.

@@ -43,6 +43,7 @@ type Watcher struct {
 	// The rest belongs to the goroutine.
 	kernel      *netlink.Handle
 	datapath    Datapath
+	passive     bool // it has no neighbour resolved
 	ifindexes   []int
 	host        Host
 	routing     routing
@@ -68,15 +69,13 @@ func Watch(ctx context.Context, datapath Datapath, log *slog.Logger) (*Watcher, 
 	if err != nil {
 		return nil, Host{}, fmt.Errorf("subscribe to netlink: %w", err)
 	}
-	w := &Watcher{
-		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}), log: log, datapath: datapath,
-		requests: make(map[netip.Addr]bool), ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
-		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time),
-	}
-	if w.kernel, err = netlink.NewHandle(unix.NETLINK_ROUTE); err != nil {
+	kernel, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
 		events.Close()
 		return nil, Host{}, fmt.Errorf("open netlink: %w", err)
 	}
+	w := newWatcher(kernel, datapath)
+	w.log = log
 	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted) && ctx.Err() == nil; {
 		err = w.readAll()
 	}
@@ -90,6 +89,15 @@ func Watch(ctx context.Context, datapath Datapath, log *slog.Logger) (*Watcher, 
 	w.report = Report{}
 	go w.run(ctx, events)
 	return w, first, nil
+}
+
+func newWatcher(kernel *netlink.Handle, datapath Datapath) *Watcher {
+	return &Watcher{
+		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
+		kernel: kernel, datapath: datapath, requests: make(map[netip.Addr]bool),
+		ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
+		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time),
+	}
 }
 
 // Reports never blocks the Watcher: while one waits, later changes join it.
@@ -164,12 +172,13 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 			reread = nil
 			started, err := time.Now(), w.readAll()
 			pause = max(settleTime, 4*time.Since(started)) // so that churn in a large table cannot fill a core
-			if errors.Is(err, netlink.ErrDumpInterrupted) {
+			switch {
+			case errors.Is(err, netlink.ErrDumpInterrupted):
 				reread = time.After(pause)
-			} else if err != nil {
+			case err != nil:
 				w.log.Error("cannot follow the kernel's network state", "error", err)
 				reread = time.After(refreshInterval)
-			} else if w.resetting { // no event tells that the reset has taken too long
+			case w.resetting: // no event tells that the reset has taken too long
 				reread = time.After(max(pause, resetInterval))
 			}
 		case <-refresh.C:
