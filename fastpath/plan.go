@@ -76,10 +76,14 @@ func (p *workerPool) dropDevices(w *wiring) error {
 	var kept, dropped []*device
 	for _, d := range p.attached {
 		port := w.portOf(d.ifindex)
-		if port >= 0 && d.alive() && d.suits(&w.ports[port]) {
-			kept = append(kept, d)
-		} else {
+		switch {
+		case port < 0 || !d.alive():
 			dropped = append(dropped, d)
+		case !d.suits(&w.ports[port]):
+			dropped = append(dropped, d)
+			w.ports[port].device.Attrs().Xdp = nil // or else the program that is leaving would be taken for a stranger's
+		default:
+			kept = append(kept, d)
 		}
 	}
 	err := p.closeSockets(w, func(s *boundSocket) bool { return slices.Contains(dropped, s.device) || s.Unbound() })

@@ -218,25 +218,6 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 		echoesFullSize(t, l.Router.Host, l.Balancer.Addrs, mtu)
 	}
 
-	t.Run("within a page, and then beyond it while Weir runs", func(t *testing.T) {
-		widen(t, 3000)
-		c.drives(t, startOnCard(t, l, config))
-		carriesFrames(t, 3000)
-
-		if _, err := l.Balancer.Try(t, "ip", "link", "set", "eth0", "mtu", "9000"); err != nil {
-			lab.Check(t, lab.Equal("the driver has reason to refuse", c.onePageXDP, true))
-			return
-		}
-		widen(t, 9000)
-		lab.Eventually(t, func() error {
-			conn, err := l.Router.TryDial("udp", echo(l.VIP.V4), time.Second)
-			if err != nil {
-				return err
-			}
-			return errors.Join(conn.TryEcho(8000, time.Second), conn.Close())
-		})
-		carriesFrames(t, 9000)
-	})
 	t.Run("of 9000 bytes", func(t *testing.T) {
 		widen(t, 9000)
 		w := startOnCard(t, l, config)
@@ -260,6 +241,35 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 		w = startOnCard(t, l, config)
 		lab.Check(t, lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPNative))
 		carriesFrames(t, mtu)
+	})
+	t.Run("within a page, and then beyond it while Weir runs", func(t *testing.T) {
+		widen(t, 3000)
+		w := startOnCard(t, l, config)
+		c.drives(t, w)
+		carriesFrames(t, 3000)
+
+		if _, err := l.Balancer.Try(t, "ip", "link", "set", "eth0", "mtu", "9000"); err != nil {
+			lab.Check(t, lab.Equal("the driver has reason to refuse", c.onePageXDP, true))
+			return
+		}
+		widen(t, 9000)
+		if c.onePageXDP {
+			lab.Eventually(t, func() error { return lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric) })
+			w.AwaitReady(t)
+			awaitVIP(t, l)
+			// Native XDP has turned LRO off, and without that QEMU's vmxnet3 fills only one buffer for a packet.
+			widen(t, 3000)
+			carriesFrames(t, 3000)
+			return
+		}
+		lab.Eventually(t, func() error {
+			conn, err := l.Router.TryDial("udp", echo(l.VIP.V4), time.Second)
+			if err != nil {
+				return err
+			}
+			return errors.Join(conn.TryEcho(8000, time.Second), conn.Close())
+		})
+		carriesFrames(t, 9000)
 	})
 }
 

@@ -42,17 +42,17 @@ func newVM(t *testing.T, kernelVariable string) *vm {
 	return v
 }
 
-// addTap adds a card on the hypervisor's bridge. Only a tap gives virtio queues and offloads.
-func (v *vm) addTap(t *testing.T, cable, end int, device string, queues int) {
+// addTap adds an end of the first cable, which is the hypervisor's bridge. Only a tap gives virtio queues and offloads.
+func (v *vm) addTap(t *testing.T, end int, device string, queues int) {
 	t.Helper()
-	tap, flags := fmt.Sprintf("tap%d-%d", cable, end), ""
+	tap, flags := fmt.Sprint("tap", end), ""
 	if queues > 1 {
 		flags = "multi_queue"
 	}
 	v.host.Sh(t,
 		fmt.Sprintf("ip tuntap add %s mode tap %s", tap, flags),
 		fmt.Sprintf("ip link set %s up mtu 9000 master bridge0", tap))
-	v.addCard(cable, end, device, fmt.Sprintf("tap,ifname=%s,queues=%d,script=no,downscript=no", tap, queues))
+	v.addCard(0, end, device, fmt.Sprintf("tap,ifname=%s,queues=%d,script=no,downscript=no", tap, queues))
 }
 
 // addCable adds two cards that are joined directly, as LACP needs.

@@ -21,8 +21,8 @@ func TestVMOldKernel(t *testing.T) {
 		tooNew = "Test[TD].*/express|Test[TD].*/workers/dsr-"
 	)
 	vm := newVM(t, "WEIR_OLD_KERNEL")
-	vm.addTap(t, 0, 0, virtio+",mq=on,vectors=10", 4)
-	vm.addTap(t, 0, 1, virtio+",mq=on,vectors=10", 4)
+	vm.addTap(t, 0, virtio+",mq=on,vectors=10", 4)
+	vm.addTap(t, 1, virtio+",mq=on,vectors=10", 4)
 	for cable := 1; cable < cables; cable++ {
 		vm.addCable(cable, virtio)
 	}
@@ -43,8 +43,8 @@ func TestVMBriefly(t *testing.T) {
 
 func runOnCard(t *testing.T, c card, tests, skip string) {
 	vm := newVM(t, "WEIR_NEW_KERNEL")
-	vm.addTap(t, 0, 0, c.device, c.tapQueues)
-	vm.addTap(t, 0, 1, virtio, 1)
+	vm.addTap(t, 0, c.device, c.tapQueues)
+	vm.addTap(t, 1, virtio, 1)
 	vm.runTests(t, c.driver, tests, skip)
 }
 

@@ -1,8 +1,6 @@
 package lab
 
-import (
-	"github.com/mdlayher/packet"
-)
+import "github.com/mdlayher/packet"
 
 // Transmit sends frames, exactly as given, out of a port. Unlike Inject, it works on any device, and takes no queue.
 func (p Port) Transmit(t T, frames ...[]byte) {
@@ -13,7 +11,7 @@ func (p Port) Transmit(t T, frames ...[]byte) {
 		conn, err = packet.Listen(link, packet.Raw, 0, nil)
 		return err
 	}))
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	for _, frame := range frames {
 		_, err := conn.WriteTo(frame, &packet.Addr{HardwareAddr: frame[:6]})
 		Check(t, err)
