@@ -50,6 +50,8 @@ type device struct {
 
 	noZeroCopyAt int // the frame length at which the driver refused it
 	bindFailed   bool
+
+	carrierChanges uint32 // when a forgetful driver got the program
 }
 
 func (d *device) virtual() bool { return slices.Contains(virtualDrivers, d.driver) }
@@ -61,11 +63,6 @@ func (d *device) alive() bool {
 		return true // not knowing is no reason to stop forwarding
 	}
 	return int(info.XDP().Ifindex) == d.ifindex
-}
-
-// suits reports whether the program can stay as it is attached.
-func (d *device) suits(p *port) bool {
-	return d.mode == XDPGeneric || !losesLongPackets(d.driver, p.device.Attrs().MTU)
 }
 
 func runsGeneric(attrs *netlink.LinkAttrs) bool {
@@ -91,6 +88,9 @@ func (p *workerPool) openDevice(w *wiring, port *port) (*device, error) {
 	}
 	if err == nil && d.attached == nil {
 		err = p.attach(d, w, port, card)
+	}
+	if err == nil {
+		err = d.noteCarrier()
 	}
 	if err == nil {
 		err = p.pins.keep(d, p.maps, p.lane == nil)
@@ -161,7 +161,7 @@ func (p *workerPool) loadSteering(d *device, port *port) (err error) {
 // adopt keeps the pinned link, so that the kernel never sees a packet of ours. If another mode is needed, it ends the link.
 func (p *workerPool) adopt(d *device, w *wiring, port *port, card card) error {
 	wanted := p.config.XDPMode
-	if card.neverNative() != "" {
+	if card.neverNative() != "" || card.losesLongPackets() {
 		wanted = XDPGeneric
 	}
 	d.mode = XDPNative
@@ -178,7 +178,8 @@ func (p *workerPool) adopt(d *device, w *wiring, port *port, card card) error {
 			"or run 'weir detach' before the next start", "interface", d.name)
 	}
 
-	if p.lane == nil { // the lane's maps are each process's own, so its program is never the same
+	// The lane's maps are each process's own, so its program is never the same. A forgetful driver may need one again.
+	if p.lane == nil && !d.forgetful() {
 		d.steering = p.pins.sameSteering(d.attached, p.maps)
 	}
 	if d.steering != nil {
@@ -221,7 +222,7 @@ func (d *device) attachInBestMode(mode XDPMode, card card, log *slog.Logger) err
 			"if it has no virtual function, set xdpMode: native", "interface", d.name)
 	default:
 		err := errLosesLongPackets
-		if !losesLongPackets(card.driver, card.mtu) {
+		if !card.losesLongPackets() {
 			err = d.attachAs(XDPNative, ebpflink.XDPDriverMode)
 		}
 		if err == nil || errors.Is(err, errOccupied) {

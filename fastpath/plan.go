@@ -70,8 +70,7 @@ func (p *plan) note(fault error) {
 	}
 }
 
-// dropDevices leaves the devices that are no longer ports, or have lost the program or outgrown it,
-// and closes the sockets that are dead.
+// dropDevices leaves the devices that are no longer ports, or have lost the program, and closes the sockets that are dead.
 func (p *workerPool) dropDevices(w *wiring) error {
 	var kept, dropped []*device
 	for _, d := range p.attached {
@@ -79,7 +78,7 @@ func (p *workerPool) dropDevices(w *wiring) error {
 		switch {
 		case port < 0 || !d.alive():
 			dropped = append(dropped, d)
-		case !d.suits(&w.ports[port]):
+		case d.mayHaveForgotten():
 			dropped = append(dropped, d)
 			w.ports[port].device.Attrs().Xdp = nil // or else the program that is leaving would be taken for a stranger's
 		default:

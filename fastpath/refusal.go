@@ -39,14 +39,6 @@ func (in *inspector) card(device netlink.Link) card {
 // The highest MTUs at which drivers without multi-buffer XDP can run a program, with 4 KiB pages.
 var nativeMTUs = map[string]int{"ena": 3498, "gve": 2032, "igb": 3046, "igc": 1500, "ixgbe": 3050, "vmxnet3": 3050}
 
-var errLosesLongPackets = errors.New("it would lose the longest packets")
-
-// losesLongPackets reports whether a driver would run a native program at an MTU that it cannot serve. vmxnet3 shows XDP
-// only the packets that fit its first buffer, of 3 KiB. Yet it takes a program up to MTU 3492, and any MTU after that.
-func losesLongPackets(driver string, mtu int) bool {
-	return driver == "vmxnet3" && mtu > nativeMTUs[driver]
-}
-
 // These take no program while the card merges packets.
 var (
 	refusesLRO   = []string{"gve", "ixgbe", "mlx5_core"}

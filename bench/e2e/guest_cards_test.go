@@ -129,8 +129,9 @@ func startOnCard(t *testing.T, l *lab.Lab, config string) *lab.Weir {
 	w := start(t, l, config)
 	t.Cleanup(func() {
 		if t.Failed() && !w.Exited() {
-			counters := l.Balancer.Sh(t, "ethtool -S eth0 2>&1 | grep -v ': 0$' || true")
-			t.Logf("%+v\n%s", w.Status(t).Stats, counters)
+			t.Logf("%+v\n%s", w.Status(t).Stats, w.Run(t, "vips"))
+			t.Log(l.Balancer.Sh(t, "ip addr; ip route; ip neigh; ethtool -S eth0 2>&1 | grep -v ': 0$' || true"))
+			t.Log(l.Router.Sh(t, "ip neigh"))
 		}
 	})
 	awaitVIP(t, l)

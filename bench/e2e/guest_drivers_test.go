@@ -273,6 +273,28 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 	})
 }
 
+func TestCardIsServedAfterItsDriverRestarts(t *testing.T) {
+	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	l.Balancer.Sysctl(t, "ipv6/conf/eth0/keep_addr_on_down=1")
+	w := startOnCard(t, l, file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
+	open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	bounce := func() {
+		l.Balancer.Sh(t, "ip link set eth0 down", "ip link set eth0 up")
+		l.Balancer.RouteVia(t, l.Router.Addrs)
+	}
+
+	bounce()
+	awaitVIP(t, l)
+	open.Echo(t, bulk)
+
+	w.Stop(t)
+	bounce()
+	w.Start(t)
+	awaitVIP(t, l)
+	open.Echo(t, bulk)
+	c.drives(t, w)
+}
+
 // Weir's own probes, unlike clients' packets, go through the kernel or a packet socket.
 func TestCardCarriesProbes(t *testing.T) {
 	l := cardLab(t, "eth0", nil, nil)
