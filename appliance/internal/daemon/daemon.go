@@ -34,7 +34,7 @@ type Folders struct{ StateDir, DefaultStateDir string }
 // Choose takes the folder that the file names, if it names one.
 func (f Folders) Choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
 
-// ErrInterrupted, as the cause of the end of Run's context, removes the pins unless persist was asked for.
+// ErrInterrupted is a cause for the end of Run's context. It removes the pins, unless persist was asked for.
 var ErrInterrupted = errors.New("interrupted")
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
