@@ -49,11 +49,11 @@ func Denials(ctx context.Context, o Options) (user string, denials []Denial, err
 	if err != nil {
 		return "", nil, err
 	}
-	var self authenticationv1.SelfSubjectReview
-	if err := s.clients.authentication.Post().Resource("selfsubjectreviews").Body(&self).Timeout(reportTimeout).Do(ctx).Into(&self); err != nil {
+	self, err := s.identity(ctx)
+	if err != nil {
 		return "", nil, fmt.Errorf("ask %s who the appliance is: %w", s.server, withoutURL(err))
 	}
-	user = self.Status.UserInfo.Username
+	user = self.Username
 	for _, n := range o.needs() {
 		for resource := range strings.FieldsSeq(n.resources) {
 			asked := authorizationv1.ResourceAttributes{Group: n.group}
@@ -72,6 +72,19 @@ func Denials(ctx context.Context, o Options) (user string, denials []Denial, err
 		}
 	}
 	return user, denials, nil
+}
+
+// identity asks the API server whom it takes the appliance for.
+func (s *Source) identity(ctx context.Context) (authenticationv1.UserInfo, error) {
+	var self authenticationv1.SelfSubjectReview
+	err := s.clients.authentication.Post().Resource("selfsubjectreviews").Body(&self).Timeout(reportTimeout).Do(ctx).Into(&self)
+	return self.Status.UserInfo, err
+}
+
+// namesAppliance reports whether credentials are for one appliance alone, as the chart's admission policy reads them.
+func namesAppliance(user authenticationv1.UserInfo) bool {
+	onNode := len(user.Extra["authentication.kubernetes.io/node-name"]) > 0
+	return onNode || strings.HasPrefix(user.Username[strings.LastIndex(user.Username, ":")+1:], v1alpha1.ApplianceAccount+"-")
 }
 
 func (s *Source) denied(ctx context.Context, asked authorizationv1.ResourceAttributes, verbs string) (denied []string, err error) {

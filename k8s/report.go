@@ -70,7 +70,7 @@ func (r *reporter) send(ctx context.Context, timeout time.Duration, next v1alpha
 	defer cancel()
 	var err error
 	if !r.current || next.Name != r.sent.Name || !maps.Equal(next.Labels, r.sent.Labels) {
-		err = r.apply(limited, v1alpha1.Appliance{TypeMeta: next.TypeMeta, ObjectMeta: next.ObjectMeta})
+		err = r.register(limited, v1alpha1.Appliance{TypeMeta: next.TypeMeta, ObjectMeta: next.ObjectMeta})
 	}
 	deleted := false
 	if err == nil {
@@ -81,6 +81,18 @@ func (r *reporter) send(ctx context.Context, timeout time.Duration, next v1alpha
 	if !deleted && ctx.Err() == nil && r.link.attempted("patch", "appliances/status", "", true, err) {
 		r.news.add(func(*batch) {})
 	}
+}
+
+// register creates the object, and closes it to the shared token if the appliance has no need of that.
+func (r *reporter) register(ctx context.Context, object v1alpha1.Appliance) error {
+	user, err := r.identity(ctx)
+	if err != nil {
+		return err
+	}
+	if namesAppliance(user) {
+		object.Annotations = map[string]string{v1alpha1.AnnotationOwnCredentials: "true"}
+	}
+	return r.apply(ctx, object)
 }
 
 func (r *reporter) apply(ctx context.Context, object v1alpha1.Appliance, subresource ...string) error {

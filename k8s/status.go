@@ -71,6 +71,8 @@ func (l *link) attempted(verb, resource, selector string, custom bool, err error
 		t = trouble{"cannot reach the API server: it refuses requests, as it does while it starts", cutOff}
 	case apierrors.IsUnauthorized(err):
 		t = trouble{"the API server does not accept the appliance's credentials; renew its kubeconfig", refused}
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "ValidatingAdmissionPolicy"): // which says what to do
+		t = trouble{fmt.Sprintf("cannot report: %v", err), harmless}
 	case apierrors.IsForbidden(err) && verb == "patch":
 		t = trouble{fmt.Sprintf("cannot report: %v; grant create and patch, as the chart does", err), harmless}
 	case apierrors.IsForbidden(err):

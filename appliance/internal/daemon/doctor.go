@@ -45,7 +45,7 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 			find(map[bool]fastpath.Grade{true: fastpath.Doubtful, false: fastpath.Broken}[d.Optional], "rbac", d.Message, d.Mend)
 		}
 		if err != nil {
-			find(fastpath.Broken, "rbac", err.Error(), "weir-controller appliance-kubeconfig kubeconfig  # as the cluster's administrator; then copy that here")
+			find(fastpath.Broken, "rbac", err.Error(), "weir-controller appliance-kubeconfig --name "+file.Cluster.Name+" kubeconfig  # as the cluster's administrator; then copy that here")
 		} else if len(denials) == 0 {
 			find(fastpath.Sound, "rbac", user+" may do all that an appliance needs", "")
 		}

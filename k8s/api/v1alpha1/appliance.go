@@ -105,6 +105,9 @@ type ApplianceStatus struct {
 	// What it leaves out of the Services that it should serve: the first hundred.
 	// +optional
 	Problems []Problem `json:"problems,omitempty"`
+	// Which of the cluster's addresses it serves.
+	// +optional
+	Serving *Serving `json:"serving,omitempty"`
 
 	Status `json:",inline"`
 }

@@ -35,7 +35,7 @@ const (
 	ConditionServiceReady = Group + "/Ready"
 	// ConditionForwarding is present while the Service has an address. Its reason is a Forwarding.
 	ConditionForwarding = Group + "/Forwarding"
-	// ConditionServed is present, and false, while an appliance leaves out a part of the Service.
+	// ConditionServed says whether traffic for the Service reaches a backend on every port, and why not.
 	ConditionServed = Group + "/Served"
 	// ConditionPool has, as its message, the AnnotationPool that was last granted. It tells an
 	// edit of that annotation, which moves an address, from an edit of the pool, which does not.

@@ -9,41 +9,75 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// The chart's name for the appliances' account, and for the Secret with its token.
-const applianceAccount = "weir-appliance"
+// Credentials says which to write.
+type Credentials struct {
+	Namespace string // of the chart
+	Appliance string // empty for the token that appliances share
+	Server    string // empty if the appliance reaches the API server as the administrator does
+}
 
 // ApplianceKubeconfig returns the credentials of an appliance outside the cluster.
-// It reaches the API server as config does, unless server is given.
-func ApplianceKubeconfig(ctx context.Context, config *rest.Config, namespace, server string) ([]byte, error) {
+func ApplianceKubeconfig(ctx context.Context, config *rest.Config, wanted Credentials) ([]byte, error) {
 	c, err := connect(config)
 	if err != nil {
 		return nil, err
 	}
-	var secret corev1.Secret
-	if err := c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: applianceAccount}, &secret); err != nil {
-		return nil, fmt.Errorf("%w; install the chart with appliance.external.enabled=true, and name its --namespace", err)
+	var token string
+	if wanted.Appliance == "" {
+		token, err = sharedToken(ctx, c, wanted.Namespace)
+	} else {
+		token, err = ownToken(ctx, c, wanted.Namespace, wanted.Appliance)
 	}
-	token := secret.Data[corev1.ServiceAccountTokenKey]
-	if len(token) == 0 {
-		return nil, fmt.Errorf("the Secret %s/%s has no token yet; try again in a moment", namespace, applianceAccount)
+	if err != nil {
+		return nil, err
 	}
-
-	cluster := &clientcmdapi.Cluster{Server: server, CertificateAuthorityData: secret.Data[corev1.ServiceAccountRootCAKey]}
-	if server == "" {
-		if err := rest.LoadTLSFiles(config); err != nil {
-			return nil, err
-		}
-		cluster = &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData, TLSServerName: config.ServerName}
-		if config.Insecure {
-			cluster.CertificateAuthorityData = secret.Data[corev1.ServiceAccountRootCAKey]
-		}
+	cluster, err := describeCluster(ctx, c, config, wanted)
+	if err != nil {
+		return nil, err
 	}
 	return clientcmd.Write(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"weir": cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"weir": {Token: string(token)}},
-		Contexts:       map[string]*clientcmdapi.Context{"weir": {Cluster: "weir", AuthInfo: "weir", Namespace: namespace}},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"weir": {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{"weir": {Cluster: "weir", AuthInfo: "weir", Namespace: wanted.Namespace}},
 		CurrentContext: "weir",
 	})
+}
+
+func sharedToken(ctx context.Context, c client.Client, namespace string) (string, error) {
+	var secret corev1.Secret
+	key := client.ObjectKey{Namespace: namespace, Name: v1alpha1.ApplianceAccount}
+	if err := c.Get(ctx, key, &secret); err != nil {
+		return "", fmt.Errorf("%w; give the appliance's --name, and the chart's --namespace. "+
+			"A shared token needs appliance.external.enabled=true", err)
+	}
+	token := secret.Data[corev1.ServiceAccountTokenKey]
+	if len(token) == 0 {
+		return "", fmt.Errorf("the Secret %s has no token yet; try again in a moment", key)
+	}
+	return string(token), nil
+}
+
+// describeCluster trusts what the administrator does. For another URL, or where that is nothing, it trusts what pods do.
+func describeCluster(ctx context.Context, c client.Client, config *rest.Config, wanted Credentials) (*clientcmdapi.Cluster, error) {
+	if err := rest.LoadTLSFiles(config); err != nil {
+		return nil, err
+	}
+	cluster := &clientcmdapi.Cluster{Server: config.Host, CertificateAuthorityData: config.CAData, TLSServerName: config.ServerName}
+	if wanted.Server != "" {
+		cluster.Server, cluster.TLSServerName = wanted.Server, ""
+	} else if !config.Insecure {
+		return cluster, nil
+	}
+	var root corev1.ConfigMap
+	err := c.Get(ctx, client.ObjectKey{Namespace: wanted.Namespace, Name: "kube-root-ca.crt"}, &root)
+	if err == nil {
+		cluster.CertificateAuthorityData = []byte(root.Data[corev1.ServiceAccountRootCAKey])
+	} else if len(config.CAData) == 0 {
+		return nil, fmt.Errorf("read the cluster's certificate authority: %w", err)
+	}
+	return cluster, nil
 }
