@@ -20,6 +20,7 @@ import (
 // +kubebuilder:rbac:groups=gateway.networking.k8s.io,resources=gateways;tcproutes;udproutes;referencegrants,verbs=list;watch
 
 // surroundings is what only Gateways need. It is watched from when there is one of Weir's.
+// The other Services are also watched once an ElasticIP may have to heed their firewalls.
 type surroundings struct {
 	tcpRoutes      store[*api.TCPRoute]
 	udpRoutes      store[*api.UDPRoute]
@@ -44,7 +45,13 @@ func (s *Source) watchGateways(ctx context.Context) error {
 // watchSurroundings does nothing while they are not needed, or once they are watched.
 func (s *Source) watchSurroundings(ctx context.Context) error {
 	w := &s.watches
-	if w.namespaces.indexer != nil || !slices.ContainsFunc(w.gateways.all(), translate.Granted) {
+	if w.namespaces.indexer != nil {
+		return nil
+	}
+	if !slices.ContainsFunc(w.gateways.all(), translate.Granted) {
+		if w.otherServices.indexer == nil && w.mayExposeServices() {
+			return s.watchOtherServices(ctx)
+		}
 		return nil
 	}
 	all := func(b *batch, _ string) { b.gateways = true }
@@ -61,6 +68,17 @@ func (s *Source) watchSurroundings(ctx context.Context) error {
 		kind[*corev1.Namespace]{
 			resource: &resource{client: s.clients.core, name: "namespaces"}, example: &corev1.Namespace{}, note: all, key: (*corev1.Namespace).GetName,
 		}.start(ctx, s, &w.namespaces),
+		s.watchOtherServices(ctx),
+	)
+}
+
+// watchOtherServices does nothing once they are watched.
+func (s *Source) watchOtherServices(ctx context.Context) error {
+	w := &s.watches
+	if w.otherServices.indexer != nil {
+		return nil
+	}
+	return errors.Join(
 		s.services("spec.type!=LoadBalancer").start(ctx, s, &w.otherServices),
 		s.slices(corev1.IsHeadlessService).start(ctx, s, &w.headlessSlices),
 	)
@@ -89,10 +107,12 @@ func (w *watches) gateway(g *api.Gateway) translate.Gateway {
 		Gateway: g, World: w,
 		Routes: slices.Concat(convert(w.tcpRoutes.under(origin), gateway.TCP), convert(w.udpRoutes.under(origin), gateway.UDP),
 			convert(append(w.services.under(origin), w.otherServices.under(origin)...), gateway.Labelled)),
-		Slices: func(service types.NamespacedName) []*discoveryv1.EndpointSlice {
-			return append(w.slices.find(service.String()), w.headlessSlices.find(service.String())...)
-		},
+		Slices: w.slicesOf,
 	}
+}
+
+func (w *watches) slicesOf(service types.NamespacedName) []*discoveryv1.EndpointSlice {
+	return append(w.slices.find(service.String()), w.headlessSlices.find(service.String())...)
 }
 
 // addGateways adds to b those on which its news bears.

@@ -54,6 +54,7 @@ func newState(settings Settings, log *slog.Logger) state {
 		troubled: make(set), unoffered: make(set), judged: make(map[string]set), before: make(map[model.Key]*model.VIP),
 	}
 	s.cluster.Nodes = make(map[string]translate.Node)
+	s.cluster.Firewalls = make(map[string]*translate.Firewall)
 	s.configure(settings)
 	return s
 }
@@ -83,6 +84,7 @@ func (s *state) update(b batch, w *watches) model.Change {
 			}
 		}
 	}
+	s.readFirewalls(&b, w)
 	s.addGateways(&b, w)
 	for name := range b.services {
 		s.set(name, s.translate(name, w))
@@ -161,7 +163,7 @@ func (s *state) policy(service string, w *watches, served []model.VIP) (policy.S
 	if settings.Sealed && len(served) > 0 {
 		settings.Guard = served[0].Guard
 	} else if settings.Sealed {
-		settings.Guard = &model.Guard{Name: service, Firewall: []model.Rule{{Match: model.Match{Direction: model.Inbound}}}}
+		settings.Guard = &model.Guard{Name: service, Firewall: policy.Closed()}
 	}
 	return settings, invalid
 }

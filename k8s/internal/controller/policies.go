@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -63,6 +64,9 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, reac
 	p.mu.Unlock()
 
 	winner, speakers := policy.Winner(all), p.fleet.speakers()
+	if reach == "" && winner != nil && len(winner.Spec.Firewall) > 0 && p.Get(ctx, service, new(corev1.Service)) == nil {
+		reach = fmt.Sprintf("Service %s only in its firewall, and only where a route or an ElasticIP of Weir's leads to it", service.Name)
+	}
 	var errs []error
 	for _, one := range all {
 		reason, message := "Accepted", fmt.Sprintf("The policy applies to %s.", reach)

@@ -29,5 +29,9 @@ func (c *Cluster) ElasticIP(object *v1alpha1.ElasticIP, served []netip.Addr) Res
 		v.Backends = slices.DeleteFunc(v.Backends, func(b model.Backend) bool { return !t.permitted(b.Addr.Addr(), addr) })
 		t.VIPs = append(t.VIPs, v)
 	}
+	guard := t.elasticGuard(t.VIPs)
+	for i := range t.VIPs {
+		t.VIPs[i].Guard = guard
+	}
 	return t.Result
 }

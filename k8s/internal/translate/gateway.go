@@ -96,6 +96,9 @@ func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 		v.RefusedShare = refused / total
 	}
 	v.Origin = gateway.Origin(types.NamespacedName{Namespace: g.Namespace, Name: g.Name})
+	if len(shares) > 0 && l.Routes[0].Kind != "Service" {
+		v.Guard = t.routeGuard(v.Origin+"/"+string(l.Name), key, shares)
+	}
 	if v.Group, v.Backends = v.Origin, merge(weighed); open {
 		t.serve(v)
 	}

@@ -28,6 +28,8 @@ type Cluster struct {
 
 	Pools []*pool.Pool
 	Nodes map[string]Node
+	// Firewalls holds those of all policies, by their Services.
+	Firewalls map[string]*Firewall
 }
 
 // A Service is one, with what belongs to it.

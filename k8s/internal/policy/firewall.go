@@ -1,0 +1,151 @@
+package policy
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/model"
+)
+
+// Closed returns a firewall that lets nobody in.
+func Closed() []model.Rule { return []model.Rule{{Match: model.Match{Direction: model.Inbound}}} }
+
+// An Exposure is some of a Service's ports, as another address offers them.
+type Exposure struct {
+	Protocol model.IPProtocol
+	Ports    model.PortRange // of the Service
+	First    uint16          // the port that stands for Ports.First
+}
+
+// Confine returns a firewall that judges an exposure as the Service's rules judge its own ports, and allows all else.
+func Confine(rules []model.Rule, e Exposure) (confined []model.Rule) {
+	scope := model.Rule{Match: model.Match{Direction: model.Inbound, Protocol: e.Protocol, Ports: []model.PortRange{e.Ports}}}
+	shift := e.First - e.Ports.First
+	for _, r := range slices.Concat(rules, Closed()) {
+		r, overlaps := overlap(scope, r)
+		if !overlaps {
+			continue
+		}
+		r.Ports = slices.Clone(r.Ports)
+		for i, p := range r.Ports {
+			r.Ports[i] = model.PortRange{First: p.First + shift, Last: p.Last + shift}
+		}
+		confined = append(confined, r)
+	}
+	return append(confined, model.Rule{Allow: true, Match: model.Match{Direction: model.Inbound}})
+}
+
+// Rules multiply, so two tenants' firewalls could otherwise hold up every change.
+const maxWork = 2_000_000
+
+// Intersect returns a firewall that lets in only what all of them do. Only the first may have rules
+// for egress. It returns false if that takes too much work.
+func Intersect(first []model.Rule, others ...[]model.Rule) ([]model.Rule, bool) {
+	var inbound, outbound []model.Rule
+	for _, r := range first {
+		if r.Direction == model.Inbound {
+			inbound = append(inbound, r)
+		} else {
+			outbound = append(outbound, r)
+		}
+	}
+	work := 0
+	for _, other := range others {
+		if len(inbound) == 0 {
+			inbound = other
+			continue
+		}
+		inner := slices.Concat(inbound, Closed())
+		inbound = nil
+		for _, outer := range other {
+			if !outer.Allow {
+				inbound = append(inbound, outer)
+				continue
+			}
+			for _, r := range inner {
+				work += size(outer) + size(r)
+				if work > maxWork {
+					return nil, false
+				}
+				if both, overlaps := overlap(outer, r); overlaps {
+					inbound = append(inbound, both)
+				}
+				if r.Protocol == 0 && size(r) == 1 { // it matches all, so no later one counts
+					break
+				}
+			}
+		}
+	}
+	return slices.Concat(inbound, outbound), true
+}
+
+func size(r model.Rule) int {
+	return 1 + len(r.Sources) + len(r.Names) + len(r.Ports) + len(r.SourcePorts)
+}
+
+// overlap returns r for only the flows that scope matches too. A name's addresses are not known here, so where
+// both have sources and either has names, a rule that allows may match fewer flows, and one that drops more.
+func overlap(scope, r model.Rule) (model.Rule, bool) {
+	if r.Direction != scope.Direction || scope.Protocol != 0 && r.Protocol != 0 && scope.Protocol != r.Protocol {
+		return r, false
+	}
+	r.Protocol = cmp.Or(r.Protocol, scope.Protocol)
+	var ports, sourcePorts bool
+	r.Ports, ports = commonPorts(scope.Ports, r.Ports)
+	r.SourcePorts, sourcePorts = commonPorts(scope.SourcePorts, r.SourcePorts)
+	sources := true
+	switch {
+	case len(scope.Sources)+len(scope.Names) == 0:
+	case len(r.Sources)+len(r.Names) == 0:
+		r.Sources, r.Names = scope.Sources, scope.Names
+	case r.Allow || len(scope.Names)+len(r.Names) == 0:
+		r.Sources = commonPrefixes(scope.Sources, r.Sources)
+		r.Names = slices.DeleteFunc(slices.Clone(r.Names), func(name string) bool { return !slices.Contains(scope.Names, name) })
+		sources = len(r.Sources)+len(r.Names) > 0
+	}
+	return r, ports && sourcePorts && sources
+}
+
+// commonPorts takes an empty list for all ports, and returns false for none.
+func commonPorts(a, b []model.PortRange) (common []model.PortRange, some bool) {
+	if len(a) == 0 {
+		return b, true
+	}
+	if len(b) == 0 {
+		return a, true
+	}
+	for _, p := range a {
+		for _, q := range b {
+			if both := (model.PortRange{First: max(p.First, q.First), Last: min(p.Last, q.Last)}); both.First <= both.Last {
+				common = append(common, both)
+			}
+		}
+	}
+	return common, len(common) > 0
+}
+
+// commonPrefixes returns those of each list that lie within one of the other.
+func commonPrefixes(a, b []netip.Prefix) (common []netip.Prefix) {
+	type entry struct {
+		netip.Prefix
+		list int
+	}
+	var all []entry
+	for i, list := range [][]netip.Prefix{a, b} {
+		for _, p := range list {
+			all = append(all, entry{p, i})
+		}
+	}
+	slices.SortFunc(all, func(p, q entry) int { return cmp.Or(p.Addr().Compare(q.Addr()), p.Bits()-q.Bits()) })
+	var widest [2]netip.Prefix // of each list, around the address in hand
+	for _, e := range all {
+		if widest[1-e.list].Contains(e.Addr()) {
+			common = append(common, e.Prefix)
+		}
+		if !widest[e.list].Contains(e.Addr()) {
+			widest[e.list] = e.Prefix
+		}
+	}
+	return common
+}

@@ -1,0 +1,171 @@
+package translate
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/internal/gateway"
+	"github.com/weir-lb/weir/k8s/internal/policy"
+)
+
+// A Firewall is that of a Service's policy, with the places where the Service can be reached without its address.
+type Firewall struct {
+	Rules []model.Rule
+	// Hosts has its endpoints and its cluster IPs.
+	Hosts     map[netip.Addr][]policy.Exposure
+	NodePorts []policy.Exposure
+}
+
+var ipProtocols = map[model.Protocol]model.IPProtocol{model.TCP: 6, model.UDP: 17}
+
+// exposure is one port of a Service, under another number.
+func exposure(port corev1.ServicePort, as uint16) policy.Exposure {
+	return policy.Exposure{
+		Protocol: ipProtocols[model.Protocol(strings.ToLower(string(port.Protocol)))],
+		Ports:    model.PortRange{First: uint16(port.Port), Last: uint16(port.Port)}, First: as,
+	}
+}
+
+// ReadFirewall takes a nil Service for one that is not known.
+func ReadFirewall(rules []model.Rule, ranges []model.Key, s *corev1.Service, endpoints []*discoveryv1.EndpointSlice) *Firewall {
+	f := &Firewall{Rules: rules, Hosts: make(map[netip.Addr][]policy.Exposure)}
+	if s == nil {
+		return f
+	}
+	add := func(addr netip.Addr, e policy.Exposure) {
+		if addr.IsValid() && !slices.Contains(f.Hosts[addr], e) {
+			f.Hosts[addr] = append(f.Hosts[addr], e)
+		}
+	}
+	t := &translation{Service: Service{Service: s, Slices: endpoints}}
+	for _, port := range s.Spec.Ports {
+		if exposure(port, 0).Protocol == 0 {
+			continue
+		}
+		if port.NodePort != 0 {
+			f.NodePorts = append(f.NodePorts, exposure(port, uint16(port.NodePort)))
+		}
+		for _, text := range s.Spec.ClusterIPs {
+			addr, _ := netip.ParseAddr(text) // a headless Service has none
+			add(addr, exposure(port, uint16(port.Port)))
+		}
+		for _, e := range append(t.endpoints(netip.IPv4Unspecified(), port), t.endpoints(netip.IPv6Unspecified(), port)...) {
+			add(e.addr.Addr(), exposure(port, e.addr.Port()))
+			for _, key := range ranges {
+				add(e.addr.Addr(), policy.Exposure{Protocol: ipProtocols[key.Protocol], Ports: portsOf(key), First: key.Addr.Port()})
+			}
+		}
+	}
+	return f
+}
+
+func portsOf(key model.Key) model.PortRange {
+	if key.IsElastic() {
+		return model.PortRange{First: 1, Last: 65535}
+	}
+	return model.PortRange{First: key.Addr.Port(), Last: max(key.Addr.Port(), key.LastPort)}
+}
+
+// Covers reports whether f, which may be nil, might bear on a VIP's backends.
+func (f *Firewall) Covers(v model.VIP) bool {
+	return f != nil && slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
+		return len(f.NodePorts) > 0 || f.Hosts[b.Addr.Addr()] != nil
+	})
+}
+
+// routeGuard holds a listener to the firewalls of all the Services that its route gives
+// traffic to. A firewall judges a flow before a backend is chosen, so a client must pass each.
+func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Share) *model.Guard {
+	var firewalls [][]model.Rule
+	for _, share := range shares {
+		if f := t.Firewalls[share.Name.String()]; f != nil && share.Service != nil && share.Weight > 0 {
+			firewalls = append(firewalls, policy.Confine(f.Rules, exposure(share.Port, key.Addr.Port())))
+		}
+	}
+	return t.join(model.VIP{Key: key, Mode: t.way.Mode()}, name, firewalls)
+}
+
+// elasticGuard adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.
+func (t *translation) elasticGuard(vips []model.VIP) *model.Guard {
+	if len(t.Firewalls) == 0 {
+		return vips[0].Guard
+	}
+	nodes := make(map[netip.Addr]bool)
+	for _, node := range t.Nodes {
+		nodes[node.V4], nodes[node.V6] = true, true
+	}
+	var firewalls [][]model.Rule
+	for _, service := range slices.Sorted(maps.Keys(t.Firewalls)) {
+		f := t.Firewalls[service]
+		t.UsesNodes = t.UsesNodes || len(f.NodePorts) > 0
+		for _, e := range f.exposedBy(vips, nodes) {
+			firewalls = append(firewalls, policy.Confine(f.Rules, e))
+		}
+	}
+	return t.join(vips[0], vips[0].Origin, firewalls)
+}
+
+// exposedBy lists the Service's ports that VIPs lead to, under the VIPs' numbers.
+func (f *Firewall) exposedBy(vips []model.VIP, nodes map[netip.Addr]bool) (list []policy.Exposure) {
+	for _, v := range vips {
+		for _, b := range v.Backends {
+			inside := f.Hosts[b.Addr.Addr()]
+			if nodes[b.Addr.Addr()] {
+				inside = slices.Concat(inside, f.NodePorts)
+			}
+			for _, e := range inside {
+				if outside, reached := through(v.Key, b.Addr.Port(), e); reached && !slices.Contains(list, outside) {
+					list = append(list, outside)
+				}
+			}
+		}
+	}
+	return list
+}
+
+// through returns the part of a backend's exposure that a VIP reaches. A port of zero is whichever the client asks for.
+func through(key model.Key, port uint16, e policy.Exposure) (policy.Exposure, bool) {
+	reached := model.PortRange{First: port, Last: port}
+	if port == 0 {
+		reached = portsOf(key)
+	}
+	first, last := max(reached.First, e.First), min(reached.Last, e.First+e.Ports.Last-e.Ports.First)
+	shift := e.Ports.First - e.First
+	outside := policy.Exposure{
+		Protocol: e.Protocol, Ports: model.PortRange{First: first + shift, Last: last + shift},
+		First: portsOf(key).First + first - reached.First,
+	}
+	return outside, first <= last && cmp.Or(ipProtocols[key.Protocol], e.Protocol) == e.Protocol
+}
+
+// join returns v's guard, held to further firewalls. If they do not fit in one, it lets nobody in.
+func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *model.Guard {
+	if len(firewalls) == 0 {
+		return v.Guard
+	}
+	joined := model.Guard{Name: name}
+	if v.Guard != nil {
+		joined = *v.Guard
+	}
+	own := joined.Firewall
+	rules, fits := policy.Intersect(own, firewalls...)
+	joined.Firewall = rules
+	if !fits || !fitsModel(rules) {
+		t.problem("the firewalls of the Services behind %s are too large to join, so nobody is let in; shorten them", v.Key)
+		joined.Firewall, _ = policy.Intersect(own, policy.Closed())
+	}
+	return &joined
+}
+
+// fitsModel reports whether rules, each of which is valid in its place, are within the limits of one firewall.
+func fitsModel(rules []model.Rule) bool {
+	problems := (&model.Guard{Firewall: rules}).Validate(model.FullNAT)
+	return !slices.ContainsFunc(problems, func(p model.Problem) bool { return p.Field == "firewall" })
+}
