@@ -18,6 +18,10 @@ import (
 // Describe turns the status into the appliance's object.
 func (a *appliance) Describe(ctx context.Context) (object v1alpha1.Appliance, faults []string, err error) {
 	s, err := a.Status(ctx)
+	if err != nil {
+		return object, nil, err
+	}
+	availability, err := a.Availability(ctx)
 	object.Name, object.Labels = strings.ToLower(s.Name), s.Labels
 	status := v1alpha1.ApplianceStatus{
 		Version: s.Version, VIPs: int32(s.VIPs), Backends: int32(s.Backends), HealthyBackends: int32(s.HealthyBackends),
@@ -43,6 +47,7 @@ func (a *appliance) Describe(ctx context.Context) (object v1alpha1.Appliance, fa
 	if len(s.Peers) > 0 {
 		status.BGPSessions = fmt.Sprintf("%d/%d", s.Sessions(), len(s.Peers))
 	}
+	status.Serving = describeServing(availability)
 	object.Status = status
 	return object, s.Faults, err
 }

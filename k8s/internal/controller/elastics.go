@@ -106,6 +106,7 @@ func (x *elastics) write(ctx context.Context, e *v1alpha1.ElasticIP, resolver *e
 	}
 	x.ledger.Written(guest.Name())
 	x.announce(next, e.Status.Conditions, ready, ready.Status == metav1.ConditionTrue)
+	x.announceServed(next, e.Status.Conditions, next.Status.Conditions)
 	return nil
 }
 

@@ -3,18 +3,15 @@ package controller
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/elastic"
@@ -23,9 +20,10 @@ import (
 
 const longestSilence = 3 * v1alpha1.HeartbeatInterval
 
-// fleet marks the Appliances that have fallen silent, and passes their problems on to the Services' owners.
+// fleet marks the Appliances that have fallen silent, and tells the Services' owners what the rest report.
 type fleet struct {
 	api
+	verdicts
 	heard map[types.UID]beat // belongs to inspect
 
 	mu         sync.Mutex
@@ -46,14 +44,6 @@ func (f *fleet) manned() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return slices.ContainsFunc(slices.Collect(maps.Values(f.appliances)), running)
-}
-
-// problems are those of an appliance that runs.
-func problems(a *v1alpha1.Appliance) []v1alpha1.Problem {
-	if !running(a) {
-		return nil
-	}
-	return a.Status.Problems
 }
 
 // groupsOf lists the VRRP groups of an appliance that runs.
@@ -87,33 +77,7 @@ func (f *fleet) update(old, next *v1alpha1.Appliance, q queue) {
 	if running(old) != running(next) {
 		q.Add(requestForAll(gateway.Kind))
 	}
-	if f.survey(q); slices.Equal(problems(old), problems(next)) {
-		return
-	}
-	for _, problem := range slices.Concat(problems(old), problems(next)) {
-		if namespace, name, ok := strings.Cut(problem.Service, "/"); ok {
-			q.Add(requestFor(types.NamespacedName{Namespace: namespace, Name: name}))
-		}
-	}
-}
-
-// render gives an object that holds addresses a condition for as long as an appliance leaves out a part of it.
-func (f *fleet) render(object client.Object, origin types.NamespacedName, conditions *[]metav1.Condition, holds bool) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	var said, sentences []string
-	for _, name := range slices.Sorted(maps.Keys(f.appliances)) {
-		for _, problem := range problems(f.appliances[name]) {
-			if problem.Service == origin.String() && !slices.Contains(said, problem.Message) {
-				said, sentences = append(said, problem.Message), append(sentences, fmt.Sprintf("Appliance %s: %s.", name, problem.Message))
-			}
-		}
-	}
-	if len(said) == 0 || !holds {
-		meta.RemoveStatusCondition(conditions, v1alpha1.ConditionServed)
-	} else {
-		meta.SetStatusCondition(conditions, condition(object, v1alpha1.ConditionServed, false, "NotForwarded", fmt.Sprintf("%.2000s", strings.Join(sentences, " "))))
-	}
+	f.survey(q)
 }
 
 // links returns the appliances' addresses, in order.

@@ -87,7 +87,8 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonPending), Message: "No appliance is running. Start one."}
 	}
 	meta.SetStatusCondition(&status.Conditions, acceptance(next, refusal, listeners))
-	outcome := state(&status.Conditions, next, programmed, fault, "The appliances serve its listeners.")
+	outcome := state(&status.Conditions, next, programmed, fault,
+		"The appliances are given its listeners. The condition "+v1alpha1.ConditionServed+" says whether traffic gets through.")
 	status.Listeners = nil
 	for _, l := range listeners {
 		status.Listeners = append(status.Listeners, listenerStatus(g, l, fault))
@@ -100,6 +101,7 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 	}
 	x.ledger.Written(guest.Name())
 	x.announce(next, g.Status.Conditions, outcome, fault.Reason == "")
+	x.announceServed(next, g.Status.Conditions, next.Status.Conditions)
 	return nil
 }
 

@@ -64,7 +64,8 @@ func (r *services) register(m manager.Manager) error {
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, maxBackoff),
 		}).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.inNamespace)).
-		WatchesRawSource(source.Func(r.adopt)).WatchesRawSource(source.Func(r.gateways.watch))
+		WatchesRawSource(source.Func(r.adopt)).WatchesRawSource(source.Func(r.gateways.watch)).
+		WatchesRawSource(source.Func(r.watchServed))
 
 	pools, err := follow(m, r.log, &v1alpha1.AddressPool{}, r.pools.update)
 	if err != nil {
@@ -193,8 +194,6 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 	} else if ipam.Holds(service) && service.DeletionTimestamp == nil {
 		r.event(next, true, "Released", "The Service is no longer a LoadBalancer of Weir's class, so its address has gone back to the pool.")
 	}
-	if c := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionServed); c != nil {
-		r.announce(next, service.Status.Conditions, *c, false)
-	}
+	r.announceServed(next, service.Status.Conditions, next.Status.Conditions)
 	return nil
 }

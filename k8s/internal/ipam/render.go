@@ -74,20 +74,20 @@ func (p Plan) ready() metav1.Condition {
 // Explain returns the message of the condition Forwarding.
 func Explain(way v1alpha1.Forwarding) string {
 	return map[v1alpha1.Forwarding]string{
-		v1alpha1.ForwardToPods:           "Appliances forward to the pods, which see an appliance's address.",
-		v1alpha1.ForwardToNodePorts:      "Appliances forward to the node ports.",
-		v1alpha1.ForwardByNATToPods:      "Appliances forward to the pods, which see the client. Replies must be routed through the appliance.",
-		v1alpha1.ForwardByNATToNodePorts: "Appliances forward to the node ports. Replies must be routed through the appliance.",
-		v1alpha1.ForwardByDSR:            "Appliances hand packets to the nodes, which answer clients directly.",
-		v1alpha1.ForwardByIPIP:           "Appliances send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
-		v1alpha1.ForwardByGRE:            "Appliances send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
+		v1alpha1.ForwardToPods:           "Appliances are told to forward to the pods, which see an appliance's address.",
+		v1alpha1.ForwardToNodePorts:      "Appliances are told to forward to the node ports.",
+		v1alpha1.ForwardByNATToPods:      "Appliances are told to forward to the pods, which see the client. Replies must be routed through the appliance.",
+		v1alpha1.ForwardByNATToNodePorts: "Appliances are told to forward to the node ports. Replies must be routed through the appliance.",
+		v1alpha1.ForwardByDSR:            "Appliances are told to hand packets to the nodes, which answer clients directly.",
+		v1alpha1.ForwardByIPIP:           "Appliances are told to send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
+		v1alpha1.ForwardByGRE:            "Appliances are told to send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
 	}[way]
 }
 
 func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
 	message := Explain(wanted)
 	if way, _ := policy.Named(wanted); way.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
-		wanted, message = way.ToPods(), "Appliances forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
+		wanted, message = way.ToPods(), "Appliances are told to forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionForwarding, Status: metav1.ConditionTrue, Reason: string(wanted), Message: message}
 }

@@ -304,6 +304,55 @@ spec:
                   - service
                   type: object
                 type: array
+              serving:
+                description: Which of the cluster's addresses it serves.
+                properties:
+                  announced:
+                    description: 'Those that it draws traffic for: it answers ARP
+                      or NDP, a BGP peer has the route, or a static route has brought
+                      some.'
+                    items:
+                      type: string
+                    type: array
+                  failures:
+                    description: What has no usable backend.
+                    items:
+                      description: A Failure is a lack of usable backends. The first
+                        200 each name a Service; the rest are listed by address.
+                      properties:
+                        addresses:
+                          description: Those of the Services that are not named.
+                          items:
+                            type: string
+                          type: array
+                        message:
+                          description: Its first port that fails, and why.
+                          type: string
+                        reason:
+                          description: NoEndpoints, BackendsUnreachable, BackendsUnhealthy,
+                            BackendsDrained or Pending.
+                          type: string
+                        service:
+                          description: The Service, as namespace/name; or ElasticIP/name,
+                            or namespace/Gateway/name.
+                          type: string
+                      required:
+                      - reason
+                      type: object
+                    type: array
+                  unrouted:
+                    description: Those that are neither on its links nor for BGP,
+                      and have had no traffic. They need a static route.
+                    items:
+                      type: string
+                    type: array
+                  withheld:
+                    description: Those that it would announce, were it the master,
+                      in service, and able to forward.
+                    items:
+                      type: string
+                    type: array
+                type: object
               version:
                 description: The version of Weir.
                 type: string
