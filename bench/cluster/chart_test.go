@@ -94,6 +94,11 @@ func TestChart(t *testing.T) {
 		}
 	})
 
+	s.story("backendCIDRs reaches the DaemonSet's file", func(t *testing.T, s site) {
+		rendered := s.Helm(t, "template", "--set=appliance.daemonSet.config.kubernetes.backendCIDRs={10.244.0.0/16}", chart)
+		lab.Check(t, lab.Contains(rendered, "backendCIDRs:\n      - 10.244.0.0/16\n      loadBalancerClass:"))
+	})
+
 	s.story("the express lane brings its capability", func(t *testing.T, s site) {
 		lab.Check(t, lab.Contains(s.Helm(t, "template", "--set=appliance.daemonSet.express=true", chart), "express: true", "PERFMON"))
 		lab.Check(t, lab.Equal("granted without it", strings.Contains(s.Helm(t, "template", chart), "PERFMON"), false))

@@ -62,13 +62,14 @@ type Cluster struct {
 	weir      string
 	dir       string
 	token     string
-	appliance string // the path of its kubeconfig
+	flags     []string // further ones of kube-apiserver
+	appliance string   // the path of its kubeconfig
 }
 
 // New starts a control plane that has no nodes, and nothing of Weir's yet.
-func New(t lab.T, weir string, o lab.Options) *Cluster {
+func New(t lab.T, weir string, o lab.Options, flags ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{Lab: lab.New(t, o), weir: weir, dir: lab.TempDir(t), token: rand.Text()}
+	c := &Cluster{Lab: lab.New(t, o), weir: weir, dir: lab.TempDir(t), token: rand.Text(), flags: flags}
 	c.Control = c.Join(t, "control", lab.OnLAN(5), 1)
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	lab.Check(t, err)
@@ -115,11 +116,13 @@ contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: %s}}]}`, c.
 // StartAPIServer runs it, again after it was killed, and waits until it is ready.
 func (c *Cluster) StartAPIServer(t lab.T) {
 	t.Helper()
-	c.APIServer = c.Control.Start(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir", c.dir,
+	c.APIServer = c.Control.Start(t, "kube-apiserver", append([]string{
+		"--etcd-servers=http://127.0.0.1:2379", "--cert-dir", c.dir,
 		"--advertise-address", c.Control.V4.String(), "--service-cluster-ip-range", serviceCIDRs,
 		"--authorization-mode=RBAC", "--token-auth-file", c.path("tokens.csv"), "--service-account-issuer", c.server(),
 		"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
-		"--kubelet-preferred-address-types=InternalIP", "--admission-control-config-file", c.write(t, "admission.yaml", admission))
+		"--kubelet-preferred-address-types=InternalIP", "--admission-control-config-file", c.write(t, "admission.yaml", admission),
+	}, c.flags...)...)
 	c.APIServer.Quiet()
 	lab.Within(t, 3*lab.Patience, func() error {
 		if c.APIServer.Exited() {

@@ -15,6 +15,13 @@ func (c *Cluster) StartWorkloads(t lab.T) {
 	c.Control.Start(t, "kube-scheduler", "--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0").Quiet()
 }
 
+// StartTokenController runs only the part of the control plane that fills the Secrets of ServiceAccounts.
+func (c *Cluster) StartTokenController(t lab.T) {
+	t.Helper()
+	c.Control.Start(t, "kube-controller-manager", "--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0",
+		"--controllers=serviceaccount-token-controller", "--service-account-private-key-file", c.path("accounts.key")).Quiet()
+}
+
 // AddKubelet adds a node that runs real pods, from image archives. Podserver's must be among them.
 func (c *Cluster) AddKubelet(t lab.T, images ...string) *Node {
 	t.Helper()

@@ -49,12 +49,14 @@ func (e *estate) watch(t lab.T, list client.ObjectList) watch.Interface {
 	return w
 }
 
-func next(t lab.T, w watch.Interface) {
+func next(t lab.T, w watch.Interface) client.ObjectKey {
 	select {
 	case event := <-w.ResultChan():
 		lab.Check(t, lab.Equal("event", event.Type, watch.Modified))
+		return client.ObjectKeyFromObject(event.Object.(client.Object))
 	case <-time.After(3 * lab.Patience):
 		t.Fatalf("the watch has gone quiet")
+		return client.ObjectKey{}
 	}
 }
 
@@ -70,10 +72,10 @@ func (b *bench) allocate(t lab.T, e *estate) {
 	defer w.Stop()
 	controller := e.StartController(t)
 	controller.Quiet()
-	next(t, w)
+	given := map[client.ObjectKey]bool{next(t, w): true} // a Service's later writes are of its condition Served
 	began = time.Now()
-	for range e.services - 1 {
-		next(t, w)
+	for len(given) < e.services {
+		given[next(t, w)] = true
 	}
 	own.add(float64(e.services-1) / time.Since(began).Seconds())
 	b.report.expect(own, atLeast(200))
