@@ -63,8 +63,13 @@ appliance:
     # The interface is eth0 unless this says otherwise. Set metricsAllow if Prometheus comes from a public address.
     config: {}
     #  bgp: {asn: 65001}
+    #  kubernetes:
+    #    # The only ranges that backends may lie in: your pods', and the nodes' too for nodePorts or DSR.
+    #    # Without it, whoever may write EndpointSlices can publish any machine that the appliance reaches.
+    #    backendCIDRs: [10.244.0.0/16]
 
-  # A token for appliances outside the cluster, which "weir-controller appliance-kubeconfig" fetches.
+  # One token that appliances outside the cluster share, which "weir-controller appliance-kubeconfig" fetches.
+  # With --name, that command gives each its own, and needs none of this.
   external:
     enabled: false
 
