@@ -80,7 +80,8 @@ func (p *workerPool) openDevice(w *wiring, port *port) (*device, error) {
 	if !found && attrs.Xdp != nil && attrs.Xdp.ProgId != 0 && attrs.Xdp.AttachMode != nl.XDP_ATTACHED_HW {
 		return nil, occupied(d.name) // before a change of its features resets somebody else's card
 	}
-	d.attached, d.extra, d.turnedOff = pinned.Link, pinned.extra, pinned.turnedOff
+	d.attached, d.extra, d.turnedOff = pinned.Link, pinned.extra, pinned.turnedOff|p.unserved[d.ifindex]
+	delete(p.unserved, d.ifindex)
 
 	err := p.exposeTags(d, w, port.device)
 	if err == nil && found {
@@ -105,19 +106,33 @@ func (p *workerPool) openDevice(w *wiring, port *port) (*device, error) {
 	return d, nil
 }
 
-// abandon undoes an openDevice that failed. What the last process pinned stays.
+// abandon undoes an openDevice that failed. What the last process pinned stays. So do the offloads,
+// for now: turning them on and off for each try would reset the card, and its events would start the next try.
 func (p *workerPool) abandon(d *device, pinned pinnedLink) (err error) {
 	if d.steering != nil {
 		err = d.steering.Close()
 	}
 	if d.attached != nil && d.attached == pinned.Link {
 		p.pins.giveBack(d.ifindex, pinned)
+		p.unserved[d.ifindex] = d.turnedOff &^ pinned.turnedOff
 		return err
 	}
 	if d.attached != nil {
 		err = errors.Join(err, release(d.attached), d.attached.Close())
 	}
-	return errors.Join(err, p.cards.restoreTagOffloads(d.ifindex, d.turnedOff))
+	p.unserved[d.ifindex] = d.turnedOff
+	return err
+}
+
+// restoreUnserved turns the offloads on again on the abandoned devices that are not ports of w.
+func (p *workerPool) restoreUnserved(w *wiring) (err error) {
+	for ifindex, turnedOff := range p.unserved {
+		if w.portOf(ifindex) < 0 {
+			err = errors.Join(err, p.cards.restoreTagOffloads(ifindex, turnedOff))
+			delete(p.unserved, ifindex)
+		}
+	}
+	return err
 }
 
 // refreshDevice keeps a device in step with its port.

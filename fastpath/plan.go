@@ -51,6 +51,7 @@ func (p *workerPool) surveyOnce() (*plan, error) {
 
 	// This comes first so that a bond fails over at once, and taking over from a pinned program loses no packet.
 	next.note(p.dropDevices(w))
+	next.note(p.restoreUnserved(w))
 	if p.attached == nil {
 		next.note(p.lane.setWiring(w))
 	}
@@ -91,7 +92,7 @@ func (p *workerPool) dropDevices(w *wiring) error {
 	}
 	for _, d := range dropped {
 		p.config.Log.Info("leaving a device that is gone, is no longer needed, or needs the program anew", "interface", d.name)
-		err = errors.Join(err, d.detach(p.cards))
+		err = errors.Join(err, p.resets.during(w.linksOn(d.ifindex), func() error { return d.detach(p.cards) }))
 	}
 	p.attached = kept
 	return errors.Join(err, p.pins.tidy(kept))

@@ -33,6 +33,7 @@ type workerPool struct {
 
 	traces   []trace // in the order of config.Interfaces
 	attached []*device
+	unserved map[int]tagOffloads // by ifindex: what Weir has turned off on ports that it then failed to open
 	capture  atomic.Pointer[Capture]
 	running  sync.WaitGroup
 	resets   *resets
@@ -51,6 +52,7 @@ func newWorkerPool(c Config, links []link) (*workerPool, error) {
 	}
 	p := &workerPool{config: c, cards: cards, courier: newCourier(), resets: newResets(hasCarrier)}
 	p.changed = make(chan struct{}, 1)
+	p.unserved = make(map[int]tagOffloads)
 	p.traces = tracesOf(c.Interfaces, links)
 	for _, t := range p.traces {
 		p.interfaces = append(p.interfaces, InterfaceStats{Name: t.name, Ifindex: t.ifindex})
@@ -118,6 +120,7 @@ func (p *workerPool) close() (err error) {
 			err = errors.Join(err, d.close())
 		}
 	}
+	err = errors.Join(err, p.restoreUnserved(new(wiring)))
 	if p.pins != nil && p.pins.discarded {
 		err = errors.Join(err, p.pins.clear(p.cards))
 	}

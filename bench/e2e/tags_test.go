@@ -1,10 +1,14 @@
 package e2e
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/vishvananda/netlink"
 
 	"github.com/weir-lb/weir/bench/lab"
 )
@@ -53,4 +57,32 @@ func TestATaggedPacketNeverCountsAsUntagged(t *testing.T) {
 	lab.Inject(t, sender, datagram(lab.EchoPort))
 	lab.Eventually(t, func() error { return lab.Equal("flows of untagged packets", w.Status(t).Flows, 1) })
 	lab.Check(t, lab.Equal("tagged packets that a worker saw", w.Status(t).Workers[0].Drops["closed_port"], 0))
+}
+
+// Many cards restart when an offload changes, and each change is an event that starts the next try.
+func TestAPortThatRefusesTheProgramIsLeftStillBetweenTries(t *testing.T) {
+	l, w := twoArmed(t, 2, "xdpMode: native\npersist: false")
+	w.Signal(t, syscall.SIGSTOP)
+	l.Balancer.Sh(t, "ip link delete eth1",
+		"ip link add eth1 numrxqueues 2 numtxqueues 2 type veth peer name peer1 numrxqueues 2 numtxqueues 2",
+		"ethtool -L eth1 rx 1 tx 1", "ethtool -L peer1 rx 2 tx 2")
+	w.Signal(t, syscall.SIGCONT)
+	lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(w.Status(t).Faults), "native XDP refused") })
+
+	events, done := make(chan netlink.LinkUpdate, 1024), make(chan struct{})
+	defer close(done)
+	lab.Check(t, l.Balancer.Do(func() error { return netlink.LinkSubscribe(events, done) }))
+	before := xdpSockets(t, w)
+	l.Balancer.Sh(t, "ip link set eth0 mtu 3000") // its new socket shows that Weir has tried again
+	lab.Eventually(t, func() error { return lab.Equal("old sockets", survivors(before, xdpSockets(t, w)), 0) })
+	l.Balancer.Sh(t, "ip link set lo mtu 9000") // marks the end of the events
+	for event := range events {
+		if event.Attrs().Name == "lo" {
+			break
+		}
+		lab.Check(t, lab.Equal("the device that changed", event.Attrs().Name, "eth0"))
+	}
+
+	w.Stop(t)
+	lab.Check(t, lab.Contains(l.Balancer.Sh(t, "ethtool -k eth1"), "rx-vlan-offload: on"))
 }
