@@ -21,15 +21,20 @@ func (s *suspects) add(e event) {
 	}
 }
 
-// doubt queues the suspects to be looked up again.
+// doubt queues the suspects, once what their events told of has been read.
 func (w *Watcher) doubt() {
-	set, _ := w.suspects.prefixes.IPSet() // it was given only valid prefixes
+	w.queue(w.suspects)
+	w.suspects = suspects{}
+}
+
+// queue has some addresses looked up again.
+func (w *Watcher) queue(s suspects) {
+	set, _ := s.prefixes.IPSet() // it was given only valid prefixes
 	for addr, way := range w.ways {
-		if !way.doubted && (w.suspects.all || set.Contains(addr)) {
+		if !way.doubted && (s.all || set.Contains(addr)) {
 			way.doubted, w.doubted = true, append(w.doubted, addr)
 		}
 	}
-	w.suspects = suspects{}
 }
 
 // review works off a part of that queue.

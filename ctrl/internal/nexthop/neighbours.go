@@ -87,8 +87,7 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 			w.setPath(addr, w.ways[addr].path)
 		}
 		if n.gateway && n.silent != before.silent { // the kernel may now prefer another route
-			w.suspects.all = true
-			w.doubt()
+			w.queue(suspects{all: true})
 		}
 		if n.gateway {
 			w.setHost(w.host)
