@@ -81,7 +81,11 @@ func (c *Controller) groupWarnings() (list []string) {
 
 // lacksGroupSource reports whether the flows to some backend of v would come from an address that does not move with g.
 func (c *Controller) lacksGroupSource(g *group, v *vip) bool {
+	listed := g.snatFor(v.Addr.Addr())
 	return slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
+		if slices.ContainsFunc(listed, like(b.Addr.Addr())) { // this runs for all backends, whenever an address is added
+			return false
+		}
 		path := c.paths.get(b.Addr.Addr())
 		return path.Ifindex != 0 && len(c.groupSources(g, v.Addr.Addr(), b.Addr.Addr(), path)) == 0
 	})

@@ -9,7 +9,8 @@ import (
 // kernel's choice, unless the answers to that would miss the link, or the address may not last.
 func (w *Watcher) source(chosen netip.Addr, link Link, next, to netip.Addr) netip.Addr {
 	// An address on lo is routed here on purpose. One on another card is answered for there.
-	onOtherCard := slices.ContainsFunc(w.host.Others, func(other Link) bool {
+	// The search is left out where it can be: kube-proxy may keep every Service's address on one interface.
+	onOtherCard := !link.Owns(chosen) && slices.ContainsFunc(w.host.Others, func(other Link) bool {
 		return other.Owns(chosen) && (other.Twin == link.Ifindex || next == to && other.MAC != [6]byte{})
 	})
 	own := w.ownSource(link, next, to)
