@@ -129,11 +129,17 @@ func followLink(ifindex int, spec Link, before []netip.Prefix, failures map[neti
 			unbind(device, prefix, present)
 		}
 	}
+	// These first, since one may take with it the route to a subnet that another needs too.
+	for prefix, term := range spec.Addrs {
+		if term == 0 && isBound(prefix.Addr(), present) { // perhaps by a process that was killed
+			unbind(device, prefix, present)
+		}
+	}
 	for prefix, term := range spec.Addrs {
 		err := cmp.Or(listErr, checkFree(device, prefix.Addr(), present))
 		if err == nil && term != 0 {
 			err = bind(device, prefix)
-		} else if isBound(prefix.Addr(), present) { // perhaps by a process that was killed
+		} else if term != 0 && isBound(prefix.Addr(), present) {
 			unbind(device, prefix, present)
 		}
 		if err != nil {
