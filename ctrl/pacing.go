@@ -38,10 +38,14 @@ func (p *pacing) tick(dirty map[model.Key]bool) {
 // takeResults records a probe's result, and those that are queued behind it.
 func (c *Controller) takeResults(first health.Result, queued <-chan health.Result) {
 	touched := make(map[model.Key]bool)
-	c.verdicts.set(first.Probe, first.Verdict, touched)
+	take := func(result health.Result) {
+		if !result.Stale() {
+			c.verdicts.set(result.Probe, result.Verdict, touched)
+		}
+	}
+	take(first)
 	for range len(queued) {
-		result := <-queued
-		c.verdicts.set(result.Probe, result.Verdict, touched)
+		take(<-queued)
 	}
 	for key := range touched {
 		if v := c.vips[key]; v == nil || len(v.Backends) < manyBackends || c.pacing.admit(key) {

@@ -46,11 +46,17 @@ func (c *Controller) addProbe(p health.Probe, _ health.Verdict, user model.Key) 
 
 // offerOwner makes vip the owner of a probe that it has asked for, unless a smaller one is.
 func (c *Controller) offerOwner(key health.Probe, vip model.VIP) {
+	if c.verdicts.renewedAlone(key, vip.Key) { // the search is long for a node with thousands of ports
+		return
+	}
 	list := c.probes[key.Addr.Addr()]
 	for i := range slices.Backward(list) { // a new one is the last
 		p := &list[i]
 		if p.Addr != key.Addr || p.Key() != key {
 			continue
+		}
+		if owner := c.vips[p.owner]; owner != nil {
+			p.ownerSize = len(owner.Backends)
 		}
 		if p.owner == vip.Key || len(vip.Backends) < p.ownerSize {
 			p.owner, p.ownerSize = vip.Key, len(vip.Backends)

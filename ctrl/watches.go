@@ -63,6 +63,12 @@ func (w *watches[K, V]) release(key K, user model.Key) {
 	}
 }
 
+// renewedAlone reports whether user has acquired key again, and nobody else has it.
+func (w *watches[K, V]) renewedAlone(key K, user model.Key) bool {
+	found := w.byKey[key]
+	return found.first == user && found.firstUses > 1 && len(found.others) == 0
+}
+
 func (w *watches[K, V]) get(key K) (value V) {
 	if found := w.byKey[key]; found != nil {
 		value = found.value

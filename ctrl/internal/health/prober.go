@@ -25,7 +25,12 @@ const (
 type Result struct {
 	Probe   Probe
 	Verdict Verdict
+	task    *task
 }
+
+// Stale reports whether the probe has been stopped since. Such a Result must not count: the probe
+// may have started again from an earlier verdict, and reports only what differs from that.
+func (r Result) Stale() bool { return r.task != nil && r.task.ctx.Err() != nil }
 
 // A Prober runs probes. An idle one costs a timer, and no goroutine.
 type Prober struct {
@@ -85,7 +90,7 @@ func (p *Prober) SetOwner(probe Probe, owner model.Key) {
 	p.tasks[probe].owner = owner
 }
 
-// Stop ends a probe that was started. One last Result may still arrive.
+// Stop ends a probe that was started. Its Results that are yet to be read become stale.
 func (p *Prober) Stop(probe Probe) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -114,7 +119,7 @@ func (p *Prober) conclude(t *task, started time.Time, err error) {
 	}
 	if t.tally.Verdict != before {
 		select {
-		case p.results <- Result{t.probe.Key(), t.tally.Verdict}:
+		case p.results <- Result{t.probe.Key(), t.tally.Verdict, t}:
 		case <-p.ctx.Done():
 			return
 		}
