@@ -166,14 +166,15 @@ func (c *Controller) put(v model.VIP) {
 	if old == nil || old.VRRPGroup != v.VRRPGroup || old.Mode != v.Mode || old.Origin != v.Origin {
 		c.roles.restless = c.roles.restless || c.roles.concernsGroups(v) || old != nil && c.roles.concernsGroups(old.VIP)
 	}
-	if old != nil {
+	switch {
+	case old != nil:
 		c.unwatch(old.VIP)
 		c.noteEdit(old.VIP, v)
 		next.judged, next.probed = old.judged, old.probed
-	} else if c.addrs[addr] == nil {
+	case c.addrs[addr] == nil:
 		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true
 		c.reconsider(addr)
-	} else if slices.Contains(c.host.Addrs, addr) {
+	case slices.Contains(c.host.Addrs, addr):
 		c.addrsDirty = true // its port may deserve a warning
 	}
 	if v.IsElastic() {
