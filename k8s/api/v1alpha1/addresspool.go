@@ -30,7 +30,7 @@ type AddressPool struct {
 //
 // +kubebuilder:validation:MaxLength=100
 // +kubebuilder:validation:XValidation:rule="self.contains('-') ? isIP(self.split('-', 2)[0].trim()) && isIP(self.split('-', 2)[1].trim()) : isCIDR(self.trim()) || isIP(self.trim())",message="must be a CIDR such as 10.0.0.0/24, a range such as 10.0.1.10-10.0.1.40, or one address; write IPv4 as four numbers without leading zeros"
-// +kubebuilder:validation:XValidation:rule="!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()",message="has bits set past its length; write the first address of the range, as in 10.0.0.0/24"
+// +kubebuilder:validation:XValidation:rule="!isCIDR(self.trim()) || cidr(self.trim()).ip() in [cidr(self.trim()).masked().ip()]",message="has bits set past its length; write the first address of the range, as in 10.0.0.0/24"
 type Addresses string
 
 // AddressPoolSpec is what the operator writes.

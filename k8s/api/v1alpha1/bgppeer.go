@@ -89,7 +89,7 @@ type Duration string
 // A CIDR is a range of addresses.
 //
 // +kubebuilder:validation:MaxLength=64
-// +kubebuilder:validation:XValidation:rule="isCIDR(self.trim()) && cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()",message="must be a range that starts at its first address, such as 10.244.0.0/16"
+// +kubebuilder:validation:XValidation:rule="isCIDR(self.trim()) && cidr(self.trim()).ip() in [cidr(self.trim()).masked().ip()]",message="must be a range that starts at its first address, such as 10.244.0.0/16"
 type CIDR string
 
 // BFDTimers are those of RFC 5880.

@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
+// Validation rules compare addresses and types by "x in [y]". Kubernetes 1.31 puts no bound
+// on the cost of "==" between those, and refuses the CRD.
+
 //go:generate go tool controller-gen object crd paths=. output:crd:dir=../../../deploy/helm/weir/crds
 
 // Group is the API group.

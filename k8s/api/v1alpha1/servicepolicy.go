@@ -161,7 +161,7 @@ type HealthCheck struct {
 	// For http and https: a status such as 200, or a range. The default is 200-399. Redirects are not followed.
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:MaxLength=16
-	// +kubebuilder:validation:XValidation:rule="type(self) != int || self >= 200 && self <= 599",message="must be a status from 200 to 599, or a range such as 200-299"
+	// +kubebuilder:validation:XValidation:rule="type(self) in [string] || self >= 200 && self <= 599",message="must be a status from 200 to 599, or a range such as 200-299"
 	// +optional
 	ExpectStatus *intstr.IntOrString `json:"expectStatus,omitempty"`
 

@@ -81,7 +81,7 @@ spec:
                       || isIP(self.trim())'
                   - message: has bits set past its length; write the first address
                       of the range, as in 10.0.0.0/24
-                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()'
+                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() in [cidr(self.trim()).masked().ip()]'
                 maxItems: 1024
                 minItems: 1
                 type: array
@@ -144,7 +144,7 @@ spec:
                       || isIP(self.trim())'
                   - message: has bits set past its length; write the first address
                       of the range, as in 10.0.0.0/24
-                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()'
+                    rule: '!isCIDR(self.trim()) || cidr(self.trim()).ip() in [cidr(self.trim()).masked().ip()]'
                 maxItems: 1024
                 type: array
               keepalivedInstance:

@@ -132,7 +132,7 @@ spec:
                   x-kubernetes-validations:
                   - message: must be a range that starts at its first address, such
                       as 10.244.0.0/16
-                    rule: isCIDR(self.trim()) && cidr(self.trim()).ip() == cidr(self.trim()).masked().ip()
+                    rule: isCIDR(self.trim()) && cidr(self.trim()).ip() in [cidr(self.trim()).masked().ip()]
                 maxItems: 1024
                 type: array
               keepaliveTime:

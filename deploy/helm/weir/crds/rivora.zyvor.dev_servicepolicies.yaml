@@ -425,7 +425,7 @@ spec:
                     x-kubernetes-validations:
                     - message: must be a status from 200 to 599, or a range such as
                         200-299
-                      rule: type(self) != int || self >= 200 && self <= 599
+                      rule: type(self) in [string] || self >= 200 && self <= 599
                   failThreshold:
                     description: Failures in a row that make a backend unhealthy.
                     format: int32
