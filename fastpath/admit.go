@@ -125,7 +125,7 @@ func (e *engine) describe(c *candidate) {
 	switch kind {
 	case flow.Direct:
 		spec.Tuples[flow.Backend].Set(c.backend.endpoint, j.Tuple.Src())
-		spec.Back = flow.BackTo(e.sender(j))
+		spec.Back = flow.BackTo(e.usualSender(j))
 	case flow.Tunnelled:
 		spec.Tuples[flow.Backend], spec.Back = c.backend.tunnel.outer(j.Hash), flow.BackTo(e.sender(j))
 	default:

@@ -25,6 +25,7 @@ type host struct {
 	gateways map[Hop]flow.Ref
 	own      map[netip.Addr]bool // what a flow may have as its source; true if shared with the kernel
 	floating map[netip.Addr]bool
+	addrs    cidr.Map[bool] // Host.Addrs, as packets look them up
 }
 
 // A link is an interface as packets see it. Links are numbered in the order of Config.Interfaces.
@@ -79,9 +80,12 @@ func (p *publisher) nextHost(old *host, spec Host) *host {
 	for _, addr := range spec.SNAT {
 		h.own[addr] = false
 	}
+	var addrs []netip.Prefix
 	for _, addr := range spec.Addrs {
 		h.own[addr] = true
+		addrs = append(addrs, single(addr))
 	}
+	h.addrs = cidr.NewSet(addrs)
 	h.floating = make(map[netip.Addr]bool, len(spec.Floating))
 	for _, addr := range spec.Floating {
 		h.floating[addr] = true

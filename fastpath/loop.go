@@ -80,6 +80,15 @@ func (e *engine) sentByGatewayTo(to packet.Endpoint, j *job) bool {
 	return false
 }
 
+// usualSender returns the neighbour from which the flow that j opens may come without counting a hop. The
+// machine's own packets have none: they enter a ring by its kernel, so whoever sends them here sends them back.
+func (e *engine) usualSender(j *job) flow.Hop {
+	if e.table.addrs.Find(j.Tuple.Src()) {
+		return flow.NewHop(int(j.in), e.table.links[j.in].mac)
+	}
+	return e.sender(j)
+}
+
 // followSender deals with a client's packet that is not from its flow's usual neighbour. It returns false if it has dropped that.
 //
 // Appliances that know nothing of each other can still form a ring. The one at which a packet entered

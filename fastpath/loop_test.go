@@ -5,8 +5,8 @@ import (
 	"testing"
 )
 
-func (f family) neighbour(n int) Backend {
-	b := f.backend(n)
+func (f family) neighbour() Backend {
+	b := f.backend(0)
 	b.OnLink = true
 	return b
 }
@@ -18,7 +18,7 @@ func (f frame) sentBy(mac [6]byte) frame {
 
 func TestWhatABackendOrAPeerPassesOnIsNotBalancedAgain(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
-		backend, peer := fam.neighbour(0), Peer{MAC: [6]byte{2, 9}, Addrs: []netip.Addr{plus(fam.self.Addr(), 1)}}
+		backend, peer := fam.neighbour(), Peer{MAC: [6]byte{2, 9}, Addrs: []netip.Addr{plus(fam.self.Addr(), 1)}}
 		for _, mode := range []Mode{DSR, IPIP, GRE} {
 			for mac, own := range map[[6]byte]netip.Addr{backend.Hop.MAC: backend.Addr.Addr(), peer.MAC: peer.Addrs[0]} {
 				r := newRig(t, rigOptions{}).routed(fam)
@@ -51,7 +51,7 @@ func TestWhatABackendOrAPeerPassesOnIsNotBalancedAgain(t *testing.T) {
 
 func TestClientsPassWhereEveryNeighbourHasTheRoutersMAC(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
-		r, backend := newRig(t, rigOptions{}).routed(fam), fam.neighbour(0)
+		r, backend := newRig(t, rigOptions{}).routed(fam), fam.neighbour()
 		backend.Hop.MAC = routerMAC
 		r.serve(fam.services(IPIP, backend)...)
 		onLink := fam.request(0, "udp").with(func(f *frame) { f.src = netip.AddrPortFrom(plus(fam.backends.Addr(), 5), 9) })
@@ -64,7 +64,7 @@ func TestAPacketThatComesRoundARingRunsOutOfHops(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		for _, kind := range []string{"udp", "rst"} {
 			r := newRig(t, rigOptions{}).routed(fam)
-			r.serve(fam.services(DSR, fam.neighbour(0))...)
+			r.serve(fam.services(DSR, fam.neighbour())...)
 			first := fam.request(0, kind)
 			switched := first.with(func(f *frame) { f.srcMAC, f.dstMAC = ourMAC, fam.backend(0).Hop.MAC })
 			r.makes(first.bytes(), switched.bytes())
@@ -82,7 +82,7 @@ func TestAPacketThatComesRoundARingRunsOutOfHops(t *testing.T) {
 func TestTheLaneLeavesAPacketThatComesBackToTheWorkers(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		for _, mode := range []Mode{DSR, IPIP, GRE} {
-			x, backend := newTwin(t, true), fam.neighbour(0)
+			x, backend := newTwin(t, true), fam.neighbour()
 			x.serve(fam.services(mode, backend)...)
 			datagram := x.open(fam.request(0, "udp"), mode)[0]
 			x.carries("from the router", datagram, true)
@@ -90,5 +90,20 @@ func TestTheLaneLeavesAPacketThatComesBackToTheWorkers(t *testing.T) {
 			same(t, "forwarded again", out != nil, false)
 			x.carries("from the router again", datagram, true)
 		}
+	})
+}
+
+// No appliance has then had it from outside the ring, so each always gets it from the same neighbour.
+func TestTheMachinesOwnPacketRunsOutOfHopsInARing(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		r := newRig(t, rigOptions{}).routed(fam)
+		r.serve(fam.services(DSR, fam.neighbour())...)
+		own := fam.request(0, "udp").sentBy([6]byte{2, 9})
+		own.src = netip.AddrPortFrom(fam.self.Addr(), 9)
+		switched := own.with(func(f *frame) { f.srcMAC, f.dstMAC = ourMAC, fam.backend(0).Hop.MAC })
+		for own.ttl = 64; own.ttl > 1; own.ttl-- {
+			r.makes(own.bytes(), switched.with(func(f *frame) { f.ttl = own.ttl - 1 }).bytes())
+		}
+		r.refuses(own, dropTTL)
 	})
 }
