@@ -95,7 +95,7 @@ func (v *vm) boot(t *testing.T, commandLine string) string {
 		"-M", "q35", "-accel", "tcg", "-smp", "2", "-m", "2G",
 		"-nodefaults", "-display", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", v.kernel + "/kernel", "-initrd", v.kernel + "/initramfs",
-		"-append", "console=ttyS0 quiet panic=-1 oops=panic mitigations=off " + commandLine,
+		"-append", "console=ttyS0 quiet panic=-1 oops=panic " + commandLine,
 		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
 	})...)
 	guest.Quiet()
