@@ -15,6 +15,7 @@ func (c *Controller) announce() {
 	if len(c.faults) == 0 {
 		addrs = slices.AppendSeq(c.sources(), maps.Keys(c.addrs))
 	}
+	c.roles.everywhere = c.inSecondSubnets()
 	states := make(map[int]announce.State)
 	for _, link := range c.host.Links {
 		if !link.Missing {
@@ -36,7 +37,7 @@ func (c *Controller) sources() []netip.Addr { return slices.Concat(c.node.SNAT, 
 func answerable(link nexthop.Link, addrs []netip.Addr, r *roles) map[netip.Addr]int {
 	answered := make(map[netip.Addr]int)
 	for _, addr := range addrs {
-		term, here := 1, link.Has(addr)
+		term, here := 1, link.Has(addr) || r.everywhere[addr]
 		if g := r.groupOf(addr); g != nil {
 			term, here = r.term(g), here || g.homes[addr] == link.Ifindex
 		}

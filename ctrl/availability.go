@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
@@ -38,7 +37,7 @@ func (c *Controller) Availability(ctx context.Context) (a Availability, err erro
 			vips := slices.DeleteFunc(slices.Collect(maps.Values(held.vips)), func(v *vip) bool { return v.Origin == "" })
 			switch {
 			case len(vips) == 0:
-			case answered[addr] || c.routeOf(addr) == Announced && heard(held.route.Peers, peers):
+			case answered[addr] && !c.onlyGuessed(addr) || c.routeOf(addr) == Announced && heard(held.route.Peers, peers):
 				a.Announced = append(a.Announced, addr)
 			case len(c.faults) > 0 || !c.needsStaticRoute(addr, vips):
 				a.Withheld = append(a.Withheld, addr)
@@ -75,10 +74,10 @@ func heard(audience []netip.Addr, peers []PeerStatus) bool {
 	})
 }
 
-// needsStaticRoute reports whether neither ARP, NDP nor BGP could ever announce an address.
+// needsStaticRoute reports whether an address is neither known to be on a link, nor could be announced by BGP.
 func (c *Controller) needsStaticRoute(addr netip.Addr, vips []*vip) bool {
-	onLink := slices.ContainsFunc(c.host.Links, func(l nexthop.Link) bool { return l.Has(addr) })
-	noBGP := c.routing.config.ASN == 0 || slices.ContainsFunc(vips, func(v *vip) bool { return v.Route.Never })
+	onLink := inSubnet(c.host.Links, addr) || c.roles.everywhere[addr] && !c.onlyGuessed(addr)
+	noBGP := !c.routing.hasPeers() || slices.ContainsFunc(vips, func(v *vip) bool { return v.Route.Never })
 	return !onLink && noBGP
 }
 

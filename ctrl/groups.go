@@ -40,7 +40,7 @@ func place(wanted []model.VRRPGroup, host nexthop.Host) (groups []*group) {
 			continue
 		}
 		for _, link := range host.Links {
-			if g := placeOnLink(spec, link); g != nil {
+			if g := placeOnLink(spec, link, host); g != nil {
 				groups = admit(groups, g)
 			}
 		}
@@ -111,12 +111,15 @@ func placeNamed(spec model.VRRPGroup, host nexthop.Host) *group {
 }
 
 // placeOnLink returns nil if the link has none of the group's ranges.
-func placeOnLink(spec model.VRRPGroup, link nexthop.Link) *group {
+func placeOnLink(spec model.VRRPGroup, link nexthop.Link, host nexthop.Host) *group {
 	var subnets netipx.IPSetBuilder
 	for _, p := range link.Subnets() {
 		if !p.IsSingleIP() {
 			subnets.AddPrefix(p)
 		}
+	}
+	if electsForSecondSubnets(link, host) {
+		subnets.AddSet(secondSubnets(spec, host))
 	}
 	subnets.Intersect(setOf(spec.Ranges, spec.SNAT))
 	onLink, _ := subnets.IPSet() // the kernel's prefixes are valid
@@ -130,7 +133,7 @@ func placeOnLink(spec model.VRRPGroup, link nexthop.Link) *group {
 		g.sources[addr] = setOf(slices.DeleteFunc(slices.Clone(spec.Ranges), func(r model.Range) bool { return r.Source != addr }), nil)
 	}
 	listed := slices.Clone(g.SNAT)
-	for _, r := range onLink.Ranges() {
+	for _, r := range ownSubnetsFirst(onLink.Ranges(), link) {
 		// An advert must list something.
 		if g.Ranges = append(g.Ranges, model.Range{First: r.From(), Last: r.To()}); !slices.ContainsFunc(listed, like(r.From())) {
 			listed = append(listed, r.From())

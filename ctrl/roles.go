@@ -25,6 +25,8 @@ type roles struct {
 	bound    map[netip.Addr]bool   // those that it has ever given to the kernel
 	snat     []netip.Addr          // of those in which this appliance takes part
 
+	everywhere map[netip.Addr]bool // the addresses that are answered for on all links
+
 	specs    map[vrrp.Key]vrrp.Spec // as the router has them
 	standing standing               // likewise
 	status   map[vrrp.Key]vrrp.Status
@@ -64,7 +66,7 @@ func (r *roles) term(g *group) int {
 func (c *Controller) placeGroups() {
 	r := &c.roles
 	choices := c.choices()
-	groups := place(withChoices(r.wanted, choices), c.host)
+	groups := place(c.withLayer2(withChoices(r.wanted, choices)), c.host)
 	c.adoptNeighbours(groups, choices)
 	floating := c.floatingAddrs(groups)
 	r.restless = false

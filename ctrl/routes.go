@@ -96,6 +96,7 @@ const (
 
 func (c *Controller) configureRouting(change model.Change) {
 	r := &c.routing
+	hadPeers := r.hasPeers()
 	if change.Drained != nil && *change.Drained != r.drained {
 		// Without peers yet, as at the start, there is nothing to hand over.
 		if r.drained, r.drainedAt = *change.Drained, time.Now(); len(r.peers) == 0 || r.config.ASN == 0 {
@@ -113,6 +114,9 @@ func (c *Controller) configureRouting(change model.Change) {
 	}
 	if change.Peers != nil {
 		r.peers, r.dirty = *change.Peers, true
+	}
+	if r.hasPeers() != hadPeers { // which decides what is answered for in second subnets
+		c.roles.restless, c.addrsDirty = true, true
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 type batch struct {
 	services, nodes          set
 	pools, peering, gateways bool
+	probes                   bool // have found something
 	readings                 readings
 	settings                 *Settings
 }
@@ -47,6 +48,7 @@ func (n *news) moveTo(b *batch) {
 	b.nodes.add(n.batch.nodes)
 	b.pools, b.settings = b.pools || n.batch.pools, cmp.Or(n.batch.settings, b.settings)
 	b.gateways = b.gateways || n.batch.gateways
+	b.probes = b.probes || n.batch.probes
 	if b.peering = b.peering || n.batch.peering; n.batch.readings != nil {
 		b.readings = n.batch.readings
 	}

@@ -43,6 +43,7 @@ func (s *Source) report(ctx context.Context, a Appliance) {
 			if object.Status.Drain != "" {
 				ready.Reason = "Drained"
 			}
+			object.Status.AddressProbes = s.prober.status()
 			r.send(ctx, reportTimeout, object, ready)
 		}
 		select {

@@ -33,6 +33,7 @@ type savedRange struct {
 	First  netip.Addr `json:"first"`
 	Last   netip.Addr `json:"last"`
 	Source netip.Addr `json:"source,omitzero"`
+	Layer2 bool       `json:"layer2,omitempty"`
 }
 
 type savedGroup struct {

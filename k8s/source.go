@@ -58,6 +58,8 @@ type Appliance interface {
 	ApplyCluster(context.Context, model.Change) error
 	// Describe returns the name, labels and status of its object, and why it is not ready.
 	Describe(context.Context) (v1alpha1.Appliance, []string, error)
+	// ProbeAddresses returns who has each address, or an empty string if nobody does. It leaves out what it cannot tell.
+	ProbeAddresses(context.Context, []model.AddressProbe) (map[netip.Addr]string, error)
 }
 
 // A Source follows one cluster. Its methods may be called from any goroutine.
@@ -68,6 +70,7 @@ type Source struct {
 	news      news
 	watches   watches
 	state     state // belongs to the goroutine in follow
+	prober    *prober
 	saver     saver
 	secrets   secrets
 	reportNow chan struct{}
@@ -108,6 +111,7 @@ func New(o Options) (*Source, error) {
 func (s *Source) Start(a Appliance, settings Settings) error {
 	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(context.Background(), s.Log))
 	s.stop, s.state = stop, newState(settings, s.Log)
+	s.prober = s.state.prober
 	if err := s.restore(ctx, a); err != nil {
 		return err
 	}
@@ -121,6 +125,7 @@ func (s *Source) Start(a Appliance, settings Settings) error {
 	})
 	s.running.Go(func() { s.saver.run(saving, s.StateDir, s.Log) })
 	s.running.Go(func() { s.report(ctx, a) })
+	s.running.Go(func() { s.probe(ctx, a) })
 	s.running.Go(func() { s.fetchSecrets(ctx) })
 	return nil
 }
@@ -187,6 +192,10 @@ func (s *Source) follow(ctx context.Context, a Appliance) {
 		}
 		if live {
 			s.link.synced()
+		}
+		if live && s.state.askProber(&s.watches) {
+			s.Report()
+			s.news.add(func(b *batch) { b.probes = true })
 		}
 		if live && s.state.unsaved {
 			s.state.unsaved = false

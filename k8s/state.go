@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"reflect"
 	"slices"
 	"time"
@@ -45,6 +46,10 @@ type state struct {
 	live        bool                 // it has been brought up to date with the cluster
 	unsaved     bool
 
+	prober  *prober
+	probing map[string][]netip.Addr // by service, those that the controller wants probed
+	reprobe bool                    // the prober is to be told of a change
+
 	before map[model.Key]*model.VIP // what was served of the keys that the change in hand has touched
 }
 
@@ -55,6 +60,7 @@ func newState(settings Settings, log *slog.Logger) state {
 	}
 	s.cluster.Nodes = make(map[string]translate.Node)
 	s.cluster.Firewalls = make(map[string]*translate.Firewall)
+	s.prober, s.probing = &prober{wake: make(chan struct{}, 1)}, make(map[string][]netip.Addr)
 	s.configure(settings)
 	return s
 }
@@ -86,9 +92,15 @@ func (s *state) update(b batch, w *watches) model.Change {
 	}
 	s.readFirewalls(&b, w)
 	s.addGateways(&b, w)
-	for name := range b.services {
-		s.set(name, s.translate(name, w))
+	if b.probes {
+		for name := range s.probing {
+			b.service(name)
+		}
 	}
+	for name := range b.services {
+		s.set(name, s.withoutUnprobed(name, s.translate(name, w), w))
+	}
+	s.reprobe = s.reprobe || s.readdressed || b.pools
 
 	change := s.change()
 	if everything || moved {

@@ -50,6 +50,8 @@ type Range struct {
 	First, Last netip.Addr
 	// Source, if set, is the one of the group's SNAT that its VIPs use, so that their flows depend on no other.
 	Source netip.Addr
+	// Layer2 says that its VIPs are on the link even where the appliance has no address in their subnet.
+	Layer2 bool
 }
 
 // An Interface is found in one of three ways, or is unset.

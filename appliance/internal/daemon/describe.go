@@ -35,6 +35,10 @@ func (a *appliance) Describe(ctx context.Context) (object v1alpha1.Appliance, fa
 		status.Interfaces = append(status.Interfaces, next)
 	}
 	status.VRRP, status.MasterOf = describeGroups(s.Groups)
+	routers, _ := a.Routers(ctx) // it fails only as Status does
+	for _, addr := range routers {
+		status.Routers = append(status.Routers, addr.String())
+	}
 	status.FlowSync = describeSync(s.Status)
 	for _, p := range s.Peers {
 		peer := v1alpha1.PeerStatus{

@@ -45,6 +45,9 @@ func (m *Import) metalLB() {
 			o.root.note("no advertisement that is carried over has this pool, and Weir would announce it, so it is left out")
 		default:
 			p.Spec.BGP = poolRoute(routed, peers, aliases)
+			if len(linked) > 0 && (p.Spec.BGP == nil || p.Spec.BGP.Enabled == nil) { // one that is kept from BGP is so anyway
+				p.Spec.Protocol = "layer2"
+			}
 		}
 	}
 	for _, ad := range slices.Concat(bgp, l2) {

@@ -16,24 +16,34 @@ const linkHops = 255
 
 // A raw ICMPv6 socket would miss unicast probes, since the kernel does not have
 // the address. So solicitations come from a packet socket, through this filter.
-var solicitationFilter = []bpf.Instruction{
-	bpf.LoadAbsolute{Off: 6, Size: 2},
-	bpf.JumpIf{Val: unix.IPPROTO_ICMPV6<<8 | linkHops, SkipFalse: 3},
-	bpf.LoadAbsolute{Off: ipv6.HeaderLen, Size: 2},
-	bpf.JumpIf{Val: uint32(ipv6.ICMPTypeNeighborSolicitation) << 8, SkipFalse: 1},
-	bpf.RetConstant{Val: 1500},
-	bpf.RetConstant{},
+var solicitationFilter = ndpFilter(ipv6.ICMPTypeNeighborSolicitation)
+
+func ndpFilter(kind ipv6.ICMPType) []bpf.Instruction {
+	return []bpf.Instruction{
+		bpf.LoadAbsolute{Off: 6, Size: 2},
+		bpf.JumpIf{Val: unix.IPPROTO_ICMPV6<<8 | linkHops, SkipFalse: 3},
+		bpf.LoadAbsolute{Off: ipv6.HeaderLen, Size: 2},
+		bpf.JumpIf{Val: uint32(kind) << 8, SkipFalse: 1},
+		bpf.RetConstant{Val: 1500},
+		bpf.RetConstant{},
+	}
+}
+
+// parseNDP returns no message for a packet that is not valid.
+func parseNDP(payload []byte) (*ipv6.Header, ndp.Message) {
+	header, err := ipv6.ParseHeader(payload)
+	if err != nil || ipv6.HeaderLen+header.PayloadLen > len(payload) {
+		return nil, nil
+	}
+	parsed, _ := ndp.ParseMessage(payload[ipv6.HeaderLen:][:header.PayloadLen])
+	return header, parsed
 }
 
 var allNodesMAC = net.HardwareAddr{0x33, 0x33, 0, 0, 0, 1}
 
 // answerNDP follows RFC 4861, 7.2.4.
 func answerNDP(payload []byte, from net.HardwareAddr, s *State) (message, bool) {
-	header, err := ipv6.ParseHeader(payload)
-	if err != nil || ipv6.HeaderLen+header.PayloadLen > len(payload) {
-		return message{}, false
-	}
-	parsed, _ := ndp.ParseMessage(payload[ipv6.HeaderLen:][:header.PayloadLen])
+	header, parsed := parseNDP(payload)
 	solicitation, ok := parsed.(*ndp.NeighborSolicitation)
 	if !ok || s.Addrs[solicitation.TargetAddress] == 0 {
 		return message{}, false
@@ -49,16 +59,19 @@ func unsolicitedAdvertisement(addr netip.Addr, s *State) (message, bool) {
 }
 
 func advertisement(addr netip.Addr, s *State, to netip.Addr, toMAC net.HardwareAddr) (message, bool) {
-	body, err := ndp.MarshalMessageChecksum(&ndp.NeighborAdvertisement{
+	return ndpMessage(&ndp.NeighborAdvertisement{
 		Solicited:     !to.IsMulticast(),
 		Router:        s.Router,
 		Override:      true,
 		TargetAddress: addr,
 		Options:       []ndp.Option{&ndp.LinkLayerAddress{Direction: ndp.Target, Addr: s.MAC[:]}},
-	}, addr, to)
+	}, addr, to, toMAC)
+}
 
+func ndpMessage(m ndp.Message, from, to netip.Addr, toMAC net.HardwareAddr) (message, bool) {
+	body, err := ndp.MarshalMessageChecksum(m, from, to)
 	b := binary.BigEndian.AppendUint16([]byte{ipv6.Version << 4, 0, 0, 0}, uint16(len(body)))
 	b = append(b, unix.IPPROTO_ICMPV6, linkHops)
-	b = append(append(b, addr.AsSlice()...), to.AsSlice()...)
+	b = append(append(b, from.AsSlice()...), to.AsSlice()...)
 	return message{toMAC, append(b, body...)}, err == nil
 }

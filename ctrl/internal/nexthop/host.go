@@ -21,6 +21,8 @@ type Host struct {
 	Tables map[int][]fastpath.Route
 	// Exit is the interface of the default route, for IPv4 or else for IPv6.
 	Exit int
+	// Routers lists the gateways of the default routes through watched links.
+	Routers []netip.Addr
 }
 
 func addrOf(ip net.IP) netip.Addr {

@@ -137,10 +137,22 @@ func exitOf(table []netlink.Route) int {
 	return 0
 }
 
+func routersOf(table []route) (routers []netip.Addr) {
+	for _, r := range table {
+		for _, gateway := range r.gateways {
+			if r.Prefix.Bits() == 0 {
+				routers = append(routers, gateway.addr)
+			}
+		}
+	}
+	return routers
+}
+
 // resolveRouting sets host's routes, tables and rules.
 func (w *Watcher) resolveRouting(host *Host) {
 	host.Routes, host.Tables = w.resolveTable(w.routing.tables[fastpath.MainTable]), make(map[int][]fastpath.Route)
 	host.Rules, host.Exit = w.routing.rules, w.routing.exit
+	host.Routers = routersOf(w.routing.tables[fastpath.MainTable])
 	for number, table := range w.routing.tables {
 		if number != fastpath.MainTable {
 			host.Tables[number] = w.resolveTable(table)

@@ -40,7 +40,7 @@ type AddressPoolSpec struct {
 	// +kubebuilder:validation:MaxItems=1024
 	Addresses []Addresses `json:"addresses"`
 
-	// Addresses that are never given out, such as those of routers and machines, in the same forms.
+	// Addresses that are never given out, such as those of machines that may be off, in the same forms.
 	// +kubebuilder:validation:MaxItems=1024
 	// +optional
 	Exclude []Addresses `json:"exclude,omitempty"`
@@ -69,7 +69,8 @@ type AddressPoolSpec struct {
 	// +optional
 	BGP *PoolRoute `json:"bgp,omitempty"`
 
-	// Reserved. It has no effect.
+	// With layer2, ARP and NDP are answered for its addresses even in a subnet where the appliances have none,
+	// as they always are for a pool that BGP does not announce. Other values have no effect.
 	// +kubebuilder:validation:MaxLength=63
 	// +optional
 	Protocol string `json:"protocol,omitempty"`

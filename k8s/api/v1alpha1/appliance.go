@@ -102,6 +102,13 @@ type ApplianceStatus struct {
 	// +optional
 	AllowedCommunities *[]string `json:"allowedCommunities,omitempty"`
 
+	// The next hops of its default routes, whose addresses are never given out.
+	// +optional
+	Routers []string `json:"routers,omitempty"`
+	// Which addresses of the pools it has found free, and which in use. Unset means that it does not probe.
+	// +optional
+	AddressProbes *AddressProbes `json:"addressProbes,omitempty"`
+
 	// What it leaves out of the Services that it should serve: the first hundred.
 	// +optional
 	Problems []Problem `json:"problems,omitempty"`

@@ -136,6 +136,9 @@ func trim(item any) (any, error) {
 	if pod, ok := item.(*corev1.Pod); ok {
 		elastic.Trim(pod)
 	}
+	if node, ok := item.(*corev1.Node); ok {
+		trimNode(node)
+	}
 	return cache.TransformStripManagedFields()(item)
 }
 
@@ -156,6 +159,9 @@ func (a api) every(interval time.Duration, what string, work func(context.Contex
 
 // announce makes an Event of a condition that has been written, unless that says what one of before does.
 func (a api) announce(object client.Object, before []metav1.Condition, c metav1.Condition, good bool) {
+	if c.Reason == ipam.ReasonProbing { // which passes in a moment
+		return
+	}
 	if old := meta.FindStatusCondition(before, c.Type); old == nil || old.Reason != c.Reason || old.Message != c.Message {
 		a.event(object, good, c.Reason, c.Message)
 	}

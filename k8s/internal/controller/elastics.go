@@ -94,6 +94,7 @@ func (x *elastics) write(ctx context.Context, e *v1alpha1.ElasticIP, resolver *e
 	if plan.Wait {
 		return errWait
 	}
+	x.tellSkipped(e, plan)
 	next := e.DeepCopy()
 	addrs, refusal := plan.Grant(&next.Status.Conditions, e.Generation)
 	ready := x.judge(next, cmp.Or(addrs...), refusal, resolver)

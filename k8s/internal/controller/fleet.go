@@ -85,13 +85,7 @@ func (f *fleet) links() (links []netip.Prefix) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, a := range f.appliances {
-		for _, i := range a.Status.Interfaces {
-			for _, text := range i.Addresses {
-				if p, err := netip.ParsePrefix(text); err == nil {
-					links = append(links, p)
-				}
-			}
-		}
+		links = append(links, linksOf(a)...)
 	}
 	slices.SortFunc(links, netip.Prefix.Compare)
 	return links

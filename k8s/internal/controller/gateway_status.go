@@ -62,12 +62,18 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 	plan := x.ledger.PlanGuest(guest, namespace)
 	if plan.Wait {
 		return errWait
-	} else if guest.Foreign && !guest.Held {
-		return nil
 	}
 	status := &next.Status
 	addrs, lack := plan.Grant(&status.Conditions, g.Generation)
-	x.showAddresses(next, addrs)
+	x.tellSkipped(g, plan)
+	// One that waits for a probe is judged together with its address, in a moment.
+	probing := lack != nil && lack.Reason == ipam.ReasonProbing && !plan.Releases
+	if probing || guest.Foreign && !guest.Held {
+		return x.writeProbing(ctx, g, v1alpha1.Probing(status.Conditions))
+	}
+	if len(addrs) > 0 || guest.Held { // what another controller gave stays, until there is something to replace it
+		x.showAddresses(next, addrs)
+	}
 	x.fleet.render(next, guest.Name(), &status.Conditions, len(addrs) > 0)
 
 	var fault gateway.Verdict
@@ -79,6 +85,8 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonInvalid), Message: "Nothing of it is served; see the condition Accepted."}
 	case guest.Frozen:
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonInvalid), Message: "Its listeners are served on the addresses that it had, but the rest is not applied; see the condition Accepted."}
+	case lack != nil && lack.Reason == ipam.ReasonProbing:
+		fault = gateway.Verdict{Reason: lack.Reason, Message: lack.Message}
 	case lack != nil && strings.Join(guest.Pins, "") != "":
 		fault = gateway.Verdict{Reason: string(gw.GatewayReasonAddressNotUsable), Message: lack.Message}
 	case lack != nil:
@@ -103,6 +111,16 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 	x.announce(next, g.Status.Conditions, outcome, fault.Reason == "")
 	x.announceServed(next, g.Status.Conditions, next.Status.Conditions)
 	return nil
+}
+
+// writeProbing changes nothing but the condition that names the addresses to probe.
+func (x *gateways) writeProbing(ctx context.Context, g *gw.Gateway, addrs []netip.Addr) error {
+	if slices.Equal(addrs, v1alpha1.Probing(g.Status.Conditions)) {
+		return nil
+	}
+	next := g.DeepCopy()
+	v1alpha1.SetProbing(&next.Status.Conditions, addrs, g.Generation)
+	return x.Status().Update(ctx, next)
 }
 
 func served(l *gateway.Listener) bool { return l.Refusal.Reason == "" }

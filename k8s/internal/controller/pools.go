@@ -27,6 +27,8 @@ type pools struct {
 	fleet     *fleet
 	instances *instances
 
+	reporting sync.Mutex // held by report
+
 	mu       sync.Mutex
 	objects  map[string]*v1alpha1.AddressPool
 	parsed   []*pool.Pool
@@ -53,6 +55,8 @@ func (p *pools) update(old, next *v1alpha1.AddressPool, _ queue) {
 }
 
 func (p *pools) report(ctx context.Context) error {
+	p.reporting.Lock()
+	defer p.reporting.Unlock()
 	links := p.fleet.links()
 	p.mu.Lock()
 	objects, parsed, reported, around := maps.Clone(p.objects), p.parsed, p.reported, fmt.Sprint(links)
@@ -99,6 +103,8 @@ func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *po
 	next := object.DeepCopy()
 	failover := p.placeInGroup(next, one, links)
 	meta.SetStatusCondition(&next.Status.Conditions, failover)
+	conflicts := p.conflicts(object, one)
+	meta.SetStatusCondition(&next.Status.Conditions, conflicts)
 	assigned, reserved := p.ledger.Count(one)
 	next.Status.AssignedIPs, next.Status.AvailableIPs = assigned, one.Available(assigned+reserved)
 	meta.SetStatusCondition(&next.Status.Conditions, ready)
@@ -113,10 +119,26 @@ func (p *pools) write(ctx context.Context, object *v1alpha1.AddressPool, one *po
 	if failover.Reason == reasonNoInstance {
 		p.announce(next, object.Status.Conditions, failover, false)
 	}
+	if conflicts.Status == metav1.ConditionTrue {
+		p.announce(next, object.Status.Conditions, conflicts, false)
+	}
 	if len(others) > 0 {
 		p.announce(next, object.Status.Conditions, overlap, false)
 	}
 	return nil
+}
+
+// conflicts lists the first of a pool's addresses that are somebody else's.
+func (p *pools) conflicts(object *v1alpha1.AddressPool, one *pool.Pool) metav1.Condition {
+	taken := p.ledger.Taken(one)
+	if len(taken) == 0 {
+		return condition(object, v1alpha1.ConditionConflicts, false, "NoneKnown", "None of its addresses is known to be somebody else's.")
+	}
+	message := "These addresses are not given out:"
+	for _, addr := range slices.SortedFunc(maps.Keys(taken), netip.Addr.Compare) {
+		message += fmt.Sprintf(" %s is %s.", addr, taken[addr])
+	}
+	return condition(object, v1alpha1.ConditionConflicts, true, ipam.ReasonAddressInUse, fmt.Sprintf("%.2000s", message))
 }
 
 const reasonNoInstance = "InstanceNotFound"
@@ -128,13 +150,16 @@ func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links
 	}
 	named, manned := p.instances.first(one.Instance)
 	object.Status.VRRP = new(p.builtIn)
+	var sources, candidates []netip.Addr
 	if named || p.builtIn.ID == 0 {
 		p.ledger.Keep(one.Name, nil)
 	} else {
-		for _, addr := range p.ledger.Reserve(one, links) {
-			object.Status.VRRP.SNATAddresses = append(object.Status.VRRP.SNATAddresses, v1alpha1.Address(addr.String()))
-		}
+		sources, candidates = p.ledger.Reserve(one, links)
 	}
+	for _, addr := range sources {
+		object.Status.VRRP.SNATAddresses = append(object.Status.VRRP.SNATAddresses, v1alpha1.Address(addr.String()))
+	}
+	v1alpha1.SetProbing(&object.Status.Conditions, candidates, object.Generation)
 	switch {
 	case named && !manned:
 		return say(false, "NoAppliance", fmt.Sprintf("No appliance can be master of the first group of KeepalivedInstance %s, so none answers for its addresses. See that object's status.", one.Instance))
@@ -144,6 +169,11 @@ func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links
 		return say(false, reasonNoInstance, fmt.Sprintf("No KeepalivedInstance %q has a group that runs, so the pool is treated as one that names none. Create or mend that.", one.Instance))
 	case p.builtIn.ID == 0:
 		return say(false, "Disabled", "The built-in VRRP group is turned off, so every appliance answers for the addresses on its links.")
+	case !one.Touches(links) && (one.Layer2 || p.fleet.probes().Unrouted):
+		return say(true, "SecondSubnet", fmt.Sprintf("No appliance has an address in its subnet. The master of VRRP group %d "+
+			"answers for its addresses on all its links, so a router may have that subnet there, or a route to it.", p.builtIn.ID))
+	case len(candidates) > 0:
+		return say(false, ipam.ReasonProbing, "Its addresses for source NAT wait until an appliance has made sure that no machine has them.")
 	case !one.Touches(links):
 		return say(true, "Routed", "No appliance reports a link that has its addresses, so they need routes, as by BGP.")
 	case len(object.Status.VRRP.SNATAddresses) == 0:

@@ -71,11 +71,19 @@ func (r *services) register(m manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	appliances, err := follow(m, r.log, &v1alpha1.Appliance{}, r.fleet.update)
+	appliances, err := follow(m, r.log, &v1alpha1.Appliance{}, r.updateAppliance)
 	if err != nil {
 		return err
 	}
-	peers, err := follow(m, r.log, &v1alpha1.BGPPeer{}, r.fleet.updatePeer)
+	nodes, err := follow(m, r.log, &corev1.Node{}, r.updateNode)
+	if err != nil {
+		return err
+	}
+	b.WatchesRawSource(nodes)
+	if err := m.Add(r.every(time.Second, "time the probes", r.tick)); err != nil {
+		return err
+	}
+	peers, err := follow(m, r.log, &v1alpha1.BGPPeer{}, r.updatePeer)
 	if err != nil {
 		return err
 	}
@@ -130,6 +138,9 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	if kind := r.guestKinds()[request.Name]; kind != nil {
 		return later(kind.reconcile(ctx))
 	}
+	if request == requestForAll(poolKind) {
+		return later(r.pools.report(ctx))
+	}
 	service := new(corev1.Service)
 	err := r.Get(ctx, request.NamespacedName, service)
 	uncached := apierrors.IsNotFound(err) // and so no event may ever tell of its end
@@ -180,6 +191,7 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 	} else if plan.Ignore {
 		return nil
 	}
+	r.tellSkipped(service, plan)
 	next := service.DeepCopy()
 	plan.Render(next, wanted)
 	if r.fleet.render(next, client.ObjectKeyFromObject(next), &next.Status.Conditions, ipam.Holds(next)); !plan.Releases && equality.Semantic.DeepEqual(service, next) {
@@ -190,7 +202,7 @@ func (r *services) assign(ctx context.Context, service *corev1.Service, wanted v
 	}
 	r.ledger.Written(client.ObjectKeyFromObject(service))
 	if c := meta.FindStatusCondition(next.Status.Conditions, v1alpha1.ConditionServiceReady); c != nil {
-		r.announce(next, service.Status.Conditions, *c, c.Reason == ipam.ReasonAssigned)
+		r.announce(next, service.Status.Conditions, *c, c.Reason == ipam.ReasonAssigned || c.Reason == ipam.ReasonForeignAddress)
 	} else if ipam.Holds(service) && service.DeletionTimestamp == nil {
 		r.event(next, true, "Released", "The Service is no longer a LoadBalancer of Weir's class, so its address has gone back to the pool.")
 	}

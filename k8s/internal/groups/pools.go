@@ -80,7 +80,10 @@ func (h *Holdings) keep(former Holding, addrs *netipx.IPSet) {
 		if i < 0 {
 			i, h.Pools = len(h.Pools), append(h.Pools, Holding{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
 		}
-		h.Pools[i].Ranges = append(h.Pools[i].Ranges, model.Range{First: r.From(), Last: r.To()})
+		layer2 := slices.ContainsFunc(former.Ranges, func(old model.Range) bool {
+			return old.Layer2 && r.Overlaps(netipx.IPRangeFrom(old.First, old.Last))
+		})
+		h.Pools[i].Ranges = append(h.Pools[i].Ranges, model.Range{First: r.From(), Last: r.To(), Layer2: layer2})
 	}
 }
 

@@ -23,11 +23,11 @@ func TestAServedAddressOutlastsItsPoolInItsGroup(t *testing.T) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
-	expect("0 [{10.0.0.1 10.0.0.9 invalid IP}] 250 false true", false, lan)
+	expect("0 [{10.0.0.1 10.0.0.9 invalid IP false}] 250 false true", false, lan)
 	lan.Status.VRRP = &v1alpha1.PoolVRRP{ID: 7, AdvertInterval: "1s", SNATAddresses: []v1alpha1.Address{"10.0.0.9"}}
-	expect("7 [{10.0.0.1 10.0.0.9 10.0.0.9}] 250 false false", false, lan)
-	expect("7 [{10.0.0.2 10.0.0.2 10.0.0.9}] 250 true false", false)
-	expect("7 [{10.0.0.2 10.0.0.2 10.0.0.9}] 2 true false", true)
+	expect("7 [{10.0.0.1 10.0.0.9 10.0.0.9 false}] 250 false false", false, lan)
+	expect("7 [{10.0.0.2 10.0.0.2 10.0.0.9 false}] 250 true false", false)
+	expect("7 [{10.0.0.2 10.0.0.2 10.0.0.9 false}] 2 true false", true)
 	lan.Status.VRRP = nil
-	expect("7 [{10.0.0.1 10.0.0.9 10.0.0.9}] 250 false false", false, lan)
+	expect("7 [{10.0.0.1 10.0.0.9 10.0.0.9 false}] 250 false false", false, lan)
 }

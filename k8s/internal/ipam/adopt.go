@@ -56,6 +56,9 @@ func (l *Ledger) adopt(e *entry, s *corev1.Service) {
 			c.theirs = append(c.theirs, addr)
 		} else if !c.foreign && !c.addrs[f].IsValid() && l.rival(e, r.key, addr) == nil {
 			c.addrs[f] = addr
+			if slices.Contains(v1alpha1.Probing(s.Status.Conditions), addr) {
+				l.trials[addr] = true
+			}
 		} else {
 			c.showing = append(c.showing, addr)
 		}

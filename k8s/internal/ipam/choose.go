@@ -2,6 +2,8 @@ package ipam
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -27,7 +29,7 @@ func (p *planner) choose(f family) (netip.Addr, *Refusal) {
 	}
 	// One that another load balancer gave it, or that is reserved for a move which is yet to be written.
 	for _, addr := range append(shown(p.service), p.e.addrs[f]) {
-		if addr.IsValid() && familyOf(addr) == f && p.permit(addr) == nil && p.occupant(addr) == nil {
+		if addr.IsValid() && familyOf(addr) == f && p.permit(addr) == nil && p.occupant(addr) == nil && !p.failedTrial(addr) {
 			return addr, nil
 		}
 	}
@@ -50,7 +52,8 @@ func (p *planner) containing(addr netip.Addr) []*pool.Pool {
 // senior returns the member that decides the group's address, unless that is this one.
 func (p *planner) senior(f family) (found *entry) {
 	for _, other := range p.members() {
-		if other.rank != 0 && other.addrs[f].IsValid() && (found == nil || other.rank < found.rank) {
+		has := other.addrs[f].IsValid() && !p.failedTrial(other.addrs[f])
+		if other.rank != 0 && has && (found == nil || other.rank < found.rank) {
 			found = other
 		}
 	}
@@ -101,6 +104,9 @@ func (p *planner) occupant(addr netip.Addr) *entry {
 func (p *planner) permit(addr netip.Addr) *Refusal {
 	if p.reserved.forSNAT(addr) {
 		return refuse(ReasonAddressInUse, "%s is kept for the appliances' source NAT. Pin another address.", addr)
+	}
+	if owner := p.owner(addr); owner != "" {
+		return refuse(ReasonAddressInUse, "%s is %s. Pin another address.", addr, owner)
 	}
 	pools := p.containing(addr)
 	if p.pool != "" {
@@ -170,17 +176,35 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 		return netip.Addr{}, refuse(ReasonNoPool, "No AddressPool assigns %s addresses to namespace %s. Create one, or name one with the annotation %s.%s", f, p.namespace.Name, v1alpha1.AnnotationPool, p.invalidPools())
 	}
 
+	if addr := p.candidate(f, pools); addr.IsValid() {
+		p.chosen[f] = addr
+		return addr, nil
+	}
 	var names []string
 	for _, from := range pools {
 		if at := (poolFamily{from.Name, f}); !p.full[at] {
 			addr, ok := from.Next(f == ipv6, p.cursors[at], p.free)
 			if ok {
-				p.cursors[at] = addr
+				p.cursors[at], p.chosen[f] = addr, addr
 				return addr, nil
 			}
 			p.full[at] = true
 		}
 		names = append(names, from.Name)
 	}
-	return netip.Addr{}, refuse(ReasonExhausted, "Pool %.300s has no free %s address. Add addresses, or delete a Service that holds or pins one.%s", strings.Join(names, ", "), f, p.invalidPools())
+	return netip.Addr{}, refuse(ReasonExhausted, "Pool %.300s has no free %s address. Add addresses, or delete a Service that holds or pins one.%s%s",
+		strings.Join(names, ", "), f, p.firstTaken(f, pools), p.invalidPools())
+}
+
+// firstTaken is a sentence on an address that the pools seem to have left, or nothing.
+func (p *planner) firstTaken(f family, pools []*pool.Pool) string {
+	for _, from := range pools {
+		taken := p.takenOf(from)
+		for _, addr := range slices.SortedFunc(maps.Keys(taken), netip.Addr.Compare) {
+			if familyOf(addr) == f {
+				return fmt.Sprintf(" %s is %s.", addr, taken[addr])
+			}
+		}
+	}
+	return ""
 }

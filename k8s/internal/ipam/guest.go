@@ -119,6 +119,7 @@ func (p Plan) Grant(conditions *[]metav1.Condition, generation int64) ([]netip.A
 	} else {
 		meta.SetStatusCondition(conditions, metav1.Condition{Type: v1alpha1.ConditionPool, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.pool, ObservedGeneration: generation})
 	}
+	v1alpha1.SetProbing(conditions, p.probing, generation)
 	return p.addrs, p.refusal
 }
 

@@ -37,6 +37,12 @@ type Ledger struct {
 	reserved reservations
 	cursors  map[poolFamily]netip.Addr // going round, so that a freed address rests
 	full     map[poolFamily]bool
+
+	owned   map[string]map[netip.Addr]string // as SetOwned was told
+	owners  map[netip.Addr]map[string]string // the same, by address
+	probes  Probes
+	probing map[*entry]int      // those that have candidates, and for how many ticks
+	trials  map[netip.Addr]bool // given before they could be probed
 }
 
 type poolFamily struct {
@@ -64,12 +70,17 @@ type claim struct {
 	showing []netip.Addr // other addresses that its status may still have
 	theirs  []netip.Addr // that it shows from another load balancer
 	wishes  pair         // pinned addresses that it waits for
+	// candidates are chosen for it, and are being probed.
+	candidates pair
 	// heir is the Gateway that its labels name, which may take theirs over.
 	heir types.NamespacedName
 }
 
 func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing, c.theirs) }
-func (c claim) touches() []netip.Addr  { return slices.Concat(c.occupied(), c.wishes.list()) }
+
+func (c claim) touches() []netip.Addr {
+	return slices.Concat(c.occupied(), c.wishes.list(), c.candidates.list())
+}
 
 func shrinks(old, next []netip.Addr) bool {
 	return slices.ContainsFunc(old, func(addr netip.Addr) bool { return !slices.Contains(next, addr) })
@@ -111,7 +122,9 @@ func NewLedger(class Class) *Ledger {
 	return &Ledger{
 		class: class, entries: make(map[types.NamespacedName]*entry), users: make(index[netip.Addr]), groups: make(index[types.NamespacedName]),
 		waiting: make(map[*entry]bool), cursors: make(map[poolFamily]netip.Addr), full: make(map[poolFamily]bool),
-		reserved: reservations{pools: make(map[string][]netip.Addr)},
+		reserved: reservations{pools: make(map[string][]netip.Addr), candidates: make(map[string]pair)},
+		owned:    make(map[string]map[netip.Addr]string), owners: make(map[netip.Addr]map[string]string),
+		probing: make(map[*entry]int), trials: make(map[netip.Addr]bool),
 	}
 }
 
@@ -141,6 +154,7 @@ func (l *Ledger) set(e *entry, next claim) {
 	for _, addr := range next.touches() {
 		l.users[addr] = append(l.users[addr], e)
 	}
+	l.noteProbing(e, old)
 	if old.key != next.key {
 		if l.groups.remove(oldGroup, e); next.key != "" {
 			l.groups[e.group()] = append(l.groups[e.group()], e)
@@ -257,7 +271,8 @@ func (l *Ledger) Forget(name types.NamespacedName) {
 	}
 }
 
-// Count returns how many addresses of p Services show, and how many more are kept for VRRP groups, or for Services that pin them and wait.
+// Count returns how many addresses of p Services show, and how many more are somebody else's,
+// or are kept for VRRP groups or for Services that wait.
 func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -271,6 +286,7 @@ func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 		}
 	}
 	kept := slices.Concat(slices.Collect(maps.Keys(l.reserved.named)), slices.Concat(slices.Collect(maps.Values(l.reserved.pools))...))
+	kept = slices.AppendSeq(kept, maps.Keys(l.takenOf(p)))
 	slices.SortFunc(kept, netip.Addr.Compare)
 	for _, addr := range slices.Compact(kept) {
 		if p.Contains(addr) && len(l.users[addr]) == 0 {

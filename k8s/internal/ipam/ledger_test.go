@@ -28,6 +28,7 @@ type world struct {
 	ledger         *Ledger
 	queue          map[name]bool
 	created        int
+	probes         Probes
 	// settled holds the addresses of the Services that have asked for nothing new since they were given.
 	settled map[name][]netip.Addr
 }
@@ -57,6 +58,7 @@ func (w *world) restart() {
 	}
 	w.ledger, w.queue = NewLedger(class), make(map[name]bool)
 	w.ledger.SetPools(w.pools)
+	w.ledger.SetProbes(w.probes)
 	w.ledger.Adopt(all, func(n name) { w.queue[n] = true })
 	for n := range w.cached {
 		w.queue[n] = true
@@ -118,6 +120,11 @@ func (w *world) checkWrite(t *rapid.T, n name, old, next *corev1.Service) {
 			}
 		}
 	}
+	for _, addr := range shown(next) {
+		if addr == printer && !slices.Contains(v1alpha1.Probing(next.Status.Conditions), addr) {
+			t.Fatalf("%s is given the printer's address for good", n)
+		}
+	}
 	for _, addr := range w.settled[n] {
 		if !slices.Contains(shown(next), addr) {
 			t.Fatalf("%s has lost %s", n, addr)
@@ -135,7 +142,7 @@ func (w *world) settle(t *rapid.T) {
 		for _, n := range slices.Concat(sortedNames(w.cached), sortedNames(w.stored)) {
 			w.deliver(n)
 		}
-		if len(w.queue) == 0 {
+		if len(w.queue) == 0 && !w.probe() {
 			return
 		}
 		for _, n := range sortedNames(w.queue) {
@@ -143,6 +150,29 @@ func (w *world) settle(t *rapid.T) {
 		}
 	}
 	t.Fatalf("it never settles: %v", w.queue)
+}
+
+// printer is in the pools, and answers probes.
+var printer = netip.MustParseAddr("10.0.0.2")
+
+// probe does as an appliance does, if one runs, and reports whether that is news.
+func (w *world) probe() bool {
+	if !w.probes.Manned {
+		return false
+	}
+	next := Probes{Manned: true, Unrouted: true, Free: make(map[netip.Addr]bool), InUse: make(map[netip.Addr]string)}
+	maps.Copy(next.InUse, w.probes.InUse)
+	for _, s := range w.stored {
+		for _, addr := range v1alpha1.Probing(s.Status.Conditions) {
+			if addr == printer {
+				next.InUse[addr] = "a printer"
+			} else {
+				next.Free[addr] = true
+			}
+		}
+	}
+	w.probes = next
+	return w.ledger.SetProbes(next)
 }
 
 func (w *world) checkSettled(t *rapid.T) {
@@ -168,7 +198,11 @@ func (w *world) checkSettled(t *rapid.T) {
 				}
 			}
 		}
-		if r.key == "" && reason(s) == ReasonAssigned {
+		probing := v1alpha1.Probing(s.Status.Conditions)
+		if w.probes.Manned && len(probing) > 0 {
+			t.Fatalf("%s waits for a probe that has been made", n)
+		}
+		if r.key == "" && reason(s) == ReasonAssigned && len(probing) == 0 {
 			w.settled[n] = shown(s)
 		}
 	}
@@ -238,7 +272,7 @@ func TestNoAddressIsGivenTwiceMovedOrLost(t *testing.T) {
 			w.settle(t)
 			w.checkSettled(t)
 			// If a new controller had anything to give or to correct, this one had missed it.
-			fresh := &world{stored: maps.Clone(w.stored), cached: maps.Clone(w.cached), settled: w.settled, pools: w.pools}
+			fresh := &world{stored: maps.Clone(w.stored), cached: maps.Clone(w.cached), settled: w.settled, pools: w.pools, probes: w.probes}
 			fresh.restart()
 			fresh.settle(t)
 			for n, s := range fresh.stored {
@@ -258,6 +292,8 @@ func TestNoAddressIsGivenTwiceMovedOrLost(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"edit": edit, "edit too": edit, "reconcile": step, "reconcile too": step, "reconcile again": step, "settle": settle,
 			"restart": func(*rapid.T) { w.restart() },
+			"probe":   func(*rapid.T) { w.probes.Manned = true; w.probe() },
+			"wait":    func(*rapid.T) { w.ledger.Tick() },
 			"pools":   func(t *rapid.T) { w.drawPools(t); w.ledger.SetPools(w.pools) },
 			"delete": func(t *rapid.T) {
 				n := names.Draw(t, "service")

@@ -20,8 +20,11 @@ type Plan struct {
 	Wait bool
 	// Releases says that the write must be made even if it seems to change nothing.
 	Releases bool
+	// Skipped has a sentence on each address that was chosen for it, and has turned out to be somebody else's.
+	Skipped []string
 
 	addrs        []netip.Addr
+	probing      []netip.Addr
 	ports        []corev1.PortStatus
 	pool, key    string // that were granted
 	refusal      *Refusal
@@ -37,8 +40,10 @@ type planner struct {
 	service   *corev1.Service
 	namespace *metav1.ObjectMeta
 	request
-	held   pair // what it may keep
-	wishes pair
+	held    pair // what it may keep
+	wishes  pair
+	chosen  pair // by allocate, and so neither pinned nor adopted
+	skipped []string
 }
 
 // Plan decides for s, and reserves what it gives. It needs the namespace only for a Service that the Class owns.
@@ -96,20 +101,34 @@ func (p *planner) yields() bool {
 }
 
 func (p *planner) assign(next *claim) (plan Plan) {
+	p.recallTrials()
 	for _, f := range p.families {
-		p.held[f] = p.keepable(f)
+		p.held[f] = p.judgeTrial(f)
 	}
 	p.borrow()
 	down := p.foreignMember()
+	choose := p.chooseAll
+	if p.mustKeepShown() {
+		choose, p.held = p.adoptShown, pair{}
+	}
 	next.addrs, plan.refusal = p.held, cmp.Or(down, p.invalid)
 	if plan.refusal == nil {
 		var missing *Refusal
-		next.addrs, missing, plan.refusal = p.chooseAll()
+		next.addrs, missing, plan.refusal = choose()
 		if missing != nil {
 			plan.remark = " " + missing.Message
 		}
 	}
-	next.wishes = p.wishes
+	if plan.refusal == nil {
+		plan.refusal = p.awaitProbes()
+		if plan.refusal != nil {
+			next.addrs, next.candidates, next.wishes = p.held, p.chosen, p.pins
+		}
+	}
+	if next.candidates == (pair{}) {
+		next.wishes = p.wishes
+	}
+	plan.Skipped, plan.probing = p.skipped, next.candidates.list()
 
 	plan.pool = granted(p.service, v1alpha1.ConditionPool)
 	if p.key == p.e.key && len(next.addrs.list()) > 0 && !p.strays(next.addrs) {
@@ -127,11 +146,14 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	for _, f := range p.families {
 		if addr := next.addrs[f]; addr.IsValid() {
 			plan.addrs = append(plan.addrs, addr)
+			if p.trials[addr] {
+				plan.probing = append(plan.probing, addr)
+			}
 			plan.invalidPools = p.invalidPools()
 			plan.outsidePool = plan.outsidePool || len(p.containing(addr)) == 0
 		}
 	}
-	plan.refusal = cmp.Or(plan.refusal, p.grantPorts(next, &plan, down != nil))
+	plan.refusal = cmp.Or(plan.refusal, p.grantPorts(next, &plan, down != nil), p.contested(next.addrs))
 	return plan
 }
 

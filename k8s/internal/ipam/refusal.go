@@ -7,6 +7,9 @@ const (
 	ReasonAssigned     = "Assigned"
 	ReasonOutsidePools = "OutsidePools"
 
+	ReasonProbing        = "Probing"
+	ReasonForeignAddress = "ForeignAddress"
+
 	ReasonInvalid             = "InvalidRequest"
 	ReasonBadPool             = "PoolNotUsable"
 	ReasonNoPool              = "NoPool"

@@ -44,6 +44,7 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 	}
 	set(p.ready(), has || p.refusal != nil)
 	set(way, has)
+	v1alpha1.SetProbing(&s.Status.Conditions, p.probing, s.Generation)
 	set(metav1.Condition{Type: v1alpha1.ConditionPool, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.pool}, p.pool != "")
 	set(metav1.Condition{Type: v1alpha1.ConditionShared, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.key}, p.key != "")
 }

@@ -35,7 +35,9 @@ func Marked(s *corev1.Service) bool {
 }
 
 // Holds reports whether the addresses that s shows are from a controller of ours.
-func Holds(s *corev1.Service) bool { return granted(s, v1alpha1.ConditionForwarding) != "" }
+func Holds(s *corev1.Service) bool {
+	return granted(s, v1alpha1.ConditionForwarding) != "" && !overwritten(s)
+}
 
 // granted returns the message of a condition, or nothing.
 func granted(s *corev1.Service, condition string) string {

@@ -11,6 +11,8 @@ import (
 // reservations are the addresses that VRRP groups have.
 type reservations struct {
 	pools map[string][]netip.Addr // for source NAT, by pool
+	// candidates are being probed for that, by pool.
+	candidates map[string]pair
 	// named holds those of KeepalivedInstances. A Service may pin one, unless it is true, as it is for source NAT.
 	named map[netip.Addr]bool
 }
@@ -24,13 +26,19 @@ func (r *reservations) forSNAT(addr netip.Addr) bool {
 	return r.named[addr]
 }
 
+func (r *reservations) has(addr netip.Addr) bool {
+	for _, addrs := range r.candidates {
+		if addrs[familyOf(addr)] == addr {
+			return true
+		}
+	}
+	_, named := r.named[addr]
+	return named || r.forSNAT(addr)
+}
+
 // free reports whether nobody has, shows or waits for addr.
 func (l *Ledger) free(addr netip.Addr) bool {
-	if len(l.users[addr]) > 0 {
-		return false
-	}
-	_, named := l.reserved.named[addr]
-	return !named && !l.reserved.forSNAT(addr)
+	return len(l.users[addr]) == 0 && !l.reserved.has(addr) && l.taken(addr) == ""
 }
 
 // SetNamed replaces the addresses of KeepalivedInstances, and keeps the map. Those for source NAT are true.
@@ -48,6 +56,19 @@ func (l *Ledger) Keep(name string, addrs []netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.keep(name, addrs)
+	l.propose(name, pair{})
+}
+
+// propose replaces a pool's candidates for source NAT.
+func (l *Ledger) propose(name string, candidates pair) {
+	old := l.reserved.candidates[name]
+	l.reserved.candidates[name] = candidates
+	if candidates == (pair{}) {
+		delete(l.reserved.candidates, name)
+	}
+	if old != candidates {
+		l.reconsiderOnly(nil)
+	}
 }
 
 func (l *Ledger) keep(name string, addrs []netip.Addr) {
@@ -60,25 +81,38 @@ func (l *Ledger) keep(name string, addrs []netip.Addr) {
 	l.reconsider()
 }
 
-// Reserve returns p's addresses for source NAT: in each family the one that it has, or else its last free one on the given links.
-// An invalid pool keeps what it has.
-func (l *Ledger) Reserve(p *pool.Pool, links []netip.Prefix) []netip.Addr {
+// Reserve returns p's addresses for source NAT: in each family the one that it has, or else its last free one on
+// the given links. That is among the candidates until an appliance has probed it. An invalid pool keeps what it has.
+func (l *Ledger) Reserve(p *pool.Pool, links []netip.Prefix) (kept, candidates []netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p.Err != nil {
-		return l.reserved.pools[p.Name]
+		l.propose(p.Name, pair{})
+		return l.reserved.pools[p.Name], nil
 	}
-	var addrs pair
+	var addrs, unproven pair
 	for _, addr := range l.reserved.pools[p.Name] {
-		if _, named := l.reserved.named[addr]; !named && p.Contains(addr) && !slices.ContainsFunc(l.users[addr], func(e *entry) bool { return e.occupies(addr) }) {
+		_, named := l.reserved.named[addr]
+		occupied := slices.ContainsFunc(l.users[addr], func(e *entry) bool { return e.occupies(addr) })
+		if !named && !occupied && p.Contains(addr) && l.owner(addr) == "" {
 			addrs[familyOf(addr)] = addr
 		}
 	}
+	proposed := l.reserved.candidates[p.Name]
+	delete(l.reserved.candidates, p.Name) // so that they count as free
 	for f := range addrs {
-		if !addrs[f].IsValid() {
-			addrs[f] = p.Spare(family(f) == ipv6, links, l.free)
+		if addrs[f].IsValid() {
+			continue
+		}
+		addr := p.Spare(family(f) == ipv6, links, l.free)
+		if addr.IsValid() && l.unproven(addr) {
+			unproven[f] = addr
+		} else {
+			addrs[f] = addr
 		}
 	}
+	l.reserved.candidates[p.Name] = proposed
+	l.propose(p.Name, unproven)
 	l.keep(p.Name, addrs.list())
-	return addrs.list()
+	return addrs.list(), unproven.list()
 }

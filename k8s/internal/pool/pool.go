@@ -32,6 +32,8 @@ type Pool struct {
 	// Instance is the KeepalivedInstance that it names.
 	Instance string
 	Route    model.RouteOptions
+	// Layer2 says that its addresses are on the appliances' link, in whatever subnet.
+	Layer2 bool
 
 	set        netipx.IPSet
 	ranges     []netipx.IPRange
@@ -48,6 +50,7 @@ func Parse(object *v1alpha1.AddressPool) *Pool {
 		p.set = netipx.IPSet{}
 	}
 	p.ranges = p.set.Ranges()
+	p.Layer2 = p.Route.Never || strings.EqualFold(strings.TrimSpace(spec.Protocol), "layer2")
 	return p
 }
 
@@ -160,7 +163,7 @@ func (p *Pool) Next(ipv6 bool, last netip.Addr, free func(netip.Addr) bool) (net
 // Ranges returns all that p has, in order.
 func (p *Pool) Ranges() (ranges []model.Range) {
 	for _, r := range p.ranges {
-		ranges = append(ranges, model.Range{First: r.From(), Last: r.To()})
+		ranges = append(ranges, model.Range{First: r.From(), Last: r.To(), Layer2: p.Layer2})
 	}
 	return ranges
 }

@@ -130,7 +130,7 @@ spec:
                     && !has(self.peers)'
               exclude:
                 description: Addresses that are never given out, such as those of
-                  routers and machines, in the same forms.
+                  machines that may be off, in the same forms.
                 items:
                   description: Addresses is a CIDR, a range such as 10.0.1.10-10.0.1.40,
                     or one address.
@@ -201,7 +201,9 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               protocol:
-                description: Reserved. It has no effect.
+                description: |-
+                  With layer2, ARP and NDP are answered for its addresses even in a subnet where the appliances have none,
+                  as they always are for a pool that BGP does not announce. Other values have no effect.
                 maxLength: 63
                 type: string
             required:

@@ -94,6 +94,42 @@ spec:
             description: What the appliance last said. If it falls silent, the controller
               sets Ready to Unknown.
             properties:
+              addressProbes:
+                description: Which addresses of the pools it has found free, and which
+                  in use. Unset means that it does not probe.
+                properties:
+                  asked:
+                    description: How many addresses the controller wants probed.
+                    format: int32
+                    type: integer
+                  conflicts:
+                    description: The addresses of pools that another machine has.
+                      Each stays here until that stops answering.
+                    items:
+                      description: An AddressConflict is an address of a pool that
+                        is in use.
+                      properties:
+                        address:
+                          description: The address.
+                          type: string
+                        owner:
+                          description: 'Who has it: a MAC address and the interface
+                            where that is heard, or the appliance itself.'
+                          type: string
+                      required:
+                      - address
+                      - owner
+                      type: object
+                    type: array
+                  free:
+                    description: The addresses that the controller has just chosen,
+                      and that nobody answers for.
+                    items:
+                      type: string
+                    type: array
+                required:
+                - asked
+                type: object
               allowedCommunities:
                 description: The only communities that it lets policies use. Unset
                   means all but blackhole.
@@ -303,6 +339,12 @@ spec:
                   - message
                   - service
                   type: object
+                type: array
+              routers:
+                description: The next hops of its default routes, whose addresses
+                  are never given out.
+                items:
+                  type: string
                 type: array
               serving:
                 description: Which of the cluster's addresses it serves.

@@ -1,0 +1,64 @@
+package ipam
+
+import (
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// overwritten reports whether another load balancer has replaced the addresses that a controller of ours
+// wrote, which always come with their ports. To put those back would start a fight that never ends.
+func overwritten(s *corev1.Service) bool {
+	ingress := s.Status.LoadBalancer.Ingress
+	return len(s.Spec.Ports) > 0 && len(ingress) > 0 && len(ingress[0].Ports) == 0
+}
+
+// mustKeepShown reports whether the Service has something from another load balancer, and has asked for nothing else.
+// A pin of what it shows is meant for that load balancer.
+func (p *planner) mustKeepShown() bool {
+	if Holds(p.service) || len(p.service.Status.LoadBalancer.Ingress) == 0 || p.pool != "" {
+		return false
+	}
+	return !slices.ContainsFunc(p.pins.list(), func(pin netip.Addr) bool {
+		return !slices.Contains(shown(p.service), pin)
+	})
+}
+
+// adoptShown is chooseAll for a Service that must keep what it shows. Weir takes over all of that, or nothing.
+func (p *planner) adoptShown() (addrs pair, missing, refusal *Refusal) {
+	for _, ingress := range p.service.Status.LoadBalancer.Ingress {
+		if ingress.IP == "" && ingress.Hostname != "" {
+			return pair{}, nil, p.leave(ingress.Hostname, "is a name")
+		}
+	}
+	theirs := slices.DeleteFunc(shown(p.service), func(addr netip.Addr) bool {
+		return !slices.Contains(p.families, familyOf(addr))
+	})
+	for _, addr := range theirs {
+		if len(p.containing(addr)) == 0 {
+			return pair{}, nil, p.leave(addr.String(), "is in no AddressPool")
+		}
+		if r := p.permit(addr); r != nil {
+			p.waiting[p.e] = true
+			return pair{}, nil, r
+		}
+	}
+	addrs, missing, refusal = p.chooseAll()
+	for _, addr := range theirs {
+		if refusal == nil && addrs[familyOf(addr)] != addr {
+			p.waiting[p.e] = true
+			return pair{}, nil, p.leave(addr.String(), "cannot be taken over, since it is shared or is one of several")
+		}
+	}
+	return addrs, missing, refusal
+}
+
+func (p *planner) leave(what, why string) *Refusal {
+	reason, invalid := ReasonForeignAddress, p.invalidPools()
+	if invalid != "" { // which may be the very pool that is meant to take it over
+		reason = ReasonNoPool
+	}
+	return refuse(reason, "%.253s is from another load balancer and %s, so Weir leaves it alone. "+
+		"To have Weir serve it, add the address to a pool, name a pool, or pin another address.%s", what, why, invalid)
+}

@@ -1,0 +1,183 @@
+package ipam
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+	"github.com/weir-lb/weir/k8s/internal/pool"
+)
+
+// An address that the Ledger chooses may be some machine's, which only an appliance on its link can tell.
+// Until one has, it is a candidate: reserved, and not given. If no appliance can be asked, it is given on
+// trial: appliances probe it before they serve it, and it is replaced if it is in use.
+// An address that is pinned or adopted is not probed, since the last load balancer may still answer for it.
+
+// Probes is what the running appliances have to say.
+type Probes struct {
+	// Manned says that some appliance runs.
+	Manned bool
+	// Links, Layer2 and Unrouted tell which addresses are answered for by ARP or NDP, by appliances that can probe:
+	// those in these subnets, those of layer-2 pools, and all.
+	Links            []netip.Prefix
+	Layer2, Unrouted bool
+
+	Free  map[netip.Addr]bool
+	InUse map[netip.Addr]string // by whom
+}
+
+// A candidate is given on trial after so many calls of Tick, since its appliances may be dead or cut off.
+const probePatience = 5
+
+// SetProbes replaces them, and keeps the maps.
+func (l *Ledger) SetProbes(next Probes) (changed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if reflect.DeepEqual(next, l.probes) {
+		return false
+	}
+	l.probes = next
+	concerned := slices.Collect(maps.Keys(l.trials))
+	for e := range l.probing {
+		concerned = append(concerned, e.candidates.list()...)
+	}
+	l.reconsiderOnly(concerned)
+	return true
+}
+
+// Tick is to be called every second.
+func (l *Ledger) Tick() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var overdue []*entry
+	for e := range l.probing {
+		l.probing[e]++
+		if l.probing[e] == probePatience {
+			overdue = append(overdue, e)
+		}
+	}
+	l.rouseAll(slices.Values(overdue))
+}
+
+// unproven reports whether addr might yet turn out to be in use.
+func (l *Ledger) unproven(addr netip.Addr) bool {
+	return !l.probes.Free[addr] && (!l.probes.Manned || l.answered(addr))
+}
+
+// answered reports whether ARP or NDP would be answered for addr.
+func (l *Ledger) answered(addr netip.Addr) bool {
+	p := &l.probes
+	onLink := slices.ContainsFunc(p.Links, func(link netip.Prefix) bool { return link.Contains(addr) })
+	layer2 := slices.ContainsFunc(l.pools, func(from *pool.Pool) bool { return from.Layer2 && from.Contains(addr) })
+	return onLink || p.Unrouted || p.Layer2 && layer2
+}
+
+// taken says why an address that Weir does not serve yet is somebody else's, or nothing.
+func (l *Ledger) taken(addr netip.Addr) string {
+	if owner := l.owner(addr); owner != "" {
+		return owner
+	}
+	if user := l.probes.InUse[addr]; user != "" {
+		return "in use by " + user
+	}
+	return ""
+}
+
+// failedTrial reports whether addr must be replaced. An appliance that has found it free serves it,
+// and may be the one that another hears.
+func (l *Ledger) failedTrial(addr netip.Addr) bool {
+	return l.trials[addr] && (l.owner(addr) != "" || l.probes.InUse[addr] != "" && !l.probes.Free[addr])
+}
+
+// recallTrials is for a stale Service, which may still show an address whose trial has failed and been forgotten.
+func (p *planner) recallTrials() {
+	for _, addr := range v1alpha1.Probing(p.service.Status.Conditions) {
+		if len(p.users[addr]) == 0 && slices.Contains(shown(p.service), addr) {
+			p.trials[addr] = true
+		}
+	}
+}
+
+// judgeTrial returns the address that the Service may keep in a family, if any.
+func (p *planner) judgeTrial(f family) netip.Addr {
+	addr := p.keepable(f)
+	switch {
+	case !p.trials[addr]:
+	case addr != p.pins[f] && p.failedTrial(addr):
+		p.skip(addr)
+		return netip.Addr{}
+	case addr == p.pins[f] || !p.unproven(addr):
+		delete(p.trials, addr)
+		p.rouseAll(slices.Values(slices.DeleteFunc(slices.Clone(p.users[addr]), func(e *entry) bool { return e == p.e })))
+	}
+	return addr
+}
+
+func (p *planner) skip(addr netip.Addr) {
+	p.skipped = append(p.skipped, addr.String()+" is "+p.taken(addr)+", so another address is chosen.")
+}
+
+// candidate returns the one that the Service or its group is waiting for, if one of the pools can still give it.
+func (p *planner) candidate(f family, pools []*pool.Pool) netip.Addr {
+	for _, e := range slices.SortedFunc(slices.Values(append(p.members(), p.e)), byAge) {
+		addr := e.candidates[f]
+		if !slices.ContainsFunc(pools, func(from *pool.Pool) bool { return from.Contains(addr) }) {
+			continue
+		}
+		outsider := p.user(p.e, addr, func(other *entry) bool { return !other.shares(p.e, p.key) })
+		if p.taken(addr) == "" && outsider == nil && !p.reserved.has(addr) {
+			return addr
+		}
+		if e == p.e && p.taken(addr) != "" {
+			p.skip(addr)
+		}
+	}
+	return netip.Addr{}
+}
+
+// awaitProbes returns a refusal while any address that has just been chosen can be expected to be probed.
+func (p *planner) awaitProbes() *Refusal {
+	unproven := slices.DeleteFunc(p.chosen.list(), func(addr netip.Addr) bool { return !p.unproven(addr) })
+	overdue := p.chosen == p.e.candidates && p.probing[p.e] >= probePatience
+	if len(unproven) > 0 && p.probes.Manned && !overdue {
+		return refuse(ReasonProbing, "The appliances are making sure that no machine has the address that is chosen for it.")
+	}
+	for _, addr := range unproven {
+		p.trials[addr] = true
+	}
+	return nil
+}
+
+// noteProbing follows a change of e's claim.
+func (l *Ledger) noteProbing(e *entry, old claim) {
+	switch {
+	case e.candidates == pair{}:
+		delete(l.probing, e)
+	case e.candidates != old.candidates:
+		l.probing[e] = 0
+	}
+	for _, addr := range old.touches() {
+		if len(l.users[addr]) == 0 {
+			delete(l.trials, addr)
+		}
+	}
+}
+
+// Taken lists the addresses of p that are somebody else's, each with the words that follow "it is".
+func (l *Ledger) Taken(p *pool.Pool) map[netip.Addr]string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.takenOf(p)
+}
+
+func (l *Ledger) takenOf(p *pool.Pool) map[netip.Addr]string {
+	taken := make(map[netip.Addr]string)
+	for _, addr := range slices.AppendSeq(slices.Collect(maps.Keys(l.owners)), maps.Keys(l.probes.InUse)) {
+		if p.Contains(addr) && l.taken(addr) != "" {
+			taken[addr] = l.taken(addr)
+		}
+	}
+	return taken
+}
