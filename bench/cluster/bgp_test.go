@@ -58,6 +58,7 @@ func TestBGP(t *testing.T) {
 	s.story("a peer needs its labels and its Secret", func(t *testing.T, s site) {
 		s.serve("web", "", pinned("203.0.113.10"), s.a)
 		frr.Await(t, route)
+		s.served("web", "True", "Served")
 		s.reach("tcp", web(s.address("web").V4), "a")
 		lab.Check(t, lab.Equal("peers", len(s.weir.Status(t).Peers), 1))
 
@@ -121,6 +122,7 @@ func TestBGP(t *testing.T) {
 		s.apply(policy("web", "web", "bgp: {minHealthyBackends: 2}"))
 		s.serve("web", "", pinned("203.0.113.10"), s.a)
 		routers(t)
+		s.served("web", "False", "NotAnnounced", "no BGP peer has its route")
 		s.serve("web", "", pinned("203.0.113.10"), s.a, s.b)
 		routers(t, route)
 	})

@@ -29,6 +29,9 @@ var failureReasons = map[ctrl.BackendState]string{
 
 func describeServing(a ctrl.Availability) *v1alpha1.Serving {
 	s := &v1alpha1.Serving{Announced: ranges(a.Announced), Withheld: ranges(a.Withheld), Unrouted: ranges(a.Unrouted)}
+	if s.Announced == nil { // server-side apply would turn an object that has lost its last field into null, and refuse that
+		s.Announced = []string{}
+	}
 	slices.SortFunc(a.Outages, func(x, y ctrl.Outage) int { return cmp.Or(sharedFirst(x, y), x.Compare(y.Key)) })
 	seen, unnamed := make(map[string]bool), make(map[string][]netip.Addr)
 	for _, o := range a.Outages {

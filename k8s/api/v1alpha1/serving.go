@@ -5,7 +5,7 @@ package v1alpha1
 type Serving struct {
 	// Those that it draws traffic for: it answers ARP or NDP, a BGP peer has the route, or a static route has brought some.
 	// +optional
-	Announced []string `json:"announced,omitempty"`
+	Announced []string `json:"announced,omitzero"`
 	// Those that it would announce, were it the master, in service, and able to forward.
 	// +optional
 	Withheld []string `json:"withheld,omitempty"`
