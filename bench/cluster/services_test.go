@@ -173,6 +173,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 		lab.Check(t, lab.Equal("request", r.Host+r.URL.Path, "shop/up"))
 	})
 
+	whole := t // so that the pod listens for the stories after this one
 	s.story("a pod that opens its port on demand is reached, unless a policy asks for the probe", func(t *testing.T, s site) {
 		s.a.StopListening()
 		s.apply(policy("probed", "probed", "healthCheck: {type: tcp, successThreshold: 10}"))
@@ -184,7 +185,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.backends("probed", "a unhealthy")
 		ftp, probed := s.address("ftp"), s.address("probed")
 
-		s.a.Listen(t) // it takes two probes, seconds apart, to notice
+		s.a.Listen(whole) // it takes two probes, seconds apart, to notice
 		for _, addr := range ftp.Both() {
 			s.Client.Dial(t, "tcp", web(addr)).Echo(t, 10_000)
 			s.refused("tcp", web(probed.Like(addr)))
