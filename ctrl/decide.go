@@ -35,6 +35,7 @@ type observation struct {
 	taken    bool // its address is one whose traffic this appliance takes
 	drained  bool
 	sources  []netip.Addr // of its VIP's group, in place of the node's
+	bound    bool         // the one source is the kernel's, or is about to be
 	doubtful bool         // bad news of it may only be that of this machine's own fault
 	ports    portSupply   // on the machine's addresses, for its VIP's protocol
 }
@@ -173,7 +174,7 @@ func chooseSources(b *fastpath.Backend, node model.Node, host nexthop.Host, seen
 		addrs = append(addrs, seen.path.Source)
 	}
 	for _, addr := range addrs {
-		shared := isShared(addr, host, seen.path)
+		shared := seen.bound || isShared(addr, host, seen.path)
 		if !shared || seen.ports == portsReady {
 			b.Sources = append(b.Sources, fastpath.Source{Addr: addr, Shared: shared})
 		}

@@ -42,6 +42,7 @@ func Foresee(config model.Config, interfaces []string) ([]string, error) {
 	}
 	c.paths.byKey = make(map[netip.Addr]*watch[nexthop.Path])
 	for addr, path := range paths {
+		path.MAC = [6]byte{1} // its next hop is given the benefit of the doubt
 		c.paths.byKey[addr] = &watch[nexthop.Path]{value: path}
 	}
 	c.placeGroups()

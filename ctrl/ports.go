@@ -166,7 +166,7 @@ func (c *Controller) sharesSource(v model.VIP, node model.Node) bool {
 			continue
 		}
 		addrs := listedSources(v.Backends[i].Addr.Addr(), node, seen)
-		if len(addrs) == 0 || slices.ContainsFunc(addrs, func(a netip.Addr) bool { return isShared(a, c.host, seen.path) }) {
+		if len(addrs) == 0 || seen.bound || slices.ContainsFunc(addrs, func(a netip.Addr) bool { return isShared(a, c.host, seen.path) }) {
 			return true
 		}
 	}

@@ -82,6 +82,11 @@ func (c *Controller) floatingSource(g *group, vip, backend netip.Addr, link next
 	return bound
 }
 
+// bindsSource reports whether a group's sources are one of the addresses that its master gives to the kernel.
+func (c *Controller) bindsSource(sources []netip.Addr) bool {
+	return len(sources) == 1 && c.roles.floating[sources[0]] && c.addrs[sources[0]] == nil
+}
+
 // floatingAddrs returns the addresses that move with groups which have some of their own. Those that are
 // true may be the source of new flows. The others may have been.
 func (c *Controller) floatingAddrs(groups []*group) map[netip.Addr]bool {

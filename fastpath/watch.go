@@ -15,14 +15,16 @@ const surveyInterval = time.Second
 func (p *workerPool) watchLinks(stop <-chan struct{}) {
 	ticker := time.NewTicker(surveyInterval)
 	defer ticker.Stop()
-	events := subscribeToLinks(stop)
+	events, unsubscribe := subscribeToLinks()
+	defer func() { unsubscribe() }()
 	for {
 		select {
 		case <-stop:
 			return
 		case <-ticker.C:
 			if events == nil {
-				events = subscribeToLinks(stop)
+				unsubscribe()
+				events, unsubscribe = subscribeToLinks()
 			}
 		case event, open := <-events:
 			if !open {
@@ -51,13 +53,14 @@ func (p *workerPool) reconcile() {
 	p.setProblems(p.follow(next))
 }
 
-// subscribeToLinks returns nil if it fails. Changes are then only slower to be seen.
-func subscribeToLinks(stop <-chan struct{}) chan netlink.LinkUpdate {
-	events := make(chan netlink.LinkUpdate, 256)
-	if netlink.LinkSubscribe(events, stop) != nil {
-		return nil
+// subscribeToLinks returns no channel if it fails. Changes are then only slower to be seen.
+func subscribeToLinks() (events chan netlink.LinkUpdate, unsubscribe func()) {
+	events = make(chan netlink.LinkUpdate, 256)
+	done := make(chan struct{})
+	if netlink.LinkSubscribe(events, done) != nil {
+		events = nil
 	}
-	return events
+	return events, func() { close(done) }
 }
 
 // concerns reports whether a device is one of Weir's, or has a part in one, or lies on one.

@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/netip"
 	"slices"
 	"sync"
@@ -113,6 +114,9 @@ func (g *Guard) followOthers(host *nexthop.Host, echo int) {
 		others = append(others, other.Ifindex)
 	}
 	g.others = others
+	maps.DeleteFunc(g.quiet, func(ifindex int, _ settings) bool {
+		return !slices.ContainsFunc(host.Others, func(l nexthop.Link) bool { return l.Ifindex == ifindex })
+	})
 }
 
 func (g *Guard) quieten(card nexthop.Link) {

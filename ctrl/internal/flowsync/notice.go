@@ -45,7 +45,7 @@ func (p *peer) standing(status *PeerStatus, drained model.Drains) {
 	if p.notice != nil {
 		theirs = *p.notice
 	}
-	status.Serving = theirs.Serving && p.State != Connecting
+	status.Serving = theirs.Serving && p.current(time.Now())
 	status.DrainsDiffer = !slices.Equal(theirs.Drains.Backends(), drained.Backends())
 }
 
