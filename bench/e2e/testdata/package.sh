@@ -13,7 +13,8 @@ ip -n far addr add 192.0.2.11/24 dev eth0
 ip -n far link set eth0 up
 ip -n far link set lo up
 
-dpkg -i "$1"/weir_*_amd64.deb
+cp "$1"/weir_*_amd64.deb /run/weir.deb
+dpkg -i /run/weir.deb
 openssl genpkey -algorithm ed25519 -out /etc/weir/sync.pem
 cat >/etc/weir/weir.yaml <<FILE
 interface: eth0
@@ -45,12 +46,12 @@ weir status | grep renamed
 echo 'nonsense: 1' >>/etc/weir/weir.yaml
 if systemctl reload weir; then exit 1; fi
 before=$(of MainPID)
-dpkg -i "$1"/weir_*_amd64.deb
+dpkg -i /run/weir.deb
 test "$(of MainPID)" = "$before"
 sed -i '$d' /etc/weir/weir.yaml
 passes reload
 
-dpkg -i "$1"/weir_*_amd64.deb
+dpkg -i /run/weir.deb
 test "$(of MainPID)" != "$before"
 passes upgrade
 
