@@ -176,7 +176,7 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 
 	s.story("one that is pinned or adopted is served while its last holder answers", func(t *testing.T, s site) {
 		occupy(t, printer, 211, 212)
-		s.apply(service("adopted", "rivora.zyvor.dev/shared-vip: wait, ako.vmware.com/enable-shared-vip: not-yet", ""))
+		s.apply(service("adopted", "rivora.zyvor.dev/address-pool: none-yet", ""))
 		s.giveAll("adopted", ip("192.0.2.212"))
 		s.apply(s.ownPool(between(211, 219), ""), service("adopted", "", ""), service("pinned", "", "loadBalancerIP: 192.0.2.211"))
 		for name, want := range map[string]string{"pinned": "192.0.2.211", "adopted": "192.0.2.212"} {
@@ -225,7 +225,7 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 	}
 	lab.Port{Host: s.Router.Host, Link: "eth0"}.Assign(t, second(1))
 	neighbour := s.LAN.NewMachine(t, "neighbour", second(10), 1)
-	s.StartController(t)
+	controller := s.StartController(t)
 	machines := []lab.Machine{s.Balancer, s.Join(t, "balancer2", lab.OnLAN(3), 1)}
 	var weirs []*lab.Weir
 	for i, m := range machines {
@@ -307,4 +307,11 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 
 	weirs[first].Kill()
 	answered(only, master())
+
+	t.Log("Without the built-in group, whoever runs answers.")
+	controller.Stop(t)
+	s.StartController(t, "--vrrp-id=0")
+	lab.Eventually(t, func() error { return lab.Equal("groups", len(weirs[1-first].Status(t).Groups), 0) })
+	neighbour.Sh(t, "ip neigh flush dev eth0")
+	answered(only, 1-first)
 }

@@ -134,11 +134,12 @@ func (p *pools) conflicts(object *v1alpha1.AddressPool, one *pool.Pool) metav1.C
 	if len(taken) == 0 {
 		return condition(object, v1alpha1.ConditionConflicts, false, "NoneKnown", "None of its addresses is known to be somebody else's.")
 	}
-	message := "These addresses are not given out:"
+	var sentences []string
 	for _, addr := range slices.SortedFunc(maps.Keys(taken), netip.Addr.Compare) {
-		message += fmt.Sprintf(" %s is %s.", addr, taken[addr])
+		sentences = append(sentences, fmt.Sprintf("%s is %s.", addr, taken[addr]))
 	}
-	return condition(object, v1alpha1.ConditionConflicts, true, ipam.ReasonAddressInUse, fmt.Sprintf("%.2000s", message))
+	message := fmt.Sprintf("These addresses are not given out: %.2000s", strings.Join(sentences, " "))
+	return condition(object, v1alpha1.ConditionConflicts, true, ipam.ReasonAddressInUse, message)
 }
 
 const reasonNoInstance = "InstanceNotFound"
