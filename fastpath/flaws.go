@@ -3,8 +3,7 @@ package fastpath
 import (
 	"fmt"
 
-	"github.com/safchain/ethtool"
-
+	"github.com/weir-lb/weir/fastpath/internal/ethtool"
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
@@ -13,9 +12,9 @@ type flaw struct{ device, problem, command string }
 
 func (f flaw) Error() string { return f.device + ": " + f.problem + ": " + f.command }
 
-func tooFewQueues(tool *ethtool.Ethtool, name string, queues, workers int) flaw {
+func tooFewQueues(tool *ethtool.Client, name string, queues, workers int) flaw {
 	command := fmt.Sprintf("ethtool -L %s combined %d", name, workers)
-	if channels, err := tool.GetChannels(name); err == nil && channels.MaxCombined == 0 {
+	if channels, err := tool.Channels(name); err == nil && channels.MaxCombined == 0 {
 		command = fmt.Sprintf("ethtool -L %s rx %d tx %[2]d", name, workers)
 	}
 	return flaw{name, fmt.Sprintf("has %d queues, and each of the %d workers needs one; add more", queues, workers), command}

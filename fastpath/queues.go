@@ -8,13 +8,14 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath/internal/ethtool"
 )
 
-func countQueues(tool *ethtool.Ethtool, attrs *netlink.LinkAttrs) (receive, send int, err error) {
-	channels, err := tool.GetChannels(attrs.Name)
+func countQueues(tool *ethtool.Client, attrs *netlink.LinkAttrs) (receive, send int, err error) {
+	channels, err := tool.Channels(attrs.Name)
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		return max(queuesInUse(attrs, "rx", attrs.NumRxQueues), 1), max(queuesInUse(attrs, "tx", attrs.NumTxQueues), 1), nil
 	}

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath/internal/ethtool"
 )
 
 // A card is what decides whether a driver takes a native program. A BPF link gives
@@ -26,11 +27,11 @@ type card struct {
 func (in *inspector) card(device netlink.Link) card {
 	attrs := device.Attrs()
 	c := card{name: attrs.Name, mtu: attrs.MTU, vlan: device.Type() == "vlan"}
-	c.driver, _ = in.tool.DriverName(c.name)
+	c.driver, _ = in.tool.Driver(c.name)
 	if c.driver == "" || c.vlan {
 		c.driver = device.Type()
 	}
-	c.channels, _ = in.tool.GetChannels(c.name) // a device need not have any
+	c.channels, _ = in.tool.Channels(c.name) // a device need not have any
 	c.lro, c.hwGRO = in.offload(c.name, "rx-lro").Active, in.offload(c.name, "rx-gro-hw").Active
 	c.features, c.featuresKnown = in.netdev.features(attrs.Index)
 	return c

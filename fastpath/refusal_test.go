@@ -3,8 +3,9 @@ package fastpath
 import (
 	"testing"
 
-	"github.com/safchain/ethtool"
 	"golang.org/x/sys/unix"
+
+	"github.com/weir-lb/weir/fastpath/internal/ethtool"
 )
 
 func TestARefusalComesWithTheCommandThatCuresIt(t *testing.T) {

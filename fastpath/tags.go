@@ -90,7 +90,7 @@ func (in *inspector) setTagOffloads(port netlink.Link, kinds tagOffloads, on boo
 		if len(features) == 0 {
 			continue
 		}
-		if err := in.tool.Change(name, features); err != nil {
+		if err := in.tool.SetFeatures(name, features); err != nil {
 			return fmt.Errorf("%s: change its VLAN offloads: %w", name, err)
 		}
 	}

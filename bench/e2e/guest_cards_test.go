@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/safchain/ethtool"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/fastpath"
@@ -103,8 +103,11 @@ func replugAtEnd(t *testing.T, mac string) {
 	if i < 0 {
 		t.Fatalf("no card has the address %s", mac)
 	}
-	slot, err := ethtool.BusInfo(links[i].Attrs().Name)
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	lab.Check(t, err)
+	info, err := unix.IoctlGetEthtoolDrvinfo(socket, links[i].Attrs().Name)
+	lab.Check(t, errors.Join(err, unix.Close(socket)))
+	slot := unix.ByteSliceToString(info.Bus_info[:])
 	driver, err := filepath.EvalSymlinks(filepath.Join("/sys/bus/pci/devices", slot, "driver"))
 	lab.Check(t, err)
 	t.Cleanup(func() {

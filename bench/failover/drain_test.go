@@ -32,7 +32,9 @@ func TestABackendsDrainHoldsOnAllPeers(t *testing.T) {
 	lab.Check(t, lab.Contains(b.Run(t, "drain", other.V6.String()), "192.0.2.2 is out of reach"))
 	is(t, a.Start(t), ctrl.Master)
 	for _, w := range []*lab.Weir{a, b} {
-		lab.Eventually(t, func() error { return lab.Contains(w.Run(t, "status", "-o", "json"), "\"drainedBackends\": [\n    \"2001:db8:1::12\"\n  ]") })
+		lab.Eventually(t, func() error {
+			return lab.Contains(w.Run(t, "status", "-o", "json"), "\"drainedBackends\": [\n    \"2001:db8:1::12\"\n  ]")
+		})
 	}
 	lab.Eventually(t, func() error { return lab.Equal("backends in use", used(), 2) })
 }

@@ -148,7 +148,7 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 					err = errors.Join(err, failure)
 				}
 			}
-			return errors.Join(err, lab.Contains(m.Sh(t, "ip address show dev eth1"), "fe80::1/64", "10.9.9.9/32", "203.0.113.99/24"))
+			return errors.Join(err, lab.Contains(m.Sh(t, "ip address show dev eth1"), "fe80::1/64", "10.9.9.9/32", "203.0.113.99/32"))
 		})
 	}
 	a, b := p.start(p.a, groups(150)), p.start(p.b, groups(100))
