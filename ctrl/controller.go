@@ -64,6 +64,7 @@ type Controller struct {
 	edited      map[model.Key]time.Time     // the firewalls with names that have been, lately
 	neighbours  []netip.Addr                // to which flows leave, the oldest first
 	peers       map[netip.Addr][]netip.Addr // of flow sync, with their other addresses
+	peerAddrs   map[netip.Addr]bool         // all of those
 	probes      map[netip.Addr][]probe
 	pacing      pacing
 	drains      drains

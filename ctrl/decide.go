@@ -33,6 +33,7 @@ type observation struct {
 	path     nexthop.Path
 	verdict  health.Verdict
 	taken    bool // its address is one whose traffic this appliance takes
+	peer     bool // it is another appliance
 	drained  bool
 	sources  []netip.Addr // of its VIP's group, in place of the node's
 	bound    bool         // the one source is the kernel's, or is about to be
@@ -88,6 +89,8 @@ func decide(vip model.VIP, node model.Node, host nexthop.Host, seen []observatio
 		switch verdict := seen[i].verdict; {
 		case seen[i].taken:
 			j, b.Hop = judgement{state: Unreachable, reason: "it is the address of a VIP or for source NAT, so its packets would come back here"}, fastpath.Hop{}
+		case seen[i].peer && vip.Mode == model.DSR:
+			j = judgement{state: Unreachable, reason: "it is another appliance, which takes the VIP's packets for itself; use dsr-ipip or fullnat"}
 		case !spec.Readiness.Serves():
 			j = judgement{state: Unready, reason: spec.Reason}
 		case spec.Readiness == model.Draining && j.state == Healthy:

@@ -104,9 +104,9 @@ func (c *Controller) record(v *vip, judged []judgement) {
 		switch was := before[addr].state; {
 		case j.state == was || j.state == Pending || j.state == Draining || j.state == Unready || j.state == BackendDrained:
 		case j.state != Healthy:
-			c.log.Warn("backend "+string(j.state), "vip", v.Key, "backend", addr, "reason", j.reason)
+			c.log.Warn("backend "+string(j.state), "vip", v.Key, "backend", backendName(addr), "reason", j.reason)
 		case was == Unhealthy || was == Unreachable:
-			c.log.Info("backend healthy", "vip", v.Key, "backend", addr)
+			c.log.Info("backend healthy", "vip", v.Key, "backend", backendName(addr))
 		}
 	}
 }

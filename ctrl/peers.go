@@ -26,6 +26,22 @@ func (c *Controller) followPeers() {
 		c.paths.release(addr, forPeers)
 	}
 	c.peers, c.dirty[forPeers] = peers, true
+
+	before := c.peerAddrs
+	c.peerAddrs = make(map[netip.Addr]bool)
+	for addr, others := range peers {
+		c.peerAddrs[addr] = true
+		for _, other := range others {
+			c.peerAddrs[other] = true
+		}
+	}
+	for _, addrs := range []map[netip.Addr]bool{before, c.peerAddrs} {
+		for addr := range addrs {
+			if before[addr] != c.peerAddrs[addr] {
+				c.reconsider(addr)
+			}
+		}
+	}
 }
 
 // peersOnLink never returns nil.

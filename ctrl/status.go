@@ -96,11 +96,13 @@ type BackendStatus struct {
 }
 
 // Name returns the address, and the port if it has one.
-func (b BackendStatus) Name() string {
-	if b.Port == 0 {
-		return b.Address.String()
+func (b BackendStatus) Name() string { return backendName(netip.AddrPortFrom(b.Address, b.Port)) }
+
+func backendName(backend netip.AddrPort) string {
+	if backend.Port() == 0 {
+		return backend.Addr().String()
 	}
-	return netip.AddrPortFrom(b.Address, b.Port).String()
+	return backend.String()
 }
 
 // Faults lists the reasons why the appliance is not ready for traffic.

@@ -73,7 +73,8 @@ func (c *Controller) groupWarnings() (list []string) {
 			found[fmt.Sprintf("%s is on an interface of this machine, and so is answered for whoever is master; remove it there", addr)] = true
 		case v.Mode == model.FullNAT && !v.IsElastic() && len(g.Addrs) > 0 && !lacking[g.ID] && c.lacksGroupSource(g, v):
 			lacking[g.ID] = true // for the built-in group, the pool's status says so
-			found[fmt.Sprintf("VRRP group %d lacks snatAddresses for some of its fullnat VIPs, so their connections end with their appliance", g.ID)] = true
+			found[fmt.Sprintf("VRRP group %d lacks snatAddresses for some of its fullnat VIPs, so their connections end with their appliance; "+
+				"give it some or, with flowSync, an address in the backends' subnet", g.ID)] = true
 		}
 	}
 	return slices.Sorted(maps.Keys(found))
@@ -115,15 +116,17 @@ func (c *Controller) backendWarnings() (list []string) {
 		backend netip.AddrPort
 	}
 	compare := func(a, b failure) int { return cmp.Or(a.vip.Compare(b.vip), a.backend.Compare(b.backend)) }
-	total := c.recovery.tally[Unhealthy] + c.recovery.tally[Unreachable]
-	if total == 0 {
-		return nil
-	}
-	var first []failure
+	var (
+		first []failure
+		total int
+	)
 	for key, v := range c.vips {
 		for addr, j := range v.judged {
-			if j.state == Unreachable || j.state == Unhealthy && !j.portClosed {
-				i, _ := slices.BinarySearchFunc(first, failure{key, addr}, compare)
+			if j.state != Unreachable && j.state != Unhealthy {
+				continue
+			}
+			total++
+			if i, _ := slices.BinarySearchFunc(first, failure{key, addr}, compare); i < maxNamedBackends {
 				first = slices.Insert(first, i, failure{key, addr})
 				first = first[:min(len(first), maxNamedBackends)]
 			}
@@ -131,7 +134,7 @@ func (c *Controller) backendWarnings() (list []string) {
 	}
 	for _, f := range first {
 		j := c.vips[f.vip].judged[f.backend]
-		list = append(list, fmt.Sprintf("the backend %s of %s is %s: %s", f.backend, f.vip, j.state, j.reason))
+		list = append(list, fmt.Sprintf("the backend %s of %s is %s: %s", backendName(f.backend), f.vip, j.state, j.reason))
 	}
 	if total > len(first) {
 		list = append(list, fmt.Sprintf("%d more backends are unreachable or unhealthy; see 'weir backends'", total-len(first)))

@@ -136,6 +136,7 @@ func (c *Controller) observe(vip model.VIP) []observation {
 			path: path, verdict: c.verdicts.get(probe), taken: c.takes(b.Addr.Addr()), drained: c.drains.has(b.Addr),
 			sources: c.groupSources(g, vip.Addr.Addr(), b.Addr.Addr(), path), doubtful: c.recovery.shaken, ports: ports,
 		}
+		seen[i].peer = c.peerAddrs[b.Addr.Addr()]
 		seen[i].bound = c.bindsSource(seen[i].sources)
 	}
 	return seen

@@ -17,7 +17,7 @@ type ring struct {
 	weirs []*lab.Weir
 }
 
-func newRing(t *testing.T, start starter, size int, mode string, top func([]lab.Machine) string) ring {
+func newRing(t *testing.T, start starter, size int, mode string, top func(previous, next lab.Machine) string) ring {
 	r := ring{Lab: lab.New(t, lab.Options{})}
 	r.VIP = lab.Rear(100)
 	machines := []lab.Machine{r.Balancer}
@@ -34,7 +34,7 @@ func newRing(t *testing.T, start starter, size int, mode string, top func([]lab.
 		}
 		l := *r.Lab
 		l.Balancer = m
-		r.weirs = append(r.weirs, start(t, &l, file(top(machines), vip(r.VIP, "protocol: udp, mode: "+mode, next))))
+		r.weirs = append(r.weirs, start(t, &l, file(top(machines[(i+size-1)%size], next.Machine), vip(r.VIP, "protocol: udp, mode: "+mode, next))))
 	}
 	return r
 }
@@ -66,7 +66,7 @@ func (r ring) send(t *testing.T, to netip.Addr, datagrams int, reason string) (f
 	return forwarded - forwardedBefore
 }
 
-func strangers([]lab.Machine) string { return "" }
+func strangers(_, _ lab.Machine) string { return "" }
 
 func TestAppliancesThatAreEachOthersBackendsBalanceAPacketOnce(t *testing.T) {
 	besideTheLane(t, func(t *testing.T, start starter) {
@@ -84,14 +84,31 @@ func TestAppliancesThatAreEachOthersBackendsBalanceAPacketOnce(t *testing.T) {
 func TestPeersBalanceAPacketOnceWhicheverIsABackend(t *testing.T) {
 	key := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "key"), strings.Repeat("a secret ", 5))
 	besideTheLane(t, func(t *testing.T, start starter) {
-		r := newRing(t, start, 3, "dsr", func(all []lab.Machine) string {
-			return fmt.Sprintf("flowSync: {peers: [%s, %s, %s], keyFile: %s}", all[0].V4, all[1].V4, all[2].V4, key)
+		r := newRing(t, start, 3, "dsr", func(previous, _ lab.Machine) string {
+			return fmt.Sprintf("flowSync: {peers: [%s], keyFile: %s}", previous.V4, key)
 		})
 		lab.Eventually(t, func() error { return lab.Equal("peer", r.weirs[1].Status(t).FlowSync.Peers[0].State, ctrl.SyncCurrent) })
 		for _, addr := range r.VIP.Both() {
 			lab.Check(t, lab.Equal("times that 4 datagrams were balanced", r.send(t, addr, 4, "loop"), 4))
 		}
 	})
+}
+
+func TestAPeerGetsNoShareOfADSRVIP(t *testing.T) {
+	key := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "key"), strings.Repeat("a secret ", 5))
+	l := lab.New(t, lab.Options{Backends: 1})
+	l.VIP = lab.Rear(100)
+	l.Router.Sh(t, fmt.Sprintf("ip route add %s via %s; ip route add %s via %s", l.VIP.V4, l.Balancer.V4, l.VIP.V6, l.Balancer.V6))
+	peer := lab.Serve(t, l.Join(t, "peer", lab.OnLAN(3), 1))
+	l.Backends[0].AcceptVIP(t, l.VIP)
+	config := file(fmt.Sprintf("flowSync: {peers: [%s, %s], keyFile: %s}", l.Balancer.V4, peer.V4, key), vip(l.VIP, "mode: dsr", peer, l.Backends[0]))
+	peer.NewWeir(t, binary, config).Start(t)
+	w := start(t, l, config)
+
+	contains(t, w.AwaitBackend(t, peer.Machine, ctrl.Unreachable), "another appliance")
+	for _, addr := range l.VIP.Both() {
+		lab.Check(t, lab.Equal("shares", l.Client.Shares(t, "tcp", echo(addr), 20)[l.Backends[0].Name], 20))
+	}
 }
 
 func TestARingOfStrangersRunsAPacketOutOfHops(t *testing.T) {
