@@ -38,13 +38,25 @@ func (l *Ledger) SetProbes(next Probes) (changed bool) {
 	if reflect.DeepEqual(next, l.probes) {
 		return false
 	}
+	old := l.probes
 	l.probes = next
 	concerned := slices.Collect(maps.Keys(l.trials))
 	for e := range l.probing {
 		concerned = append(concerned, e.candidates.list()...)
 	}
+	if old.sameFleet(next) { // findings come in small batches, while thousands may wait for theirs
+		concerned = slices.DeleteFunc(concerned, func(addr netip.Addr) bool {
+			return old.Free[addr] == next.Free[addr] && old.InUse[addr] == next.InUse[addr]
+		})
+	}
 	l.reconsiderOnly(concerned)
 	return true
+}
+
+// sameFleet reports whether two differ in nothing but their findings.
+func (p Probes) sameFleet(other Probes) bool {
+	return p.Manned == other.Manned && p.Layer2 == other.Layer2 && p.Unrouted == other.Unrouted &&
+		slices.Equal(p.Links, other.Links)
 }
 
 // Tick is to be called every second.
