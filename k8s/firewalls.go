@@ -38,11 +38,13 @@ func (s *state) readFirewalls(b *batch, w *watches) {
 	if len(changed) == 0 {
 		return
 	}
+	nodes := s.cluster.NodeAddrs()
 	for _, e := range w.elastics.all() {
 		name := elastic.Origin(e.Name)
-		vips := s.last(name, e).VIPs
-		if slices.ContainsFunc(changed, func(f *translate.Firewall) bool { return slices.ContainsFunc(vips, f.Covers) }) {
-			b.service(name)
+		for _, v := range s.last(name, e).VIPs {
+			if slices.ContainsFunc(changed, func(f *translate.Firewall) bool { return f.Covers(v, nodes) }) {
+				b.service(name)
+			}
 		}
 	}
 }

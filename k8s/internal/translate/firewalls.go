@@ -73,10 +73,19 @@ func portsOf(key model.Key) model.PortRange {
 	return model.PortRange{First: key.Addr.Port(), Last: max(key.Addr.Port(), key.LastPort)}
 }
 
+// NodeAddrs returns the addresses that have node ports.
+func (c *Cluster) NodeAddrs() map[netip.Addr]bool {
+	nodes := make(map[netip.Addr]bool)
+	for _, node := range c.Nodes {
+		nodes[node.V4], nodes[node.V6] = true, true
+	}
+	return nodes
+}
+
 // Covers reports whether f, which may be nil, might bear on a VIP's backends.
-func (f *Firewall) Covers(v model.VIP) bool {
+func (f *Firewall) Covers(v model.VIP, nodes map[netip.Addr]bool) bool {
 	return f != nil && slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
-		return len(f.NodePorts) > 0 || f.Hosts[b.Addr.Addr()] != nil
+		return len(f.NodePorts) > 0 && nodes[b.Addr.Addr()] || f.Hosts[b.Addr.Addr()] != nil
 	})
 }
 
@@ -94,17 +103,14 @@ func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Sh
 
 // elasticGuard adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.
 func (t *translation) elasticGuard(vips []model.VIP) *model.Guard {
+	t.UsesNodes = true // a backend may turn out to be one, after a Service has got a firewall
 	if len(t.Firewalls) == 0 {
 		return vips[0].Guard
 	}
-	nodes := make(map[netip.Addr]bool)
-	for _, node := range t.Nodes {
-		nodes[node.V4], nodes[node.V6] = true, true
-	}
+	nodes := t.NodeAddrs()
 	var firewalls [][]model.Rule
 	for _, service := range slices.Sorted(maps.Keys(t.Firewalls)) {
 		f := t.Firewalls[service]
-		t.UsesNodes = t.UsesNodes || len(f.NodePorts) > 0
 		for _, e := range f.exposedBy(vips, nodes) {
 			firewalls = append(firewalls, policy.Confine(f.Rules, e))
 		}

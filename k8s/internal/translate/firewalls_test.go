@@ -9,6 +9,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
 func TestWhichPortsOfAnElasticIPLeadToAService(t *testing.T) {
@@ -40,6 +41,17 @@ func TestWhichPortsOfAnElasticIPLeadToAService(t *testing.T) {
 		v := model.VIP{Key: c.key, Backends: []model.Backend{{Addr: netip.MustParseAddrPort(c.backend)}}}
 		if got := fmt.Sprint(f.exposedBy([]model.VIP{v}, nodes)); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestANodePortBearsOnlyOnVIPsThatLeadToNodes(t *testing.T) {
+	f := &Firewall{NodePorts: []policy.Exposure{{Protocol: 6, Ports: model.PortRange{First: 80, Last: 80}, First: 30080}}}
+	cluster := &Cluster{Nodes: map[string]Node{"a": {V4: netip.MustParseAddr("192.0.2.21")}}}
+	for backend, want := range map[string]bool{"192.0.2.21:30080": true, "10.244.1.2:30080": false} {
+		v := model.VIP{Backends: []model.Backend{{Addr: netip.MustParseAddrPort(backend)}}}
+		if got := f.Covers(v, cluster.NodeAddrs()); got != want {
+			t.Errorf("%s: got %t, want %t", backend, got, want)
 		}
 	}
 }
