@@ -61,6 +61,9 @@ func TestAnotherLoadBalancersAddressesStay(t *testing.T) {
 		s := x.shows(name, want, "ForeignAddress", "another load balancer")
 		lab.Check(t, lab.Equal("finalizers of "+name, len(s.Finalizers), 0))
 	}
+	x.shows("plain", "10.2.0.1", "ForeignAddress", "add the address to a pool")
+	x.shows("named", "", "ForeignAddress", "replaces the name")
+	x.shows("sharer", "10.1.0.60", "ForeignAddress", "rivora.zyvor.dev/shared-vip")
 	lab.Check(t, lab.Equal("name", x.service("named").Status.LoadBalancer.Ingress[0].Hostname, "lb.example.org"))
 	_, addrs := x.gateway("edge", "Programmed", "AddressNotAssigned", "another load balancer")
 	lab.Check(t, lab.Equal("the Gateway's addresses", fmt.Sprint(addrs), "[10.2.0.9]"))
@@ -172,6 +175,17 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 		s.counts(s.namespace, 2, 0)
 		printer.Sh(t, "ip addr del 192.0.2.201/24 dev eth0", "ip addr del 2001:db8:1::201/64 dev eth0")
 		s.has("second", spaced(lab.OnLAN(201)))
+	})
+
+	s.story("a pin on one that is known to be in use waits until it is free", func(t *testing.T, s site) {
+		occupy(t, printer, 221)
+		s.apply(s.ownPool(between(221, 224), ""), service("first", "rivora.zyvor.dev/address-pool: "+s.namespace, ""))
+		s.has("first", "192.0.2.222")
+		s.apply(service("pinned", "", "loadBalancerIP: 192.0.2.221"))
+		s.shows("pinned", "", "AddressInUse", "192.0.2.221", printerMAC)
+		s.event("pinned", "Warning", "AddressInUse", printerMAC)
+		printer.Sh(t, "ip addr del 192.0.2.221/24 dev eth0")
+		s.has("pinned", "192.0.2.221")
 	})
 
 	s.story("one that is pinned or adopted is served while its last holder answers", func(t *testing.T, s site) {

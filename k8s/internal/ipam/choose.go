@@ -81,6 +81,9 @@ func (p *planner) take(pin netip.Addr) (netip.Addr, *Refusal) {
 	}
 	occupant := p.occupant(pin)
 	if occupant == nil {
+		if r := p.answeredByAnother(pin); r != nil {
+			return netip.Addr{}, r
+		}
 		return pin, nil
 	}
 	kind, name := KindOf(occupant.name)
@@ -183,7 +186,7 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 	var names []string
 	for _, from := range pools {
 		if at := (poolFamily{from.Name, f}); !p.full[at] {
-			addr, ok := from.Next(f == ipv6, p.cursors[at], p.free)
+			addr, ok := p.next(from, f)
 			if ok {
 				p.cursors[at], p.chosen[f] = addr, addr
 				return addr, nil
@@ -194,6 +197,16 @@ func (p *planner) allocate(f family) (netip.Addr, *Refusal) {
 	}
 	return netip.Addr{}, refuse(ReasonExhausted, "Pool %.300s has no free %s address. Add addresses, or delete a Service that holds or pins one.%s%s",
 		strings.Join(names, ", "), f, p.firstTaken(f, pools), p.invalidPools())
+}
+
+// next returns a free address of a pool, and the end of a second subnet only if it has no other.
+func (p *planner) next(from *pool.Pool, f family) (netip.Addr, bool) {
+	last := p.cursors[poolFamily{from.Name, f}]
+	inner := func(addr netip.Addr) bool { return p.free(addr) && !p.subnetEndedBy(addr).IsValid() }
+	if addr, ok := from.Next(f == ipv6, last, inner); ok {
+		return addr, true
+	}
+	return from.Next(f == ipv6, last, p.free)
 }
 
 // firstTaken is a sentence on an address that the pools seem to have left, or nothing.

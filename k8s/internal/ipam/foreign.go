@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // overwritten reports whether another load balancer has replaced the addresses that a controller of ours
@@ -29,7 +31,7 @@ func (p *planner) mustKeepShown() bool {
 func (p *planner) adoptShown() (addrs pair, missing, refusal *Refusal) {
 	for _, ingress := range p.service.Status.LoadBalancer.Ingress {
 		if ingress.IP == "" && ingress.Hostname != "" {
-			return pair{}, nil, p.leave(ingress.Hostname, "is a name")
+			return pair{}, nil, p.leave(ingress.Hostname, "is a name", "name a pool or pin an address, which replaces the name")
 		}
 	}
 	theirs := slices.DeleteFunc(shown(p.service), func(addr netip.Addr) bool {
@@ -37,7 +39,8 @@ func (p *planner) adoptShown() (addrs pair, missing, refusal *Refusal) {
 	})
 	for _, addr := range theirs {
 		if len(p.containing(addr)) == 0 {
-			return pair{}, nil, p.leave(addr.String(), "is in no AddressPool")
+			return pair{}, nil, p.leave(addr.String(), "is in no AddressPool",
+				"add the address to a pool, name a pool, or pin another address")
 		}
 		if r := p.permit(addr); r != nil {
 			p.waiting[p.e] = true
@@ -48,17 +51,30 @@ func (p *planner) adoptShown() (addrs pair, missing, refusal *Refusal) {
 	for _, addr := range theirs {
 		if refusal == nil && addrs[familyOf(addr)] != addr {
 			p.waiting[p.e] = true
-			return pair{}, nil, p.leave(addr.String(), "cannot be taken over, since it is shared or is one of several")
+			return pair{}, nil, p.leaveUnadopted(addr)
 		}
 	}
 	return addrs, missing, refusal
 }
 
-func (p *planner) leave(what, why string) *Refusal {
+// leaveUnadopted is for an address that a pool has, and that the Service would not get all the same.
+func (p *planner) leaveUnadopted(addr netip.Addr) *Refusal {
+	switch {
+	case p.occupant(addr) != nil:
+		return p.leave(addr.String(), "is shared with another object", "give all Services that share it, "+
+			"which must be of one namespace, the same annotation "+v1alpha1.AnnotationSharedVIP+", or pin another address")
+	case p.senior(familyOf(addr)) != nil:
+		return p.leave(addr.String(), "is not the address of its shared-vip group",
+			"change its key, or pin the group's address")
+	}
+	return p.leave(addr.String(), "is one of several in its family", "name a pool, which leaves it one of each family")
+}
+
+func (p *planner) leave(what, why, cure string) *Refusal {
 	reason, invalid := ReasonForeignAddress, p.invalidPools()
 	if invalid != "" { // which may be the very pool that is meant to take it over
 		reason = ReasonNoPool
 	}
 	return refuse(reason, "%.253s is from another load balancer and %s, so Weir leaves it alone. "+
-		"To have Weir serve it, add the address to a pool, name a pool, or pin another address.%s", what, why, invalid)
+		"To have Weir serve it, %s.%s", what, why, cure, invalid)
 }

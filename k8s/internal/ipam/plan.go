@@ -146,6 +146,7 @@ func (p *planner) assign(next *claim) (plan Plan) {
 	for _, f := range p.families {
 		if addr := next.addrs[f]; addr.IsValid() {
 			plan.addrs = append(plan.addrs, addr)
+			plan.remark += p.remarkOnEnd(addr)
 			if p.trials[addr] {
 				plan.probing = append(plan.probing, addr)
 			}

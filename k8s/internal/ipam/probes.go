@@ -14,6 +14,7 @@ import (
 // Until one has, it is a candidate: reserved, and not given. If no appliance can be asked, it is given on
 // trial: appliances probe it before they serve it, and it is replaced if it is in use.
 // An address that is pinned or adopted is not probed, since the last load balancer may still answer for it.
+// But a new pin waits while its address is already known to be in use.
 
 // Probes is what the running appliances have to say.
 type Probes struct {
@@ -95,6 +96,19 @@ func (l *Ledger) taken(addr netip.Addr) string {
 		return "in use by " + user
 	}
 	return ""
+}
+
+// answeredByAnother refuses a pin while a machine is known to answer for it. An address that an object
+// of the cluster shows is being taken over or lent, and so its last holder is expected to answer.
+func (p *planner) answeredByAnother(pin netip.Addr) *Refusal {
+	user := p.probes.InUse[pin]
+	shows := func(e *entry) bool { return e.occupies(pin) }
+	inherited := slices.Contains(shown(p.service), pin) || slices.ContainsFunc(p.users[pin], shows)
+	if user == "" || p.probes.Free[pin] || inherited {
+		return nil
+	}
+	return refuse(ReasonAddressInUse,
+		"%s is in use by %s. It comes here when that machine gives it up. Otherwise pin another address.", pin, user)
 }
 
 // failedTrial reports whether addr must be replaced. An appliance that has found it free serves it,

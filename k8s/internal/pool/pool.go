@@ -37,6 +37,7 @@ type Pool struct {
 
 	set        netipx.IPSet
 	ranges     []netipx.IPRange
+	ends       map[netip.Addr]netip.Prefix // the first and last addresses of its IPv4 CIDRs
 	avoidBuggy bool
 	namespaces labels.Selector // nil for all
 }
@@ -74,6 +75,7 @@ var unroutable = []netip.Prefix{
 
 func (p *Pool) read(spec v1alpha1.AddressPoolSpec) error {
 	var builder netipx.IPSetBuilder
+	p.ends = make(map[netip.Addr]netip.Prefix)
 	for i, text := range slices.Concat(spec.Addresses, spec.Exclude) {
 		r, err := model.ParseRange(string(text))
 		switch excluded := i >= len(spec.Addresses); {
@@ -85,6 +87,10 @@ func (p *Pool) read(spec v1alpha1.AddressPoolSpec) error {
 			builder.RemoveRange(r)
 		default:
 			builder.AddRange(r)
+			// A /31 or /32 has no broadcast address.
+			if prefix, _ := r.Prefix(); strings.Contains(string(text), "/") && r.From().Is4() && prefix.Bits() < 31 {
+				p.ends[r.From()], p.ends[r.To()] = prefix, prefix
+			}
 			// The routers of an IPv6 subnet answer for its first address.
 			if prefix, ok := r.Prefix(); ok && r.From().Is6() && prefix.Bits() <= 64 {
 				builder.Remove(r.From())
@@ -128,6 +134,9 @@ func (p *Pool) Contains(addr netip.Addr) bool { return p.set.Contains(addr) && !
 func (p *Pool) skips(addr netip.Addr) bool {
 	return p.avoidBuggy && addr.Is4() && (addr.As4()[3] == 0 || addr.As4()[3] == 255)
 }
+
+// EndedBy returns the IPv4 CIDR among p's entries whose first or last address is addr, if there is one.
+func (p *Pool) EndedBy(addr netip.Addr) netip.Prefix { return p.ends[addr] }
 
 // HasFamily reports whether p has any IPv6 addresses, or any IPv4 ones.
 func (p *Pool) HasFamily(ipv6 bool) bool {
