@@ -61,7 +61,7 @@ func TestConditionsSayWhetherAnAddressIsServed(t *testing.T) {
 	s.served("empty", "False", "NoEndpoints")
 	s.served("lost", "False", "BackendsUnreachable", "0 of 3", "lb-1", "does not answer ARP")
 	s.served("deaf", "False", "BackendsUnhealthy", "0 of 1")
-	s.served("routed", "Unknown", "NotAnnounced")
+	s.served("routed", "Unknown", "NotAnnounced", "protocol: layer2")
 	s.gateway("g", v1alpha1.ConditionServed, "BackendsUnreachable")
 	s.event("g", "Warning", "BackendsUnreachable")
 	s.elasticServed("e", "BackendsUnreachable")

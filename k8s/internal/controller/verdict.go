@@ -169,8 +169,9 @@ func (all reports) whyUnannounced(origin string, addr netip.Addr) verdict {
 	}
 	if r.unrouted.Contains(addr) {
 		return verdict{metav1.ConditionUnknown, v1alpha1.ReasonNotAnnounced, fmt.Sprintf(
-			"%s is in no appliance's subnet, BGP does not announce it, and no traffic has come for it. Give the router its "+
-				"subnet on the appliances' link or a route to an appliance, add a BGP peer, or use a pool in their subnet.", addr)}
+			"%s is in no appliance's subnet, BGP does not announce it, and no traffic has come for it. If the router has "+
+				"its subnet on the appliances' link, set 'protocol: layer2' in its pool. Otherwise give the router "+
+				"a route to an appliance, add a BGP peer, or use a pool in their subnet.", addr)}
 	}
 	message := fmt.Sprintf("Nobody answers ARP or NDP for %s, and no BGP peer has its route. "+
 		"See the VRRP roles and the BGP sessions in 'kubectl get appliances', and 'weir vips' on one.", addr)
