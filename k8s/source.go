@@ -98,6 +98,9 @@ func New(o Options) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
+	if o.Kubeconfig != "" {
+		followToken(config, o.Kubeconfig)
+	}
 	s := &Source{Options: o, server: config.Host, stop: func() {}}
 	for _, wake := range []*chan struct{}{&s.news.wake, &s.saver.wake, &s.secrets.wake, &s.reportNow} {
 		*wake = make(chan struct{}, 1)

@@ -207,7 +207,7 @@ func (s *state) logPolicies(name string, policies []*v1alpha1.ServicePolicy, inv
 		switch now.add(set{version: true}); {
 		case logged[version]:
 		case p == winner:
-			s.log.Warn("ServicePolicy is invalid, and applies nothing", "service", name, "policy", p.Name, "error", invalid)
+			s.log.Warn("ServicePolicy is invalid, and only its firewall and bgp.peers hold", "service", name, "policy", p.Name, "error", invalid)
 		default:
 			s.log.Warn("ServicePolicy is ignored, since another comes first", "service", name, "policy", p.Name, "first", winner.Name)
 		}

@@ -67,6 +67,8 @@ func (l *link) attempted(verb, resource, selector string, custom bool, err error
 	case err == nil:
 	case custom && apierrors.IsNotFound(err):
 		t = trouble{fmt.Sprintf("%s are disabled: the CRD is not installed; apply the chart's crds folder", strings.TrimSuffix(resource, "/status")), harmless}
+	case starting && apierrors.IsUnauthorized(err):
+		t = trouble{"the API server does not accept the appliance's credentials: they are revoked, or it is starting", cutOff}
 	case starting:
 		t = trouble{"cannot reach the API server: it refuses requests, as it does while it starts", cutOff}
 	case apierrors.IsUnauthorized(err):

@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -146,6 +147,19 @@ func TestAnApplianceWritesOnlyItsOwnReport(t *testing.T) {
 	s.Kubectl(t, "delete", "serviceaccount", "-n", cluster.Namespace, "weir-appliance-lb-1")
 	lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(own.list()), "Unauthorized") })
 	lab.Check(t, other.serverSide("lb-2", ""))
+
+	t.Log("It names the cause, and takes up a renewed token by itself.")
+	s.weir.Run(t, "undrain")
+	lab.Eventually(t, func() error { return lab.Contains(s.weir.Output(), "they are revoked") })
+	lab.Check(t, os.Rename(s.credentials("lb-1").kubeconfig, own.kubeconfig))
+	s.appliance("lb-1", "Serving")
+
+	t.Log("Credentials that cannot be written leave no account.")
+	_, err := s.Control.Try(t, binary+"-controller", "appliance-kubeconfig", "--kubeconfig", s.Admin,
+		"--name", "lb-4", filepath.Join(lab.TempDir(t), "missing", "kubeconfig"))
+	lab.Check(t, lab.Equal("failed", err != nil, true))
+	left := s.Kubectl(t, "get", "serviceaccount", "-n", cluster.Namespace, "weir-appliance-lb-4", "--ignore-not-found")
+	lab.Check(t, lab.Equal("accounts", left, ""))
 }
 
 func TestCredentialsOutlastAnAPIServersLimitOnTokens(t *testing.T) {

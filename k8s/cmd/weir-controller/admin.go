@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -39,15 +40,20 @@ func kubeconfigCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.Command
 		if err != nil {
 			return err
 		}
-		if _, err := os.Lstat(args[0]); err == nil {
+		// The file comes first, so that a bad path leaves no account behind.
+		file, err := os.OpenFile(args[0], os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if errors.Is(err, os.ErrExist) {
 			return fmt.Errorf("%s exists, and may be your own kubeconfig; remove it, or name another file", args[0])
 		}
-		text, err := controller.ApplianceKubeconfig(cmd.Context(), config, wanted)
 		if err != nil {
 			return err
 		}
-		if err := os.WriteFile(args[0], text, 0o600); err != nil {
-			return err
+		text, err := controller.ApplianceKubeconfig(cmd.Context(), config, wanted)
+		if err == nil {
+			_, err = file.Write(text)
+		}
+		if err := errors.Join(err, file.Close()); err != nil {
+			return errors.Join(err, os.Remove(args[0]))
 		}
 		if wanted.Appliance != "" {
 			cmd.Printf("To revoke these credentials: kubectl delete serviceaccount --namespace %s %s\n",
