@@ -45,7 +45,7 @@ func TestASecondSubnetsEndsAreGivenLast(t *testing.T) {
 		"own subnet":    {Probes{Unrouted: true, Links: own}, "0123"},
 	} {
 		l := ledgerOfFour(c.probes)
-		for _, last := range strings.Split(c.order, "") {
+		for last := range strings.SplitSeq(c.order, "") {
 			got := ask(l, "web"+last, "")
 			if !strings.HasPrefix(got, "The Service has 203.0.113."+last) {
 				t.Errorf("%s: got %q, want .%s", name, got, last)
