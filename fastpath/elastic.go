@@ -35,7 +35,7 @@ func hasSourcePort(j *job) bool {
 func (e *engine) cameByItsRoute(j *job) bool {
 	r := e.table.routing.find(j.Tuple.Dst(), j.Tuple.Src())
 	if len(r.gateways) == 0 {
-		return r.near == 0 || r.near == e.table.links[j.in].ifindex
+		return r.near == 0 || int(r.near) == e.table.links[j.in].ifindex
 	}
 	return slices.ContainsFunc(r.gateways, func(gateway flow.Ref) bool {
 		hop, health := e.flows.Target(gateway)
@@ -80,7 +80,7 @@ func (e *engine) toOutside(j *job) flow.Hop {
 			}
 			continue // the routes have changed
 		}
-		link := e.table.hop(Hop{Ifindex: r.near})
+		link := e.table.hop(Hop{Ifindex: int(r.near)})
 		if link == 0 {
 			return 0
 		}

@@ -335,12 +335,12 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 	same(t, "some were carried", carried > 0, true)
 }
 
-// A test run feeds each result back in, so the backend has our own MAC.
+// A test run feeds each result back in, so the backend and the client have our own MAC.
 func BenchmarkExpress(b *testing.B) {
 	x, backend := newTwin(b, false), ipv4.backend(0)
 	backend.Hop.MAC = ourMAC
 	x.serve(ipv4.services(DSR, backend)...)
-	verdict, each, err := x.program.Benchmark(x.open(ipv4.request(0, "udp"), DSR)[0].bytes(), b.N, b.ResetTimer)
+	verdict, each, err := x.program.Benchmark(x.open(ipv4.request(0, "udp").sentBy(ourMAC), DSR)[0].bytes(), b.N, b.ResetTimer)
 	x.check(err)
 	same(b, "verdict", verdict, xdpTX)
 	b.ReportMetric(float64(each), "ns/packet")

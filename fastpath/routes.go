@@ -8,11 +8,11 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-// A route is a Route, with a target for each gateway.
+// A route is a Route, with a target for each gateway. At four words, it is passed in registers.
 type route struct {
 	gateways []flow.Ref
-	near     int
-	rank     int // one more than the length of its prefix; zero if the table has no answer
+	near     int32
+	rank     int32 // one more than the length of its prefix; zero if the table has no answer
 }
 
 // A gatewayTarget returns false for a gateway that cannot be used.
@@ -21,9 +21,9 @@ type gatewayTarget func(Hop) (flow.Ref, bool)
 func newRoutes(list []Route, target gatewayTarget) *cidr.Map[route] {
 	routes := make(map[netip.Prefix]route, len(list))
 	for _, spec := range list {
-		r := route{near: spec.Near}
+		r := route{near: int32(spec.Near)}
 		if !spec.Throw {
-			r.rank = spec.Prefix.Bits() + 1
+			r.rank = int32(spec.Prefix.Bits()) + 1
 		}
 		for _, hop := range spec.Gateways {
 			if ref, ok := target(hop); ok {
@@ -67,7 +67,7 @@ func newRouting(spec Host, target gatewayTarget) routing {
 }
 
 // near returns the interface whose other hosts reach an address without passing here, or zero.
-func (r *routing) near(to packet.Endpoint) int { return r.main.Find(to).near }
+func (r *routing) near(to packet.Endpoint) int { return int(r.main.Find(to).near) }
 
 // find returns the route that the kernel would choose for a packet of its own.
 func (r *routing) find(from, to packet.Endpoint) route {
@@ -83,7 +83,7 @@ func (r *routing) find(from, to packet.Endpoint) route {
 		case rule.Action == Reject:
 			return route{}
 		default:
-			if found := rule.table.Find(to); found.rank > rule.MinBits {
+			if found := rule.table.Find(to); int(found.rank) > rule.MinBits {
 				return found
 			}
 		}
