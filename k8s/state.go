@@ -93,9 +93,7 @@ func (s *state) update(b batch, w *watches) model.Change {
 	s.readFirewalls(&b, w)
 	s.addGateways(&b, w)
 	if b.probes {
-		for name := range s.probing {
-			b.service(name)
-		}
+		s.addProbed(&b)
 	}
 	for name := range b.services {
 		s.set(name, s.withoutUnprobed(name, s.translate(name, w), w))

@@ -39,12 +39,24 @@ func (s *state) withoutUnprobed(name string, next *service, w *watches) *service
 		return nil
 	}
 	unprobed := func(addr netip.Addr) bool {
-		served := s.services[name] != nil && slices.Contains(s.services[name].Addrs, addr)
-		return slices.Contains(probing, addr) && !served && !s.prober.free(addr)
+		return slices.Contains(probing, addr) && !s.serves(name, addr) && !s.prober.free(addr)
 	}
 	next.Addrs = slices.DeleteFunc(next.Addrs, unprobed)
 	next.VIPs = slices.DeleteFunc(next.VIPs, func(v model.VIP) bool { return unprobed(v.Addr.Addr()) })
 	return next
+}
+
+func (s *state) serves(name string, addr netip.Addr) bool {
+	return s.services[name] != nil && slices.Contains(s.services[name].Addrs, addr)
+}
+
+// addProbed adds the services whose address has been found free, and is not served yet.
+func (s *state) addProbed(b *batch) {
+	for name, addrs := range s.probing {
+		if slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return !s.serves(name, addr) && s.prober.free(addr) }) {
+			b.service(name)
+		}
+	}
 }
 
 // askProber tells it what the controller wants to know, and reports whether that alone has changed its findings.
