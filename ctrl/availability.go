@@ -29,22 +29,33 @@ type Outage struct {
 	Reason   string
 }
 
+// Reading counters holds up the control goroutine, so one call does it for only so many addresses, chosen at random.
+const maxTrafficChecks = 256
+
 // Availability reads the current state.
 func (c *Controller) Availability(ctx context.Context) (a Availability, err error) {
 	err = c.ask(ctx, func() {
 		answered, peers := c.answered(), c.routing.speaker.Peers()
+		checks := 0
+		var vips []*vip
 		for addr, held := range c.addrs {
-			vips := slices.DeleteFunc(slices.Collect(maps.Values(held.vips)), func(v *vip) bool { return v.Origin == "" })
+			vips = slices.DeleteFunc(slices.AppendSeq(vips[:0], maps.Values(held.vips)), func(v *vip) bool { return v.Origin == "" })
 			switch {
 			case len(vips) == 0:
 			case answered[addr] && !c.onlyGuessed(addr) || c.routeOf(addr) == Announced && heard(held.route.Peers, peers):
 				a.Announced = append(a.Announced, addr)
 			case len(c.faults) > 0 || !c.needsStaticRoute(addr, vips):
 				a.Withheld = append(a.Withheld, addr)
-			case slices.ContainsFunc(vips, c.hasHadTraffic):
-				a.Announced = append(a.Announced, addr)
 			default:
-				a.Unrouted = append(a.Unrouted, addr)
+				if !held.reached && checks < maxTrafficChecks {
+					held.reached = slices.ContainsFunc(vips, c.hasHadTraffic)
+					checks++
+				}
+				if held.reached {
+					a.Announced = append(a.Announced, addr)
+				} else {
+					a.Unrouted = append(a.Unrouted, addr)
+				}
 			}
 			a.Outages = append(a.Outages, outages(vips)...)
 		}
@@ -90,6 +101,9 @@ func (v *vip) hasHealthy() bool { return v.count(Healthy) > 0 || v.count(Drainin
 // outages judges the VIPs of one address. A closed port that fails open is none beside a
 // healthy port of the same origin, since some are opened only on demand.
 func outages(vips []*vip) (list []Outage) {
+	if !slices.ContainsFunc(vips, func(v *vip) bool { return !v.hasHealthy() }) {
+		return nil
+	}
 	origins := make(map[string]bool) // and whether each has a healthy port
 	for _, v := range vips {
 		origins[v.Origin] = origins[v.Origin] || v.hasHealthy()

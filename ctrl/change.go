@@ -170,7 +170,7 @@ func (c *Controller) put(v model.VIP) {
 	case old != nil:
 		c.unwatch(old.VIP)
 		c.noteEdit(old.VIP, v)
-		next.judged, next.probed = old.judged, old.probed
+		next.judged, next.probed, next.tally = old.judged, old.probed, old.tally
 	case c.addrs[addr] == nil:
 		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true
 		c.reconsider(addr)

@@ -85,6 +85,7 @@ type vip struct {
 	model.VIP
 	judged map[netip.AddrPort]judgement
 	probed bool // when it was judged
+	tally
 }
 
 // Start takes over forwarder, which the caller may use again after Close.

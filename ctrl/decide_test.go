@@ -183,6 +183,7 @@ func TestOnlyTheRefusalOfAnImplicitProbeShowsThatABackendIsWithinReach(t *testin
 		seen := observation{path: direct, verdict: health.Verdict{Known: true, Refused: c.refused}}
 		_, judged := decide(v.VIP, model.Node{}, host, []observation{seen})
 		v.judged = map[netip.AddrPort]judgement{v.Backends[0].Addr: judged[0]}
+		v.tally = tallyOf(judged)
 		r := recovery{tally: make(map[BackendState]int)}
 		r.count(v, +1)
 

@@ -97,6 +97,7 @@ func (c *Controller) record(v *vip, judged []judgement) {
 	c.recovery.count(v, -1)
 	defer c.recovery.count(v, +1)
 	v.probed = v.HealthCheck.Type != model.ProbeNone
+	v.tally = tallyOf(judged)
 	v.judged = make(map[netip.AddrPort]judgement, len(judged))
 	for i, j := range judged {
 		addr := v.Backends[i].Addr

@@ -15,7 +15,8 @@ import (
 
 // An address is what the VIPs on it have in common.
 type address struct {
-	vips map[model.Key]*vip
+	vips    map[model.Key]*vip
+	reached bool // traffic has been seen to come for it
 	ruling
 }
 
@@ -57,17 +58,6 @@ func rule(vips []*vip, flows func(model.Key, netip.AddrPort) uint64) (r ruling) 
 		return ruling{route: r.route, lingering: r.lingering}
 	}
 	return ruling{withdrawn: cmp.Or(r.withdrawn, "no backend is usable"), pending: r.pending}
-}
-
-// closedPorts counts the backends for which a VIP that fails open keeps its route. Silent ones
-// do not count, since another appliance may reach them.
-func (v *vip) closedPorts() (n int) {
-	for _, j := range v.judged {
-		if j.portClosed {
-			n++
-		}
-	}
-	return n
 }
 
 // routing is the controller's side of BGP.

@@ -159,15 +159,6 @@ func (c *Controller) VIPs(ctx context.Context) ([]VIPStatus, error) {
 	return list, err
 }
 
-func (v *vip) count(state BackendState) (n int) {
-	for _, j := range v.judged {
-		if j.state == state {
-			n++
-		}
-	}
-	return n
-}
-
 func (c *Controller) vipStatus(v *vip) VIPStatus {
 	stats := c.forwarder.ServiceStats(fastKey(v.Key))
 	s := VIPStatus{

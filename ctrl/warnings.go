@@ -121,11 +121,15 @@ func (c *Controller) backendWarnings() (list []string) {
 		total int
 	)
 	for key, v := range c.vips {
+		failing := v.count(Unreachable) + v.count(Unhealthy)
+		total += failing
+		if failing == 0 || len(first) == maxNamedBackends && key.Compare(first[len(first)-1].vip) > 0 {
+			continue
+		}
 		for addr, j := range v.judged {
 			if j.state != Unreachable && j.state != Unhealthy {
 				continue
 			}
-			total++
 			if i, _ := slices.BinarySearchFunc(first, failure{key, addr}, compare); i < maxNamedBackends {
 				first = slices.Insert(first, i, failure{key, addr})
 				first = first[:min(len(first), maxNamedBackends)]

@@ -29,11 +29,14 @@ func conditionsOf(name string, w *watches) []metav1.Condition {
 // One that this appliance has served stays, so that no restart waits for a probe.
 func (s *state) withoutUnprobed(name string, next *service, w *watches) *service {
 	probing := v1alpha1.Probing(conditionsOf(name, w))
-	s.reprobe = s.reprobe || !slices.Equal(probing, s.probing[name])
+	changed := !slices.Equal(probing, s.probing[name])
 	if len(probing) == 0 {
 		delete(s.probing, name)
+		// Thousands may end one by one, and telling the prober takes as long as there are services.
+		s.reprobe = s.reprobe || changed && (len(s.probing) < probeBatch || len(s.probing)%probeBatch == 0)
 		return next
 	}
+	s.reprobe = s.reprobe || changed
 	s.probing[name] = probing
 	if next == nil {
 		return nil
