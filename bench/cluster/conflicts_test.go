@@ -271,7 +271,7 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 			lab.Check(t, lab.Contains(neighbour.Sh(t, "ip neigh show "+addr.String()), machines[by].Interface(t, "eth0").HardwareAddr.String()))
 		}
 		const marker = "192.0.2.77"
-		neighbour.Sh(t, "ip neigh flush to "+marker) // or else the kernel may still wait for its last request
+		neighbour.Sh(t, "ip neigh flush to "+marker)                                                         // or else the kernel may still wait for its last request
 		_, _ = neighbour.Try(t, "sh", "-c", "ip route replace "+marker+" dev eth0; ping -c1 -W0.01 "+marker) // which nobody answers
 		mac := machines[1-by].Interface(t, "eth0").HardwareAddr
 		backup.Next(t, func(frame []byte) bool {

@@ -2,6 +2,7 @@ package failover
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -63,7 +64,10 @@ func TestFailovers(t *testing.T) {
 	for _, k := range kinds {
 		idle = append(idle, s.Client.Dial(t, "tcp", echo(k.vip.V4)), s.Client.Dial(t, "tcp", echo(k.vip.V6)))
 	}
-	holds(t, b, a.VIPs(t)[0].Flows)
+	lab.Eventually(t, func() error { // a crash loses the flows that have yet to be sent
+		same := func(own, copied ctrl.VIPStatus) bool { return own.Flows == copied.Flows }
+		return lab.Equal("the standby has every VIP's flows", slices.EqualFunc(a.VIPs(t), b.VIPs(t), same), true)
+	})
 	// Each time, the standby opens flows that the other has yet to hear of.
 	takesOver := func() {
 		is(t, b, ctrl.Master)
