@@ -2,6 +2,7 @@ package nexthop
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -91,8 +92,12 @@ func (w *Watcher) readLinks(host *Host) error {
 		if !link.Up && w.bouncedByUs(attrs, started) {
 			link.Up, w.resetting = true, true
 		}
+		if last, known := w.host.watched(link.Ifindex); known && link.Up && !last.Up {
+			w.relinked[link.Ifindex] = started
+		}
 		host.Links[i] = link
 	}
+	maps.DeleteFunc(w.relinked, func(_ int, at time.Time) bool { return started.Sub(at) > questionTime })
 	return nil
 }
 

@@ -78,7 +78,7 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 	case n.state&resolved != 0 && len(entry.HardwareAddr) == len(n.mac):
 		n.mac, n.silent = [6]byte(entry.HardwareAddr), false
 	// Flushing an entry also reports it as failed, so only the failure of a fresh question counts.
-	case n.state == netlink.NUD_FAILED && before.state == netlink.NUD_INCOMPLETE:
+	case n.state == netlink.NUD_FAILED && before.state == netlink.NUD_INCOMPLETE && !w.askedWithoutCarrier(key):
 		n.mac, n.silent = [6]byte{}, true
 	}
 
@@ -93,6 +93,14 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 			w.setHost(w.host)
 		}
 	}
+}
+
+// By default the kernel gives a neighbour this long to answer.
+const questionTime = 3 * time.Second
+
+// askedWithoutCarrier reports whether a question that has just failed began before its link came back. It is asked again.
+func (w *Watcher) askedWithoutCarrier(key neighbourKey) bool {
+	return time.Since(w.relinked[key.ifindex]) < questionTime
 }
 
 // Forwarded packets pass the kernel by, so it would let their neighbours go stale and then forget them.

@@ -47,7 +47,8 @@ type Watcher struct {
 	ifindexes   []int
 	host        Host
 	routing     routing
-	resetting   bool // a link counts as up only while its driver resets
+	resetting   bool              // a link counts as up only while its driver resets
+	relinked    map[int]time.Time // when each watched link last got its carrier back
 	kinds       map[netip.Addr]addressKind
 	away        map[netip.Addr]absence
 	interrupted map[netip.Addr]time.Time // the ways that are, and since when
@@ -96,7 +97,7 @@ func newWatcher(kernel *netlink.Handle, datapath Datapath) *Watcher {
 		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
 		kernel: kernel, datapath: datapath, requests: make(map[netip.Addr]bool),
 		ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
-		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time),
+		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time), relinked: make(map[int]time.Time),
 	}
 }
 
