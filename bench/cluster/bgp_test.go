@@ -193,5 +193,12 @@ func (s site) serveRouted(r *router.Router) *lab.Conn {
 	s.t.Helper()
 	vip := s.serve("web", "", pinned("203.0.113.10"), s.a).V4
 	r.AwaitForwarding(s.t, vip, s.Balancer.Addrs)
-	return s.Client.Dial(s.t, "tcp", web(vip))
+	// That may be the route of the last story's Service, which the router is about to withdraw.
+	var conn *lab.Conn
+	lab.Eventually(s.t, func() (err error) {
+		conn, err = s.Client.TryDial("tcp", web(vip), lab.Patience/4)
+		return err
+	})
+	s.t.Cleanup(func() { _ = conn.Close() })
+	return conn
 }
