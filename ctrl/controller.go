@@ -107,7 +107,8 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	if err != nil {
 		return nil, err
 	}
-	if c.flux, err = arpflux.Start(log); err != nil {
+	c.flux, err = arpflux.Start(log)
+	if err != nil {
 		return nil, err
 	}
 	if c.roles.router, err = vrrp.Start(log); err != nil {

@@ -36,7 +36,8 @@ func (e *engine) toClient(j *job) flow.Hop {
 		}
 		// The routes have changed. While none is left, only the client's next packet could show the way.
 		e.table = e.current.Load()
-		if gateway, routed = e.table.gatewayBack(&j.Flow.Other, j.Hash); !routed {
+		gateway, routed = e.table.gatewayBack(&j.Flow.Other, j.Hash)
+		if !routed {
 			e.flows.SetBack(&j.Flow, 0)
 			return 0
 		}

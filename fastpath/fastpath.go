@@ -96,7 +96,8 @@ func Open(c Config) (_ *Forwarder, err error) {
 	flows.SetLinks(fingerprint(links)) // before any new program reads a hop
 	f.claims, f.pool.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
 	if c.Express {
-		if f.pool.lane, err = newLane(f.maps, links); err != nil {
+		f.pool.lane, err = newLane(f.maps, links)
+		if err != nil {
 			return nil, err
 		}
 		if fenced() {
@@ -108,10 +109,12 @@ func Open(c Config) (_ *Forwarder, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.pool.cpus, err = f.pool.placeWorkers(plan); err != nil {
+	f.pool.cpus, err = f.pool.placeWorkers(plan)
+	if err != nil {
 		return nil, err
 	}
-	if f.publisher, err = newPublisher(flows, links, len(f.pool.cpus)); err != nil {
+	f.publisher, err = newPublisher(flows, links, len(f.pool.cpus))
+	if err != nil {
 		return nil, err
 	}
 	f.publisher.lane = f.pool.lane

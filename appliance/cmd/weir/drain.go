@@ -78,7 +78,8 @@ func orderDrain(cmd *cobra.Command, request admin.DrainRequest) (admin.Status, e
 	awaited := func(p ctrl.SyncPeerStatus) bool { return p.DrainsDiffer && p.State == ctrl.SyncCurrent }
 	for end := time.Now().Add(peerPatience); slices.ContainsFunc(s.SyncPeers(), awaited) && time.Now().Before(end); {
 		time.Sleep(peerPoll)
-		if s, err = admin.ReadStatus(cmd.Context(), stateDir(cmd)); err != nil {
+		s, err = admin.ReadStatus(cmd.Context(), stateDir(cmd))
+		if err != nil {
 			return s, err
 		}
 	}

@@ -111,7 +111,8 @@ func hold(p heldPort) (*socket.Conn, error) {
 	}
 	c, err := open(family, kind, []bpf.Instruction{bpf.RetConstant{}}, addr)
 	if err == nil && kind == unix.SOCK_STREAM {
-		if err = c.Listen(1); err != nil {
+		err = c.Listen(1)
+		if err != nil {
 			_ = c.Close()
 		}
 	}

@@ -58,7 +58,8 @@ func (w *Watcher) readRoutes(host *Host) error {
 	}
 	host.noteFloatingSubnets(tables[unix.RT_TABLE_MAIN])
 	if w.offers.begun && w.install(*host, tables[unix.RT_TABLE_MAIN]) {
-		if tables, err = w.listRoutes(); err != nil {
+		tables, err = w.listRoutes()
+		if err != nil {
 			return err
 		}
 	}
