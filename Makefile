@@ -93,6 +93,8 @@ test-chaos: build $(KUBERNETES)
 	@scripts/install-packages lab test
 	$(GO_TEST) -timeout 0 -run Chaos -v ./bench/cluster -chaos $(CHAOS) -seed $(SEED)
 
+# The linter's cache holds absolute paths, so one that another checkout filled reports that checkout's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
 	go build ./...
