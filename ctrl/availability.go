@@ -110,7 +110,7 @@ func outages(vips []*vip) (list []Outage) {
 	}
 	nearness := []BackendState{Unready, BackendDrained, Unreachable, Unhealthy, Pending}
 	for _, v := range vips {
-		if v.hasHealthy() || v.IsElastic() && !v.Floats() || origins[v.Origin] && v.closedPorts() > 0 {
+		if v.hasHealthy() || v.IsElastic() && !v.IsFloating() || origins[v.Origin] && v.closedPorts() > 0 {
 			continue
 		}
 		o := Outage{Key: v.Key, Origin: v.Origin, Shared: len(origins) > 1, Backends: len(v.Backends)}

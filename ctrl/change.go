@@ -114,7 +114,7 @@ func (c *Controller) settled() bool {
 }
 
 func (c *Controller) awaitsNames(v model.VIP) bool {
-	return slices.ContainsFunc(v.Guard.Names(), func(name string) bool { return !c.names.get(name).Tried })
+	return slices.ContainsFunc(v.FlowPolicy.Names(), func(name string) bool { return !c.names.get(name).Tried })
 }
 
 func (c *Controller) commit() {

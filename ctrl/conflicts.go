@@ -29,7 +29,7 @@ func (c *Controller) ProbeAddresses(ctx context.Context, probes []model.AddressP
 		return nil, err
 	}
 	for _, link := range links {
-		var questions []announce.Question
+		var questions []announce.Query
 		for _, p := range probes {
 			if link.Up && owners[p.Addr] == "" && (link.Has(p.Addr) || !inSubnet(links, p.Addr)) {
 				questions = append(questions, question(p, link))
@@ -54,8 +54,8 @@ func (c *Controller) ProbeAddresses(ctx context.Context, probes []model.AddressP
 }
 
 // question repeats itself from an address in the target's subnet, if the link has one. Other sources may be filtered.
-func question(p model.AddressProbe, link nexthop.Link) announce.Question {
-	q := announce.Question{Target: p.Addr}
+func question(p model.AddressProbe, link nexthop.Link) announce.Query {
+	q := announce.Query{Target: p.Addr}
 	i := slices.IndexFunc(link.Addrs, func(own netip.Prefix) bool { return own.Contains(p.Addr) })
 	if p.Again && i >= 0 {
 		q.From = link.Addrs[i].Addr()

@@ -44,7 +44,7 @@ type Controller struct {
 	prober      *health.Prober
 	resolver    *names.Resolver
 	announcers  *announce.Links
-	flux        *arpflux.Guard
+	flux        *arpflux.Corrector
 	node        model.Node
 	vips        map[model.Key]*vip
 	backends    int // of all VIPs, with the staged change
@@ -124,7 +124,7 @@ func Start(forwarder *fastpath.Forwarder, log *slog.Logger) (_ *Controller, err 
 	c.names.start, c.names.stop = func(name string, _ names.Answer, _ model.Key) { c.resolver.Start(name) }, c.resolver.Stop
 	c.routing = routing{speaker: bgp.Start(log, watcher.SetLearned), unruled: make(map[netip.Addr]bool)}
 	c.drains.changed = make(chan struct{}, 1)
-	c.syncer.Tell(c.drains.told)
+	c.syncer.SetNotice(c.drains.told)
 	c.startPorts()
 	c.setHost(host)
 

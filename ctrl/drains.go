@@ -50,7 +50,7 @@ func (c *Controller) addDrains(orders model.Drains) {
 		c.reconsider(backend.Addr())
 	}
 	d.told.Drains = merged
-	c.syncer.Tell(d.told)
+	c.syncer.SetNotice(d.told)
 	select {
 	case d.changed <- struct{}{}:
 	default:
@@ -63,7 +63,7 @@ func (c *Controller) tellPeers() {
 	serving := c.standing().unfit == "" && c.recovery.joined && !d.unheard
 	if serving != d.told.Serving {
 		d.told.Serving = serving
-		c.syncer.Tell(d.told)
+		c.syncer.SetNotice(d.told)
 	}
 }
 

@@ -117,7 +117,7 @@ func (c *Controller) explainFilters(x *Explanation, f fastpath.Forecast, v *vip)
 	case f.Allowed:
 		x.step("Firewall", fmt.Sprintf("allows it, by firewall[%d]", f.Rule-1))
 	default:
-		why := c.whyRuleIsWide(v.Guard, f.Rule-1, v.Addr.Addr())
+		why := c.whyRuleIsWide(v.FlowPolicy, f.Rule-1, v.Addr.Addr())
 		x.step("Firewall", fmt.Sprintf("drops it, by firewall[%d]%s", f.Rule-1, why))
 	}
 	switch limit := cmp.Or(v.RateLimit, &c.node.RateLimit); {
@@ -128,7 +128,7 @@ func (c *Controller) explainFilters(x *Explanation, f fastpath.Forecast, v *vip)
 	default:
 		x.step("SYN limit", fmt.Sprintf("the client is past %d a second, on %d of %d workers", limit.PerSecond, f.Throttled, f.Workers))
 	}
-	if g := v.Guard; g != nil && (g.Bandwidth.Limit != model.Limit{} || len(g.Bandwidth.Ranges) > 0) {
+	if g := v.FlowPolicy; g != nil && (g.Bandwidth.Limit != model.Limit{} || len(g.Bandwidth.Ranges) > 0) {
 		x.step("Bandwidth", fmt.Sprintf("is limited, which has dropped %d packets of all clients", c.forwarder.ServiceStats(f.Service).Drops["bandwidth"]))
 	}
 }

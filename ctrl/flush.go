@@ -59,7 +59,7 @@ func (c *Controller) publish() error {
 func (c *Controller) update() fastpath.Update {
 	u := fastpath.Update{Removed: c.removed}
 	if c.hostDirty {
-		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Away: c.host.Away, Ports: c.ports.usable, SNAT: c.sources()}
+		u.Host = &fastpath.Host{Addrs: c.host.Addrs, Away: c.host.Lost, Ports: c.ports.usable, SNAT: c.sources()}
 		u.Host.Floating = slices.SortedFunc(maps.Keys(c.roles.floating), netip.Addr.Compare)
 		u.Host.Routes, u.Host.Rules, u.Host.Tables = c.host.Routes, c.host.Rules, c.host.Tables
 		u.Host.TunnelSources, u.Host.TunnelMTU = c.node.Tunnel.Sources, c.node.Tunnel.MTU
@@ -73,14 +73,14 @@ func (c *Controller) update() fastpath.Update {
 	if c.dirty[forPeers] {
 		u.Peers = c.peersOnLink()
 	}
-	guards := make(map[*model.Guard]*fastpath.Guard)
+	guards := make(map[*model.FlowPolicy]*fastpath.Guard)
 	for key := range c.dirty {
 		if v := c.vips[key]; v != nil { // or else it is only staged
 			service, judged := decide(v.VIP, c.node, c.host, c.observe(v.VIP))
-			if guards[v.Guard] == nil {
-				guards[v.Guard] = fastGuard(v.Guard, !c.edited[key].IsZero(), c.names.get)
+			if guards[v.FlowPolicy] == nil {
+				guards[v.FlowPolicy] = fastGuard(v.FlowPolicy, !c.edited[key].IsZero(), c.names.get)
 			}
-			service.Guard = guards[v.Guard]
+			service.Guard = guards[v.FlowPolicy]
 			c.record(v, judged)
 			c.routing.unruled[key.Addr.Addr()] = true
 			u.Services = append(u.Services, service)

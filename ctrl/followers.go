@@ -37,7 +37,7 @@ func withChoices(wanted []model.VRRPGroup, choices map[netip.Addr]int) []model.V
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(choices), netip.Addr.Compare) {
 		named := func(g model.VRRPGroup) bool { return g.ID == choices[addr] && len(g.Addrs) > 0 }
-		i := slices.IndexFunc(groups, func(g model.VRRPGroup) bool { return named(g) && g.Speaks(addr.Is6()) })
+		i := slices.IndexFunc(groups, func(g model.VRRPGroup) bool { return named(g) && g.AdvertisesIn(addr.Is6()) })
 		if i < 0 {
 			i = slices.IndexFunc(groups, named)
 		}

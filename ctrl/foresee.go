@@ -32,7 +32,7 @@ func Foresee(config model.Config, interfaces []string) ([]string, error) {
 		}
 	}
 
-	host, paths, err := nexthop.Survey(interfaces, backends)
+	host, paths, err := nexthop.Snapshot(interfaces, backends)
 	if err != nil {
 		return nil, err
 	}

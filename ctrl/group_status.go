@@ -47,7 +47,7 @@ func (c *Controller) groupStatus() []GroupStatus {
 		}
 		s, spec := status[g.key], g.spec(r.standing)
 		one := GroupStatus{
-			ID: g.ID, Interface: g.link, Origin: g.Origin, Addresses: append([]netip.Addr{}, g.Named()...), Role: cmp.Or(s.State, Idle), Since: s.Since,
+			ID: g.ID, Interface: g.link, Origin: g.Origin, Addresses: append([]netip.Addr{}, g.AllAddrs()...), Role: cmp.Or(s.State, Idle), Since: s.Since,
 			Reason: cmp.Or(g.obstacle, r.standing.unfit), Priority: int(spec.Priority), Master: s.Master, Takeovers: s.Takeovers, Ignored: s.Ignored, Warnings: s.Warnings,
 		}
 		if one.Reason == "" && r.standing.shaken {

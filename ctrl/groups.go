@@ -19,7 +19,7 @@ type group struct {
 	model.VRRPGroup
 	key    vrrp.Key // zero if it has no election here
 	link   string
-	voices []vrrp.Voice
+	voices []vrrp.Family
 	// homes gives the interface of each address that it names or has adopted.
 	homes map[netip.Addr]int
 	// vips holds the addresses whose VIPs follow it, and known those that its adverts may list.
@@ -46,7 +46,7 @@ func place(wanted []model.VRRPGroup, host nexthop.Host) (groups []*group) {
 		}
 	}
 	for _, g := range groups {
-		g.key.Twin = !g.Speaks(false) && g.key.ID != 0 && slices.ContainsFunc(groups, func(other *group) bool { return other.key == g.key && other.Speaks(false) })
+		g.key.SharedID = !g.AdvertisesIn(false) && g.key.ID != 0 && slices.ContainsFunc(groups, func(other *group) bool { return other.key == g.key && other.AdvertisesIn(false) })
 	}
 	return groups
 }
@@ -54,7 +54,7 @@ func place(wanted []model.VRRPGroup, host nexthop.Host) (groups []*group) {
 // admit adds g, unless an earlier group has its place.
 func admit(groups []*group, g *group) []*group {
 	i := slices.IndexFunc(groups, func(other *group) bool {
-		return g.key != vrrp.Key{} && other.key.Ifindex == g.key.Ifindex && other.Clashes(g.VRRPGroup)
+		return g.key != vrrp.Key{} && other.key.Ifindex == g.key.Ifindex && other.ConflictsWith(g.VRRPGroup)
 	})
 	switch {
 	case i < 0:
@@ -71,7 +71,7 @@ func admit(groups []*group, g *group) []*group {
 
 func placeNamed(spec model.VRRPGroup, host nexthop.Host) *group {
 	g := &group{VRRPGroup: spec, homes: make(map[netip.Addr]int)}
-	named := spec.Named()
+	named := spec.AllAddrs()
 	g.vips = setOf(spec.Ranges, named[:len(spec.Addrs)])
 	g.known = union(g.vips, setOf(nil, spec.SNAT))
 
@@ -169,7 +169,7 @@ func (g *group) speak(link nexthop.Link, listed []netip.Addr) {
 	}
 	g.key = vrrp.Key{ID: uint8(g.ID), Ifindex: link.Ifindex}
 	for _, family := range []netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()} {
-		if v := g.voice(link, family, listed); g.Speaks(family.Is6()) && v.Source.IsValid() {
+		if v := g.voice(link, family, listed); g.AdvertisesIn(family.Is6()) && v.Source.IsValid() {
 			g.voices = append(g.voices, v)
 		}
 	}
@@ -180,8 +180,8 @@ func (g *group) speak(link nexthop.Link, listed []netip.Addr) {
 	}
 }
 
-func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr) vrrp.Voice {
-	v := vrrp.Voice{Unicast: len(g.UnicastPeers) > 0}
+func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr) vrrp.Family {
+	v := vrrp.Family{Unicast: len(g.UnicastPeers) > 0}
 	for _, addr := range listed {
 		if addr.IsLinkLocalUnicast() && family.Is6() {
 			v.Addrs = slices.Insert(v.Addrs, 0, addr) // RFC 9568, 5.2.9
@@ -205,7 +205,7 @@ func (g *group) voice(link nexthop.Link, family netip.Addr, listed []netip.Addr)
 		}
 	}
 	if slices.Contains(link.Tentative, v.Source) {
-		return vrrp.Voice{}
+		return vrrp.Family{}
 	}
 	return v
 }
@@ -218,8 +218,8 @@ func find(want model.Interface, otherwise nexthop.Link, host nexthop.Host) (next
 		return otherwise, nil
 	}
 	for _, link := range slices.Concat(host.Links, host.Others) {
-		inNetwork := slices.ContainsFunc(slices.Concat(link.Addrs, link.Away), func(p netip.Prefix) bool { return want.Network.Contains(p.Addr()) })
-		if link.Name == want.Name || inNetwork || want.DefaultRoute && link.Ifindex == host.Exit {
+		inNetwork := slices.ContainsFunc(slices.Concat(link.Addrs, link.Lost), func(p netip.Prefix) bool { return want.Network.Contains(p.Addr()) })
+		if link.Name == want.Name || inNetwork || want.DefaultRoute && link.Ifindex == host.DefaultIfindex {
 			return link, nil
 		}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // fastGuard puts the addresses of names into the rules.
-func fastGuard(g *model.Guard, edited bool, resolve func(string) names.Answer) *fastpath.Guard {
+func fastGuard(g *model.FlowPolicy, edited bool, resolve func(string) names.Answer) *fastpath.Guard {
 	if g == nil {
 		return nil
 	}

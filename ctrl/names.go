@@ -60,7 +60,7 @@ func unknownFamilies(answer names.Answer) (all []netip.Prefix) {
 }
 
 // whyRuleIsWide returns a clause for an explanation, or nothing if all names of a rule are known in addr's family.
-func (c *Controller) whyRuleIsWide(g *model.Guard, rule int, addr netip.Addr) string {
+func (c *Controller) whyRuleIsWide(g *model.FlowPolicy, rule int, addr netip.Addr) string {
 	if g == nil || rule >= len(g.Firewall) { // the fast path has refused the latest edit
 		return ""
 	}
@@ -78,7 +78,7 @@ func (c *Controller) whyRuleIsWide(g *model.Guard, rule int, addr netip.Addr) st
 const editTime = time.Minute
 
 func (c *Controller) noteEdit(old, next model.VIP) {
-	if old.Guard != next.Guard && len(next.Guard.Names()) > 0 && (old.Guard == nil || !reflect.DeepEqual(old.Guard.Firewall, next.Guard.Firewall)) {
+	if old.FlowPolicy != next.FlowPolicy && len(next.FlowPolicy.Names()) > 0 && (old.FlowPolicy == nil || !reflect.DeepEqual(old.FlowPolicy.Firewall, next.FlowPolicy.Firewall)) {
 		c.edited[next.Key] = time.Now()
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/internal/dsrprobe"
 	"github.com/weir-lb/weir/ctrl/internal/reserve"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
@@ -98,7 +98,7 @@ func (c *Controller) chooseCandidates() {
 	ports := c.host.Ports
 	scarce := ports.Outside < enoughPorts
 	if scarce {
-		candidates = reserve.Candidates(ports.Ephemeral, ports.Low, reserve.Limit(), detour.UsesPort)
+		candidates = reserve.Candidates(ports.Ephemeral, ports.Low, reserve.Limit(), dsrprobe.UsesPort)
 	}
 	if scarce == c.ports.scarce && slices.Equal(candidates, c.ports.candidates) {
 		return
@@ -188,7 +188,7 @@ func (c *Controller) takeStockOfPorts(wanted reserve.Ports) {
 		p.reserved = p.candidates
 	}
 	for _, ports := range held {
-		p.reserved = reserve.Common(p.reserved, ports)
+		p.reserved = reserve.Intersect(p.reserved, ports)
 	}
 	usable := c.host.Ports.Free
 	if len(p.reserved) > 0 {

@@ -6,7 +6,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/internal/dsrprobe"
 	"github.com/weir-lb/weir/ctrl/internal/health"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
@@ -33,7 +33,7 @@ func probeOf(vip model.VIP, b model.Backend) (health.Probe, bool) {
 	port := cmp.Or(check.Port, b.Addr.Port(), vip.Addr.Port())
 	p := health.Probe{Addr: netip.AddrPortFrom(b.Addr.Addr(), port), Check: check}
 	if p.Check.Port = 0; vip.Mode.IsDSR() && !check.Direct {
-		p.Detour = health.Detour{VIP: vip.Key, Mode: vip.Mode, MAC: b.MAC}
+		p.DSR = health.DSR{VIP: vip.Key, Mode: vip.Mode, MAC: b.MAC}
 	}
 	return p, true
 }
@@ -100,32 +100,32 @@ func (c *Controller) gate(p *probe) {
 	if way != nil && way.MAC == [6]byte{} {
 		open = false
 	}
-	if open == p.running && (way == p.Way || way != nil && p.Way != nil && *way == *p.Way) {
+	if open == p.running && (way == p.Path || way != nil && p.Path != nil && *way == *p.Path) {
 		return
 	}
 	if p.running {
 		c.prober.Stop(p.Probe)
 	}
-	if p.running, p.Way = open, way; open {
+	if p.running, p.Path = open, way; open {
 		c.prober.Start(p.Probe, c.verdicts.get(p.Key()), p.owner)
 	}
 }
 
 // wayOf returns nil for a probe that goes only to the backend's own address. One does so too
 // if no answer could come from the VIP: this machine has that address, or none in its family.
-func wayOf(p health.Probe, path nexthop.Path, node model.Node, host nexthop.Host) *detour.Way {
-	vip := p.Detour.VIP.Addr.Addr()
+func wayOf(p health.Probe, path nexthop.Path, node model.Node, host nexthop.Host) *dsrprobe.Path {
+	vip := p.DSR.VIP.Addr.Addr()
 	if !vip.IsValid() || slices.Contains(host.Addrs, vip) {
 		return nil
 	}
-	way := &detour.Way{Ifindex: path.Ifindex, MAC: cmp.Or(p.Detour.MAC, path.MAC), Source: path.Source}
+	way := &dsrprobe.Path{Ifindex: path.Ifindex, MAC: cmp.Or(p.DSR.MAC, path.MAC), Source: path.Source}
 	if !way.Source.IsValid() || way.Source.Is4() != vip.Is4() {
 		way.Source = addrLike(vip, path.Ifindex, host)
 	}
-	if p.Detour.Mode.Tunnels() {
+	if p.DSR.Mode.Tunnels() {
 		from := tunnelSource(p.Addr.Addr(), node, path)
-		if way.From, way.To, way.GRE = from.Addr(), p.Addr.Addr(), p.Detour.Mode == model.DSRGRE; from.Contains(way.From.Next()) {
-			way.From = way.From.Next()
+		if way.TunnelFrom, way.TunnelTo, way.GRE = from.Addr(), p.Addr.Addr(), p.DSR.Mode == model.DSRGRE; from.Contains(way.TunnelFrom.Next()) {
+			way.TunnelFrom = way.TunnelFrom.Next()
 		}
 	}
 	if !way.Source.IsValid() {

@@ -16,7 +16,7 @@ func TestAResultThatOutlastsItsProbeIsIgnored(t *testing.T) {
 	prober := health.NewProber(t.Context(), slog.New(slog.DiscardHandler))
 	// This kind passes without sending anything.
 	key := testVIP(model.DSR, 0).Key
-	probe := health.Probe{Detour: health.Detour{VIP: key}, Check: model.HealthCheck{Proxied: true, Timing: model.DefaultTiming()}}
+	probe := health.Probe{DSR: health.DSR{VIP: key}, Check: model.HealthCheck{Proxied: true, Timing: model.DefaultTiming()}}
 	c := &Controller{dirty: make(map[model.Key]bool)}
 	c.verdicts.start = func(health.Probe, health.Verdict, model.Key) {}
 	c.verdicts.acquire(probe, key, health.Verdict{})

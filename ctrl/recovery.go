@@ -53,7 +53,7 @@ func (r *recovery) blind() bool {
 // cool begins a recovery from a fault.
 func (c *Controller) cool() {
 	c.shake(true)
-	c.syncer.Expect()
+	c.syncer.AwaitPeers()
 }
 
 func (c *Controller) shake(shaken bool) {
@@ -76,14 +76,14 @@ func (c *Controller) recover() {
 	if r.syncDeferred {
 		c.configureSync()
 	}
-	synced, alone := c.syncer.Settled()
+	synced, alone := c.syncer.Synced()
 	overdue := time.Since(r.started) > longestStart
 	if joined := r.lasting || synced || overdue; joined != r.joined {
 		r.joined, c.routing.dirty = joined, true
 	}
 	r.lasting = r.joined && len(c.vips) > 0
 
-	whole, patient := r.stage == model.Whole || overdue, time.Since(r.cooled) < recoveryTime
+	whole, patient := r.stage == model.Complete || overdue, time.Since(r.cooled) < recoveryTime
 	switch {
 	case alone && r.blind() && len(c.roles.groups) > 0:
 		// Probably it is this machine that is cut off. When that heals, the other master is the better one.

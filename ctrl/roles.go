@@ -57,7 +57,7 @@ func (r *roles) groupOf(addr netip.Addr) *group {
 // term is zero unless this appliance is g's master.
 func (r *roles) term(g *group) int {
 	if s := r.status[g.key]; s.State == vrrp.Master {
-		return s.Term
+		return s.Epoch
 	}
 	return 0
 }
@@ -83,7 +83,7 @@ func (c *Controller) placeGroups() {
 	old := r.snat
 	r.groups, r.named, r.snat, r.dirty = groups, make(map[netip.Addr]*group), nil, true
 	for _, g := range slices.Backward(groups) {
-		for _, addr := range g.Named() {
+		for _, addr := range g.AllAddrs() {
 			r.named[addr] = g
 		}
 		if g.Priority != 0 {
@@ -114,7 +114,7 @@ func (c *Controller) stand() {
 	for _, g := range r.groups {
 		if g.key != (vrrp.Key{}) {
 			spec := g.spec(now)
-			spec.Naps = r.status[g.key].Naps
+			spec.Stalls = r.status[g.key].Stalls
 			specs[g.key] = spec
 		}
 	}
@@ -124,8 +124,8 @@ func (c *Controller) stand() {
 
 func (g *group) spec(s standing) vrrp.Spec {
 	spec := vrrp.Spec{
-		Terms:     vrrp.Terms{Version: g.Version, Priority: uint8(g.Priority), Interval: g.AdvertInterval, Preempt: g.Preempt && s.warm, Eligible: s.unfit == "" && g.obstacle == ""},
-		Interface: g.link, Password: g.Password, PlainChecksum: g.PlainChecksum, Voices: g.voices, Known: g.known, Allowed: slices.Concat(g.UnicastPeers, g.AllowedPeers),
+		Params:    vrrp.Params{Version: g.Version, Priority: uint8(g.Priority), Interval: g.AdvertInterval, Preempt: g.Preempt && s.warm, Eligible: s.unfit == "" && g.obstacle == ""},
+		Interface: g.link, Password: g.Password, PlainChecksum: g.PlainChecksum, Families: g.voices, Known: g.known, Allowed: slices.Concat(g.UnicastPeers, g.AllowedPeers),
 	}
 	spec.Yielding = s.yielding
 	if s.shaken {
@@ -147,7 +147,7 @@ func (c *Controller) followRoles() {
 		if (was.State == vrrp.Master) != (is.State == vrrp.Master) {
 			moved[g] = true
 		}
-		if is.Naps > was.Naps {
+		if is.Stalls > was.Stalls {
 			c.cool()
 			r.dirty = true
 		}

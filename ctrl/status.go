@@ -182,7 +182,7 @@ func (c *Controller) vipStatus(v *vip) VIPStatus {
 // role is empty unless v is an elastic address as a whole.
 func (v *vip) role() string {
 	switch {
-	case v.Floats():
+	case v.IsFloating():
 		return "floating"
 	case v.Egress.On:
 		return "egress"

@@ -56,7 +56,7 @@ func secondSubnets(spec model.VRRPGroup, host nexthop.Host) *netipx.IPSet {
 // electsForSecondSubnets reports whether a link is the one on which the owner of those is elected:
 // that of the default route, or else the first.
 func electsForSecondSubnets(link nexthop.Link, host nexthop.Host) bool {
-	exit := slices.IndexFunc(host.Links, func(l nexthop.Link) bool { return l.Ifindex == host.Exit })
+	exit := slices.IndexFunc(host.Links, func(l nexthop.Link) bool { return l.Ifindex == host.DefaultIfindex })
 	return link.Ifindex == host.Links[max(exit, 0)].Ifindex
 }
 

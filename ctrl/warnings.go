@@ -64,7 +64,7 @@ func (c *Controller) groupWarnings() (list []string) {
 	}
 	for _, v := range c.vips {
 		switch addr, g := v.Addr.Addr(), c.roles.groupOf(v.Addr.Addr()); {
-		case v.LetsOut() && v.VRRPGroup == 0 && (g == nil || len(g.Addrs) == 0):
+		case v.HasEgress() && v.VRRPGroup == 0 && (g == nil || len(g.Addrs) == 0):
 			found[fmt.Sprintf("the elastic address %s names no VRRP group, so its replies may reach another appliance; name the one that has the inside gateway", addr)] = true
 		case g == nil && v.Mode == model.NAT && v.VRRPGroup != model.NoVRRPGroup:
 			found[fmt.Sprintf("the nat VIP %s is in no VRRP group, so every appliance announces it; put it in the group that has its backends' gateway", addr)] = true

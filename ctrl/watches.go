@@ -102,7 +102,7 @@ func (c *Controller) watch(vip model.VIP) {
 			}
 		}
 	}
-	for _, name := range vip.Guard.Names() {
+	for _, name := range vip.FlowPolicy.Names() {
 		c.names.acquire(name, vip.Key, names.Answer{})
 	}
 	for _, b := range vip.Backends {
@@ -115,7 +115,7 @@ func (c *Controller) watch(vip model.VIP) {
 }
 
 func (c *Controller) unwatch(vip model.VIP) {
-	for _, name := range vip.Guard.Names() {
+	for _, name := range vip.FlowPolicy.Names() {
 		c.names.release(name, vip.Key)
 	}
 	for _, b := range vip.Backends {

@@ -49,7 +49,7 @@ func save(dir string, s *snapshot) error {
 		m.Routes = append(m.Routes, savedRoute(r))
 	}
 	for _, service := range s.services {
-		if slices.ContainsFunc(service.VIPs, func(v model.VIP) bool { return v.Guard != nil || v.IsElastic() || v.Route.Never }) {
+		if slices.ContainsFunc(service.VIPs, func(v model.VIP) bool { return v.FlowPolicy != nil || v.IsElastic() || v.Route.Never }) {
 			m.Version = savedVersion
 		}
 		m.Services = append(m.Services, encodeService(service))

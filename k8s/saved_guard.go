@@ -51,7 +51,7 @@ type savedEgress struct {
 	Destinations []netip.Prefix `json:"destinations,omitempty"`
 }
 
-func encodeGuard(g *model.Guard) *savedGuard {
+func encodeGuard(g *model.FlowPolicy) *savedGuard {
 	if g == nil {
 		return nil
 	}
@@ -68,11 +68,11 @@ func encodeGuard(g *model.Guard) *savedGuard {
 	return saved
 }
 
-func decodeGuard(owner string, saved *savedGuard) *model.Guard {
+func decodeGuard(owner string, saved *savedGuard) *model.FlowPolicy {
 	if saved == nil {
 		return nil
 	}
-	g := &model.Guard{Name: owner}
+	g := &model.FlowPolicy{Name: owner}
 	for _, r := range saved.Firewall {
 		g.Firewall = append(g.Firewall, model.Rule{Allow: r.Allow, Match: decodeMatch(r.savedMatch), Names: r.Names})
 	}

@@ -92,7 +92,7 @@ func encodeService(s *service) savedService {
 	saved := savedService{Name: s.name, Created: s.created.UTC(), Addresses: s.Addrs, Trusted: s.Trusted, Guards: make(map[string]*savedGuard)}
 	for _, v := range s.VIPs {
 		one := encodeVIP(v)
-		if g := v.Guard; g != nil && g.Name != s.name {
+		if g := v.FlowPolicy; g != nil && g.Name != s.name {
 			one.Guard, saved.Guards[g.Name] = g.Name, encodeGuard(g)
 		} else if saved.Guard == nil {
 			saved.Guard = encodeGuard(g)
@@ -118,13 +118,13 @@ func encodeVIP(v model.VIP) savedVIP {
 func decodeService(saved savedService) *service {
 	s := &service{name: saved.Name, created: saved.Created}
 	s.Addrs, s.Trusted = saved.Addresses, saved.Trusted
-	guards := map[string]*model.Guard{"": decodeGuard(saved.Name, saved.Guard)}
+	guards := map[string]*model.FlowPolicy{"": decodeGuard(saved.Name, saved.Guard)}
 	for name, g := range saved.Guards {
 		guards[name] = decodeGuard(name, g)
 	}
 	for i, v := range saved.VIPs {
 		s.VIPs = append(s.VIPs, decodeVIP(saved.Name, v))
-		s.VIPs[i].Guard = guards[v.Guard]
+		s.VIPs[i].FlowPolicy = guards[v.Guard]
 	}
 	return s
 }

@@ -77,7 +77,7 @@ func TestVersion2OpensWholeAndIsWrittenTheSame(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if v := got.services[0].VIPs[0]; !v.LetsOut() || v.VRRPGroup != 7 || v.Guard.Name != "ElasticIP/shop" || v.Guard.Bandwidth.Egress != 20000 || v.Guard.Firewall[0].Ports[0].Last != 90 {
+	if v := got.services[0].VIPs[0]; !v.HasEgress() || v.VRRPGroup != 7 || v.FlowPolicy.Name != "ElasticIP/shop" || v.FlowPolicy.Bandwidth.Egress != 20000 || v.FlowPolicy.Firewall[0].Ports[0].Last != 90 {
 		t.Errorf("got %+v", v)
 	}
 	var compact bytes.Buffer
@@ -118,8 +118,8 @@ func TestTheRarerFieldsAreStored(t *testing.T) {
 func TestEachListenerOfAGatewayKeepsItsOwnGuard(t *testing.T) {
 	const name = "shop/Gateway/edge"
 	want := &service{name: name}
-	for _, g := range []*model.Guard{{Name: "shop/db", Firewall: []model.Rule{{Allow: true}}}, nil, {Name: "shop/web", Firewall: []model.Rule{{}}}} {
-		want.VIPs = append(want.VIPs, model.VIP{Origin: name, Group: name, Guard: g})
+	for _, g := range []*model.FlowPolicy{{Name: "shop/db", Firewall: []model.Rule{{Allow: true}}}, nil, {Name: "shop/web", Firewall: []model.Rule{{}}}} {
+		want.VIPs = append(want.VIPs, model.VIP{Origin: name, Group: name, FlowPolicy: g})
 	}
 	var saved savedService
 	text, _ := json.Marshal(encodeService(want))

@@ -69,7 +69,7 @@ func (s *Source) fetch(ctx context.Context, ref v1alpha1.SecretKey) reading {
 	if ref == v1alpha1.FlowSyncKey() {
 		parse, advice = model.ParseSyncKey, "the controller creates it in its own namespace"
 	}
-	switch password, invalid := parse(string(text)); {
+	switch password, invalid := parse(model.SecretText(text)); {
 	case apierrors.IsNotFound(err):
 		return reading{failure: name + " does not exist; " + advice, passing: ref == v1alpha1.FlowSyncKey()} // the old key serves until there is a new one
 	case err != nil:

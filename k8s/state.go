@@ -115,7 +115,7 @@ func (s *state) update(b batch, w *watches) model.Change {
 		s.setPeering(s.peering.next(w, s.settings, s.nextFailover(w, pools), b.readings), &change)
 	}
 	if !s.live {
-		s.live, change.Stage = true, new(model.Whole)
+		s.live, change.Stage = true, new(model.Complete)
 	}
 	return change
 }
@@ -142,8 +142,8 @@ func (s *state) translate(name string, w *watches) *service {
 		in, last := w.gateway(g), s.last(name, g)
 		in.Served, in.Policy = last.Addrs, func(service types.NamespacedName, listener model.Key) policy.Settings {
 			served := slices.DeleteFunc(slices.Clone(last.VIPs), func(v model.VIP) bool {
-				if v.Guard != nil {
-					return v.Guard.Name != service.String()
+				if v.FlowPolicy != nil {
+					return v.FlowPolicy.Name != service.String()
 				}
 				return v.Key != listener || !slices.Contains(last.Uses, service.String())
 			})
@@ -171,9 +171,9 @@ func (s *state) translate(name string, w *watches) *service {
 func (s *state) policy(service string, w *watches, served []model.VIP) (policy.Settings, error) {
 	settings, invalid := policy.Read(policy.Winner(w.policies.find(service)), s.cluster.Timing, s.settings.AllowedCommunities)
 	if settings.Sealed && len(served) > 0 {
-		settings.Guard = served[0].Guard
+		settings.Guard = served[0].FlowPolicy
 	} else if settings.Sealed {
-		settings.Guard = &model.Guard{Name: service, Firewall: policy.Closed()}
+		settings.Guard = &model.FlowPolicy{Name: service, Firewall: policy.Closed()}
 	}
 	return settings, invalid
 }

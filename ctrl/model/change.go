@@ -24,7 +24,7 @@ type Stage int
 
 // The stages.
 const (
-	Whole   Stage = iota
-	Partial       // more is about to come, so no role is taken yet
-	Stale         // a source has given what it had saved, and may know better once it is reached
+	Complete Stage = iota
+	Partial        // more is about to come, so no role is taken yet
+	Stale          // a source has given what it had saved, and may know better once it is reached
 )

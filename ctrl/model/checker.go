@@ -21,7 +21,7 @@ type checker struct {
 	vip      int
 	problems []Problem
 
-	lastGuard *Guard
+	lastGuard *FlowPolicy
 }
 
 func (c *checker) add(field, message string) {

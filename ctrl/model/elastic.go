@@ -12,12 +12,12 @@ type ElasticIP struct {
 	// Floating, if valid, gets all that comes to Addr, and all that it sends out comes from there.
 	Floating netip.Addr
 	// Forwards have Addr in their Keys. The fields below apply to them too.
-	Forwards  []VIP
-	Egress    Egress
-	Guard     *Guard
-	VRRPGroup int
-	Route     RouteOptions
-	Origin    string
+	Forwards   []VIP
+	Egress     Egress
+	FlowPolicy *FlowPolicy
+	VRRPGroup  int
+	Route      RouteOptions
+	Origin     string
 }
 
 // Egress says whose flows to the outside come from an elastic address.
@@ -41,13 +41,13 @@ func (e ElasticIP) VIPs() []VIP {
 	if e.Floating.IsValid() {
 		whole.Backends = []Backend{{Addr: netip.AddrPortFrom(e.Floating, 0), Weight: 1}}
 	}
-	if whole.LetsOut() {
+	if whole.HasEgress() {
 		whole.Mode = NAT
 	}
 	list := append([]VIP{whole}, e.Forwards...)
 	for i := range list {
 		v := &list[i]
-		v.Guard, v.VRRPGroup, v.Route, v.Origin = e.Guard, e.VRRPGroup, e.Route, e.Origin
+		v.FlowPolicy, v.VRRPGroup, v.Route, v.Origin = e.FlowPolicy, e.VRRPGroup, e.Route, e.Origin
 	}
 	return list
 }
@@ -55,11 +55,11 @@ func (e ElasticIP) VIPs() []VIP {
 // IsElastic reports whether k is that of an elastic address as a whole.
 func (k Key) IsElastic() bool { return k.Protocol == All && k.Addr.Port() == 0 && k.LastPort == 0 }
 
-// Floats reports whether v is a floating address, whose one backend is its target.
-func (v *VIP) Floats() bool { return v.IsElastic() && len(v.Backends) > 0 }
+// IsFloating reports whether v is a floating address, whose one backend is its target.
+func (v *VIP) IsFloating() bool { return v.IsElastic() && len(v.Backends) > 0 }
 
-// LetsOut reports whether flows may leave from v's address.
-func (v *VIP) LetsOut() bool { return v.Floats() || v.Egress.On }
+// HasEgress reports whether flows may leave from v's address.
+func (v *VIP) HasEgress() bool { return v.IsFloating() || v.Egress.On }
 
 // Validate returns every problem that e has by itself. Each has its whole path.
 func (e ElasticIP) Validate() []Problem {
@@ -74,7 +74,7 @@ func (e ElasticIP) Validate() []Problem {
 
 func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
 	addr := v.Addr.Addr()
-	if v.Floats() && (v.Egress.On || len(v.Backends) > 1) {
+	if v.IsFloating() && (v.Egress.On || len(v.Backends) > 1) {
 		c.add("floating", "is one to one, and excludes egress; keep one of the two")
 	}
 	for _, b := range v.Backends {
@@ -99,8 +99,8 @@ func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
 	check("egress.destinationCIDRs", v.Egress.Destinations, maxEgressDestinations, false)
 }
 
-// Rivals reports whether e and other, given one source, could not tell whose a flow is.
-func (e Egress) Rivals(other Egress) bool {
+// Overlaps reports whether e and other, given one source, could not tell whose a flow is.
+func (e Egress) Overlaps(other Egress) bool {
 	destinations := func(e Egress) map[netip.Prefix]bool {
 		set := map[netip.Prefix]bool{{}: len(e.Destinations) == 0}
 		for _, p := range e.Destinations {
@@ -149,7 +149,7 @@ func (c *checker) elastics(config Config) {
 		if snat[addr] {
 			c.add("address", fmt.Sprintf("%s is also an address for source NAT; give each its own", addr))
 		}
-		if v.Floats() {
+		if v.IsFloating() {
 			target := v.Backends[0].Addr.Addr()
 			if other, taken := targets[target]; taken {
 				c.add("floating.target", fmt.Sprintf("%s already has the floating address %s, and can have only one", target, other))
@@ -158,7 +158,7 @@ func (c *checker) elastics(config Config) {
 		}
 		for n, source := range v.Egress.Sources[:min(len(v.Egress.Sources), MaxEgressSources)] {
 			for _, other := range sources[source] {
-				if other != v && v.Egress.Rivals(other.Egress) {
+				if other != v && v.Egress.Overlaps(other.Egress) {
 					c.add(fmt.Sprintf("egress.sourceCIDRs[%d]", n), fmt.Sprintf("%s already leaves from %s; narrow one, or give them different destinationCIDRs", source, other.Addr.Addr()))
 					break
 				}
@@ -199,14 +199,14 @@ func (c *checker) roomToLeave(vips []VIP) {
 	}
 }
 
-// Excludes reports whether v, an elastic address as a whole, leaves no room for a VIP of another source.
-func (v *VIP) Excludes(other *VIP) bool {
+// ConflictsWith reports whether v, an elastic address as a whole, leaves no room for a VIP of another source.
+func (v *VIP) ConflictsWith(other *VIP) bool {
 	switch {
 	case v.Addr.Addr() == other.Addr.Addr():
 		return true
-	case v.Floats() && other.Floats():
+	case v.IsFloating() && other.IsFloating():
 		return v.Backends[0].Addr == other.Backends[0].Addr
-	case !v.Egress.On || !other.Egress.On || !v.Egress.Rivals(other.Egress):
+	case !v.Egress.On || !other.Egress.On || !v.Egress.Overlaps(other.Egress):
 		return false
 	}
 	sources := make(map[netip.Prefix]bool)

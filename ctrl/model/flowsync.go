@@ -28,7 +28,7 @@ const (
 // ParseSyncKey takes any secret that is long enough, such as a private key in PEM. How it is broken into lines does not matter.
 func ParseSyncKey(s string) (Secret, error) {
 	const advice = "; make one with 'openssl genpkey -algorithm ed25519'"
-	switch key := strings.Join(strings.Fields(strings.TrimPrefix(s, "\ufeff")), ""); {
+	switch key := strings.Join(strings.Fields(s), ""); {
 	case len(s) > MaxSyncKey:
 		return "", fmt.Errorf("is larger than the limit of %d KiB", MaxSyncKey>>10)
 	case len(key) < minSyncKey:

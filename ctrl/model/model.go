@@ -152,7 +152,7 @@ type VIP struct {
 	SourceRanges []netip.Prefix
 	Route        RouteOptions
 	Backends     []Backend
-	Guard        *Guard
+	FlowPolicy   *FlowPolicy
 	// Egress is only for an elastic address.
 	Egress Egress
 	// VRRPGroup, unless zero, is NoVRRPGroup or the ID of the one that its address follows, whichever else has that.

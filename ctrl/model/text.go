@@ -38,7 +38,7 @@ func ParseDuration(s string) (time.Duration, error) {
 
 // ParseSecret drops what editors and shells put around a password. Its errors do not quote it.
 func ParseSecret(s string) (Secret, error) {
-	switch s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")); {
+	switch s = strings.TrimSpace(s); {
 	case s == "":
 		return "", errors.New("is empty")
 	case strings.ContainsFunc(s, unicode.IsControl):

@@ -62,7 +62,7 @@ func (config Config) Validate() []Problem {
 	ranges := make(map[netip.Addr][]Key)
 	for i, vip := range config.VIPs {
 		c.vip = i
-		if vip.Guard != nil && vip.Guard != c.lastGuard {
+		if vip.FlowPolicy != nil && vip.FlowPolicy != c.lastGuard {
 			c.guardUse(vip)
 		}
 		c.portRange(vip.Key, ranges)

@@ -72,16 +72,16 @@ const (
 	maxGroupPeers = 64
 )
 
-// Speaks reports whether g sends adverts in a family. Its addresses in another follow without.
-func (g VRRPGroup) Speaks(ipv6 bool) bool {
+// AdvertisesIn reports whether g sends adverts in a family. Its addresses in another follow without.
+func (g VRRPGroup) AdvertisesIn(ipv6 bool) bool {
 	inFamily := func(a netip.Addr) bool { return a.Is6() == ipv6 }
 	has := slices.ContainsFunc(g.Addrs, func(a VirtualAddr) bool { return inFamily(a.Prefix.Addr()) }) ||
 		len(g.Addrs) == 0 && slices.ContainsFunc(g.Ranges, func(r Range) bool { return inFamily(r.First) })
 	return has && (g.Version != 2 || !ipv6) && (len(g.UnicastPeers) == 0 || slices.ContainsFunc(g.UnicastPeers, inFamily))
 }
 
-// Named lists Addrs and SNAT.
-func (g VRRPGroup) Named() (addrs []netip.Addr) {
+// AllAddrs lists Addrs and SNAT.
+func (g VRRPGroup) AllAddrs() (addrs []netip.Addr) {
 	for _, a := range g.Addrs {
 		addrs = append(addrs, a.Prefix.Addr())
 	}
@@ -119,7 +119,7 @@ func (c *checker) group(g VRRPGroup) {
 		return
 	}
 
-	before, named := len(c.problems), g.Named()
+	before, named := len(c.problems), g.AllAddrs()
 	for i, addr := range named {
 		if field := namedField(g, i); (i < len(g.Addrs) && linkLocal(addr) || c.address(field, addr)) && slices.Contains(named[:i], addr) {
 			c.add(field, fmt.Sprintf("%s is listed twice", addr))
@@ -138,8 +138,8 @@ func (c *checker) group(g VRRPGroup) {
 			}
 		}
 	}
-	heard := func(a netip.Addr) bool { return g.Speaks(a.Is6()) }
-	switch speaks := g.Speaks(false) || g.Speaks(true); {
+	heard := func(a netip.Addr) bool { return g.AdvertisesIn(a.Is6()) }
+	switch speaks := g.AdvertisesIn(false) || g.AdvertisesIn(true); {
 	case len(c.problems) > before:
 	case speaks && len(g.AllowedPeers) > 0 && !slices.ContainsFunc(g.AllowedPeers, heard):
 		c.add("allowedPeers", "has no address in the family of the group's adverts, so none would be heard; add one")
@@ -157,7 +157,7 @@ func linkLocal(addr netip.Addr) bool {
 	return addr.Is6() && addr.IsLinkLocalUnicast() && addr.Zone() == ""
 }
 
-// namedField returns the path of the i-th address of Named.
+// namedField returns the path of the i-th address of AllAddrs.
 func namedField(g VRRPGroup, i int) string {
 	if i < len(g.Addrs) {
 		return fmt.Sprintf("virtualIPAddresses[%d].address", i)
@@ -178,10 +178,10 @@ func (c *checker) groups(groups []VRRPGroup, node Node, vips []VIP) {
 	for i, g := range groups {
 		c.within(fmt.Sprintf("vrrpInstances[%d]", i), func() {
 			c.group(g)
-			if slices.ContainsFunc(groups[:i], func(other VRRPGroup) bool { return other.Interface == g.Interface && other.Clashes(g) }) {
+			if slices.ContainsFunc(groups[:i], func(other VRRPGroup) bool { return other.Interface == g.Interface && other.ConflictsWith(g) }) {
 				c.add("id", fmt.Sprintf("%d is listed twice; merge the two, or change one", g.ID))
 			}
-			for n, addr := range g.Named() {
+			for n, addr := range g.AllAddrs() {
 				switch owner, owned := owners[addr]; {
 				case !addr.IsValid() || linkLocal(addr):
 				case owned && owner != i:
@@ -197,7 +197,7 @@ func (c *checker) groups(groups []VRRPGroup, node Node, vips []VIP) {
 	}
 }
 
-// Clashes reports whether the two could not be told apart on one link.
-func (g VRRPGroup) Clashes(other VRRPGroup) bool {
-	return g.ID == other.ID && (g.Speaks(false) && other.Speaks(false) || g.Speaks(true) && other.Speaks(true))
+// ConflictsWith reports whether the two could not be told apart on one link.
+func (g VRRPGroup) ConflictsWith(other VRRPGroup) bool {
+	return g.ID == other.ID && (g.AdvertisesIn(false) && other.AdvertisesIn(false) || g.AdvertisesIn(true) && other.AdvertisesIn(true))
 }

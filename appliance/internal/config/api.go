@@ -54,7 +54,8 @@ func fileName(s string) (string, error) {
 
 func parseToken(s string) (model.Secret, error) {
 	const shortest, longest = 16, 1024
-	if s = strings.TrimSpace(strings.TrimPrefix(s, "\ufeff")); len(s) < shortest || len(s) > longest || strings.ContainsFunc(s, unicode.IsControl) {
+	s = strings.TrimSpace(s)
+	if len(s) < shortest || len(s) > longest || strings.ContainsFunc(s, unicode.IsControl) {
 		return "", fmt.Errorf("is not one line of UTF-8, %d to %d bytes long; make one with 'openssl rand -hex 32'", shortest, longest)
 	}
 	return model.Secret(s), nil
@@ -74,5 +75,5 @@ func (a API) loadCertificate() (*tls.Certificate, error) {
 }
 
 func parsePEM(s string) (model.Secret, error) {
-	return model.Secret(strings.TrimPrefix(s, "\ufeff")), nil
+	return model.Secret(s), nil
 }

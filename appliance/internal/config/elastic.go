@@ -9,7 +9,7 @@ import (
 func readElasticIP(v value, timing model.Timing) []expanded {
 	var (
 		e        model.ElasticIP
-		guard    model.Guard
+		guard    model.FlowPolicy
 		forwards *value
 	)
 	given := v.fields(withGuard(keys{
@@ -35,7 +35,7 @@ func readElasticIP(v value, timing model.Timing) []expanded {
 			}
 		})
 	}
-	if e.Guard = named(guard, e.Addr.String()); e.Guard != nil && !given["floating"] && !given["egress"] && len(e.Forwards) == 0 {
+	if e.FlowPolicy = named(guard, e.Addr.String()); e.FlowPolicy != nil && !given["floating"] && !given["egress"] && len(e.Forwards) == 0 {
 		v.fail("has no floating, forwards or egress, so its firewall, bandwidth and flowLog have no effect; remove them")
 	}
 	var list []expanded

@@ -34,7 +34,7 @@ func TestEveryKeyOfTheGatewayHasItsEffectHoweverItIsWritten(t *testing.T) {
 			Key: model.Key{Addr: addrPort("192.0.2.111:2222"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.DefaultTiming()}, Backends: []model.Backend{{Addr: addrPort("10.0.1.6:22"), Weight: 1}},
 		}},
-		Guard: &model.Guard{
+		FlowPolicy: &model.FlowPolicy{
 			Name: "192.0.2.111",
 			Firewall: []model.Rule{
 				{Match: model.Match{Direction: model.Inbound, Protocol: 6, Sources: in("198.51.100.66/32"), Ports: append(ports(22, 22), ports(80, 90)...), SourcePorts: ports(5, 5)}},

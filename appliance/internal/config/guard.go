@@ -8,7 +8,7 @@ import (
 )
 
 // withGuard adds the three blocks that VIPs and elastic addresses share.
-func withGuard(known keys, g *model.Guard) keys {
+func withGuard(known keys, g *model.FlowPolicy) keys {
 	known["firewall"] = func(v value) { v.items(func(v value) { g.Firewall = append(g.Firewall, readRule(v)) }) }
 	known["bandwidth"] = func(v value) { readBandwidth(v, &g.Bandwidth) }
 	known["flowLog"] = func(v value) { g.FlowLog = readFlowLog(v) }
@@ -16,7 +16,7 @@ func withGuard(known keys, g *model.Guard) keys {
 }
 
 // named returns nil for a guard that does nothing.
-func named(g model.Guard, owner string) *model.Guard {
+func named(g model.FlowPolicy, owner string) *model.FlowPolicy {
 	if g.Name = owner; g.IsZero() {
 		return nil
 	}

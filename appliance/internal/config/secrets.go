@@ -72,7 +72,7 @@ func readSecretFile(path string, parse func(string) (model.Secret, error)) (mode
 	if err != nil {
 		return "", err
 	}
-	secret, err := parse(string(text))
+	secret, err := parse(model.SecretText(text))
 	if err != nil {
 		return "", fmt.Errorf("%s %w", path, err)
 	}

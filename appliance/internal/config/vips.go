@@ -41,7 +41,7 @@ type vipReader struct {
 	ports    portKeys
 	backends []model.Backend
 	affinity string
-	guard    model.Guard
+	guard    model.FlowPolicy
 	timing   model.Timing
 }
 
@@ -119,7 +119,7 @@ func (r *vipReader) expand(v value, given map[string]bool) []expanded {
 	}
 
 	first := slices.MinFunc(spans, func(a, b span) int { return cmp.Compare(a.first, b.first) }).key(addr, vip.Protocol).String()
-	if vip.Guard = named(r.guard, first); len(spans) > 1 {
+	if vip.FlowPolicy = named(r.guard, first); len(spans) > 1 {
 		vip.Group = first
 	}
 	var list []expanded

@@ -100,7 +100,7 @@ func (a *appliance) begin(ctx context.Context, file *config.File, drained drainS
 	if err == nil && a.source != nil {
 		err = a.source.Start(a, file.Cluster)
 	} else if err == nil {
-		err = a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route), Stage: new(model.Whole)}) // none that a killed process left
+		err = a.ApplyCluster(ctx, model.Change{Routes: new([]model.Route), Stage: new(model.Complete)}) // none that a killed process left
 	}
 	if err != nil {
 		return err

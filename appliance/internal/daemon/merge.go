@@ -92,7 +92,7 @@ func (m *merger) ApplyCluster(ctx context.Context, change model.Change) error {
 		rest.FlowSync = m.flowSync(m.fileConfig.FlowSync)
 	}
 	if change.Stage != nil {
-		m.whole = *change.Stage == model.Whole
+		m.whole = *change.Stage == model.Complete
 		rest.Stage = m.stage()
 	}
 	if change.Drained != nil {
@@ -135,7 +135,7 @@ func (m *merger) stage() *model.Stage {
 	case !m.whole:
 		return new(model.Stale)
 	}
-	return new(model.Whole)
+	return new(model.Complete)
 }
 
 // release lets peers and elections start. Each source must have given what it has by then, or routers would drop the routes that they retain.

@@ -67,10 +67,10 @@ func (m *merger) merge(file vips, keys []model.Key, change model.Change) (_ mode
 type elastics map[netip.Addr]*model.VIP
 
 func (all elastics) exclude(v *model.VIP) bool {
-	if !v.LetsOut() {
+	if !v.HasEgress() {
 		return all[v.Addr.Addr()] != nil
 	}
-	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(e *model.VIP) bool { return e.Excludes(v) })
+	return slices.ContainsFunc(slices.Collect(maps.Values(all)), func(e *model.VIP) bool { return e.ConflictsWith(v) })
 }
 
 func (m *merger) withhold(withheld map[model.Key]v1alpha1.Problem) {

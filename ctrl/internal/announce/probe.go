@@ -26,16 +26,16 @@ const (
 	probeInterval = 200 * time.Millisecond
 )
 
-// A Question asks a link who has Target. Without From, it is a probe of RFC 5227, or duplicate address detection of
+// A Query asks a link who has Target. Without From, it is a probe of RFC 5227, or duplicate address detection of
 // RFC 4862, which leaves no trace in any neighbour table. But a machine that is just taking the address would yield
 // to that, so a question that is repeated for long should come From an address.
-type Question struct {
+type Query struct {
 	Target, From netip.Addr
 }
 
 // Probe returns the MAC of each target that somebody on a link answers for. It takes up to 600 ms.
 // Another machine's probe is no answer, since all appliances ask at once.
-func Probe(ctx context.Context, ifindex int, questions []Question) (map[netip.Addr]net.HardwareAddr, error) {
+func Probe(ctx context.Context, ifindex int, questions []Query) (map[netip.Addr]net.HardwareAddr, error) {
 	link, err := net.InterfaceByIndex(ifindex)
 	if err != nil {
 		return nil, fmt.Errorf("interface %d: %w", ifindex, err)
@@ -51,7 +51,7 @@ func Probe(ctx context.Context, ifindex int, questions []Question) (map[netip.Ad
 	owners := make(map[netip.Addr]net.HardwareAddr)
 	for i := range families {
 		p := &families[i]
-		p.open, p.owners = make(map[netip.Addr]Question), make(map[netip.Addr]net.HardwareAddr)
+		p.open, p.owners = make(map[netip.Addr]Query), make(map[netip.Addr]net.HardwareAddr)
 		for _, q := range questions {
 			if q.Target.Is4() == (p.protocol == unix.ETH_P_ARP) {
 				p.open[q.Target] = q
@@ -75,10 +75,10 @@ func Probe(ctx context.Context, ifindex int, questions []Question) (map[netip.Ad
 type prober struct {
 	protocol int
 	filter   []bpf.Instruction
-	ask      func(q Question, mac [6]byte) (message, bool)
+	ask      func(q Query, mac [6]byte) (message, bool)
 	claim    func(payload []byte) netip.Addr // that a packet's sender says it has
 
-	open   map[netip.Addr]Question
+	open   map[netip.Addr]Query
 	owners map[netip.Addr]net.HardwareAddr
 }
 
@@ -138,7 +138,7 @@ func (p *prober) listen(conn *packet.Conn) error {
 	return nil
 }
 
-func askByARP(q Question, mac [6]byte) (message, bool) {
+func askByARP(q Query, mac [6]byte) (message, bool) {
 	from := cmp.Or(q.From, netip.IPv4Unspecified())
 	return arpMessage(arp.OperationRequest, from, mac, q.Target, make(net.HardwareAddr, len(mac)), broadcast)
 }
@@ -152,7 +152,7 @@ func claimByARP(payload []byte) netip.Addr {
 	return p.SenderIP
 }
 
-func askByNDP(q Question, mac [6]byte) (message, bool) {
+func askByNDP(q Query, mac [6]byte) (message, bool) {
 	group, err := ndp.SolicitedNodeMulticast(q.Target)
 	if err != nil {
 		return message{}, false

@@ -21,8 +21,8 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 )
 
-// A Guard does all its I/O on goroutines of its own.
-type Guard struct {
+// A Corrector does all its I/O on goroutines of its own.
+type Corrector struct {
 	host    atomic.Pointer[nexthop.Host]
 	changed chan struct{}
 	echoes  chan int // the interfaces on which one of the watched ones has been heard
@@ -38,14 +38,14 @@ type Guard struct {
 	round      int              // of announcements
 }
 
-// Start returns a Guard that has no interfaces.
-func Start(log *slog.Logger) (*Guard, error) {
+// Start returns a Corrector that has no interfaces.
+func Start(log *slog.Logger) (*Corrector, error) {
 	arp, err := listen()
 	if err != nil {
 		return nil, fmt.Errorf("listen for ARP: %w", err)
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	g := &Guard{
+	g := &Corrector{
 		changed: make(chan struct{}, 1), echoes: make(chan int), arp: arp, stop: stop,
 		log: log, announcers: announce.NewLinks(log), quiet: make(map[int]settings), round: 1,
 	}
@@ -56,7 +56,7 @@ func Start(log *slog.Logger) (*Guard, error) {
 }
 
 // Set tells it of the machine. It does not block.
-func (g *Guard) Set(host nexthop.Host) {
+func (g *Corrector) Set(host nexthop.Host) {
 	g.host.Store(&host)
 	select {
 	case g.changed <- struct{}{}:
@@ -65,7 +65,7 @@ func (g *Guard) Set(host nexthop.Host) {
 }
 
 // Close puts the settings back.
-func (g *Guard) Close() {
+func (g *Corrector) Close() {
 	g.stop()
 	_ = g.arp.Close() // nothing is written to it
 	g.running.Wait()
@@ -75,7 +75,7 @@ func (g *Guard) Close() {
 	}
 }
 
-func (g *Guard) run(ctx context.Context) {
+func (g *Corrector) run(ctx context.Context) {
 	for {
 		echo := 0
 		select {
@@ -91,9 +91,9 @@ func (g *Guard) run(ctx context.Context) {
 }
 
 // followOthers quietens the cards that share a watched one's subnet, or on which that has been heard.
-func (g *Guard) followOthers(host *nexthop.Host, echo int) {
+func (g *Corrector) followOthers(host *nexthop.Host, echo int) {
 	// The kernel answers for such a link only on its twin.
-	needed := slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.Filtered })
+	needed := slices.ContainsFunc(host.Links, func(l nexthop.Link) bool { return l.RPFiltered })
 	var others []int
 	for _, other := range host.Others {
 		before, quiet := g.quiet[other.Ifindex]
@@ -101,7 +101,7 @@ func (g *Guard) followOthers(host *nexthop.Host, echo int) {
 		case quiet && needed:
 			_ = before.apply(other.Ifindex) // it may be gone
 			delete(g.quiet, other.Ifindex)
-		case !quiet && !needed && (other.Twin != 0 || other.Ifindex == echo):
+		case !quiet && !needed && (other.SharesSubnetWith != 0 || other.Ifindex == echo):
 			g.quieten(other)
 			g.round++
 		}
@@ -119,7 +119,7 @@ func (g *Guard) followOthers(host *nexthop.Host, echo int) {
 	})
 }
 
-func (g *Guard) quieten(card nexthop.Link) {
+func (g *Corrector) quieten(card nexthop.Link) {
 	before, err := readSettings(card.Name)
 	after := before.quiet()
 	if err == nil && after != before {
@@ -133,10 +133,10 @@ func (g *Guard) quieten(card nexthop.Link) {
 }
 
 // announce corrects what neighbours have learned from another card, or from an interface's earlier MAC address.
-func (g *Guard) announce(host *nexthop.Host) {
+func (g *Corrector) announce(host *nexthop.Host) {
 	states := make(map[int]announce.State)
 	for _, link := range host.Links {
-		if !link.Up || link.Filtered {
+		if !link.Up || link.RPFiltered {
 			continue
 		}
 		state := announce.State{MAC: link.MAC, Addrs: make(map[netip.Addr]int), Bound: true, Router: announce.ForwardsIPv6(link.Name)}

@@ -25,7 +25,7 @@ func listen() (*socket.Conn, error) {
 }
 
 // hear finds the cards that share a network with a watched one, whatever their addresses: its broadcasts arrive on them.
-func (g *Guard) hear(ctx context.Context) {
+func (g *Corrector) hear(ctx context.Context) {
 	for {
 		_, from, err := g.arp.Recvfrom(ctx, make([]byte, 1), 0)
 		if err != nil { // on all interfaces, only closing it does that

@@ -200,11 +200,11 @@ func (s *Syncer) Addresses() map[netip.Addr][]netip.Addr {
 	return all
 }
 
-// Changed has a value when it is worth calling Settled or TakeDrains again. Time alone can also change that.
+// Changed has a value when it is worth calling Synced or TakeDrains again. Time alone can also change that.
 func (s *Syncer) Changed() <-chan struct{} { return s.changed }
 
-// Settled reports whether each peer's flows are here, or else that peer is not to be had. Alone is whether none is heard.
-func (s *Syncer) Settled() (settled, alone bool) {
+// Synced reports whether each peer's flows are here, or else that peer is not to be had. Alone is whether none is heard.
+func (s *Syncer) Synced() (settled, alone bool) {
 	s.update(func() {
 		alone = len(s.peers) > 0
 		for _, p := range s.peers {
@@ -216,8 +216,8 @@ func (s *Syncer) Settled() (settled, alone bool) {
 	return s.settled, alone
 }
 
-// Expect waits for every peer anew, as when a link has come back.
-func (s *Syncer) Expect() {
+// AwaitPeers waits for every peer anew, as when a link has come back.
+func (s *Syncer) AwaitPeers() {
 	s.update(func() {
 		for _, p := range s.peers {
 			p.expected, p.refuses = time.Now(), false

@@ -15,8 +15,8 @@ type Notice struct {
 	Drains  model.Drains
 }
 
-// Tell replaces this appliance's notice.
-func (s *Syncer) Tell(n Notice) {
+// SetNotice replaces this appliance's notice.
+func (s *Syncer) SetNotice(n Notice) {
 	s.mu.Lock()
 	s.notice = n
 	s.mu.Unlock()

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/internal/dsrprobe"
 )
 
 // Probes queue in lanes, by what is known of their backends, so that neither a wave of new
@@ -27,7 +27,7 @@ const (
 	slotTime = 10 * time.Millisecond
 
 	// A VIP has no more in flight in one lane, so that under DSR each lane finds a port.
-	mostOfOwner = detour.Ports / lanes
+	mostOfOwner = dsrprobe.Ports / lanes
 	mostSockets = 16384
 )
 

@@ -11,29 +11,29 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/internal/dsrprobe"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
 // A Probe is one check of one address.
 type Probe struct {
-	Addr   netip.AddrPort
-	Check  model.HealthCheck
-	Detour Detour
-	// Way, unless nil, takes the Detour.
-	Way *detour.Way
+	Addr  netip.AddrPort
+	Check model.HealthCheck
+	DSR   DSR
+	// Path, unless nil, takes the DSR.
+	Path *dsrprobe.Path
 }
 
-// A Detour has a backend show that it takes a VIP's packets, as DSR brings them.
-type Detour struct {
+// A DSR has a backend show that it takes a VIP's packets, as DSR brings them.
+type DSR struct {
 	VIP  model.Key
 	Mode model.Mode
 	MAC  [6]byte // if the backend has a fixed one
 }
 
-// Key returns what stays the same when a probe's Way changes.
+// Key returns what stays the same when a probe's Path changes.
 func (p Probe) Key() Probe {
-	p.Way = nil
+	p.Path = nil
 	return p
 }
 
@@ -50,15 +50,15 @@ func timedOut(err error) bool {
 }
 
 // run returns why the backend failed. Nil and errUnrefused are passes.
-func (p Probe) run(ctx context.Context, detours *detour.Dialer) error {
-	vip := p.Detour.VIP
-	if p.Way == nil && vip.Addr.IsValid() {
+func (p Probe) run(ctx context.Context, detours *dsrprobe.Dialer) error {
+	vip := p.DSR.VIP
+	if p.Path == nil && vip.Addr.IsValid() {
 		return p.withoutDetour(ctx)
 	}
 	var err error
 	// A port that the VIP does not have may be open only on the backend's own address.
-	if p.Way == nil || !vip.HasPort(p.Addr.Port()) {
-		if err = p.direct(ctx); p.Way == nil || err != nil && !errors.Is(err, errUnrefused) {
+	if p.Path == nil || !vip.HasPort(p.Addr.Port()) {
+		if err = p.direct(ctx); p.Path == nil || err != nil && !errors.Is(err, errUnrefused) {
 			return err
 		}
 	} else if err = p.detoured(ctx, detours); !errors.Is(err, errUnrefused) || p.Check.Proxied {
@@ -94,14 +94,14 @@ func (p Probe) direct(ctx context.Context) error {
 	return p.try(ctx, fmt.Sprint("port ", p.Addr.Port()), dial, func(ctx context.Context) error { return knock(ctx, p.Addr) })
 }
 
-func (p Probe) detoured(ctx context.Context, detours *detour.Dialer) error {
-	p.Addr = netip.AddrPortFrom(p.Detour.VIP.Addr.Addr(), p.Addr.Port())
+func (p Probe) detoured(ctx context.Context, detours *dsrprobe.Dialer) error {
+	p.Addr = netip.AddrPortFrom(p.DSR.VIP.Addr.Addr(), p.Addr.Port())
 	dial := func(ctx context.Context, network string) (net.Conn, error) {
-		return detours.Dial(ctx, *p.Way, network, p.Addr)
+		return detours.Dial(ctx, *p.Path, network, p.Addr)
 	}
-	knock := func(ctx context.Context) error { return detours.Knock(ctx, *p.Way, p.Addr) }
-	err := p.try(ctx, fmt.Sprint(p.Addr, " by ", p.Detour.Mode), dial, knock)
-	if errors.Is(err, errTimeout) && p.Detour.Mode.Tunnels() {
+	knock := func(ctx context.Context) error { return detours.HalfOpen(ctx, *p.Path, p.Addr) }
+	err := p.try(ctx, fmt.Sprint(p.Addr, " by ", p.DSR.Mode), dial, knock)
+	if errors.Is(err, errTimeout) && p.DSR.Mode.Tunnels() {
 		return fmt.Errorf("%w; check that it ends the tunnel, and has the VIP", err)
 	} else if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%w; check that it has the VIP", err)

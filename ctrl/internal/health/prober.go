@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-lb/weir/ctrl/internal/detour"
+	"github.com/weir-lb/weir/ctrl/internal/dsrprobe"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
@@ -60,7 +60,7 @@ type task struct {
 
 // NewProber returns a Prober that works until ctx ends.
 func NewProber(ctx context.Context, log *slog.Logger) *Prober {
-	detours := new(detour.Dialer)
+	detours := new(dsrprobe.Dialer)
 	context.AfterFunc(ctx, detours.Close)
 	return &Prober{
 		ctx: ctx, log: log, results: make(chan Result, queuedResults),

@@ -105,10 +105,10 @@ func (w *Watcher) noteAbsences(host *Host) {
 	for _, addr := range host.Addrs {
 		delete(w.away, addr)
 	}
-	host.Away = slices.SortedFunc(maps.Keys(w.away), netip.Addr.Compare)
-	for _, addr := range host.Away {
+	host.Lost = slices.SortedFunc(maps.Keys(w.away), netip.Addr.Compare)
+	for _, addr := range host.Lost {
 		if a := w.away[addr]; a.link >= 0 {
-			host.Links[a.link].Away = append(host.Links[a.link].Away, a.prefix)
+			host.Links[a.link].Lost = append(host.Links[a.link].Lost, a.prefix)
 		}
 	}
 }

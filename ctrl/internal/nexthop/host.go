@@ -13,14 +13,14 @@ type Host struct {
 	Links  []Link       // the watched interfaces, in their order
 	Others []Link       // all the rest
 	Addrs  []netip.Addr // of all interfaces, floating ones too
-	Away   []netip.Addr // those of its own that it had a moment ago
+	Lost   []netip.Addr // those of its own that it had a moment ago
 	Ports  Ports
 	// These are as in fastpath.Host.
 	Routes []fastpath.Route
 	Rules  []fastpath.RouteRule
 	Tables map[int][]fastpath.Route
-	// Exit is the interface of the default route, for IPv4 or else for IPv6.
-	Exit int
+	// DefaultIfindex is the interface of the default route, for IPv4 or else for IPv6.
+	DefaultIfindex int
 	// Routers lists the gateways of the default routes through watched links.
 	Routers []netip.Addr
 }

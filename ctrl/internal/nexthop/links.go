@@ -29,23 +29,23 @@ type Link struct {
 	Addrs   []netip.Prefix // the machine's own, the most lasting first
 	// Tentative lists those of them that cannot be used until it is known that no neighbour has them.
 	Tentative []netip.Addr
-	// Floating and Away are its other subnets: those of VRRP's addresses, and of those that it had a moment ago.
-	Floating, Away []netip.Prefix
+	// Floating and Lost are its other subnets: those of VRRP's addresses, and of those that it had a moment ago.
+	Floating, Lost []netip.Prefix
 
-	// Twin, for one that is not watched, is the watched one that has the same subnet.
-	Twin int
-	// Filtered, for that one, says that the kernel drops what its neighbours send it, by rp_filter.
-	Filtered bool
+	// SharesSubnetWith, for one that is not watched, is the watched one that has the same subnet.
+	SharesSubnetWith int
+	// RPFiltered, for that one, says that the kernel drops what its neighbours send it, by rp_filter.
+	RPFiltered bool
 	// Enslaved says that it is a port of a bridge or a bond.
 	Enslaved bool
 }
 
 // Subnets lists all that are on l.
-func (l Link) Subnets() []netip.Prefix { return slices.Concat(l.Addrs, l.Floating, l.Away) }
+func (l Link) Subnets() []netip.Prefix { return slices.Concat(l.Addrs, l.Floating, l.Lost) }
 
 // Has reports whether addr is in one of l's subnets.
 func (l Link) Has(addr netip.Addr) bool {
-	return l.reaches(addr) || contains(l.Away, addr)
+	return l.reaches(addr) || contains(l.Lost, addr)
 }
 
 // reaches reports whether the kernel takes addr for a neighbour on l just now.

@@ -123,7 +123,7 @@ func (w *Watcher) whyNotHeld(ifindex int) string {
 	other := w.host.other(ifindex)
 	name := cmp.Or(other.Name, fmt.Sprint("interface ", ifindex))
 	why := fmt.Sprintf("its route leads through %s, which is not among Weir's interfaces", name)
-	if twin, _ := w.host.watched(other.Twin); twin.Filtered {
+	if twin, _ := w.host.watched(other.SharesSubnetWith); twin.RPFiltered {
 		why += fmt.Sprintf(", and rp_filter keeps %s from taking its place; give the route through %[1]s the lower metric, or set net/ipv4/conf/%[1]s/rp_filter=2", twin.Name)
 	}
 	return why

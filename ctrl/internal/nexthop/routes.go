@@ -152,7 +152,7 @@ func routersOf(table []route) (routers []netip.Addr) {
 // resolveRouting sets host's routes, tables and rules.
 func (w *Watcher) resolveRouting(host *Host) {
 	host.Routes, host.Tables = w.resolveTable(w.routing.tables[fastpath.MainTable]), make(map[int][]fastpath.Route)
-	host.Rules, host.Exit = w.routing.rules, w.routing.exit
+	host.Rules, host.DefaultIfindex = w.routing.rules, w.routing.exit
 	host.Routers = routersOf(w.routing.tables[fastpath.MainTable])
 	for number, table := range w.routing.tables {
 		if number != fastpath.MainTable {

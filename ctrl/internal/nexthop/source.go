@@ -11,7 +11,7 @@ func (w *Watcher) source(chosen netip.Addr, link Link, next, to netip.Addr) neti
 	// An address on lo is routed here on purpose. One on another card is answered for there.
 	// The search is left out where it can be: kube-proxy may keep every Service's address on one interface.
 	onOtherCard := !link.Owns(chosen) && slices.ContainsFunc(w.host.Others, func(other Link) bool {
-		return other.Owns(chosen) && (other.Twin == link.Ifindex || next == to && other.MAC != [6]byte{})
+		return other.Owns(chosen) && (other.SharesSubnetWith == link.Ifindex || next == to && other.MAC != [6]byte{})
 	})
 	own := w.ownSource(link, next, to)
 	switch {
@@ -19,7 +19,7 @@ func (w *Watcher) source(chosen netip.Addr, link Link, next, to netip.Addr) neti
 		return own
 	case !chosen.IsGlobalUnicast():
 		return netip.Addr{}
-	case w.kinds[chosen] == floating && slices.ContainsFunc(link.Away, func(p netip.Prefix) bool { return p.Addr().Is4() == to.Is4() }):
+	case w.kinds[chosen] == floating && slices.ContainsFunc(link.Lost, func(p netip.Prefix) bool { return p.Addr().Is4() == to.Is4() }):
 		return netip.Addr{}
 	}
 	return chosen // floating only on a link where the machine has no address of its own

@@ -19,8 +19,8 @@ func (w *Watcher) findTwins(host *Host) {
 				if !other.isOn(own) {
 					continue
 				}
-				other.Twin = link.Ifindex
-				link.Filtered = link.Filtered || own.Addr().Is4() && w.filters(host, link.Name, own)
+				other.SharesSubnetWith = link.Ifindex
+				link.RPFiltered = link.RPFiltered || own.Addr().Is4() && w.filters(host, link.Name, own)
 			}
 		}
 	}
@@ -48,8 +48,8 @@ func (h *Host) linkFor(ifindex int, neighbour netip.Addr) (Link, bool) {
 	if link, ok := h.watched(ifindex); ok {
 		return link, true
 	}
-	link, ok := h.watched(h.other(ifindex).Twin)
-	return link, ok && !link.Filtered && link.Has(neighbour)
+	link, ok := h.watched(h.other(ifindex).SharesSubnetWith)
+	return link, ok && !link.RPFiltered && link.Has(neighbour)
 }
 
 // other returns the zero Link for an interface that is not known yet.

@@ -35,8 +35,8 @@ func Candidates(ephemeral []uint16, low uint16, limit int, excluded func(port ui
 	return ports
 }
 
-// Common returns the ports that are in both of two sorted lists.
-func Common(a, b []uint16) []uint16 {
+// Intersect returns the ports that are in both of two sorted lists.
+func Intersect(a, b []uint16) []uint16 {
 	return slices.DeleteFunc(slices.Clone(a), func(port uint16) bool { return !has(b, port) })
 }
 

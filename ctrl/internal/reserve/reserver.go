@@ -72,7 +72,7 @@ func (r *Reserver) Set(wanted Ports) {
 		if wanted.agrees(r.wanted, protocol) {
 			continue
 		}
-		r.held[protocol] = Common(held, wanted[protocol])
+		r.held[protocol] = Intersect(held, wanted[protocol])
 		if len(r.held[protocol]) == 0 {
 			delete(r.held, protocol)
 		}

@@ -33,7 +33,7 @@ func TestAdvertsSurviveTheWireAndDamagedOnesDoNoHarm(t *testing.T) {
 		if err == nil && e.from.Is4() {
 			t.Fatalf("%x passes", b)
 		}
-		g := &group{spec: Spec{Voices: []Voice{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
+		g := &group{spec: Spec{Families: []Family{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
 		if g.hear(got, err, e.from, began) != nothing || g.status.Ignored != 1 {
 			t.Fatalf("%x counts", b)
 		}
@@ -49,7 +49,7 @@ func FuzzAdvert(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte, ipv6 bool) {
 		e := map[bool]envelope{false: v4, true: v6}[ipv6]
 		a, err := parse(b, e)
-		g := &group{spec: Spec{Terms: Terms{Version: 3, Priority: 100, Interval: time.Second}, Voices: []Voice{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
+		g := &group{spec: Spec{Params: Params{Version: 3, Priority: 100, Interval: time.Second}, Families: []Family{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
 		if g.hear(a, err, e.from, began); err != nil {
 			return
 		}

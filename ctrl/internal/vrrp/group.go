@@ -19,26 +19,26 @@ import (
 type Key struct {
 	ID      uint8
 	Ifindex int
-	// Twin marks the IPv6 group of two that have one id on a link.
-	Twin bool
+	// SharedID marks the IPv6 group of two that have one id on a link.
+	SharedID bool
 }
 
 // A Spec is a group as it is to run. It has one election, however many families that is held in.
 type Spec struct {
-	Terms
+	Params
 	Interface     string
 	Password      model.Secret
 	PlainChecksum bool
-	// Voices has one for each family, IPv4 first.
-	Voices []Voice
+	// Families has one for each family, IPv4 first.
+	Families []Family
 	// Allowed, unless empty, lists the only senders that count.
 	Allowed []netip.Addr
 	// Known holds the group's addresses. An advert that lists none of them is another group's.
 	Known *netipx.IPSet
 }
 
-// A Voice is the adverts of one family.
-type Voice struct {
+// A Family is the adverts of one family.
+type Family struct {
 	Source netip.Addr
 	Addrs  []netip.Addr
 	// Unicast sends them to Peers, and not to the multicast group.
@@ -52,10 +52,10 @@ type Status struct {
 	Since time.Time
 	// Master is the address that it sends from, if one is heard and it is another machine.
 	Master netip.Addr
-	// Term advances whenever neighbours must be told that the addresses are here.
-	Term int
-	// Naps counts the stalls in which it may have been replaced.
-	Naps int
+	// Epoch advances whenever neighbours must be told that the addresses are here.
+	Epoch int
+	// Stalls counts the stalls in which it may have been replaced.
+	Stalls int
 	// Heard counts the adverts of other masters.
 	Heard int
 	// Takeovers counts how often it has become master, and Ignored the adverts with its id that did not count.
@@ -89,7 +89,7 @@ func (g *group) warn(now time.Time, message string) {
 	}
 }
 
-func (g *group) advert(v Voice, priority uint8) advert {
+func (g *group) advert(v Family, priority uint8) advert {
 	a := advert{version: g.spec.Version, id: g.ID, priority: priority, interval: g.spec.Interval, addrs: v.Addrs, plainChecksum: g.spec.PlainChecksum}
 	if g.spec.Password != "" {
 		a.authType = 1
@@ -100,12 +100,12 @@ func (g *group) advert(v Voice, priority uint8) advert {
 
 // hear passes an advert on to the machine, unless it is not to be believed.
 func (g *group) hear(a advert, err error, from netip.Addr, now time.Time) reply {
-	i := slices.IndexFunc(g.spec.Voices, func(v Voice) bool { return v.Source.Is6() == from.Is6() })
+	i := slices.IndexFunc(g.spec.Families, func(v Family) bool { return v.Source.Is6() == from.Is6() })
 	if i < 0 {
 		return nothing
 	}
 	if err == nil {
-		err = g.vet(a, from, g.advert(g.spec.Voices[i], 0))
+		err = g.vet(a, from, g.advert(g.spec.Families[i], 0))
 	}
 	if err != nil {
 		g.status.Ignored++
@@ -118,7 +118,7 @@ func (g *group) hear(a advert, err error, from netip.Addr, now time.Time) reply 
 
 	c, known := claim{from: from, priority: a.priority, interval: a.interval}, g.machine.master
 	if i == 0 {
-		c.own = g.spec.Voices[0].Source
+		c.own = g.spec.Families[0].Source
 	}
 	r := g.machine.hear(c, now)
 	if g.ties++; i == 0 || r != nothing || g.machine.state != Master {
@@ -161,8 +161,8 @@ func (g *group) review(now time.Time) bool {
 		}
 		s.Since = now
 	}
-	news := m.state != s.State || m.master != s.Master || m.term != s.Term || m.naps != s.Naps
-	s.State, s.Master, s.Term, s.Naps = m.state, m.master, m.term, m.naps
+	news := m.state != s.State || m.master != s.Master || m.term != s.Epoch || m.naps != s.Stalls
+	s.State, s.Master, s.Epoch, s.Stalls = m.state, m.master, m.term, m.naps
 	s.Heard = m.heard
 	return news
 }

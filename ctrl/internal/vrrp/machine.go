@@ -15,8 +15,8 @@ const (
 	Master State = "master"
 )
 
-// Terms are what an election depends on.
-type Terms struct {
+// Params are what an election depends on.
+type Params struct {
 	Version  int
 	Priority uint8
 	Interval time.Duration
@@ -24,13 +24,13 @@ type Terms struct {
 	Eligible bool
 	// Yielding has a master resign, and yet stay until it hears another. A backup stays one.
 	Yielding bool
-	// Naps is that of the Status in view of which these terms were set.
-	Naps int
+	// Stalls is that of the Status in view of which these terms were set.
+	Stalls int
 }
 
 // A machine is one virtual router, after RFC 9568, 6.4. It does no I/O, and is told the time.
 type machine struct {
-	Terms
+	Params
 	state    State
 	deadline time.Time // of the next advert or, for the others, of the master
 
@@ -74,12 +74,12 @@ func (m *machine) skew() time.Duration {
 
 func (m *machine) await(now time.Time) { m.deadline = now.Add(3*m.masterInterval + m.skew()) }
 
-func (m *machine) configure(t Terms, now time.Time) reply {
-	if m.wake(now); t.Naps != m.naps {
+func (m *machine) configure(t Params, now time.Time) reply {
+	if m.wake(now); t.Stalls != m.naps {
 		t.Priority, t.Preempt = 1, false
 	}
-	old, was := m.Terms, m.state
-	if m.Terms = t; !m.master.IsValid() {
+	old, was := m.Params, m.state
+	if m.Params = t; !m.master.IsValid() {
 		m.masterInterval = t.Interval
 	}
 	switch {

@@ -15,15 +15,15 @@ var (
 
 func TestABackupWaitsThreeIntervalsAndItsSkew(t *testing.T) {
 	for _, c := range []struct {
-		terms Terms
+		terms Params
 		heard claim
 		want  time.Duration
 	}{
-		{Terms{3, 128, time.Second, true, true, false, 0}, claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
-		{Terms{2, 192, 2 * time.Second, true, true, false, 0}, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
-		{Terms{3, 128, time.Second, true, true, false, 0}, claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
-		{Terms{3, 128, time.Second, false, true, false, 0}, claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
-		{Terms{3, 128, time.Second, true, true, false, 0}, claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond}, // from its start
+		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
+		{Params{2, 192, 2 * time.Second, true, true, false, 0}, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
+		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
+		{Params{3, 128, time.Second, false, true, false, 0}, claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
+		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond}, // from its start
 	} {
 		var m machine
 		m.configure(c.terms, began.Add(-time.Second))
@@ -51,7 +51,7 @@ func TestAMasterMeetsAnother(t *testing.T) {
 		"resigning":            {claim{from: high, own: low}, advertise, Master, 2},
 	} {
 		var m machine
-		m.configure(Terms{3, 100, time.Second, false, true, false, 0}, began)
+		m.configure(Params{3, 100, time.Second, false, true, false, 0}, began)
 		m.tick(began.Add(time.Minute))
 		if got := m.hear(c.heard, began.Add(time.Minute+time.Second)); got != c.reply || m.state != c.state || m.term != c.term {
 			t.Errorf("%s: replies %d as %s in term %d", name, got, m.state, m.term)
@@ -61,7 +61,7 @@ func TestAMasterMeetsAnother(t *testing.T) {
 
 func TestAMasterThatWasStalledYieldsUntilItHasNewTerms(t *testing.T) {
 	var m machine
-	terms, successor, now := Terms{3, 200, time.Second, true, true, false, 0}, claim{from: low, own: high, priority: 100, interval: time.Second}, began.Add(time.Hour)
+	terms, successor, now := Params{3, 200, time.Second, true, true, false, 0}, claim{from: low, own: high, priority: 100, interval: time.Second}, began.Add(time.Hour)
 	m.configure(terms, began)
 	m.tick(began.Add(time.Minute))
 	for _, want := range []State{Backup, Backup, Master} {
@@ -74,7 +74,7 @@ func TestAMasterThatWasStalledYieldsUntilItHasNewTerms(t *testing.T) {
 			t.Fatalf("with %+v it is %s", terms, m.state)
 		}
 		m.configure(terms, now)
-		terms.Naps = m.naps
+		terms.Stalls = m.naps
 	}
 }
 
@@ -108,7 +108,7 @@ func TestElectionsSettle(t *testing.T) {
 			}
 		}
 		configure := func(i int) {
-			send(i, routers[i].configure(Terms{3, rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority"), interval, preempt, rapid.Bool().Draw(t, "fit"), false, routers[i].naps}, now))
+			send(i, routers[i].configure(Params{3, rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority"), interval, preempt, rapid.Bool().Draw(t, "fit"), false, routers[i].naps}, now))
 		}
 		for i := range routers {
 			configure(i)
@@ -141,7 +141,7 @@ func TestElectionsSettle(t *testing.T) {
 }
 
 func TestAMasterThatYieldsStaysUntilItHearsASuccessor(t *testing.T) {
-	terms := Terms{Version: 3, Priority: 200, Interval: time.Second, Preempt: true, Eligible: true}
+	terms := Params{Version: 3, Priority: 200, Interval: time.Second, Preempt: true, Eligible: true}
 	var m machine
 	m.configure(terms, began)
 	now := began.Add(time.Minute)

@@ -57,7 +57,7 @@ func (r *Router) Set(groups map[Key]Spec) {
 	_, _ = unix.Write(r.wake, []byte{1, 7: 0}) // fails only if it is awake already
 }
 
-// Changed has a value when a State, Master, Term or Naps is new.
+// Changed has a value when a State, Master, Epoch or Stalls is new.
 func (r *Router) Changed() <-chan struct{} { return r.changed }
 
 // Status returns that of each group.
@@ -139,7 +139,7 @@ func (r *Router) openSockets(now time.Time) bool {
 			g = &group{Key: key, log: r.log.With("id", key.ID, "interface", spec.Interface), warnings: make(map[string]time.Time)}
 			r.groups[key] = g
 		}
-		for _, v := range spec.Voices {
+		for _, v := range spec.Families {
 			c := channel{key.Ifindex, v.Source.Is6()}
 			if _, open := r.sockets[c]; open {
 				continue
@@ -161,7 +161,7 @@ func (r *Router) configure(now time.Time) {
 	needed := make(map[channel]bool)
 	for key, g := range r.groups {
 		spec, stays := r.wanted[key]
-		for _, v := range spec.Voices {
+		for _, v := range spec.Families {
 			c := channel{key.Ifindex, v.Source.Is6()}
 			_, hears := r.sockets[c]
 			needed[c], spec.Eligible = true, spec.Eligible && hears
@@ -171,7 +171,7 @@ func (r *Router) configure(now time.Time) {
 		} else {
 			delete(r.groups, key)
 		}
-		r.send(g, g.machine.configure(spec.Terms, now), now)
+		r.send(g, g.machine.configure(spec.Params, now), now)
 	}
 	for c, s := range r.sockets {
 		if !needed[c] {
@@ -200,7 +200,7 @@ func (r *Router) send(g *group, what reply, now time.Time) {
 	if what == nothing {
 		return
 	}
-	for _, v := range g.spec.Voices {
+	for _, v := range g.spec.Families {
 		s, open := r.sockets[channel{g.Ifindex, v.Source.Is6()}]
 		a, targets := g.advert(v, g.machine.Priority), []netip.Addr{allRouters4}
 		if what == resign {

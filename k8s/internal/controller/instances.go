@@ -44,7 +44,7 @@ func (k *instances) update(old, next *v1alpha1.KeepalivedInstance, _ queue) {
 	named := make(map[netip.Addr]bool)
 	for _, instance := range k.read {
 		for _, g := range instance.Groups {
-			for i, addr := range g.Named() {
+			for i, addr := range g.AllAddrs() {
 				named[addr] = i >= len(g.Addrs)
 			}
 		}

@@ -107,7 +107,7 @@ func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kep
 	}
 	slices.SortFunc(sources, netip.Prefix.Compare)
 	for _, source := range slices.Compact(sources) {
-		if i := slices.IndexFunc(r.sources[source], func(older exit) bool { return older.Rivals(own.Egress) }); i >= 0 {
+		if i := slices.IndexFunc(r.sources[source], func(older exit) bool { return older.Overlaps(own.Egress) }); i >= 0 {
 			lack = Lack{ReasonConflict, fmt.Sprintf("%s leaves from the older ElasticIP %s, and so not from this one. Narrow one, or give them different destinationCIDRs.", source, r.sources[source][i].name)}
 			continue
 		}

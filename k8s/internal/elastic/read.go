@@ -45,7 +45,7 @@ func Check(rules *v1alpha1.ElasticRules, addr netip.Addr) error {
 	if f := rules.Floating; f != nil && f.Pod != nil {
 		e.Egress.On = true // so flows leave from it, wherever the pod may be
 	}
-	if Reserves(rules) && e.Guard != nil {
+	if Reserves(rules) && e.FlowPolicy != nil {
 		r.Add("forwards", "is missing, as are floating and egress, so firewall, bandwidth and flowLog have no effect; remove them")
 	}
 	if len(r) == 0 {
@@ -57,7 +57,7 @@ func Check(rules *v1alpha1.ElasticRules, addr netip.Addr) error {
 
 func read(r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticRules, pods []v1alpha1.SelectedPod, timing model.Timing) model.ElasticIP {
 	e := model.ElasticIP{
-		Addr: addr, Origin: Origin(name), Guard: r.Guard(Origin(name), rules.Guard), VRRPGroup: int(rules.VRRPInstance),
+		Addr: addr, Origin: Origin(name), FlowPolicy: r.Guard(Origin(name), rules.Guard), VRRPGroup: int(rules.VRRPInstance),
 		Route: model.RouteOptions{Communities: spec.List(r, "bgpCommunities", rules.BGPCommunities, model.ParseCommunity), Peers: r.Peers("bgpPeers", rules.BGPPeers)},
 	}
 	if f := rules.Floating; f != nil {

@@ -33,8 +33,8 @@ func TestEveryFieldHasItsEffect(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f, l := e.Forwards[0], e.Guard.FlowLog
-	got := fmt.Sprintln(e.VRRPGroup, e.Route, e.Egress, f.Key, f.Mode, f.Algorithm, f.Affinity, f.HealthCheck.Type, f.HealthCheck.Port, f.Backends, e.Guard.Bandwidth, *l)
+	f, l := e.Forwards[0], e.FlowPolicy.FlowLog
+	got := fmt.Sprintln(e.VRRPGroup, e.Route, e.Egress, f.Key, f.Mode, f.Algorithm, f.Affinity, f.HealthCheck.Type, f.HealthCheck.Port, f.Backends, e.FlowPolicy.Bandwidth, *l)
 	const want = "7 {[no-export] [192.0.2.1] 0 false false} {true [10.0.0.1/32] [198.51.100.7/32]} 192.0.2.111:80-90/udp nat leastConnections 1m0s tcp 81 " +
 		"[{10.0.0.9:8 3 [0 0 0 0 0 0]  } {10.0.0.1:0 1 [0 0 0 0 0 0] draining the pod is terminating}] {{invalid Prefix 5000000 1000000000 500000} [{10.0.0.0/8 0 9000 0}]} " +
 		"{false true [{ 17 [] [] [{1 2}] []}] [{ 0 [] [] [] [{53 53}]}] 100 6}\n"

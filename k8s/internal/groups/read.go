@@ -75,7 +75,7 @@ type taken struct {
 
 func (t taken) admit(instance *Instance, spec v1alpha1.VRRPInstance) *Refusal {
 	g, err := readGroup(spec)
-	named := slices.DeleteFunc(g.Named(), netip.Addr.IsLinkLocalUnicast)
+	named := slices.DeleteFunc(g.AllAddrs(), netip.Addr.IsLinkLocalUnicast)
 	switch i := slices.IndexFunc(named, func(a netip.Addr) bool { return t.addrs[a] != "" }); {
 	case t.ids[g.ID] != "":
 		return &Refusal{g.ID, ReasonDuplicateID, fmt.Sprintf("the id %d belongs to %s; choose another", g.ID, t.ids[g.ID])}

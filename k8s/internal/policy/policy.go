@@ -34,7 +34,7 @@ type Settings struct {
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
 	Route       model.RouteOptions
-	Guard       *model.Guard
+	Guard       *model.FlowPolicy
 	// Sealed says that the policy is invalid, and has a firewall which cannot be read.
 	Sealed  bool
 	weights v1alpha1.Weights
@@ -80,7 +80,7 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 	return s, nil
 }
 
-func guard(r *spec.Reader, p *v1alpha1.ServicePolicy, blocks v1alpha1.Guard, mode model.Mode) *model.Guard {
+func guard(r *spec.Reader, p *v1alpha1.ServicePolicy, blocks v1alpha1.Guard, mode model.Mode) *model.FlowPolicy {
 	before := len(*r)
 	g := r.Guard(Target(p).String(), blocks)
 	if g != nil && len(*r) == before {

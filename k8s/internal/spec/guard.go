@@ -12,8 +12,8 @@ import (
 )
 
 // Guard returns nil for one that does nothing. Whether it makes sense is for the model to say.
-func (r *Reader) Guard(owner string, spec v1alpha1.Guard) *model.Guard {
-	g := &model.Guard{Name: owner, FlowLog: r.flowLog(spec.FlowLog)}
+func (r *Reader) Guard(owner string, spec v1alpha1.Guard) *model.FlowPolicy {
+	g := &model.FlowPolicy{Name: owner, FlowLog: r.flowLog(spec.FlowLog)}
 	for i, rule := range spec.Firewall {
 		r.Within(fmt.Sprintf("firewall[%d]", i), func() {
 			next := model.Rule{Allow: Parse(r, "action", rule.Action, model.ParseAction), Match: r.match(rule.Match), Names: List(r, "names", rule.Names, model.ParseName)}

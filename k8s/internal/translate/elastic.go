@@ -31,7 +31,7 @@ func (c *Cluster) ElasticIP(object *v1alpha1.ElasticIP, served []netip.Addr) Res
 	}
 	guard := t.elasticGuard(t.VIPs)
 	for i := range t.VIPs {
-		t.VIPs[i].Guard = guard
+		t.VIPs[i].FlowPolicy = guard
 	}
 	return t.Result
 }

@@ -91,7 +91,7 @@ func (f *Firewall) Covers(v model.VIP, nodes map[netip.Addr]bool) bool {
 
 // routeGuard holds a listener to the firewalls of all the Services that its route gives
 // traffic to. A firewall judges a flow before a backend is chosen, so a client must pass each.
-func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Share) *model.Guard {
+func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Share) *model.FlowPolicy {
 	var firewalls [][]model.Rule
 	for _, share := range shares {
 		if f := t.Firewalls[share.Name.String()]; f != nil && share.Service != nil && share.Weight > 0 {
@@ -102,10 +102,10 @@ func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Sh
 }
 
 // elasticGuard adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.
-func (t *translation) elasticGuard(vips []model.VIP) *model.Guard {
+func (t *translation) elasticGuard(vips []model.VIP) *model.FlowPolicy {
 	t.UsesNodes = true // a backend may turn out to be one, after a Service has got a firewall
 	if len(t.Firewalls) == 0 {
-		return vips[0].Guard
+		return vips[0].FlowPolicy
 	}
 	nodes := t.NodeAddrs()
 	var firewalls [][]model.Rule
@@ -152,13 +152,13 @@ func through(key model.Key, port uint16, e policy.Exposure) (policy.Exposure, bo
 }
 
 // join returns v's guard, held to further firewalls. If they do not fit in one, it lets nobody in.
-func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *model.Guard {
+func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *model.FlowPolicy {
 	if len(firewalls) == 0 {
-		return v.Guard
+		return v.FlowPolicy
 	}
-	joined := model.Guard{Name: name}
-	if v.Guard != nil {
-		joined = *v.Guard
+	joined := model.FlowPolicy{Name: name}
+	if v.FlowPolicy != nil {
+		joined = *v.FlowPolicy
 	}
 	own := joined.Firewall
 	rules, fits := policy.Intersect(own, firewalls...)
@@ -172,6 +172,6 @@ func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *
 
 // fitsModel reports whether rules, each of which is valid in its place, are within the limits of one firewall.
 func fitsModel(rules []model.Rule) bool {
-	problems := (&model.Guard{Firewall: rules}).Validate(model.FullNAT)
+	problems := (&model.FlowPolicy{Firewall: rules}).Validate(model.FullNAT)
 	return !slices.ContainsFunc(problems, func(p model.Problem) bool { return p.Field == "firewall" })
 }

@@ -97,7 +97,7 @@ func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 	}
 	v.Origin = gateway.Origin(types.NamespacedName{Namespace: g.Namespace, Name: g.Name})
 	if len(shares) > 0 && l.Routes[0].Kind != "Service" {
-		v.Guard = t.routeGuard(v.Origin+"/"+string(l.Name), key, shares)
+		v.FlowPolicy = t.routeGuard(v.Origin+"/"+string(l.Name), key, shares)
 	}
 	if v.Group, v.Backends = v.Origin, merge(weighed); open {
 		t.serve(v)
@@ -109,7 +109,7 @@ func (t *translation) attached(key model.Key, port corev1.ServicePort, p policy.
 	p.Route = model.RouteOptions{}
 	t.Policy = p
 	v, open := t.common()
-	v.Key, v.Guard = key, t.guard()
+	v.Key, v.FlowPolicy = key, t.guard()
 	v.HealthCheck = t.probe(v, port)
 	return v, open
 }

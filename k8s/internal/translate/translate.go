@@ -104,20 +104,20 @@ func (c *Cluster) Translate(s Service) Result {
 	}
 	guard := t.guard()
 	for i := range t.VIPs {
-		t.VIPs[i].Guard = guard
+		t.VIPs[i].FlowPolicy = guard
 	}
 	return t.Result
 }
 
 // guard leaves out what the policy could not know to be impossible, since the mode is the chart's.
-func (t *translation) guard() *model.Guard {
+func (t *translation) guard() *model.FlowPolicy {
 	g := t.Policy.Guard
 	if g == nil {
 		return nil
 	}
 	if problems := g.Validate(t.way.Mode()); len(problems) > 0 {
 		t.problem("the policy's bandwidth is not limited: %v", problems[0])
-		return &model.Guard{Name: g.Name, Firewall: g.Firewall, FlowLog: g.FlowLog}
+		return &model.FlowPolicy{Name: g.Name, Firewall: g.Firewall, FlowLog: g.FlowLog}
 	}
 	return g
 }

@@ -1,4 +1,4 @@
-package detour
+package dsrprobe
 
 import (
 	"context"

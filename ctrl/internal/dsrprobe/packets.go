@@ -1,4 +1,4 @@
-package detour
+package dsrprobe
 
 import (
 	"context"
@@ -36,16 +36,16 @@ func (f *flow) send(ctx context.Context, t transport, payload []byte) {
 	inner, etherType := header(f.Source, f.to.Addr(), f.protocol, fastpath.ProbeHops), etherTypeOf(f.to.Addr())
 	var stack []gopacket.SerializableLayer
 	switch {
-	case !f.To.IsValid():
+	case !f.TunnelTo.IsValid():
 	case f.GRE:
-		stack = append(stack, header(f.From, f.To, layers.IPProtocolGRE, outerHops), &layers.GRE{Protocol: etherType})
+		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolGRE, outerHops), &layers.GRE{Protocol: etherType})
 	case f.to.Addr().Is4():
-		stack = append(stack, header(f.From, f.To, layers.IPProtocolIPv4, outerHops))
+		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolIPv4, outerHops))
 	default:
-		stack = append(stack, header(f.From, f.To, layers.IPProtocolIPv6, outerHops))
+		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolIPv6, outerHops))
 	}
-	if f.To.IsValid() {
-		etherType = etherTypeOf(f.To)
+	if f.TunnelTo.IsValid() {
+		etherType = etherTypeOf(f.TunnelTo)
 	}
 
 	buffer, options := gopacket.NewSerializeBuffer(), gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}

@@ -1,10 +1,10 @@
-// Package detour connects to a VIP at one chosen backend, as a DSR flow would
+// Package dsrprobe connects to a VIP at one chosen backend, as a DSR flow would
 // reach it. It knows nothing of what is said over the connection.
 //
 // The kernel would send such packets wherever it routes the VIP, and cannot be
 // told otherwise without rules or devices that outlive the process. So they
 // pass through packet sockets, with a TCP that is just enough for a probe.
-package detour
+package dsrprobe
 
 import (
 	"context"
@@ -18,15 +18,15 @@ import (
 	"github.com/mdlayher/socket"
 )
 
-// A Way is how packets get to a backend.
-type Way struct {
+// A Path is how packets get to a backend.
+type Path struct {
 	Ifindex int
 	MAC     [6]byte
 	Source  netip.Addr // this machine's, in the VIP's family
 
 	// A tunnel, if these are valid.
-	From, To netip.Addr
-	GRE      bool
+	TunnelFrom, TunnelTo netip.Addr
+	GRE                  bool
 }
 
 // A Dialer opens its sockets when they are first needed, and keeps them until Close. Its zero value is ready.
@@ -41,7 +41,7 @@ type Dialer struct {
 
 // A flow is one connection's packets.
 type flow struct {
-	Way
+	Path
 	socket   *socket.Conn
 	protocol layers.IPProtocol
 	port     uint16
@@ -73,9 +73,9 @@ func (c *conn) Read(b []byte) (int, error) {
 	return n, err
 }
 
-// Knock returns nil if a SYN draws a SYN-ACK. It answers that with a reset, so the server never accepts a connection.
-func (d *Dialer) Knock(ctx context.Context, way Way, to netip.AddrPort) error {
-	f := &flow{Way: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 4)}
+// HalfOpen returns nil if a SYN draws a SYN-ACK. It answers that with a reset, so the server never accepts a connection.
+func (d *Dialer) HalfOpen(ctx context.Context, way Path, to netip.AddrPort) error {
+	f := &flow{Path: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 4)}
 	release, err := d.register(f)
 	if err != nil {
 		return err
@@ -90,8 +90,8 @@ func (d *Dialer) Knock(ctx context.Context, way Way, to netip.AddrPort) error {
 }
 
 // Dial connects over tcp or udp. The connection ends with ctx.
-func (d *Dialer) Dial(ctx context.Context, way Way, network string, to netip.AddrPort) (net.Conn, error) {
-	f := &flow{Way: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 64)}
+func (d *Dialer) Dial(ctx context.Context, way Path, network string, to netip.AddrPort) (net.Conn, error) {
+	f := &flow{Path: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 64)}
 	if network == "udp" {
 		f.protocol = layers.IPProtocolUDP
 	}

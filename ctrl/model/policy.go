@@ -9,8 +9,8 @@ import (
 	"strconv"
 )
 
-// A Guard filters, polices and logs flows. The VIPs of one owner point to the same one, and share its limits.
-type Guard struct {
+// A FlowPolicy filters, polices and logs flows. The VIPs of one owner point to the same one, and share its limits.
+type FlowPolicy struct {
 	// Name is that of the owner, and differs from those of all others.
 	Name string
 	// Firewall is stateful. The first rule that matches decides, and a direction that has any drops the rest.
@@ -20,7 +20,7 @@ type Guard struct {
 }
 
 // IsZero reports whether g, which may be nil, does nothing.
-func (g *Guard) IsZero() bool {
+func (g *FlowPolicy) IsZero() bool {
 	return g == nil || len(g.Firewall) == 0 && g.Bandwidth.Limit == Limit{} && len(g.Bandwidth.Ranges) == 0 && g.FlowLog == nil
 }
 
@@ -92,7 +92,7 @@ type FlowLog struct {
 // DefaultFlowLog tells of both ends of every flow.
 func DefaultFlowLog() FlowLog { return FlowLog{Start: true, End: true, PerSecond: 100, Burst: 1000} }
 
-// The limits of a Guard.
+// The limits of a FlowPolicy.
 const (
 	maxRules = 50_000
 	maxNames = 256
@@ -107,7 +107,7 @@ const (
 )
 
 // Names lists those of the rules of g, which may be nil, in order and once each.
-func (g *Guard) Names() (names []string) {
+func (g *FlowPolicy) Names() (names []string) {
 	if g == nil {
 		return nil
 	}
@@ -119,8 +119,8 @@ func (g *Guard) Names() (names []string) {
 }
 
 // Validate returns every problem that g would have as that of a VIP in a mode.
-func (g *Guard) Validate(mode Mode) []Problem {
-	c, v := &checker{vip: -1}, VIP{Mode: mode, Guard: g}
+func (g *FlowPolicy) Validate(mode Mode) []Problem {
+	c, v := &checker{vip: -1}, VIP{Mode: mode, FlowPolicy: g}
 	c.guard(v)
 	c.guardUse(v)
 	return c.problems
@@ -128,7 +128,7 @@ func (g *Guard) Validate(mode Mode) []Problem {
 
 // guard checks each once, however many VIPs have it.
 func (c *checker) guard(v VIP) {
-	g := v.Guard
+	g := v.FlowPolicy
 	if g == nil {
 		return
 	}
@@ -161,7 +161,7 @@ func (l *FlowLog) filters(f func(field string, m Match)) {
 	}
 }
 
-func (c *checker) firewall(g *Guard) {
+func (c *checker) firewall(g *FlowPolicy) {
 	if !c.atMost("firewall", len(g.Firewall), maxRules) {
 		return
 	}
@@ -228,17 +228,17 @@ func (c *checker) bandwidth(b Bandwidth) {
 // guardUse refuses what could have no effect on v, which must be its guard's first.
 func (c *checker) guardUse(v VIP) {
 	check := func(field string, m Match) {
-		if m.Direction == Outbound && !v.LetsOut() {
+		if m.Direction == Outbound && !v.HasEgress() {
 			c.add(field+".direction", "is egress, and no flow leaves from this address; that needs an elastic address with floating or egress")
 		}
 		if !m.Protocol.mayHavePorts() && !v.IsElastic() {
 			c.add(field+".protocol", "never reaches a VIP's backends; write tcp or udp")
 		}
 	}
-	for i, r := range v.Guard.Firewall[:min(len(v.Guard.Firewall), maxRules)] {
+	for i, r := range v.FlowPolicy.Firewall[:min(len(v.FlowPolicy.Firewall), maxRules)] {
 		check(fmt.Sprintf("firewall[%d]", i), r.Match)
 	}
-	if l := v.Guard.FlowLog; l != nil {
+	if l := v.FlowPolicy.FlowLog; l != nil {
 		l.filters(check)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// Survey reads once what a Watcher of some interfaces would report. It asks no neighbour, and changes nothing.
-func Survey(interfaces []string, addrs []netip.Addr) (Host, map[netip.Addr]Path, error) {
+// Snapshot reads once what a Watcher of some interfaces would report. It asks no neighbour, and changes nothing.
+func Snapshot(interfaces []string, addrs []netip.Addr) (Host, map[netip.Addr]Path, error) {
 	kernel, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
 		return Host{}, nil, fmt.Errorf("open netlink: %w", err)
