@@ -9,9 +9,9 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// Foresee returns what an appliance would warn of as it starts on this machine, as far as that can be
+// Preflight returns what an appliance would warn of as it starts on this machine, as far as that can be
 // told without sending a packet.
-func Foresee(config model.Config, interfaces []string) ([]string, error) {
+func Preflight(config model.Config, interfaces []string) ([]string, error) {
 	c := &Controller{
 		log: slog.New(slog.DiscardHandler), node: config.Node, flowSync: config.FlowSync,
 		vips: make(map[model.Key]*vip), addrs: make(map[netip.Addr]*address), dirty: make(map[model.Key]bool),

@@ -19,9 +19,9 @@ const (
 	reliefPoll    = 5 * time.Millisecond
 )
 
-// SeekRelief finds out whether others would carry the traffic if this appliance were drained, and says why not. VRRP's
-// backups are silent, so it offers its roles, and keeps each until that is taken. The offer stands until EndRelief.
-func (c *Controller) SeekRelief(ctx context.Context) error {
+// OfferHandover finds out whether others would carry the traffic if this appliance were drained, and says why not. VRRP's
+// backups are silent, so it offers its roles, and keeps each until that is taken. The offer stands until EndHandover.
+func (c *Controller) OfferHandover(ctx context.Context) error {
 	var (
 		before  map[vrrp.Key]vrrp.Status
 		limit   time.Duration
@@ -44,8 +44,8 @@ func (c *Controller) SeekRelief(ctx context.Context) error {
 	return c.awaitSuccessors(before, min(limit+reliefMargin, longestRelief))
 }
 
-// EndRelief has the appliance stand for its roles again, unless it has been drained meanwhile.
-func (c *Controller) EndRelief() {
+// EndHandover has the appliance stand for its roles again, unless it has been drained meanwhile.
+func (c *Controller) EndHandover() {
 	_ = c.ask(context.Background(), func() { c.yielding = false }) // it fails once all is stopped
 }
 

@@ -21,7 +21,7 @@ func validateCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			warnings, err := ctrl.Foresee(file.Model, file.Interfaces)
+			warnings, err := ctrl.Preflight(file.Model, file.Interfaces)
 			if err != nil {
 				warnings = []string{err.Error() + ", so the file is not checked against its network"}
 			}

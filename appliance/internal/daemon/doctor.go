@@ -50,7 +50,7 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 			find(fastpath.Sound, "rbac", user+" may do all that an appliance needs", "")
 		}
 	}
-	warnings, _ := ctrl.Foresee(file.Model, file.Interfaces) // a missing interface has its own finding
+	warnings, _ := ctrl.Preflight(file.Model, file.Interfaces) // a missing interface has its own finding
 	for _, warning := range warnings {
 		find(fastpath.Doubtful, "config", warning, "")
 	}

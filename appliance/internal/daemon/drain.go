@@ -33,7 +33,7 @@ func (a *appliance) Drain(ctx context.Context, r admin.DrainRequest) error {
 
 func (a *appliance) drainAppliance(ctx context.Context, r admin.DrainRequest) error {
 	if r.Drained && !r.Force {
-		defer a.EndRelief()
+		defer a.EndHandover()
 		if err := a.checkRelief(ctx); err != nil {
 			return fmt.Errorf("%w; to drain it all the same, add --force", err)
 		}
@@ -54,7 +54,7 @@ func (a *appliance) checkRelief(ctx context.Context) error {
 	case a.source != nil:
 		return a.source.CheckRelief(s.Name, s.Sessions() > 0)
 	}
-	return a.SeekRelief(ctx)
+	return a.OfferHandover(ctx)
 }
 
 func (a *appliance) drainBackend(ctx context.Context, r admin.DrainRequest) error {
