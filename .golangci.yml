@@ -8,6 +8,7 @@ linters:
   enable:
     - bodyclose
     - errorlint
+    - exhaustive
     - gocritic
     - misspell
     - modernize
@@ -23,6 +24,8 @@ linters:
     rules:
       # A test that joins a few strings reads better with +=, and its speed does not matter.
       - {path: _test\.go, linters: [modernize], text: stringsbuilder}
+      # Only flow.Action and flow.AdjacencyKind need every case. The pattern matches the types that do not begin "flow.A".
+      - {linters: [exhaustive], text: 'of type ([^f]|f[^l]|fl[^o]|flo[^w]|flow[^.]|flow\.[^A])'}
   settings:
     errcheck:
       # Nothing that is closed in a defer has been written to.

@@ -87,7 +87,7 @@ func (e *engine) choose(c *candidate) bool {
 	// Under DSR, a segment from the middle may be of a connection that another appliance began.
 	opens := j.Flags.Opens() || j.Tuple.Protocol() != packet.TCP
 	switch {
-	case s.kind.NAT() && !opens:
+	case s.kind.Translates() && !opens:
 		c.backend = nil
 		return true
 	case s.leaves(&j.Tuple):
@@ -126,7 +126,7 @@ func (e *engine) describe(c *candidate) {
 	case flow.Direct:
 		spec.Tuples[flow.Backend].Set(c.backend.endpoint, j.Tuple.Src())
 		spec.Back = flow.BackTo(e.usualSender(j))
-	case flow.Tunnelled:
+	case flow.Encapsulate:
 		spec.Tuples[flow.Backend], spec.Back = c.backend.tunnel.outer(j.Hash), flow.BackTo(e.sender(j))
 	default:
 		spec.Back = e.wayBack(j)
@@ -171,7 +171,7 @@ func (e *engine) open(c *candidate) {
 	switch j.backend = hop; {
 	case outcome == flow.Inserted:
 		j.Found = true
-	case !c.service.kind.NAT(): // the hash alone will do
+	case !c.service.kind.Translates(): // the hash alone will do
 		if e.count.untracked++; c.service.leastBusy { // which later packets would not follow
 			c.backend = e.pick(c.service, &j.Tuple, false)
 			e.describe(c)
@@ -190,7 +190,7 @@ func (e *engine) open(c *candidate) {
 
 func (e *engine) insert(c *candidate) flow.Outcome {
 	switch {
-	case c.service.kind.NAT():
+	case c.service.kind.Translates():
 		return e.insertNAT(c)
 	case c.job.Flags&(packet.RST|packet.FIN) != 0:
 		return flow.Full // not worth a slot

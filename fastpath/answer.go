@@ -86,7 +86,7 @@ func (e *engine) allows(r *ration, to *packet.Tuple) bool {
 }
 
 // complain answers j with an ICMP error if it may: never one about another, or about a later fragment (RFC 1812, 4.3.2.7).
-func (e *engine) complain(j *job, c packet.Complaint, r *ration) bool {
+func (e *engine) complain(j *job, c packet.ICMPError, r *ration) bool {
 	if j.kind == packet.Error || j.Part == packet.Later || !plausibleSender(j) || !e.allows(r, &j.Tuple) || j.Part == packet.Whole && !e.intact(j) {
 		return false
 	}

@@ -9,7 +9,7 @@ import (
 // of our links. Otherwise they go to the neighbour that the client's packets
 // come from, so that no number of clients on the link can fill a neighbour table.
 
-func (e *engine) sender(j *job) flow.Hop { return flow.NewHop(int(j.in), j.SrcMAC()) }
+func (e *engine) sender(j *job) flow.Adjacency { return flow.Neighbour(int(j.in), j.SrcMAC()) }
 
 // wayBack returns the way for replies to j.
 func (e *engine) wayBack(j *job) flow.Back {
@@ -25,11 +25,11 @@ func (h *host) gatewayBack(request *packet.Tuple, hash flow.Hash) (flow.Ref, boo
 }
 
 // toClient returns the next hop of a reply.
-func (e *engine) toClient(j *job) flow.Hop {
+func (e *engine) toClient(j *job) flow.Adjacency {
 	for back := j.Flow.Back; ; {
 		gateway, routed := back.Gateway()
 		if !routed && back != 0 {
-			return flow.Hop(back)
+			return flow.Adjacency(back)
 		}
 		if hop, health := e.flows.Target(gateway); routed && health != flow.Gone {
 			return hop

@@ -33,7 +33,7 @@ func (e *engine) balance(s *service, t *packet.Tuple, opens bool) *backend {
 }
 
 // limited reports whether a flow counts towards its service's limit. No single packet, which anyone could forge, makes one that does.
-func limited(s flow.State) bool { return s.Proven() && s != flow.Answered }
+func limited(s flow.State) bool { return s.Assured() && s != flow.Answered }
 
 func (e *engine) full(s *service) bool {
 	return s.maxFlows != 0 && gauge(e.everyone, s.account) >= s.maxFlows
@@ -46,5 +46,5 @@ func (e *engine) oneTooMany(j *job) bool {
 		return false
 	}
 	s := e.table.service(j.Tuple.Dst())
-	return s != nil && e.full(s) && status.Next(&j.Packet, flow.Client).State().Proven() && !e.flows.Changed(&j.Flow)
+	return s != nil && e.full(s) && status.Next(&j.Packet, flow.Client).State().Assured() && !e.flows.Changed(&j.Flow)
 }

@@ -77,7 +77,7 @@ func (p *publisher) newWriter(c *counters) *flow.Writer {
 			c.ended[m.Why]++
 		}
 		switch {
-		case m.To != 0 && m.To != flow.Lapsed || !p.log.used.Load():
+		case m.To != 0 && m.To != flow.TimedOut || !p.log.used.Load():
 		case m.To == 0:
 			p.log.remove(m.Slot, m.Why)
 		default:

@@ -60,7 +60,7 @@ func (s *service) letsOut(t *packet.Tuple) bool {
 
 // isOutbound knows a flow that left by an exit from its tuples: only its source is translated.
 func isOutbound(status flow.Status, client, reply *packet.Tuple) bool {
-	return status.Kind() == flow.FullNAT && client.Dst() == reply.Src()
+	return status.Action() == flow.FullNAT && client.Dst() == reply.Src()
 }
 
 // leaves reports whether a flow of s that begins with t goes to the outside.

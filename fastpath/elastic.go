@@ -58,7 +58,7 @@ func (e *engine) elasticEnds(c *candidate, try uint32) (from, to packet.Endpoint
 	if try > 0 || !x.floating && from.Port() < firstPort {
 		from = from.WithPort(firstPort + uint16(nthPort(c.job.Hash, try, 1<<16-firstPort)))
 	}
-	if c.spec.Status.Kind() != flow.FullNAT {
+	if c.spec.Status.Action() != flow.FullNAT {
 		return from, to
 	}
 	if from = from.At(x.endpoint); e.table.service(from) != c.service { // the port is a forward's
@@ -67,11 +67,8 @@ func (e *engine) elasticEnds(c *candidate, try uint32) (from, to packet.Endpoint
 	return from, to
 }
 
-// unresolved, in place of a MAC address, sends a packet by the courier. No sender can have it.
-const unresolved = packet.MAC(1<<48 - 1)
-
 // toOutside returns the next hop of a packet that leaves by an exit.
-func (e *engine) toOutside(j *job) flow.Hop {
+func (e *engine) toOutside(j *job) flow.Adjacency {
 	for to := j.Flow.Other.Src(); ; e.table = e.current.Load() {
 		r := e.table.routing.find(j.Flow.Other.Dst(), to)
 		if gateway, routed := r.gateway(j.Hash); routed {
@@ -87,6 +84,6 @@ func (e *engine) toOutside(j *job) flow.Hop {
 		if hop := e.table.neighbours.Find(to); hop != 0 {
 			return hop
 		}
-		return flow.NewHop(link.Link(), unresolved)
+		return flow.Kernel(link.Link())
 	}
 }

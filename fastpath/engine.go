@@ -18,8 +18,8 @@ const batchSize = flow.MaxBatch
 // A job is one packet on its way through the engine.
 type job struct {
 	flow.Query
-	out     flow.Hop // the result: where to send Frame, or zero to drop it
-	backend flow.Hop // the way to its flow's backend
+	out     flow.Adjacency // the result: where to send Frame, or zero to drop it
+	backend flow.Adjacency // the way to its flow's backend
 	kind    packet.Kind
 	in      uint8  // the link on which it came
 	mtu     uint16 // a result: unless zero, Frame is yet to be divided into packets of this size
@@ -178,7 +178,7 @@ func (e *engine) follow(j *job) bool {
 		e.flows.Remove(&j.Flow, flow.Orphaned)
 	case e.oneTooMany(j):
 		e.flows.Remove(&j.Flow, flow.Evicted)
-	case j.Flow.Status().State() != flow.Lapsed:
+	case j.Flow.Status().State() != flow.TimedOut:
 		if j.Found = true; j.Flags&packet.RST == 0 || e.intact(j) {
 			e.flows.Advance(&j.Query)
 		}

@@ -24,7 +24,7 @@ type Entry struct {
 var treatmentNames = map[Treatment]string{Switched: "dsr", Tunnelled: "tunnel", BothTranslated: "fullnat", DestinationTranslated: "nat", SourceTranslated: "egress"}
 
 // The states that stay on their machine have no FlowState.
-var localStateNames = map[flow.State]string{flow.Unanswered: "unanswered", flow.Doubted: "answered", flow.Lapsed: "expired"}
+var localStateNames = map[flow.State]string{flow.Unanswered: "unanswered", flow.Unconfirmed: "answered", flow.TimedOut: "expired"}
 
 func entryOf(c *flow.Copy, now flow.Tick) Entry {
 	f, shared := describe(c, now)

@@ -79,7 +79,7 @@ func (p *publisher) settle() {
 func (p *publisher) relearnAffinity(t *table) {
 	p.estate.sticky = false
 	for c := range p.flows.All() {
-		if s := t.service(c.Tuples[flow.Client].Dst()); s != nil && s.affinity != 0 && c.Status.State().Proven() {
+		if s := t.service(c.Tuples[flow.Client].Dst()); s != nil && s.affinity != 0 && c.Status.State().Assured() {
 			p.remember(s, c.Tuples[flow.Client].Src(), markOf(c.Target), c.Seen)
 		}
 	}

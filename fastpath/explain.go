@@ -93,7 +93,7 @@ func (e *engine) existing(j job) Forecast {
 	}
 	_, health := e.flows.Target(j.Flow.Target)
 	j.Flags = packet.ACK // from the middle
-	return Forecast{Existing: new(entryOf(&c, e.tick)), Outlived: outlived(&j, health) || c.Status.State() == flow.Lapsed, Reply: j.Flow.Side() == flow.Backend}
+	return Forecast{Existing: new(entryOf(&c, e.tick)), Outlived: outlived(&j, health) || c.Status.State() == flow.TimedOut, Reply: j.Flow.Side() == flow.Backend}
 }
 
 func (e *engine) wayOut(c *candidate) Hop {
@@ -106,7 +106,7 @@ func (e *engine) wayOut(c *candidate) Hop {
 	case hop == 0:
 		e.drop(dropNoNextHop)
 		return Hop{}
-	case hop.MAC() == unresolved:
+	case hop.Kind() == flow.ToKernel:
 		return Hop{Ifindex: e.table.links[hop.Link()].ifindex}
 	}
 	return Hop{e.table.links[hop.Link()].ifindex, hop.MAC().Bytes()}

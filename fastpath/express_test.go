@@ -127,7 +127,7 @@ func (x *twin) carries(what string, f frame, want bool) {
 // open establishes a flow, and returns a packet from each end that passes here.
 func (x *twin) open(first frame, mode Mode) []frame {
 	kind := map[string]string{"udp": "udp", "syn": "ack"}[first.kind]
-	if kinds[mode].NAT() {
+	if kinds[mode].Translates() {
 		c := x.connect(first)
 		return []frame{c.fromClient(kind), c.fromBackend(kind)}
 	}
@@ -222,7 +222,7 @@ func TestExpressAgreesOnRandomTraffic(t *testing.T) {
 					b = slices.Insert(b, 12, 0x81, 0, 0xe0, []byte{7, 7, 0, 8}[random.IntN(4)])
 				}
 				out, _ := x.send(b)
-				if out != nil && kinds[mode].NAT() && f.dst == fam.key(0).Addr && bytes.Equal(b, f.bytes()) && !f.options && f.ttl > 1 && len(b) < 1300 {
+				if out != nil && kinds[mode].Translates() && f.dst == fam.key(0).Addr && bytes.Equal(b, f.bytes()) && !f.options && f.ttl > 1 && len(b) < 1300 {
 					if out[12] == 0x81 {
 						out = slices.Delete(out, 12, 16)
 					}

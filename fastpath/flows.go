@@ -37,7 +37,7 @@ const (
 	SourceTranslated // they leave for the outside, so VIP and Backend are both their destination
 )
 
-var treatments = []flow.Kind{Switched - 1: flow.Direct, Tunnelled - 1: flow.Tunnelled, BothTranslated - 1: flow.FullNAT, DestinationTranslated - 1: flow.DNAT, SourceTranslated - 1: flow.FullNAT}
+var treatments = []flow.Action{Switched - 1: flow.Direct, Tunnelled - 1: flow.Encapsulate, BothTranslated - 1: flow.FullNAT, DestinationTranslated - 1: flow.DNAT, SourceTranslated - 1: flow.FullNAT}
 
 // FlowState is how far a connection has come. Its numbers never change.
 type FlowState uint8
@@ -76,7 +76,7 @@ func describe(c *flow.Copy, now flow.Tick) (Flow, bool) {
 	by, awaits := c.Status.Details()
 	f := Flow{
 		Protocol: client.Protocol(), Client: client.Src().AddrPort(), VIP: client.Dst().AddrPort(),
-		Treatment: Treatment(slices.Index(treatments, c.Status.Kind()) + 1), State: stateNumbers[c.Status.State()],
+		Treatment: Treatment(slices.Index(treatments, c.Status.Action()) + 1), State: stateNumbers[c.Status.State()],
 		ByBackend: by == flow.Backend, Awaits: awaits, Idle: max(now.Sub(c.Seen), 0),
 	}
 	switch f.Treatment {
@@ -91,7 +91,7 @@ func describe(c *flow.Copy, now flow.Tick) (Flow, bool) {
 		f.Treatment = SourceTranslated
 	}
 	if _, routed := c.Back.Gateway(); !routed {
-		f.Neighbour = flow.Hop(c.Back).MAC().Bytes()
+		f.Neighbour = flow.Adjacency(c.Back).MAC().Bytes()
 	}
 	return f, f.State != 0
 }

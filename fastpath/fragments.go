@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/fragment"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -49,8 +50,8 @@ func (e *engine) divide(j *job, send func(*job)) {
 	piece, to := &e.piece, &e.table.links[j.out.Link()]
 	piece.out, piece.Hash, piece.Flow = j.out, j.Hash, j.Flow
 	var added counter // the first takes the place of the whole
-	for p := range j.Divide(int(j.mtu), &piece.Packet) {
-		if j.Flow.Status().Tunnelled() {
+	for p := range j.Fragments(int(j.mtu), &piece.Packet) {
+		if j.Flow.Status().Action() == flow.Encapsulate {
 			e.encapsulate(p, j)
 			p.SetMACs(to.mac, j.out.MAC())
 		}

@@ -47,8 +47,8 @@ func (h *host) keeps(addr netip.Addr) bool {
 	return own || h.floating[addr] || slices.Contains(h.Away, addr)
 }
 
-func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Hop] {
-	hops := make(map[netip.Prefix]flow.Hop, len(list))
+func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Adjacency] {
+	hops := make(map[netip.Prefix]flow.Adjacency, len(list))
 	for addr, hop := range list {
 		hops[single(addr)] = h.hop(hop)
 	}
@@ -56,12 +56,12 @@ func (h *host) newNeighbours(list map[netip.Addr]Hop) cidr.Map[flow.Hop] {
 }
 
 // hop translates a Hop to the form that flows use.
-func (h *host) hop(hop Hop) flow.Hop {
+func (h *host) hop(hop Hop) flow.Adjacency {
 	i := slices.IndexFunc(h.links[:], func(l link) bool { return l.ifindex == hop.Ifindex })
 	if i < 0 || hop.Ifindex == 0 {
 		return 0
 	}
-	return flow.NewHop(i, packet.NewMAC(hop.MAC))
+	return flow.Neighbour(i, packet.NewMAC(hop.MAC))
 }
 
 // nextHost returns the host that follows old. It keeps the routes, and with

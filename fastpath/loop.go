@@ -57,7 +57,7 @@ func (all senders) find(j *job) (found, own bool) {
 
 // balancedBefore reports whether j has been sent to a backend of s already, here or by another appliance.
 func (e *engine) balancedBefore(s *service, j *job) bool {
-	if s.kind.NAT() {
+	if s.kind.Translates() {
 		return false
 	}
 	byBackend, backendsOwn := s.senders.find(j)
@@ -82,9 +82,9 @@ func (e *engine) sentByGatewayTo(to packet.Endpoint, j *job) bool {
 
 // usualSender returns the neighbour from which the flow that j opens may come without counting a hop. The
 // machine's own packets have none: they enter a ring by its kernel, so whoever sends them here sends them back.
-func (e *engine) usualSender(j *job) flow.Hop {
+func (e *engine) usualSender(j *job) flow.Adjacency {
 	if e.table.addrs.Find(j.Tuple.Src()) {
-		return flow.NewHop(int(j.in), e.table.links[j.in].mac)
+		return flow.Neighbour(int(j.in), e.table.links[j.in].mac)
 	}
 	return e.sender(j)
 }
@@ -95,7 +95,7 @@ func (e *engine) usualSender(j *job) flow.Hop {
 // it gets the packet back from another sender, and so counts a hop, which ends the circling.
 func (e *engine) followSender(j *job) bool {
 	status := j.Flow.Status()
-	if status.NAT() {
+	if status.Action().Translates() {
 		if j.kind != packet.Error {
 			e.flows.SetBack(&j.Flow, e.wayBack(j))
 		}
@@ -109,7 +109,7 @@ func (e *engine) followSender(j *job) bool {
 	_, _, tracked := j.Flow.Place()
 	mayMove := tracked && j.kind != packet.Error
 	// A tunnel's packet can come back only through a router, which counts the hop.
-	trusted := status.Tunnelled() || mayMove && j.Flow.Back == 0 || e.sentByGatewayTo(j.Tuple.Src(), j)
+	trusted := status.Action() == flow.Encapsulate || mayMove && j.Flow.Back == 0 || e.sentByGatewayTo(j.Tuple.Src(), j)
 	if trusted && mayMove {
 		e.flows.SetBack(&j.Flow, flow.BackTo(e.sender(j)))
 	}

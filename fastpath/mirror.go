@@ -120,7 +120,7 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 	c.Tuples[flow.Client].Set(client, vip)
 	s, b := t.carrier(f, &c.Tuples[flow.Client])
 	kind := treatments[f.Treatment-1]
-	if b == nil || !client.IsHost() || kind == flow.Tunnelled && b.tunnel.sources == 0 {
+	if b == nil || !client.IsHost() || kind == flow.Encapsulate && b.tunnel.sources == 0 {
 		return false
 	}
 	by := flow.Client
@@ -132,7 +132,7 @@ func (p *publisher) localise(t *table, f *Flow, c *flow.Copy) bool {
 	switch kind {
 	case flow.Direct:
 		c.Tuples[flow.Backend].Set(b.endpoint, client)
-	case flow.Tunnelled:
+	case flow.Encapsulate:
 		c.Tuples[flow.Backend], c.Back = b.tunnel.outer(hash), t.backTo(client, f.Neighbour)
 	default:
 		c.Tuples[flow.Backend].Set(packet.NewEndpoint(f.Protocol, f.Backend), packet.NewEndpoint(f.Protocol, f.Source))
@@ -209,10 +209,10 @@ func (m *Mirror) Generation() (updates, revivals uint64) {
 
 // Owe says that another machine has this one's flows, and hears no more of them. Until Forgive,
 // those of them that close stay among Flows, or that machine would bring them back as open.
-func (m *Mirror) Owe() { m.publisher.flows.Owe() }
+func (m *Mirror) Owe() { m.publisher.flows.RetainClosed() }
 
 // Forgive undoes Owe.
-func (m *Mirror) Forgive() { m.publisher.flows.Forgive() }
+func (m *Mirror) Forgive() { m.publisher.flows.ReleaseClosed() }
 
 // SetHorizon says that all flows which other machines had at that time have been inserted. A packet that
 // may be of such a flow is refused, or guessed at, only if one like it came before then. The zero time lifts that rule.

@@ -31,7 +31,7 @@ func TestAMirroredFlowIsForwardedAsItsOriginal(t *testing.T) {
 			for n := range 10 {
 				syn := fam.request(n, "syn")
 				ack := conversation{client: syn}.fromClient("ack")
-				if kinds[mode].NAT() {
+				if kinds[mode].Translates() {
 					c := a.connect(syn)
 					same(t, "refusals", to.Insert(slices.Collect(from.Changes())), Refusals{})
 					same(t, "the way to a client that has yet to be seen", b.pass(c.fromBackend("ack")).dstMAC, routerMAC)

@@ -213,7 +213,7 @@ func (p *publisher) setTargets(backends []*backend, up bool) {
 		if hop == 0 && b.health == flow.Draining { // its flows go the way that they did, until a new one is known
 			hop, _ = p.flows.Target(b.account.ref)
 		}
-		p.flows.SetTarget(b.account.ref, hop, b.health|flow.Health(one(b.attended))*flow.Attended)
+		p.flows.SetTarget(b.account.ref, hop, b.health|flow.Health(one(b.attended))*flow.NeedsWorker)
 	}
 }
 

@@ -28,7 +28,7 @@ func (e *engine) relay(j *job) {
 
 	// Routers hash an error by its own addresses, so under DSR it seldom comes where its flow is.
 	s := e.table.service(tuple.Dst())
-	if s == nil || s.kind.NAT() || s.maglev == nil || !s.admits(tuple.Src()) || !s.guard.open.Allows(&tuple, false) {
+	if s == nil || s.kind.Translates() || s.maglev == nil || !s.admits(tuple.Src()) || !s.guard.open.Allows(&tuple, false) {
 		e.drop(dropStrayError)
 		return
 	}
@@ -53,7 +53,7 @@ func (e *engine) relayFromTunnel(j *job, outer *packet.Quote) {
 		return
 	}
 	e.drop(dropTooBig)
-	if back := flow.Hop(f.Back); back != 0 && e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(&quote, packet.TooBig(mtu)) {
+	if back := flow.Adjacency(f.Back); back != 0 && e.allows(&tooBigRation, &quote.Tuple) && j.AnswerQuoted(&quote, packet.TooBig(mtu)) {
 		j.SetMACs(e.table.links[back.Link()].mac, back.MAC())
 		j.out = back
 		e.count.tooBigs++

@@ -27,7 +27,7 @@ func (e *engine) rewrite(jobs []job) {
 		hop, status := j.backend, j.Flow.Status()
 		out := &links[hop.Link()&(MaxInterfaces-1)]
 		switch {
-		case hop == 0, j.Len() > out.mtu, j.kind != packet.Transport, status.Tunnelled(), status.NAT() && !j.Translate(&j.Flow.Other):
+		case hop == 0, j.Len() > out.mtu, j.kind != packet.Transport, status.Action() == flow.Encapsulate, status.Action().Translates() && !j.Translate(&j.Flow.Other):
 			if !e.rewriteUnusual(j, hop, out) {
 				continue
 			}
@@ -41,28 +41,28 @@ func (e *engine) rewrite(jobs []job) {
 }
 
 // rewriteUnusual does all but the MAC addresses for any packet, or disposes of it and returns false.
-func (e *engine) rewriteUnusual(j *job, hop flow.Hop, out *link) bool {
+func (e *engine) rewriteUnusual(j *job, hop flow.Adjacency, out *link) bool {
 	status, mtu := j.Flow.Status(), out.mtu
-	if status.Tunnelled() {
+	if status.Action() == flow.Encapsulate {
 		mtu = out.tunnelMTU - j.Flow.Other.Overhead()
 	}
 	switch divided := j.Len() > mtu; {
 	case hop == 0:
 		e.drop(dropNoNextHop)
 		return false
-	case divided && !j.Divisible(mtu):
+	case divided && !j.CanFragment(mtu):
 		if e.drop(dropTooBig); e.complain(j, packet.TooBig(mtu), &tooBigRation) {
 			e.count.tooBigs++
 		}
 		return false
-	case status.NAT() && !e.translate(j, divided):
+	case status.Action().Translates() && !e.translate(j, divided):
 		if e.drop(dropTTL); e.complain(j, packet.TimeExceeded, &exceededRation) {
 			e.count.timeExceededs++
 		}
 		return false
 	case divided:
 		j.mtu = uint16(mtu)
-	case status.Tunnelled():
+	case status.Action() == flow.Encapsulate:
 		e.encapsulate(&j.Packet, j)
 	}
 	return true

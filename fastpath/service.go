@@ -14,7 +14,7 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-var kinds = map[Mode]flow.Kind{FullNAT: flow.FullNAT, NAT: flow.DNAT, DSR: flow.Direct, IPIP: flow.Tunnelled, GRE: flow.Tunnelled}
+var kinds = map[Mode]flow.Action{FullNAT: flow.FullNAT, NAT: flow.DNAT, DSR: flow.Direct, IPIP: flow.Encapsulate, GRE: flow.Encapsulate}
 
 // nextService returns the service that follows old, which may be nil.
 func (p *publisher) nextService(h *host, old *service, spec Service) *service {
@@ -32,7 +32,7 @@ func (p *publisher) nextService(h *host, old *service, spec Service) *service {
 	if len(spec.SourceRanges) > 0 {
 		s.sources = new(cidr.NewSet(spec.SourceRanges))
 	}
-	if !s.kind.NAT() {
+	if !s.kind.Translates() {
 		s.senders = backendSenders(spec.Backends)
 	}
 	if spec.Protocol == 0 {
@@ -111,7 +111,7 @@ func newBackend(h *host, s Service, spec Backend) *backend {
 		b.sources = append(b.sources, source{packet.NewEndpoint(s.Protocol, netip.AddrPortFrom(from.Addr, 0)), from.Shared})
 	}
 	lacking := s.Mode == FullNAT && len(b.sources) == 0
-	if kinds[s.Mode] == flow.Tunnelled {
+	if kinds[s.Mode] == flow.Encapsulate {
 		b.tunnel = newTunnel(s, spec)
 		lacking = b.tunnel.sources == 0
 	}

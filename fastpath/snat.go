@@ -46,7 +46,7 @@ func (e *engine) proposeSource(c *candidate, try uint32) {
 
 func (e *engine) ends(c *candidate, try uint32) (from, to packet.Endpoint) {
 	from = c.job.Tuple.Src()
-	if c.spec.Status.Kind() == flow.FullNAT {
+	if c.spec.Status.Action() == flow.FullNAT {
 		from = e.source(c, try)
 	} else if try > 0 {
 		// The client has this port open to the same backend through another VIP.
@@ -114,7 +114,7 @@ func (e *engine) insertNAT(c *candidate) flow.Outcome {
 			e.proposeSource(c, try)
 		}
 		if c.job.Tuple.Protocol() != packet.TCP && (try > easyTries || e.flows.HalfFull()) {
-			c.spec.Status = c.spec.Status.Doubtful()
+			c.spec.Status = c.spec.Status.NeedsSecondExchange()
 		}
 		if reply.Dst().Port() == 0 && !c.portless() {
 			continue
@@ -128,8 +128,8 @@ func (e *engine) insertNAT(c *candidate) flow.Outcome {
 		if f.Side() == flow.Backend && f.Other.Src() == c.job.Tuple.Src() && f.Other.Dst() == c.job.Tuple.Dst() {
 			return flow.Exists
 		}
-		if state := f.Status().State(); !state.Proven() {
-			if state == flow.Doubted && !short {
+		if state := f.Status().State(); !state.Assured() {
+			if state == flow.Unconfirmed && !short {
 				doubted++
 			}
 			if unproven++; unproven == 1 || e.flows.Idle(f, e.tick) > e.flows.Idle(&stalest, e.tick) {

@@ -72,7 +72,7 @@ func (t *table) forbids(client *packet.Tuple, f *flow.Flow, owner uint32) bool {
 
 // reroute puts replies back on the route to their client, if they left it while its gateway had yet to answer.
 func (s *sweeper) reroute(h *host, f *flow.Flow) {
-	if _, routed := f.Back.Gateway(); routed || !f.Status().NAT() {
+	if _, routed := f.Back.Gateway(); routed || !f.Status().Action().Translates() {
 		return
 	}
 	if client, live := s.flows.Tuple(f); live {
@@ -84,11 +84,11 @@ func (s *sweeper) reroute(h *host, f *flow.Flow) {
 
 // lostSource reports whether f's packets would come from an address that is no longer ours to use.
 func (h surroundings) lostSource(f *flow.Flow) bool {
-	switch f.Status().Kind() {
+	switch f.Status().Action() {
 	case flow.FullNAT:
 		from := f.Other.Dst().IP()
 		return !h.keeps(from) && !(*h.borrowed)[from]
-	case flow.Tunnelled:
+	case flow.Encapsulate:
 		from := f.Other.Src().IP()
 		return !h.keeps(from) && !slices.ContainsFunc(h.TunnelSources, func(p netip.Prefix) bool { return p.Contains(from) })
 	}

@@ -21,7 +21,7 @@ type table struct {
 	services [1 << chainBits]*chain
 	*host
 	exits                *exits
-	neighbours           cidr.Map[flow.Hop]
+	neighbours           cidr.Map[flow.Adjacency]
 	peers                senders
 	edition              uint64 // counts the edits that may forbid open flows
 	generation, revivals uint64
@@ -39,7 +39,7 @@ type chain struct {
 
 type service struct {
 	key       Key
-	kind      flow.Kind
+	kind      flow.Action
 	leastBusy bool
 	waiting   bool
 	maxFlows  int
@@ -81,7 +81,7 @@ type backend struct {
 	tunnel   tunnel
 	ifindex  int
 	account  account
-	hop      flow.Hop
+	hop      flow.Adjacency
 	health   flow.Health
 	attended bool
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
@@ -204,7 +205,7 @@ func (w *worker) send(n int, wiring *wiring) {
 // sendOne reports whether the packet's home is on its way too. If not, that is still the caller's.
 func (w *worker) sendOne(j *job, home xsk.Frame, wiring *wiring) bool {
 	e := w.engine
-	if j.out.MAC() == unresolved {
+	if j.out.Kind() == flow.ToKernel {
 		w.entrust(j, wiring)
 		return false
 	}

@@ -30,9 +30,9 @@ func Adopt(m Memory) (*Table, error) {
 			return nil, fmt.Errorf("slot %d is damaged", n)
 		}
 		t.space.used.set(uint32(n), true)
-		t.space.proven.set(uint32(n), c.status().State().Proven())
+		t.space.assured.set(uint32(n), c.status().State().Assured())
 		t.space.count.Add(1)
-		if wanted++; c.status().NAT() {
+		if wanted++; c.status().Action().Translates() {
 			wanted++
 		}
 	}
@@ -58,7 +58,7 @@ func (t *Table) clearStrays() {
 
 func (s *slot) listedAt(side Side, place uint32) bool {
 	status := control(s.control.Load()).status()
-	return status.State() != none && s.entry[side] == place && (side == Client || status.NAT())
+	return status.State() != none && s.entry[side] == place && (side == Client || status.Action().Translates())
 }
 
 // Inherit fills an empty table with the targets and flows of one of another size, and returns how many flows found no room.
@@ -86,7 +86,7 @@ func (w *Writer) Recount() {
 	}
 }
 
-// SetLinks records, as a hash, what the links in Hops stand for. If that has changed, it forgets all Hops.
+// SetLinks records, as a hash, what the links in adjacencies stand for. If that has changed, it forgets all adjacencies.
 // No Writer may be at work.
 func (t *Table) SetLinks(links uint64) {
 	if t.header.links != links && t.header.links != 0 {
@@ -102,5 +102,5 @@ func (t *Table) SetLinks(links uint64) {
 	t.RenameLinks(links)
 }
 
-// RenameLinks is SetLinks for interfaces that have been made again: the Hops stay, since they lead where they did.
+// RenameLinks is SetLinks for interfaces that have been made again: the adjacencies stay, since they lead where they did.
 func (t *Table) RenameLinks(links uint64) { t.header.links = links }

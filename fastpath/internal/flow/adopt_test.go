@@ -61,12 +61,12 @@ func TestVersion1KeepsItsBytes(t *testing.T) {
 	m := newMemory(t, 64)
 	table := view(m, [5]uint64{1 << 40, 2, 3, 4, 5 << 33})
 	*table.header = header{version: Version, slots: 64, key: table.key, links: 7}
-	for n, w := 0, table.NewWriter(ignore); n <= int(Lapsed); n++ {
+	for n, w := 0, table.NewWriter(ignore); n <= int(TimedOut); n++ {
 		spec := specOf(table, n)
-		spec.Status = Status([]Kind{Direct, Tunnelled, FullNAT, DNAT}[n%4]).to([]State{Established, Streaming, Challenged, FinSent, HalfClosed, Closing, Answered, Opening, Accepted, Unanswered, Doubted, Leaving, Reset, Closed, Lapsed, Closed}[n], Backend, 9)
+		spec.Status = Status([]Action{Direct, Encapsulate, FullNAT, DNAT}[n%4]).to([]State{Established, Streaming, Challenged, FinSent, HalfClosed, Closing, Answered, Opening, Accepted, Unanswered, Unconfirmed, Leaving, Reset, Closed, TimedOut, Closed}[n], Backend, 9)
 		w.place(&Copy{*spec, TickOf(1 << 40)}, 0)
 		ref := table.NewTarget(uint32(n))
-		table.SetTarget(ref, NewHop(1, 2), []Health{Down, Up, Draining}[n%3])
+		table.SetTarget(ref, Neighbour(1, 2), []Health{Down, Up, Draining}[n%3])
 		table.SetName(ref, 11)
 	}
 	if got := fmt.Sprintf("%.8x", sha256.Sum256(bytes.Join([][]byte{m.Header, m.Index, m.Slots, m.Targets, m.Names}, nil))); got != "3fe956c522a5fcfd" {

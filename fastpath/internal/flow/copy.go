@@ -45,7 +45,7 @@ func (w *Writer) place(c *Copy, now Tick) Outcome {
 	c.Hashes = [2]Hash{w.Hash(&c.Tuples[Client]), w.Hash(&c.Tuples[Backend])}
 	outcome := w.Insert(&c.Spec, now, &f)
 	if outcome == Inserted {
-		w.space.proven.set(f.entry.slot(), c.Status.State().Proven())
+		w.space.assured.set(f.entry.slot(), c.Status.State().Assured())
 		w.slots[f.entry.slot()].agree(c.Seen)
 	}
 	return outcome
@@ -73,7 +73,7 @@ func (w *Writer) Merge(c *Copy, now Tick, room bool) Outcome {
 		newer := w.Idle(&f, c.Seen)
 		if w.spent(&f) {
 			newer = slack
-		} else if f.Target == c.Target && f.Status().Kind() == c.Status.Kind() && (!c.Status.NAT() || f.Other.Dst() == reply.Dst()) {
+		} else if f.Target == c.Target && f.Status().Action() == c.Status.Action() && (!c.Status.Action().Translates() || f.Other.Dst() == reply.Dst()) {
 			w.update(&f, c, newer)
 			return Exists
 		}
@@ -89,8 +89,8 @@ func (w *Writer) Merge(c *Copy, now Tick, room bool) Outcome {
 		return Exists
 	case !room:
 		return Full
-	case c.Status.NAT() && w.Find(reply, w.Hash(reply), &f):
-		if f.Status().State().Proven() && !w.spent(&f) && w.Idle(&f, c.Seen) <= 0 || !w.Remove(&f, Evicted) {
+	case c.Status.Action().Translates() && w.Find(reply, w.Hash(reply), &f):
+		if f.Status().State().Assured() && !w.spent(&f) && w.Idle(&f, c.Seen) <= 0 || !w.Remove(&f, Evicted) {
 			return ReplyTaken
 		}
 	}
@@ -100,7 +100,7 @@ func (w *Writer) Merge(c *Copy, now Tick, room bool) Outcome {
 // spent reports whether f could carry no more packets.
 func (t *Table) spent(f *Flow) bool {
 	_, health := t.Target(f.Target)
-	return health == Gone || f.Status().State() == Lapsed
+	return health == Gone || f.Status().State() == TimedOut
 }
 
 func (w *Writer) update(f *Flow, c *Copy, newer time.Duration) {
@@ -123,7 +123,7 @@ func (w *Writer) update(f *Flow, c *Copy, newer time.Duration) {
 func (s Status) merge(news Status) Status {
 	closing := func(s State) bool { return s >= FinSent && s <= Closing || s == Closed }
 	switch own, other := s.State(), news.State(); {
-	case own.Proven() && !other.Proven() && !other.Finished():
+	case own.Assured() && !other.Assured() && !other.Finished():
 		return s
 	case own == Closed || !closing(own) || !closing(other): // a closed flow's tuples may be in use again
 		return news

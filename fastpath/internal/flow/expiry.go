@@ -10,7 +10,7 @@ import (
 // Timeout is how long a flow in state s lasts without a packet, by default.
 func (s State) Timeout() time.Duration {
 	switch s {
-	case Established, Challenged, Lapsed:
+	case Established, Challenged, TimedOut:
 		return 2*time.Hour + 4*time.Minute // outlasts default TCP keep-alives (RFC 5382)
 	case HalfClosed:
 		return time.Hour
@@ -56,7 +56,7 @@ func timeoutsIn(word uint64) Timeouts {
 func (t Timeouts) of(s State) time.Duration {
 	idle, halfClosed := time.Duration(t.Idle)*time.Second, time.Duration(t.HalfClosed)*time.Second
 	switch s {
-	case Established, Challenged, Streaming, Answered, Doubted, Unanswered:
+	case Established, Challenged, Streaming, Answered, Unconfirmed, Unanswered:
 		return cmp.Or(idle, s.Timeout())
 	case FinSent, HalfClosed, Leaving:
 		return cmp.Or(halfClosed, min(cmp.Or(idle, s.Timeout()), s.Timeout()))
@@ -119,9 +119,9 @@ func (w *Writer) Purge(forbidden func(*packet.Tuple, *Flow) bool) {
 // expire leaves a trace of a connection under DNAT: only its slot brings the backend's packets here.
 func (w *Writer) expire(f *Flow, now Tick) {
 	status, n := f.Status(), f.entry.slot()
-	if status.Kind() != DNAT || !status.State().Proven() || f.Other.Protocol() != packet.TCP {
+	if status.Action() != DNAT || !status.State().Assured() || f.Other.Protocol() != packet.TCP {
 		w.Remove(f, Expired)
-	} else if w.move(n, f.control, status.to(Lapsed, 0, 0)) {
+	} else if w.move(n, f.control, status.to(TimedOut, 0, 0)) {
 		w.slots[n].touch(now)
 	}
 }

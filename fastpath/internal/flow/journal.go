@@ -17,17 +17,17 @@ type journal struct {
 	owed  bitmap
 }
 
-// Owe says that another table, which has this one's flows, hears no more of them. Those of them that close are
-// kept as long as it would take them for open, or until Forgive.
-func (t *Table) Owe() {
+// RetainClosed says that another table, which has this one's flows, hears no more of them. Those of them that close are
+// kept as long as it would take them for open, or until ReleaseClosed.
+func (t *Table) RetainClosed() {
 	t.journal.owing.Store(true)
 	for word := range t.journal.owed {
 		t.journal.owed[word].Or(t.space.used[word].Load())
 	}
 }
 
-// Forgive undoes Owe.
-func (t *Table) Forgive() {
+// ReleaseClosed undoes RetainClosed.
+func (t *Table) ReleaseClosed() {
 	if t.journal.owing.Swap(false) {
 		t.journal.owed.clear()
 	}
@@ -45,7 +45,7 @@ func (t *Table) KeepJournal(on bool) {
 }
 
 // Shared reports whether a flow in state s is worth another table's slot.
-func (s State) Shared() bool { return s.Proven() || s == Leaving || s == Reset }
+func (s State) Shared() bool { return s.Assured() || s == Leaving || s == Reset }
 
 func (w *Writer) note(n uint32) {
 	if w.journal.kept.Load() && !w.Silent {

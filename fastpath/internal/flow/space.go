@@ -45,11 +45,11 @@ func (b bitmap) all() iter.Seq[uint32] {
 
 // space hands out slots. A hand goes round them and new flows settle behind it,
 // so the flows just ahead of it are the oldest. It passes over all of them until
-// the table is crowded, and from then on only over the proven ones.
+// the table is crowded, and from then on only over the assured ones.
 type space struct {
-	used   bitmap // setting a bit makes one the slot's owner
-	proven bitmap // a hint, to pass 64 slots at a time; the slot's own state decides
-	crowd  int64
+	used    bitmap // setting a bit makes one the slot's owner
+	assured bitmap // a hint, to pass 64 slots at a time; the slot's own state decides
+	crowd   int64
 
 	_     [64]byte
 	count atomic.Int64
@@ -59,10 +59,10 @@ type space struct {
 
 func newSpace(slots int) *space {
 	words := (slots + 63) / 64
-	s := &space{used: make(bitmap, words), proven: make(bitmap, words), crowd: int64(slots - slots/8)}
+	s := &space{used: make(bitmap, words), assured: make(bitmap, words), crowd: int64(slots - slots/8)}
 	for n := uint32(slots); n < uint32(words*64); n++ {
 		s.used.set(n, true)
-		s.proven.set(n, true)
+		s.assured.set(n, true)
 	}
 	return s
 }
@@ -71,7 +71,7 @@ func newSpace(slots int) *space {
 func (s *space) candidates(word int, crowded bool) uint64 {
 	taken := s.used[word].Load()
 	if crowded {
-		taken &= s.proven[word].Load()
+		taken &= s.assured[word].Load()
 	}
 	return ^taken
 }
@@ -130,7 +130,7 @@ func (w *Writer) take(now Tick) (uint32, bool) {
 
 		if s.used.set(n, true) {
 			s.count.Add(1)
-			s.proven.set(n, false)
+			s.assured.set(n, false)
 			return n, true
 		}
 		if crowded && w.evict(n) {
@@ -152,8 +152,8 @@ func (w *Writer) prefetchEvictions() {
 func (w *Writer) evict(n uint32) bool {
 	c := control(w.slots[n].control.Load())
 	state := c.status().State()
-	if state.Proven() {
-		w.space.proven.set(n, true)
+	if state.Assured() {
+		w.space.assured.set(n, true)
 		return false
 	}
 	untold := state.Finished() && w.journal.noted.has(n) && w.journal.kept.Load() // other tables must hear of a close first
@@ -162,7 +162,7 @@ func (w *Writer) evict(n uint32) bool {
 
 // release gives up an empty slot.
 func (w *Writer) release(n uint32) {
-	w.space.proven.set(n, false)
+	w.space.assured.set(n, false)
 	w.space.count.Add(-1)
 	w.space.used.set(n, false)
 	w.full = false

@@ -9,7 +9,7 @@ import (
 // State is how far a connection has come.
 type State uint8
 
-// The states. All protocols but TCP have those of UDP. Those from Established to Answered are proven: a real peer is
+// The states. All protocols but TCP have those of UDP. Those from Established to Answered are assured: a real peer is
 // behind them, and no flood may take their slot or their port.
 const (
 	none State = iota
@@ -22,19 +22,19 @@ const (
 	Closing     // TCP, two FINs, the second not yet acknowledged
 	Answered    // UDP, one exchange
 
-	Opening    // TCP, only the client has spoken
-	Accepted   // TCP, the backend has sent its SYN-ACK
-	Unanswered // UDP, only the client has spoken
-	Doubted    // UDP, one exchange, begun while room was short
+	Opening     // TCP, only the client has spoken
+	Accepted    // TCP, the backend has sent its SYN-ACK
+	Unanswered  // UDP, only the client has spoken
+	Unconfirmed // UDP, one exchange, begun while room was short
 
-	Leaving // TCP without NAT, the client has sent its FIN; the backend's is never seen
-	Reset   // TCP, reset while proven
-	Closed  // TCP, over
-	Lapsed  // TCP under DNAT, expired, and kept so that its backend can be told
+	Leaving  // TCP without NAT, the client has sent its FIN; the backend's is never seen
+	Reset    // TCP, reset while assured
+	Closed   // TCP, over
+	TimedOut // TCP under DNAT, expired, and kept so that its backend can be told
 )
 
-// Proven reports whether a flow in state s is safe from eviction.
-func (s State) Proven() bool { return s >= Established && s <= Answered }
+// Assured reports whether a flow in state s is safe from eviction.
+func (s State) Assured() bool { return s >= Established && s <= Answered }
 
 // Finished reports whether a SYN in state s belongs to a new connection.
 func (s State) Finished() bool { return s >= Leaving }
@@ -42,73 +42,52 @@ func (s State) Finished() bool { return s >= Leaving }
 // Open reports whether a flow in state s counts as a connection of its backend.
 func (s State) Open() bool { return s != none && !s.Finished() }
 
-// Kind is what is done to a flow's packets.
-type Kind uint8
-
-// The kinds.
-const (
-	Direct    Kind = 0                // they get new MAC addresses
-	Tunnelled Kind = 0x20             // they are put inside the backend's tuple
-	FullNAT   Kind = statusNAT        // both their ends are translated
-	DNAT      Kind = statusNAT | 0x10 // the client's address is kept
-)
-
-// NAT reports whether packets are translated, so that both directions pass here.
-func (k Kind) NAT() bool { return k&statusNAT != 0 }
-
 // A Status is a State with what the next transition depends on, in 40 bits: the state (4),
-// the Kind (3), the Side that caused the state (1), and the acknowledgement that is awaited (32).
+// the Action (3), the Side that caused the state (1), and the acknowledgement that is awaited (32).
 type Status uint64
 
 const (
 	stateMask   = 0x0f
-	kindMask    = 0xb0
+	actionMask  = 0xb0
 	sideShift   = 6
-	statusNAT   = 0x80
 	awaitsShift = 8
 )
 
 // First returns the status of a flow whose first packet has this protocol.
-func First(protocol uint8, kind Kind) Status {
+func First(protocol uint8, action Action) Status {
 	if protocol == packet.TCP {
-		return Status(Opening) | Status(kind)
+		return Status(Opening) | Status(action)
 	}
-	return Status(Unanswered) | Status(kind)
+	return Status(Unanswered) | Status(action)
 }
 
-// Doubtful returns a first status that one UDP exchange does not prove. Servers answer forged datagrams too.
-func (s Status) Doubtful() Status { return s | 1<<awaitsShift }
+// NeedsSecondExchange returns a first status that one UDP exchange does not prove. Servers answer forged datagrams too.
+func (s Status) NeedsSecondExchange() Status { return s | 1<<awaitsShift }
 
 // State returns the state alone.
 func (s Status) State() State { return State(s & stateMask) }
 
-// Kind returns the flow's kind, which never changes.
-func (s Status) Kind() Kind { return Kind(s & kindMask) }
-
-// NAT is that of the Kind.
-func (s Status) NAT() bool { return s&statusNAT != 0 }
-
-// Tunnelled reports whether that is the Kind.
-func (s Status) Tunnelled() bool { return s&Status(Tunnelled) != 0 }
+// Action returns the flow's action, which never changes.
+func (s Status) Action() Action { return Action(s & actionMask) }
 
 // Steady reports, cheaply, that a packet with these flags cannot change s.
 func (s Status) Steady(flags packet.Flags) bool {
 	return s.State() <= Streaming && flags&(packet.SYN|packet.FIN|packet.RST) == 0
 }
 
-// Details returns all that s holds beside its State and its Kind.
+// Details returns all that s holds beside its State and its Action.
 func (s Status) Details() (by Side, awaits uint32) { return s.side(), s.awaits() }
 
 // NewStatus puts one together again.
-func NewStatus(kind Kind, state State, by Side, awaits uint32) Status {
-	return Status(kind).to(state, by, awaits)
+func NewStatus(action Action, state State, by Side, awaits uint32) Status {
+	return Status(action).to(state, by, awaits)
 }
 
 func (s Status) side() Side     { return Side(s >> sideShift & 1) }
 func (s Status) awaits() uint32 { return uint32(s >> awaitsShift) }
 
 func (s Status) to(state State, by Side, awaits uint32) Status {
-	return s&kindMask | Status(state) | Status(by)<<sideShift | Status(awaits)<<awaitsShift
+	return s&actionMask | Status(state) | Status(by)<<sideShift | Status(awaits)<<awaitsShift
 }
 
 // A backend may send its first window of data before the client's ACK gets
@@ -118,15 +97,15 @@ const firstWindow = 1 << 16
 // Next returns the status after p, which came from one side of the flow.
 func (s Status) Next(p *packet.Packet, from Side) Status {
 	switch {
-	case p.Part == packet.Later || s.State() == Lapsed:
+	case p.Part == packet.Later || s.State() == TimedOut:
 		return s
 	case p.Tuple.Protocol() != packet.TCP:
 		return s.nextUDP(from)
 	case p.Flags&packet.RST != 0:
 		return s.nextReset(from)
-	case p.Flags&packet.SYN != 0 && from == Client && s.State().Proven():
+	case p.Flags&packet.SYN != 0 && from == Client && s.State().Assured():
 		return s.to(Challenged, 0, 0)
-	case s.NAT():
+	case s.Action().Translates():
 		return s.nextTCP(p, from)
 	case p.Flags&packet.FIN != 0:
 		return s.to(Leaving, 0, 0)
@@ -139,7 +118,7 @@ func (s Status) Next(p *packet.Packet, from Side) Status {
 // Windows are not tracked, so a reset may be forged, and must not be final.
 func (s Status) nextReset(from Side) Status {
 	switch state := s.State(); {
-	case state.Proven(), state == Reset:
+	case state.Assured(), state == Reset:
 		return s.to(Reset, from, 0)
 	case state == Accepted && from == Client:
 		return s // the real client may yet complete the handshake
@@ -150,10 +129,10 @@ func (s Status) nextReset(from Side) Status {
 func (s Status) nextUDP(from Side) Status {
 	switch state := s.State(); {
 	case state == Unanswered && from == Backend && s.awaits() != 0:
-		return s.to(Doubted, 0, 0)
+		return s.to(Unconfirmed, 0, 0)
 	case state == Unanswered && from == Backend:
 		return s.to(Answered, 0, 0)
-	case (state == Answered || state == Doubted) && from == Client, state == Unanswered && !s.NAT():
+	case (state == Answered || state == Unconfirmed) && from == Client, state == Unanswered && !s.Action().Translates():
 		return s.to(Streaming, 0, 0)
 	}
 	return s
@@ -167,7 +146,7 @@ func (s Status) nextTCP(p *packet.Packet, from Side) Status {
 		case from == Client || !acks:
 		case state == Challenged:
 			return s.to(Established, 0, 0)
-		case !state.Proven():
+		case !state.Assured():
 			return s.to(Accepted, Backend, next)
 		}
 		return s
@@ -220,7 +199,7 @@ func (w *Writer) move(n uint32, c control, next Status) bool {
 	if !s.control.CompareAndSwap(uint64(c), uint64(c.with(next))) {
 		return false
 	}
-	w.space.proven.set(n, m.To.Proven())
+	w.space.assured.set(n, m.To.Assured())
 	if w.moved(m); m.From.Shared() || m.To.Shared() {
 		w.note(n)
 	}

@@ -45,7 +45,7 @@ func (f *Flow) Place() (slot, sequence uint32, tracked bool) {
 
 // Untracked makes f the flow that spec describes, for one packet and without a slot. It cannot be translated.
 func (f *Flow) Untracked(spec *Spec) {
-	*f = Flow{Other: spec.Tuples[Backend], Target: spec.Target, control: control(spec.Status.Kind())}
+	*f = Flow{Other: spec.Tuples[Backend], Target: spec.Target, control: control(spec.Status.Action())}
 }
 
 // A Table is safe for any number of readers, and of Writers.
@@ -100,13 +100,13 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 // HalfFull reports whether half the slots are in use.
 func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
 
-// Room returns how many more flows could be proven, and still leave an eighth of the slots. It reads a bit of each.
+// Room returns how many more flows could be assured, and still leave an eighth of the slots. It reads a bit of each.
 func (t *Table) Room() int {
-	proven := len(t.slots) - 64*len(t.space.proven) // less the padding
-	for word := range t.space.proven {
-		proven += bits.OnesCount64(t.space.proven[word].Load())
+	assured := len(t.slots) - 64*len(t.space.assured) // less the padding
+	for word := range t.space.assured {
+		assured += bits.OnesCount64(t.space.assured[word].Load())
 	}
-	return int(t.space.crowd) - proven
+	return int(t.space.crowd) - assured
 }
 
 // Cap is the most flows that the table holds.

@@ -166,8 +166,8 @@ func TestMatchesAPairOfMaps(t *testing.T) {
 	})
 }
 
-func TestAFloodEvictsTheOldestUnprovenFlowsAndNoOthers(t *testing.T) {
-	const size, proven = 1000, 300
+func TestAFloodEvictsTheOldestUnassuredFlowsAndNoOthers(t *testing.T) {
+	const size, assured = 1000, 300
 	table := newTable(t, size)
 	var evicted []int
 	w := table.NewWriter(onEnd(func(r Ref, _ Cause) { evicted = append(evicted, int(r.ID())) }))
@@ -175,18 +175,18 @@ func TestAFloodEvictsTheOldestUnprovenFlowsAndNoOthers(t *testing.T) {
 		if insert(w, n, n, 0) != Inserted {
 			t.Fatalf("flow %d was refused", n)
 		}
-		if n < 3*proven && n%3 == 0 {
+		if n < 3*assured && n%3 == 0 {
 			prove(table, n)
 		}
 	}
 
 	next := 0
 	for _, n := range evicted {
-		if next < 3*proven && next%3 == 0 {
+		if next < 3*assured && next%3 == 0 {
 			next++
 		}
 		if n != next {
-			t.Fatalf("flow %d was evicted, and the oldest unproven one is %d", n, next)
+			t.Fatalf("flow %d was evicted, and the oldest unassured one is %d", n, next)
 		}
 		next++
 	}
@@ -201,7 +201,7 @@ func TestAProvenFlowIsSafeEvenIfItsHintIsStale(t *testing.T) {
 	w := table.NewWriter(ignore)
 	insert(w, 0, 0, 0)
 	prove(table, 0)
-	table.space.proven.set(0, false)
+	table.space.assured.set(0, false)
 	if insert(w, 2, 2, 0) != Full || !lookup(table, Client, 0, 0).Found {
 		t.Fatal("it was evicted")
 	}

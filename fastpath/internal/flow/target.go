@@ -1,25 +1,6 @@
 package flow
 
-import (
-	"iter"
-
-	"github.com/weir-lb/weir/fastpath/internal/packet"
-)
-
-// A Hop is where a frame goes next: a link, counted from one, over a MAC address.
-// The zero Hop leads nowhere.
-type Hop uint64
-
-const linkShift = 48
-
-// NewHop names a neighbour on one of the links, which are counted from zero.
-func NewHop(link int, mac packet.MAC) Hop { return Hop(link+1)<<linkShift | Hop(mac) }
-
-// Link returns the link that was given to NewHop.
-func (h Hop) Link() int { return int(h>>linkShift) - 1 }
-
-// MAC returns the neighbour's address.
-func (h Hop) MAC() packet.MAC { return packet.MAC(h & (1<<linkShift - 1)) }
+import "iter"
 
 // A Ref names a target, which is a backend or a gateway, for one generation of
 // its id. Ending the generation cuts off all its flows with one store.
@@ -41,21 +22,21 @@ const (
 	Draining // keeps all its flows, and gets no new ones
 )
 
-// Attended may be added to the Health in SetTarget. Only XDP reads it, and leaves such a target's packets to the workers.
+// NeedsWorker may be added to the Health in SetTarget. Only XDP reads it, and leaves such a target's packets to the workers.
 const (
-	Attended   Health = 4
-	healthMask        = Attended - 1
+	NeedsWorker Health = 4
+	healthMask         = NeedsWorker - 1
 )
 
 // Target returns the state of r and the way to it.
-func (t *Table) Target(r Ref) (Hop, Health) {
+func (t *Table) Target(r Ref) (Adjacency, Health) {
 	target := &t.targets[r.ID()]
 	// In this order, the hop of an id's next owner is never taken for ours.
 	hop, status := target.hop.Load(), target.status.Load()
 	if status>>32 != uint64(r)>>32 {
 		return 0, Gone
 	}
-	return Hop(hop), Health(status) & healthMask
+	return Adjacency(hop), Health(status) & healthMask
 }
 
 // NewTarget starts the next generation of an id, in state Gone. Only one goroutine may change targets.
@@ -67,7 +48,7 @@ func (t *Table) NewTarget(id uint32) Ref {
 }
 
 // SetTarget takes effect on the next packet of each of r's flows.
-func (t *Table) SetTarget(r Ref, hop Hop, health Health) {
+func (t *Table) SetTarget(r Ref, hop Adjacency, health Health) {
 	target := &t.targets[r.ID()]
 	target.hop.Store(uint64(hop))
 	target.status.Store(uint64(r)>>32<<32 | uint64(health))
@@ -104,7 +85,7 @@ const viaGateway = 1 << 63
 func BackVia(gateway Ref) Back { return Back(gateway) | viaGateway }
 
 // BackTo returns the way to a neighbour.
-func BackTo(sender Hop) Back { return Back(sender) }
+func BackTo(sender Adjacency) Back { return Back(sender) }
 
 // Gateway returns the gateway, if b has one.
 func (b Back) Gateway() (Ref, bool) { return Ref(b &^ viaGateway), b&viaGateway != 0 }

@@ -13,7 +13,7 @@ type Cause uint8
 const (
 	Finished  Cause = iota // closed or reset by its ends, whatever then removed it
 	Expired                // idle past its state's timeout
-	Evicted                // unproven, and its slot or its port was needed
+	Evicted                // unassured, and its slot or its port was needed
 	Orphaned               // its backend or its source address can no longer serve it
 	Forbidden              // by an edit of its firewall, or of the rule that let it out
 	Causes
@@ -68,7 +68,7 @@ const (
 	Inserted   Outcome = iota
 	Exists             // another flow has the client's tuple
 	ReplyTaken         // another flow has the backend's tuple: try another source port
-	Full               // only proven flows are left
+	Full               // only assured flows are left
 )
 
 // How often to look again for a Writer that is between two stores. It takes
@@ -90,7 +90,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	s.setTuple(Backend, &spec.Tuples[Backend])
 
 	outcome := w.claim(n, Client, spec)
-	if outcome == Inserted && spec.Status.NAT() {
+	if outcome == Inserted && spec.Status.Action().Translates() {
 		if w.claim(n, Backend, spec) != Inserted {
 			w.entries[s.entry[Client]].Store(0)
 			outcome = ReplyTaken
@@ -170,14 +170,14 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 		return false
 	}
 	w.entries[s.entry[Client]].Store(0)
-	if c.status().NAT() {
+	if c.status().Action().Translates() {
 		w.entries[s.entry[Backend]].Store(0)
 	}
 	if w.journal.owing.Load() {
 		w.journal.owed.set(n, false)
 	}
 	state := c.status().State()
-	if state == Lapsed {
+	if state == TimedOut {
 		why = Expired
 	} else if state.Finished() {
 		why = Finished

@@ -51,26 +51,26 @@ func (p *Packet) Compose(t *Tuple, src, dst MAC) {
 	le.PutUint16(p.Frame[int(p.l4)+at:], ^fold(addBytes(p.pseudoHeaderSum(), header[:])))
 }
 
-// A Complaint is the first eight bytes of an ICMP error, for IPv4 and for IPv6.
-type Complaint [2][udpLen]byte
+// A ICMPError is the first eight bytes of an ICMP error, for IPv4 and for IPv6.
+type ICMPError [2][udpLen]byte
 
 // The complaints that name nothing.
 var (
-	ClosedPort   = Complaint{{unreachable4, 3}, {unreachable6, 4}}
-	TimeExceeded = Complaint{{exceeded4}, {exceeded6}}
+	ClosedPort   = ICMPError{{unreachable4, 3}, {unreachable6, 4}}
+	TimeExceeded = ICMPError{{exceeded4}, {exceeded6}}
 )
 
 // TooBig asks for packets of at most mtu bytes.
-func TooBig(mtu int) Complaint {
+func TooBig(mtu int) ICMPError {
 	hi, lo := byte(mtu>>8), byte(mtu)
-	return Complaint{{unreachable4, tooBigCode4, 6: hi, lo}, {tooBig6, 6: hi, lo}}
+	return ICMPError{{unreachable4, tooBigCode4, 6: hi, lo}, {tooBig6, 6: hi, lo}}
 }
 
 // AnswerError turns p into an ICMP error from its receiver. It returns false if the frame's capacity has no room for that.
-func (p *Packet) AnswerError(c Complaint) bool { return p.complain(c, p.Frame[EthernetLen:p.end]) }
+func (p *Packet) AnswerError(c ICMPError) bool { return p.complain(c, p.Frame[EthernetLen:p.end]) }
 
 // complain answers the sender of p.Tuple.
-func (p *Packet) complain(c Complaint, quote []byte) bool {
+func (p *Packet) complain(c ICMPError, quote []byte) bool {
 	var buffer [udpLen + maxQuote]byte
 	if copy(buffer[:], c[0][:]); p.Tuple.IPv6() {
 		copy(buffer[:], c[1][:])

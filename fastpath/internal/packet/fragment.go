@@ -56,8 +56,8 @@ func (p *Packet) SetID(id uint32) {
 	le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), uint64(^before)+uint64(le.Uint16(b[ipv4ID:]))))
 }
 
-// Divisible reports whether a router may cut p into fragments of at most mtu bytes.
-func (p *Packet) Divisible(mtu int) bool {
+// CanFragment reports whether a router may cut p into fragments of at most mtu bytes.
+func (p *Packet) CanFragment(mtu int) bool {
 	if p.Tuple.IPv6() {
 		return false
 	}
@@ -65,8 +65,8 @@ func (p *Packet) Divisible(mtu int) bool {
 	return field&dontFragment == 0 && int(field&offsetMask)*8+p.Len() < 1<<16 && mtu >= int(p.l4)-EthernetLen+8 && p.headerIntact()
 }
 
-// Divide builds the fragments of a Divisible packet in piece, one after the other. Each may be encapsulated.
-func (p *Packet) Divide(mtu int, piece *Packet) iter.Seq[*Packet] {
+// Fragments builds the fragments of a CanFragment packet in piece, one after the other. Each may be encapsulated.
+func (p *Packet) Fragments(mtu int, piece *Packet) iter.Seq[*Packet] {
 	return func(yield func(*Packet) bool) {
 		headers, payload := p.Frame[:p.l4], p.Frame[p.l4:p.end]
 		field, most := be.Uint16(headers[ipv4Fragment:]), (mtu+EthernetLen-len(headers))&^7

@@ -1,15 +1,6 @@
 package packet
 
-// Other protocols whose checksums cover the addresses. Both have them where UDP does.
-const (
-	dccp    = 33
-	udpLite = 136
-)
-
 const echoID = 4
-
-// HasPorts reports whether t is of TCP or UDP. Of the others, a ping has its id as the asker's port.
-func (t *Tuple) HasPorts() bool { return t.Protocol() == TCP || t.Protocol() == UDP }
 
 // IsICMP reports whether t is of its family's ICMP.
 func (t *Tuple) IsICMP() bool { return t.Protocol() == icmpOf(t.IPv6()) }

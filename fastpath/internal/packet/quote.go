@@ -72,7 +72,7 @@ func (p *Packet) MTU() int {
 }
 
 // AnswerQuoted is AnswerError for the packet that an Error quotes from inside a tunnel.
-func (p *Packet) AnswerQuoted(q *Quote, c Complaint) bool {
+func (p *Packet) AnswerQuoted(q *Quote, c ICMPError) bool {
 	p.Tuple = q.Tuple
 	return p.complain(c, p.Frame[q.ip:p.end])
 }

@@ -17,17 +17,6 @@ var (
 	be = binary.BigEndian
 )
 
-// IP protocol numbers.
-const (
-	ICMP   = 1
-	IPIP   = 4 // IPv4 inside
-	TCP    = 6
-	UDP    = 17
-	IPv6   = 41 // IPv6 inside
-	GRE    = 47
-	ICMPv6 = 58
-)
-
 const (
 	protocolShift = 32
 	metaIPv6      = 1 << 40
