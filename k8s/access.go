@@ -15,7 +15,7 @@ import (
 // A Denial is something that an appliance's account may not do.
 type Denial struct {
 	Message  string
-	Mend     string // a command for the cluster's administrator
+	Fix      string // a command for the cluster's administrator
 	Optional bool   // only some features need it
 }
 
@@ -66,7 +66,7 @@ func Denials(ctx context.Context, o Options) (user string, denials []Denial, err
 			} else if len(denied) > 0 {
 				denials = append(denials, Denial{
 					Message: fmt.Sprintf("%s may not %s %s, which it needs for %s", user, strings.Join(denied, " or "), resource, cmp.Or(n.purpose, "any change")),
-					Mend:    grant(user, asked, denied), Optional: n.purpose != "",
+					Fix:     grant(user, asked, denied), Optional: n.purpose != "",
 				})
 			}
 		}

@@ -96,8 +96,8 @@ func (s *state) setPeering(next peering, change *model.Change) {
 	s.unsaved = s.unsaved || !reflect.DeepEqual(old, next)
 }
 
-// CheckRelief returns an error unless an appliance other than the named one is known to be ready and, if that matters, to have a BGP session.
-func (s *Source) CheckRelief(name string, speaking bool) error {
+// CheckOtherReady returns an error unless an appliance other than the named one is known to be ready and, if that matters, to have a BGP session.
+func (s *Source) CheckOtherReady(name string, speaking bool) error {
 	if !s.Status().Connected {
 		return errors.New("the cluster cannot be asked whether another appliance is ready")
 	}

@@ -42,7 +42,7 @@ func Examine(ctx context.Context, folders Folders, path string, interfaces []str
 	if file.Kubernetes.Enabled {
 		user, denials, err := k8s.Denials(ctx, sourceOptions(file))
 		for _, d := range denials {
-			find(map[bool]fastpath.Grade{true: fastpath.Doubtful, false: fastpath.Broken}[d.Optional], "rbac", d.Message, d.Mend)
+			find(map[bool]fastpath.Grade{true: fastpath.Doubtful, false: fastpath.Broken}[d.Optional], "rbac", d.Message, d.Fix)
 		}
 		if err != nil {
 			find(fastpath.Broken, "rbac", err.Error(), "weir-controller appliance-kubeconfig --name "+file.Cluster.Name+" kubeconfig  # as the cluster's administrator; then copy that here")

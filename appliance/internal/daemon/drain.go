@@ -52,7 +52,7 @@ func (a *appliance) checkRelief(ctx context.Context) error {
 	case err != nil || !s.Ready:
 		return err
 	case a.source != nil:
-		return a.source.CheckRelief(s.Name, s.Sessions() > 0)
+		return a.source.CheckOtherReady(s.Name, s.Sessions() > 0)
 	}
 	return a.OfferHandover(ctx)
 }
