@@ -20,7 +20,7 @@ import (
 
 // failover is what the cluster asks of this appliance's VRRP and flow sync. It never changes.
 type failover struct {
-	holdings groups.Holdings
+	pools    groups.PoolSet
 	groups   []groups.Group
 	peers    []netip.AddrPort
 	needsKey bool
@@ -29,9 +29,9 @@ type failover struct {
 // nextFailover reads the watches, and the pools only if told to.
 func (s *state) nextFailover(w *watches, pools bool) failover {
 	old, self := s.peering.failover, strings.ToLower(s.settings.Name)
-	next := failover{holdings: old.holdings, needsKey: s.settings.SyncKey}
+	next := failover{pools: old.pools, needsKey: s.settings.SyncKey}
 	if pools {
-		next.holdings = groups.Hold(old.holdings, w.pools.all(), func(yield func(netip.Addr) bool) {
+		next.pools = groups.ReadPools(old.pools, w.pools.all(), func(yield func(netip.Addr) bool) {
 			for _, service := range s.services {
 				for _, addr := range service.Addrs {
 					if !yield(addr) {
@@ -42,9 +42,9 @@ func (s *state) nextFailover(w *watches, pools bool) failover {
 		})
 	}
 
-	members, instances := s.members(w, self), groups.Read(w.instances.all(), next.holdings.ID)
+	members, instances := s.members(w, self), groups.Read(w.instances.all(), next.pools.ID)
 	next.groups, s.review = groups.Assign(instances, members, self, time.Now())
-	next.groups = next.holdings.Join(next.groups, members, self, len(s.unoffered) > 0)
+	next.groups = next.pools.Join(next.groups, members, self, len(s.unoffered) > 0)
 
 	for _, other := range w.appliances.all() {
 		if told := other.Status.FlowSync; told != nil && other.Name != self {

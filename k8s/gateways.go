@@ -104,7 +104,7 @@ func (w *watches) Grants(namespace string) []*api.ReferenceGrant { return w.gran
 func (w *watches) gateway(g *api.Gateway) translate.Gateway {
 	origin := originOf(g)
 	return translate.Gateway{
-		Gateway: g, World: w,
+		Gateway: g, Cluster: w,
 		Routes: slices.Concat(convert(w.tcpRoutes.under(origin), gateway.TCP), convert(w.udpRoutes.under(origin), gateway.UDP),
 			convert(append(w.services.under(origin), w.otherServices.under(origin)...), gateway.Labelled)),
 		Slices: w.slicesOf,

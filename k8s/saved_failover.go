@@ -74,10 +74,10 @@ func convertRanges[To, From savedRange | model.Range](from []From) (to []To) {
 
 func encodeFailover(f failover) savedFailover {
 	saved := savedFailover{SyncPeers: f.peers}
-	if f.holdings.Known {
-		saved.BuiltIn = &savedBuiltIn{f.holdings.ID, f.holdings.AdvertInterval}
+	if f.pools.Known {
+		saved.BuiltIn = &savedBuiltIn{f.pools.ID, f.pools.AdvertInterval}
 	}
-	for _, p := range f.holdings.Pools {
+	for _, p := range f.pools.Pools {
 		saved.Pools = append(saved.Pools, savedPool{p.Name, p.Instance, convertRanges[savedRange](p.Ranges), p.SNAT})
 	}
 	for _, g := range f.groups {
@@ -96,10 +96,10 @@ func encodeFailover(f failover) savedFailover {
 func decodeFailover(saved savedFailover) failover {
 	f := failover{peers: saved.SyncPeers}
 	if b := saved.BuiltIn; b != nil {
-		f.holdings = groups.Holdings{Known: true, ID: b.ID, AdvertInterval: b.AdvertInterval}
+		f.pools = groups.PoolSet{Known: true, ID: b.ID, AdvertInterval: b.AdvertInterval}
 	}
 	for _, p := range saved.Pools {
-		f.holdings.Pools = append(f.holdings.Pools, groups.Holding{Name: p.Name, Instance: p.Instance, Ranges: convertRanges[model.Range](p.Ranges), SNAT: p.SNAT})
+		f.pools.Pools = append(f.pools.Pools, groups.PoolAddrs{Name: p.Name, Instance: p.Instance, Ranges: convertRanges[model.Range](p.Ranges), SNAT: p.SNAT})
 	}
 	for _, g := range saved.Groups {
 		next := model.VRRPGroup{

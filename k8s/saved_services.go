@@ -9,12 +9,12 @@ import (
 
 // These are part of the stored format.
 type savedService struct {
-	Name      string            `json:"name"`
-	Created   time.Time         `json:"created"`
-	Addresses []netip.Addr      `json:"addresses,omitempty"`
-	VIPs      []savedVIP        `json:"vips,omitempty"`
-	Trusted   []model.Community `json:"trustedCommunities,omitempty"`
-	Guard     *savedGuard       `json:"guard,omitempty"` // of all its VIPs that name none
+	Name                string            `json:"name"`
+	Created             time.Time         `json:"created"`
+	Addresses           []netip.Addr      `json:"addresses,omitempty"`
+	VIPs                []savedVIP        `json:"vips,omitempty"`
+	OperatorCommunities []model.Community `json:"trustedCommunities,omitempty"`
+	Guard               *savedGuard       `json:"guard,omitempty"` // of all its VIPs that name none
 	// Guards are those of the Services that are attached to a Gateway, by their names.
 	Guards map[string]*savedGuard `json:"guards,omitempty"`
 }
@@ -89,7 +89,7 @@ type savedBackend struct {
 }
 
 func encodeService(s *service) savedService {
-	saved := savedService{Name: s.name, Created: s.created.UTC(), Addresses: s.Addrs, Trusted: s.Trusted, Guards: make(map[string]*savedGuard)}
+	saved := savedService{Name: s.name, Created: s.created.UTC(), Addresses: s.Addrs, OperatorCommunities: s.OperatorCommunities, Guards: make(map[string]*savedGuard)}
 	for _, v := range s.VIPs {
 		one := encodeVIP(v)
 		if g := v.FlowPolicy; g != nil && g.Name != s.name {
@@ -117,7 +117,7 @@ func encodeVIP(v model.VIP) savedVIP {
 
 func decodeService(saved savedService) *service {
 	s := &service{name: saved.Name, created: saved.Created}
-	s.Addrs, s.Trusted = saved.Addresses, saved.Trusted
+	s.Addrs, s.OperatorCommunities = saved.Addresses, saved.OperatorCommunities
 	guards := map[string]*model.FlowPolicy{"": decodeGuard(saved.Name, saved.Guard)}
 	for name, g := range saved.Guards {
 		guards[name] = decodeGuard(name, g)

@@ -110,7 +110,7 @@ func (s *state) update(b batch, w *watches) model.Change {
 			s.routes, change.Routes, s.unsaved = routes, &routes, true
 		}
 	}
-	pools := everything || b.pools || s.readdressed && s.peering.failover.holdings.Strays
+	pools := everything || b.pools || s.readdressed && s.peering.failover.pools.HasOrphans
 	if s.readdressed = false; pools || lacked != (len(s.unoffered) > 0) || b.peering || b.readings != nil || len(b.nodes) > 0 {
 		s.setPeering(s.peering.next(w, s.settings, s.nextFailover(w, pools), b.readings), &change)
 	}
@@ -170,9 +170,9 @@ func (s *state) translate(name string, w *watches) *service {
 // policy reads that of a Service. If its firewall cannot be read, the one that was served stays, or else nobody is let in.
 func (s *state) policy(service string, w *watches, served []model.VIP) (policy.Settings, error) {
 	settings, invalid := policy.Read(policy.Winner(w.policies.find(service)), s.cluster.Timing, s.settings.AllowedCommunities)
-	if settings.Sealed && len(served) > 0 {
+	if settings.FirewallInvalid && len(served) > 0 {
 		settings.Guard = served[0].FlowPolicy
-	} else if settings.Sealed {
+	} else if settings.FirewallInvalid {
 		settings.Guard = &model.FlowPolicy{Name: service, Firewall: policy.Closed()}
 	}
 	return settings, invalid
@@ -237,7 +237,7 @@ func (s *state) set(name string, next *service) {
 	if next == nil {
 		return
 	}
-	if s.services[name] = next; next.Unoffered {
+	if s.services[name] = next; next.OutsidePools {
 		s.unoffered[name] = true
 	}
 	for _, v := range next.VIPs {
@@ -304,7 +304,7 @@ func (s *state) narrow(services []*service) model.Change {
 		for i, v := range next.VIPs {
 			next.VIPs[i].Backends = slices.DeleteFunc(slices.Clone(v.Backends), func(b model.Backend) bool { return !s.cluster.Allows(b.Addr.Addr()) })
 			next.VIPs[i].Route.Communities = slices.DeleteFunc(slices.Clone(v.Route.Communities), func(c model.Community) bool {
-				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c) && !slices.Contains(old.Trusted, c)
+				return !policy.Allowed(s.settings.AllowedCommunities).Permits(c) && !slices.Contains(old.OperatorCommunities, c)
 			})
 		}
 		s.set(next.name, &next)

@@ -96,7 +96,7 @@ func (s *state) held() map[netip.Addr]bool {
 			held[addr] = true
 		}
 	}
-	for _, p := range s.peering.failover.holdings.Pools {
+	for _, p := range s.peering.failover.pools.Pools {
 		for _, addr := range p.SNAT {
 			held[addr] = true
 		}

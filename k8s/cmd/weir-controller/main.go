@@ -62,7 +62,7 @@ func rootCommand() *cobra.Command {
 		o.Log = slog.New(handler)
 		klog.SetSlogLogger(o.Log)
 		runtimelog.SetLogger(logr.FromSlogHandler(handler))
-		if o.Way, err = policy.ParseWay(*mode, *backends); err != nil {
+		if o.Method, err = policy.ParseMethod(*mode, *backends); err != nil {
 			return fmt.Errorf("--%w", err)
 		}
 		if problems := content.IsLabelKey(o.Class.Name); len(problems) > 0 {
@@ -75,7 +75,7 @@ func rootCommand() *cobra.Command {
 		if config, o.Namespace, err = load(rules); err != nil {
 			return err
 		}
-		o.Log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Way{}.Or(o.Way))
+		o.Log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Method{}.Or(o.Method))
 		return controller.Run(cmd.Context(), config, o)
 	}
 	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))

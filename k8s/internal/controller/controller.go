@@ -50,8 +50,8 @@ const name = "weir-controller"
 // Options is the command line.
 type Options struct {
 	Class ipam.Class
-	// Way applies where no policy says otherwise.
-	Way      policy.Way
+	// Method applies where no policy says otherwise.
+	Method   policy.Method
 	Policies bool
 
 	// VRRP describes the pools' built-in group.
@@ -116,7 +116,7 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 	instances := &instances{api: a, builtInID: int(o.VRRP.ID), ledger: ledger, fleet: fleet, objects: make(map[string]*v1alpha1.KeepalivedInstance)}
 	pools := &pools{api: a, ledger: ledger, builtIn: o.VRRP, fleet: fleet, instances: instances}
 	elastics := &elastics{api: a, ledger: ledger, fleet: fleet, pods: &pods{cache: m.GetCache()}, objects: make(map[string]*v1alpha1.ElasticIP)}
-	gateways := &gateways{api: a, ledger: ledger, fleet: fleet, cache: m.GetCache(), way: o.Way}
+	gateways := &gateways{api: a, ledger: ledger, fleet: fleet, cache: m.GetCache(), method: o.Method}
 	err = errors.Join(
 		(&services{api: a, Options: o, ledger: ledger, pools: pools, fleet: fleet, elastics: elastics, gateways: gateways, policies: &policies{api: a, fleet: fleet}}).register(m),
 		m.Add(a.every(time.Second, "update the pools' status", pools.report)),

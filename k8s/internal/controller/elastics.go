@@ -43,8 +43,8 @@ func (x *elastics) update(old, next *v1alpha1.ElasticIP, q queue) {
 	q.AddAfter(requestForAll(elastic.Kind), turn)
 }
 
-func elasticGuest(e *v1alpha1.ElasticIP) ipam.Guest {
-	g := ipam.Guest{
+func elasticGuest(e *v1alpha1.ElasticIP) ipam.Claimant {
+	g := ipam.Claimant{
 		Kind: elastic.Kind, Object: e, Pool: e.Spec.Pool, Pins: []string{string(e.Spec.Address)}, Families: elastic.Families(e), Optional: true, Single: true,
 		Held: true, Shown: []string{e.Status.Address}, Conditions: e.Status.Conditions,
 	}
@@ -56,7 +56,7 @@ func elasticGuest(e *v1alpha1.ElasticIP) ipam.Guest {
 	return g
 }
 
-func (x *elastics) guests(ctx context.Context) (guests []ipam.Guest, err error) {
+func (x *elastics) guests(ctx context.Context) (guests []ipam.Claimant, err error) {
 	var list v1alpha1.ElasticIPList
 	if err := x.live.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
@@ -90,7 +90,7 @@ func (x *elastics) reconcile(ctx context.Context) error {
 
 func (x *elastics) write(ctx context.Context, e *v1alpha1.ElasticIP, resolver *elastic.Resolver) error {
 	guest := elasticGuest(e)
-	plan := x.ledger.PlanGuest(guest, new(metav1.ObjectMeta))
+	plan := x.ledger.PlanClaimant(guest, new(metav1.ObjectMeta))
 	if plan.Wait {
 		return errWait
 	}
@@ -126,7 +126,7 @@ func (x *elastics) judge(e *v1alpha1.ElasticIP, addr netip.Addr, refusal *ipam.R
 	if borrower != "" { // whose packets its rules would take
 		status.Applied = nil
 	}
-	var lack elastic.Lack
+	var lack elastic.Problem
 	status.Inside, lack = resolver.Resolve(e.Name, addr, cmp.Or(status.Applied, new(v1alpha1.ElasticRules)))
 
 	switch group := e.Spec.VRRPInstance; {

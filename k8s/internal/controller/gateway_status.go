@@ -59,7 +59,7 @@ func (x *gateways) writeGateway(ctx context.Context, g *gw.Gateway, class *gw.Ga
 		refusal = cmp.Or(classRefusal(class), gateway.Refusal(g))
 		guest.Frozen = refusal.Reason != ""
 	}
-	plan := x.ledger.PlanGuest(guest, namespace)
+	plan := x.ledger.PlanClaimant(guest, namespace)
 	if plan.Wait {
 		return errWait
 	}
@@ -134,8 +134,8 @@ func (x *gateways) showAddresses(g *gw.Gateway, addrs []netip.Addr) {
 	for _, addr := range addrs {
 		g.Status.Addresses = append(g.Status.Addresses, gw.GatewayStatusAddress{Type: new(gw.IPAddressType), Value: addr.String()})
 	}
-	way := x.way.WithoutDSR()
-	meta.SetStatusCondition(&g.Status.Conditions, condition(g, v1alpha1.ConditionForwarding, true, string(way), ipam.Explain(way)))
+	method := x.method.WithoutDSR()
+	meta.SetStatusCondition(&g.Status.Conditions, condition(g, v1alpha1.ConditionForwarding, true, string(method), ipam.Explain(method)))
 }
 
 func acceptance(g *gw.Gateway, refusal gateway.Verdict, listeners []*gateway.Listener) metav1.Condition {
@@ -172,8 +172,8 @@ func listenerStatus(g *gw.Gateway, l *gateway.Listener, fault gateway.Verdict) g
 		}
 	}
 	var kinds gateway.Verdict
-	if len(l.StrangeKinds) > 0 {
-		kinds = gateway.Verdict{Reason: string(gw.ListenerReasonInvalidRouteKinds), Message: fmt.Sprintf("Weir cannot attach %s to it. Correct allowedRoutes.kinds.", strings.Join(l.StrangeKinds, ", "))}
+	if len(l.UnsupportedKinds) > 0 {
+		kinds = gateway.Verdict{Reason: string(gw.ListenerReasonInvalidRouteKinds), Message: fmt.Sprintf("Weir cannot attach %s to it. Correct allowedRoutes.kinds.", strings.Join(l.UnsupportedKinds, ", "))}
 	}
 	if !served(l) {
 		fault = gateway.Verdict{Reason: string(gw.ListenerReasonInvalid), Message: l.Refusal.Message}
@@ -192,7 +192,7 @@ func listenerStatus(g *gw.Gateway, l *gateway.Listener, fault gateway.Verdict) g
 }
 
 // writeRoute leaves the entries of other controllers as they are.
-func (x *gateways) writeRoute(ctx context.Context, w gateway.World, r *gateway.Route, listeners map[types.NamespacedName][]*gateway.Listener) error {
+func (x *gateways) writeRoute(ctx context.Context, w gateway.Cluster, r *gateway.Route, listeners map[types.NamespacedName][]*gateway.Listener) error {
 	var (
 		next   client.Object
 		status *gw.RouteStatus
@@ -208,7 +208,7 @@ func (x *gateways) writeRoute(ctx context.Context, w gateway.World, r *gateway.R
 		return nil
 	}
 	var fault gateway.Verdict
-	for _, share := range r.Shares(w) {
+	for _, share := range r.Resolve(w) {
 		fault = cmp.Or(fault, share.Fault)
 	}
 	old := status.DeepCopy().Parents

@@ -36,7 +36,7 @@ type gateways struct {
 	ledger *ipam.Ledger
 	fleet  *fleet
 	cache  cache.Cache
-	way    policy.Way
+	method policy.Method
 	inUse  atomic.Bool // so that Services and Namespaces matter
 }
 
@@ -63,8 +63,8 @@ func (x *gateways) watch(ctx context.Context, q queue) error {
 	return nil
 }
 
-func gatewayGuest(g *gw.Gateway) ipam.Guest {
-	guest := ipam.Guest{
+func gatewayGuest(g *gw.Gateway) ipam.Claimant {
+	guest := ipam.Claimant{
 		Kind: gateway.Kind, Object: g, Pool: g.Annotations[v1alpha1.AnnotationPool], Reservations: g.Annotations[v1alpha1.AnnotationElasticIP],
 		Families: []string{"IPv4", "IPv6"}, Optional: len(g.Spec.Addresses) < 2, Single: len(g.Spec.Addresses) < 2,
 		Conditions: g.Status.Conditions, Held: meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionForwarding) != nil,
@@ -78,7 +78,7 @@ func gatewayGuest(g *gw.Gateway) ipam.Guest {
 	return guest
 }
 
-func (x *gateways) guests(ctx context.Context) (guests []ipam.Guest, err error) {
+func (x *gateways) guests(ctx context.Context) (guests []ipam.Claimant, err error) {
 	var list gw.GatewayList
 	if err := x.live.List(ctx, &list); err != nil && !meta.IsNoMatchError(err) {
 		return nil, err

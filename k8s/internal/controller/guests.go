@@ -17,7 +17,7 @@ import (
 // A guestKind holds addresses beside the Services. Its objects bear on each other, and so are reconciled all at once.
 type guestKind interface {
 	// guests asks the API server for those that the ledger must adopt.
-	guests(context.Context) ([]ipam.Guest, error)
+	guests(context.Context) ([]ipam.Claimant, error)
 	reconcile(context.Context) error
 }
 
@@ -37,7 +37,7 @@ var errBehind = errors.New("the cache is behind")
 
 // forgetGone frees the addresses of the guests that are not present, once the API server itself says that they are gone.
 func (a api) forgetGone(ctx context.Context, ledger *ipam.Ledger, kind string, example client.Object, present []types.NamespacedName) (err error) {
-	for _, name := range ledger.Guests(kind) {
+	for _, name := range ledger.Claimants(kind) {
 		if slices.Contains(present, name) {
 			continue
 		}

@@ -49,7 +49,7 @@ func (k *instances) update(old, next *v1alpha1.KeepalivedInstance, _ queue) {
 			}
 		}
 	}
-	k.ledger.SetNamed(named)
+	k.ledger.SetInstanceAddrs(named)
 }
 
 func (k *instances) all() []groups.Instance {

@@ -117,7 +117,7 @@ func (f *fleet) probes() ipam.Probes {
 		if !a.Running() || len(a.Status.Interfaces) == 0 { // an object is created before its status is written
 			continue
 		}
-		all.Manned = true
+		all.AnyRunning = true
 		found := a.Status.AddressProbes
 		if found == nil {
 			continue

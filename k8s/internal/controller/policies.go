@@ -57,8 +57,8 @@ func (p *policies) reconsider(q queue) {
 	}
 }
 
-// judge gives each policy of a Service its status, and returns the Way that the winner asks for.
-func (p *policies) judge(ctx context.Context, service types.NamespacedName, reach string) (policy.Way, error) {
+// judge gives each policy of a Service its status, and returns the Method that the winner asks for.
+func (p *policies) judge(ctx context.Context, service types.NamespacedName, reach string) (policy.Method, error) {
 	p.mu.Lock()
 	all := slices.Clone(p.byTarget[service])
 	p.mu.Unlock()
@@ -80,7 +80,7 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, reac
 			if len(settings.Route.Peers) > 0 {
 				message += " Its limit to bgp.peers holds."
 			}
-			if settings.Sealed {
+			if settings.FirewallInvalid {
 				message += " The last valid firewall stays, and an appliance that has not yet served the Service lets nobody in."
 			} else if settings.Guard != nil {
 				message += " Its firewall holds."
@@ -101,5 +101,5 @@ func (p *policies) judge(ctx context.Context, service types.NamespacedName, reac
 		}
 	}
 	settings, _ := policy.Read(winner, model.DefaultTiming(), speakers.allowed) // an invalid one asks for nothing
-	return settings.Way, errors.Join(errs...)
+	return settings.Method, errors.Join(errs...)
 }

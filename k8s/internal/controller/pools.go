@@ -44,9 +44,9 @@ func (p *pools) update(old, next *v1alpha1.AddressPool, _ queue) {
 	}
 	if p.reported = 0; next == nil {
 		delete(p.objects, old.Name)
-		p.ledger.Keep(old.Name, nil)
+		p.ledger.SetSNAT(old.Name, nil)
 	} else if p.objects[next.Name] = next; old == nil && next.Status.VRRP != nil {
-		p.ledger.Keep(next.Name, v1alpha1.Addrs(next.Status.VRRP.SNATAddresses))
+		p.ledger.SetSNAT(next.Name, v1alpha1.Addrs(next.Status.VRRP.SNATAddresses))
 	}
 	if old == nil || next == nil || old.UID != next.UID || old.Generation != next.Generation {
 		p.parsed = pool.ParseAll(slices.Collect(maps.Values(p.objects)))
@@ -153,9 +153,9 @@ func (p *pools) placeInGroup(object *v1alpha1.AddressPool, one *pool.Pool, links
 	object.Status.VRRP = new(p.builtIn)
 	var sources, candidates []netip.Addr
 	if named || p.builtIn.ID == 0 {
-		p.ledger.Keep(one.Name, nil)
+		p.ledger.SetSNAT(one.Name, nil)
 	} else {
-		sources, candidates = p.ledger.Reserve(one, links)
+		sources, candidates = p.ledger.ReserveSNAT(one, links)
 	}
 	for _, addr := range sources {
 		object.Status.VRRP.SNATAddresses = append(object.Status.VRRP.SNATAddresses, v1alpha1.Address(addr.String()))

@@ -113,7 +113,7 @@ func (r *services) adopt(ctx context.Context, q queue) error {
 	if err := r.live.List(ctx, &all); err != nil {
 		return fmt.Errorf("adopt the addresses that Services hold: %w", err)
 	}
-	var guests []ipam.Guest
+	var guests []ipam.Claimant
 	for name, kind := range r.guestKinds() {
 		list, err := kind.guests(ctx)
 		if guests = append(guests, list...); err != nil {
@@ -154,7 +154,7 @@ func (r *services) Reconcile(ctx context.Context, request reconcile.Request) (re
 	exists := err == nil
 	wanted, policyErr := r.policies.judge(ctx, request.NamespacedName, r.reach(service))
 	if exists {
-		err = r.assign(ctx, service, wanted.Or(r.Way))
+		err = r.assign(ctx, service, wanted.Or(r.Method))
 	} else {
 		r.ledger.Forget(request.NamespacedName)
 		err = nil

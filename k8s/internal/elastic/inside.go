@@ -25,8 +25,8 @@ const (
 // So that the status fits in an object.
 const maxPods = 8192
 
-// A Lack says which part of an ElasticIP is not served, and what to do.
-type Lack struct {
+// A Problem says which part of an ElasticIP is not served, and what to do.
+type Problem struct {
 	Reason, Message string
 }
 
@@ -53,7 +53,7 @@ func UsesPods(rules *v1alpha1.ElasticRules) bool {
 }
 
 // Resolve needs rules that have passed Check.
-func (r *Resolver) Resolve(name string, addr netip.Addr, rules *v1alpha1.ElasticRules) (inside v1alpha1.Inside, lack Lack) {
+func (r *Resolver) Resolve(name string, addr netip.Addr, rules *v1alpha1.ElasticRules) (inside v1alpha1.Inside, lack Problem) {
 	if r.targets == nil {
 		r.targets, r.sources = make(map[netip.Addr]string), make(map[netip.Prefix][]exit)
 	}
@@ -73,12 +73,12 @@ func (r *Resolver) Resolve(name string, addr netip.Addr, rules *v1alpha1.Elastic
 	}
 	if len(inside.Pods) > maxPods || len(inside.Sources) > model.MaxEgressSources {
 		inside.Pods, inside.Sources = inside.Pods[:min(len(inside.Pods), maxPods)], inside.Sources[:min(len(inside.Sources), model.MaxEgressSources)]
-		lack = Lack{ReasonTooMany, fmt.Sprintf("Only %d pods are backends, counted once for each forward, and %d are sources. Narrow the selectors.", maxPods, model.MaxEgressSources)}
+		lack = Problem{ReasonTooMany, fmt.Sprintf("Only %d pods are backends, counted once for each forward, and %d are sources. Narrow the selectors.", maxPods, model.MaxEgressSources)}
 	}
 	return inside, lack
 }
 
-func (r *Resolver) float(name string, addr netip.Addr, f *v1alpha1.Floating) (string, Lack) {
+func (r *Resolver) float(name string, addr netip.Addr, f *v1alpha1.Floating) (string, Problem) {
 	target := f.Target.Addr()
 	if f.Pod != nil {
 		pods := r.Pods[spec.Word(f.Pod.Namespace)]
@@ -87,16 +87,16 @@ func (r *Resolver) float(name string, addr netip.Addr, f *v1alpha1.Floating) (st
 		}
 	}
 	if !target.IsValid() {
-		return "", Lack{ReasonNoPod, fmt.Sprintf("No pod %s/%s runs with an address of its own in the family of %s. The address floats to it once one does.", f.Pod.Namespace, f.Pod.Name, addr)}
+		return "", Problem{ReasonNoPod, fmt.Sprintf("No pod %s/%s runs with an address of its own in the family of %s. The address floats to it once one does.", f.Pod.Namespace, f.Pod.Name, addr)}
 	}
 	if older := r.targets[target]; older != "" {
-		return "", Lack{ReasonConflict, fmt.Sprintf("The older ElasticIP %s floats to %s, which can have only one floating address. Change or delete one of the two.", older, target)}
+		return "", Problem{ReasonConflict, fmt.Sprintf("The older ElasticIP %s floats to %s, which can have only one floating address. Change or delete one of the two.", older, target)}
 	}
 	r.targets[target] = name
-	return target.String(), Lack{}
+	return target.String(), Problem{}
 }
 
-func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kept []string, lack Lack) {
+func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kept []string, lack Problem) {
 	var valid spec.Reader
 	own := exit{name, model.Egress{Destinations: spec.List(&valid, "", x.DestinationCIDRs, model.ParsePrefix)}}
 	sources := spec.List(&valid, "", x.SourceCIDRs, model.ParsePrefix)
@@ -108,7 +108,7 @@ func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kep
 	slices.SortFunc(sources, netip.Prefix.Compare)
 	for _, source := range slices.Compact(sources) {
 		if i := slices.IndexFunc(r.sources[source], func(older exit) bool { return older.Overlaps(own.Egress) }); i >= 0 {
-			lack = Lack{ReasonConflict, fmt.Sprintf("%s leaves from the older ElasticIP %s, and so not from this one. Narrow one, or give them different destinationCIDRs.", source, r.sources[source][i].name)}
+			lack = Problem{ReasonConflict, fmt.Sprintf("%s leaves from the older ElasticIP %s, and so not from this one. Narrow one, or give them different destinationCIDRs.", source, r.sources[source][i].name)}
 			continue
 		}
 		kept, r.sources[source] = append(kept, source.String()), append(r.sources[source], own)

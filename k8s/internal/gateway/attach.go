@@ -24,8 +24,8 @@ const Kind = "Gateway"
 // Origin returns that of a Gateway's VIPs.
 func Origin(name types.NamespacedName) string { return name.Namespace + "/" + Kind + "/" + name.Name }
 
-// A World is what lies around the Gateways.
-type World interface {
+// A Cluster is what lies around the Gateways.
+type Cluster interface {
 	// Namespace returns its labels.
 	Namespace(name string) labels.Set
 	// Service returns nil if there is none.
@@ -102,9 +102,9 @@ type Listener struct {
 	api.Listener
 	// Refusal says why it is not served.
 	Refusal Verdict
-	// Kind is that of the routes that it takes, if it takes any. StrangeKinds lists those that it names in vain.
-	Kind         string
-	StrangeKinds []string
+	// Kind is that of the routes that it takes, if it takes any. UnsupportedKinds lists those that it names in vain.
+	Kind             string
+	UnsupportedKinds []string
 	// Routes are those that are attached. The first, which is the oldest, has the traffic.
 	Routes []*Route
 
@@ -114,7 +114,7 @@ type Listener struct {
 var routeKinds = map[api.ProtocolType]string{api.TCPProtocolType: "TCPRoute", api.UDPProtocolType: "UDPRoute"}
 
 // Listeners attaches routes, among which may be those of other Gateways.
-func Listeners(w World, g *api.Gateway, routes []*Route) (list []*Listener) {
+func Listeners(w Cluster, g *api.Gateway, routes []*Route) (list []*Listener) {
 	routes = slices.SortedFunc(slices.Values(routes), func(a, b *Route) int {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetNamespace()+"/"+a.GetName(), b.GetNamespace()+"/"+b.GetName()), cmp.Compare(a.Kind, b.Kind))
 	})
@@ -145,10 +145,10 @@ func judge(g *api.Gateway, spec api.Listener) *Listener {
 	}
 	for _, k := range spec.AllowedRoutes.Kinds {
 		if ptr.Deref(k.Group, api.GroupName) != api.GroupName || string(k.Kind) != l.Kind {
-			l.StrangeKinds = append(l.StrangeKinds, string(k.Kind))
+			l.UnsupportedKinds = append(l.UnsupportedKinds, string(k.Kind))
 		}
 	}
-	if len(l.StrangeKinds) == len(spec.AllowedRoutes.Kinds) {
+	if len(l.UnsupportedKinds) == len(spec.AllowedRoutes.Kinds) {
 		l.Kind = ""
 	}
 	return l
@@ -159,7 +159,7 @@ func (l *Listener) namedBy(r *Route, ref api.ParentReference) bool {
 	return ok && name.Namespace == l.gateway.Namespace && name.Name == l.gateway.Name && ptr.Deref(ref.SectionName, l.Name) == l.Name && ptr.Deref(ref.Port, l.Port) == l.Port
 }
 
-func (l *Listener) allows(w World, r *Route) bool {
+func (l *Listener) allows(w Cluster, r *Route) bool {
 	if s, labelled := r.Object.(*corev1.Service); l.Kind == "" || labelled && portOf(s, l.Port, l.Protocol) == nil || !labelled && r.Kind != l.Kind {
 		return false
 	}

@@ -11,8 +11,8 @@ import (
 	api "sigs.k8s.io/gateway-api/apis/v1"
 )
 
-// A Share is one backend of a route.
-type Share struct {
+// A Backend is one backend of a route.
+type Backend struct {
 	Name   types.NamespacedName
 	Weight int
 	// These are set unless there is a Fault.
@@ -21,28 +21,28 @@ type Share struct {
 	Fault   Verdict
 }
 
-// Shares returns the backends of the route that has l's traffic.
-func (l *Listener) Shares(w World) []Share {
+// Resolve returns the backends of the route that has l's traffic.
+func (l *Listener) Resolve(w Cluster) []Backend {
 	if len(l.Routes) == 0 {
 		return nil
 	}
 	if s, labelled := l.Routes[0].Object.(*corev1.Service); labelled {
-		return []Share{{Name: types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, Weight: 1, Service: s, Port: *portOf(s, l.Port, l.Protocol)}}
+		return []Backend{{Name: types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, Weight: 1, Service: s, Port: *portOf(s, l.Port, l.Protocol)}}
 	}
-	return l.Routes[0].Shares(w)
+	return l.Routes[0].Resolve(w)
 }
 
-// Shares resolves the backends of a TCPRoute or a UDPRoute.
-func (r *Route) Shares(w World) (list []Share) {
+// Resolve resolves the backends of a TCPRoute or a UDPRoute.
+func (r *Route) Resolve(w Cluster) (list []Backend) {
 	for _, ref := range r.Backends {
-		s := Share{Name: types.NamespacedName{Namespace: string(ptr.Deref(ref.Namespace, api.Namespace(r.GetNamespace()))), Name: string(ref.Name)}, Weight: int(ptr.Deref(ref.Weight, 1))}
+		s := Backend{Name: types.NamespacedName{Namespace: string(ptr.Deref(ref.Namespace, api.Namespace(r.GetNamespace()))), Name: string(ref.Name)}, Weight: int(ptr.Deref(ref.Weight, 1))}
 		s.Fault = r.resolve(w, ref, &s)
 		list = append(list, s)
 	}
 	return list
 }
 
-func (r *Route) resolve(w World, ref api.BackendRef, s *Share) Verdict {
+func (r *Route) resolve(w Cluster, ref api.BackendRef, s *Backend) Verdict {
 	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
 		return Verdict{string(api.RouteReasonInvalidKind), fmt.Sprintf("Backend %s is not a Service. Name one.", s.Name)}
 	}

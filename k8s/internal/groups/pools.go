@@ -14,36 +14,36 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/pool"
 )
 
-// Holdings is what the pools ask of VRRP. It never changes.
-type Holdings struct {
+// PoolSet is what the pools ask of VRRP. It never changes.
+type PoolSet struct {
 	// Known is whether the controller has ever told the built-in group's settings. An ID of zero then turns it off.
 	Known          bool
 	ID             int
 	AdvertInterval time.Duration
-	Pools          []Holding
-	// Strays is whether a Service's address has outlasted its place in a pool.
-	Strays bool
+	Pools          []PoolAddrs
+	// HasOrphans is whether a Service's address has outlasted its place in a pool.
+	HasOrphans bool
 }
 
-// A Holding is the addresses of one pool.
-type Holding struct {
+// A PoolAddrs is the addresses of one pool.
+type PoolAddrs struct {
 	Name     string
 	Instance string // the KeepalivedInstance that it names
 	Ranges   []model.Range
 	SNAT     []netip.Addr
 }
 
-// Hold reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
-func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) Holdings {
-	next := Holdings{Known: old.Known, ID: old.ID, AdvertInterval: old.AdvertInterval}
+// ReadPools reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
+func ReadPools(old PoolSet, objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) PoolSet {
+	next := PoolSet{Known: old.Known, ID: old.ID, AdvertInterval: old.AdvertInterval}
 	var pools []*pool.Pool
 	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.AddressPool) int { return cmp.Compare(a.Name, b.Name) }) {
 		p := pool.Parse(object)
-		h := Holding{Name: p.Name, Instance: p.Instance, Ranges: p.Ranges()}
+		h := PoolAddrs{Name: p.Name, Instance: p.Instance, Ranges: p.Ranges()}
 		if told := object.Status.VRRP; told != nil {
 			next.Known, next.ID, h.SNAT = true, int(told.ID), v1alpha1.Addrs(told.SNATAddresses)
 			next.AdvertInterval, _ = model.ParseDuration(string(told.AdvertInterval)) // or else the model refuses it
-		} else if i := slices.IndexFunc(old.Pools, func(h Holding) bool { return h.Name == p.Name }); i >= 0 {
+		} else if i := slices.IndexFunc(old.Pools, func(h PoolAddrs) bool { return h.Name == p.Name }); i >= 0 {
 			h.SNAT = old.Pools[i].SNAT
 		}
 		next.Pools, pools = append(next.Pools, h), append(pools, p)
@@ -56,8 +56,8 @@ func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.A
 		}
 	}
 	strays, _ := all.IPSet() // the addresses are valid
-	next.Strays = len(strays.Ranges()) > 0
-	for _, former := range append(slices.Clip(old.Pools), Holding{}) {
+	next.HasOrphans = len(strays.Ranges()) > 0
+	for _, former := range append(slices.Clip(old.Pools), PoolAddrs{}) {
 		var own netipx.IPSetBuilder
 		for _, r := range former.Ranges {
 			own.AddRange(netipx.IPRangeFrom(r.First, r.Last))
@@ -74,11 +74,11 @@ func Hold(old Holdings, objects []*v1alpha1.AddressPool, served iter.Seq[netip.A
 }
 
 // keep adds addresses to the pool that they came from.
-func (h *Holdings) keep(former Holding, addrs *netipx.IPSet) {
+func (h *PoolSet) keep(former PoolAddrs, addrs *netipx.IPSet) {
 	for _, r := range addrs.Ranges() {
-		i := slices.IndexFunc(h.Pools, func(p Holding) bool { return p.Name == former.Name })
+		i := slices.IndexFunc(h.Pools, func(p PoolAddrs) bool { return p.Name == former.Name })
 		if i < 0 {
-			i, h.Pools = len(h.Pools), append(h.Pools, Holding{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
+			i, h.Pools = len(h.Pools), append(h.Pools, PoolAddrs{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
 		}
 		layer2 := slices.ContainsFunc(former.Ranges, func(old model.Range) bool {
 			return old.Layer2 && r.Overlaps(netipx.IPRangeFrom(old.First, old.Last))
@@ -89,15 +89,15 @@ func (h *Holdings) keep(former Holding, addrs *netipx.IPSet) {
 
 // Join gives each pool's addresses to the first group of the instance that it names, and the rest to the built-in group, which comes last.
 // An appliance that is too new to serve the strays stands behind all that do.
-func (h *Holdings) Join(groups []Group, members []Member, self string, lacksStrays bool) []Group {
+func (h *PoolSet) Join(groups []Group, members []Member, self string, lacksOrphans bool) []Group {
 	groups = slices.Clone(groups)
 	var names []string
 	for _, m := range members {
 		names = append(names, m.Name)
 	}
 	// With one group, a second move gains nothing, unless the master is such a one.
-	builtIn := model.VRRPGroup{ID: h.ID, Version: 3, AdvertInterval: h.AdvertInterval, Priority: priority(names, self), Preempt: h.Strays, Origin: BuiltIn}
-	if lacksStrays {
+	builtIn := model.VRRPGroup{ID: h.ID, Version: 3, AdvertInterval: h.AdvertInterval, Priority: priority(names, self), Preempt: h.HasOrphans, Origin: BuiltIn}
+	if lacksOrphans {
 		builtIn.Priority = 2
 	}
 	for _, p := range h.Pools {

@@ -14,11 +14,11 @@ import (
 func TestAServedAddressOutlastsItsPoolInItsGroup(t *testing.T) {
 	lan := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "lan"}, Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1-10.0.0.9"}}}
 	served, members := slices.Values([]netip.Addr{netip.MustParseAddr("10.0.0.2")}), []Member{{Name: "a"}, {Name: "b"}}
-	var h Holdings
-	expect := func(want string, lacksStrays bool, pools ...*v1alpha1.AddressPool) {
+	var h PoolSet
+	expect := func(want string, lacksOrphans bool, pools ...*v1alpha1.AddressPool) {
 		t.Helper()
-		h = Hold(h, pools, served)
-		g := h.Join(nil, members, "a", lacksStrays)[0]
+		h = ReadPools(h, pools, served)
+		g := h.Join(nil, members, "a", lacksOrphans)[0]
 		if got := fmt.Sprint(g.ID, g.Ranges, g.Priority, g.Preempt, g.Refusal != ""); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

@@ -14,7 +14,7 @@ import (
 
 // Adopt takes in what services and guests hold, which must be all of them and current. From
 // then on wake, which must not block, is called for each that should be planned.
-func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName), guests ...Guest) {
+func (l *Ledger) Adopt(services []corev1.Service, wake func(types.NamespacedName), guests ...Claimant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	entries, doubts := make(map[*entry]*corev1.Service), make(map[*entry]int)

@@ -14,8 +14,8 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// A Guest is an object of another kind that holds addresses. The Ledger treats it as a Service without ports.
-type Guest struct {
+// A Claimant is an object of another kind that holds addresses. The Ledger treats it as a Service without ports.
+type Claimant struct {
 	Kind string
 	metav1.Object
 
@@ -36,8 +36,8 @@ type Guest struct {
 	Conditions []metav1.Condition
 }
 
-// GuestName returns one that no Service can have.
-func GuestName(kind, namespace, name string) types.NamespacedName {
+// ClaimantName returns one that no Service can have.
+func ClaimantName(kind, namespace, name string) types.NamespacedName {
 	if namespace == "" {
 		return types.NamespacedName{Namespace: kind, Name: name}
 	}
@@ -64,9 +64,11 @@ func (e *entry) lends(other *entry) bool {
 }
 
 // Name returns the one by which the Ledger knows it.
-func (g Guest) Name() types.NamespacedName { return GuestName(g.Kind, g.GetNamespace(), g.GetName()) }
+func (g Claimant) Name() types.NamespacedName {
+	return ClaimantName(g.Kind, g.GetNamespace(), g.GetName())
+}
 
-func (g Guest) service(class Class) *corev1.Service {
+func (g Claimant) service(class Class) *corev1.Service {
 	s := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: g.Name().Namespace, Name: g.Name().Name, UID: g.GetUID(), CreationTimestamp: g.GetCreationTimestamp(), DeletionTimestamp: g.GetDeletionTimestamp(),
@@ -93,8 +95,8 @@ func (g Guest) service(class Class) *corev1.Service {
 	return s
 }
 
-// PlanGuest is Plan. A Guest that has no namespace takes an empty one.
-func (l *Ledger) PlanGuest(g Guest, namespace *metav1.ObjectMeta) Plan {
+// PlanClaimant is Plan. A Claimant that has no namespace takes an empty one.
+func (l *Ledger) PlanClaimant(g Claimant, namespace *metav1.ObjectMeta) Plan {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := g.service(l.class)
@@ -112,7 +114,7 @@ func (l *Ledger) PlanGuest(g Guest, namespace *metav1.ObjectMeta) Plan {
 	return l.plan(s, namespace, r)
 }
 
-// Grant returns a Guest's addresses, and why those are not all that it asks for. It adds to conditions what must be stored with them.
+// Grant returns a Claimant's addresses, and why those are not all that it asks for. It adds to conditions what must be stored with them.
 func (p Plan) Grant(conditions *[]metav1.Condition, generation int64) ([]netip.Addr, *Refusal) {
 	if p.pool == "" || len(p.addrs) == 0 {
 		meta.RemoveStatusCondition(conditions, v1alpha1.ConditionPool)
@@ -123,8 +125,8 @@ func (p Plan) Grant(conditions *[]metav1.Condition, generation int64) ([]netip.A
 	return p.addrs, p.refusal
 }
 
-// Guests lists the names of one kind.
-func (l *Ledger) Guests(kind string) (names []types.NamespacedName) {
+// Claimants lists the names of one kind.
+func (l *Ledger) Claimants(kind string) (names []types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for name := range l.entries {
@@ -153,7 +155,7 @@ func (p *planner) borrow() {
 			continue
 		}
 		p.waiting[p.e] = true // for a change of that object, which may move its address
-		lender := p.entries[GuestName(elasticKind, "", name)]
+		lender := p.entries[ClaimantName(elasticKind, "", name)]
 		if lender == nil || lender.addrs == (pair{}) || !lender.lends(p.e) && !p.e.has(lender.addrs.list()[0]) {
 			p.invalid = refuse(ReasonNotReserved, "There is no ElasticIP %.60q that has an address, has no rules, and lists namespace %s. Have that mended, or remove the annotation %s.", name, p.e.name.Namespace, v1alpha1.AnnotationElasticIP)
 		} else {

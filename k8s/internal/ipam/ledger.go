@@ -1,4 +1,4 @@
-// Package ipam decides which Service, or Guest, has which address. It does no I/O.
+// Package ipam decides which Service, or Claimant, has which address. It does no I/O.
 //
 // They are the only record. A Ledger starts from all of them, reserves an
 // address before it is written to one, and frees an address only once a write
@@ -50,7 +50,7 @@ type poolFamily struct {
 	family
 }
 
-// An entry is one LoadBalancer Service, or a Guest.
+// An entry is one LoadBalancer Service, or a Claimant.
 type entry struct {
 	name      types.NamespacedName
 	uid       types.UID

@@ -157,10 +157,10 @@ var printer = netip.MustParseAddr("10.0.0.2")
 
 // probe does as an appliance does, if one runs, and reports whether that is news.
 func (w *world) probe() bool {
-	if !w.probes.Manned {
+	if !w.probes.AnyRunning {
 		return false
 	}
-	next := Probes{Manned: true, Unrouted: true, Free: make(map[netip.Addr]bool), InUse: make(map[netip.Addr]string)}
+	next := Probes{AnyRunning: true, Unrouted: true, Free: make(map[netip.Addr]bool), InUse: make(map[netip.Addr]string)}
 	maps.Copy(next.InUse, w.probes.InUse)
 	for _, s := range w.stored {
 		for _, addr := range v1alpha1.Probing(s.Status.Conditions) {
@@ -199,7 +199,7 @@ func (w *world) checkSettled(t *rapid.T) {
 			}
 		}
 		probing := v1alpha1.Probing(s.Status.Conditions)
-		if w.probes.Manned && len(probing) > 0 {
+		if w.probes.AnyRunning && len(probing) > 0 {
 			t.Fatalf("%s waits for a probe that has been made", n)
 		}
 		if r.key == "" && reason(s) == ReasonAssigned && len(probing) == 0 {
@@ -292,7 +292,7 @@ func TestNoAddressIsGivenTwiceMovedOrLost(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"edit": edit, "edit too": edit, "reconcile": step, "reconcile too": step, "reconcile again": step, "settle": settle,
 			"restart": func(*rapid.T) { w.restart() },
-			"probe":   func(*rapid.T) { w.probes.Manned = true; w.probe() },
+			"probe":   func(*rapid.T) { w.probes.AnyRunning = true; w.probe() },
 			"wait":    func(*rapid.T) { w.ledger.Tick() },
 			"pools":   func(t *rapid.T) { w.drawPools(t); w.ledger.SetPools(w.pools) },
 			"delete": func(t *rapid.T) {

@@ -18,8 +18,8 @@ import (
 
 // Probes is what the running appliances have to say.
 type Probes struct {
-	// Manned says that some appliance runs.
-	Manned bool
+	// AnyRunning says that some appliance runs.
+	AnyRunning bool
 	// Links, Layer2 and Unrouted tell which addresses are answered for by ARP or NDP, by appliances that can probe:
 	// those in these subnets, those of layer-2 pools, and all.
 	Links            []netip.Prefix
@@ -56,7 +56,7 @@ func (l *Ledger) SetProbes(next Probes) (changed bool) {
 
 // sameFleet reports whether two differ in nothing but their findings.
 func (p Probes) sameFleet(other Probes) bool {
-	return p.Manned == other.Manned && p.Layer2 == other.Layer2 && p.Unrouted == other.Unrouted &&
+	return p.AnyRunning == other.AnyRunning && p.Layer2 == other.Layer2 && p.Unrouted == other.Unrouted &&
 		slices.Equal(p.Links, other.Links)
 }
 
@@ -76,7 +76,7 @@ func (l *Ledger) Tick() {
 
 // unproven reports whether addr might yet turn out to be in use.
 func (l *Ledger) unproven(addr netip.Addr) bool {
-	return !l.probes.Free[addr] && (!l.probes.Manned || l.answered(addr))
+	return !l.probes.Free[addr] && (!l.probes.AnyRunning || l.answered(addr))
 }
 
 // answered reports whether ARP or NDP would be answered for addr.
@@ -167,7 +167,7 @@ func (p *planner) candidate(f family, pools []*pool.Pool) netip.Addr {
 func (p *planner) awaitProbes() *Refusal {
 	unproven := slices.DeleteFunc(p.chosen.list(), func(addr netip.Addr) bool { return !p.unproven(addr) })
 	overdue := p.chosen == p.e.candidates && p.probing[p.e] >= probePatience
-	if len(unproven) > 0 && p.probes.Manned && !overdue {
+	if len(unproven) > 0 && p.probes.AnyRunning && !overdue {
 		return refuse(ReasonProbing, "The appliances are making sure that no machine has the address that is chosen for it.")
 	}
 	for _, addr := range unproven {

@@ -18,7 +18,7 @@ func TestAFindingWakesOnlyTheServiceThatWaitsForIt(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: "p"},
 		Spec:       v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1-10.0.0.9"}},
 	}}))
-	ledger.SetProbes(Probes{Manned: true, Unrouted: true})
+	ledger.SetProbes(Probes{AnyRunning: true, Unrouted: true})
 	var woken []string
 	ledger.Adopt(nil, func(n name) { woken = append(woken, n.Name) })
 	candidates := make(map[string]netip.Addr)
@@ -39,7 +39,7 @@ func TestAFindingWakesOnlyTheServiceThatWaitsForIt(t *testing.T) {
 		}
 	}
 	free, inUse := map[netip.Addr]bool{candidates["a"]: true}, map[netip.Addr]string{candidates["b"]: "a printer"}
-	expect(Probes{Manned: true, Unrouted: true, Free: free}, "a")
-	expect(Probes{Manned: true, Unrouted: true, Free: free, InUse: inUse}, "b")
-	expect(Probes{Manned: true, Free: free, InUse: inUse}, "a", "b", "c")
+	expect(Probes{AnyRunning: true, Unrouted: true, Free: free}, "a")
+	expect(Probes{AnyRunning: true, Unrouted: true, Free: free, InUse: inUse}, "b")
+	expect(Probes{AnyRunning: true, Free: free, InUse: inUse}, "a", "b", "c")
 }

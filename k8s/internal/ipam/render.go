@@ -24,7 +24,7 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 	}
 
 	// Under Proxy, kube-proxy leaves the address alone, so that clients in the cluster go through Weir too.
-	way, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
+	method, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
 	if named, _ := policy.Named(wanted); named.Mode().IsDSR() {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
@@ -43,7 +43,7 @@ func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 		}
 	}
 	set(p.ready(), has || p.refusal != nil)
-	set(way, has)
+	set(method, has)
 	v1alpha1.SetProbing(&s.Status.Conditions, p.probing, s.Generation)
 	set(metav1.Condition{Type: v1alpha1.ConditionPool, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.pool}, p.pool != "")
 	set(metav1.Condition{Type: v1alpha1.ConditionShared, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.key}, p.key != "")
@@ -73,7 +73,7 @@ func (p Plan) ready() metav1.Condition {
 }
 
 // Explain returns the message of the condition Forwarding.
-func Explain(way v1alpha1.Forwarding) string {
+func Explain(method v1alpha1.Forwarding) string {
 	return map[v1alpha1.Forwarding]string{
 		v1alpha1.ForwardToPods:           "Appliances are told to forward to the pods, which see an appliance's address.",
 		v1alpha1.ForwardToNodePorts:      "Appliances are told to forward to the node ports.",
@@ -82,13 +82,13 @@ func Explain(way v1alpha1.Forwarding) string {
 		v1alpha1.ForwardByDSR:            "Appliances are told to hand packets to the nodes, which answer clients directly.",
 		v1alpha1.ForwardByIPIP:           "Appliances are told to send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
 		v1alpha1.ForwardByGRE:            "Appliances are told to send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
-	}[way]
+	}[method]
 }
 
 func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
 	message := Explain(wanted)
-	if way, _ := policy.Named(wanted); way.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
-		wanted, message = way.ToPods(), "Appliances are told to forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
+	if method, _ := policy.Named(wanted); method.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
+		wanted, message = method.ToPods(), "Appliances are told to forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
 	}
 	return metav1.Condition{Type: v1alpha1.ConditionForwarding, Status: metav1.ConditionTrue, Reason: string(wanted), Message: message}
 }

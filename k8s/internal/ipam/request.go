@@ -99,7 +99,7 @@ type request struct {
 	pins     pair
 	pool     string
 	ports    []port
-	gateway  types.NamespacedName // as a Guest, if it is reached through one
+	gateway  types.NamespacedName // as a Claimant, if it is reached through one
 	invalid  *Refusal
 }
 
@@ -122,7 +122,7 @@ func readRequest(s *corev1.Service) request {
 		r.key = granted(s, v1alpha1.ConditionShared)
 	}
 	if g, labelled := gateway.NamedBy(s); labelled && !Holds(s) {
-		r.gateway = GuestName(gateway.Kind, g.Namespace, g.Name)
+		r.gateway = ClaimantName(gateway.Kind, g.Namespace, g.Name)
 		r.invalid = refuse(ReasonAttached, "It has the gateway labels, so it is reached through Gateway %s, if that allows it. For an address of its own, remove those.", g)
 	}
 	for _, f := range s.Spec.IPFamilies {

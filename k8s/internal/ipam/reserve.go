@@ -41,8 +41,8 @@ func (l *Ledger) free(addr netip.Addr) bool {
 	return len(l.users[addr]) == 0 && !l.reserved.has(addr) && l.taken(addr) == ""
 }
 
-// SetNamed replaces the addresses of KeepalivedInstances, and keeps the map. Those for source NAT are true.
-func (l *Ledger) SetNamed(named map[netip.Addr]bool) {
+// SetInstanceAddrs replaces the addresses of KeepalivedInstances, and keeps the map. Those for source NAT are true.
+func (l *Ledger) SetInstanceAddrs(named map[netip.Addr]bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !maps.Equal(named, l.reserved.named) {
@@ -51,8 +51,8 @@ func (l *Ledger) SetNamed(named map[netip.Addr]bool) {
 	}
 }
 
-// Keep replaces a pool's addresses for source NAT, with those that its status shows or with none.
-func (l *Ledger) Keep(name string, addrs []netip.Addr) {
+// SetSNAT replaces a pool's addresses for source NAT, with those that its status shows or with none.
+func (l *Ledger) SetSNAT(name string, addrs []netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.keep(name, addrs)
@@ -81,9 +81,9 @@ func (l *Ledger) keep(name string, addrs []netip.Addr) {
 	l.reconsider()
 }
 
-// Reserve returns p's addresses for source NAT: in each family the one that it has, or else its last free one on
+// ReserveSNAT returns p's addresses for source NAT: in each family the one that it has, or else its last free one on
 // the given links. That is among the candidates until an appliance has probed it. An invalid pool keeps what it has.
-func (l *Ledger) Reserve(p *pool.Pool, links []netip.Prefix) (kept, candidates []netip.Addr) {
+func (l *Ledger) ReserveSNAT(p *pool.Pool, links []netip.Prefix) (kept, candidates []netip.Addr) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p.Err != nil {
@@ -104,7 +104,7 @@ func (l *Ledger) Reserve(p *pool.Pool, links []netip.Prefix) (kept, candidates [
 		if addrs[f].IsValid() {
 			continue
 		}
-		addr := p.Spare(family(f) == ipv6, links, l.free)
+		addr := p.SNATAddr(family(f) == ipv6, links, l.free)
 		if addr.IsValid() && l.unproven(addr) {
 			unproven[f] = addr
 		} else {

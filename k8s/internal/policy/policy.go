@@ -29,15 +29,15 @@ func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 
 // Settings is what a valid policy asks for. The zero Settings asks for nothing.
 type Settings struct {
-	Way         Way
+	Method      Method
 	Balancing   Balancing
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
 	RateLimit   *model.RateLimit
 	Route       model.RouteOptions
 	Guard       *model.FlowPolicy
-	// Sealed says that the policy is invalid, and has a firewall which cannot be read.
-	Sealed  bool
-	weights v1alpha1.Weights
+	// FirewallInvalid says that the policy is invalid, and has a firewall which cannot be read.
+	FirewallInvalid bool
+	weights         v1alpha1.Weights
 }
 
 // Weight returns that of an endpoint on the named node.
@@ -56,7 +56,7 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 		s Settings
 	)
 	var err error
-	if s.Way, err = ParseWay(p.Spec.Mode, p.Spec.Backends); err != nil {
+	if s.Method, err = ParseMethod(p.Spec.Mode, p.Spec.Backends); err != nil {
 		r = append(r, err.Error())
 	}
 	s.Balancing = balancing(&r, p.Spec)
@@ -74,7 +74,7 @@ func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Sett
 	if p.Spec.BGP != nil {
 		s.Route = route(&r, p.Spec.BGP, allowed)
 	}
-	if s.Guard = guard(&r, p, p.Spec.Guard, s.Way.Mode()); len(r) > 0 {
+	if s.Guard = guard(&r, p, p.Spec.Guard, s.Method.Mode()); len(r) > 0 {
 		return fence(p, s), r.Err()
 	}
 	return s, nil
@@ -94,7 +94,7 @@ func fence(p *v1alpha1.ServicePolicy, s Settings) Settings {
 	var r spec.Reader
 	left := Settings{Route: model.RouteOptions{Peers: s.Route.Peers}, Guard: guard(&r, p, v1alpha1.Guard{Firewall: p.Spec.Firewall}, "")}
 	if len(r) > 0 {
-		left.Guard, left.Sealed = nil, true
+		left.Guard, left.FirewallInvalid = nil, true
 	}
 	return left
 }

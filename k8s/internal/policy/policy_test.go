@@ -35,7 +35,7 @@ func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 func TestSpellingsMeanTheSame(t *testing.T) {
 	want, err := read(t, `algorithm: leastConnections, backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
 	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
-	if err != nil || want.Way.Or(Way{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
+	if err != nil || want.Method.Or(Method{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)
 	}
 }
@@ -52,8 +52,8 @@ func TestWhatAPolicyLeavesOutIsTheCharts(t *testing.T) {
 		{"", "", "dsr-gre", "nodePorts", "DSROverGRE"},
 		{"DSR-IPIP ", "", "nat", "pods", "DSROverIPIP"},
 	} {
-		own, _ := ParseWay(c[0], c[1])
-		charts, _ := ParseWay(c[2], c[3])
+		own, _ := ParseMethod(c[0], c[1])
+		charts, _ := ParseMethod(c[2], c[3])
 		if got := own.Or(charts); string(got) != c[4] {
 			t.Errorf("%q: got %s", c, got)
 		}

@@ -177,8 +177,8 @@ func (p *Pool) Ranges() (ranges []model.Range) {
 	return ranges
 }
 
-// Spare returns the last free address of a family that a host on one of the links could have. A pool never spares its only one.
-func (p *Pool) Spare(ipv6 bool, links []netip.Prefix, free func(netip.Addr) bool) netip.Addr {
+// SNATAddr returns the last free address of a family that a host on one of the links could have. A pool never spares its only one.
+func (p *Pool) SNATAddr(ipv6 bool, links []netip.Prefix, free func(netip.Addr) bool) netip.Addr {
 	var b netipx.IPSetBuilder
 	for _, link := range links {
 		if link.Addr().Is6() == ipv6 {

@@ -88,7 +88,7 @@ func TestWhatAPoolCanSpare(t *testing.T) {
 		"192.0.2.9": "invalid IP", "203.0.113.0/24": "invalid IP",
 	} {
 		p := Parse(&v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{addresses}}})
-		if got := p.Spare(p.HasFamily(true), links, func(a netip.Addr) bool { return a.String() != "192.0.2.253" }); got.String() != want {
+		if got := p.SNATAddr(p.HasFamily(true), links, func(a netip.Addr) bool { return a.String() != "192.0.2.253" }); got.String() != want {
 			t.Errorf("%s: got %s, want %s", addresses, got, want)
 		}
 	}

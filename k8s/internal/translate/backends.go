@@ -88,7 +88,7 @@ func readiness(c discoveryv1.EndpointConditions) (model.Readiness, string) {
 // permitted keeps a tenant from aiming the appliance at what only it can reach.
 func (t *translation) permitted(addr, vip netip.Addr) bool {
 	switch {
-	case !model.Routable(addr) || addr.Is4() != vip.Is4() && !t.way.Mode().Tunnels():
+	case !model.Routable(addr) || addr.Is4() != vip.Is4() && !t.method.Mode().Tunnels():
 		t.problem("backends that are not routable unicast addresses are not used; remove them")
 	case !t.Allows(addr):
 		t.problem("backends outside kubernetes.backendCIDRs are not used; remove them, or have the appliance's list widened")
@@ -132,7 +132,7 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 		}
 	}
 	number := uint16(port.NodePort)
-	if t.way.Mode().IsDSR() {
+	if t.method.Mode().IsDSR() {
 		number = uint16(port.Port)
 	}
 
@@ -145,7 +145,7 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 	for _, name := range slices.Sorted(maps.Keys(behind)) {
 		node, best := t.Nodes[name], behind[name][0]
 		addr := node.addr(vip)
-		if t.way.Mode().Tunnels() { // which carry either family
+		if t.method.Mode().Tunnels() { // which carry either family
 			addr = cmp.Or(addr, node.V4, node.V6)
 		}
 		if !addr.IsValid() && local {

@@ -24,7 +24,7 @@ func (c *Cluster) ElasticIP(object *v1alpha1.ElasticIP, served []netip.Addr) Res
 		t.problem("its status is not valid for this version of Weir, so it is not served: %v", err)
 		return t.Result
 	}
-	t.Trusted = slices.Clip(e.Route.Communities)
+	t.OperatorCommunities = slices.Clip(e.Route.Communities)
 	for _, v := range e.VIPs() {
 		v.Backends = slices.DeleteFunc(v.Backends, func(b model.Backend) bool { return !t.permitted(b.Addr.Addr(), addr) })
 		t.VIPs = append(t.VIPs, v)

@@ -91,14 +91,14 @@ func (f *Firewall) Covers(v model.VIP, nodes map[netip.Addr]bool) bool {
 
 // routeGuard holds a listener to the firewalls of all the Services that its route gives
 // traffic to. A firewall judges a flow before a backend is chosen, so a client must pass each.
-func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Share) *model.FlowPolicy {
+func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Backend) *model.FlowPolicy {
 	var firewalls [][]model.Rule
 	for _, share := range shares {
 		if f := t.Firewalls[share.Name.String()]; f != nil && share.Service != nil && share.Weight > 0 {
 			firewalls = append(firewalls, policy.Confine(f.Rules, exposure(share.Port, key.Addr.Port())))
 		}
 	}
-	return t.join(model.VIP{Key: key, Mode: t.way.Mode()}, name, firewalls)
+	return t.join(model.VIP{Key: key, Mode: t.method.Mode()}, name, firewalls)
 }
 
 // elasticGuard adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.

@@ -22,9 +22,9 @@ import (
 // A Gateway is one, with what belongs to it.
 type Gateway struct {
 	*api.Gateway
-	World  gateway.World
-	Routes []*gateway.Route
-	Slices func(service types.NamespacedName) []*discoveryv1.EndpointSlice
+	Cluster gateway.Cluster
+	Routes  []*gateway.Route
+	Slices  func(service types.NamespacedName) []*discoveryv1.EndpointSlice
 	// Policy returns that of a Service which has attached itself to a listener.
 	Policy func(service types.NamespacedName, listener model.Key) policy.Settings
 	Served []netip.Addr
@@ -41,13 +41,13 @@ func (c *Cluster) Gateway(g Gateway) Result {
 		return Result{}
 	}
 	reason := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionForwarding).Reason
-	way, known := policy.Named(v1alpha1.Forwarding(reason))
-	t := &translation{Cluster: c, Service: Service{Served: g.Served}, way: way}
+	method, known := policy.Named(v1alpha1.Forwarding(reason))
+	t := &translation{Cluster: c, Service: Service{Served: g.Served}, method: method}
 	if !known {
 		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", reason)
 		return t.Result
 	}
-	listeners := gateway.Listeners(g.World, g.Gateway, g.Routes)
+	listeners := gateway.Listeners(g.Cluster, g.Gateway, g.Routes)
 	for _, a := range g.Status.Addresses {
 		addr, admitted := t.admit(a.Value)
 		for _, l := range listeners {
@@ -61,21 +61,21 @@ func (c *Cluster) Gateway(g Gateway) Result {
 
 func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
 	key := model.Key{Addr: netip.AddrPortFrom(addr, uint16(l.Port)), Protocol: model.Protocol(strings.ToLower(string(l.Protocol)))}
-	v, open := model.VIP{Key: key, Mode: t.way.Mode(), HealthCheck: model.HealthCheck{Timing: t.Timing}.WithDefaults(key.Protocol)}, true
+	v, open := model.VIP{Key: key, Mode: t.method.Mode(), HealthCheck: model.HealthCheck{Timing: t.Timing}.WithDefaults(key.Protocol)}, true
 	if t.Policy = (policy.Settings{}); !t.Probes {
 		v.HealthCheck.Type = model.ProbeNone
 	}
 	v.HealthCheck.Implicit = v.HealthCheck.Type != model.ProbeNone
 	var (
-		shares         = l.Shares(g.World)
+		shares         = l.Resolve(g.Cluster)
 		weighed        []weighed
 		total, refused float64
 	)
 	for _, share := range shares {
 		var backends []model.Backend
 		if t.Uses = append(t.Uses, share.Name.String()); share.Service != nil {
-			part := &translation{Cluster: t.Cluster, Service: Service{Service: share.Service, Slices: g.Slices(share.Name)}, way: t.way}
-			part.UsesNodes = t.way.ToNodePorts() && share.Port.NodePort != 0
+			part := &translation{Cluster: t.Cluster, Service: Service{Service: share.Service, Slices: g.Slices(share.Name)}, method: t.method}
+			part.UsesNodes = t.method.ToNodePorts() && share.Port.NodePort != 0
 			if l.Routes[0].Kind == "Service" { // which has the listener to itself
 				t.Policy = g.Policy(share.Name, key)
 				v, open = part.attached(key, share.Port, t.Policy)

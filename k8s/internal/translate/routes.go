@@ -13,8 +13,8 @@ func (c *Cluster) Route(r, last Result) Result {
 		add := func(o model.RouteOptions) {
 			route.Narrow(o)
 			for _, community := range o.Communities {
-				if !slices.Contains(r.Trusted, community) {
-					r.Trusted = append(r.Trusted, community)
+				if !slices.Contains(r.OperatorCommunities, community) {
+					r.OperatorCommunities = append(r.OperatorCommunities, community)
 				}
 			}
 		}
@@ -26,11 +26,11 @@ func (c *Cluster) Route(r, last Result) Result {
 		}
 		if k := slices.IndexFunc(last.VIPs, func(v model.VIP) bool { return v.Addr.Addr() == addr }); !pooled && k >= 0 {
 			old := last.VIPs[k].Route
-			old.Communities = slices.DeleteFunc(slices.Clone(old.Communities), func(c model.Community) bool { return !slices.Contains(last.Trusted, c) })
+			old.Communities = slices.DeleteFunc(slices.Clone(old.Communities), func(c model.Community) bool { return !slices.Contains(last.OperatorCommunities, c) })
 			add(old)
 		}
 		if len(route.Communities) > model.MaxCommunities {
-			route.Communities = slices.DeleteFunc(route.Communities, func(c model.Community) bool { return !slices.Contains(r.Trusted, c) })
+			route.Communities = slices.DeleteFunc(route.Communities, func(c model.Community) bool { return !slices.Contains(r.OperatorCommunities, c) })
 			route.Communities = route.Communities[:min(len(route.Communities), model.MaxCommunities)]
 			r.problem("with those of its pool it has more than %d communities, so the policy's are left out; remove some", model.MaxCommunities)
 		}

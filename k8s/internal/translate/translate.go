@@ -48,12 +48,12 @@ type Result struct {
 	Problems []string
 	// UsesNodes says that the backends are nodes.
 	UsesNodes bool
-	// Trusted lists the communities that are the operator's, and no policy's.
-	Trusted []model.Community
+	// OperatorCommunities lists the communities that are the operator's, and no policy's.
+	OperatorCommunities []model.Community
 	// Uses lists the Services behind a Gateway.
 	Uses []string
-	// Unoffered says that an address is left out, since no pool has it.
-	Unoffered bool
+	// OutsidePools says that an address is left out, since no pool has it.
+	OutsidePools bool
 }
 
 func (r *Result) problem(format string, args ...any) {
@@ -66,8 +66,8 @@ type translation struct {
 	*Cluster
 	Service
 	Result
-	way  policy.Way
-	size int
+	method policy.Method
+	size   int
 }
 
 // Ports multiply endpoints and source ranges, so a few small objects could otherwise fill the memory.
@@ -79,8 +79,8 @@ func (c *Cluster) Translate(s Service) Result {
 	if granted == nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer || s.DeletionTimestamp != nil {
 		return Result{}
 	}
-	way, known := policy.Named(v1alpha1.Forwarding(granted.Reason))
-	t := &translation{Cluster: c, Service: s, way: way}
+	method, known := policy.Named(v1alpha1.Forwarding(granted.Reason))
+	t := &translation{Cluster: c, Service: s, method: method}
 	switch class := s.Spec.LoadBalancerClass; {
 	case class != nil && *class != c.Class:
 		t.problem("the controller serves its class, %s, and this appliance serves %s; set kubernetes.loadBalancerClass", *class, c.Class)
@@ -89,7 +89,7 @@ func (c *Cluster) Translate(s Service) Result {
 		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", granted.Reason)
 		return t.Result
 	}
-	t.UsesNodes = way.ToNodePorts() || way.Mode().IsDSR()
+	t.UsesNodes = method.ToNodePorts() || method.Mode().IsDSR()
 
 	common, ok := t.common()
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
@@ -115,7 +115,7 @@ func (t *translation) guard() *model.FlowPolicy {
 	if g == nil {
 		return nil
 	}
-	if problems := g.Validate(t.way.Mode()); len(problems) > 0 {
+	if problems := g.Validate(t.method.Mode()); len(problems) > 0 {
 		t.problem("the policy's bandwidth is not limited: %v", problems[0])
 		return &model.FlowPolicy{Name: g.Name, Firewall: g.Firewall, FlowLog: g.FlowLog}
 	}
@@ -129,7 +129,7 @@ func (t *translation) admit(text string) (netip.Addr, bool) {
 	}
 	if !slices.Contains(t.Served, addr) && !slices.ContainsFunc(t.Pools, func(p *pool.Pool) bool { return p.Contains(addr) }) {
 		t.problem("no AddressPool offers %q, so it is not served; add it to a pool", text)
-		t.Unoffered = true
+		t.OutsidePools = true
 		return addr, false
 	}
 	t.Addrs = append(t.Addrs, addr)
@@ -140,11 +140,11 @@ func (t *translation) admit(text string) (netip.Addr, bool) {
 func (t *translation) common() (model.VIP, bool) {
 	name := t.Namespace + "/" + t.Name
 	v := model.VIP{
-		Mode: t.way.Mode(), Origin: name, Group: name, Route: t.Policy.Route,
+		Mode: t.method.Mode(), Origin: name, Group: name, Route: t.Policy.Route,
 		Algorithm: t.Policy.Balancing.Algorithm, MaxConnections: t.Policy.Balancing.MaxConnections,
 	}
 	if t.Spec.SessionAffinity == corev1.ServiceAffinityClientIP {
-		if v.Affinity = model.DefaultAffinity; t.way.ToNodePorts() && v.Mode == model.FullNAT {
+		if v.Affinity = model.DefaultAffinity; t.method.ToNodePorts() && v.Mode == model.FullNAT {
 			t.problem("with sessionAffinity, each node takes the appliance for one client and sends it to one pod; use backends: pods, or mode: dsr")
 		}
 		if c := t.Spec.SessionAffinityConfig; c != nil && c.ClientIP != nil && c.ClientIP.TimeoutSeconds != nil {

@@ -64,7 +64,7 @@ func (s story) translate(t *testing.T) Result {
 	}
 	ledger := ipam.NewLedger(ipam.Class{Name: c.Class, Default: true})
 	ledger.SetPools(c.Pools)
-	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, settings.Way.Or(policy.Way{}))
+	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, settings.Method.Or(policy.Method{}))
 	if s.Ingress != "" {
 		service.Status.LoadBalancer.Ingress[0].IP = s.Ingress
 	}
