@@ -56,7 +56,7 @@ func (l *load) await(t *testing.T, pods int) {
 	})
 }
 
-// It follows docs/kubernetes.md, with what "make dist" has built.
+// It follows docs/guides/kubernetes.md, with what "make dist" has built.
 func TestKubeletsRollADeploymentWithNoFailedRequest(t *testing.T) {
 	c := cluster.New(t, binary, lab.Options{})
 	c.StartWorkloads(t)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestTheManualShowsTheConfigurationsThatAreTested(t *testing.T) {
-	text, err := os.ReadFile("../../docs/bgp.md")
+	text, err := os.ReadFile("../../docs/guides/bgp.md")
 	lab.Check(t, err)
 	lab.Check(t, lab.Contains(string(text), "\n"+frrConfig+"```", "\n"+birdConfig+"```"))
 }

@@ -1,5 +1,5 @@
 // Package router runs FRR or BIRD in a lab, from the configurations that
-// docs/bgp.md shows, and reads their own tables.
+// docs/guides/bgp.md shows, and reads their own tables.
 package router
 
 import (
