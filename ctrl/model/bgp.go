@@ -2,8 +2,6 @@ package model
 
 import (
 	"cmp"
-	"fmt"
-	"io"
 	"net/netip"
 	"slices"
 	"time"
@@ -44,12 +42,17 @@ type RouteOptions struct {
 // Narrow adds other's communities, and keeps the peers that both allow. It alters neither's slices.
 func (r *RouteOptions) Narrow(other RouteOptions) {
 	if len(other.Communities) > 0 {
-		r.Communities = slices.Compact(slices.SortedFunc(slices.Values(slices.Concat(r.Communities, other.Communities)), Community.Compare))
+		both := slices.Concat(r.Communities, other.Communities)
+		slices.SortFunc(both, Community.Compare)
+		r.Communities = slices.Compact(both)
 	}
-	if r.Never = r.Never || other.Never; len(r.Peers) == 0 {
+	r.Never = r.Never || other.Never
+	switch {
+	case len(r.Peers) == 0:
 		r.Peers = other.Peers
-	} else if len(other.Peers) > 0 {
-		r.Peers = slices.DeleteFunc(slices.Clone(r.Peers), func(peer netip.Addr) bool { return !slices.Contains(other.Peers, peer) })
+	case len(other.Peers) > 0:
+		excluded := func(peer netip.Addr) bool { return !slices.Contains(other.Peers, peer) }
+		r.Peers = slices.DeleteFunc(slices.Clone(r.Peers), excluded)
 		r.Never = r.Never || len(r.Peers) == 0
 	}
 }
@@ -101,14 +104,3 @@ func DefaultBFD() BFD { return BFD{100 * time.Millisecond, 100 * time.Millisecon
 func (s Session) Keepalive() time.Duration {
 	return cmp.Or(s.KeepaliveTime, (s.HoldTime / 3).Truncate(time.Second))
 }
-
-// A Secret is shown by no verb and no encoder. Only a conversion gives its text.
-type Secret string
-
-const hidden = "(hidden)"
-
-// Format hides s.
-func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, hidden) }
-
-// MarshalText hides s.
-func (Secret) MarshalText() ([]byte, error) { return []byte(hidden), nil }

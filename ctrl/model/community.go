@@ -36,10 +36,12 @@ func ParseCommunity(s string) (Community, error) {
 		return c, nil
 	}
 	parts := strings.Split(strings.TrimPrefix(s, "large:"), ":")
-	c, size := Community{Large: len(parts) == 3}, 16
+	c := Community{Large: len(parts) == 3}
+	size := 16
 	fields := []*uint32{&c.ASN, &c.Value}
 	if c.Large {
-		fields, size = []*uint32{&c.ASN, &c.Function, &c.Value}, 32
+		size = 32
+		fields = []*uint32{&c.ASN, &c.Function, &c.Value}
 	}
 	if len(parts) != len(fields) {
 		return Community{}, errors.New("is not a community such as 65001:7, 65001:1:7 or no-export")
@@ -47,7 +49,8 @@ func ParseCommunity(s string) (Community, error) {
 	for i, part := range parts {
 		n, err := strconv.ParseUint(part, 10, size)
 		if err != nil {
-			return Community{}, errors.New("is not a community: two numbers up to 65535, as in 65001:7, or three up to 4294967295")
+			return Community{}, errors.New("is not a community: " +
+				"two numbers up to 65535, as in 65001:7, or three up to 4294967295")
 		}
 		*fields[i] = uint32(n)
 	}
@@ -77,6 +80,14 @@ func (c *Community) UnmarshalText(text []byte) (err error) {
 
 // Compare puts standard communities before large ones.
 func (c Community) Compare(other Community) int {
-	size := map[bool]int{true: 1}
-	return cmp.Or(size[c.Large]-size[other.Large], cmp.Compare(c.ASN, other.ASN), cmp.Compare(c.Function, other.Function), cmp.Compare(c.Value, other.Value))
+	switch {
+	case c.Large && !other.Large:
+		return +1
+	case !c.Large && other.Large:
+		return -1
+	}
+	return cmp.Or(
+		cmp.Compare(c.ASN, other.ASN),
+		cmp.Compare(c.Function, other.Function),
+		cmp.Compare(c.Value, other.Value))
 }

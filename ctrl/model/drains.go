@@ -27,7 +27,8 @@ func (all Drains) Merge(others Drains) Drains {
 	slices.SortFunc(merged, func(a, b Drain) int { return cmp.Or(a.Backend.Compare(b.Backend), b.compare(a)) })
 	merged = slices.CompactFunc(merged, func(a, b Drain) bool { return a.Backend == b.Backend })
 
-	var whole Drain // port zero comes first
+	// An order for all ports of an address sorts first, and replaces the older ones for single ports.
+	var whole Drain
 	merged = slices.DeleteFunc(merged, func(d Drain) bool {
 		if d.Backend.Port() == 0 {
 			whole = d
@@ -38,7 +39,7 @@ func (all Drains) Merge(others Drains) Drains {
 	return merged.trim()
 }
 
-// compare puts the order that wins last. Of two at one time, the safe one does.
+// compare puts the order that wins last. Of two with the same time, the one that drains wins.
 func (d Drain) compare(other Drain) int {
 	switch {
 	case !d.At.Equal(other.At) || d.Drained == other.Drained:
@@ -49,6 +50,7 @@ func (d Drain) compare(other Drain) int {
 	return -1
 }
 
+// trim keeps MaxDrains orders: first those that drain, and then the newest.
 func (all Drains) trim() Drains {
 	if len(all) <= MaxDrains {
 		return all
@@ -80,7 +82,8 @@ func (all Drains) Next(now time.Time) time.Time {
 
 // Equal reports whether both have the same orders.
 func (all Drains) Equal(others Drains) bool {
-	return slices.EqualFunc(all, others, func(a, b Drain) bool { return a.Backend == b.Backend && a.compare(b) == 0 })
+	same := func(a, b Drain) bool { return a.Backend == b.Backend && a.compare(b) == 0 }
+	return slices.EqualFunc(all, others, same)
 }
 
 // Backends lists those that are drained, in order, without the ports of an address that is drained as a whole.

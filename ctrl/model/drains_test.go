@@ -31,7 +31,8 @@ func TestPeersAgreeOnDrainsInWhateverOrderTheyHearOfThem(t *testing.T) {
 	for range 200 {
 		var orders, a, b Drains
 		for range 12 {
-			orders = append(orders, order(fmt.Sprintf("192.0.2.%d:%d", random.IntN(2), random.IntN(3)), random.IntN(2) == 0, random.Int64N(6)))
+			backend := fmt.Sprintf("192.0.2.%d:%d", random.IntN(2), random.IntN(3))
+			orders = append(orders, order(backend, random.IntN(2) == 0, random.Int64N(6)))
 		}
 		for i, j := range random.Perm(len(orders)) {
 			a, b = a.Merge(orders[i:i+1]), b.Merge(orders[j:j+1])

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 )
@@ -35,9 +34,14 @@ const (
 	maxEgressDestinations = 256
 )
 
-// VIPs returns first the one that has the address as a whole, and then the forwards.
+// VIPs returns first the VIP that has the address as a whole, and then the forwards.
 func (e ElasticIP) VIPs() []VIP {
-	whole := VIP{Key: Key{Addr: netip.AddrPortFrom(e.Addr, 0), Protocol: All}, Mode: FullNAT, Egress: e.Egress, HealthCheck: HealthCheck{Type: ProbeNone}}
+	whole := VIP{
+		Key:         Key{Addr: netip.AddrPortFrom(e.Addr, 0), Protocol: All},
+		Mode:        FullNAT,
+		Egress:      e.Egress,
+		HealthCheck: HealthCheck{Type: ProbeNone},
+	}
 	if e.Floating.IsValid() {
 		whole.Backends = []Backend{{Addr: netip.AddrPortFrom(e.Floating, 0), Weight: 1}}
 	}
@@ -47,7 +51,10 @@ func (e ElasticIP) VIPs() []VIP {
 	list := append([]VIP{whole}, e.Forwards...)
 	for i := range list {
 		v := &list[i]
-		v.FlowPolicy, v.VRRPGroup, v.Route, v.Origin = e.FlowPolicy, e.VRRPGroup, e.Route, e.Origin
+		v.FlowPolicy = e.FlowPolicy
+		v.VRRPGroup = e.VRRPGroup
+		v.Route = e.Route
+		v.Origin = e.Origin
 	}
 	return list
 }
@@ -61,142 +68,31 @@ func (v *VIP) IsFloating() bool { return v.IsElastic() && len(v.Backends) > 0 }
 // HasEgress reports whether flows may leave from v's address.
 func (v *VIP) HasEgress() bool { return v.IsFloating() || v.Egress.On }
 
-// Validate returns every problem that e has by itself. Each has its whole path.
-func (e ElasticIP) Validate() []Problem {
-	problems := Config{VIPs: e.VIPs()}.Validate()
-	for i, p := range problems {
-		if p.VIP > 0 {
-			problems[i].Field = fmt.Sprintf("forwards[%d].%s", p.VIP-1, p.Field)
-		}
-	}
-	return problems
-}
-
-func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
-	addr := v.Addr.Addr()
-	if v.IsFloating() && (v.Egress.On || len(v.Backends) > 1) {
-		c.add("floating", "is one to one, and excludes egress; keep one of the two")
-	}
-	for _, b := range v.Backends {
-		c.backendAddr("floating.target", b.Addr.Addr(), v, node, served)
-	}
-	check := func(field string, list []netip.Prefix, most int, source bool) {
-		if !c.atMost(field, len(list), most) {
-			return
-		}
-		for i, p := range list {
-			switch field := fmt.Sprintf("%s[%d]", field, i); {
-			case !p.IsValid():
-				c.add(field, "is not a range")
-			case addr.IsValid() && p.Addr().Is4() != addr.Is4():
-				c.add(field, fmt.Sprintf("%s is not in the family of %s; give each family an elastic address of its own", p, addr))
-			case source && !Routable(p.Addr()):
-				c.add(field, fmt.Sprintf("%s is not a range of inside hosts; name theirs, such as 10.244.0.0/16", p))
-			}
-		}
-	}
-	check("egress.sourceCIDRs", v.Egress.Sources, MaxEgressSources, true)
-	check("egress.destinationCIDRs", v.Egress.Destinations, maxEgressDestinations, false)
-}
-
-// Overlaps reports whether e and other, given one source, could not tell whose a flow is.
+// Overlaps reports whether e and other have a destination in common, so that they cannot share a source.
+// Of two destinations that are only nested, the narrower wins.
 func (e Egress) Overlaps(other Egress) bool {
-	destinations := func(e Egress) map[netip.Prefix]bool {
-		set := map[netip.Prefix]bool{{}: len(e.Destinations) == 0}
-		for _, p := range e.Destinations {
-			if p.Bits() == 0 {
-				p = netip.Prefix{}
-			}
-			set[p] = true
-		}
-		return set
-	}
-	theirs := destinations(other)
-	for p, has := range destinations(e) {
-		if has && theirs[p] {
+	theirs := other.destinations()
+	for p := range e.destinations() {
+		if theirs[p] {
 			return true
 		}
 	}
 	return false
 }
 
-// elastics checks how they get on with each other, and with the rest.
-func (c *checker) elastics(config Config) {
-	var (
-		count    int
-		floating = make(map[netip.Addr]int)
-		targets  = make(map[netip.Addr]netip.Addr)
-		sources  = make(map[netip.Prefix][]*VIP)
-		snat     = make(map[netip.Addr]bool)
-	)
-	for _, addr := range config.Node.SNAT {
-		snat[addr] = true
+// destinations returns them as a set, in which the zero prefix stands for all addresses.
+func (e Egress) destinations() map[netip.Prefix]bool {
+	set := make(map[netip.Prefix]bool)
+	if len(e.Destinations) == 0 {
+		set[netip.Prefix{}] = true
 	}
-	for _, g := range config.Groups {
-		for _, addr := range g.SNAT {
-			snat[addr] = true
+	for _, p := range e.Destinations {
+		if p.Bits() == 0 {
+			p = netip.Prefix{}
 		}
+		set[p] = true
 	}
-	for i := range config.VIPs {
-		v, addr := &config.VIPs[i], config.VIPs[i].Addr.Addr()
-		if c.vip = i; !v.IsElastic() {
-			continue
-		}
-		if count++; count > maxElasticIPs {
-			c.add("address", fmt.Sprintf("is one elastic address too many; the most is %d", maxElasticIPs))
-			return
-		}
-		if snat[addr] {
-			c.add("address", fmt.Sprintf("%s is also an address for source NAT; give each its own", addr))
-		}
-		if v.IsFloating() {
-			target := v.Backends[0].Addr.Addr()
-			if other, taken := targets[target]; taken {
-				c.add("floating.target", fmt.Sprintf("%s already has the floating address %s, and can have only one", target, other))
-			}
-			floating[addr], targets[target] = i, addr
-		}
-		for n, source := range v.Egress.Sources[:min(len(v.Egress.Sources), MaxEgressSources)] {
-			for _, other := range sources[source] {
-				if other != v && v.Egress.Overlaps(other.Egress) {
-					c.add(fmt.Sprintf("egress.sourceCIDRs[%d]", n), fmt.Sprintf("%s already leaves from %s; narrow one, or give them different destinationCIDRs", source, other.Addr.Addr()))
-					break
-				}
-			}
-			sources[source] = append(sources[source], v)
-		}
-	}
-	c.roomToLeave(config.VIPs)
-	for _, v := range config.VIPs {
-		if i, floats := floating[v.Addr.Addr()]; floats && !v.IsElastic() {
-			c.vip = i
-			c.add("floating", "is one to one, and excludes forwards and VIPs on its address; keep one of the two")
-			delete(floating, v.Addr.Addr())
-		}
-	}
-}
-
-// Flows leave from the ports above the well-known ones. With fewer of those than this, a search for one often fails.
-const (
-	firstEgressPort = 1024
-	minEgressPorts  = 8192
-)
-
-// roomToLeave checks that forwards leave some ports to the flows that are let out from their address.
-func (c *checker) roomToLeave(vips []VIP) {
-	whole := func(v *VIP, p Protocol) Key { return Key{Addr: netip.AddrPortFrom(v.Addr.Addr(), 0), Protocol: p} }
-	taken := make(map[Key]int)
-	for i := range vips {
-		if v := &vips[i]; v.LastPort >= firstEgressPort {
-			taken[whole(v, v.Protocol)] += int(v.LastPort) - max(int(v.Addr.Port()), firstEgressPort) + 1
-		}
-	}
-	for i := range vips {
-		if v := &vips[i]; v.Egress.On && 1<<16-firstEgressPort-max(taken[whole(v, TCP)], taken[whole(v, UDP)]) < minEgressPorts {
-			c.vip = i
-			c.add("egress", fmt.Sprintf("needs %d ports from %d up that no forward has; narrow those, or give it an address of its own", minEgressPorts, firstEgressPort))
-		}
-	}
+	return set
 }
 
 // ConflictsWith reports whether v, an elastic address as a whole, leaves no room for a VIP of another source.

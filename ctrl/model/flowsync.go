@@ -21,16 +21,18 @@ type FlowSync struct {
 const (
 	DefaultSyncPort = 9874
 	MaxSyncPeers    = 64
-	MaxSyncKey      = 16 << 10
+	maxSyncKey      = 16 << 10
 	minSyncKey      = 32
 )
 
-// ParseSyncKey takes any secret that is long enough, such as a private key in PEM. How it is broken into lines does not matter.
+// ParseSyncKey takes any secret that is long enough, such as a private key in PEM. How it is broken into
+// lines does not matter.
 func ParseSyncKey(s string) (Secret, error) {
 	const advice = "; make one with 'openssl genpkey -algorithm ed25519'"
-	switch key := strings.Join(strings.Fields(s), ""); {
-	case len(s) > MaxSyncKey:
-		return "", fmt.Errorf("is larger than the limit of %d KiB", MaxSyncKey>>10)
+	key := strings.Join(strings.Fields(s), "")
+	switch {
+	case len(s) > maxSyncKey:
+		return "", fmt.Errorf("is larger than the limit of %d KiB", maxSyncKey>>10)
 	case len(key) < minSyncKey:
 		return "", fmt.Errorf("has fewer than %d bytes%s", minSyncKey, advice)
 	case strings.Contains(key, "-----BEGIN") && !strings.Contains(key, "PRIVATEKEY-----"):

@@ -27,7 +27,7 @@ func ParseStatusRange(s string) (StatusRange, error) {
 	return StatusRange{first, last}, nil
 }
 
-// ParseDuration minds neither spaces nor letter case.
+// ParseDuration ignores spaces and letter case.
 func ParseDuration(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(strings.ToLower(strings.ReplaceAll(s, " ", "")))
 	if err != nil {
@@ -38,13 +38,14 @@ func ParseDuration(s string) (time.Duration, error) {
 
 // ParseSecret drops what editors and shells put around a password. Its errors do not quote it.
 func ParseSecret(s string) (Secret, error) {
-	switch s = strings.TrimSpace(s); {
+	s = strings.TrimSpace(s)
+	switch {
 	case s == "":
 		return "", errors.New("is empty")
 	case strings.ContainsFunc(s, unicode.IsControl):
 		return "", errors.New("has several lines, or a control character; write one line of UTF-8")
-	case len(s) > MaxPassword:
-		return "", fmt.Errorf("is longer than TCP MD5 allows, which is %d bytes", MaxPassword)
+	case len(s) > maxPassword:
+		return "", fmt.Errorf("is longer than TCP MD5 allows, which is %d bytes", maxPassword)
 	}
 	return Secret(s), nil
 }
@@ -63,21 +64,25 @@ func ParsePayload(s string) (string, error) {
 	return string(bytes), nil
 }
 
-// ParseAddr also takes brackets, a prefix of one address, and the IPv4-mapped form.
+// ParseAddr also takes an address in brackets, a prefix of one address, and the IPv4-mapped form.
 func ParseAddr(s string) (netip.Addr, error) {
-	if prefix, err := netip.ParsePrefix(s); err == nil && !prefix.IsSingleIP() {
-		return netip.Addr{}, fmt.Errorf("is a range; for one address, write %s", prefix.Addr())
-	} else if err == nil {
+	if prefix, err := netip.ParsePrefix(s); err == nil {
+		if !prefix.IsSingleIP() {
+			return netip.Addr{}, fmt.Errorf("is a range; for one address, write %s", prefix.Addr())
+		}
 		return prefix.Addr().Unmap(), nil
 	}
 	if both, err := netip.ParseAddrPort(s); err == nil {
 		return netip.Addr{}, fmt.Errorf("includes a port; write %s, and the port under its own key", both.Addr())
 	}
-	addr, err := netip.ParseAddr(strings.Trim(s, "[]"))
+	if strings.HasPrefix(s, "[") && strings.HasSuffix(s, "]") {
+		s = s[1 : len(s)-1]
+	}
+	addr, err := netip.ParseAddr(s)
 	if err != nil && strings.Contains(err.Error(), "leading zero") {
 		return netip.Addr{}, errors.New("has a leading zero, which some programs read as octal; leave it out")
 	}
-	if err != nil {
+	if err != nil || strings.ContainsAny(addr.Zone(), "[]") {
 		return netip.Addr{}, errors.New("is not an IP address such as 192.0.2.1 or 2001:db8::1")
 	}
 	return addr.Unmap(), nil
@@ -93,24 +98,27 @@ func ParsePrefix(s string) (netip.Prefix, error) {
 		return netip.Prefix{}, errors.New("is not a range such as 192.0.2.0/24 or 2001:db8::/32")
 	}
 	if p != p.Masked() {
-		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address", p.Masked(), p.Addr())
+		return netip.Prefix{}, fmt.Errorf("has bits set past its length; write %s for the range, or %s for one address",
+			p.Masked(), p.Addr())
 	}
 	return p, nil
 }
 
-// ParseRange reads a CIDR, two addresses with a hyphen between them, or one.
+// ParseRange reads a CIDR, two addresses with a hyphen between them, or one address.
 func ParseRange(s string) (netipx.IPRange, error) {
 	from, to, isRange := strings.Cut(s, "-")
-	if from, to = strings.TrimSpace(from), strings.TrimSpace(to); !isRange && strings.Contains(s, "/") {
-		p, err := ParsePrefix(from)
+	if !isRange && strings.Contains(s, "/") {
+		p, err := ParsePrefix(strings.TrimSpace(s))
 		return netipx.RangeOfPrefix(p), err
-	} else if !isRange {
+	}
+	if !isRange {
 		to = from
 	}
-	first, err1 := ParseAddr(from)
-	last, err2 := ParseAddr(to)
+	first, err1 := ParseAddr(strings.TrimSpace(from))
+	last, err2 := ParseAddr(strings.TrimSpace(to))
 	if err1 != nil || err2 != nil {
-		return netipx.IPRange{}, errors.New("is not a CIDR such as 192.0.2.0/24, a range such as 192.0.2.10-192.0.2.20, or an address")
+		return netipx.IPRange{}, errors.New("is not a CIDR such as 192.0.2.0/24, " +
+			"a range such as 192.0.2.10-192.0.2.20, or an address")
 	}
 	if r := netipx.IPRangeFrom(first, last); r.IsValid() {
 		return r, nil

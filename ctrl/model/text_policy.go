@@ -12,28 +12,36 @@ import (
 	"golang.org/x/net/idna"
 )
 
-var (
-	quantity = regexp.MustCompile(`^(?i)(\d*\.?\d+)(?:([kmgt]i?)(bits?|bits?/s|bps|b|b/s)?)?$`)
-	scales   = map[string]float64{"": 1e6, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40}
-)
+var quantity = regexp.MustCompile(`^(?i)(\d*\.?\d+)(?:([kmgt]i?)(bits?|bits?/s|bps|b|b/s)?)?$`)
+
+var scales = map[string]float64{
+	"": 1e6, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12,
+	"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
+}
 
 // ParseBits reads megabits, or a quantity such as 1G or 500kbit/s.
 func ParseBits(s string) (int64, error) {
 	parts := quantity.FindStringSubmatch(strings.Join(strings.Fields(s), ""))
 	if parts == nil {
-		return 0, errors.New("is not a number of megabits such as 100 or 0.5, or a quantity of bits such as 500k, 100M or 1G")
+		return 0, errors.New("is not a number of megabits such as 100 or 0.5, " +
+			"or a quantity of bits such as 500k, 100M or 1G")
 	}
-	if unit := parts[3]; strings.EqualFold(unit, "b") || strings.HasPrefix(unit, "B") && !strings.HasPrefix(strings.ToLower(unit), "bit") {
+	number, scale, unit := parts[1], parts[2], parts[3]
+	saysBits := strings.HasPrefix(strings.ToLower(unit), "bit")
+	if unit == "b" || strings.HasPrefix(unit, "B") && !saysBits {
 		return 0, errors.New("could mean bytes; write it in bits, as in 100M")
 	}
-	n, _ := strconv.ParseFloat(parts[1], 64) // one that is too large is infinite
-	if n *= scales[strings.ToLower(parts[2])]; n == 0 {
+	n, _ := strconv.ParseFloat(number, 64) // one that is too large is infinite
+	n *= scales[strings.ToLower(scale)]
+	if n == 0 {
 		return 0, errors.New("must be above 0; for no limit, remove the key")
 	}
 	return int64(min(math.Ceil(n), 1<<62)), nil
 }
 
-var protocolNames = map[string]IPProtocol{"any": 0, "all": 0, "icmp": 1, "icmpv6": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
+var protocolNames = map[string]IPProtocol{
+	"any": 0, "all": 0, "icmp": 1, "icmpv6": 1, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132,
+}
 
 // ParseIPProtocol reads a name or a number.
 func ParseIPProtocol(s string) (IPProtocol, error) {
@@ -48,7 +56,7 @@ func ParseIPProtocol(s string) (IPProtocol, error) {
 	return IPProtocol(n), nil
 }
 
-// ParseAction reports whether it allows.
+// ParseAction reads allow as true, and drop as false.
 func ParseAction(s string) (bool, error) {
 	action := strings.ToLower(strings.TrimSpace(s))
 	if action != "allow" && action != "drop" {

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 )
@@ -12,11 +11,11 @@ const NoVRRPGroup = -1
 // An address that is given without its subnet is taken to be in one of the usual size.
 const usualBits4, usualBits6 = 24, 64
 
-// followers checks that no VIP leaves it open which group it follows.
+// followers checks that each VIP's address follows at most one VRRP group, and that it is clear which.
 func (c *checker) followers(config Config) {
 	listedIn := make(map[netip.Addr]int)
 	ids := make(map[int]bool)
-	for _, g := range config.Groups[:min(len(config.Groups), MaxGroups)] {
+	for _, g := range capped(config.Groups, maxGroups) {
 		ids[g.ID] = true
 		for _, a := range g.Addrs {
 			listedIn[a.Prefix.Addr()] = g.ID
@@ -31,12 +30,13 @@ func (c *checker) followers(config Config) {
 		case id == 0 || id == chosen[addr]:
 			continue
 		case chosen[addr] != 0:
-			c.add("vrrpInstance", fmt.Sprintf("differs from that of another VIP on %s; an address can follow only one group", addr))
+			c.addf("vrrpInstance", "differs from that of another VIP on %s; an address can follow only one group", addr)
 			continue
 		case id != NoVRRPGroup && !ids[id]:
-			c.add("vrrpInstance", fmt.Sprintf("%d is the id of none of the vrrpInstances", id))
+			c.addf("vrrpInstance", "%d is the id of none of the vrrpInstances", id)
 		case listedIn[addr] != 0 && listedIn[addr] != id && !v.IsElastic():
-			c.add("vrrpInstance", fmt.Sprintf("%s is in the virtualIPAddresses of group %d; remove it there, or this key", addr, listedIn[addr]))
+			c.addf("vrrpInstance", "%s is in the virtualIPAddresses of group %d; remove it there, or this key",
+				addr, listedIn[addr])
 		}
 		chosen[addr] = id
 	}
@@ -47,11 +47,11 @@ func (c *checker) followers(config Config) {
 		if listedIn[addr] != 0 || chosen[addr] != 0 {
 			continue
 		}
-		chosen[addr] = NoVRRPGroup // so that each address is judged once
+		chosen[addr] = NoVRRPGroup // so that each address is checked once
 		if near := subnets.near(addr); len(near) > 1 {
 			c.vip = i
-			c.add("vrrpInstance", fmt.Sprintf("is required, since %s may be on the link of groups %d and %d; "+
-				"write the id of the one that it follows, or none", addr, near[0], near[1]))
+			c.addf("vrrpInstance", "is required, since %s may be on the link of groups %d and %d; "+
+				"write the id of the one that it follows, or none", addr, near[0], near[1])
 		}
 	}
 }
@@ -61,8 +61,8 @@ type groupSubnets map[netip.Prefix][]int
 
 func groupsBySubnet(groups []VRRPGroup) groupSubnets {
 	subnets := make(groupSubnets)
-	for _, g := range groups[:min(len(groups), MaxGroups)] {
-		for _, a := range g.Addrs[:min(len(g.Addrs), MaxGroupAddrs)] {
+	for _, g := range capped(groups, maxGroups) {
+		for _, a := range capped(g.Addrs, maxGroupAddrs) {
 			subnet := likelySubnet(a.Prefix)
 			if !slices.Contains(subnets[subnet], g.ID) {
 				subnets[subnet] = append(subnets[subnet], g.ID)
