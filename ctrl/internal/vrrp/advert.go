@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -27,19 +28,23 @@ type advert struct {
 	// Only in version 2.
 	authType uint8
 	password [8]byte
-	// Only in version 3 over IPv4. RFC 9568 has it so; keepalived and FRR add a pseudo-header, as RFC 5798 seemed to ask.
+	// Only in version 3 over IPv4. RFC 9568 has it so; keepalived and FRR add a pseudo-header, as RFC
+	// 5798 seemed to ask.
 	plainChecksum bool
 }
 
-// An envelope is what the IP header says.
-type envelope struct {
+// An ipHeader has the fields of the IP header that VRRP depends on.
+type ipHeader struct {
 	from, to netip.Addr
 	hops     int
 }
 
 // marshal leaves the checksum of IPv6 to the kernel.
-func (a *advert) marshal(e envelope) []byte {
-	b := []byte{byte(a.version<<4 | typeAdvert), a.id, a.priority, byte(len(a.addrs)), a.authType, byte(a.interval / time.Second), 0, 0}
+func (a *advert) marshal(h ipHeader) []byte {
+	b := []byte{
+		byte(a.version<<4 | typeAdvert), a.id, a.priority, byte(len(a.addrs)),
+		a.authType, byte(a.interval / time.Second), 0, 0,
+	}
 	for _, addr := range a.addrs {
 		b = append(b, addr.AsSlice()...)
 	}
@@ -48,51 +53,61 @@ func (a *advert) marshal(e envelope) []byte {
 	} else {
 		binary.BigEndian.PutUint16(b[4:], uint16(a.interval/centisecond))
 	}
-	if e.from.Is4() {
-		binary.BigEndian.PutUint16(b[checksumAt:], checksum(b, e, a.version == 3 && !a.plainChecksum))
+	if h.from.Is4() {
+		binary.BigEndian.PutUint16(b[checksumAt:], checksum(b, h, a.version == 3 && !a.plainChecksum))
 	}
 	return b
 }
 
 // parse fills in the id even if it fails, unless the packet has none.
-func parse(b []byte, e envelope) (a advert, err error) {
+func parse(b []byte, h ipHeader) (a advert, err error) {
 	if len(b) < headerLen || b[0]&0xf != typeAdvert {
 		return a, errors.New("is no advert")
 	}
-	a.version, a.id, a.priority = int(b[0]>>4), b[1], b[2]
-	size := e.from.BitLen() / 8
-	end := headerLen + int(b[3])*size
+	a.version = int(b[0] >> 4)
+	a.id = b[1]
+	a.priority = b[2]
+	count := int(b[3])
+	size := h.from.BitLen() / 8
+	end := headerLen + count*size
 	switch {
-	case e.hops != linkHops:
-		return a, fmt.Errorf("has a TTL of %d and not %d, so it may not be from this link", e.hops, linkHops)
+	case h.hops != linkHops:
+		return a, fmt.Errorf("has a TTL of %d and not %d, so it may not be from this link", h.hops, linkHops)
 	case a.version == 2 && len(b) >= end+len(a.password):
-		a.authType, a.interval, a.password = b[4], time.Duration(b[5])*time.Second, [8]byte(b[end:])
+		a.authType = b[4]
+		a.interval = time.Duration(b[5]) * time.Second
+		a.password = [8]byte(b[end:])
 	case a.version == 3 && len(b) >= end:
 		a.interval = time.Duration(binary.BigEndian.Uint16(b[4:])&0xfff) * centisecond
 	}
-	if a.interval == 0 || b[3] == 0 {
+	if a.interval == 0 || count == 0 {
 		return a, errors.New("is malformed")
 	}
-	if e.from.Is4() && (a.version == 2 || checksum(b, e, true) != 0) {
-		if a.plainChecksum = a.version == 3; checksum(b, e, false) != 0 {
+	if h.from.Is4() && (a.version == 2 || checksum(b, h, true) != 0) {
+		a.plainChecksum = a.version == 3
+		if checksum(b, h, false) != 0 {
 			return a, errors.New("has a wrong checksum")
 		}
 	}
-	for b = b[headerLen:end]; len(b) > 0; b = b[size:] {
-		addr, _ := netip.AddrFromSlice(b[:size])
+	for field := range slices.Chunk(b[headerLen:end], size) {
+		addr, _ := netip.AddrFromSlice(field)
 		a.addrs = append(a.addrs, addr)
 	}
 	return a, nil
 }
 
-func checksum(b []byte, e envelope, pseudoHeader bool) uint16 {
+func checksum(b []byte, h ipHeader, pseudoHeader bool) uint16 {
 	var sum uint32
 	if pseudoHeader {
 		sum = protocol + uint32(len(b))
-		b = append(append(e.from.AsSlice(), e.to.AsSlice()...), b...)
+		b = slices.Concat(h.from.AsSlice(), h.to.AsSlice(), b)
 	}
 	for i, octet := range b {
-		sum += uint32(octet) << (8 * (^i & 1))
+		if i%2 == 0 {
+			sum += uint32(octet) << 8
+		} else {
+			sum += uint32(octet)
+		}
 	}
 	sum = sum>>16 + sum&0xffff
 	return ^uint16(sum>>16 + sum)

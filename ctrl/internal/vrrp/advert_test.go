@@ -4,6 +4,7 @@ import (
 	"log/slog"
 	"net/netip"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,8 +14,9 @@ import (
 
 func TestAdvertsSurviveTheWireAndDamagedOnesDoNoHarm(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		e := envelope{high, allRouters4, linkHops}
-		a := advert{version: 3, id: 7, priority: rapid.Byte().Draw(t, "priority"), interval: 2 * time.Second, addrs: []netip.Addr{low, high}}
+		e := ipHeader{high, allRouters4, linkHops}
+		priority := rapid.Byte().Draw(t, "priority")
+		a := advert{version: 3, id: 7, priority: priority, interval: 2 * time.Second, addrs: []netip.Addr{low, high}}
 		switch rapid.IntRange(0, 3).Draw(t, "dialect") {
 		case 0:
 			a.version, a.authType, a.password = 2, 1, [8]byte{'a', 'b'}
@@ -33,28 +35,44 @@ func TestAdvertsSurviveTheWireAndDamagedOnesDoNoHarm(t *testing.T) {
 		if err == nil && e.from.Is4() {
 			t.Fatalf("%x passes", b)
 		}
-		g := &group{spec: Spec{Families: []Family{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
-		if g.hear(got, err, e.from, began) != nothing || g.status.Ignored != 1 {
+		g := groupOf(e.from)
+		if g.receive(got, err, e.from, began) != nothing || g.status.Ignored != 1 {
 			t.Fatalf("%x counts", b)
 		}
 	})
 }
 
 func FuzzAdvert(f *testing.F) {
-	v4, v6 := envelope{high, allRouters4, linkHops}, envelope{netip.MustParseAddr("fe80::1"), netip.MustParseAddr("ff02::12"), linkHops}
+	v4 := ipHeader{high, allRouters4, linkHops}
+	v6 := ipHeader{netip.MustParseAddr("fe80::1"), allRouters6, linkHops}
 	for version := 2; version <= 3; version++ {
-		f.Add((&advert{version: version, id: 7, priority: 9, interval: time.Second, addrs: []netip.Addr{low}}).marshal(v4), false)
-		f.Add((&advert{version: version, id: 7, interval: time.Second, addrs: []netip.Addr{v6.from}}).marshal(v6), true)
+		a := advert{version: version, id: 7, priority: 9, interval: time.Second, addrs: []netip.Addr{low}}
+		f.Add(a.marshal(v4), false)
+		a = advert{version: version, id: 7, interval: time.Second, addrs: []netip.Addr{v6.from}}
+		f.Add(a.marshal(v6), true)
 	}
 	f.Fuzz(func(t *testing.T, b []byte, ipv6 bool) {
-		e := map[bool]envelope{false: v4, true: v6}[ipv6]
+		e := map[bool]ipHeader{false: v4, true: v6}[ipv6]
 		a, err := parse(b, e)
-		g := &group{spec: Spec{Params: Params{Version: 3, Priority: 100, Interval: time.Second}, Families: []Family{{Source: e.from}}, Known: new(netipx.IPSet)}, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
-		if g.hear(a, err, e.from, began); err != nil {
+		g := groupOf(e.from)
+		g.receive(a, err, e.from, began)
+		if err != nil {
 			return
 		}
-		if again, err := parse(a.marshal(e), e); err != nil || !reflect.DeepEqual(again.addrs, a.addrs) || again.interval != a.interval || again.priority != a.priority {
+		again, err := parse(a.marshal(e), e)
+		if err != nil || !slices.Equal(again.addrs, a.addrs) ||
+			again.interval != a.interval || again.priority != a.priority {
 			t.Fatalf("%+v became %+v: %v", a, again, err)
 		}
 	})
+}
+
+// groupOf returns a group that knows no address.
+func groupOf(source netip.Addr) *group {
+	spec := Spec{
+		Params:   Params{Version: 3, Priority: 100, Interval: time.Second},
+		Families: []Family{{Source: source}},
+		Known:    new(netipx.IPSet),
+	}
+	return &group{spec: spec, log: slog.New(slog.DiscardHandler), warnings: make(map[string]time.Time)}
 }

@@ -23,13 +23,13 @@ type Key struct {
 	SharedID bool
 }
 
-// A Spec is a group as it is to run. It has one election, however many families that is held in.
+// A Spec is a group's configuration. A group has one election, even if it advertises in both families.
 type Spec struct {
 	Params
 	Interface     string
 	Password      model.Secret
 	PlainChecksum bool
-	// Families has one for each family, IPv4 first.
+	// Families lists those in which the group advertises, IPv4 first.
 	Families []Family
 	// Allowed, unless empty, lists the only senders that count.
 	Allowed []netip.Addr
@@ -37,24 +37,24 @@ type Spec struct {
 	Known *netipx.IPSet
 }
 
-// A Family is the adverts of one family.
+// A Family describes a group's adverts in IPv4 or in IPv6.
 type Family struct {
 	Source netip.Addr
 	Addrs  []netip.Addr
-	// Unicast sends them to Peers, and not to the multicast group.
+	// Unicast sends the adverts to Peers, and not to the multicast group.
 	Unicast bool
 	Peers   []netip.Addr
 }
 
-// Status is how a group stands.
+// Status is the state of a group.
 type Status struct {
 	State State
 	Since time.Time
-	// Master is the address that it sends from, if one is heard and it is another machine.
+	// Master is the source address of the master's adverts, if another machine is master.
 	Master netip.Addr
 	// Epoch advances whenever neighbours must be told that the addresses are here.
 	Epoch int
-	// Stalls counts the stalls in which it may have been replaced.
+	// Stalls counts how often this process has stalled as master, for so long that it may have been replaced.
 	Stalls int
 	// Heard counts the adverts of other masters.
 	Heard int
@@ -63,7 +63,7 @@ type Status struct {
 	Warnings           []string
 }
 
-// A warning stands, and is not logged again, for so long.
+// A warning stays in the status, and is not logged again, for warningLife.
 const (
 	warningLife = time.Minute
 	maxWarnings = 8
@@ -82,15 +82,25 @@ type group struct {
 }
 
 func (g *group) warn(now time.Time, message string) {
-	if since, known := g.warnings[message]; now.Sub(since) > warningLife/2 && (known || len(g.warnings) < maxWarnings) {
-		if g.warnings[message] = now; !known {
-			g.log.Warn("VRRP: " + message)
-		}
+	since, known := g.warnings[message]
+	if now.Sub(since) <= warningLife/2 || !known && len(g.warnings) >= maxWarnings {
+		return
+	}
+	g.warnings[message] = now
+	if !known {
+		g.log.Warn("VRRP: " + message)
 	}
 }
 
-func (g *group) advert(v Family, priority uint8) advert {
-	a := advert{version: g.spec.Version, id: g.ID, priority: priority, interval: g.spec.Interval, addrs: v.Addrs, plainChecksum: g.spec.PlainChecksum}
+func (g *group) advert(f Family, priority uint8) advert {
+	a := advert{
+		version:       g.spec.Version,
+		id:            g.ID,
+		priority:      priority,
+		interval:      g.spec.Interval,
+		addrs:         f.Addrs,
+		plainChecksum: g.spec.PlainChecksum,
+	}
 	if g.spec.Password != "" {
 		a.authType = 1
 		copy(a.password[:], g.spec.Password) // like keepalived, it uses only the beginning of a longer one
@@ -98,14 +108,15 @@ func (g *group) advert(v Family, priority uint8) advert {
 	return a
 }
 
-// hear passes an advert on to the machine, unless it is not to be believed.
-func (g *group) hear(a advert, err error, from netip.Addr, now time.Time) reply {
-	i := slices.IndexFunc(g.spec.Families, func(v Family) bool { return v.Source.Is6() == from.Is6() })
+// receive passes an advert on to the machine, unless it is invalid. Err is the error of parsing it.
+func (g *group) receive(a advert, err error, from netip.Addr, now time.Time) reply {
+	i := slices.IndexFunc(g.spec.Families, func(f Family) bool { return f.Source.Is6() == from.Is6() })
 	if i < 0 {
 		return nothing
 	}
+	family := g.spec.Families[i]
 	if err == nil {
-		err = g.vet(a, from, g.advert(g.spec.Families[i], 0))
+		err = g.verify(a, from, g.advert(family, 0))
 	}
 	if err != nil {
 		g.status.Ignored++
@@ -113,43 +124,59 @@ func (g *group) hear(a advert, err error, from netip.Addr, now time.Time) reply 
 		return nothing
 	}
 	if from.Is4() && a.version == 3 && a.plainChecksum != g.spec.PlainChecksum {
-		g.warn(now, fmt.Sprintf("%s sums its adverts in the other way, and may refuse ours; set pseudoHeader: %v", from, !a.plainChecksum))
+		g.warn(now, fmt.Sprintf("%s sums its adverts in the other way, and may refuse ours; set pseudoHeader: %v",
+			from, !a.plainChecksum))
 	}
 
-	c, known := claim{from: from, priority: a.priority, interval: a.interval}, g.machine.master
-	if i == 0 {
-		c.own = g.spec.Families[0].Source
+	c := claim{from: from, priority: a.priority, interval: a.interval}
+	if i > 0 {
+		return g.receiveInSecondFamily(c, now)
 	}
-	r := g.machine.hear(c, now)
-	if g.ties++; i == 0 || r != nothing || g.machine.state != Master {
+	c.own = family.Source
+	g.ties = 0
+	return g.machine.receive(c, now)
+}
+
+// receiveInSecondFamily takes an IPv6 advert of a group that has IPv4 too. Such an advert breaks no tie.
+func (g *group) receiveInSecondFamily(c claim, now time.Time) reply {
+	known := g.machine.master
+	r := g.machine.receive(c, now)
+	if r == nothing && g.machine.state == Master {
+		g.ties++
+	} else {
 		g.ties = 0
-	} else if g.ties > maxTies {
-		g.warn(now, fmt.Sprintf("%s is master too, with the same priority, and elects in each family apart; give the two different priorities", from))
 	}
-	if i > 0 && known.Is4() && g.machine.master == from { // one name for the master is enough
+	if g.ties > maxTies {
+		g.warn(now, fmt.Sprintf("%s is master too, with the same priority, and elects in each family apart; "+
+			"give the two different priorities", c.from))
+	}
+	if known.Is4() && g.machine.master == c.from { // the status keeps naming the master by its IPv4 address
 		g.machine.master = known
 	}
 	return r
 }
 
-func (g *group) vet(a advert, from netip.Addr, own advert) error {
+func (g *group) verify(a advert, from netip.Addr, own advert) error {
+	const splitBrain = "both may be master until they agree"
+	samePassword := subtle.ConstantTimeCompare(a.password[:], own.password[:]) == 1
 	switch {
 	case !slices.ContainsFunc(a.addrs, g.spec.Known.Contains):
-		return fmt.Errorf("is for %s: ANOTHER CLUSTER OR ROUTER USES THIS ID ON THE LINK; give one of the two another", a.addrs[0])
+		return fmt.Errorf("is for %s: ANOTHER CLUSTER OR ROUTER USES THIS ID ON THE LINK; "+
+			"give one of the two another", a.addrs[0])
 	case len(g.spec.Allowed) > 0 && !slices.Contains(g.spec.Allowed, from):
 		return errors.New("comes from no listed peer; add the sender to unicastPeers or allowedPeers, if it is one")
 	case a.version != own.version:
-		return fmt.Errorf("has version %d and not %d; both may be master until they agree", a.version, own.version)
-	case a.authType != own.authType || a.authType != 0 && subtle.ConstantTimeCompare(a.password[:], own.password[:]) == 0:
-		return errors.New("differs in its password; both may be master until they agree")
+		return fmt.Errorf("has version %d and not %d; %s", a.version, own.version, splitBrain)
+	case a.authType != own.authType || a.authType != 0 && !samePassword:
+		return errors.New("differs in its password; " + splitBrain)
 	case a.version == 2 && a.interval != own.interval:
-		return fmt.Errorf("has an interval of %v and not %v; both may be master until they agree", a.interval, own.interval)
+		return fmt.Errorf("has an interval of %v and not %v; %s", a.interval, own.interval, splitBrain)
 	}
 	return nil
 }
 
-// review brings the status up to date, and reports whether that is news for others than people.
-func (g *group) review(now time.Time) bool {
+// updateStatus copies the machine's state, and reports whether the Router must signal a change.
+func (g *group) updateStatus(now time.Time) bool {
 	m, s := &g.machine, &g.status
 	maps.DeleteFunc(g.warnings, func(_ string, last time.Time) bool { return now.Sub(last) > warningLife })
 	if m.state != s.State {
@@ -161,8 +188,11 @@ func (g *group) review(now time.Time) bool {
 		}
 		s.Since = now
 	}
-	news := m.state != s.State || m.master != s.Master || m.term != s.Epoch || m.naps != s.Stalls
-	s.State, s.Master, s.Epoch, s.Stalls = m.state, m.master, m.term, m.naps
+	changed := m.state != s.State || m.master != s.Master || m.epoch != s.Epoch || m.stalls != s.Stalls
+	s.State = m.state
+	s.Master = m.master
+	s.Epoch = m.epoch
+	s.Stalls = m.stalls
 	s.Heard = m.heard
-	return news
+	return changed
 }

@@ -22,9 +22,9 @@ type Params struct {
 	Interval time.Duration
 	Preempt  bool
 	Eligible bool
-	// Yielding has a master resign, and yet stay until it hears another. A backup stays one.
+	// Yielding makes a master resign, but keep the role until it hears another master. A backup stays a backup.
 	Yielding bool
-	// Stalls is that of the Status in view of which these terms were set.
+	// Stalls is the Status.Stalls that the caller had seen. Priority and Preempt count only while that is current.
 	Stalls int
 }
 
@@ -32,23 +32,23 @@ type Params struct {
 type machine struct {
 	Params
 	state    State
-	deadline time.Time // of the next advert or, for the others, of the master
+	deadline time.Time // a master's Adver_Timer, and otherwise the Master_Down_Timer
 
-	master         netip.Addr // unless that is this one, or none is heard
+	master         netip.Addr // unset if this machine is master, or none is heard
 	masterInterval time.Duration
-	// term advances whenever neighbours must be told that the addresses are here.
-	term      int
+	// epoch advances whenever neighbours must be told that the addresses are here.
+	epoch     int
 	announced time.Time
 	heard     int // adverts of other masters
-	naps      int // how often it has been stalled as master, for long enough to be replaced
+	stalls    int // how often it has been stalled as master, for long enough to be replaced
 }
 
-// A claim is what counts of an advert.
+// A claim is the part of an advert that the election uses.
 type claim struct {
 	from     netip.Addr
 	priority uint8
 	interval time.Duration
-	// own is our address in that family, if it is the one in which ties are broken.
+	// own is our address in the advert's family. It is set only for the family in which ties are broken.
 	own netip.Addr
 }
 
@@ -72,39 +72,52 @@ func (m *machine) skew() time.Duration {
 	return time.Duration(256-int(m.Priority)) * unit / 256
 }
 
-func (m *machine) await(now time.Time) { m.deadline = now.Add(3*m.masterInterval + m.skew()) }
+func (m *machine) resetMasterDown(now time.Time) {
+	m.deadline = now.Add(3*m.masterInterval + m.skew())
+}
 
-func (m *machine) configure(t Params, now time.Time) reply {
-	if m.wake(now); t.Stalls != m.naps {
-		t.Priority, t.Preempt = 1, false
+func (m *machine) configure(p Params, now time.Time) reply {
+	m.noteStall(now)
+	if p.Stalls != m.stalls {
+		p.demote()
 	}
 	old, was := m.Params, m.state
-	if m.Params = t; !m.master.IsValid() {
-		m.masterInterval = t.Interval
+	m.Params = p
+	if !m.master.IsValid() {
+		m.masterInterval = p.Interval
 	}
 	switch {
-	case !t.Eligible && was != Idle:
+	case !p.Eligible && was != Idle:
 		m.state = Idle
-	case t.Eligible && (was == Idle || was == ""):
+	case p.Eligible && (was == Idle || was == ""):
 		m.state = Backup
-	case was == Master && t.Yielding && !old.Yielding:
+	case was == Master && p.Yielding && !old.Yielding:
 		return resign
-	case was == Master && (t.Interval != old.Interval || t.Priority != old.Priority || t.Yielding != old.Yielding):
+	case was == Master && (p.Interval != old.Interval || p.Priority != old.Priority || p.Yielding != old.Yielding):
 		return m.advertise(now)
 	default:
 		return nothing
 	}
-	if m.await(now); was == Master {
+	m.resetMasterDown(now)
+	if was == Master {
 		return resign
 	}
 	return nothing
 }
 
-// wake has a master that was stalled stand last, until it is given new terms: its successor knows flows that it does not.
-func (m *machine) wake(now time.Time) {
+// demote makes a router lose every election that it can.
+func (p *Params) demote() {
+	p.Priority = 1
+	p.Preempt = false
+}
+
+// noteStall demotes a master that has missed its adverts, until it is given new Params. Another may have taken
+// over meanwhile, and that one has flows that this one lacks.
+func (m *machine) noteStall(now time.Time) {
 	if m.state == Master && now.Sub(m.deadline) > 2*m.Interval {
-		m.naps++
-		m.Priority, m.Preempt, m.deadline = 1, false, now
+		m.stalls++
+		m.demote()
+		m.deadline = now
 	}
 }
 
@@ -117,33 +130,39 @@ func (m *machine) advertise(now time.Time) reply {
 }
 
 func (m *machine) tick(now time.Time) reply {
-	switch m.wake(now); {
+	m.noteStall(now)
+	switch {
 	case now.Before(m.deadline):
 		return nothing
 	case m.state == Idle:
-		m.master, m.deadline = netip.Addr{}, now.Add(time.Hour)
+		m.master = netip.Addr{}
+		m.deadline = now.Add(time.Hour)
 		return nothing
 	case m.state == Backup && m.Yielding:
 		m.master = netip.Addr{}
 	case m.state == Backup:
-		m.state, m.master, m.announced = Master, netip.Addr{}, now
-		m.term++
+		m.state = Master
+		m.master = netip.Addr{}
+		m.announced = now
+		m.epoch++
 	}
 	return m.advertise(now)
 }
 
-func (m *machine) hear(c claim, now time.Time) reply {
+func (m *machine) receive(c claim, now time.Time) reply {
 	if c.priority != 0 {
 		m.heard++
 	}
-	switch m.wake(now); {
+	m.noteStall(now)
+	switch {
 	case m.state == Master && m.Yielding && c.priority != 0:
 		m.state = Backup
 		m.follow(c, now)
 	case m.state == Master:
-		return m.contest(c, now)
+		return m.resolveConflict(c, now)
 	case c.priority == 0:
-		m.master, m.deadline = netip.Addr{}, now.Add(m.skew())
+		m.master = netip.Addr{}
+		m.deadline = now.Add(m.skew())
 	case m.state == Idle || m.Yielding || !m.Preempt || c.priority >= m.Priority:
 		m.follow(c, now)
 	default:
@@ -153,13 +172,14 @@ func (m *machine) hear(c claim, now time.Time) reply {
 }
 
 func (m *machine) follow(c claim, now time.Time) {
-	m.master, m.masterInterval = c.from, c.interval
-	m.await(now)
+	m.master = c.from
+	m.masterInterval = c.interval
+	m.resetMasterDown(now)
 }
 
-// contest settles which of two masters stays. The loser speaks once more, or the
+// resolveConflict settles which of two masters stays. The loser advertises once more, or the
 // winner might never learn that neighbours have been told of another.
-func (m *machine) contest(c claim, now time.Time) reply {
+func (m *machine) resolveConflict(c claim, now time.Time) reply {
 	tie := c.priority == m.Priority
 	switch {
 	case tie && (!c.own.IsValid() || c.from == c.own):
@@ -170,7 +190,7 @@ func (m *machine) contest(c claim, now time.Time) reply {
 		return advertise
 	case now.Sub(m.announced) >= announceInterval:
 		m.announced = now
-		m.term++
+		m.epoch++
 	}
 	return m.advertise(now)
 }

@@ -13,23 +13,31 @@ var (
 	low, high = netip.MustParseAddr("192.0.2.2"), netip.MustParseAddr("192.0.2.3")
 )
 
+func eligible(priority uint8, preempt bool) Params {
+	return Params{Version: 3, Priority: priority, Interval: time.Second, Preempt: preempt, Eligible: true}
+}
+
 func TestABackupWaitsThreeIntervalsAndItsSkew(t *testing.T) {
+	version2 := Params{Version: 2, Priority: 192, Interval: 2 * time.Second, Preempt: true, Eligible: true}
 	for _, c := range []struct {
-		terms Params
-		heard claim
-		want  time.Duration
+		params Params
+		heard  claim
+		want   time.Duration
 	}{
-		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
-		{Params{2, 192, 2 * time.Second, true, true, false, 0}, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
-		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
-		{Params{3, 128, time.Second, false, true, false, 0}, claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
-		{Params{3, 128, time.Second, true, true, false, 0}, claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond}, // from its start
+		{eligible(128, true), claim{priority: 200, interval: 100 * time.Millisecond}, 350 * time.Millisecond},
+		{version2, claim{priority: 200, interval: 2 * time.Second}, 6250 * time.Millisecond},
+		{eligible(128, true), claim{priority: 0, interval: time.Second}, 500 * time.Millisecond},
+		{eligible(128, false), claim{priority: 1, interval: 2 * time.Second}, 7 * time.Second},
+		// This advert is ignored, so the timer runs from the start.
+		{eligible(128, true), claim{priority: 127, interval: 2 * time.Second}, 2500 * time.Millisecond},
 	} {
 		var m machine
-		m.configure(c.terms, began.Add(-time.Second))
+		m.configure(c.params, began.Add(-time.Second))
 		c.heard.from = high
-		m.hear(c.heard, began)
-		if m.tick(began.Add(c.want-1)) != nothing || m.tick(began.Add(c.want)) != advertise || m.state != Master {
+		m.receive(c.heard, began)
+		early := m.tick(began.Add(c.want - 1))
+		due := m.tick(began.Add(c.want))
+		if early != nothing || due != advertise || m.state != Master {
 			t.Errorf("%+v is %s, with its deadline at %v", c, m.state, m.deadline.Sub(began))
 		}
 	}
@@ -40,7 +48,7 @@ func TestAMasterMeetsAnother(t *testing.T) {
 		heard claim
 		reply reply
 		state State
-		term  int
+		epoch int
 	}{
 		"higher":               {claim{from: low, own: high, priority: 101}, advertise, Backup, 1},
 		"lower":                {claim{from: high, own: low, priority: 99}, advertise, Master, 2},
@@ -51,30 +59,33 @@ func TestAMasterMeetsAnother(t *testing.T) {
 		"resigning":            {claim{from: high, own: low}, advertise, Master, 2},
 	} {
 		var m machine
-		m.configure(Params{3, 100, time.Second, false, true, false, 0}, began)
+		m.configure(eligible(100, false), began)
 		m.tick(began.Add(time.Minute))
-		if got := m.hear(c.heard, began.Add(time.Minute+time.Second)); got != c.reply || m.state != c.state || m.term != c.term {
-			t.Errorf("%s: replies %d as %s in term %d", name, got, m.state, m.term)
+		got := m.receive(c.heard, began.Add(time.Minute+time.Second))
+		if got != c.reply || m.state != c.state || m.epoch != c.epoch {
+			t.Errorf("%s: replies %d as %s in epoch %d", name, got, m.state, m.epoch)
 		}
 	}
 }
 
-func TestAMasterThatWasStalledYieldsUntilItHasNewTerms(t *testing.T) {
+func TestAMasterThatWasStalledYieldsUntilItHasNewParams(t *testing.T) {
 	var m machine
-	terms, successor, now := Params{3, 200, time.Second, true, true, false, 0}, claim{from: low, own: high, priority: 100, interval: time.Second}, began.Add(time.Hour)
-	m.configure(terms, began)
+	params := eligible(200, true)
+	successor := claim{from: low, own: high, priority: 100, interval: time.Second}
+	now := began.Add(time.Hour)
+	m.configure(params, began)
 	m.tick(began.Add(time.Minute))
 	for _, want := range []State{Backup, Backup, Master} {
 		for range 5 {
 			now = now.Add(time.Second)
-			m.hear(successor, now)
+			m.receive(successor, now)
 			m.tick(now)
 		}
 		if m.state != want {
-			t.Fatalf("with %+v it is %s", terms, m.state)
+			t.Fatalf("with %+v it is %s", params, m.state)
 		}
-		m.configure(terms, now)
-		terms.Stalls = m.naps
+		m.configure(params, now)
+		params.Stalls = m.stalls
 	}
 }
 
@@ -92,11 +103,12 @@ func TestElectionsSettle(t *testing.T) {
 		addr := func(i int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, 0, byte(i)}) }
 		send = func(i int, r reply) {
 			for j := range routers {
-				if c := (claim{addr(i), routers[i].Priority, interval, addr(j)}); r != nothing && j != i && sides[j] == sides[i] {
+				if r != nothing && j != i && sides[j] == sides[i] {
+					c := claim{addr(i), routers[i].Priority, interval, addr(j)}
 					if r == resign {
 						c.priority = 0
 					}
-					send(j, routers[j].hear(c, now))
+					send(j, routers[j].receive(c, now))
 				}
 			}
 		}
@@ -108,14 +120,18 @@ func TestElectionsSettle(t *testing.T) {
 			}
 		}
 		configure := func(i int) {
-			send(i, routers[i].configure(Params{3, rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority"), interval, preempt, rapid.Bool().Draw(t, "fit"), false, routers[i].naps}, now))
+			p := Params{Version: 3, Interval: interval, Preempt: preempt, Stalls: routers[i].stalls}
+			p.Priority = rapid.SampledFrom([]uint8{1, 100, 255}).Draw(t, "priority")
+			p.Eligible = rapid.Bool().Draw(t, "fit")
+			send(i, routers[i].configure(p, now))
 		}
 		for i := range routers {
 			configure(i)
 		}
 		for range rapid.IntRange(0, 10).Draw(t, "events") {
 			i := rapid.IntRange(0, len(routers)-1).Draw(t, "router")
-			if sides[i] = rapid.Bool().Draw(t, "side"); rapid.Bool().Draw(t, "restart") {
+			sides[i] = rapid.Bool().Draw(t, "side")
+			if rapid.Bool().Draw(t, "restart") {
 				routers[i] = machine{}
 			}
 			configure(i)
@@ -128,10 +144,12 @@ func TestElectionsSettle(t *testing.T) {
 		var best, elected uint8
 		for _, m := range routers {
 			if m.Eligible {
-				fit, best = 1, max(best, m.Priority)
+				fit = 1
+				best = max(best, m.Priority)
 			}
 			if m.state == Master {
-				masters, elected = masters+1, m.Priority
+				masters++
+				elected = m.Priority
 			}
 		}
 		if masters != fit || preempt && elected != best {
@@ -141,21 +159,22 @@ func TestElectionsSettle(t *testing.T) {
 }
 
 func TestAMasterThatYieldsStaysUntilItHearsASuccessor(t *testing.T) {
-	terms := Params{Version: 3, Priority: 200, Interval: time.Second, Preempt: true, Eligible: true}
+	params := Params{Version: 3, Priority: 200, Interval: time.Second, Preempt: true, Eligible: true}
 	var m machine
-	m.configure(terms, began)
+	m.configure(params, began)
 	now := began.Add(time.Minute)
 	m.tick(now)
 
-	terms.Yielding = true
-	if m.configure(terms, now) != resign || m.tick(now.Add(time.Second)) != nothing || m.state != Master {
+	params.Yielding = true
+	if m.configure(params, now) != resign || m.tick(now.Add(time.Second)) != nothing || m.state != Master {
 		t.Fatalf("alone, it is %s", m.state)
 	}
 	now = now.Add(time.Second)
-	if m.hear(claim{from: low, priority: 1, interval: time.Second}, now) != nothing || m.state != Backup {
+	if m.receive(claim{from: low, priority: 1, interval: time.Second}, now) != nothing || m.state != Backup {
 		t.Fatalf("beside a successor, it is %s", m.state)
 	}
-	if m.tick(now.Add(time.Minute)); m.state != Backup {
+	m.tick(now.Add(time.Minute))
+	if m.state != Backup {
 		t.Errorf("it has taken the role back")
 	}
 }

@@ -32,10 +32,10 @@ type Router struct {
 
 	mu      sync.Mutex // is never held across a wait
 	wanted  map[Key]Spec
-	fresh   bool
+	dirty   bool
 	closing bool
 	groups  map[Key]*group
-	sockets map[channel]socket
+	sockets map[socketKey]socket
 }
 
 // Start returns a Router without groups.
@@ -44,7 +44,14 @@ func Start(log *slog.Logger) (*Router, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start VRRP: %w", err)
 	}
-	r := &Router{wake: wake, changed: make(chan struct{}, 1), stopped: make(chan struct{}), log: log, groups: make(map[Key]*group), sockets: make(map[channel]socket)}
+	r := &Router{
+		wake:    wake,
+		changed: make(chan struct{}, 1),
+		stopped: make(chan struct{}),
+		log:     log,
+		groups:  make(map[Key]*group),
+		sockets: make(map[socketKey]socket),
+	}
 	go r.run()
 	return r, nil
 }
@@ -53,14 +60,15 @@ func Start(log *slog.Logger) (*Router, error) {
 func (r *Router) Set(groups map[Key]Spec) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.wanted, r.fresh = groups, true
+	r.wanted = groups
+	r.dirty = true
 	_, _ = unix.Write(r.wake, []byte{1, 7: 0}) // fails only if it is awake already
 }
 
 // Changed has a value when a State, Master, Epoch or Stalls is new.
 func (r *Router) Changed() <-chan struct{} { return r.changed }
 
-// Status returns that of each group.
+// Status returns the status of each group.
 func (r *Router) Status() map[Key]Status {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -93,35 +101,43 @@ func (r *Router) run() {
 		}
 		// The kernel adds a thousandth to the wait, so a long one ends early, and the rest follows.
 		wait := max(time.Until(until), 0)
-		_, _ = unix.Ppoll(fds, new(unix.NsecToTimespec(int64(wait-wait/500))), nil) // a signal does no more than that
+		timeout := unix.NsecToTimespec(int64(wait - wait/500))
+		_, _ = unix.Ppoll(fds, &timeout, nil) // a signal only ends the wait early
 	}
 }
 
-// step reads before it minds the timers, so that a backup which has been stalled does not take its master for dead.
+// step reads the sockets before it runs the timers, so that a backup that has been stalled does not take its master
+// for dead. It returns what to wait for, and until when.
 func (r *Router) step(buffer []byte) (fds []unix.PollFd, until time.Time, closing bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	_, _ = unix.Read(r.wake, buffer[:8])
 	now := time.Now()
-	news, whole := r.fresh, r.openSockets(now)
-	if r.fresh {
+	changed := r.dirty
+	r.addGroups()
+	allOpen := r.openSockets(now)
+	if r.dirty {
 		r.configure(now)
 	}
-	fds, until = []unix.PollFd{{Fd: int32(r.wake), Events: unix.POLLIN}}, now.Add(time.Hour)
-	if !whole {
+
+	until = now.Add(time.Hour)
+	if !allOpen {
 		until = now.Add(retryInterval)
 	}
+	fds = []unix.PollFd{{Fd: int32(r.wake), Events: unix.POLLIN}}
 	for _, s := range r.sockets {
 		r.read(s, buffer)
 		fds = append(fds, unix.PollFd{Fd: int32(s.fd), Events: unix.POLLIN})
 	}
 	for _, g := range r.groups {
 		r.send(g, g.machine.tick(now), now)
-		if news = g.review(now) || news; g.machine.deadline.Before(until) {
+		updated := g.updateStatus(now)
+		changed = changed || updated
+		if g.machine.deadline.Before(until) {
 			until = g.machine.deadline
 		}
 	}
-	if news {
+	if changed {
 		select {
 		case r.changed <- struct{}{}:
 		default:
@@ -130,41 +146,49 @@ func (r *Router) step(buffer []byte) (fds []unix.PollFd, until time.Time, closin
 	return fds, until, r.closing && len(r.groups) == 0
 }
 
-// openSockets reports whether all that are wanted are open.
-func (r *Router) openSockets(now time.Time) bool {
-	whole := true
+func (r *Router) addGroups() {
 	for key, spec := range r.wanted {
-		g := r.groups[key]
-		if g == nil {
-			g = &group{Key: key, log: r.log.With("id", key.ID, "interface", spec.Interface), warnings: make(map[string]time.Time)}
-			r.groups[key] = g
-		}
-		for _, v := range spec.Families {
-			c := channel{key.Ifindex, v.Source.Is6()}
-			if _, open := r.sockets[c]; open {
-				continue
-			}
-			if s, err := openSocket(c); err != nil {
-				g.warn(now, err.Error())
-				whole = false
-			} else {
-				r.sockets[c] = s
-			}
-			r.fresh = true
+		if r.groups[key] == nil {
+			log := r.log.With("id", key.ID, "interface", spec.Interface)
+			r.groups[key] = &group{Key: key, log: log, warnings: make(map[string]time.Time)}
 		}
 	}
-	return whole
 }
 
+// openSockets reports whether every socket that a group needs is open.
+func (r *Router) openSockets(now time.Time) bool {
+	allOpen := true
+	for key, spec := range r.wanted {
+		for _, f := range spec.Families {
+			needed := socketKey{key.Ifindex, f.Source.Is6()}
+			if _, open := r.sockets[needed]; open {
+				continue
+			}
+			r.dirty = true
+			s, err := openSocket(needed)
+			if err != nil {
+				r.groups[key].warn(now, err.Error())
+				allOpen = false
+				continue
+			}
+			r.sockets[needed] = s
+		}
+	}
+	return allOpen
+}
+
+// configure gives each machine its Params, removes the groups that are not wanted, and closes their sockets.
 func (r *Router) configure(now time.Time) {
-	r.fresh = false
-	needed := make(map[channel]bool)
+	r.dirty = false
+	needed := make(map[socketKey]bool)
 	for key, g := range r.groups {
-		spec, stays := r.wanted[key]
-		for _, v := range spec.Families {
-			c := channel{key.Ifindex, v.Source.Is6()}
-			_, hears := r.sockets[c]
-			needed[c], spec.Eligible = true, spec.Eligible && hears
+		spec, stays := r.wanted[key] // the zero Spec makes a master resign
+		for _, f := range spec.Families {
+			s := socketKey{key.Ifindex, f.Source.Is6()}
+			needed[s] = true
+			if _, open := r.sockets[s]; !open { // it would not hear the master
+				spec.Eligible = false
+			}
 		}
 		if stays {
 			g.spec = spec
@@ -173,24 +197,25 @@ func (r *Router) configure(now time.Time) {
 		}
 		r.send(g, g.machine.configure(spec.Params, now), now)
 	}
-	for c, s := range r.sockets {
-		if !needed[c] {
+	for key, s := range r.sockets {
+		if !needed[key] {
 			s.close()
-			delete(r.sockets, c)
+			delete(r.sockets, key)
 		}
 	}
 }
 
 func (r *Router) read(s socket, buffer []byte) {
 	for range readsAtOnce {
-		payload, e, ok := s.receive(buffer)
+		payload, header, ok := s.receive(buffer)
 		if !ok {
 			return
 		}
-		a, err := parse(payload, e)
-		for _, twin := range []bool{false, true} {
-			if g, now := r.groups[Key{a.id, s.ifindex, twin}], time.Now(); g != nil {
-				r.send(g, g.hear(a, err, e.from, now), now)
+		a, err := parse(payload, header)
+		for _, shared := range []bool{false, true} {
+			if g := r.groups[Key{ID: a.id, Ifindex: s.ifindex, SharedID: shared}]; g != nil {
+				now := time.Now()
+				r.send(g, g.receive(a, err, header.from, now), now)
 			}
 		}
 	}
@@ -200,23 +225,31 @@ func (r *Router) send(g *group, what reply, now time.Time) {
 	if what == nothing {
 		return
 	}
-	for _, v := range g.spec.Families {
-		s, open := r.sockets[channel{g.Ifindex, v.Source.Is6()}]
-		a, targets := g.advert(v, g.machine.Priority), []netip.Addr{allRouters4}
-		if what == resign {
-			a.priority = 0
+	priority := g.machine.Priority
+	if what == resign {
+		priority = 0
+	}
+	for _, f := range g.spec.Families {
+		s, open := r.sockets[socketKey{g.Ifindex, f.Source.Is6()}]
+		if !open {
+			continue
 		}
-		if v.Unicast {
-			targets = v.Peers
-		} else if v.Source.Is6() {
-			targets[0] = allRouters6
-		}
-		for _, to := range targets {
-			if e := (envelope{from: v.Source, to: to}); open {
-				if err := s.send(a.marshal(e), e); err != nil && what != resign {
-					g.warn(now, fmt.Sprintf("cannot send an advert to %s: %v", to, err))
-				}
+		a := g.advert(f, priority)
+		for _, to := range f.destinations() {
+			header := ipHeader{from: f.Source, to: to}
+			if err := s.send(a.marshal(header), header); err != nil && what != resign {
+				g.warn(now, fmt.Sprintf("cannot send an advert to %s: %v", to, err))
 			}
 		}
 	}
+}
+
+func (f Family) destinations() []netip.Addr {
+	switch {
+	case f.Unicast:
+		return f.Peers
+	case f.Source.Is6():
+		return []netip.Addr{allRouters6}
+	}
+	return []netip.Addr{allRouters4}
 }
