@@ -1,21 +1,18 @@
-// Package dsrprobe connects to a VIP at one chosen backend, as a DSR flow would
-// reach it. It knows nothing of what is said over the connection.
+// Package dsrprobe connects to a VIP at one chosen backend, as a DSR flow would reach it. It knows nothing of what is
+// said over the connection, or of how a backend's Path is found.
 //
-// The kernel would send such packets wherever it routes the VIP, and cannot be
-// told otherwise without rules or devices that outlive the process. So they
-// pass through packet sockets, with a TCP that is just enough for a probe.
+// The kernel would send such packets wherever it routes the VIP, and cannot be told otherwise without rules or
+// devices that outlive the process. So they pass through packet sockets, with a TCP that is just enough for a probe.
 package dsrprobe
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"net/netip"
 	"sync"
-	"sync/atomic"
-	"syscall"
 
 	"github.com/google/gopacket/layers"
-	"github.com/mdlayher/socket"
 )
 
 // A Path is how packets get to a backend.
@@ -24,63 +21,62 @@ type Path struct {
 	MAC     [6]byte
 	Source  netip.Addr // this machine's, in the VIP's family
 
-	// A tunnel, if these are valid.
+	// The packets are encapsulated if these outer addresses are valid: in GRE, or else IP in IP.
 	TunnelFrom, TunnelTo netip.Addr
 	GRE                  bool
 }
 
-// A Dialer opens its sockets when they are first needed, and keeps them until Close. Its zero value is ready.
+// A Dialer opens its sockets when they are first needed, and keeps them until Close.
 type Dialer struct {
-	mu      sync.Mutex
-	sockets map[layers.EthernetType]*socket.Conn
-	flows   map[destination]map[uint16]*flow // by our port
-	holders map[heldPort]*holder
-	turn    uint16
-	closed  bool
+	kernel kernel
+
+	mu       sync.Mutex
+	sockets  map[layers.EthernetType]packetSocket
+	flows    map[destination]map[uint16]*flow // by our port
+	holders  map[heldPort]*holder
+	nextPort uint16
+	closed   bool
+}
+
+// NewDialer returns a Dialer that has no sockets yet.
+func NewDialer() *Dialer { return newDialer(linux{}) }
+
+func newDialer(k kernel) *Dialer {
+	return &Dialer{
+		kernel:  k,
+		sockets: make(map[layers.EthernetType]packetSocket),
+		flows:   make(map[destination]map[uint16]*flow),
+		holders: make(map[heldPort]*holder),
+	}
+}
+
+// Close closes the packet sockets.
+func (d *Dialer) Close() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.closed = true
+	for _, s := range d.sockets {
+		s.close()
+	}
 }
 
 // A flow is one connection's packets.
 type flow struct {
 	Path
-	socket   *socket.Conn
+	socket   packetSocket
 	protocol layers.IPProtocol
 	port     uint16
 	to       netip.AddrPort
-	arrivals chan arrival
+	inbox    chan incoming
 }
 
-// An arrival is a segment, a datagram's payload, or word that the port is closed.
-type arrival struct {
-	tcp     layers.TCP
-	payload []byte
-	refused bool
-}
-
-// A conn is the caller's end of a flow.
-type conn struct {
-	net.Conn
-	errno   atomic.Uintptr // why the other end was closed
-	expired func() error   // the caller's context may close it before there is an errno
-}
-
-func (c *conn) Read(b []byte) (int, error) {
-	n, err := c.Conn.Read(b)
-	if errno := c.errno.Load(); err != nil && errno != 0 {
-		err = syscall.Errno(errno)
-	} else if err != nil && c.expired() != nil {
-		err = syscall.ETIMEDOUT
-	}
-	return n, err
-}
-
-// HalfOpen returns nil if a SYN draws a SYN-ACK. It answers that with a reset, so the server never accepts a connection.
-func (d *Dialer) HalfOpen(ctx context.Context, way Path, to netip.AddrPort) error {
-	f := &flow{Path: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 4)}
-	release, err := d.register(f)
-	if err != nil {
+// HalfOpen returns nil if a SYN draws a SYN-ACK. It answers with a reset, so the server never accepts a connection.
+func (d *Dialer) HalfOpen(ctx context.Context, path Path, to netip.AddrPort) error {
+	f := &flow{Path: path, protocol: layers.IPProtocolTCP, to: to, inbox: make(chan incoming, 4)}
+	if err := d.register(f); err != nil {
 		return err
 	}
-	defer release()
+	defer d.unregister(f)
 	s := &stream{flow: f}
 	if err := s.connect(ctx); err != nil {
 		return err
@@ -90,79 +86,53 @@ func (d *Dialer) HalfOpen(ctx context.Context, way Path, to netip.AddrPort) erro
 }
 
 // Dial connects over tcp or udp. The connection ends with ctx.
-func (d *Dialer) Dial(ctx context.Context, way Path, network string, to netip.AddrPort) (net.Conn, error) {
-	f := &flow{Path: way, protocol: layers.IPProtocolTCP, to: to, arrivals: make(chan arrival, 64)}
+func (d *Dialer) Dial(ctx context.Context, path Path, network string, to netip.AddrPort) (net.Conn, error) {
+	f := &flow{Path: path, protocol: layers.IPProtocolTCP, to: to, inbox: make(chan incoming, queueLen)}
 	if network == "udp" {
 		f.protocol = layers.IPProtocolUDP
 	}
-	release, err := d.register(f)
-	if err != nil {
+	if err := d.register(f); err != nil {
 		return nil, err
 	}
-	carry := f.carryDatagrams
-	if f.protocol == layers.IPProtocolTCP {
-		s := &stream{flow: f}
-		if err := s.connect(ctx); err != nil {
-			release()
-			return nil, err
-		}
-		s.acknowledge(ctx)
-		carry = s.carry
+	release := func() { d.unregister(f) }
+	if f.protocol == layers.IPProtocolUDP {
+		return newConn(ctx, f.runUDP, release), nil
 	}
-
-	near, far := net.Pipe()
-	c, writes, reads := &conn{Conn: near, expired: ctx.Err}, make(chan []byte), make(chan []byte, 64)
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { _ = far.Close() })
-	go func() {
-		defer cancel()
-		for {
-			buffer := make([]byte, maxPayload)
-			n, err := far.Read(buffer)
-			if err != nil {
-				return
-			}
-			select {
-			case writes <- buffer[:n]:
-			case <-ctx.Done():
-			}
-		}
-	}()
-	go func() {
-		defer cancel()
-		for data := range reads {
-			_, _ = far.Write(data) // fails only once nobody is listening
-		}
-	}()
-	go func() {
-		defer release()
-		defer close(reads)
-		c.errno.Store(uintptr(carry(ctx, writes, reads)))
-	}()
-	return c, nil
+	s := &stream{flow: f}
+	if err := s.connect(ctx); err != nil {
+		release()
+		return nil, err
+	}
+	s.acknowledge(ctx)
+	return newConn(ctx, s.run, release), nil
 }
 
-func (f *flow) carryDatagrams(ctx context.Context, writes <-chan []byte, reads chan<- []byte) syscall.Errno {
-	for {
-		select {
-		case <-ctx.Done():
-			return syscall.ETIMEDOUT
-		case data := <-writes:
-			f.send(ctx, &layers.UDP{SrcPort: layers.UDPPort(f.port), DstPort: layers.UDPPort(f.to.Port())}, data)
-		case a := <-f.arrivals:
-			if a.refused {
-				return syscall.ECONNREFUSED
-			}
-			offer(reads, a.payload)
-		}
+// socket returns the packet socket of one family. The caller holds the lock.
+func (d *Dialer) socket(t layers.EthernetType) (packetSocket, error) {
+	if d.closed {
+		return nil, net.ErrClosed
 	}
+	if d.sockets[t] == nil {
+		s, err := d.kernel.listen(t, d.deliver)
+		if err != nil {
+			return nil, fmt.Errorf("open a packet socket: %w", err)
+		}
+		d.sockets[t] = s
+	}
+	return d.sockets[t], nil
 }
 
-func offer(reads chan<- []byte, data []byte) bool {
+// deliver gives an IP packet to its flow, if it has one with room for it.
+func (d *Dialer) deliver(packet []byte) {
+	in, from, port := decode(packet)
+	d.mu.Lock()
+	f := d.flows[from][port]
+	d.mu.Unlock()
+	if f == nil {
+		return
+	}
 	select {
-	case reads <- data:
-		return true
+	case f.inbox <- in:
 	default:
-		return false
 	}
 }

@@ -1,14 +1,13 @@
 package dsrprobe
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
-	"math/bits"
 	"net/netip"
 
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/layers"
-	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/fastpath"
 )
@@ -23,61 +22,77 @@ type transport interface {
 	SetNetworkLayerForChecksum(gopacket.NetworkLayer) error
 }
 
-func header(from, to netip.Addr, protocol layers.IPProtocol, hops uint8) network {
+func ipHeader(from, to netip.Addr, protocol layers.IPProtocol, hops uint8) network {
 	if to.Is4() {
-		return &layers.IPv4{Version: 4, Id: fastpath.ProbeMark, Flags: layers.IPv4DontFragment, TTL: hops, Protocol: protocol, SrcIP: from.AsSlice(), DstIP: to.AsSlice()}
+		return &layers.IPv4{
+			Version: 4, Id: fastpath.ProbeMark, Flags: layers.IPv4DontFragment, TTL: hops, Protocol: protocol,
+			SrcIP: from.AsSlice(), DstIP: to.AsSlice(),
+		}
 	}
-	return &layers.IPv6{Version: 6, FlowLabel: fastpath.ProbeMark, HopLimit: hops, NextHeader: protocol, SrcIP: from.AsSlice(), DstIP: to.AsSlice()}
+	return &layers.IPv6{
+		Version: 6, FlowLabel: fastpath.ProbeMark, HopLimit: hops, NextHeader: protocol,
+		SrcIP: from.AsSlice(), DstIP: to.AsSlice(),
+	}
 }
 
-// send promises nothing, like the link itself.
-func (f *flow) send(ctx context.Context, t transport, payload []byte) {
+// tunnelHeaders returns what comes before the inner IP header.
+func (f *flow) tunnelHeaders() []gopacket.SerializableLayer {
 	const outerHops = 64
-	inner, etherType := header(f.Source, f.to.Addr(), f.protocol, fastpath.ProbeHops), etherTypeOf(f.to.Addr())
-	var stack []gopacket.SerializableLayer
+	outer := func(protocol layers.IPProtocol) network {
+		return ipHeader(f.TunnelFrom, f.TunnelTo, protocol, outerHops)
+	}
 	switch {
 	case !f.TunnelTo.IsValid():
+		return nil
 	case f.GRE:
-		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolGRE, outerHops), &layers.GRE{Protocol: etherType})
+		return []gopacket.SerializableLayer{outer(layers.IPProtocolGRE), &layers.GRE{Protocol: etherTypeOf(f.to.Addr())}}
 	case f.to.Addr().Is4():
-		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolIPv4, outerHops))
-	default:
-		stack = append(stack, header(f.TunnelFrom, f.TunnelTo, layers.IPProtocolIPv6, outerHops))
+		return []gopacket.SerializableLayer{outer(layers.IPProtocolIPv4)}
 	}
-	if f.TunnelTo.IsValid() {
-		etherType = etherTypeOf(f.TunnelTo)
-	}
-
-	buffer, options := gopacket.NewSerializeBuffer(), gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
-	if t.SetNetworkLayerForChecksum(inner) == nil && gopacket.SerializeLayers(buffer, options, append(stack, inner, t, gopacket.Payload(payload))...) == nil {
-		to := &unix.SockaddrLinklayer{Protocol: bits.ReverseBytes16(uint16(etherType)), Ifindex: f.Ifindex, Halen: uint8(len(f.MAC))}
-		copy(to.Addr[:], f.MAC[:])
-		_ = f.socket.Sendto(ctx, buffer.Bytes(), unix.MSG_DONTWAIT, to)
-	}
+	return []gopacket.SerializableLayer{outer(layers.IPProtocolIPv6)}
 }
 
-// decode returns what an IP packet says to one of our ports, and who says it. The port is zero if it says nothing.
-func decode(b []byte) (a arrival, protocol layers.IPProtocol, from netip.AddrPort, port uint16) {
-	const udpLen = 8 // and ICMP's
-	src, _, protocol, rest := decodeIP(b)
-	if a.refused = protocol == layers.IPProtocolICMPv4 || protocol == layers.IPProtocolICMPv6; a.refused {
-		_, src, protocol, rest = decodeIP(rest[min(udpLen, len(rest)):])
+// send sends one packet. Like the link itself, it may lose the packet without a word.
+func (f *flow) send(ctx context.Context, t transport, payload []byte) {
+	inner := ipHeader(f.Source, f.to.Addr(), f.protocol, fastpath.ProbeHops)
+	if err := t.SetNetworkLayerForChecksum(inner); err != nil {
+		return
+	}
+	stack := append(f.tunnelHeaders(), inner, t, gopacket.Payload(payload))
+	buffer := gopacket.NewSerializeBuffer()
+	options := gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}
+	if err := gopacket.SerializeLayers(buffer, options, stack...); err != nil {
+		return
+	}
+	outermost := cmp.Or(f.TunnelTo, f.to.Addr())
+	f.socket.send(ctx, buffer.Bytes(), etherTypeOf(outermost), f.Path)
+}
+
+// decode returns the content of an IP packet, and the remote end and the local port of its flow.
+// The port is zero if the packet is malformed.
+func decode(packet []byte) (in incoming, from destination, port uint16) {
+	const udpLen, icmpLen = 8, 8
+	remote, _, protocol, rest := decodeIP(packet)
+	in.refused = protocol == layers.IPProtocolICMPv4 || protocol == layers.IPProtocolICMPv6
+	if in.refused { // the error quotes a packet of ours
+		_, remote, protocol, rest = decodeIP(rest[min(icmpLen, len(rest)):])
 	}
 	if len(rest) < udpLen {
-		return a, protocol, from, 0
+		return incoming{}, destination{}, 0
 	}
-	theirs, port := binary.BigEndian.Uint16(rest), binary.BigEndian.Uint16(rest[2:])
+	remotePort, port := binary.BigEndian.Uint16(rest), binary.BigEndian.Uint16(rest[2:])
 	switch {
-	case a.refused:
-		theirs, port = port, theirs
-	case protocol != layers.IPProtocolTCP:
-		a.payload = rest[udpLen:]
-	case a.tcp.DecodeFromBytes(rest, gopacket.NilDecodeFeedback) == nil:
-		a.payload = a.tcp.Payload
+	case in.refused:
+		remotePort, port = port, remotePort
+	case protocol == layers.IPProtocolTCP:
+		if err := in.tcp.DecodeFromBytes(rest, gopacket.NilDecodeFeedback); err != nil {
+			return incoming{}, destination{}, 0
+		}
+		in.payload = in.tcp.Payload
 	default:
-		port = 0
+		in.payload = rest[udpLen:]
 	}
-	return a, protocol, netip.AddrPortFrom(src, theirs), port
+	return in, destination{netip.AddrPortFrom(remote, remotePort), protocol}, port
 }
 
 func decodeIP(b []byte) (src, dst netip.Addr, protocol layers.IPProtocol, payload []byte) {
@@ -97,4 +112,18 @@ func decodeIP(b []byte) (src, dst netip.Addr, protocol layers.IPProtocol, payloa
 		return src, dst, ip.NextHeader, ip.Payload
 	}
 	return src, dst, 0, nil
+}
+
+// An incoming is a segment, a datagram's payload, or an ICMP error.
+type incoming struct {
+	tcp     layers.TCP
+	payload []byte
+	refused bool
+}
+
+func etherTypeOf(addr netip.Addr) layers.EthernetType {
+	if addr.Is4() {
+		return layers.EthernetTypeIPv4
+	}
+	return layers.EthernetTypeIPv6
 }

@@ -119,14 +119,14 @@ func TestSilentBackendsDelayNoOtherVIP(t *testing.T) {
 
 func TestAWaveOfNewBackendsIsSpreadOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		n := newNetwork(t, mostSockets)
+		n := newNetwork(t, maxSockets)
 		n.silence(func(Probe) bool { return true })
-		for i := range 4 * laneSlots {
+		for i := range 4 * queueSlots {
 			n.Start(nthProbe(i), Verdict{}, nthVIP(i))
 		}
 		for step := 1; step <= 4; step++ {
 			synctest.Wait()
-			if n.mostInFlight() != step*laneSlots {
+			if n.mostInFlight() != step*queueSlots {
 				t.Fatalf("step %d: %d probes are in flight", step, n.mostInFlight())
 			}
 			time.Sleep(slotTime)
@@ -135,34 +135,34 @@ func TestAWaveOfNewBackendsIsSpreadOut(t *testing.T) {
 }
 
 func TestTheOwnerWithFewestInFlightGoesFirstAndEqualsTakeTurns(t *testing.T) {
-	var l lane
+	var q queue
 	for _, owner := range []int{1, 1, 1, 2, 2, 3} {
-		l.push(&task{owner: nthVIP(owner)})
+		q.push(&task{owner: nthVIP(owner)})
 	}
 	var order []uint16
-	var flying []*share
-	for s := l.first(); s != nil; s = l.first() {
-		order = append(order, l.pop().owner.Addr.Port())
+	var inFlight []*share
+	for s := q.first(); s != nil; s = q.first() {
+		order = append(order, q.pop().owner.Addr.Port())
 		if s.owner == nthVIP(2) {
-			l.land(s)
+			q.finish(s)
 		} else {
-			flying = append(flying, s)
+			inFlight = append(inFlight, s)
 		}
 	}
-	for _, s := range flying {
-		l.land(s)
+	for _, s := range inFlight {
+		q.finish(s)
 	}
-	if !slices.Equal(order, []uint16{1, 2, 3, 2, 1, 1}) || len(l.shares) > 0 {
-		t.Fatal(order, l.shares)
+	if !slices.Equal(order, []uint16{1, 2, 3, 2, 1, 1}) || len(q.shares) > 0 {
+		t.Fatal(order, q.shares)
 	}
 }
 
-func TestABackendKeepsItsLaneWhileItIsBelievedHealthy(t *testing.T) {
-	task := &task{probe: nthProbe(0), tally: tally{Verdict: healthy}}
-	for _, want := range []int{laneAnswering, laneSilent} {
+func TestABackendKeepsItsQueueWhileItIsBelievedHealthy(t *testing.T) {
+	task := &task{probe: nthProbe(0), counter: counter{Verdict: healthy}}
+	for _, want := range []int{queueAnswering, queueSilent} {
 		task.count(errTimeout)
-		if task.lane != want {
-			t.Errorf("lane %d, want %d", task.lane, want)
+		if task.queue != want {
+			t.Errorf("queue %d, want %d", task.queue, want)
 		}
 	}
 }
@@ -191,7 +191,7 @@ func TestLateTimeoutsCountOnlyIfTheyGoOn(t *testing.T) {
 			return lateError{errTimeout}
 		}
 		n.Start(nthProbe(0), Verdict{}, nthVIP(0))
-		if r := <-n.Results(); r.Verdict.Healthy || runs != mostLateInARow+1 {
+		if r := <-n.Results(); r.Verdict.Healthy || runs != maxLateInARow+1 {
 			t.Errorf("%+v after %d runs", r.Verdict, runs)
 		}
 	})

@@ -19,16 +19,16 @@ type lateError struct{ error }
 
 func (e lateError) Unwrap() []error { return []error{e.error, errLate} }
 
-// ownFaults come from this machine's kernel, before a packet has left. Forwarded packets do not pass there.
-var ownFaults = []syscall.Errno{
+// localFaults come from this machine's kernel, before a packet has left. Forwarded packets do not pass there.
+var localFaults = []syscall.Errno{
 	syscall.EMFILE, syscall.ENFILE, // no descriptor
 	syscall.ENOBUFS, syscall.ENOMEM, // no memory, or no room for a neighbour
 	syscall.EADDRNOTAVAIL, syscall.EADDRINUSE, syscall.EAGAIN, // no source address or port
 	syscall.EPERM, // its own firewall, or a full conntrack table
 }
 
-// isOwnFault reports whether a failure says nothing of the backend.
-func isOwnFault(err error) bool {
+// isLocalFault reports whether a failure says nothing of the backend.
+func isLocalFault(err error) bool {
 	errno, ok := errors.AsType[syscall.Errno](err)
-	return ok && slices.Contains(ownFaults, errno)
+	return ok && slices.Contains(localFaults, errno)
 }

@@ -1,8 +1,9 @@
-// Package health probes backends and reports when a verdict changes. It knows
-// nothing of VIPs: a Probe is run once, however many of them ask for it.
+// Package health runs the health checks of backends, and reports when a verdict changes. It does not know what
+// follows from a verdict, and runs a Probe once however many VIPs ask for it.
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,11 +21,11 @@ type Probe struct {
 	Addr  netip.AddrPort
 	Check model.HealthCheck
 	DSR   DSR
-	// Path, unless nil, takes the DSR.
+	// Path is how a DSR probe reaches the backend. Without one, it goes to the backend's own address.
 	Path *dsrprobe.Path
 }
 
-// A DSR has a backend show that it takes a VIP's packets, as DSR brings them.
+// DSR, unless zero, makes a probe check that the backend accepts a VIP's packets as DSR delivers them.
 type DSR struct {
 	VIP  model.Key
 	Mode model.Mode
@@ -49,40 +50,54 @@ func timedOut(err error) bool {
 	return ok && timeout.Timeout()
 }
 
-// run returns why the backend failed. Nil and errUnrefused are passes.
-func (p Probe) run(ctx context.Context, detours *dsrprobe.Dialer) error {
-	vip := p.DSR.VIP
-	if p.Path == nil && vip.Addr.IsValid() {
-		return p.withoutDetour(ctx)
-	}
+// run returns why the backend failed. Nil and errNotRefused are passes.
+func (p Probe) run(ctx context.Context, dsr *dsrprobe.Dialer) error {
 	var err error
-	// A port that the VIP does not have may be open only on the backend's own address.
-	if p.Path == nil || !vip.HasPort(p.Addr.Port()) {
-		if err = p.direct(ctx); p.Path == nil || err != nil && !errors.Is(err, errUnrefused) {
+	switch vip := p.DSR.VIP; {
+	case p.Path == nil && vip.Addr.IsValid():
+		return p.withoutPath(ctx)
+	case p.Path == nil:
+		return p.direct(ctx)
+	case !vip.HasPort(p.Addr.Port()): // such a port may be open only on the backend's own address
+		err = p.direct(ctx)
+		if err != nil && !errors.Is(err, errNotRefused) {
 			return err
 		}
-	} else if err = p.detoured(ctx, detours); !errors.Is(err, errUnrefused) || p.Check.Proxied {
-		return err
+	default:
+		err = p.viaVIP(ctx, dsr)
+		if !errors.Is(err, errNotRefused) || p.Check.Proxied {
+			return err
+		}
 	}
+	// The check has passed, but has not shown that the backend has the VIP.
+	return cmp.Or(p.checkHasVIP(ctx, dsr), err)
+}
 
-	// Nothing has shown yet that the backend takes the VIP. For UDP a reset will do: only a host that has the VIP sends one.
-	if p.Check.Type = model.ProbeTCP; vip.Protocol == model.TCP {
-		p.Addr = vip.Addr
+// checkHasVIP sends a SYN to the VIP. For a UDP VIP a reset passes, since only a host that has the VIP sends one.
+func (p Probe) checkHasVIP(ctx context.Context, dsr *dsrprobe.Dialer) error {
+	p.Check.Type = model.ProbeTCP
+	if p.DSR.VIP.Protocol == model.TCP {
+		p.Addr = p.DSR.VIP.Addr
+		return p.viaVIP(ctx, dsr)
 	}
-	if lack := p.detoured(ctx, detours); lack != nil && (vip.Protocol == model.TCP || !errors.Is(lack, syscall.ECONNREFUSED)) {
-		return lack
+	err := p.viaVIP(ctx, dsr)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return nil
 	}
 	return err
 }
 
-func (p Probe) withoutDetour(ctx context.Context) error {
-	if p.Check.Proxied && p.Check.ProxyPort == 0 {
-		return nil
-	} else if p.Check.Proxied {
+// withoutPath stands in for a DSR probe that cannot be sent to the VIP.
+func (p Probe) withoutPath(ctx context.Context) error {
+	if p.Check.Proxied {
+		if p.Check.ProxyPort == 0 {
+			return nil
+		}
 		p.Addr = netip.AddrPortFrom(p.Addr.Addr(), p.Check.ProxyPort)
 	}
 	if err := p.direct(ctx); err != nil {
-		return fmt.Errorf("%w; it went to the backend's own address, since this machine has the VIP, or no address in its family", err)
+		return fmt.Errorf("%w; it went to the backend's own address, "+
+			"since this machine has the VIP, or no address in its family", err)
 	}
 	return nil
 }
@@ -91,39 +106,41 @@ func (p Probe) direct(ctx context.Context) error {
 	dial := func(ctx context.Context, network string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, p.Addr.String())
 	}
-	return p.try(ctx, fmt.Sprint("port ", p.Addr.Port()), dial, func(ctx context.Context) error { return knock(ctx, p.Addr) })
+	syn := func(ctx context.Context) error { return halfOpen(ctx, p.Addr) }
+	return p.try(ctx, fmt.Sprint("port ", p.Addr.Port()), dial, syn)
 }
 
-func (p Probe) detoured(ctx context.Context, detours *dsrprobe.Dialer) error {
+func (p Probe) viaVIP(ctx context.Context, dsr *dsrprobe.Dialer) error {
 	p.Addr = netip.AddrPortFrom(p.DSR.VIP.Addr.Addr(), p.Addr.Port())
 	dial := func(ctx context.Context, network string) (net.Conn, error) {
-		return detours.Dial(ctx, *p.Path, network, p.Addr)
+		return dsr.Dial(ctx, *p.Path, network, p.Addr)
 	}
-	knock := func(ctx context.Context) error { return detours.HalfOpen(ctx, *p.Path, p.Addr) }
-	err := p.try(ctx, fmt.Sprint(p.Addr, " by ", p.DSR.Mode), dial, knock)
+	syn := func(ctx context.Context) error { return dsr.HalfOpen(ctx, *p.Path, p.Addr) }
+	err := p.try(ctx, fmt.Sprint(p.Addr, " by ", p.DSR.Mode), dial, syn)
 	if errors.Is(err, errTimeout) && p.DSR.Mode.Tunnels() {
 		return fmt.Errorf("%w; check that it ends the tunnel, and has the VIP", err)
-	} else if errors.Is(err, errTimeout) {
+	}
+	if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%w; check that it has the VIP", err)
 	}
 	return err
 }
 
-// try runs the check once, against what its failure is to name.
-func (p Probe) try(ctx context.Context, what string, dial dialer, knock func(context.Context) error) error {
+// try runs the check once. What names the target in an error, and syn is the check of type tcp.
+func (p Probe) try(ctx context.Context, what string, dial dialer, syn func(context.Context) error) error {
 	deadline := time.Now().Add(p.Check.Timeout)
 	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	var err error
 	switch p.Check.Type {
 	case model.ProbeHTTP, model.ProbeHTTPS:
-		err = p.get(ctx, dial)
+		err = p.checkHTTP(ctx, dial)
 	case model.ProbeGRPC:
-		err = p.ask(ctx, dial)
+		err = p.checkGRPC(ctx, dial)
 	case model.ProbeUDP:
-		err = p.exchange(ctx, dial)
+		err = p.checkUDP(ctx, dial)
 	default:
-		err = knock(ctx)
+		err = syn(ctx)
 	}
 	err = p.explain(err, what)
 	if err != nil && time.Since(deadline) > lateness {
@@ -132,11 +149,12 @@ func (p Probe) try(ctx context.Context, what string, dial dialer, knock func(con
 	return err
 }
 
+// explain words an error so that the same failure always reads the same.
 func (p Probe) explain(err error, what string) error {
-	if err == nil || errors.Is(err, errUnrefused) {
+	if err == nil || errors.Is(err, errNotRefused) {
 		return err
 	}
-	if timedOut(err) && !isOwnFault(err) { // Go takes EAGAIN for a timeout
+	if timedOut(err) && !isLocalFault(err) { // Go takes EAGAIN for a timeout
 		err = fmt.Errorf("%w in %v", errTimeout, p.Check.Timeout)
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno // without the addresses, which differ every time

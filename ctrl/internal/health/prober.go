@@ -17,8 +17,8 @@ const (
 	// The reader takes all that are queued at once, so that thousands of one VIP's cost it few updates.
 	queuedResults = 4096
 	// A machine that is always late must still notice a dead backend.
-	mostLateInARow = 2
-	warnEvery      = time.Minute
+	maxLateInARow = 2
+	warnEvery     = time.Minute
 )
 
 // A Result is a new Verdict.
@@ -42,48 +42,51 @@ type Prober struct {
 
 	mu       sync.Mutex
 	tasks    map[Probe]*task
-	lanes    [lanes]lane
+	queues   [queueKinds]queue
 	inFlight int
 	warned   time.Time
 }
 
 type task struct {
-	probe Probe
-	owner model.Key // under the Prober's lock
-	ctx   context.Context
-	stop  context.CancelFunc
-	tally tally
-	lane  int
-	late  int // results in a row that were dropped for it
-	timer *time.Timer
+	probe   Probe
+	owner   model.Key // under the Prober's lock
+	ctx     context.Context
+	stop    context.CancelFunc
+	counter counter
+	queue   int
+	late    int // results in a row that were dropped for being late
+	timer   *time.Timer
 }
 
 // NewProber returns a Prober that works until ctx ends.
 func NewProber(ctx context.Context, log *slog.Logger) *Prober {
-	detours := new(dsrprobe.Dialer)
-	context.AfterFunc(ctx, detours.Close)
+	dsr := dsrprobe.NewDialer()
+	context.AfterFunc(ctx, dsr.Close)
 	return &Prober{
-		ctx: ctx, log: log, results: make(chan Result, queuedResults),
-		run:   func(ctx context.Context, probe Probe) error { return probe.run(ctx, detours) },
-		tasks: make(map[Probe]*task), sockets: socketLimit(),
+		ctx:     ctx,
+		log:     log,
+		results: make(chan Result, queuedResults),
+		run:     func(ctx context.Context, probe Probe) error { return probe.run(ctx, dsr) },
+		tasks:   make(map[Probe]*task),
+		sockets: socketLimit(),
 	}
 }
 
 // Results must be drained.
 func (p *Prober) Results() <-chan Result { return p.results }
 
-// Start runs probe at once, and then at its interval. Its results count against the verdict so far.
+// Start runs probe at once, and then at its interval. Its results count against the last verdict.
 // While probes queue, their owners take turns.
-func (p *Prober) Start(probe Probe, sofar Verdict, owner model.Key) {
+func (p *Prober) Start(probe Probe, last Verdict, owner model.Key) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &task{probe: probe, owner: owner, tally: tally{Verdict: sofar}}
+	t := &task{probe: probe, owner: owner, counter: counter{Verdict: last}}
 	t.ctx, t.stop = context.WithCancel(p.ctx)
 	p.tasks[probe] = t
 	t.timer = time.AfterFunc(0, func() { p.enqueue(t) })
 }
 
-// SetOwner has a probe that was started queue for another owner, from the next time that it is due.
+// SetOwner moves a running probe to another owner's share of the queues, from the next time that it is due.
 func (p *Prober) SetOwner(probe Probe, owner model.Key) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -99,27 +102,28 @@ func (p *Prober) Stop(probe Probe) {
 	delete(p.tasks, probe)
 }
 
-// conclude counts what a run has shown, and sets the time of the next.
-func (p *Prober) conclude(t *task, started time.Time, err error) {
+// record counts what a run has shown, and sets the time of the next.
+func (p *Prober) record(t *task, started time.Time, err error) {
 	if t.ctx.Err() != nil {
 		return
 	}
-	if errors.Is(err, errLate) && t.late < mostLateInARow {
+	if errors.Is(err, errLate) && t.late < maxLateInARow {
 		t.late++
 		t.timer.Reset(0)
 		return
 	}
 	t.late = 0
 
-	before, first := t.tally.Verdict, t.lane == laneNew
-	if isOwnFault(err) {
+	before := t.counter.Verdict
+	first := t.queue == queueNew
+	if isLocalFault(err) {
 		p.warn(t.probe, err)
 	} else {
 		t.count(err)
 	}
-	if t.tally.Verdict != before {
+	if t.counter.Verdict != before {
 		select {
-		case p.results <- Result{t.probe.Key(), t.tally.Verdict, t}:
+		case p.results <- Result{t.probe.Key(), t.counter.Verdict, t}:
 		case <-p.ctx.Done():
 			return
 		}
@@ -127,23 +131,23 @@ func (p *Prober) conclude(t *task, started time.Time, err error) {
 	t.timer.Reset(pause(t.probe.Check.Interval, first) - time.Since(started))
 }
 
-// count adds a result, and chooses the next lane. A backend that is still believed healthy
+// count adds a result, and chooses the next queue. A backend that is still believed healthy
 // stays out of the silent one, since that is when its next probe matters most.
 func (t *task) count(failure error) {
-	unrefused := errors.Is(failure, errUnrefused)
-	if unrefused {
+	notRefused := errors.Is(failure, errNotRefused)
+	if notRefused {
 		failure = nil
 	}
-	t.tally.add(failure, t.probe.Check.Timing)
+	t.counter.add(failure, t.probe.Check.Timing)
 
 	silent := errors.Is(failure, errTimeout) || errors.Is(failure, syscall.EHOSTUNREACH)
 	switch {
-	case unrefused:
-		t.lane = laneWaiting
-	case silent && !t.tally.Healthy:
-		t.lane = laneSilent
+	case notRefused:
+		t.queue = queueWaiting
+	case silent && !t.counter.Healthy:
+		t.queue = queueSilent
 	default:
-		t.lane = laneAnswering
+		t.queue = queueAnswering
 	}
 }
 
@@ -155,7 +159,8 @@ func (p *Prober) warn(probe Probe, err error) {
 	}
 	p.mu.Unlock()
 	if due {
-		p.log.Warn("this machine cannot send some probes, so their backends keep their state", "backend", probe.Addr, "error", err)
+		p.log.Warn("this machine cannot send some probes, so their backends keep their state",
+			"backend", probe.Addr, "error", err)
 	}
 }
 

@@ -10,11 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// knock answers a server's SYN-ACK with a reset, so that its accept() never sees the probe. Servers count
+// halfOpen answers a server's SYN-ACK with a reset, so that its accept() never sees the probe. Servers count
 // connections that say nothing against their source, which is also that of the clients.
 //
 // Only if this process stalls for 200 ms just then does the kernel send the ACK by itself.
-func knock(ctx context.Context, to netip.AddrPort) error {
+func halfOpen(ctx context.Context, to netip.AddrPort) error {
 	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, c syscall.RawConn) error {
 		var set error
 		err := c.Control(func(fd uintptr) { set = withholdACK(int(fd)) })

@@ -15,22 +15,26 @@ type Verdict struct {
 	Refused bool   // that failure was a closed port, so the backend's machine was reached
 }
 
-// A tally turns results into a Verdict. The first result decides alone; after
+// A counter turns results into a Verdict. The first result decides alone; after
 // that it takes a threshold's worth in a row.
-type tally struct {
+type counter struct {
 	Verdict
-	against int
+	against int // results in a row that disagree with the Verdict
 }
 
-func (t *tally) add(failure error, timing model.Timing) {
-	passed, threshold := failure == nil, timing.FailThreshold
+func (c *counter) add(failure error, timing model.Timing) {
+	passed := failure == nil
+	threshold := timing.FailThreshold
 	if passed {
 		threshold = timing.SuccessThreshold
 	}
-	if t.against++; !t.Known || passed == t.Healthy || t.against >= threshold {
-		*t = tally{Verdict: Verdict{Known: true, Healthy: passed}}
-		if !passed {
-			t.Reason, t.Refused = failure.Error(), errors.Is(failure, syscall.ECONNREFUSED)
-		}
+	c.against++
+	if c.Known && passed != c.Healthy && c.against < threshold {
+		return
+	}
+	*c = counter{Verdict: Verdict{Known: true, Healthy: passed}}
+	if !passed {
+		c.Reason = failure.Error()
+		c.Refused = errors.Is(failure, syscall.ECONNREFUSED)
 	}
 }

@@ -22,14 +22,15 @@ func TestThresholds(t *testing.T) {
 		"-+-++--": "----+++",
 	} {
 		var (
-			tally tally
-			got   string
+			counter counter
+			got     string
 		)
 		for _, result := range results {
-			tally.add(map[rune]error{'-': errors.New("refused")}[result], model.Timing{FailThreshold: 3, SuccessThreshold: 2})
-			got += map[bool]string{true: "+", false: "-"}[tally.Healthy]
-			if tally.Healthy != (tally.Reason == "") {
-				t.Errorf("%s: %+v", results, tally)
+			failure := map[rune]error{'-': errors.New("refused")}[result]
+			counter.add(failure, model.Timing{FailThreshold: 3, SuccessThreshold: 2})
+			got += map[bool]string{true: "+", false: "-"}[counter.Healthy]
+			if counter.Healthy != (counter.Reason == "") {
+				t.Errorf("%s: %+v", results, counter)
 			}
 		}
 		if got != want {
@@ -44,14 +45,16 @@ func TestPausesAreJittered(t *testing.T) {
 		for range 2000 {
 			pauses = append(pauses, pause(1000, first))
 		}
-		if least, most := slices.Min(pauses), slices.Max(pauses); least < bounds[0] || least > bounds[0]+50 || most > bounds[1] || most < bounds[1]-50 {
+		least, most := slices.Min(pauses), slices.Max(pauses)
+		if least < bounds[0] || least > bounds[0]+50 || most > bounds[1] || most < bounds[1]-50 {
 			t.Errorf("pauses from %d to %d, want %d", least, most, bounds)
 		}
 	}
 }
 
 func httpProbe(addr net.Addr, path string, timeout time.Duration) Probe {
-	check := model.HealthCheck{Type: model.ProbeHTTP, Path: path, Timing: model.Timing{Interval: time.Hour, Timeout: timeout}}
+	timing := model.Timing{Interval: time.Hour, Timeout: timeout}
+	check := model.HealthCheck{Type: model.ProbeHTTP, Path: path, Timing: timing}
 	return Probe{Addr: netip.MustParseAddrPort(addr.String()), Check: check.WithDefaults(model.TCP)}
 }
 
@@ -61,7 +64,8 @@ func TestABackendThatAcceptsAndSaysNothingTimesOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	if err := httpProbe(listener.Addr(), "/", 20*time.Millisecond).run(t.Context(), nil); !strings.Contains(fmt.Sprint(err), "no answer in 20ms") {
+	err = httpProbe(listener.Addr(), "/", 20*time.Millisecond).run(t.Context(), nil)
+	if !strings.Contains(fmt.Sprint(err), "no answer in 20ms") {
 		t.Fatal(err)
 	}
 }

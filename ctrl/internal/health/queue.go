@@ -6,16 +6,16 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// A lane holds probes that are due. The owner with the fewest in flight goes first, and equals take turns,
+// A queue holds probes that are due. The owner with the fewest in flight goes first, and equals take turns,
 // so that one with thousands delays no other.
-type lane struct {
+type queue struct {
 	shares  map[model.Key]*share // of the owners with a probe that is due or in flight
 	waiting shareHeap            // those with one that is due
 	turns   uint64
 	slots   int // that are taken
 }
 
-// A share is one owner's part of a lane.
+// A share is one owner's part of a queue.
 type share struct {
 	owner    model.Key
 	due      []*task
@@ -24,57 +24,57 @@ type share struct {
 	index    int // in the heap, while any is due
 }
 
-func (l *lane) push(t *task) {
-	if l.shares == nil {
-		l.shares = make(map[model.Key]*share)
+func (q *queue) push(t *task) {
+	if q.shares == nil {
+		q.shares = make(map[model.Key]*share)
 	}
-	s := l.shares[t.owner]
+	s := q.shares[t.owner]
 	if s == nil {
 		s = &share{owner: t.owner}
-		l.shares[t.owner] = s
+		q.shares[t.owner] = s
 	}
 	s.due = append(s.due, t)
 	if len(s.due) == 1 {
-		s.turn = l.nextTurn()
-		heap.Push(&l.waiting, s)
+		s.turn = q.nextTurn()
+		heap.Push(&q.waiting, s)
 	}
 }
 
-func (l *lane) nextTurn() uint64 {
-	l.turns++
-	return l.turns
+func (q *queue) nextTurn() uint64 {
+	q.turns++
+	return q.turns
 }
 
 // first returns the share whose turn it is, or nil if no probe is due.
-func (l *lane) first() *share {
-	if len(l.waiting) == 0 {
+func (q *queue) first() *share {
+	if len(q.waiting) == 0 {
 		return nil
 	}
-	return l.waiting[0]
+	return q.waiting[0]
 }
 
-// pop takes a probe of the first share, which is in flight until land is called.
-func (l *lane) pop() *task {
-	s := l.first()
+// pop takes a probe of the first share, which is in flight until finish is called.
+func (q *queue) pop() *task {
+	s := q.first()
 	t := s.due[0]
 	s.due[0] = nil
 	s.due = s.due[1:]
 	s.inFlight++
-	s.turn = l.nextTurn()
+	s.turn = q.nextTurn()
 	if len(s.due) == 0 {
-		heap.Pop(&l.waiting)
+		heap.Pop(&q.waiting)
 	} else {
-		heap.Fix(&l.waiting, 0)
+		heap.Fix(&q.waiting, 0)
 	}
 	return t
 }
 
-func (l *lane) land(s *share) {
+func (q *queue) finish(s *share) {
 	s.inFlight--
 	if len(s.due) > 0 {
-		heap.Fix(&l.waiting, s.index)
+		heap.Fix(&q.waiting, s.index)
 	} else if s.inFlight == 0 {
-		delete(l.shares, s.owner)
+		delete(q.shares, s.owner)
 	}
 }
 
