@@ -15,36 +15,40 @@ import (
 
 // Network managers take addresses and routes away, and put them back, within this time: a DHCP client
 // may have to wait half a minute for a switch's port. Until then, the flows that need them stay.
-const awayLimit = time.Minute
+const lostLimit = time.Minute
 
-// An absence is an address that the machine had a moment ago.
-type absence struct {
+// A lostAddr is an address that the machine had a moment ago.
+type lostAddr struct {
 	prefix netip.Prefix
 	link   int // its place in Host.Links, or -1
 	since  time.Time
 }
 
-// An addressKind says why an address makes a poor source. Most have none.
+// An addressKind says whether an address makes a good source, or why not.
 type addressKind uint8
 
 const (
-	floating  addressKind = iota + 1 // it moves with a VRRP group
-	temporary                        // IPv6 replaces it every day
+	lasting   addressKind = iota
+	floating              // it moves with a VRRP group
+	temporary             // IPv6 replaces it every day
 )
 
-// fickleness counts the signs that an address is not the machine's own for good.
-func fickleness(a netlink.Addr) (n int) {
-	ones, bits := a.Mask.Size()
+// instability counts the signs that an address is not the machine's own for good.
+func instability(a netlink.Addr) (n int) {
+	if prefixOf(a.IPNet).IsSingleIP() {
+		n++
+	}
+	if a.Flags&unix.IFA_F_PERMANENT == 0 {
+		n++
+	}
 	// For IPv6, IFA_F_SECONDARY means temporary.
-	for _, sign := range []bool{ones == bits, a.Flags&unix.IFA_F_PERMANENT == 0, a.Flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED|unix.IFA_F_TENTATIVE) != 0} {
-		if sign {
-			n++
-		}
+	if a.Flags&(unix.IFA_F_SECONDARY|unix.IFA_F_DEPRECATED|unix.IFA_F_TENTATIVE) != 0 {
+		n++
 	}
 	return n
 }
 
-// readAddresses gives them to host and its links.
+// readAddresses gives the machine's addresses to host and its links.
 func (w *Watcher) readAddresses(host *Host) error {
 	addrs, err := w.kernel.AddrList(nil, netlink.FAMILY_ALL)
 	if err != nil {
@@ -53,7 +57,7 @@ func (w *Watcher) readAddresses(host *Host) error {
 	if v6 := slices.IndexFunc(addrs, func(a netlink.Addr) bool { return a.IP.To4() == nil }); v6 >= 0 {
 		slices.Reverse(addrs[v6:]) // the kernel lists these newest first
 	}
-	slices.SortStableFunc(addrs, func(a, b netlink.Addr) int { return fickleness(a) - fickleness(b) })
+	slices.SortStableFunc(addrs, func(a, b netlink.Addr) int { return instability(a) - instability(b) })
 
 	links := host.byIndex()
 	w.kinds = make(map[netip.Addr]addressKind)
@@ -76,7 +80,7 @@ func (w *Watcher) readAddresses(host *Host) error {
 		}
 	}
 	slices.SortFunc(host.Addrs, netip.Addr.Compare)
-	w.noteAbsences(host)
+	w.noteLostAddrs(host)
 	return nil
 }
 
@@ -90,39 +94,41 @@ func (h *Host) byIndex() map[int]*Link {
 	return links
 }
 
-// noteAbsences compares host with the last one.
-func (w *Watcher) noteAbsences(host *Host) {
+// noteLostAddrs finds the addresses that the last Host had, and host lacks.
+func (w *Watcher) noteLostAddrs(host *Host) {
 	for i, link := range slices.Concat(w.host.Links, w.host.Others) {
 		if i >= len(host.Links) {
 			i = -1
 		}
 		for _, prefix := range link.Addrs {
 			if prefix.Addr().IsGlobalUnicast() {
-				w.away[prefix.Addr()] = absence{prefix, i, time.Now()}
+				w.lost[prefix.Addr()] = lostAddr{prefix, i, time.Now()}
 			}
 		}
 	}
 	for _, addr := range host.Addrs {
-		delete(w.away, addr)
+		delete(w.lost, addr)
 	}
-	host.Lost = slices.SortedFunc(maps.Keys(w.away), netip.Addr.Compare)
+	host.Lost = slices.SortedFunc(maps.Keys(w.lost), netip.Addr.Compare)
 	for _, addr := range host.Lost {
-		if a := w.away[addr]; a.link >= 0 {
+		if a := w.lost[addr]; a.link >= 0 {
 			host.Links[a.link].Lost = append(host.Links[a.link].Lost, a.prefix)
 		}
 	}
 }
 
-// forgetAbsences gives up on the addresses that have been away for too long, and reports whether there were any.
-func (w *Watcher) forgetAbsences() bool {
-	before := len(w.away)
-	maps.DeleteFunc(w.away, func(_ netip.Addr, a absence) bool { return time.Since(a.since) > awayLimit })
-	return len(w.away) < before
+// forgetLostAddrs gives up on the addresses that have been away for too long, and reports whether there were any.
+func (w *Watcher) forgetLostAddrs(now time.Time) bool {
+	before := len(w.lost)
+	maps.DeleteFunc(w.lost, func(_ netip.Addr, a lostAddr) bool { return now.Sub(a.since) > lostLimit })
+	return len(w.lost) < before
 }
 
-// noteFloatingSubnets finds them by their routes, since a floating IPv4 address is bound without one.
+// noteFloatingSubnets finds the subnets of floating addresses by their routes, since a floating IPv4
+// address is bound without one.
 func (h *Host) noteFloatingSubnets(main []netlink.Route) {
-	h.Links, h.Others = slices.Clone(h.Links), slices.Clone(h.Others)
+	h.Links = slices.Clone(h.Links)
+	h.Others = slices.Clone(h.Others)
 	links := h.byIndex()
 	for _, link := range links {
 		link.Floating = nil

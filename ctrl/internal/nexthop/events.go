@@ -17,8 +17,11 @@ type event struct {
 }
 
 func subscribe() (*nl.NetlinkSocket, error) {
-	return nl.Subscribe(unix.NETLINK_ROUTE, unix.RTNLGRP_LINK, unix.RTNLGRP_NEIGH, unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
-		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE, unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE,
+	return nl.Subscribe(unix.NETLINK_ROUTE,
+		unix.RTNLGRP_LINK, unix.RTNLGRP_NEIGH,
+		unix.RTNLGRP_IPV4_IFADDR, unix.RTNLGRP_IPV6_IFADDR,
+		unix.RTNLGRP_IPV4_ROUTE, unix.RTNLGRP_IPV6_ROUTE,
+		unix.RTNLGRP_IPV4_RULE, unix.RTNLGRP_IPV6_RULE,
 		// Routes that go with a nexthop object, or die with a carrier by a sysctl, send no event of their own.
 		unix.RTNLGRP_NEXTHOP, unix.RTNLGRP_IPV4_NETCONF, unix.RTNLGRP_IPV6_NETCONF)
 }
@@ -39,9 +42,10 @@ func listen(ctx context.Context, socket *nl.NetlinkSocket, events chan<- event) 
 				e.neighbour, _ = netlink.NeighDeserialize(m.Data)
 				e.deleted = t == unix.RTM_DELNEIGH
 			case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
-				e.route = destination(m.Data)
+				e.route = routeDestination(m.Data)
 			case unix.RTM_NEWADDR, unix.RTM_DELADDR:
-				if !addrs.note(m.Data, t == unix.RTM_DELADDR) {
+				changed := addrs.note(m.Data, t == unix.RTM_DELADDR)
+				if !changed {
 					continue
 				}
 			}
@@ -64,20 +68,21 @@ type address struct {
 	local, peer string
 }
 
-// note reports whether a message is news.
+// note records a message, and reports whether it tells of a change.
 func (a addresses) note(message []byte, deleted bool) bool {
 	header := nl.DeserializeIfAddrmsg(message)
 	attributes, _ := nl.ParseRouteAttrAsMap(message[header.Len():])
 	key := address{header.Index, string(attributes[unix.IFA_LOCAL].Value), string(attributes[unix.IFA_ADDRESS].Value)}
 	last, known := a[key]
-	if a[key] = header.IfAddrmsg; deleted {
+	a[key] = header.IfAddrmsg
+	if deleted {
 		delete(a, key)
 	}
 	return deleted || !known || last != header.IfAddrmsg
 }
 
-// destination is invalid for a default route.
-func destination(message []byte) netip.Prefix {
+// routeDestination is invalid for a default route.
+func routeDestination(message []byte) netip.Prefix {
 	header := nl.DeserializeRtMsg(message)
 	attributes, _ := nl.ParseRouteAttrAsMap(message[header.Len():])
 	addr, _ := netip.AddrFromSlice(attributes[unix.RTA_DST].Value)

@@ -13,7 +13,7 @@ type Host struct {
 	Links  []Link       // the watched interfaces, in their order
 	Others []Link       // all the rest
 	Addrs  []netip.Addr // of all interfaces, floating ones too
-	Lost   []netip.Addr // those of its own that it had a moment ago
+	Lost   []netip.Addr // its own addresses that were removed within the last minute
 	Ports  Ports
 	// These are as in fastpath.Host.
 	Routes []fastpath.Route
@@ -43,7 +43,7 @@ func (w *Watcher) readHost() (host Host, err error) {
 	if err := w.readAddresses(&host); err != nil {
 		return Host{}, err
 	}
-	w.findTwins(&host)
+	w.findSharedSubnets(&host)
 	_, err = w.readPorts()
 	return host, err
 }
@@ -53,13 +53,15 @@ func (w *Watcher) setHost(host Host) {
 	w.resolveRouting(&host)
 	host.Ports = w.ports
 	if !reflect.DeepEqual(host, w.host) {
-		w.host, w.report.Host = host, &host
+		w.host = host
+		w.report.Host = &host
 	}
 }
 
-// No event tells of a change to the ports.
+// refreshPorts polls, since no event tells of a change to the ports.
 func (w *Watcher) refreshPorts() {
-	if changed, _ := w.readPorts(); changed { // after an error, the last reading stands
+	changed, _ := w.readPorts() // after an error, the last reading stands
+	if changed {
 		w.setHost(w.host)
 	}
 }

@@ -1,11 +1,11 @@
 package nexthop
 
 import (
-	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/vishvananda/netlink"
+	"go4.org/netipx"
 	"golang.org/x/sys/unix"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -21,32 +21,39 @@ const (
 // SetRoutes has these routes installed in the kernel, in place of the last ones,
 // for as long as the Watcher runs. It keeps the slice, and does not block.
 func (w *Watcher) SetRoutes(routes []model.Route) {
-	w.offer(func(o *offers) { o.given, o.begun = routes, true })
+	w.requestRoutes(func(c *candidates) {
+		c.given = routes
+		c.begun = true
+	})
 }
 
-// SetLearned does the same for routes that peers have sent. For each prefix the first
+// SetLearned does the same for routes that BGP peers have sent. For each prefix the first
 // that can be used counts, and none may lead to one of those peers.
 func (w *Watcher) SetLearned(routes []model.Route, peers []netip.Addr) {
-	w.offer(func(o *offers) { o.learned, o.peers = routes, peers })
+	w.requestRoutes(func(c *candidates) {
+		c.learned = routes
+		c.peers = peers
+	})
 }
 
-// offers holds the routes that could be installed.
-type offers struct {
-	fresh          bool
-	begun          bool // until then, the routes that a killed process left go on serving
+// candidates holds the routes that could be installed.
+type candidates struct {
+	changed        bool
+	begun          bool // until SetRoutes, the routes that a killed process left go on serving
 	given, learned []model.Route
 	peers          []netip.Addr
 }
 
-func (w *Watcher) offer(change func(*offers)) {
+func (w *Watcher) requestRoutes(change func(*candidates)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	change(&w.requestedOffers)
-	w.requestedOffers.fresh = true
+	change(&w.requestedRoutes)
+	w.requestedRoutes.changed = true
 	w.wakeUp()
 }
 
-type installation struct {
+// An ownRoute is one that Weir installs.
+type ownRoute struct {
 	model.Route
 	ifindex int
 }
@@ -55,47 +62,71 @@ type installation struct {
 // reports whether any changed. That includes those that a killed process left.
 func (w *Watcher) install(host Host, all []netlink.Route) (changed bool) {
 	var ours []netlink.Route
-	others, connected := make(map[netip.Prefix]bool), make(map[netip.Prefix]bool)
+	others := make(map[netip.Prefix]bool)
+	connected := make(map[netip.Prefix]bool)
 	for _, r := range all {
 		if r.Protocol == ownProtocol && slices.Contains(w.ifindexes, r.LinkIndex) {
 			ours = append(ours, r)
-		} else if others[prefixOf(r.Dst)] = true; r.Type == unix.RTN_UNICAST && r.Gw == nil && r.Via == nil && r.MultiPath == nil {
+			continue
+		}
+		others[prefixOf(r.Dst)] = true
+		if r.Type == unix.RTN_UNICAST && r.Gw == nil && r.Via == nil && r.MultiPath == nil {
 			connected[prefixOf(r.Dst)] = true
 		}
 	}
-	missing := w.choose(host, others, connected)
+	missing := w.candidates.choose(host, others, connected)
 
 	note := func(prefix netip.Prefix, err error) {
-		if changed = changed || err == nil; err != nil {
+		if err != nil {
 			w.log.Warn("cannot update a route", "prefix", prefix, "error", err)
+			return
 		}
+		changed = true
 	}
 	for _, r := range ours {
-		if have := (installation{model.Route{Prefix: prefixOf(r.Dst), Via: addrOf(r.Gw)}, r.LinkIndex}); missing[have] {
+		have := ownRoute{model.Route{Prefix: prefixOf(r.Dst), Via: addrOf(r.Gw)}, r.LinkIndex}
+		if missing[have] {
 			delete(missing, have)
 		} else {
 			note(have.Prefix, w.kernel.RouteDel(&r))
 		}
 	}
 	for r := range missing {
-		dst := &net.IPNet{IP: r.Prefix.Addr().AsSlice(), Mask: net.CIDRMask(r.Prefix.Bits(), r.Prefix.Addr().BitLen())}
-		note(r.Prefix, w.kernel.RouteAdd(&netlink.Route{Dst: dst, Gw: r.Via.AsSlice(), LinkIndex: r.ifindex, Protocol: ownProtocol, Priority: ownMetric}))
+		note(r.Prefix, w.kernel.RouteAdd(&netlink.Route{
+			Dst:       netipx.PrefixIPNet(r.Prefix),
+			Gw:        r.Via.AsSlice(),
+			LinkIndex: r.ifindex,
+			Protocol:  ownProtocol,
+			Priority:  ownMetric,
+		}))
 	}
 	return changed
 }
 
-// choose returns the offers that take nothing from the routes of others. For one prefix, a peer knows better than a Node.
-func (w *Watcher) choose(host Host, others, connected map[netip.Prefix]bool) map[installation]bool {
-	chosen, learned := make(map[installation]bool), make(map[netip.Prefix]bool)
-	distant := slices.DeleteFunc(slices.Clone(w.offers.peers), func(peer netip.Addr) bool { return covered(netip.PrefixFrom(peer, peer.BitLen()), connected) })
-	for _, r := range w.offers.learned {
-		if ifindex := linkTo(host, r.Via); ifindex != 0 && !learned[r.Prefix] && !covered(r.Prefix, connected) && !slices.ContainsFunc(distant, r.Prefix.Contains) {
-			chosen[installation{r, ifindex}], learned[r.Prefix] = true, true
+// choose returns the candidates that take no traffic from the routes of others. For one prefix, a learned route
+// wins over a given one.
+func (c candidates) choose(host Host, others, connected map[netip.Prefix]bool) map[ownRoute]bool {
+	// A route to a peer that is not on a link could cut the session that brought it.
+	distantPeers := slices.DeleteFunc(slices.Clone(c.peers), func(peer netip.Addr) bool {
+		return covered(netip.PrefixFrom(peer, peer.BitLen()), connected)
+	})
+	chosen := make(map[ownRoute]bool)
+	learned := make(map[netip.Prefix]bool)
+	for _, r := range c.learned {
+		if learned[r.Prefix] || covered(r.Prefix, connected) || slices.ContainsFunc(distantPeers, r.Prefix.Contains) {
+			continue
+		}
+		if ifindex := linkTo(host, r.Via); ifindex != 0 {
+			chosen[ownRoute{r, ifindex}] = true
+			learned[r.Prefix] = true
 		}
 	}
-	for _, r := range w.offers.given {
-		if ifindex := linkTo(host, r.Via); ifindex != 0 && !covered(r.Prefix, others) && !learned[r.Prefix] {
-			chosen[installation{r, ifindex}] = true
+	for _, r := range c.given {
+		if learned[r.Prefix] || covered(r.Prefix, others) {
+			continue
+		}
+		if ifindex := linkTo(host, r.Via); ifindex != 0 {
+			chosen[ownRoute{r, ifindex}] = true
 		}
 	}
 	return chosen
@@ -123,7 +154,7 @@ func covered(p netip.Prefix, routes map[netip.Prefix]bool) bool {
 }
 
 func (w *Watcher) uninstall() {
-	w.offers = offers{}
+	w.candidates = candidates{}
 	tables, err := w.listRoutes()
 	if err != nil {
 		w.log.Warn("cannot remove Weir's routes", "error", err)

@@ -29,12 +29,12 @@ type Link struct {
 	Addrs   []netip.Prefix // the machine's own, the most lasting first
 	// Tentative lists those of them that cannot be used until it is known that no neighbour has them.
 	Tentative []netip.Addr
-	// Floating and Lost are its other subnets: those of VRRP's addresses, and of those that it had a moment ago.
+	// Floating has the subnets of VRRP's addresses, and Lost the addresses that were removed within the last minute.
 	Floating, Lost []netip.Prefix
 
-	// SharesSubnetWith, for one that is not watched, is the watched one that has the same subnet.
+	// SharesSubnetWith, on a link that is not watched, is the ifindex of the watched link with the same subnet.
 	SharesSubnetWith int
-	// RPFiltered, for that one, says that the kernel drops what its neighbours send it, by rp_filter.
+	// RPFiltered, on such a watched link, says that rp_filter drops what its neighbours send it.
 	RPFiltered bool
 	// Enslaved says that it is a port of a bridge or a bond.
 	Enslaved bool
@@ -64,14 +64,16 @@ func (l Link) Owns(addr netip.Addr) bool {
 
 // readLinks gives host its interfaces, without their addresses.
 func (w *Watcher) readLinks(host *Host) error {
-	w.ifindexes, w.resetting = nil, false
+	w.ifindexes = nil
+	w.resetting = false
 	for i, watched := range w.datapath.Interfaces() {
 		missing := Link{Name: watched.Name, Missing: true}
 		if i < len(w.host.Links) {
 			missing.Link = w.host.Links[i].Link
 		}
 		missing.Ifindex = watched.Ifindex
-		host.Links, w.ifindexes = append(host.Links, missing), append(w.ifindexes, watched.Ifindex)
+		host.Links = append(host.Links, missing)
+		w.ifindexes = append(w.ifindexes, watched.Ifindex)
 	}
 
 	started := time.Now()
@@ -82,28 +84,30 @@ func (w *Watcher) readLinks(host *Host) error {
 	for _, found := range all {
 		attrs := found.Attrs()
 		link := Link{Name: attrs.Name, Up: attrs.RawFlags&unix.IFF_LOWER_UP != 0, Enslaved: attrs.MasterIndex != 0}
-		link.Ifindex, link.MTU = attrs.Index, attrs.MTU
+		link.Ifindex = attrs.Index
+		link.MTU = attrs.MTU
 		copy(link.MAC[:], attrs.HardwareAddr)
 		i := slices.Index(w.ifindexes, link.Ifindex)
 		if i < 0 {
 			host.Others = append(host.Others, link)
 			continue
 		}
-		if !link.Up && w.bouncedByUs(attrs, started) {
-			link.Up, w.resetting = true, true
+		if !link.Up && w.resetByUs(attrs, started) {
+			link.Up = true
+			w.resetting = true
 		}
 		if last, known := w.host.watched(link.Ifindex); known && link.Up && !last.Up {
-			w.relinked[link.Ifindex] = started
+			w.carrierSince[link.Ifindex] = started
 		}
 		host.Links[i] = link
 	}
-	maps.DeleteFunc(w.relinked, func(_ int, at time.Time) bool { return started.Sub(at) > questionTime })
+	maps.DeleteFunc(w.carrierSince, func(_ int, at time.Time) bool { return started.Sub(at) > resolveTime })
 	return nil
 }
 
-// bouncedByUs reports whether a link has lost its carrier only because Weir has had its driver reset.
+// resetByUs reports whether a link has lost its carrier only because Weir has had its driver reset.
 // One that was never seen up stays down: a backup that cannot hear its master yet would take over.
-func (w *Watcher) bouncedByUs(attrs *netlink.LinkAttrs, at time.Time) bool {
+func (w *Watcher) resetByUs(attrs *netlink.LinkAttrs, at time.Time) bool {
 	last, _ := w.host.watched(attrs.Index)
 	return last.Up && attrs.RawFlags&unix.IFF_UP != 0 && w.datapath.ResettingUntil(attrs.Index).After(at)
 }

@@ -27,7 +27,16 @@ type neighbour struct {
 	gateway bool                    // of some route
 }
 
-const resolved = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE | netlink.NUD_PERMANENT | netlink.NUD_NOARP
+// These are the states in which an entry has a hardware address.
+const resolved = netlink.NUD_REACHABLE | netlink.NUD_STALE | netlink.NUD_DELAY | netlink.NUD_PROBE |
+
+	netlink.NUD_PERMANENT | netlink.NUD_NOARP
+
+// noEntry notes that the kernel has none for n.
+func (n *neighbour) noEntry() {
+	n.state = netlink.NUD_NONE
+	n.static = false
+}
 
 func (n *neighbour) needed() bool { return n.gateway || len(n.users) > 0 }
 
@@ -55,7 +64,7 @@ func (w *Watcher) readNeighbours() error {
 		return fmt.Errorf("list neighbours: %w", err)
 	}
 	for _, n := range w.neighbours {
-		n.state, n.static = netlink.NUD_NONE, false
+		n.noEntry()
 	}
 	for i := range entries {
 		w.learn(&entries[i], false)
@@ -63,6 +72,7 @@ func (w *Watcher) readNeighbours() error {
 	return nil
 }
 
+// learn takes in one of the kernel's entries, and updates the paths and routes that depend on it.
 func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 	key := neighbourKey{entry.LinkIndex, addrOf(entry.IP)}
 	if !key.addr.IsValid() || !slices.Contains(w.ifindexes, key.ifindex) || entry.Flags&netlink.NTF_PROXY != 0 {
@@ -74,36 +84,41 @@ func (w *Watcher) learn(entry *netlink.Neigh, deleted bool) {
 	n.static = entry.State&(netlink.NUD_PERMANENT|netlink.NUD_NOARP) != 0 || entry.Flags&netlink.NTF_EXT_LEARNED != 0
 	switch {
 	case deleted:
-		n.state, n.static = netlink.NUD_NONE, false
+		n.noEntry()
 	case n.state&resolved != 0 && len(entry.HardwareAddr) == len(n.mac):
-		n.mac, n.silent = [6]byte(entry.HardwareAddr), false
-	// Flushing an entry also reports it as failed, so only the failure of a fresh question counts.
+		n.mac = [6]byte(entry.HardwareAddr)
+		n.silent = false
+	// Flushing an entry also reports it as failed, so only a failure to resolve it anew counts.
 	case n.state == netlink.NUD_FAILED && before.state == netlink.NUD_INCOMPLETE && !w.askedWithoutCarrier(key):
-		n.mac, n.silent = [6]byte{}, true
+		n.mac = [6]byte{}
+		n.silent = true
+	}
+	if n.mac == before.mac && n.silent == before.silent {
+		return
 	}
 
-	if n.mac != before.mac || n.silent != before.silent {
-		for addr := range n.users {
-			w.setPath(addr, w.ways[addr].path)
-		}
-		if n.gateway && n.silent != before.silent { // the kernel may now prefer another route
-			w.queue(suspects{all: true})
-		}
-		if n.gateway {
-			w.setHost(w.host)
-		}
+	for addr := range n.users {
+		w.setPath(addr, w.dests[addr].path)
+	}
+	if n.gateway && n.silent != before.silent { // the kernel may now prefer another route
+		w.queue(staleSet{all: true})
+	}
+	if n.gateway {
+		w.setHost(w.host)
 	}
 }
 
 // By default the kernel gives a neighbour this long to answer.
-const questionTime = 3 * time.Second
+const resolveTime = 3 * time.Second
 
-// askedWithoutCarrier reports whether a question that has just failed began before its link came back. It is asked again.
+// askedWithoutCarrier reports whether a resolution that has just failed began before its link had a carrier. Such a
+// failure says nothing of the neighbour.
 func (w *Watcher) askedWithoutCarrier(key neighbourKey) bool {
-	return time.Since(w.relinked[key.ifindex]) < questionTime
+	return time.Since(w.carrierSince[key.ifindex]) < resolveTime
 }
 
-// Forwarded packets pass the kernel by, so it would let their neighbours go stale and then forget them.
+// refreshNeighbours keeps the needed ones resolved. Forwarded packets bypass the kernel, so it would let their
+// neighbours go stale and then forget them.
 func (w *Watcher) refreshNeighbours() {
 	for key, n := range w.neighbours {
 		if n.needed() {
@@ -116,15 +131,21 @@ func (w *Watcher) refreshNeighbours() {
 
 // refresh has the kernel act as if it had a packet for n. That would make a static entry dynamic.
 func (w *Watcher) refresh(key neighbourKey, n *neighbour) {
-	if w.passive || n.static || n.state&^(netlink.NUD_STALE|netlink.NUD_FAILED) != 0 {
+	due := n.state == netlink.NUD_NONE || n.state == netlink.NUD_STALE || n.state == netlink.NUD_FAILED
+	if w.passive || n.static || !due {
 		return
 	}
-	// The kernel checks the length of the hardware address, and then ignores it.
-	use := &netlink.Neigh{LinkIndex: key.ifindex, IP: key.addr.AsSlice(), Flags: netlink.NTF_USE, HardwareAddr: make(net.HardwareAddr, len(n.mac))}
-	if err := w.kernel.NeighSet(use); err != nil {
-		if time.Since(w.complained) > time.Minute {
-			w.complained = time.Now()
-			w.log.Warn("cannot refresh a neighbour; with many backends on the link, raise net.ipv4.neigh.default.gc_thresh3 and its IPv6 twin", "address", key.addr, "error", err)
+	err := w.kernel.NeighSet(&netlink.Neigh{
+		LinkIndex:    key.ifindex,
+		IP:           key.addr.AsSlice(),
+		Flags:        netlink.NTF_USE,
+		HardwareAddr: make(net.HardwareAddr, len(n.mac)), // the kernel checks its length, and then ignores it
+	})
+	if err != nil {
+		if time.Since(w.warned) > time.Minute {
+			w.warned = time.Now()
+			w.log.Warn("cannot refresh a neighbour; with many backends on the link, "+
+				"raise net.ipv4.neigh.default.gc_thresh3 and the same for IPv6", "address", key.addr, "error", err)
 		}
 		return
 	}

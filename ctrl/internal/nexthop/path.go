@@ -22,7 +22,7 @@ type Path struct {
 	MAC    [6]byte // of the next hop; zero until it has answered
 	Silent bool    // the next hop was asked, and did not answer
 
-	// Interrupted says that it had the route or the Source that it lacks until a moment ago.
+	// Interrupted says that the path lacks a route or a Source, which it had within the last minute.
 	Interrupted bool
 }
 
@@ -37,45 +37,43 @@ func (p Path) completeness() int {
 	return 2
 }
 
-// A way is the state of one watched address.
-type way struct {
-	path    Path
-	next    neighbourKey
-	doubted bool
-	best    int // the completeness that it has had lately
+// A destination is the state of one watched address.
+type destination struct {
+	path   Path
+	next   neighbourKey
+	queued bool // in the Watcher's lookups
+	best   int  // the completeness that it has had lately
 }
 
 // resolve asks the kernel for its route to addr, so that packets and probes take one path.
 func (w *Watcher) resolve(addr netip.Addr) {
-	path, next := w.lookup(addr), neighbourKey{}
+	path := w.lookup(addr)
+	var next neighbourKey
 	if path.NoRoute == "" {
-		next = neighbourKey{path.Ifindex, addr}
-		if path.Gateway.IsValid() {
-			next.addr = path.Gateway
-		}
+		next = neighbourKey{path.Ifindex, cmp.Or(path.Gateway, addr)}
 		w.need(next).users[addr] = struct{}{}
 	}
-	way := w.ways[addr]
-	if old := w.neighbours[way.next]; old != nil && way.next != next {
+	dest := w.dests[addr]
+	if old := w.neighbours[dest.next]; old != nil && dest.next != next {
 		delete(old.users, addr)
 	}
-	way.next = next
+	dest.next = next
 
-	way.best = max(way.best, path.completeness())
-	path.Interrupted = path.completeness() < way.best
+	dest.best = max(dest.best, path.completeness())
+	path.Interrupted = path.completeness() < dest.best
 	if !path.Interrupted {
 		delete(w.interrupted, addr)
-	} else if !way.path.Interrupted {
+	} else if !dest.path.Interrupted {
 		w.interrupted[addr] = time.Now()
 	}
 	w.setPath(addr, path)
 }
 
 // forgetInterruptions gives up on the paths that have been incomplete for too long.
-func (w *Watcher) forgetInterruptions() {
+func (w *Watcher) forgetInterruptions(now time.Time) {
 	for addr, since := range w.interrupted {
-		if time.Since(since) > awayLimit {
-			w.ways[addr].best = 0
+		if now.Sub(since) > lostLimit {
+			w.dests[addr].best = 0
 			w.resolve(addr)
 		}
 	}
@@ -112,33 +110,35 @@ func (w *Watcher) lookup(addr netip.Addr) Path {
 	}
 	gateway := gatewayOf(r.Gw, r.Via)
 	next := cmp.Or(gateway, addr)
-	link, held := w.host.linkFor(r.LinkIndex, next)
-	if !held {
-		return Path{NoRoute: w.whyNotHeld(r.LinkIndex)}
+	link, usable := w.host.linkFor(r.LinkIndex, next)
+	if !usable {
+		return Path{NoRoute: w.whyNotWatched(r.LinkIndex)}
 	}
 	return Path{Ifindex: link.Ifindex, Gateway: gateway, Source: w.source(addrOf(r.Src), link, next, addr)}
 }
 
-func (w *Watcher) whyNotHeld(ifindex int) string {
+func (w *Watcher) whyNotWatched(ifindex int) string {
 	other := w.host.other(ifindex)
 	name := cmp.Or(other.Name, fmt.Sprint("interface ", ifindex))
 	why := fmt.Sprintf("its route leads through %s, which is not among Weir's interfaces", name)
-	if twin, _ := w.host.watched(other.SharesSubnetWith); twin.RPFiltered {
-		why += fmt.Sprintf(", and rp_filter keeps %s from taking its place; give the route through %[1]s the lower metric, or set net/ipv4/conf/%[1]s/rp_filter=2", twin.Name)
+	if link, _ := w.host.watched(other.SharesSubnetWith); link.RPFiltered {
+		why += fmt.Sprintf(", and rp_filter keeps %s from taking its place; "+
+			"give the route through %[1]s the lower metric, or set net/ipv4/conf/%[1]s/rp_filter=2", link.Name)
 	}
 	return why
 }
 
 // setPath completes path from the next hop's entry, and reports it if it differs.
 func (w *Watcher) setPath(addr netip.Addr, path Path) {
-	way := w.ways[addr]
-	if n := w.neighbours[way.next]; n != nil {
-		path.MAC, path.Silent = n.mac, n.silent
+	dest := w.dests[addr]
+	if n := w.neighbours[dest.next]; n != nil {
+		path.MAC = n.mac
+		path.Silent = n.silent
 	}
-	if path == way.path {
+	if path == dest.path {
 		return
 	}
-	way.path = path
+	dest.path = path
 	if w.report.Paths == nil {
 		w.report.Paths = make(map[netip.Addr]Path)
 	}
@@ -146,11 +146,11 @@ func (w *Watcher) setPath(addr netip.Addr, path Path) {
 }
 
 func (w *Watcher) forget(addr netip.Addr) {
-	if way := w.ways[addr]; way != nil {
-		if n := w.neighbours[way.next]; n != nil {
+	if dest := w.dests[addr]; dest != nil {
+		if n := w.neighbours[dest.next]; n != nil {
 			delete(n.users, addr)
 		}
-		delete(w.ways, addr)
+		delete(w.dests, addr)
 		delete(w.interrupted, addr)
 	}
 }

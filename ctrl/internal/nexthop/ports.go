@@ -68,12 +68,16 @@ func (s *portSet) first() uint16 {
 func (s *portSet) addUDPSockets(family uint8) {
 	// These are from linux/inet_diag.h.
 	const (
-		requestLen, statesAt, sourcePortAt = 56, 4, 4
-		bytecodeAttr                       = 1
-		jump, onDevice                     = 1, 9
+		requestLen   = 56 // of inet_diag_req_v2
+		statesAt     = 4  // in that
+		sourcePortAt = 4  // in inet_diag_msg
+		bytecodeAttr = 1  // INET_DIAG_REQ_BYTECODE
+		jump         = 1  // INET_DIAG_BC_JMP
+		onDevice     = 9  // INET_DIAG_BC_DEV_COND
 	)
 	header := make([]byte, requestLen)
-	header[0], header[1] = family, unix.IPPROTO_UDP
+	header[0] = family
+	header[1] = unix.IPPROTO_UDP
 	binary.NativeEndian.PutUint32(header[statesAt:], math.MaxUint32)
 
 	// An instruction says how far to go if it holds, and if not. The end accepts a socket, and beyond it rejects.
@@ -84,7 +88,8 @@ func (s *portSet) addUDPSockets(family uint8) {
 	request := nl.NewNetlinkRequest(nl.SOCK_DIAG_BY_FAMILY, unix.NLM_F_DUMP)
 	request.AddRawData(header)
 	request.AddRawData(nl.NewRtAttr(bytecodeAttr, filter).Serialize())
-	sockets, _ := request.Execute(unix.NETLINK_INET_DIAG, nl.SOCK_DIAG_BY_FAMILY) // a kernel without udp_diag lists none
+	// A kernel without udp_diag lists none.
+	sockets, _ := request.Execute(unix.NETLINK_INET_DIAG, nl.SOCK_DIAG_BY_FAMILY)
 	for _, socket := range sockets {
 		s.add(int(binary.BigEndian.Uint16(socket[sourcePortAt:])))
 	}
@@ -93,7 +98,8 @@ func (s *portSet) addUDPSockets(family uint8) {
 // readPorts updates w.ports, and reports whether they may have changed.
 func (w *Watcher) readPorts() (bool, error) {
 	var use portUse
-	if err := errors.Join(use.local.read("ip_local_port_range"), use.reserved.read("ip_local_reserved_ports")); err != nil {
+	err := errors.Join(use.local.read("ip_local_port_range"), use.reserved.read("ip_local_reserved_ports"))
+	if err != nil {
 		return false, fmt.Errorf("find free ports: %w", err)
 	}
 	use.bound.addUDPSockets(unix.AF_INET)
@@ -102,7 +108,8 @@ func (w *Watcher) readPorts() (bool, error) {
 		return false, nil
 	}
 
-	w.portUse, w.ports = use, Ports{Low: use.local.first()}
+	w.portUse = use
+	w.ports = Ports{Low: use.local.first()}
 	for port := firstUnprivileged; port < 1<<16; port++ {
 		switch {
 		case use.reserved.has(port):

@@ -21,9 +21,9 @@ type route struct {
 
 // routing is what the kernel's rules and tables say.
 type routing struct {
-	rules  []fastpath.RouteRule
-	tables map[int][]route // the main one, and those that the rules name
-	exit   int             // as in Host
+	rules          []fastpath.RouteRule
+	tables         map[int][]route // the main one, and those that the rules name
+	defaultIfindex int             // as in Host
 }
 
 // gatewayOf also knows an IPv4 route through an IPv6 neighbour (RFC 8950).
@@ -38,12 +38,13 @@ func gatewayOf(gateway net.IP, via netlink.Destination) netip.Addr {
 func (w *Watcher) listRoutes() (map[int][]netlink.Route, error) {
 	tables := make(map[int][]netlink.Route)
 	everyTable := &netlink.Route{Table: unix.RT_TABLE_UNSPEC}
-	err := w.kernel.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, func(r netlink.Route) bool {
+	add := func(r netlink.Route) bool {
 		if r.Dst != nil && r.Table != unix.RT_TABLE_LOCAL && (r.Family == unix.AF_INET || r.Family == unix.AF_INET6) {
 			tables[r.Table] = append(tables[r.Table], r)
 		}
 		return true
-	})
+	}
+	err := w.kernel.RouteListFilteredIter(netlink.FAMILY_ALL, everyTable, netlink.RT_FILTER_TABLE, add)
 	if err != nil {
 		return nil, fmt.Errorf("list routes: %w", err)
 	}
@@ -57,7 +58,11 @@ func (w *Watcher) readRoutes(host *Host) error {
 		return err
 	}
 	host.noteFloatingSubnets(tables[unix.RT_TABLE_MAIN])
-	if w.offers.begun && w.install(*host, tables[unix.RT_TABLE_MAIN]) {
+	installed := false
+	if w.candidates.begun {
+		installed = w.install(*host, tables[unix.RT_TABLE_MAIN])
+	}
+	if installed {
 		tables, err = w.listRoutes()
 		if err != nil {
 			return err
@@ -72,9 +77,9 @@ func (w *Watcher) readRoutes(host *Host) error {
 		n.gateway = false
 	}
 	w.routing = routing{
-		rules:  effectiveRules(rules, func(table int) bool { return len(tables[table]) > 0 }),
-		tables: map[int][]route{fastpath.MainTable: w.readTable(host, tables[unix.RT_TABLE_MAIN])},
-		exit:   exitOf(tables[unix.RT_TABLE_MAIN]),
+		rules:          effectiveRules(rules, func(table int) bool { return len(tables[table]) > 0 }),
+		tables:         map[int][]route{fastpath.MainTable: w.readTable(host, tables[unix.RT_TABLE_MAIN])},
+		defaultIfindex: defaultIfindexOf(tables[unix.RT_TABLE_MAIN]),
 	}
 	for _, r := range w.routing.rules {
 		if _, read := w.routing.tables[r.Table]; r.Action == fastpath.Lookup && !read {
@@ -90,7 +95,9 @@ func liveHops(r netlink.Route) []*netlink.NexthopInfo {
 	if len(hops) == 0 {
 		hops = []*netlink.NexthopInfo{{LinkIndex: r.LinkIndex, Gw: r.Gw, Via: r.Via, Flags: r.Flags, Encap: r.Encap}}
 	}
-	return slices.DeleteFunc(slices.Clone(hops), func(hop *netlink.NexthopInfo) bool { return hop.Flags&unix.RTNH_F_DEAD != 0 })
+	return slices.DeleteFunc(slices.Clone(hops), func(hop *netlink.NexthopInfo) bool {
+		return hop.Flags&unix.RTNH_F_DEAD != 0
+	})
 }
 
 // readTable sorts all by prefix and metric, and has the gateways resolved.
@@ -107,16 +114,18 @@ func (w *Watcher) readTable(host *Host, all []netlink.Route) (table []route) {
 		for _, hop := range hops {
 			gateway := gatewayOf(hop.Gw, hop.Via)
 			// A gateway that expects a label or a tunnel's header could do nothing with a plain packet.
-			if link, held := host.linkFor(hop.LinkIndex, gateway); held && gateway.IsValid() && hop.Encap == nil {
+			link, usable := host.linkFor(hop.LinkIndex, gateway)
+			if usable && gateway.IsValid() && hop.Encap == nil {
 				key := neighbourKey{link.Ifindex, gateway}
 				r.gateways = append(r.gateways, key)
 				w.need(key).gateway = true
 			}
 		}
 		// Weir installs routes only to pods and backends, which have routes to each other too.
-		if r.Prefix.Bits() > 0 && found.Type == unix.RTN_UNICAST && (len(r.gateways) == 0 || found.Protocol == ownProtocol) {
+		near := len(r.gateways) == 0 || found.Protocol == ownProtocol
+		if near && r.Prefix.Bits() > 0 && found.Type == unix.RTN_UNICAST {
 			r.Near = found.LinkIndex
-			if link, held := host.linkFor(found.LinkIndex, r.Prefix.Addr()); held {
+			if link, usable := host.linkFor(found.LinkIndex, r.Prefix.Addr()); usable {
 				r.Near = link.Ifindex
 			}
 		}
@@ -125,8 +134,8 @@ func (w *Watcher) readTable(host *Host, all []netlink.Route) (table []route) {
 	return table
 }
 
-// exitOf needs a sorted table.
-func exitOf(table []netlink.Route) int {
+// defaultIfindexOf needs a sorted table.
+func defaultIfindexOf(table []netlink.Route) int {
 	for _, r := range table {
 		if prefixOf(r.Dst).Bits() != 0 || r.Type != unix.RTN_UNICAST {
 			continue
@@ -151,14 +160,26 @@ func routersOf(table []route) (routers []netip.Addr) {
 
 // resolveRouting sets host's routes, tables and rules.
 func (w *Watcher) resolveRouting(host *Host) {
-	host.Routes, host.Tables = w.resolveTable(w.routing.tables[fastpath.MainTable]), make(map[int][]fastpath.Route)
-	host.Rules, host.DefaultIfindex = w.routing.rules, w.routing.exit
-	host.Routers = routersOf(w.routing.tables[fastpath.MainTable])
+	main := w.routing.tables[fastpath.MainTable]
+	host.Routes = w.resolveTable(main)
+	host.Routers = routersOf(main)
+	host.Rules = w.routing.rules
+	host.DefaultIfindex = w.routing.defaultIfindex
+	host.Tables = make(map[int][]fastpath.Route)
 	for number, table := range w.routing.tables {
 		if number != fastpath.MainTable {
 			host.Tables[number] = w.resolveTable(table)
 		}
 	}
+}
+
+func (w *Watcher) allSilent(gateways []neighbourKey) bool {
+	for _, key := range gateways {
+		if !w.neighbours[key].silent {
+			return false
+		}
+	}
+	return len(gateways) > 0
 }
 
 // resolveTable gives the best route to each prefix, and leaves out the gateways that have not answered.
@@ -177,9 +198,10 @@ func (w *Watcher) resolveTable(table []route) []fastpath.Route {
 		}
 		if last := len(routes) - 1; last < 0 || routes[last].Prefix != r.Prefix {
 			routes = append(routes, resolved)
-			silent = len(r.gateways) > 0 && !slices.ContainsFunc(r.gateways, func(key neighbourKey) bool { return !w.neighbours[key].silent })
+			silent = w.allSilent(r.gateways)
 		} else if silent && len(resolved.Gateways) > 0 {
-			routes[last], silent = resolved, false
+			routes[last] = resolved
+			silent = false
 		}
 	}
 	return routes

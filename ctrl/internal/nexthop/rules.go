@@ -23,7 +23,7 @@ type rule struct {
 	inert    bool   // it has no effect on such a packet
 }
 
-// listRules reads them itself: the netlink package leaves out what a rule does.
+// listRules parses the messages itself, because the netlink package leaves out what a rule does.
 func listRules() ([]rule, error) {
 	request := nl.NewNetlinkRequest(unix.RTM_GETRULE, unix.NLM_F_DUMP)
 	request.AddData(new(nl.RtMsg))
@@ -89,19 +89,24 @@ func parseRule(header *nl.RtMsg, a attributes) rule {
 	if header.Tos != 0 || a.selectOthers() {
 		r.inert = !inverted
 	} else {
-		r.From, r.To = a.prefix(unix.FRA_SRC, header.Src_len, all), a.prefix(unix.FRA_DST, header.Dst_len, all)
-		r.FromPorts, r.ToPorts = a.ports(unix.FRA_SPORT_RANGE), a.ports(unix.FRA_DPORT_RANGE)
-		r.Protocol, r.Invert = uint8(a.number(unix.FRA_IP_PROTO)), inverted
+		r.From = a.prefix(unix.FRA_SRC, header.Src_len, all)
+		r.To = a.prefix(unix.FRA_DST, header.Dst_len, all)
+		r.FromPorts = a.ports(unix.FRA_SPORT_RANGE)
+		r.ToPorts = a.ports(unix.FRA_DPORT_RANGE)
+		r.Protocol = uint8(a.number(unix.FRA_IP_PROTO))
+		r.Invert = inverted
 	}
 
 	switch header.Type {
 	case unix.FR_ACT_TO_TBL:
-		r.Action, r.Table = fastpath.Lookup, int(a.number(unix.FRA_TABLE))
+		r.Action = fastpath.Lookup
+		r.Table = int(a.number(unix.FRA_TABLE))
 		if a[unix.FRA_SUPPRESS_PREFIXLEN] != nil {
 			r.MinBits = int(int32(a.number(unix.FRA_SUPPRESS_PREFIXLEN))) + 1 // -1 stands for none
 		}
 	case unix.FR_ACT_GOTO:
-		r.Action, r.inert = fastpath.Jump, r.inert || header.Flags&unix.FIB_RULE_UNRESOLVED != 0
+		r.Action = fastpath.Jump
+		r.inert = r.inert || header.Flags&unix.FIB_RULE_UNRESOLVED != 0
 	case unix.FR_ACT_NOP:
 		r.inert = true
 	default:
@@ -119,7 +124,7 @@ func (a attributes) selectOthers() bool {
 		a.number(unix.FRA_UID_RANGE) != 0 || a.number(fraDSCP) != 0 || a.number(fraFlowLabel) != 0
 }
 
-// effectiveRules leaves out those that cannot decide anything. It returns none if the main table decides all.
+// effectiveRules leaves out the rules that cannot decide anything. It returns none if the main table decides all.
 func effectiveRules(rules []rule, hasRoutes func(table int) bool) (effective []fastpath.RouteRule) {
 	plain := true
 	for _, all := range []netip.Prefix{allIPv4, allIPv6} {

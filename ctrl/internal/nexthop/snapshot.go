@@ -1,7 +1,7 @@
 package nexthop
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"net/netip"
 	"time"
@@ -12,7 +12,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// Snapshot reads once what a Watcher of some interfaces would report. It asks no neighbour, and changes nothing.
+// Snapshot reads once what a Watcher of some interfaces would report. It resolves no neighbour, and changes nothing.
 func Snapshot(interfaces []string, addrs []netip.Addr) (Host, map[netip.Addr]Path, error) {
 	kernel, err := netlink.NewHandle(unix.NETLINK_ROUTE)
 	if err != nil {
@@ -30,10 +30,7 @@ func Snapshot(interfaces []string, addrs []netip.Addr) (Host, map[netip.Addr]Pat
 
 	w := newWatcher(kernel, links)
 	w.passive = true
-	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted); {
-		err = w.readAll()
-	}
-	if err != nil {
+	if err := w.readFirst(context.Background()); err != nil {
 		return Host{}, nil, err
 	}
 	paths := make(map[netip.Addr]Path, len(addrs))

@@ -1,5 +1,5 @@
-// Package nexthop follows the kernel's links, addresses, routes and neighbours,
-// keeps fresh the neighbours that packets need, and installs the routes that it is given.
+// Package nexthop follows the kernel's links, addresses, routes and neighbours, keeps fresh the neighbours that
+// packets need, and installs the routes that it is given. It knows nothing of VIPs, or of why an address is watched.
 package nexthop
 
 import (
@@ -38,29 +38,35 @@ type Watcher struct {
 
 	mu              sync.Mutex
 	requests        map[netip.Addr]bool // true to watch, false to forget
-	requestedOffers offers
+	requestedRoutes candidates
 
 	// The rest belongs to the goroutine.
-	kernel      *netlink.Handle
-	datapath    Datapath
-	passive     bool // it has no neighbour resolved
-	ifindexes   []int
-	host        Host
-	routing     routing
-	resetting   bool              // a link counts as up only while its driver resets
-	relinked    map[int]time.Time // when each watched link last got its carrier back
-	kinds       map[netip.Addr]addressKind
-	away        map[netip.Addr]absence
-	interrupted map[netip.Addr]time.Time // the ways that are, and since when
-	offers      offers
-	ports       Ports
-	portUse     portUse
-	ways        map[netip.Addr]*way
-	suspects    suspects
-	doubted     []netip.Addr
-	neighbours  map[neighbourKey]*neighbour
-	complained  time.Time // of a neighbour
-	report      Report
+	kernel   *netlink.Handle
+	datapath Datapath
+	passive  bool // it only reads, and has no neighbour resolved
+	host     Host
+	report   Report // what has changed since the last one was taken
+
+	ifindexes    []int
+	resetting    bool              // some link counts as up only because its driver is resetting
+	carrierSince map[int]time.Time // when each watched link got its carrier back, if that was recent
+
+	kinds map[netip.Addr]addressKind
+	lost  map[netip.Addr]lostAddr
+
+	routing    routing
+	candidates candidates
+
+	ports   Ports
+	portUse portUse
+
+	dests       map[netip.Addr]*destination
+	interrupted map[netip.Addr]time.Time // since when each Path that is Interrupted has been
+	stale       staleSet
+	lookups     []netip.Addr // the destinations that wait to be looked up again
+
+	neighbours map[neighbourKey]*neighbour
+	warned     time.Time // of a neighbour that could not be refreshed
 }
 
 // Watch follows the datapath's interfaces until ctx ends, and returns their state at the start.
@@ -77,10 +83,7 @@ func Watch(ctx context.Context, datapath Datapath, log *slog.Logger) (*Watcher, 
 	}
 	w := newWatcher(kernel, datapath)
 	w.log = log
-	for err = netlink.ErrDumpInterrupted; errors.Is(err, netlink.ErrDumpInterrupted) && ctx.Err() == nil; {
-		err = w.readAll()
-	}
-	if err != nil {
+	if err := w.readFirst(ctx); err != nil {
 		events.Close()
 		w.kernel.Close()
 		return nil, Host{}, err
@@ -94,10 +97,17 @@ func Watch(ctx context.Context, datapath Datapath, log *slog.Logger) (*Watcher, 
 
 func newWatcher(kernel *netlink.Handle, datapath Datapath) *Watcher {
 	return &Watcher{
-		reports: make(chan Report), wake: make(chan struct{}, 1), stopped: make(chan struct{}),
-		kernel: kernel, datapath: datapath, requests: make(map[netip.Addr]bool),
-		ways: make(map[netip.Addr]*way), neighbours: make(map[neighbourKey]*neighbour),
-		away: make(map[netip.Addr]absence), interrupted: make(map[netip.Addr]time.Time), relinked: make(map[int]time.Time),
+		reports:      make(chan Report),
+		wake:         make(chan struct{}, 1),
+		stopped:      make(chan struct{}),
+		requests:     make(map[netip.Addr]bool),
+		kernel:       kernel,
+		datapath:     datapath,
+		carrierSince: make(map[int]time.Time),
+		lost:         make(map[netip.Addr]lostAddr),
+		dests:        make(map[netip.Addr]*destination),
+		interrupted:  make(map[netip.Addr]time.Time),
+		neighbours:   make(map[neighbourKey]*neighbour),
 	}
 }
 
@@ -137,85 +147,111 @@ func (w *Watcher) run(ctx context.Context, socket *nl.NetlinkSocket) {
 	refresh := time.NewTicker(refreshInterval)
 	defer refresh.Stop()
 
+	ready := make(chan struct{})
+	close(ready)
+	pause := settleTime
 	var reread <-chan time.Time
-	pause, now := settleTime, make(chan struct{})
-	close(now)
+	rereadSoon := func() {
+		if reread == nil {
+			reread = time.After(pause)
+		}
+	}
 	for {
 		var reports chan<- Report
 		if w.report.Host != nil || len(w.report.Paths) > 0 {
 			reports = w.reports
 		}
-		var review <-chan struct{}
-		if len(w.doubted) > 0 {
-			review = now
+		var lookups <-chan struct{}
+		if len(w.lookups) > 0 {
+			lookups = ready
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-review:
-			w.review()
+		case <-lookups:
+			w.lookUpSome()
 		case reports <- w.report:
 			w.report = Report{}
 		case <-w.wake:
-			if !w.takeRequests() && reread == nil {
-				reread = time.After(pause)
+			if err := w.takeRequests(); err != nil {
+				rereadSoon()
 			}
 		case e := <-events:
 			if e.neighbour != nil {
 				w.learn(e.neighbour, e.deleted)
-			} else if w.suspects.add(e); reread == nil {
-				reread = time.After(pause)
+			} else {
+				w.stale.add(e)
+				rereadSoon()
 			}
 		case <-w.datapath.InterfacesChanged():
-			w.suspects.all = true
+			w.stale.all = true
 			reread = time.After(0)
 		case <-reread:
-			reread = nil
-			started, err := time.Now(), w.readAll()
+			started := time.Now()
+			err := w.readAll()
 			pause = max(settleTime, 4*time.Since(started)) // so that churn in a large table cannot fill a core
-			switch {
-			case errors.Is(err, netlink.ErrDumpInterrupted):
-				reread = time.After(pause)
-			case err != nil:
-				w.log.Error("cannot follow the kernel's network state", "error", err)
-				reread = time.After(refreshInterval)
-			case w.resetting: // no event tells that the reset has taken too long
-				reread = time.After(max(pause, resetInterval))
-			}
+			reread = w.nextReading(err, pause)
 		case <-refresh.C:
 			w.refreshNeighbours()
-			w.forgetInterruptions()
-			if w.forgetAbsences() && reread == nil {
-				w.suspects.all = true
-				reread = time.After(pause)
+			w.forgetInterruptions(time.Now())
+			forgotten := w.forgetLostAddrs(time.Now())
+			if forgotten {
+				w.stale.all = true
+				rereadSoon()
 			}
 			w.refreshPorts()
 		}
 	}
 }
 
-// takeRequests returns false if everything must be read again.
-func (w *Watcher) takeRequests() bool {
+// nextReading returns when to read again without an event, after a reading that ended in err. It is nil for never.
+func (w *Watcher) nextReading(err error, pause time.Duration) <-chan time.Time {
+	switch {
+	case errors.Is(err, netlink.ErrDumpInterrupted):
+		return time.After(pause)
+	case err != nil:
+		w.log.Error("cannot follow the kernel's network state", "error", err)
+		return time.After(refreshInterval)
+	case w.resetting: // no event tells that the reset has taken too long
+		return time.After(max(pause, resetInterval))
+	}
+	return nil
+}
+
+// takeRequests acts on the calls of other goroutines. After an error, everything must be read again.
+func (w *Watcher) takeRequests() error {
 	w.mu.Lock()
-	requests, offers := w.requests, w.requestedOffers
-	w.requests, w.requestedOffers.fresh = make(map[netip.Addr]bool), false
+	requests := w.requests
+	w.requests = make(map[netip.Addr]bool)
+	routes := w.requestedRoutes
+	w.requestedRoutes.changed = false
 	w.mu.Unlock()
 
 	// Routes first, so that the addresses behind them are never reported as going another way.
 	var err error
-	if offers.fresh {
-		w.offers = offers
+	if routes.changed {
+		w.candidates = routes
 		host := w.host
 		err = w.readRoutes(&host)
 	}
 	for addr, watch := range requests {
 		w.forget(addr) // so that one which was stopped and started is reported again
 		if watch {
-			w.ways[addr] = new(way)
+			w.dests[addr] = new(destination)
 			w.resolve(addr)
 		}
 	}
-	return err == nil
+	return err
+}
+
+// readFirst reads until no change interrupts a dump.
+func (w *Watcher) readFirst(ctx context.Context) error {
+	for {
+		err := w.readAll()
+		if !errors.Is(err, netlink.ErrDumpInterrupted) || ctx.Err() != nil {
+			return err
+		}
+	}
 }
 
 func (w *Watcher) readAll() error {
@@ -230,6 +266,6 @@ func (w *Watcher) readAll() error {
 		return err
 	}
 	w.setHost(host)
-	w.doubt()
+	w.queueStale()
 	return nil
 }

@@ -10,7 +10,7 @@ import (
 // Two cards on one subnet reach the same neighbours. The kernel routes by
 // whichever came up first, so its routes through either count for the watched one.
 
-func (w *Watcher) findTwins(host *Host) {
+func (w *Watcher) findSharedSubnets(host *Host) {
 	for i := range host.Others {
 		other := &host.Others[i]
 		for j := range host.Links {
@@ -20,7 +20,9 @@ func (w *Watcher) findTwins(host *Host) {
 					continue
 				}
 				other.SharesSubnetWith = link.Ifindex
-				link.RPFiltered = link.RPFiltered || own.Addr().Is4() && w.filters(host, link.Name, own)
+				if own.Addr().Is4() && !link.RPFiltered {
+					link.RPFiltered = w.filters(host, link.Name, own)
+				}
 			}
 		}
 	}
@@ -39,7 +41,8 @@ func (w *Watcher) filters(host *Host, link string, own netip.Prefix) bool {
 	for slices.Contains(host.Addrs, neighbour) {
 		neighbour = neighbour.Next()
 	}
-	_, err := w.kernel.RouteGetWithOptions(own.Addr().AsSlice(), &netlink.RouteGetOptions{Iif: link, SrcAddr: neighbour.AsSlice()})
+	arriving := &netlink.RouteGetOptions{Iif: link, SrcAddr: neighbour.AsSlice()}
+	_, err := w.kernel.RouteGetWithOptions(own.Addr().AsSlice(), arriving)
 	return err != nil
 }
 
