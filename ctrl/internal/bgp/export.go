@@ -12,7 +12,7 @@ import (
 
 // GoBGP has one table and one export policy for all peers. So a route that is for some
 // carries their tags, as extended communities which the policy matches and strips.
-// A route and its audience then change in one step.
+// A route and its list of peers then change in one step.
 const (
 	tagAS      = 1
 	limitedTag = 0 // is on every such route
@@ -30,58 +30,95 @@ type export struct {
 }
 
 func tagSet(tag uint32) *api.DefinedSet {
-	return &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_EXT_COMMUNITY, Name: fmt.Sprint("tag ", tag), List: []string{fmt.Sprintf("rt:%d:%d", tagAS, tag)}}
+	return &api.DefinedSet{
+		DefinedType: api.DefinedType_DEFINED_TYPE_EXT_COMMUNITY,
+		Name:        fmt.Sprint("tag ", tag),
+		List:        []string{fmt.Sprintf("rt:%d:%d", tagAS, tag)},
+	}
+}
+
+func neighbourSet(addr netip.Addr) *api.DefinedSet {
+	return &api.DefinedSet{
+		DefinedType: api.DefinedType_DEFINED_TYPE_NEIGHBOR,
+		Name:        addr.String(),
+		List:        []string{netip.PrefixFrom(addr, addr.BitLen()).String()},
+	}
 }
 
 // policies lets nothing learned into the table, so that it can neither displace a route of ours nor be announced.
 func (s *server) policies() *api.SetPoliciesRequest {
-	limited, out := tagSet(limitedTag), &api.Policy{Name: exportPolicy}
-	r := &api.SetPoliciesRequest{DefinedSets: []*api.DefinedSet{limited}, Policies: []*api.Policy{out, {Name: importPolicy, Statements: []*api.Statement{{
-		Name: "own", Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL}, Actions: &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
-	}}}}}
-	for addr, one := range s.sessions {
-		peer := &api.DefinedSet{DefinedType: api.DefinedType_DEFINED_TYPE_NEIGHBOR, Name: addr.String(), List: []string{netip.PrefixFrom(addr, addr.BitLen()).String()}}
-		own := tagSet(one.tag)
-		r.DefinedSets = append(r.DefinedSets, peer, own)
-		for f, hop := range one.hops {
+	in := &api.Policy{Name: importPolicy, Statements: []*api.Statement{{
+		Name:       "own",
+		Conditions: &api.Conditions{RouteType: api.Conditions_ROUTE_TYPE_LOCAL},
+		Actions:    &api.Actions{RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT},
+	}}}
+	out := &api.Policy{Name: exportPolicy}
+	limited := tagSet(limitedTag)
+	sets := []*api.DefinedSet{limited}
+	for addr, sess := range s.sessions {
+		peer := neighbourSet(addr)
+		own := tagSet(sess.tag)
+		sets = append(sets, peer, own)
+		forAll := &api.MatchSet{Type: api.MatchSet_TYPE_INVERT, Name: limited.Name}
+		forPeer := &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: own.Name}
+		for f, hop := range sess.hops {
 			if !hop.IsValid() {
 				continue
 			}
-			actions := &api.Actions{
-				RouteAction: api.RouteAction_ROUTE_ACTION_ACCEPT, Nexthop: &api.NexthopAction{Address: hop.String()},
-				ExtCommunity: &api.CommunityAction{Type: api.CommunityAction_TYPE_REPLACE},
-			}
-			if one.Prepend > 0 {
-				actions.AsPrepend = &api.AsPrependAction{Asn: one.LocalASN, Repeat: uint32(one.Prepend)}
-			}
-			for _, tags := range []*api.MatchSet{{Type: api.MatchSet_TYPE_INVERT, Name: limited.Name}, {Type: api.MatchSet_TYPE_ANY, Name: own.Name}} {
-				out.Statements = append(out.Statements, &api.Statement{Name: fmt.Sprint(len(out.Statements)), Actions: actions, Conditions: &api.Conditions{
-					NeighborSet: &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: peer.Name}, AfiSafiIn: []*api.Family{families[f]}, ExtCommunitySet: tags,
-				}})
+			for _, tags := range []*api.MatchSet{forAll, forPeer} {
+				out.Statements = append(out.Statements, &api.Statement{
+					Name: fmt.Sprint(len(out.Statements)),
+					Conditions: &api.Conditions{
+						NeighborSet:     &api.MatchSet{Type: api.MatchSet_TYPE_ANY, Name: peer.Name},
+						AfiSafiIn:       []*api.Family{families[f]},
+						ExtCommunitySet: tags,
+					},
+					Actions: sess.exportActions(hop),
+				})
 			}
 		}
 	}
-	return r
+	return &api.SetPoliciesRequest{DefinedSets: sets, Policies: []*api.Policy{out, in}}
+}
+
+// exportActions set the next hop, strip the tags, and prepend.
+func (s *session) exportActions(hop netip.Addr) *api.Actions {
+	actions := &api.Actions{
+		RouteAction:  api.RouteAction_ROUTE_ACTION_ACCEPT,
+		Nexthop:      &api.NexthopAction{Address: hop.String()},
+		ExtCommunity: &api.CommunityAction{Type: api.CommunityAction_TYPE_REPLACE},
+	}
+	if s.Prepend > 0 {
+		actions.AsPrepend = &api.AsPrependAction{Asn: s.LocalASN, Repeat: uint32(s.Prepend)}
+	}
+	return actions
 }
 
 func (s *server) assignPolicies() error {
-	errs := []error{s.SetPolicies(s.ctx, s.policies())}
-	for name, direction := range map[string]api.PolicyDirection{
-		importPolicy: api.PolicyDirection_POLICY_DIRECTION_IMPORT, exportPolicy: api.PolicyDirection_POLICY_DIRECTION_EXPORT,
-	} {
-		errs = append(errs, s.SetPolicyAssignment(s.ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
-			Name: "global", Direction: direction, Policies: []*api.Policy{{Name: name}}, DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
-		}}))
+	assign := func(name string, direction api.PolicyDirection) error {
+		return s.SetPolicyAssignment(s.ctx, &api.SetPolicyAssignmentRequest{Assignment: &api.PolicyAssignment{
+			Name:          "global",
+			Direction:     direction,
+			Policies:      []*api.Policy{{Name: name}},
+			DefaultAction: api.RouteAction_ROUTE_ACTION_REJECT,
+		}})
 	}
-	return errors.Join(errs...)
+	return errors.Join(
+		s.SetPolicies(s.ctx, s.policies()),
+		assign(importPolicy, api.PolicyDirection_POLICY_DIRECTION_IMPORT),
+		assign(exportPolicy, api.PolicyDirection_POLICY_DIRECTION_EXPORT))
+}
+
+func tagCommunity(tag uint32) wire.ExtendedCommunityInterface {
+	return wire.NewTwoOctetAsSpecificExtended(wire.EC_SUBTYPE_ROUTE_TARGET, tagAS, tag, true)
 }
 
 // setExports sends all routes again to the peers whose part of the policy has changed.
 func (s *server) setExports() error {
 	changed := make(map[*session]export)
-	for _, one := range s.sessions {
-		if next := (export{one.tag, one.hops, one.LocalASN, one.Prepend}); next != one.exported {
-			changed[one] = next
+	for _, sess := range s.sessions {
+		if next := (export{sess.tag, sess.hops, sess.LocalASN, sess.Prepend}); next != sess.exported {
+			changed[sess] = next
 		}
 	}
 	if len(changed) == 0 {
@@ -90,13 +127,18 @@ func (s *server) setExports() error {
 	if err := s.SetPolicies(s.ctx, s.policies()); err != nil {
 		return fmt.Errorf("set the export policy: %w", err)
 	}
-	for one, next := range changed {
-		if one.started {
-			if err := s.ResetPeer(s.ctx, &api.ResetPeerRequest{Address: one.Addr.String(), Soft: true, Direction: api.ResetPeerRequest_DIRECTION_OUT}); err != nil {
-				return fmt.Errorf("send the routes to %s again: %w", one.Addr, err)
+	for sess, next := range changed {
+		if sess.started {
+			resend := &api.ResetPeerRequest{
+				Address:   sess.Addr.String(),
+				Soft:      true,
+				Direction: api.ResetPeerRequest_DIRECTION_OUT,
+			}
+			if err := s.ResetPeer(s.ctx, resend); err != nil {
+				return fmt.Errorf("send the routes to %s again: %w", sess.Addr, err)
 			}
 		}
-		one.exported = next
+		sess.exported = next
 	}
 	return nil
 }
@@ -129,10 +171,11 @@ func (s *server) setAdverts(next map[netip.Prefix]advert) error {
 	return nil
 }
 
+// count works out how many routes each session is sent.
 func (s *server) count() {
 	var toAll [2]int
-	for _, one := range s.sessions {
-		one.advertised = [2]int{}
+	for _, sess := range s.sessions {
+		sess.advertised = [2]int{}
 	}
 	for prefix, a := range s.adverts {
 		if a.to == nil {
@@ -142,9 +185,9 @@ func (s *server) count() {
 			s.sessions[peer].advertised[family(prefix.Addr())]++
 		}
 	}
-	for _, one := range s.sessions {
-		one.advertised[0] += toAll[0]
-		one.advertised[1] += toAll[1]
+	for _, sess := range s.sessions {
+		sess.advertised[ipv4] += toAll[ipv4]
+		sess.advertised[ipv6] += toAll[ipv6]
 	}
 }
 
@@ -154,8 +197,13 @@ var wireFamilies = [2]wire.Family{wire.RF_IPv4_UC, wire.RF_IPv6_UC}
 func (s *server) path(prefix netip.Prefix, a advert) *apiutil.Path {
 	f := family(prefix.Addr())
 	nlri, _ := wire.NewIPAddrPrefix(prefix) // fails only for the zero prefix
-	hop, _ := wire.NewPathAttributeNextHop([2]netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}[f])
-	attributes := []wire.PathAttributeInterface{wire.NewPathAttributeOrigin(wire.BGP_ORIGIN_ATTR_TYPE_IGP), hop, wire.NewPathAttributeLocalPref(a.localPref)}
+	unspecified := [2]netip.Addr{netip.IPv4Unspecified(), netip.IPv6Unspecified()}
+	hop, _ := wire.NewPathAttributeNextHop(unspecified[f])
+	attributes := []wire.PathAttributeInterface{
+		wire.NewPathAttributeOrigin(wire.BGP_ORIGIN_ATTR_TYPE_IGP),
+		hop,
+		wire.NewPathAttributeLocalPref(a.localPref),
+	}
 
 	var (
 		standard []uint32
@@ -175,9 +223,9 @@ func (s *server) path(prefix netip.Prefix, a advert) *apiutil.Path {
 		attributes = append(attributes, wire.NewPathAttributeLargeCommunities(large))
 	}
 	if a.to != nil {
-		tags := []wire.ExtendedCommunityInterface{wire.NewTwoOctetAsSpecificExtended(wire.EC_SUBTYPE_ROUTE_TARGET, tagAS, limitedTag, true)}
+		tags := []wire.ExtendedCommunityInterface{tagCommunity(limitedTag)}
 		for _, peer := range a.to {
-			tags = append(tags, wire.NewTwoOctetAsSpecificExtended(wire.EC_SUBTYPE_ROUTE_TARGET, tagAS, s.sessions[peer].tag, true))
+			tags = append(tags, tagCommunity(s.sessions[peer].tag))
 		}
 		attributes = append(attributes, wire.NewPathAttributeExtendedCommunities(tags))
 	}

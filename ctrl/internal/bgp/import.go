@@ -19,73 +19,89 @@ type imports struct {
 	next  time.Time
 }
 
-// An offer is one peer's route.
-type offer struct {
+// An imported route is one that a peer has sent, and its import list allows.
+type imported struct {
 	model.Route
 	length int // of its AS path
 }
 
-// learn hands on, all the routes that imports allow: first those with the shortest path, and then those from the lowest peer.
+// learn hands on all the routes that imports allow: first those with the shortest AS path, and of those first the
+// ones from the peer with the lowest address.
 func (s *server) learn(use func([]model.Route, []netip.Addr)) error {
 	began := time.Now()
-	if s.imports.stale = s.diary.heard.Swap(false) || s.imports.stale; !s.imports.stale || began.Before(s.imports.next) {
+	received := s.events.received.Swap(false)
+	s.imports.stale = s.imports.stale || received
+	if !s.imports.stale || began.Before(s.imports.next) {
 		return nil
 	}
-	var offers []offer
+	var all []imported
 	peers := s.peers()
 	for _, addr := range peers {
-		one := s.sessions[addr]
-		one.imported = 0
-		for _, f := range wireFamilies {
-			if len(one.Import) == 0 || !one.started {
-				break
-			}
-			request := apiutil.ListPathRequest{TableType: api.TableType_TABLE_TYPE_ADJ_IN, Name: addr.String(), Family: f}
-			if err := s.ListPath(request, func(nlri wire.NLRI, paths []*apiutil.Path) {
-				if o, ok := one.allows(nlri, paths); ok {
-					offers, one.imported = append(offers, o), one.imported+1
-				}
-			}); err != nil {
-				return fmt.Errorf("read the routes of %s: %w", addr, err)
-			}
+		sess := s.sessions[addr]
+		list, err := s.importsOf(sess)
+		sess.imported = len(list)
+		if err != nil {
+			return fmt.Errorf("read the routes of %s: %w", addr, err)
 		}
+		all = append(all, list...)
 	}
 
 	var routes []model.Route
-	slices.SortStableFunc(offers, func(a, b offer) int { return a.length - b.length })
-	for _, o := range offers {
-		routes = append(routes, o.Route)
+	slices.SortStableFunc(all, func(a, b imported) int { return a.length - b.length })
+	for _, r := range all {
+		routes = append(routes, r.Route)
 	}
 	use(routes, peers)
 	s.imports = imports{next: time.Now().Add(4 * time.Since(began))}
 	return nil
 }
 
+// importsOf reads a session's Adj-RIB-In.
+func (s *server) importsOf(sess *session) (list []imported, err error) {
+	if len(sess.Import) == 0 || !sess.started {
+		return nil, nil
+	}
+	add := func(nlri wire.NLRI, paths []*apiutil.Path) {
+		if r, ok := sess.allows(nlri, paths); ok {
+			list = append(list, r)
+		}
+	}
+	for _, f := range wireFamilies {
+		request := apiutil.ListPathRequest{TableType: api.TableType_TABLE_TYPE_ADJ_IN, Name: sess.Addr.String(), Family: f}
+		if err := s.ListPath(request, add); err != nil {
+			return nil, err
+		}
+	}
+	return list, nil
+}
+
 // A wider route would be the default one in all but name.
 const widest = 8
 
-func (s *session) allows(nlri wire.NLRI, paths []*apiutil.Path) (o offer, ok bool) {
+func (s *session) allows(nlri wire.NLRI, paths []*apiutil.Path) (r imported, ok bool) {
 	unicast, ok := nlri.(*wire.IPAddrPrefix)
 	if !ok || len(paths) == 0 {
-		return o, false
+		return r, false
 	}
-	o.Prefix = unicast.Prefix.Masked()
-	if o.Prefix.Bits() < widest || !slices.ContainsFunc(s.Import, func(p netip.Prefix) bool { return p.Bits() <= o.Prefix.Bits() && p.Contains(o.Prefix.Addr()) }) {
-		return o, false
+	r.Prefix = unicast.Prefix.Masked()
+	covers := func(p netip.Prefix) bool { return p.Bits() <= r.Prefix.Bits() && p.Contains(r.Prefix.Addr()) }
+	if r.Prefix.Bits() < widest || !slices.ContainsFunc(s.Import, covers) {
+		return r, false
 	}
 	for _, attribute := range paths[0].Attrs {
 		switch a := attribute.(type) {
 		case *wire.PathAttributeNextHop:
-			o.Via = a.Value
+			r.Via = a.Value
 		case *wire.PathAttributeMpReachNLRI:
-			o.Via = a.Nexthop
+			r.Via = a.Nexthop
 		case *wire.PathAttributeAsPath:
 			for _, segment := range a.Value {
-				if o.length += segment.ASLen(); slices.Contains(segment.GetAS(), s.LocalASN) {
-					return o, false // it has been here before
+				if slices.Contains(segment.GetAS(), s.LocalASN) { // an AS loop
+					return r, false
 				}
+				r.length += segment.ASLen()
 			}
 		}
 	}
-	return o, o.Valid()
+	return r, r.Valid()
 }

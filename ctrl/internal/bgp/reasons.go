@@ -14,37 +14,38 @@ import (
 	wire "github.com/osrg/gobgp/v4/pkg/packet/bgp"
 )
 
-// A listener is GoBGP's log, which is the only place where it says why a session does not come up.
-type listener struct {
-	*diary
+// A logHandler reads GoBGP's log, which is the only place where it says why a session does not come up.
+type logHandler struct {
+	*sessionLog
 	attrs []slog.Attr
 }
 
-func (listener) Enabled(context.Context, slog.Level) bool { return true }
-func (l listener) WithGroup(string) slog.Handler          { return l }
+func (logHandler) Enabled(context.Context, slog.Level) bool { return true }
+func (l logHandler) WithGroup(string) slog.Handler          { return l }
 
-func (l listener) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return listener{l.diary, slices.Concat(l.attrs, attrs)}
+func (l logHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return logHandler{l.sessionLog, slices.Concat(l.attrs, attrs)}
 }
 
-func (l listener) Handle(_ context.Context, r slog.Record) error {
+func (l logHandler) Handle(_ context.Context, r slog.Record) error {
 	explain, known := explanations[r.Message]
 	if !known && r.Level < slog.LevelError {
 		return nil
 	}
 	fields := make(fields)
-	add := func(a slog.Attr) bool { fields[a.Key] = a.Value; return true }
 	for _, a := range l.attrs {
-		add(a)
+		fields[a.Key] = a.Value
 	}
-	r.Attrs(add)
+	for a := range r.Attrs {
+		fields[a.Key] = a.Value
+	}
 	if !known {
 		l.log.Error("GoBGP: "+r.Message, "error", fields["Error"])
 		return nil
 	}
 	for _, key := range []string{"Key", "Peer"} {
 		if peer, err := netip.ParseAddr(fields[key].String()); err == nil {
-			l.write(peer, func(p *page) { l.fail(peer, p, explain(fields, p)) })
+			l.write(peer, func(h *history) { l.fail(peer, h, explain(fields, h)) })
 		}
 	}
 	return nil
@@ -58,18 +59,18 @@ const (
 	refusedOpen       = "the peer refused our OPEN; check which AS number it expects of us, and that the router ids differ"
 )
 
-var explanations = map[string]func(fields, *page) string{
+var explanations = map[string]func(fields, *history) string{
 	"failed to connect":             whyNoConnection,
 	"sent notification":             whyWeEnded,
-	"received notification":         func(f fields, _ *page) string { return "the peer ended it: " + f.notification() },
-	"outgoing connection IO error":  func(fields, *page) string { return refusedConnection },
-	"Expired":                       func(fields, *page) string { return "BFD: the peer has stopped answering" },
-	"Remote peer signaled BFD down": func(fields, *page) string { return "BFD: the peer says that it is down" },
+	"received notification":         func(f fields, _ *history) string { return "the peer ended it: " + f.notification() },
+	"outgoing connection IO error":  func(fields, *history) string { return refusedConnection },
+	"Expired":                       func(fields, *history) string { return "BFD: the peer has stopped answering" },
+	"Remote peer signaled BFD down": func(fields, *history) string { return "BFD: the peer says that it is down" },
 }
 
-func whyNoConnection(f fields, p *page) string {
+func whyNoConnection(f fields, h *history) string {
 	switch cause := f["Error"].String(); {
-	case strings.Contains(cause, "timeout") && p.password:
+	case strings.Contains(cause, "timeout") && h.password:
 		return "no answer; check the password, which the peer must have too, and the way to it"
 	case strings.Contains(cause, "timeout"):
 		return "no answer; check the way to the peer, and whether it wants a password"
@@ -82,13 +83,13 @@ func whyNoConnection(f fields, p *page) string {
 	}
 }
 
-func whyWeEnded(f fields, p *page) string {
+func whyWeEnded(f fields, h *history) string {
 	switch code, subcode := f.number("Code"), f.number("Subcode"); {
 	case code == wire.BGP_ERROR_OPEN_MESSAGE_ERROR && subcode == wire.BGP_ERROR_SUB_BAD_PEER_AS:
 		return "the peer is in another AS; correct its asn"
 	case code == wire.BGP_ERROR_CEASE && subcode == wire.BGP_ERROR_SUB_PEER_DECONFIGURED:
 		return "" // the last word of the session before
-	case code == wire.BGP_ERROR_FSM_ERROR && !p.up:
+	case code == wire.BGP_ERROR_FSM_ERROR && !h.up:
 		return refusedConnection
 	}
 	return "Weir ended it: " + f.notification()

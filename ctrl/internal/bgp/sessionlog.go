@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,136 +14,159 @@ import (
 	gobgp "github.com/osrg/gobgp/v4/pkg/server"
 )
 
-// A diary keeps what has happened to each session. GoBGP's goroutines write it.
-type diary struct {
-	log   *slog.Logger
-	wake  func()
-	heard atomic.Bool // what some peer has sent may have changed
+// A sessionLog keeps what has happened to each session. GoBGP's goroutines write it.
+type sessionLog struct {
+	log      *slog.Logger
+	wake     func()
+	received atomic.Bool // the routes from some peer may have changed
 
-	mu    sync.Mutex
-	pages map[netip.Addr]*page
+	mu      sync.Mutex
+	entries map[netip.Addr]*history
 }
 
-type page struct {
-	running, password bool
+// A history is what has happened to the sessions with one peer.
+type history struct {
+	running  bool // GoBGP has the peer
+	password bool
 
-	opening, up bool
-	families    [2]bool // that the peer takes
-	changed     time.Time
-	drops       uint64
-	failure     string
-	failureAt   time.Time
-	shaken      time.Time // until then, a second failure follows from the first
+	openConfirm, up bool    // the session's state
+	families        [2]bool // that the peer takes
+	changed         time.Time
+	drops           uint64
+
+	failure    string
+	failureAt  time.Time
+	quietUntil time.Time // until then, a second failure follows from the first
 }
 
-func newDiary(log *slog.Logger, wake func()) *diary {
-	return &diary{log: log, wake: wake, pages: make(map[netip.Addr]*page)}
+func newSessionLog(log *slog.Logger, wake func()) *sessionLog {
+	return &sessionLog{log: log, wake: wake, entries: make(map[netip.Addr]*history)}
 }
 
-func (d *diary) open(peer netip.Addr, password bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.pages[peer] == nil {
-		d.pages[peer] = &page{changed: time.Now()}
+func (l *sessionLog) open(peer netip.Addr, password bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	h := l.entries[peer]
+	if h == nil {
+		h = &history{changed: time.Now()}
+		l.entries[peer] = h
 	}
-	d.pages[peer].running, d.pages[peer].password = true, password
+	h.running = true
+	h.password = password
 }
 
-// end is called before we end a session ourselves, and says whether another follows.
-func (d *diary) end(peer netip.Addr, again bool) {
-	d.write(peer, func(p *page) {
-		if p.up {
-			d.log.Info("ending a BGP session, since its settings or our address have changed", "peer", peer)
-			p.drops, p.changed = p.drops+1, time.Now()
+// end is called before we end a session ourselves. Again says whether another follows.
+func (l *sessionLog) end(peer netip.Addr, again bool) {
+	l.write(peer, func(h *history) {
+		if h.up {
+			l.log.Info("ending a BGP session, since its settings or our address have changed", "peer", peer)
+			h.drops++
+			h.changed = time.Now()
 		}
-		if *p = (page{drops: p.drops, changed: p.changed}); !again {
-			delete(d.pages, peer)
+		*h = history{drops: h.drops, changed: h.changed}
+		if !again {
+			delete(l.entries, peer)
 		}
 	})
 }
 
 // close reports whether any session was up.
-func (d *diary) close() (up bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, p := range d.pages {
-		up = up || p.up
+func (l *sessionLog) close() (up bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, h := range l.entries {
+		up = up || h.up
 	}
-	clear(d.pages)
+	clear(l.entries)
 	return up
 }
 
-func (d *diary) write(peer netip.Addr, f func(*page)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if p := d.pages[peer]; p != nil && p.running {
-		f(p)
-		d.wake()
+func (l *sessionLog) write(peer netip.Addr, f func(*history)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.entries[peer]; h != nil && h.running {
+		f(h)
+		l.wake()
 	}
 }
 
-func (d *diary) read(peer netip.Addr) page {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if p := d.pages[peer]; p != nil {
-		return *p
+func (l *sessionLog) read(peer netip.Addr) history {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if h := l.entries[peer]; h != nil {
+		return *h
 	}
-	return page{}
+	return history{}
 }
 
-const aftermath = 500 * time.Millisecond
+const quietTime = 500 * time.Millisecond
 
-func (d *diary) fail(peer netip.Addr, p *page, why string) {
-	if why == "" || time.Now().Before(p.shaken) {
+func (l *sessionLog) fail(peer netip.Addr, h *history, why string) {
+	now := time.Now()
+	if why == "" || now.Before(h.quietUntil) {
 		return
 	}
-	if why != p.failure || p.up {
-		d.log.Warn("BGP session failed", "peer", peer, "reason", why)
+	if why != h.failure || h.up {
+		l.log.Warn("BGP session failed", "peer", peer, "reason", why)
 	}
-	p.failure, p.failureAt, p.shaken = why, time.Now(), time.Now().Add(aftermath)
+	h.failure = why
+	h.failureAt = now
+	h.quietUntil = now.Add(quietTime)
 }
 
-func (d *diary) watch(ctx context.Context, s *gobgp.BgpServer) error {
-	hear := func() {
-		if !d.heard.Swap(true) {
-			d.wake()
-		}
-	}
+func (l *sessionLog) watch(ctx context.Context, s *gobgp.BgpServer) error {
 	return s.WatchEvent(ctx, gobgp.WatchEventMessageCallbacks{
-		OnPathUpdate: func([]*apiutil.Path, time.Time) { hear() },
-		OnPathEor:    func(*apiutil.Path, time.Time) { hear() },
-		OnPeerUpdate: func(e *apiutil.WatchEventMessage_PeerEvent, _ time.Time) { d.note(e.Peer.State); hear() },
+		OnPathUpdate: func([]*apiutil.Path, time.Time) { l.noteRoutes() },
+		OnPathEor:    func(*apiutil.Path, time.Time) { l.noteRoutes() },
+		OnPeerUpdate: func(e *apiutil.WatchEventMessage_PeerEvent, _ time.Time) {
+			l.noteState(e.Peer.State)
+			l.noteRoutes()
+		},
 	}, gobgp.WatchPeer(), gobgp.WatchUpdate(false, "", ""), gobgp.WatchAdjInWithdraw(), gobgp.WatchEor(false))
 }
 
-func (d *diary) note(state apiutil.PeerState) {
-	d.write(state.NeighborAddress, func(p *page) {
-		up, opened := state.SessionState == wire.BGP_FSM_ESTABLISHED, p.opening
-		switch p.opening = state.SessionState == wire.BGP_FSM_OPENCONFIRM; {
-		case opened && !up:
-			d.fail(state.NeighborAddress, p, refusedOpen)
+func (l *sessionLog) noteRoutes() {
+	known := l.received.Swap(true)
+	if !known {
+		l.wake()
+	}
+}
+
+func (l *sessionLog) noteState(state apiutil.PeerState) {
+	peer := state.NeighborAddress
+	up := state.SessionState == wire.BGP_FSM_ESTABLISHED
+	l.write(peer, func(h *history) {
+		wasOpenConfirm := h.openConfirm
+		h.openConfirm = state.SessionState == wire.BGP_FSM_OPENCONFIRM
+		switch {
+		case wasOpenConfirm && !up:
+			l.fail(peer, h, refusedOpen)
 			return
-		case up == p.up:
+		case up == h.up:
 			return
 		case up:
-			d.log.Info("BGP session established", "peer", state.NeighborAddress)
-			p.families, p.shaken = offered(state.RemoteCap), time.Time{}
+			l.log.Info("BGP session established", "peer", peer)
+			h.families = offered(state.RemoteCap)
+			h.quietUntil = time.Time{}
 		default:
-			d.fail(state.NeighborAddress, p, whyDown(state))
-			p.drops++
+			l.fail(peer, h, whyDown(state))
+			h.drops++
 		}
-		p.up, p.changed = up, time.Now()
+		h.up = up
+		h.changed = time.Now()
 	})
 }
 
 // offered takes a peer that names no family to mean IPv4 (RFC 4760).
-func offered(capabilities []wire.ParameterCapabilityInterface) (families [2]bool) {
-	named := false
+func offered(capabilities []wire.ParameterCapabilityInterface) [2]bool {
+	var named []wire.Family
 	for _, capability := range capabilities {
 		if c, ok := capability.(*wire.CapMultiProtocol); ok {
-			named, families[0], families[1] = true, families[0] || c.CapValue == wire.RF_IPv4_UC, families[1] || c.CapValue == wire.RF_IPv6_UC
+			named = append(named, c.CapValue)
 		}
 	}
-	families[0] = families[0] || !named
-	return families
+	return [2]bool{
+		ipv4: len(named) == 0 || slices.Contains(named, wire.RF_IPv4_UC),
+		ipv6: slices.Contains(named, wire.RF_IPv6_UC),
+	}
 }

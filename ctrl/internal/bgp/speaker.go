@@ -84,7 +84,7 @@ func (s *Speaker) wakeUp() {
 	}
 }
 
-// Peers returns the state of each, which is at most half a second old.
+// Peers returns the status of each peer, which is at most half a second old.
 func (s *Speaker) Peers() []PeerStatus { return *s.status.Load() }
 
 // Close ends every session with a notification, so that no router retains a route, and waits for traffic to move.
@@ -95,6 +95,7 @@ func (s *Speaker) Close() {
 
 func (s *Speaker) run(ctx context.Context) {
 	defer close(s.stopped)
+	defer s.shutDown()
 	for {
 		var poll <-chan time.Time
 		if s.wanted.Load().ASN != 0 {
@@ -102,27 +103,41 @@ func (s *Speaker) run(ctx context.Context) {
 		}
 		select {
 		case <-ctx.Done():
-			if s.server != nil && s.server.close() {
-				time.Sleep(linger)
-			}
 			return
 		case <-s.wake:
 		case <-poll:
 		}
 
-		state, failure := s.wanted.Load(), ""
-		if err := s.follow(state); err != nil {
-			if failure = err.Error(); failure != s.failure {
-				s.log.Error("cannot bring BGP up to date", "error", err)
-			}
-		}
-		s.failure = failure
+		state := s.wanted.Load()
+		s.setFailure(s.follow(state))
 		s.status.Store(new(s.report(state)))
 	}
 }
 
+func (s *Speaker) shutDown() {
+	if s.server == nil {
+		return
+	}
+	wasUp := s.server.close()
+	if wasUp {
+		time.Sleep(linger)
+	}
+}
+
+// setFailure keeps err for the status, and logs it unless it is the same as the last.
+func (s *Speaker) setFailure(err error) {
+	if err == nil {
+		s.failure = ""
+		return
+	}
+	if err.Error() != s.failure {
+		s.log.Error("cannot bring BGP up to date", "error", err)
+	}
+	s.failure = err.Error()
+}
+
 func (s *Speaker) follow(state *State) (err error) {
-	if s.server != nil && (s.server.asn != state.ASN || s.server.givenID != state.RouterID) {
+	if s.server != nil && (s.server.asn != state.ASN || s.server.routerID != state.RouterID) {
 		s.server.close()
 		s.server = nil
 		s.learned(nil, nil)
@@ -131,7 +146,8 @@ func (s *Speaker) follow(state *State) (err error) {
 		return nil
 	}
 	if s.server == nil {
-		if s.server, err = newServer(state, s.log, s.wakeUp); err != nil {
+		s.server, err = newServer(state, s.log, s.wakeUp)
+		if err != nil {
 			return err
 		}
 	}

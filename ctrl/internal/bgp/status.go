@@ -2,7 +2,6 @@ package bgp
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"strings"
 	"time"
@@ -41,25 +40,31 @@ const (
 )
 
 func (s *Speaker) report(state *State) (list []PeerStatus) {
-	neighbours, live := state.neighbours(), make(map[string]*api.Peer)
+	live := make(map[string]*api.Peer)
 	if s.server != nil {
+		add := func(p *api.Peer) { live[p.GetConf().GetNeighborAddress()] = p }
 		// If this fails, so has following the state, which has said so.
-		_ = s.server.ListPeer(s.server.ctx, &api.ListPeerRequest{}, func(p *api.Peer) { live[p.GetConf().GetNeighborAddress()] = p })
+		_ = s.server.ListPeer(s.server.ctx, &api.ListPeerRequest{}, add)
 	}
-	for _, n := range neighbours {
-		status := PeerStatus{Address: n.Addr, ASN: n.ASN, Origin: n.Origin, State: Refused, BFD: "off", LastError: cmp.Or(n.Refusal, s.failure)}
-		if n.Refusal == "" && s.server != nil && s.server.sessions[n.Addr] != nil {
-			s.server.sessions[n.Addr].describe(&status, s.server.diary.read(n.Addr), live[n.Addr.String()])
+	for _, n := range state.neighbours() {
+		status := PeerStatus{
+			Address:   n.Addr,
+			ASN:       n.ASN,
+			Origin:    n.Origin,
+			State:     Refused,
+			BFD:       "off",
+			LastError: cmp.Or(n.Refusal, s.failure),
 		}
-		list = append(list, status)
-	}
-	for _, status := range list {
+		if n.Refusal == "" && s.server != nil && s.server.sessions[n.Addr] != nil {
+			s.server.sessions[n.Addr].describe(&status, s.server.events.read(n.Addr), live[n.Addr.String()])
+		}
 		s.logRefusal(status)
+		list = append(list, status)
 	}
 	return list
 }
 
-// logRefusal speaks when the last report did not have it.
+// logRefusal logs why a peer is refused, unless the last report had the same reason.
 func (s *Speaker) logRefusal(status PeerStatus) {
 	for _, old := range s.Peers() {
 		if old.Address == status.Address && old.Origin == status.Origin && old.LastError == status.LastError {
@@ -67,41 +72,58 @@ func (s *Speaker) logRefusal(status PeerStatus) {
 		}
 	}
 	if status.State == Refused {
-		s.log.Warn("BGP peer is not started", "peer", status.Address, "from", cmp.Or(status.Origin, "file"), "reason", status.LastError)
+		s.log.Warn("BGP peer is not started",
+			"peer", status.Address, "from", cmp.Or(status.Origin, "file"), "reason", status.LastError)
 	}
 }
 
 // BFD begins at one packet a second.
 const bfdStart = 5 * time.Second
 
-func (s *session) describe(status *PeerStatus, p page, live *api.Peer) {
-	status.State, status.Since, status.Drops, status.Imported = Connecting, p.changed, p.drops, s.imported
-	status.LastError, status.LastErrorTime = cmp.Or(status.LastError, p.failure), p.failureAt
+func (s *session) describe(status *PeerStatus, h history, live *api.Peer) {
+	status.State = Connecting
+	status.Since = h.changed
+	status.Drops = h.drops
+	status.Imported = s.imported
+	status.LastError = cmp.Or(status.LastError, h.failure)
+	status.LastErrorTime = h.failureAt
 	for _, f := range live.GetAfiSafis() {
 		status.Received += int(f.GetState().GetReceived())
 	}
-
-	if s.BFD.Multiplier != 0 {
-		state := cmp.Or(live.GetState().GetBfdState().GetSessionState(), api.BfdSessionState_BFD_SESSION_STATE_DOWN)
-		status.BFD = strings.ToLower(strings.TrimPrefix(state.String(), "BFD_SESSION_STATE_"))
-	} else if s.wantsBFD {
-		status.BFD = "unavailable"
-		status.Warnings = append(status.Warnings, "BFD is unavailable, since the peer is not on the link of one of Weir's interfaces; lower holdTime instead")
+	s.describeBFD(status, h, live)
+	if h.up {
+		status.State = Established
+		s.describeRoutes(status, h)
 	}
+}
 
-	if !p.up {
+func (s *session) describeBFD(status *PeerStatus, h history, live *api.Peer) {
+	if s.BFD.Multiplier == 0 {
+		if s.wantsBFD {
+			status.BFD = "unavailable"
+			status.Warnings = append(status.Warnings, "BFD is unavailable, "+
+				"since the peer is not on the link of one of Weir's interfaces; lower holdTime instead")
+		}
 		return
 	}
-	if status.State = Established; s.BFD.Multiplier != 0 && status.BFD != "up" && time.Since(p.changed) > bfdStart {
-		status.Warnings = append(status.Warnings, "BFD is not up, so a failure would last for holdTime; turn it on at the peer, and check that no other program here has UDP port 3784")
+	state := cmp.Or(live.GetState().GetBfdState().GetSessionState(), api.BfdSessionState_BFD_SESSION_STATE_DOWN)
+	status.BFD = strings.ToLower(strings.TrimPrefix(state.String(), "BFD_SESSION_STATE_"))
+	if h.up && status.BFD != "up" && time.Since(h.changed) > bfdStart {
+		status.Warnings = append(status.Warnings, "BFD is not up, so a failure would last for holdTime; "+
+			"turn it on at the peer, and check that no other program here has UDP port 3784")
 	}
+}
+
+var nextHopKeys = [2]string{"bgp.ipv4NextHop", "bgp.ipv6NextHop"}
+
+func (s *session) describeRoutes(status *PeerStatus, h history) {
 	for f, n := range s.advertised {
 		why := ""
 		switch {
-		case !p.families[f]:
+		case !h.families[f]:
 			why = "the peer does not take that family; turn it on there"
 		case !s.hops[f].IsValid():
-			why = fmt.Sprintf("there is no next hop for them; give the interface an address, or set bgp.ipv%sNextHop", familyNames[f][3:])
+			why = "there is no next hop for them; give the interface an address, or set " + nextHopKeys[f]
 		}
 		if why == "" {
 			status.Advertised += n
