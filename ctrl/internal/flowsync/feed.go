@@ -25,13 +25,16 @@ const (
 
 var errSlow = errors.New("it does not keep up")
 
+// subscribers has the queue of each, and the function that drops it.
+type subscribers map[chan frame]context.CancelCauseFunc
+
 // A feed collects the table's changes while anybody subscribes to them.
 type feed struct {
 	table Table
 	wake  chan struct{}
 
 	mu          sync.Mutex
-	subscribers map[chan frame]context.CancelCauseFunc
+	subscribers subscribers
 	handover    time.Time
 	notice      frame
 }
@@ -54,7 +57,8 @@ func (f *feed) subscribe(drop context.CancelCauseFunc) chan frame {
 func (f *feed) unsubscribe(queue chan frame) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if delete(f.subscribers, queue); len(f.subscribers) == 0 {
+	delete(f.subscribers, queue)
+	if len(f.subscribers) == 0 {
 		f.table.Watch(false)
 	}
 }
@@ -110,7 +114,8 @@ func (f *feed) run(ctx context.Context) {
 		}
 
 		now := clock()
-		if f.publishFlows(f.table.Changes()); now-marked >= markInterval {
+		f.publishFlows(f.table.Changes())
+		if now-marked >= markInterval {
 			f.publish(newFrame(kindMark, now))
 			marked = now
 		}
@@ -124,7 +129,8 @@ func (f *feed) run(ctx context.Context) {
 func first(n int, flows iter.Seq[fastpath.Flow]) iter.Seq[fastpath.Flow] {
 	return func(yield func(fastpath.Flow) bool) {
 		for f := range flows {
-			if n--; n < 0 || !yield(f) {
+			n--
+			if n < 0 || !yield(f) {
 				return
 			}
 		}

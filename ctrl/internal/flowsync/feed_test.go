@@ -15,7 +15,7 @@ func (w *watched) Watch(on bool) { w.on = on }
 
 func TestASlowSubscriberIsDroppedAndHoldsUpNoOther(t *testing.T) {
 	table := new(watched)
-	f := &feed{table: table, subscribers: make(map[chan frame]context.CancelCauseFunc)}
+	f := &feed{table: table, subscribers: make(subscribers)}
 	slow, dropSlow := context.WithCancelCause(t.Context())
 	quick, dropQuick := context.WithCancelCause(t.Context())
 	stuck, read := f.subscribe(dropSlow), f.subscribe(dropQuick)
@@ -26,10 +26,12 @@ func TestASlowSubscriberIsDroppedAndHoldsUpNoOther(t *testing.T) {
 	if !errors.Is(context.Cause(slow), errSlow) || quick.Err() != nil {
 		t.Fatalf("slow: %v; quick: %v", context.Cause(slow), quick.Err())
 	}
-	if f.unsubscribe(stuck); !table.on {
+	f.unsubscribe(stuck)
+	if !table.on {
 		t.Error("the table is no longer watched")
 	}
-	if f.unsubscribe(read); table.on {
+	f.unsubscribe(read)
+	if table.on {
 		t.Error("the table is watched for nobody")
 	}
 }

@@ -3,7 +3,6 @@ package flowsync
 import (
 	"encoding/binary"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -23,7 +22,7 @@ func (s *Syncer) SetNotice(n Notice) {
 	s.feed.post(n.frame())
 }
 
-// TakeDrains returns the peers' orders that have come since the last call.
+// TakeDrains returns the peers' drain orders that have come since the last call.
 func (s *Syncer) TakeDrains() model.Drains {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -32,28 +31,20 @@ func (s *Syncer) TakeDrains() model.Drains {
 	return heard
 }
 
-func (s *Syncer) hear(p *peer, n Notice) {
+func (s *Syncer) noteNotice(p *peer, n Notice) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	p.notice, s.heard = &n, s.heard.Merge(n.Drains)
+	p.notice = &n
+	s.heard = s.heard.Merge(n.Drains)
 	signal(s.changed)
 }
 
-// standing adds what p's notice says to its status. A peer that sends none is taken to serve, and to drain nothing.
-func (p *peer) standing(status *PeerStatus, drained model.Drains) {
-	theirs := Notice{Serving: true}
-	if p.notice != nil {
-		theirs = *p.notice
-	}
-	status.Serving = theirs.Serving && p.current(time.Now())
-	status.DrainsDiffer = !slices.Equal(theirs.Drains.Backends(), drained.Backends())
-}
-
-// A notice is a byte of flags, and for each drain a byte of flags, nanoseconds since 1970 (8) and the backend.
+// frame encodes n as a byte of flags, and for each drain a byte of flags, nanoseconds since 1970 (8) and the backend.
 func (n Notice) frame() frame {
 	f := append(newFrame(kindNotice, clock()), flag(n.Serving))
 	for _, d := range n.Drains {
-		f = binary.BigEndian.AppendUint64(append(f, flag(d.Drained)), uint64(d.At.UnixNano()))
+		f = append(f, flag(d.Drained))
+		f = binary.BigEndian.AppendUint64(f, uint64(d.At.UnixNano()))
 		f = f.addr(d.Backend)
 	}
 	return f.seal()

@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
 
@@ -21,13 +24,14 @@ const (
 )
 
 const (
+	// A peer whose last mark is older than this is lagging.
 	maxLag = time.Second
-	// A peer that has been silent for this long is no longer waited for,
+	// A peer that has been silent for this long is no longer waited for.
 	waitTime = 3 * time.Second
-	// and after this long it is taken for dead: the flows that need it end, and unknown ones are reset.
-	mourningTime = 10 * time.Second
-	// One that has been back for this long has had its own copy too.
-	tellingTime = time.Minute
+	// After this long it is taken for dead: the flows that need it end, and unknown ones are reset.
+	deadTime = 10 * time.Second
+	// A peer that has been back for this long has copied our table too, so closed flows need not be retained for it.
+	retainTime = time.Minute
 )
 
 // PeerStatus says how well this appliance knows a peer's flows.
@@ -38,7 +42,7 @@ type PeerStatus struct {
 	AsOf time.Time `json:"asOf,omitzero"`
 	// CopyTime is how long the copy of all its flows took, when it last connected.
 	CopyTime time.Duration `json:"copyTime,omitempty"`
-	// Received counts news of flows, and Refused those of them that were left out, by cause.
+	// Received counts flow records, and Refused those of them that were left out, by cause.
 	Received  uint64            `json:"received"`
 	Refused   map[string]uint64 `json:"refused"`
 	LastError string            `json:"lastError,omitempty"`
@@ -54,23 +58,56 @@ type peer struct {
 	stop   context.CancelFunc
 	redial chan struct{}
 
-	notice   *Notice
-	sources  []netip.Addr
-	relend   bool      // they have changed
-	expected time.Time // since when it has been waited for
-	refuses  bool      // its machine says that nothing listens
-	failure  string    // the last that was logged
+	notice         *Notice
+	sources        []netip.Addr // from which its flows come
+	sourcesChanged bool         // and the table has yet to be told
+	awaitedSince   time.Time
+	refuses        bool   // its machine says that nothing listens
+	failure        string // the last that was logged
 }
 
 func newPeer(addr netip.AddrPort) *peer {
-	p := &peer{PeerStatus: PeerStatus{Address: addr, State: Connecting, Refused: make(map[string]uint64)}, stop: func() {}, redial: make(chan struct{}, 1), expected: time.Now()}
-	p.count(0, fastpath.Refusals{})
+	p := &peer{
+		PeerStatus:   PeerStatus{Address: addr, State: Connecting, Refused: make(map[string]uint64)},
+		stop:         func() {},
+		redial:       make(chan struct{}, 1),
+		awaitedSince: time.Now(),
+	}
+	p.count(0, fastpath.Refusals{}) // so that the status lists every cause
 	return p
 }
 
-func (p *peer) lend(sources []netip.Addr) {
-	if p.sources, p.relend = sources, true; p.State == Connecting {
-		p.State, p.refuses = Copying, false
+// status is given the drains of this appliance.
+func (p *peer) status(now time.Time, drains model.Drains) PeerStatus {
+	s := p.PeerStatus
+	s.Refused = maps.Clone(s.Refused)
+	if s.State == Current && !p.current(now) {
+		s.State = Lagging
+	}
+	theirs := Notice{Serving: true} // what is assumed of a peer that sends none
+	if p.notice != nil {
+		theirs = *p.notice
+	}
+	s.Serving = theirs.Serving && p.current(now)
+	s.DrainsDiffer = !slices.Equal(theirs.Drains.Backends(), drains.Backends())
+	return s
+}
+
+// setSources also notes that a copy has begun, since the sources come first on a connection.
+func (p *peer) setSources(sources []netip.Addr) {
+	p.sources = sources
+	p.sourcesChanged = true
+	if p.State == Connecting {
+		p.State = Copying
+		p.refuses = false
+	}
+}
+
+// expireSources forgets those of a peer that is taken for dead.
+func (p *peer) expireSources(now time.Time) {
+	if p.sources != nil && p.State == Connecting && now.Sub(p.AsOf) > deadTime {
+		p.sources = nil
+		p.sourcesChanged = true
 	}
 }
 
@@ -83,11 +120,15 @@ func (p *peer) count(flows int, r fastpath.Refusals) {
 }
 
 func (p *peer) copied(took time.Duration, log *slog.Logger) {
-	if p.State == Copying {
-		p.State, p.CopyTime, p.LastError, p.failure = Current, took, "", ""
-		p.expected = time.Now()
-		log.Info("flow sync: copied a peer's flows", "peer", p.Address, "took", took.Round(time.Millisecond))
+	if p.State != Copying {
+		return
 	}
+	p.State = Current
+	p.CopyTime = took
+	p.LastError = ""
+	p.failure = ""
+	p.awaitedSince = time.Now()
+	log.Info("flow sync: copied a peer's flows", "peer", p.Address, "took", took.Round(time.Millisecond))
 }
 
 func (p *peer) marked(at time.Time) {
@@ -96,11 +137,15 @@ func (p *peer) marked(at time.Time) {
 	}
 }
 
+// lost logs the first failure of a series, and a wrong key even if it comes later.
 func (p *peer) lost(err error, log *slog.Logger) {
 	if failure, ok := errors.AsType[*net.OpError](err); ok {
 		err = failure.Err // without the ports, which differ every time
 	}
-	if p.State, p.refuses, p.LastError = Connecting, errors.Is(err, syscall.ECONNREFUSED), err.Error(); p.failure == "" || errors.Is(err, errStranger) && p.failure != p.LastError {
+	p.State = Connecting
+	p.refuses = errors.Is(err, syscall.ECONNREFUSED)
+	p.LastError = err.Error()
+	if p.failure == "" || errors.Is(err, errWrongKey) && p.failure != p.LastError {
 		log.Warn("flow sync: cannot follow a peer, so its flows would not survive it", "peer", p.Address, "reason", err)
 		p.failure = p.LastError
 	}
@@ -113,17 +158,17 @@ func (p *peer) silentFor(now time.Time) time.Duration {
 	if p.State == Copying {
 		return 0
 	}
-	return min(now.Sub(p.expected), now.Sub(p.AsOf))
+	return min(now.Sub(p.awaitedSince), now.Sub(p.AsOf))
 }
 
-// settled reports whether there is nothing to gain by waiting for it.
-func (p *peer) settled(now time.Time) bool {
-	return p.current(now) && p.AsOf.After(p.expected) || p.refuses || p.silentFor(now) > waitTime
+// synced reports whether there is nothing to gain by waiting for it.
+func (p *peer) synced(now time.Time) bool {
+	return p.current(now) && p.AsOf.After(p.awaitedSince) || p.refuses || p.silentFor(now) > waitTime
 }
 
-// horizon returns the time up to which it can have no flow that is yet to arrive.
-func (p *peer) horizon(now time.Time) time.Time {
-	if given := now.Add(-mourningTime); p.State == Connecting && p.AsOf.Before(given) {
+// syncedUntil returns the time up to which all of p's flows have arrived, or are given up.
+func (p *peer) syncedUntil(now time.Time) time.Time {
+	if given := now.Add(-deadTime); p.State == Connecting && p.AsOf.Before(given) {
 		return given
 	}
 	if p.AsOf.IsZero() {

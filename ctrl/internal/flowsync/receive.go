@@ -18,15 +18,15 @@ const (
 	dialTimeout    = time.Second
 	redialInterval = 250 * time.Millisecond
 	// A connection on which nothing moves for this long is given up.
-	silence = 5 * time.Second
+	idleTimeout = 5 * time.Second
 	// Copies that make up for refused flows take at most a twentieth of the time.
 	copyPause = 20
 )
 
 // follow keeps a connection to p, until ctx ends.
 func (s *Syncer) follow(ctx context.Context, p *peer, config *tls.Config) {
-	for ; ctx.Err() == nil; sleep(ctx, redialInterval, p.redial) {
-		err := s.visit(ctx, p, config)
+	for ctx.Err() == nil {
+		err := s.receive(ctx, p, config)
 		switch {
 		case ctx.Err() != nil:
 			return
@@ -36,25 +36,29 @@ func (s *Syncer) follow(ctx context.Context, p *peer, config *tls.Config) {
 			err = errors.New("it does not answer")
 		}
 		s.update(func() {
-			if p.State != Connecting {
+			if p.State != Connecting { // it will miss the flows that close while it is away
 				s.table.Owe()
 			}
 			p.lost(err, s.log)
 		})
+		sleep(ctx, redialInterval, p.redial)
 	}
 }
 
-func (s *Syncer) visit(ctx context.Context, p *peer, config *tls.Config) error {
+// receive dials p, and takes its frames until the connection fails.
+func (s *Syncer) receive(ctx context.Context, p *peer, config *tls.Config) error {
 	plain, err := (&net.Dialer{Timeout: dialTimeout}).DialContext(ctx, "tcp", p.Address.String())
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
-	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = plain.Close() })
+	defer stop()
 	r := &receiver{Syncer: s, peer: p, conn: tls.Client(plain, config), asked: time.Now()}
 	_, r.revivals = s.table.Generation()
-	for buffer := make([]byte, maxFrame); ; {
-		if err := plain.SetDeadline(time.Now().Add(silence)); err != nil {
+	buffer := make([]byte, maxFrame)
+	for {
+		if err := plain.SetDeadline(time.Now().Add(idleTimeout)); err != nil {
 			return err
 		}
 		next, err := readFrame(r.conn, buffer)
@@ -73,25 +77,27 @@ type receiver struct {
 	peer *peer
 	conn net.Conn
 
-	// zero is when the peer's clock began, by ours. The quickest frame tells best.
-	zero, heard time.Time
+	// zero is when the peer's clock began, by ours. The quickest frame tells that best.
+	zero  time.Time
+	heard time.Time // when the last frame came
 
 	asked     time.Time // for the copy that is under way; otherwise zero
 	mayAskAt  time.Time
 	missing   bool   // something was refused that a later table might take
 	missingAt uint64 // the table's generation then
-	crowded   bool   // something found no room
+	tableFull bool   // something found no room
 	revivals  uint64 // the table's, as of the last copy
 
 	flows      []fastpath.Flow
 	affinities []fastpath.Affinity
 }
 
-// sentAt allows for clocks that drift apart by a thousandth.
+// sentAt converts a frame's clock to ours. It allows for clocks that drift apart by a thousandth.
 func (r *receiver) sentAt(f frame) time.Time {
 	now := time.Now()
-	if r.zero = r.zero.Add(now.Sub(r.heard) / 1000); r.heard.IsZero() || now.Add(-f.clock()).Before(r.zero) {
-		r.zero = now.Add(-f.clock())
+	r.zero = r.zero.Add(now.Sub(r.heard) / 1000)
+	if latest := now.Add(-f.clock()); r.heard.IsZero() || latest.Before(r.zero) {
+		r.zero = latest
 	}
 	r.heard = now
 	return r.zero.Add(f.clock())
@@ -101,14 +107,15 @@ func (r *receiver) take(f frame) (err error) {
 	if f.kind() == kindNotice { // whose clock may be old
 		return r.takeNotice(f)
 	}
-	p, sent := r.peer, r.sentAt(f)
+	p := r.peer
+	sent := r.sentAt(f)
 	generation, revivals := r.table.Generation()
 	var refused fastpath.Refusals
 	switch f.kind() {
 	case kindSources:
 		var sources []netip.Addr
 		sources, err = unpack(f, sources, readSource)
-		r.update(func() { p.lend(sources) })
+		r.update(func() { p.setSources(sources) })
 	case kindFlows:
 		r.flows, err = unpack(f, r.flows[:0], readFlow)
 		for i := range r.flows {
@@ -121,34 +128,40 @@ func (r *receiver) take(f frame) (err error) {
 		refused.Unserved = r.table.Remember(r.affinities)
 	case kindCopied:
 		took := time.Since(r.asked)
-		r.asked, r.mayAskAt = time.Time{}, time.Now().Add(max(copyPause*took, time.Second))
+		r.asked = time.Time{}
+		r.mayAskAt = time.Now().Add(max(copyPause*took, time.Second))
 		r.update(func() { p.copied(took, r.log) })
 	case kindMark:
 		r.update(func() { p.marked(sent) })
 		err = r.askAgain(generation, revivals)
 	}
 	if refused.Unserved+refused.BadSource > 0 && !r.missing {
-		r.missing, r.missingAt = true, generation
+		r.missing = true
+		r.missingAt = generation
 	}
-	r.crowded = r.crowded || refused.NoRoom > 0
+	r.tableFull = r.tableFull || refused.NoRoom > 0
 	return err
 }
 
 func (r *receiver) takeNotice(f frame) error {
 	notice, err := readNotice(f)
 	if err == nil {
-		r.hear(r.peer, notice)
+		r.noteNotice(r.peer, notice)
 	}
 	return err
 }
 
-// askAgain gets the flows that the table could not hold or keep, and now might: as when the peer had heard of a backend first.
+// askAgain asks for a new copy if the table has refused or dropped flows that it might now take, as when the peer had
+// heard of a backend first.
 func (r *receiver) askAgain(generation, revivals uint64) error {
-	worthwhile := r.missing && generation != r.missingAt || r.crowded || revivals != r.revivals
+	worthwhile := r.missing && generation != r.missingAt || r.tableFull || revivals != r.revivals
 	if !worthwhile || !r.asked.IsZero() || time.Now().Before(r.mayAskAt) {
 		return nil
 	}
-	r.missing, r.crowded, r.revivals, r.asked = false, false, revivals, time.Now()
+	r.missing = false
+	r.tableFull = false
+	r.revivals = revivals
+	r.asked = time.Now()
 	_, err := r.conn.Write([]byte{askAgain})
 	return err
 }

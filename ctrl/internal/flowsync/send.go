@@ -14,44 +14,57 @@ import (
 
 const (
 	affinityInterval = time.Second
-	// Whoever is no listed peer may have only so many handshakes under way, and so cannot keep one out.
-	maxStrangers = 8
+	// Addresses that are not listed as peers may have only so many handshakes under way, so they cannot
+	// keep a peer out.
+	maxUnlisted = 8
 )
 
 // listen serves all who have the key, until ctx ends.
 func (s *Syncer) listen(ctx context.Context, port uint16, config *tls.Config) {
-	strangers := make(chan struct{}, maxStrangers)
-	for ; ctx.Err() == nil; sleep(ctx, redialInterval, nil) {
+	unlisted := make(chan struct{}, maxUnlisted)
+	for ctx.Err() == nil {
 		listener, err := net.Listen("tcp", fmt.Sprint(":", port))
-		if s.setListening(ctx, err); err != nil {
-			continue
+		s.setListening(ctx, err)
+		if err == nil {
+			s.accept(ctx, listener, config, unlisted)
 		}
-		stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			greeted := func() {}
-			if !s.expects(conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()) {
-				select {
-				case strangers <- struct{}{}:
-					greeted = func() { <-strangers }
-				default:
-					_ = conn.Close()
-					continue
-				}
-			}
-			s.running.Go(func() { s.serve(ctx, tls.Server(conn, config), greeted) })
-		}
-		stop()
-		_ = listener.Close()
+		sleep(ctx, redialInterval, nil)
 	}
 }
 
-func (s *Syncer) serve(ctx context.Context, conn *tls.Conn, greeted func()) {
+// accept serves connections until the listener fails or ctx ends. Unlisted counts the handshakes of unlisted addresses.
+func (s *Syncer) accept(ctx context.Context, listener net.Listener, config *tls.Config, unlisted chan struct{}) {
+	defer listener.Close()
+	stop := context.AfterFunc(ctx, func() { _ = listener.Close() })
+	defer stop()
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		handshakeDone := func() {}
+		from := conn.RemoteAddr().(*net.TCPAddr).AddrPort().Addr().Unmap()
+		if !s.isListed(from) {
+			select {
+			case unlisted <- struct{}{}:
+				handshakeDone = func() { <-unlisted }
+			default:
+				_ = conn.Close()
+				continue
+			}
+		}
+		s.running.Go(func() { s.serve(ctx, tls.Server(conn, config), handshakeDone) })
+	}
+}
+
+func (s *Syncer) serve(ctx context.Context, conn *tls.Conn, handshakeDone func()) {
 	defer conn.NetConn().Close()
-	limited, cancel := context.WithTimeout(ctx, silence)
+	limited, cancel := context.WithTimeout(ctx, idleTimeout)
 	err := conn.HandshakeContext(limited)
 	cancel()
-	if greeted(); err != nil {
-		s.turnedAway.Add(1)
+	handshakeDone()
+	if err != nil {
+		s.rejected.Add(1)
 		return
 	}
 
@@ -60,8 +73,9 @@ func (s *Syncer) serve(ctx context.Context, conn *tls.Conn, greeted func()) {
 	context.AfterFunc(ctx, func() { _ = conn.NetConn().Close() })
 	out := &sender{Table: s.table, conn: conn, queue: s.feed.subscribe(drop), again: make(chan struct{}, 1)}
 	defer s.feed.unsubscribe(out.queue)
-	s.running.Go(func() { drop(out.heed()) })
-	if drop(out.run(ctx)); errors.Is(context.Cause(ctx), errSlow) {
+	s.running.Go(func() { drop(out.readRequests()) })
+	drop(out.run(ctx))
+	if errors.Is(context.Cause(ctx), errSlow) {
 		s.log.Warn("flow sync: a peer does not keep up, and will be sent all flows again", "peer", conn.RemoteAddr())
 	}
 }
@@ -77,8 +91,9 @@ type sender struct {
 	sources    frame
 }
 
-func (s *sender) heed() error {
-	for request := make([]byte, 1); ; {
+func (s *sender) readRequests() error {
+	request := make([]byte, 1)
+	for {
 		if _, err := s.conn.Read(request); err != nil {
 			return err
 		}
@@ -92,10 +107,8 @@ func (s *sender) run(ctx context.Context) error {
 	ticker := time.NewTicker(affinityInterval)
 	defer ticker.Stop()
 	last := time.Now()
-	for err := s.copy(); ; {
-		if err != nil {
-			return err
-		}
+	err := s.copy()
+	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -109,6 +122,7 @@ func (s *sender) run(ctx context.Context) error {
 			err = s.writeAll(frames(kindAffinities, s.Affinities(time.Since(since)+markInterval), addAffinity))
 		}
 	}
+	return err
 }
 
 func (s *sender) copy() error {
@@ -149,18 +163,31 @@ func (s *sender) catchUp() error {
 
 // write sends the sources first if they have changed, since the frame may need them.
 func (s *sender) write(next frame) error {
-	if generation, _ := s.Generation(); generation != s.generation || s.sources == nil {
-		sources, list := newFrame(kindSources, clock()), s.Sources()
-		for i := range min(len(list), maxSources) {
-			sources = addSource(sources, &list[i])
-		}
-		if s.generation = generation; s.sources == nil || !slices.Equal(sources[headerLen:], s.sources[headerLen:]) {
-			s.sources, next = sources, slices.Concat(sources.seal(), next)
-		}
+	if sources := s.changedSources(); sources != nil {
+		next = slices.Concat(sources, next)
 	}
-	if err := s.conn.SetWriteDeadline(time.Now().Add(silence)); err != nil {
+	if err := s.conn.SetWriteDeadline(time.Now().Add(idleTimeout)); err != nil {
 		return err
 	}
 	_, err := s.conn.Write(next)
 	return err
+}
+
+// changedSources returns a frame of the table's sources, or nil if they are the same as at the last call.
+func (s *sender) changedSources() frame {
+	generation, _ := s.Generation()
+	if generation == s.generation && s.sources != nil {
+		return nil
+	}
+	s.generation = generation
+	f := newFrame(kindSources, clock())
+	list := s.Sources()
+	for i := range min(len(list), maxSources) {
+		f = addSource(f, &list[i])
+	}
+	if s.sources != nil && slices.Equal(f[headerLen:], s.sources[headerLen:]) {
+		return nil
+	}
+	s.sources = f.seal()
+	return s.sources
 }

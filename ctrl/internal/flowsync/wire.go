@@ -17,7 +17,8 @@ import (
 const format = "weir-sync/1"
 
 // A frame is its kind (1 byte), its payload's length (4), the sender's clock in nanoseconds (8) and the payload.
-// Numbers are big-endian. An address is its length (1), its bytes and a port (2). Frames of an unknown kind are skipped.
+// Numbers are big-endian. An address is its length (1), its bytes and a port (2). Frames of an unknown
+// kind are skipped.
 type frame []byte
 
 type kind uint8
@@ -77,13 +78,14 @@ func frames[R record](k kind, records iter.Seq[R], add func(frame, *R) frame) it
 	return func(yield func(frame) bool) {
 		var (
 			f frame
-			r R
+			r R // declared once, because its address escapes
 		)
 		for r = range records {
 			if f == nil {
 				f = newFrame(k, clock())
 			}
-			if f = add(f, &r); len(f) >= usualFrame {
+			f = add(f, &r)
+			if len(f) >= usualFrame {
 				if !yield(f.seal()) {
 					return
 				}
@@ -115,7 +117,8 @@ type reader struct {
 
 func (r *reader) take(n int) []byte {
 	if n > len(r.rest) {
-		r.rest, r.failed = nil, true
+		r.rest = nil
+		r.failed = true
 		return make([]byte, n)
 	}
 	b := r.rest[:n]
@@ -144,10 +147,12 @@ func (r *reader) idle() time.Duration {
 }
 
 func addSource(f frame, a *netip.Addr) frame { return f.addr(netip.AddrPortFrom(*a, 0)) }
-func readSource(r *reader) netip.Addr        { return r.addr().Addr() }
+
+func readSource(r *reader) netip.Addr { return r.addr().Addr() }
 
 func addFlow(f frame, flow *fastpath.Flow) frame {
-	f = binary.BigEndian.AppendUint32(append(f, flow.Protocol, byte(flow.Treatment), byte(flow.State), flag(flow.ByBackend)), flow.Awaits)
+	f = append(f, flow.Protocol, byte(flow.Treatment), byte(flow.State), flag(flow.ByBackend))
+	f = binary.BigEndian.AppendUint32(f, flow.Awaits)
 	f = append(f, flow.Neighbour[:]...)
 	return f.idle(flow.Idle).addr(flow.Client).addr(flow.VIP).addr(flow.Backend).addr(flow.Source)
 }
@@ -155,8 +160,17 @@ func addFlow(f frame, flow *fastpath.Flow) frame {
 func readFlow(r *reader) fastpath.Flow {
 	b := r.take(14)
 	return fastpath.Flow{
-		Protocol: b[0], Treatment: fastpath.Treatment(b[1]), State: fastpath.FlowState(b[2]), ByBackend: b[3] != 0, Awaits: binary.BigEndian.Uint32(b[4:]),
-		Neighbour: [6]byte(b[8:]), Idle: r.idle(), Client: r.addr(), VIP: r.addr(), Backend: r.addr(), Source: r.addr(),
+		Protocol:  b[0],
+		Treatment: fastpath.Treatment(b[1]),
+		State:     fastpath.FlowState(b[2]),
+		ByBackend: b[3] != 0,
+		Awaits:    binary.BigEndian.Uint32(b[4:]),
+		Neighbour: [6]byte(b[8:]),
+		Idle:      r.idle(),
+		Client:    r.addr(),
+		VIP:       r.addr(),
+		Backend:   r.addr(),
+		Source:    r.addr(),
 	}
 }
 
@@ -166,7 +180,11 @@ func addAffinity(f frame, a *fastpath.Affinity) frame {
 }
 
 func readAffinity(r *reader) (a fastpath.Affinity) {
-	a.Protocol, a.LastPort, a.Idle = r.take(1)[0], binary.BigEndian.Uint16(r.take(2)), r.idle()
-	a.Client, a.Addr, a.Backend = r.addr().Addr(), r.addr(), r.addr()
+	a.Protocol = r.take(1)[0]
+	a.LastPort = binary.BigEndian.Uint16(r.take(2))
+	a.Idle = r.idle()
+	a.Client = r.addr().Addr()
+	a.Addr = r.addr()
+	a.Backend = r.addr()
 	return a
 }

@@ -17,11 +17,14 @@ var addrPort = netip.MustParseAddrPort
 
 var (
 	someFlow = fastpath.Flow{
-		Protocol: 6, Treatment: fastpath.BothTranslated, State: 5, ByBackend: true, Awaits: 0x01020304, Idle: time.Second, Neighbour: [6]byte{2, 5: 1},
-		Client: addrPort("198.51.100.2:40000"), VIP: addrPort("192.0.2.100:80"), Backend: addrPort("192.0.2.11:8080"), Source: addrPort("192.0.2.98:2000"),
+		Protocol: 6, Treatment: fastpath.BothTranslated, State: 5, ByBackend: true,
+		Awaits: 0x01020304, Idle: time.Second, Neighbour: [6]byte{2, 5: 1},
+		Client: addrPort("198.51.100.2:40000"), VIP: addrPort("192.0.2.100:80"),
+		Backend: addrPort("192.0.2.11:8080"), Source: addrPort("192.0.2.98:2000"),
 	}
 	someAffinity = fastpath.Affinity{
-		Key: fastpath.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: 17, LastPort: 54}, Client: netip.MustParseAddr("2001:db8::2"), Backend: addrPort("192.0.2.11:0"), Idle: time.Minute,
+		Key:    fastpath.Key{Addr: addrPort("[2001:db8::100]:53"), Protocol: 17, LastPort: 54},
+		Client: netip.MustParseAddr("2001:db8::2"), Backend: addrPort("192.0.2.11:0"), Idle: time.Minute,
 	}
 )
 
@@ -43,8 +46,11 @@ func pinned[R interface {
 // Appliances of two releases run side by side during an upgrade, so these bytes must never change.
 func TestVersion1(t *testing.T) {
 	const clock = "0000000000000708"
-	pinned(t, someFlow, "090000002e"+clock+"06030501"+"01020304"+"020000000001"+"000003e8"+"04c63364029c40"+"04c00002640050"+"04c000020b1f90"+"04c000026207d0", addFlow, readFlow)
-	pinned(t, someAffinity, "0900000034"+clock+"110036"+"0000ea60"+"1020010db80000000000000000000000020000"+"1020010db80000000000000000000001000035"+"04c000020b0000", addAffinity, readAffinity)
+	pinned(t, someFlow, "090000002e"+clock+"06030501"+"01020304"+"020000000001"+"000003e8"+
+		"04c63364029c40"+"04c00002640050"+"04c000020b1f90"+"04c000026207d0", addFlow, readFlow)
+	pinned(t, someAffinity, "0900000034"+clock+"110036"+"0000ea60"+
+		"1020010db80000000000000000000000020000"+"1020010db80000000000000000000001000035"+"04c000020b0000",
+		addAffinity, readAffinity)
 	pinned(t, someFlow.Source.Addr(), "0900000007"+clock+"04c00002620000", addSource, readSource)
 	if someFlow.State.String() != "fin-sent" {
 		t.Error("the states have new numbers")

@@ -22,7 +22,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// A Table is a fastpath.Mirror.
+// A Table is the flow table, as the fast path offers it for replication.
 type Table interface {
 	Watch(on bool)
 	Changes() iter.Seq[fastpath.Flow]
@@ -45,7 +45,7 @@ type Status struct {
 	Port uint16 `json:"port"`
 	// Error says why peers cannot get this appliance's flows.
 	Error string `json:"error,omitempty"`
-	// Subscribers counts those who do, and TurnedAway the connections that could not show the key.
+	// Subscribers counts the peers that get them, and TurnedAway the connections that failed to authenticate.
 	Subscribers int          `json:"subscribers"`
 	TurnedAway  uint64       `json:"turnedAway"`
 	Peers       []PeerStatus `json:"peers"`
@@ -53,31 +53,38 @@ type Status struct {
 
 // A Syncer does all its I/O on goroutines of its own.
 type Syncer struct {
-	table      Table
-	feed       feed
-	log        *slog.Logger
-	changed    chan struct{}
-	turnedAway atomic.Uint64
+	table    Table
+	feed     feed
+	log      *slog.Logger
+	changed  chan struct{}
+	rejected atomic.Uint64
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 
-	mu       sync.Mutex
-	config   model.FlowSync
-	trust    *tls.Config // nil without a key
-	unlisten context.CancelFunc
-	failure  string
-	peers    map[netip.AddrPort]*peer
-	settled  bool
-	notice   Notice
-	heard    model.Drains // and not yet taken
+	mu           sync.Mutex
+	config       model.FlowSync
+	tls          *tls.Config // nil without a key
+	stopListener context.CancelFunc
+	failure      string // of the listener
+	peers        map[netip.AddrPort]*peer
+	synced       bool
+	notice       Notice
+	heard        model.Drains // from peers, and not yet taken
 }
 
 // Start returns a Syncer that is off.
 func Start(table Table, log *slog.Logger) *Syncer {
-	s := &Syncer{table: table, log: log, changed: make(chan struct{}, 1), unlisten: func() {}, peers: make(map[netip.AddrPort]*peer), settled: true}
-	s.feed = feed{table: table, wake: make(chan struct{}, 1), subscribers: make(map[chan frame]context.CancelCauseFunc)}
+	s := &Syncer{
+		table:        table,
+		feed:         feed{table: table, wake: make(chan struct{}, 1), subscribers: make(subscribers)},
+		log:          log,
+		changed:      make(chan struct{}, 1),
+		stopListener: func() {},
+		peers:        make(map[netip.AddrPort]*peer),
+		synced:       true,
+	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	table.SetHorizon(epoch) // until Set, there may be peers
 	s.running.Go(func() { s.feed.run(s.ctx) })
@@ -89,48 +96,58 @@ func (s *Syncer) Set(c model.FlowSync) {
 	s.update(func() {
 		rekeyed := c.Key != s.config.Key
 		if rekeyed || c.Port != s.config.Port {
-			s.relisten(c)
+			s.restartListener(c)
 		}
 		s.config = c
 		for addr, p := range s.peers {
 			if !slices.Contains(c.Peers, addr) {
 				p.stop()
 				delete(s.peers, addr)
-				s.lend()
+				s.setPeerSources()
 			}
 		}
 		for _, addr := range c.Peers {
-			p := s.peers[addr]
-			if p == nil {
-				p = newPeer(addr)
-				s.peers[addr] = p
-			} else if !rekeyed {
-				continue
+			_, known := s.peers[addr]
+			if !known {
+				s.peers[addr] = newPeer(addr)
 			}
-			if p.stop(); s.trust != nil {
-				ctx, stop := context.WithCancel(s.ctx)
-				trust := s.trust
-				s.running.Go(func() { s.follow(ctx, p, trust) })
-				p.stop = stop
+			if !known || rekeyed {
+				s.reconnect(s.peers[addr])
 			}
-			p.State, p.expected = Connecting, time.Now()
 		}
 	})
 }
 
-func (s *Syncer) relisten(c model.FlowSync) {
-	s.unlisten()
-	if s.trust, s.failure = nil, ""; c.Key == "" {
+// reconnect ends the connection to p, and dials anew if there is a key.
+func (s *Syncer) reconnect(p *peer) {
+	p.stop()
+	p.State = Connecting
+	p.awaitedSince = time.Now()
+	config := s.tls
+	if config == nil {
 		return
 	}
-	trust, err := trust(c.Key)
+	ctx, stop := context.WithCancel(s.ctx)
+	p.stop = stop
+	s.running.Go(func() { s.follow(ctx, p, config) })
+}
+
+func (s *Syncer) restartListener(c model.FlowSync) {
+	s.stopListener()
+	s.tls = nil
+	s.failure = ""
+	if c.Key == "" {
+		return
+	}
+	config, err := tlsConfig(c.Key)
 	if err != nil {
 		s.failure = err.Error()
 		return
 	}
+	s.tls = config
 	ctx, stop := context.WithCancel(s.ctx)
-	s.trust, s.unlisten = trust, stop
-	s.running.Go(func() { s.listen(ctx, c.Port, trust) })
+	s.stopListener = stop
+	s.running.Go(func() { s.listen(ctx, c.Port, config) })
 }
 
 func (s *Syncer) setListening(ctx context.Context, err error) {
@@ -146,42 +163,50 @@ func (s *Syncer) setListening(ctx context.Context, err error) {
 	}
 }
 
-func (s *Syncer) expects(addr netip.Addr) bool {
+func (s *Syncer) isListed(addr netip.Addr) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.config.Peers, func(p netip.AddrPort) bool { return p.Addr() == addr })
 }
 
-// update makes a change to the peers, and tells the table what follows from it.
+// update makes a change to the peers under the lock, and tells the table what follows from it.
 func (s *Syncer) update(change func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change()
-	var horizon time.Time
-	now, settled, relend, told := time.Now(), true, false, true
+
+	var (
+		now            = time.Now()
+		until          time.Time // zero without peers
+		synced         = true
+		haveOurs       = true // every peer has had the time to copy this table
+		sourcesChanged bool
+	)
 	for _, p := range s.peers {
-		if p.sources != nil && p.State == Connecting && now.Sub(p.AsOf) > mourningTime {
-			p.sources, p.relend = nil, true
+		p.expireSources(now)
+		sourcesChanged = sourcesChanged || p.sourcesChanged
+		p.sourcesChanged = false
+		if t := p.syncedUntil(now); until.IsZero() || t.Before(until) {
+			until = t
 		}
-		if h := p.horizon(now); horizon.IsZero() || h.Before(horizon) {
-			horizon = h
-		}
-		told = told && p.current(now) && now.Sub(p.expected) > tellingTime
-		settled, relend, p.relend = settled && p.settled(now), relend || p.relend, false
+		synced = synced && p.synced(now)
+		haveOurs = haveOurs && p.current(now) && now.Sub(p.awaitedSince) > retainTime
 	}
-	if s.table.SetHorizon(horizon); relend {
-		s.lend()
+
+	s.table.SetHorizon(until)
+	if sourcesChanged {
+		s.setPeerSources()
 	}
-	if told {
+	if haveOurs {
 		s.table.Forgive()
 	}
-	if settled != s.settled {
-		s.settled = settled
+	if synced != s.synced {
+		s.synced = synced
 		signal(s.changed)
 	}
 }
 
-func (s *Syncer) lend() {
+func (s *Syncer) setPeerSources() {
 	var sources []netip.Addr
 	for _, p := range s.peers {
 		sources = append(sources, p.sources...)
@@ -203,8 +228,9 @@ func (s *Syncer) Addresses() map[netip.Addr][]netip.Addr {
 // Changed has a value when it is worth calling Synced or TakeDrains again. Time alone can also change that.
 func (s *Syncer) Changed() <-chan struct{} { return s.changed }
 
-// Synced reports whether each peer's flows are here, or else that peer is not to be had. Alone is whether none is heard.
-func (s *Syncer) Synced() (settled, alone bool) {
+// Synced reports whether each peer's flows are here, or else that peer is not worth waiting for. Alone
+// is whether none is heard.
+func (s *Syncer) Synced() (synced, alone bool) {
 	s.update(func() {
 		alone = len(s.peers) > 0
 		for _, p := range s.peers {
@@ -213,14 +239,15 @@ func (s *Syncer) Synced() (settled, alone bool) {
 	})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.settled, alone
+	return s.synced, alone
 }
 
 // AwaitPeers waits for every peer anew, as when a link has come back.
 func (s *Syncer) AwaitPeers() {
 	s.update(func() {
 		for _, p := range s.peers {
-			p.expected, p.refuses = time.Now(), false
+			p.awaitedSince = time.Now()
+			p.refuses = false
 			signal(p.redial)
 		}
 	})
@@ -241,14 +268,15 @@ func (s *Syncer) Status() *Status {
 	if s.config.Port == 0 {
 		return nil
 	}
-	status := &Status{Port: s.config.Port, Error: cmp.Or(s.config.Refusal, s.failure), Subscribers: subscribers, TurnedAway: s.turnedAway.Load(), Peers: []PeerStatus{}}
+	status := &Status{
+		Port:        s.config.Port,
+		Error:       cmp.Or(s.config.Refusal, s.failure),
+		Subscribers: subscribers,
+		TurnedAway:  s.rejected.Load(),
+		Peers:       []PeerStatus{},
+	}
 	for _, addr := range slices.SortedFunc(maps.Keys(s.peers), netip.AddrPort.Compare) {
-		p := s.peers[addr].PeerStatus
-		if p.Refused = maps.Clone(p.Refused); p.State == Current && time.Since(p.AsOf) >= maxLag {
-			p.State = Lagging
-		}
-		s.peers[addr].standing(&p, s.notice.Drains)
-		status.Peers = append(status.Peers, p)
+		status.Peers = append(status.Peers, s.peers[addr].status(time.Now(), s.notice.Drains))
 	}
 	return status
 }

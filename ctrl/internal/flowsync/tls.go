@@ -12,11 +12,11 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-var errStranger = errors.New("it has another key; give all appliances the same")
+var errWrongKey = errors.New("it has another key; give all appliances the same")
 
-// trust returns the settings of both ends. The shared secret yields one key pair, and
+// tlsConfig returns the settings of both ends. The shared secret yields one key pair, and
 // a peer is whoever proves to hold it. So no name, date or authority matters.
-func trust(secret model.Secret) (*tls.Config, error) {
+func tlsConfig(secret model.Secret) (*tls.Config, error) {
 	seed, err := hkdf.Key(sha256.New, []byte(secret), nil, "weir flow sync", ed25519.SeedSize)
 	if err != nil {
 		return nil, err
@@ -28,12 +28,15 @@ func trust(secret model.Secret) (*tls.Config, error) {
 		return nil, err
 	}
 	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: []string{format}, SessionTicketsDisabled: true,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
-		ClientAuth:   tls.RequireAnyClientCert, InsecureSkipVerify: true,
+		MinVersion:             tls.VersionTLS13,
+		NextProtos:             []string{format},
+		SessionTicketsDisabled: true,
+		Certificates:           []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}},
+		ClientAuth:             tls.RequireAnyClientCert,
+		InsecureSkipVerify:     true, // VerifyConnection takes its place
 		VerifyConnection: func(s tls.ConnectionState) error {
 			if len(s.PeerCertificates) == 0 || !public.Equal(s.PeerCertificates[0].PublicKey) {
-				return errStranger
+				return errWrongKey
 			}
 			if s.NegotiatedProtocol != format {
 				return errors.New("it speaks no version of flow sync that this Weir does")
