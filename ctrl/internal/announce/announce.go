@@ -19,23 +19,24 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// An arrival is told several times, because nothing acknowledges it, and for longer than a dead master's kernel goes on answering.
+// A new address is announced several times, because nothing acknowledges an announcement. The repeats last longer than
+// a dead master's kernel goes on answering.
 const (
 	repeats        = 5
 	repeatInterval = time.Second
 )
 
-// A timer that fires this late shows that the process was frozen, and another may have the addresses
-// by now. To speak before the state has caught up would draw that one's traffic here.
+// A timer that fires stallTime late shows that the process was stalled, and another appliance may have the
+// addresses by now. An answer before the state has caught up would draw that one's traffic here.
 const (
-	frozen  = 500 * time.Millisecond
-	catchUp = 200 * time.Millisecond
+	stallTime   = 500 * time.Millisecond
+	catchUpTime = 200 * time.Millisecond
 )
 
 // State is what to answer for on one link.
 type State struct {
 	MAC [6]byte
-	// Addrs gives each a number above zero. The link is told of it again when that changes.
+	// Addrs gives each address an epoch above zero. The address is announced again when its epoch changes.
 	Addrs map[netip.Addr]int
 	// Bound says that the kernel has the addresses, and answers for them. Router is whether it forwards IPv6.
 	Bound, Router bool
@@ -47,8 +48,8 @@ type message struct {
 	payload []byte
 }
 
-// An Announcer speaks on one link.
-type Announcer struct {
+// An announcer answers and announces on one link.
+type announcer struct {
 	arp, ndp *packet.Conn
 	groups   groups
 	state    atomic.Pointer[State]
@@ -58,16 +59,21 @@ type Announcer struct {
 	running  sync.WaitGroup
 }
 
-// Open starts an Announcer that has no addresses.
-func Open(ifindex int, log *slog.Logger) (*Announcer, error) {
+// openAnnouncer starts an announcer that has no addresses.
+func openAnnouncer(ifindex int, log *slog.Logger) (*announcer, error) {
 	link, err := net.InterfaceByIndex(ifindex)
 	if err != nil {
 		return nil, fmt.Errorf("interface %d: %w", ifindex, err)
 	}
-	a := &Announcer{groups: groups{ifindex: ifindex}, changed: make(chan struct{}, 1), log: log.With("interface", link.Name)}
+	a := &announcer{
+		groups:  groups{ifindex: ifindex},
+		changed: make(chan struct{}, 1),
+		log:     log.With("interface", link.Name),
+	}
 	a.state.Store(new(State))
 
-	if a.arp, err = packet.Listen(link, packet.Datagram, unix.ETH_P_ARP, nil); err != nil {
+	a.arp, err = packet.Listen(link, packet.Datagram, unix.ETH_P_ARP, nil)
+	if err != nil {
 		return nil, fmt.Errorf("%s: listen for ARP: %w", link.Name, err)
 	}
 	filter, err := bpf.Assemble(solicitationFilter)
@@ -82,12 +88,12 @@ func Open(ifindex int, log *slog.Logger) (*Announcer, error) {
 	a.stop = stop
 	a.running.Go(func() { a.answer(ctx, a.arp, answerARP) })
 	a.running.Go(func() { a.answer(ctx, a.ndp, answerNDP) })
-	a.running.Go(func() { a.tell(ctx) })
+	a.running.Go(func() { a.follow(ctx) })
 	return a, nil
 }
 
-// Set replaces the state, and keeps s.Addrs. It does not block.
-func (a *Announcer) Set(s State) {
+// set replaces the state, and keeps s.Addrs. It does not block.
+func (a *announcer) set(s State) {
 	a.state.Store(&s)
 	select {
 	case a.changed <- struct{}{}:
@@ -95,48 +101,52 @@ func (a *Announcer) Set(s State) {
 	}
 }
 
-// Close stops answering.
-func (a *Announcer) Close() error {
+// close stops answering.
+func (a *announcer) close() error {
 	a.stop()
 	err := errors.Join(a.arp.Close(), a.ndp.Close())
 	a.running.Wait()
 	return errors.Join(err, a.groups.close())
 }
 
-func (a *Announcer) answer(ctx context.Context, conn *packet.Conn, reply func([]byte, net.HardwareAddr, *State) (message, bool)) {
+// A responder returns the answer to a packet, if it needs one.
+type responder func(payload []byte, from net.HardwareAddr, s *State) (message, bool)
+
+func (a *announcer) answer(ctx context.Context, conn *packet.Conn, respond responder) {
 	buffer := make([]byte, 1500)
-	var thawed time.Time
-	for due := time.Now(); ctx.Err() == nil; {
+	var resumed time.Time // after the last stall
+	due := time.Now()
+	for ctx.Err() == nil {
 		_ = conn.SetReadDeadline(due) // fails only once it is closed
 		n, from, err := conn.ReadFrom(buffer)
 		now := time.Now()
-		if now.Sub(due) > frozen {
-			thawed = now
+		if now.Sub(due) > stallTime {
+			resumed = now
 		}
-		due = now.Add(frozen)
+		due = now.Add(stallTime)
 		sender, ok := from.(*packet.Addr)
-		if err != nil || !ok || now.Sub(thawed) < catchUp { // a link that goes down is an error once
+		if err != nil || !ok || now.Sub(resumed) < catchUpTime { // a link that goes down is an error once
 			continue
 		}
 		s := a.state.Load()
-		if m, ok := reply(buffer[:n], sender.HardwareAddr, s); ok && !s.Bound {
+		if m, ok := respond(buffer[:n], sender.HardwareAddr, s); ok && !s.Bound {
 			send(conn, m)
 		}
 	}
 }
 
-// Like the link itself, this promises nothing: the other side asks again.
+// send may lose a message, like the link itself. The other side then asks again.
 func send(conn *packet.Conn, m message) {
 	_, _ = conn.WriteTo(m.payload, &packet.Addr{HardwareAddr: m.to})
 }
 
-// tell follows the state, and announces each address that arrives or changes its MAC.
-func (a *Announcer) tell(ctx context.Context) {
+// follow announces each address that is new, or has a new epoch or MAC.
+func (a *announcer) follow(ctx context.Context) {
 	var (
-		told  = new(State)
-		owed  = make(map[netip.Addr]int)
-		again <-chan time.Time
-		due   time.Time
+		last      = new(State)
+		remaining = make(map[netip.Addr]int) // repeats
+		again     <-chan time.Time
+		due       time.Time
 	)
 	for {
 		select {
@@ -144,37 +154,44 @@ func (a *Announcer) tell(ctx context.Context) {
 			return
 		case <-a.changed:
 			s := a.state.Load()
-			for addr := range s.Addrs {
-				if told.Addrs[addr] != s.Addrs[addr] || told.MAC != s.MAC {
+			for addr, epoch := range s.Addrs {
+				if last.Addrs[addr] != epoch || last.MAC != s.MAC {
 					a.announce(addr, s)
-					owed[addr] = repeats - 1
+					remaining[addr] = repeats - 1
 				}
 			}
 			if err := a.groups.set(s.Addrs); err != nil {
 				a.log.Error("cannot join a solicited-node group, so neighbours may not find an IPv6 address", "error", err)
 			}
-			told = s
+			last = s
 		case <-again:
-			if again = nil; time.Since(due) > frozen {
-				break
-			}
-			s := a.state.Load()
-			for addr := range owed {
-				if s.Addrs[addr] != 0 {
-					a.announce(addr, s)
-				}
-				if owed[addr]--; owed[addr] == 0 {
-					delete(owed, addr)
-				}
+			again = nil
+			if time.Since(due) <= stallTime {
+				a.repeat(remaining)
 			}
 		}
-		if again == nil && len(owed) > 0 {
-			again, due = time.After(repeatInterval), time.Now().Add(repeatInterval)
+		if again == nil && len(remaining) > 0 {
+			again = time.After(repeatInterval)
+			due = time.Now().Add(repeatInterval)
 		}
 	}
 }
 
-func (a *Announcer) announce(addr netip.Addr, s *State) {
+// repeat announces once more those of the addresses that are still here, and counts that off.
+func (a *announcer) repeat(remaining map[netip.Addr]int) {
+	s := a.state.Load()
+	for addr := range remaining {
+		if s.Addrs[addr] != 0 {
+			a.announce(addr, s)
+		}
+		remaining[addr]--
+		if remaining[addr] == 0 {
+			delete(remaining, addr)
+		}
+	}
+}
+
+func (a *announcer) announce(addr netip.Addr, s *State) {
 	conn, build := a.arp, gratuitousARP
 	if addr.Is6() {
 		conn, build = a.ndp, unsolicitedAdvertisement

@@ -64,7 +64,8 @@ func (g *groups) join(group netip.Addr) error {
 }
 
 func (g *groups) membership(socket, change int, group netip.Addr) error {
-	return unix.SetsockoptIPv6Mreq(socket, unix.IPPROTO_IPV6, change, &unix.IPv6Mreq{Multiaddr: group.As16(), Interface: uint32(g.ifindex)})
+	request := &unix.IPv6Mreq{Multiaddr: group.As16(), Interface: uint32(g.ifindex)}
+	return unix.SetsockoptIPv6Mreq(socket, unix.IPPROTO_IPV6, change, request)
 }
 
 func (g *groups) close() error {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
+	"slices"
 
 	"github.com/mdlayher/ndp"
 	"golang.org/x/net/bpf"
@@ -72,6 +73,5 @@ func ndpMessage(m ndp.Message, from, to netip.Addr, toMAC net.HardwareAddr) (mes
 	body, err := ndp.MarshalMessageChecksum(m, from, to)
 	b := binary.BigEndian.AppendUint16([]byte{ipv6.Version << 4, 0, 0, 0}, uint16(len(body)))
 	b = append(b, unix.IPPROTO_ICMPV6, linkHops)
-	b = append(append(b, from.AsSlice()...), to.AsSlice()...)
-	return message{toMAC, append(b, body...)}, err == nil
+	return message{toMAC, slices.Concat(b, from.AsSlice(), to.AsSlice(), body)}, err == nil
 }

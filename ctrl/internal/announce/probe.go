@@ -28,14 +28,14 @@ const (
 
 // A Query asks a link who has Target. Without From, it is a probe of RFC 5227, or duplicate address detection of
 // RFC 4862, which leaves no trace in any neighbour table. But a machine that is just taking the address would yield
-// to that, so a question that is repeated for long should come From an address.
+// to that, so a query that is repeated for long should come From an address.
 type Query struct {
 	Target, From netip.Addr
 }
 
 // Probe returns the MAC of each target that somebody on a link answers for. It takes up to 600 ms.
 // Another machine's probe is no answer, since all appliances ask at once.
-func Probe(ctx context.Context, ifindex int, questions []Query) (map[netip.Addr]net.HardwareAddr, error) {
+func Probe(ctx context.Context, ifindex int, queries []Query) (map[netip.Addr]net.HardwareAddr, error) {
 	link, err := net.InterfaceByIndex(ifindex)
 	if err != nil {
 		return nil, fmt.Errorf("interface %d: %w", ifindex, err)
@@ -51,13 +51,14 @@ func Probe(ctx context.Context, ifindex int, questions []Query) (map[netip.Addr]
 	owners := make(map[netip.Addr]net.HardwareAddr)
 	for i := range families {
 		p := &families[i]
-		p.open, p.owners = make(map[netip.Addr]Query), make(map[netip.Addr]net.HardwareAddr)
-		for _, q := range questions {
+		p.pending = make(map[netip.Addr]Query)
+		p.owners = make(map[netip.Addr]net.HardwareAddr)
+		for _, q := range queries {
 			if q.Target.Is4() == (p.protocol == unix.ETH_P_ARP) {
-				p.open[q.Target] = q
+				p.pending[q.Target] = q
 			}
 		}
-		if len(p.open) > 0 {
+		if len(p.pending) > 0 {
 			running.Go(func() { errs[i] = p.run(ctx, link) })
 		}
 	}
@@ -78,8 +79,8 @@ type prober struct {
 	ask      func(q Query, mac [6]byte) (message, bool)
 	claim    func(payload []byte) netip.Addr // that a packet's sender says it has
 
-	open   map[netip.Addr]Query
-	owners map[netip.Addr]net.HardwareAddr
+	pending map[netip.Addr]Query
+	owners  map[netip.Addr]net.HardwareAddr
 }
 
 func (p *prober) run(ctx context.Context, link *net.Interface) (err error) {
@@ -99,7 +100,7 @@ func (p *prober) run(ctx context.Context, link *net.Interface) (err error) {
 	var mac [6]byte
 	copy(mac[:], link.HardwareAddr)
 	for range probes {
-		for _, q := range p.open {
+		for _, q := range p.pending {
 			m, ok := p.ask(q, mac)
 			if !ok {
 				return fmt.Errorf("cannot ask for %s", q.Target)
@@ -115,24 +116,25 @@ func (p *prober) run(ctx context.Context, link *net.Interface) (err error) {
 	return nil
 }
 
-// listen takes answers for one interval, or until no question is open.
+// listen takes answers for one interval, or until every query is answered.
 func (p *prober) listen(conn *packet.Conn) error {
 	if err := conn.SetReadDeadline(time.Now().Add(probeInterval)); err != nil {
 		return err
 	}
 	buffer := make([]byte, 1500)
-	for len(p.open) > 0 {
+	for len(p.pending) > 0 {
 		n, from, err := conn.ReadFrom(buffer)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		addr := p.claim(buffer[:n])
 		sender, ok := from.(*packet.Addr)
-		if _, asked := p.open[addr]; asked && ok {
+		if _, asked := p.pending[addr]; asked && ok {
 			p.owners[addr] = sender.HardwareAddr
-			delete(p.open, addr)
+			delete(p.pending, addr)
 		}
 	}
 	return nil
@@ -146,7 +148,7 @@ func askByARP(q Query, mac [6]byte) (message, bool) {
 // claimByARP takes requests as well as replies, as RFC 5227, 2.1.1 has it.
 func claimByARP(payload []byte) netip.Addr {
 	var p arp.Packet
-	if p.UnmarshalBinary(payload) != nil {
+	if err := p.UnmarshalBinary(payload); err != nil {
 		return netip.Addr{}
 	}
 	return p.SenderIP

@@ -11,9 +11,10 @@ import (
 // settings are an interface's arp_ignore and arp_announce.
 type settings struct{ ignore, announce uint32 }
 
-// quiet returns settings with which an interface names only its own addresses, in answers and in questions.
-func (s settings) quiet() settings {
-	const ownOnly, allButHostScope, bestSource = 1, 3, 2
+// restricted returns settings with which an interface names only its own addresses, in replies and in requests.
+func (s settings) restricted() settings {
+	const ownOnly, allButHostScope = 1, 3 // values of arp_ignore
+	const bestSource = 2                  // of arp_announce
 	if s.ignore == 0 || s.ignore == allButHostScope {
 		s.ignore = ownOnly
 	}

@@ -33,10 +33,15 @@ func address(prefix netip.Prefix) *netlink.Addr {
 	if addr := prefix.Addr(); addr.Is4() {
 		return &netlink.Addr{IPNet: netipx.AddrIPNet(addr), ValidLft: lifetime}
 	}
-	return &netlink.Addr{IPNet: netipx.PrefixIPNet(prefix), ValidLft: lifetime, Flags: unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE}
+	return &netlink.Addr{
+		IPNet:    netipx.PrefixIPNet(prefix),
+		ValidLft: lifetime,
+		Flags:    unix.IFA_F_NODAD | unix.IFA_F_NOPREFIXROUTE,
+	}
 }
 
-// route leads to an address's subnet. The kernel's own would get the address's short life at each renewal, even if it is also another's.
+// route leads to an address's subnet. The kernel's own would get the address's short life at each
+// renewal, even if it is also another's.
 func route(device netlink.Link, prefix netip.Prefix) *netlink.Route {
 	addr := prefix.Addr()
 	if prefix.IsSingleIP() || addr.Is6() && addr.IsLinkLocalUnicast() {
@@ -44,7 +49,8 @@ func route(device netlink.Link, prefix netip.Prefix) *netlink.Route {
 	}
 	r := &netlink.Route{LinkIndex: device.Attrs().Index, Dst: netipx.PrefixIPNet(prefix.Masked()), Priority: routeMetric}
 	if addr.Is4() { // with a source, it goes when that does
-		r.Scope, r.Src = netlink.SCOPE_LINK, addr.AsSlice()
+		r.Scope = netlink.SCOPE_LINK
+		r.Src = addr.AsSlice()
 	}
 	return r
 }
@@ -60,14 +66,16 @@ func bind(device netlink.Link, prefix netip.Prefix) error {
 }
 
 func isBound(addr netip.Addr, present []netlink.Addr) bool {
-	return slices.ContainsFunc(present, func(a netlink.Addr) bool { return a.IP.Equal(addr.AsSlice()) && IsFloating(a) })
+	return slices.ContainsFunc(present, func(a netlink.Addr) bool {
+		return a.IP.Equal(addr.AsSlice()) && IsFloating(a)
+	})
 }
 
 // unbind leaves alone an address that somebody else has made their own.
 func unbind(device netlink.Link, prefix netip.Prefix, present []netlink.Addr) {
 	for _, a := range present {
 		if a.IP.Equal(prefix.Addr().AsSlice()) && IsFloating(a) {
-			_ = netlink.AddrDel(device, &netlink.Addr{IPNet: a.IPNet}) // or else it lapses
+			_ = netlink.AddrDel(device, &netlink.Addr{IPNet: a.IPNet}) // or else it expires
 		}
 	}
 	if r := route(device, prefix); r != nil {
@@ -79,7 +87,8 @@ func unbind(device netlink.Link, prefix netip.Prefix, present []netlink.Addr) {
 func checkFree(device netlink.Link, addr netip.Addr, present []netlink.Addr) error {
 	for _, a := range present {
 		if a.IP.Equal(addr.AsSlice()) && !IsFloating(a) {
-			return fmt.Errorf("%s is on %s already, and so answers whoever is master; remove it: ip address del %s dev %[2]s", addr, device.Attrs().Name, a.IPNet)
+			return fmt.Errorf("%s is on %s already, and so answers whoever is master; "+
+				"remove it: ip address del %s dev %[2]s", addr, device.Attrs().Name, a.IPNet)
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ const renewInterval = time.Second
 type Link struct {
 	Name string
 	MAC  [6]byte
-	// Addrs gives zero for one that is not wanted now. Any other is told to the link whenever its number changes.
+	// Addrs gives each address an epoch, which is zero while it is not wanted. It is announced when its epoch changes.
 	Addrs map[netip.Prefix]int
 }
 
@@ -43,7 +43,13 @@ type Binder struct {
 // Start returns a Binder that has no addresses.
 func Start(log *slog.Logger) *Binder {
 	ctx, stop := context.WithCancel(context.Background())
-	b := &Binder{wake: make(chan struct{}, 1), stop: stop, stopped: make(chan struct{}), log: log, announcers: announce.NewLinks(log)}
+	b := &Binder{
+		wake:       make(chan struct{}, 1),
+		stop:       stop,
+		stopped:    make(chan struct{}),
+		log:        log,
+		announcers: announce.NewLinks(log),
+	}
 	b.wanted.Store(new(map[int]Link))
 	b.failures.Store(new(map[netip.Addr]string))
 	go b.run(ctx)
@@ -73,8 +79,10 @@ func (b *Binder) run(ctx context.Context) {
 	defer b.announcers.Close()
 	defer b.follow(nil)
 	for {
+		wanted := *b.wanted.Load()
+		b.follow(wanted)
 		var renew <-chan time.Time
-		if wanted := *b.wanted.Load(); b.follow(wanted) {
+		if len(wanted) > 0 {
 			renew = time.After(renewInterval)
 		}
 		select {
@@ -86,9 +94,11 @@ func (b *Binder) run(ctx context.Context) {
 	}
 }
 
-// follow reports whether there is anything to renew.
-func (b *Binder) follow(wanted map[int]Link) bool {
-	failures, states, before := make(map[netip.Addr]string), make(map[int]announce.State), b.bound
+// follow binds or renews the wanted addresses, announces them, and removes the rest.
+func (b *Binder) follow(wanted map[int]Link) {
+	failures := make(map[netip.Addr]string)
+	states := make(map[int]announce.State)
+	before := b.bound
 	b.bound = make(map[int][]netip.Prefix)
 	for ifindex, bound := range before {
 		if _, stays := wanted[ifindex]; !stays {
@@ -97,7 +107,12 @@ func (b *Binder) follow(wanted map[int]Link) bool {
 	}
 	for ifindex, spec := range wanted {
 		b.bound[ifindex] = followLink(ifindex, spec, before[ifindex], failures)
-		state := announce.State{MAC: spec.MAC, Addrs: make(map[netip.Addr]int), Bound: true, Router: announce.ForwardsIPv6(spec.Name)}
+		state := announce.State{
+			MAC:    spec.MAC,
+			Addrs:  make(map[netip.Addr]int),
+			Bound:  true,
+			Router: announce.ForwardsIPv6(spec.Name),
+		}
 		for _, prefix := range b.bound[ifindex] {
 			state.Addrs[prefix.Addr()] = spec.Addrs[prefix]
 		}
@@ -113,13 +128,12 @@ func (b *Binder) follow(wanted map[int]Link) bool {
 		}
 	}
 	b.failures.Store(&failures)
-	return len(wanted) > 0
 }
 
 // followLink returns the addresses that are bound now.
 func followLink(ifindex int, spec Link, before []netip.Prefix, failures map[netip.Addr]string) (bound []netip.Prefix) {
 	device := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: ifindex, Name: spec.Name}}
-	// Read every time: ours would take the place of one that somebody has bound since, and then lapse.
+	// Read every time: ours would take the place of one that somebody has bound since, and then expire.
 	present, listErr := netlink.AddrList(device, netlink.FAMILY_ALL)
 	if errors.Is(listErr, netlink.ErrDumpInterrupted) {
 		listErr = nil
@@ -129,22 +143,22 @@ func followLink(ifindex int, spec Link, before []netip.Prefix, failures map[neti
 			unbind(device, prefix, present)
 		}
 	}
-	// These first, since one may take with it the route to a subnet that another needs too.
-	for prefix, term := range spec.Addrs {
-		if term == 0 && isBound(prefix.Addr(), present) { // perhaps by a process that was killed
+	// Unwanted addresses go first, since one may take with it the route to a subnet that another needs too.
+	for prefix, epoch := range spec.Addrs {
+		if epoch == 0 && isBound(prefix.Addr(), present) { // perhaps by a process that was killed
 			unbind(device, prefix, present)
 		}
 	}
-	for prefix, term := range spec.Addrs {
+	for prefix, epoch := range spec.Addrs {
 		err := cmp.Or(listErr, checkFree(device, prefix.Addr(), present))
-		if err == nil && term != 0 {
+		if err == nil && epoch != 0 {
 			err = bind(device, prefix)
-		} else if term != 0 && isBound(prefix.Addr(), present) {
+		} else if epoch != 0 && isBound(prefix.Addr(), present) {
 			unbind(device, prefix, present)
 		}
 		if err != nil {
 			failures[prefix.Addr()] = err.Error()
-		} else if term != 0 {
+		} else if epoch != 0 {
 			bound = append(bound, prefix)
 		}
 	}

@@ -28,7 +28,8 @@ func serve(t *testing.T, current *atomic.Pointer[zone]) netip.AddrPort {
 			z := current.Load()
 			answer := new(dns.Msg).SetRcode(question, z.code)
 			for _, text := range z.records {
-				if record, _ := dns.NewRR(question.Question[0].Name + " " + text); record.Header().Rrtype == question.Question[0].Qtype {
+				record, _ := dns.NewRR(question.Question[0].Name + " " + text)
+				if record.Header().Rrtype == question.Question[0].Qtype {
 					answer.Answer = append(answer.Answer, record)
 				} else if record.Header().Rrtype == dns.TypeNS {
 					answer.Ns = append(answer.Ns, record)
@@ -46,14 +47,15 @@ func TestTheLastAnswerStaysUntilThereIsAnother(t *testing.T) {
 		last    Answer
 		ttl     time.Duration
 	)
-	r, server := NewResolver(t.Context()), serve(t, &current)
+	r := NewResolver(t.Context())
+	server := serve(t, &current)
 	r.SetServers([]netip.AddrPort{server})
 	for _, step := range []struct {
 		zone
 		want string
 	}{
 		{zone{records: []string{"30 A 192.0.2.1", "20 AAAA 2001:db8::1"}}, "[192.0.2.1 2001:db8::1] [] 20s "},
-		{zone{code: dns.RcodeServerFailure}, fmt.Sprint("[192.0.2.1 2001:db8::1] [] 1h0m0s ", server, " answers SERVFAIL")},
+		{zone{code: dns.RcodeServerFailure}, "[192.0.2.1 2001:db8::1] [] 1h0m0s " + server.String() + " answers SERVFAIL"},
 		{zone{code: dns.RcodeNameError}, "[192.0.2.1 2001:db8::1] [] 1h0m0s there is no such name"},
 		{zone{}, "[192.0.2.1 2001:db8::1] [] 1m0s it has no address"},
 		{zone{records: []string{"86400 A 192.0.2.2"}}, "[192.0.2.2] [192.0.2.1 2001:db8::1] 1m0s "},

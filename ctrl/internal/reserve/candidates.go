@@ -7,15 +7,15 @@ import (
 )
 
 // Each port costs the kernel a socket, of 2 to 3 KiB.
-const mostPorts = 16384
+const maxPorts = 16384
 
 // Limit returns how many ports of each protocol may be held. It leaves half the process's descriptors to other uses.
 func Limit() int {
 	var files unix.Rlimit
 	if unix.Getrlimit(unix.RLIMIT_NOFILE, &files) != nil {
-		return mostPorts
+		return maxPorts
 	}
-	return int(min(mostPorts, files.Cur/4))
+	return int(min(maxPorts, files.Cur/4))
 }
 
 // Candidates picks at most limit of the ephemeral ports, and no more than half of them. Both lists are sorted.

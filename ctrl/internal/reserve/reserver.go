@@ -24,7 +24,7 @@ const (
 // Ports has a sorted list for each protocol. The lists are never changed.
 type Ports map[model.Protocol][]uint16
 
-func (p Ports) agrees(other Ports, protocol model.Protocol) bool {
+func (p Ports) equalFor(other Ports, protocol model.Protocol) bool {
 	a, inFirst := p[protocol]
 	b, inSecond := other[protocol]
 	return inFirst == inSecond && slices.Equal(a, b)
@@ -54,9 +54,12 @@ type Reserver struct {
 // Start returns a Reserver that holds nothing.
 func Start(inUse InUse, log *slog.Logger) *Reserver {
 	r := &Reserver{
-		inUse: inUse, log: log,
-		wake: make(chan struct{}, 1), changed: make(chan struct{}, 1),
-		stop: make(chan struct{}), stopped: make(chan struct{}),
+		inUse:   inUse,
+		log:     log,
+		wake:    make(chan struct{}, 1),
+		changed: make(chan struct{}, 1),
+		stop:    make(chan struct{}),
+		stopped: make(chan struct{}),
 		held:    make(Ports),
 		sockets: map[model.Protocol]map[uint16]int{model.TCP: {}, model.UDP: {}},
 	}
@@ -69,7 +72,7 @@ func (r *Reserver) Set(wanted Ports) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for protocol, held := range r.held {
-		if wanted.agrees(r.wanted, protocol) {
+		if wanted.equalFor(r.wanted, protocol) {
 			continue
 		}
 		r.held[protocol] = Intersect(held, wanted[protocol])
@@ -81,7 +84,8 @@ func (r *Reserver) Set(wanted Ports) {
 	notify(r.wake)
 }
 
-// Held returns those of the wanted ports that the kernel will not pick. It lacks a protocol until its ports have been tried.
+// Held returns those of the wanted ports that the kernel will not pick. It lacks a protocol until its
+// ports have been tried.
 func (r *Reserver) Held() Ports {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -107,7 +111,8 @@ func notify(c chan<- struct{}) {
 func (r *Reserver) run() {
 	defer close(r.stopped)
 	var retry <-chan time.Time
-	for pause := firstPause; ; {
+	pause := firstPause
+	for {
 		select {
 		case <-r.stop:
 			for protocol := range r.sockets {
@@ -120,7 +125,8 @@ func (r *Reserver) run() {
 			pause = min(2*pause, longestPause)
 		}
 		retry = nil
-		if !r.reconcile() {
+		done := r.reconcile()
+		if !done {
 			retry = time.After(pause)
 		}
 	}
@@ -141,7 +147,10 @@ func (r *Reserver) reconcile() bool {
 
 	done := true
 	for protocol, sockets := range r.sockets {
-		isHeld := func(port uint16) bool { _, ok := sockets[port]; return ok }
+		isHeld := func(port uint16) bool {
+			_, ok := sockets[port]
+			return ok
+		}
 		if wanted[protocol] == nil && len(sockets) > 0 && !r.inUse(protocol, isHeld) {
 			r.release(protocol, nil)
 		}
@@ -150,12 +159,12 @@ func (r *Reserver) reconcile() bool {
 	return done
 }
 
-// publish leaves out what was taken for a wish that has changed since.
+// publish leaves out what was taken for a request that has changed since.
 func (r *Reserver) publish(wanted, held Ports) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for protocol, ports := range held {
-		if wanted.agrees(r.wanted, protocol) {
+		if wanted.equalFor(r.wanted, protocol) {
 			r.held[protocol] = ports
 		}
 	}
@@ -179,7 +188,8 @@ func (r *Reserver) take(protocol model.Protocol, ports []uint16) (held []uint16)
 		}
 	}
 	if failure != nil && !r.failing {
-		r.log.Warn("cannot reserve every port for source NAT", "protocol", protocol, "reserved", len(held), "error", failure)
+		r.log.Warn("cannot reserve every port for source NAT",
+			"protocol", protocol, "reserved", len(held), "error", failure)
 	}
 	r.failing = failure != nil
 	return held

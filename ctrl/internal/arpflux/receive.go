@@ -12,7 +12,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 )
 
-// listen hears ARP on all interfaces.
+// listen receives ARP on all interfaces.
 func listen() (*socket.Conn, error) {
 	conn, err := socket.Socket(unix.AF_PACKET, unix.SOCK_DGRAM, 0, "arp", nil)
 	if err != nil {
@@ -24,10 +24,11 @@ func listen() (*socket.Conn, error) {
 	return conn, nil
 }
 
-// hear finds the cards that share a network with a watched one, whatever their addresses: its broadcasts arrive on them.
-func (g *Corrector) hear(ctx context.Context) {
+// receive finds the cards that share a network with a watched one, whatever their addresses: its
+// broadcasts arrive on them.
+func (c *Corrector) receive(ctx context.Context) {
 	for {
-		_, from, err := g.arp.Recvfrom(ctx, make([]byte, 1), 0)
+		_, from, err := c.arp.Recvfrom(ctx, make([]byte, 1), 0)
 		if err != nil { // on all interfaces, only closing it does that
 			return
 		}
@@ -35,11 +36,12 @@ func (g *Corrector) hear(ctx context.Context) {
 		if !ok || sender.Pkttype != unix.PACKET_BROADCAST {
 			continue
 		}
-		if !slices.ContainsFunc(g.host.Load().Links, func(l nexthop.Link) bool { return l.MAC == [6]byte(sender.Addr[:]) }) {
+		isSender := func(l nexthop.Link) bool { return l.MAC == [6]byte(sender.Addr[:]) }
+		if !slices.ContainsFunc(c.host.Load().Links, isSender) {
 			continue
 		}
 		select {
-		case g.echoes <- sender.Ifindex:
+		case c.sameNetwork <- sender.Ifindex:
 		case <-ctx.Done():
 		}
 	}
