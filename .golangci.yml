@@ -56,6 +56,29 @@ linters:
           list-mode: lax
           allow: [github.com/weir-lb/weir/k8s, github.com/weir-lb/weir/ctrl/model]
           deny: [{pkg: github.com/weir-lb/weir/}]
+        # The packages that do I/O for the control loop know neither the loop nor its decisions.
+        ctrl-io:
+          files:
+            - "${base-path}/ctrl/internal/announce/**"
+            - "${base-path}/ctrl/internal/arpflux/**"
+            - "${base-path}/ctrl/internal/bgp/**"
+            - "${base-path}/ctrl/internal/bind/**"
+            - "${base-path}/ctrl/internal/dsrprobe/**"
+            - "${base-path}/ctrl/internal/flowsync/**"
+            - "${base-path}/ctrl/internal/health/**"
+            - "${base-path}/ctrl/internal/names/**"
+            - "${base-path}/ctrl/internal/nexthop/**"
+            - "${base-path}/ctrl/internal/reserve/**"
+            - "${base-path}/ctrl/internal/vrrp/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/announce
+            - github.com/weir-lb/weir/ctrl/internal/bind
+            - github.com/weir-lb/weir/ctrl/internal/dsrprobe
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+            - github.com/weir-lb/weir/ctrl/internal/reserve
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}]
         model:
           files: ["${base-path}/ctrl/model/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]
