@@ -33,7 +33,7 @@ func followBGP(t *testing.T, kind router.Kind) {
 		newTerminal(t, server.Host).run(guide.commands("arp_ignore"))
 	}
 	for _, lb := range []terminal{lb1, lb2} {
-		lb.save(guide.file(configFile))
+		lb.save(guide.config())
 		lb.start(guide.commands("weir run"))
 	}
 	lb1.expect(guide.example("weir peers"))

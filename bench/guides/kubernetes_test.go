@@ -44,7 +44,7 @@ func startAppliance(t *testing.T, guide *page, c *cluster.Cluster, admin termina
 	lb := newTerminal(t, c.Balancer.Host)
 	admin.run(guide.commands("appliance-kubeconfig"))
 	admin.copyTo(lb, "kubeconfig")
-	lb.save(guide.file(configFile))
+	lb.save(guide.config())
 	lb.start(guide.commands("weir run"))
 	admin.expect(guide.example("kubectl get appliances"))
 }

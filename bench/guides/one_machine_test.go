@@ -14,7 +14,7 @@ func TestOneMachine(t *testing.T) {
 	addWebServers(t, l, 8080)
 	lb := newTerminal(t, l.Balancer.Host)
 
-	lb.save(guide.file(configFile))
+	lb.save(guide.config())
 	lb.run(guide.commands("weir doctor"))
 	lb.start(guide.commands("weir run"))
 	lb.expect(guide.example("weir backends"))

@@ -74,6 +74,6 @@ func (p *page) block(language, words string) string {
 	return found[0].text
 }
 
-func (p *page) file(path string) string      { return p.block("yaml", "# "+path+"\n") }
+func (p *page) config() string               { return p.block("yaml", "# "+configFile+"\n") }
 func (p *page) commands(words string) string { return p.block("sh", words) }
 func (p *page) example(words string) string  { return p.block("console", words) }

@@ -17,8 +17,8 @@ func TestPair(t *testing.T) {
 
 	lb1.run(guide.commands("openssl"))
 	lb1.copyTo(lb2, "sync.pem")
-	lb1.save(guide.file(configFile))
-	lb2.save(guide.file(configFile))
+	lb1.save(guide.config())
+	lb2.save(guide.config())
 	lb2.run(guide.commands("priority"))
 	lb1.start(guide.commands("weir run"))
 	lb2.start(guide.commands("weir run"))

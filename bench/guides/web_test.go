@@ -92,7 +92,14 @@ func expectServers(t *testing.T, client lab.Machine, address, want string) (sess
 		for _, s := range sessions {
 			servers[s.server] = true
 		}
-		return lab.Equal("the servers that answer", strings.Join(slices.Sorted(maps.Keys(servers)), " "), want)
+		err := lab.Equal("the servers that answer", strings.Join(slices.Sorted(maps.Keys(servers)), " "), want)
+		if err != nil {
+			for _, s := range sessions {
+				_ = s.Close()
+			}
+			time.Sleep(100 * time.Millisecond) // or the attempts would use up the client's ports
+		}
+		return err
 	})
 	return sessions
 }
