@@ -27,7 +27,7 @@ func (c *Cluster) AddKubelet(t lab.T, images ...string) *Node {
 	t.Helper()
 	n := c.nextNode()
 	box := lab.NewSandbox(t, n.name())
-	n.Machine = c.LAN.Admit(t, box.Host, n.addrs(), 1)
+	n.Machine = c.LAN.AddHost(t, box.Host, n.addrs(), 1)
 	n.RouteVia(t, c.Router.Addrs)
 	c.register(t, n)
 	c.StartProxy(t, n)

@@ -74,7 +74,7 @@ func TestVIPsOutlastTheControlPlane(t *testing.T) {
 	s.Kubectl(t, "delete", "--namespace", cluster.Namespace, "rolebinding/weir-appliance")
 	report, err := s.weir.Doctor(t)
 	lab.Check(t, lab.Contains(fmt.Sprint(err, report), "exit status 1", "may not list or watch endpointslices", "may not get secrets"))
-	for _, command := range lab.Mends(report) {
+	for _, command := range lab.SuggestedCommands(report) {
 		if strings.HasPrefix(command, "kubectl") {
 			s.Control.Sh(t, "export HOME="+lab.TempDir(t)+" KUBECONFIG="+s.Admin, command)
 		}

@@ -229,7 +229,7 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 
 		lab.Check(t, lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric))
 		report, _ := w.Doctor(t) // how it ends depends on the grade
-		cures := slices.DeleteFunc(lab.Mends(report), func(command string) bool { return !strings.Contains(command, "mtu") })
+		cures := slices.DeleteFunc(lab.SuggestedCommands(report), func(command string) bool { return !strings.Contains(command, "mtu") })
 		if len(cures) == 0 {
 			t.Fatalf("the doctor has no cure for the MTU:\n%s", report)
 		}

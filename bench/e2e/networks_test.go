@@ -86,7 +86,7 @@ func TestAnInterfaceThatIsMadeAgainIsServedWithItsFlows(t *testing.T) {
 
 		l.Balancer.Sh(t, "ip link del eth0")
 		lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(w.Status(t).Faults), "eth0") })
-		l.LAN.Admit(t, l.Balancer.Host, l.Balancer.Addrs, 3) // with another index, MAC address and number of queues
+		l.LAN.AddHost(t, l.Balancer.Host, l.Balancer.Addrs, 3) // with another index, MAC address and number of queues
 		l.Balancer.RouteVia(t, l.Router.Addrs)
 		w.AwaitReady(t)
 		goOn()

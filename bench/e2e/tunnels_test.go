@@ -117,7 +117,7 @@ func TestDecapFollowsAnInterfaceThatIsMadeAgain(t *testing.T) {
 	b.Decap(t, binary, "--sources", l.Balancer.List(), "--vips", l.VIP.List())
 
 	b.Sh(t, "ip link del eth0")
-	l.LAN.Admit(t, b.Host, b.Addrs, 1).RouteVia(t, l.Router.Addrs)
+	l.LAN.AddHost(t, b.Host, b.Addrs, 1).RouteVia(t, l.Router.Addrs)
 	start(t, l, file(quickProbes, vip(l.VIP, "mode: dsr-ipip", b))).AwaitBackend(t, b.Machine, ctrl.Healthy)
 }
 

@@ -102,7 +102,7 @@ func TestAMasterKeepsItsRoleThroughNewSocketsAndGetsItBackOnANewInterface(t *tes
 	p.a.Sh(t, "ip link del eth0")
 	is(t, b, ctrl.Master)
 	open.Echo(t, 1000)
-	p.LAN.Admit(t, p.a.Host, p.a.Addrs, 1)
+	p.LAN.AddHost(t, p.a.Host, p.a.Addrs, 1)
 	p.a.RouteVia(t, p.Router.Addrs)
 	is(t, a, ctrl.Master)
 	is(t, b, ctrl.Backup)

@@ -37,51 +37,53 @@ func Serve(t T, m Machine) *Backend {
 	b.Listen(t)
 	b.serveUDP(t, m.Addrs)
 
-	server := &http.Server{ReadHeaderTimeout: Patience, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		b.LastProbe.Store(r)
-		if r.URL.Path != "/moved" {
-			w.Header().Set("Location", "/moved")
-			w.WriteHeader(int(b.Status.Load()))
-		}
-	})}
-	listener := m.listen(t, HealthPort)
+	server := &http.Server{ReadHeaderTimeout: Patience, Handler: http.HandlerFunc(b.answerProbe)}
+	listener := m.ListenStream(t, "tcp", fmt.Sprint(":", HealthPort))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() { _ = server.Close() })
 	return b
 }
 
-func (h *Host) listen(t T, port int) (listener net.Listener) {
-	t.Helper()
-	Check(t, h.Do(func() (err error) { listener, err = net.Listen("tcp", fmt.Sprint(":", port)); return err }))
-	t.Cleanup(func() { _ = listener.Close() })
-	return listener
+func (b *Backend) answerProbe(w http.ResponseWriter, r *http.Request) {
+	b.LastProbe.Store(r)
+	if r.URL.Path != "/moved" {
+		w.Header().Set("Location", "/moved")
+		w.WriteHeader(int(b.Status.Load()))
+	}
 }
 
 // Listen opens the TCP EchoPort again after StopListening.
 func (b *Backend) Listen(t T) {
 	t.Helper()
-	listener := b.listen(t, EchoPort)
+	listener := b.ListenStream(t, "tcp", fmt.Sprint(":", EchoPort))
 	b.listener = listener
 	// Clients that vanish would keep their connections, and so the namespace, open.
 	ctx, cancel := context.WithCancel(context.Background())
 	t.Cleanup(cancel)
 	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go func() {
-				defer conn.Close()
-				defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-				if _, err := fmt.Fprintln(conn, b.Name, conn.RemoteAddr()); err == nil {
-					_, _ = io.Copy(conn, conn)
-				}
-			}()
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go b.echoTCP(ctx, conn)
 		}
 	}()
+}
+
+func (b *Backend) echoTCP(ctx context.Context, conn net.Conn) {
+	defer conn.Close()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
+	if _, err := fmt.Fprintln(conn, b.Name, conn.RemoteAddr()); err == nil {
+		_, _ = io.Copy(conn, conn)
+	}
 }
 
 // StopListening refuses new TCP connections to EchoPort, and keeps the open ones.
 func (b *Backend) StopListening() { _ = b.listener.Close() }
 
-// A socket for each address, so that answers come from the one that was asked.
+// serveUDP opens a socket for each address, so that answers come from the one that was asked.
 func (b *Backend) serveUDP(t T, addrs Addrs) {
 	t.Helper()
 	for _, addr := range addrs.Both() {
@@ -93,12 +95,19 @@ func (b *Backend) serveUDP(t T, addrs Addrs) {
 			})
 		})
 		t.Cleanup(func() { _ = conn.Close() })
-		go func() {
-			buffer := make([]byte, 1<<16)
-			for n, from, err := conn.ReadFromUDPAddrPort(buffer); err == nil; n, from, err = conn.ReadFromUDPAddrPort(buffer) {
-				_, _ = conn.WriteToUDPAddrPort(append(fmt.Appendln(nil, b.Name, from), buffer[:n]...), from)
-			}
-		}()
+		go b.echoUDP(conn)
+	}
+}
+
+func (b *Backend) echoUDP(conn *net.UDPConn) {
+	buffer := make([]byte, 1<<16)
+	for {
+		n, from, err := conn.ReadFromUDPAddrPort(buffer)
+		if err != nil {
+			return
+		}
+		greeting := fmt.Appendln(nil, b.Name, from)
+		_, _ = conn.WriteToUDPAddrPort(append(greeting, buffer[:n]...), from)
 	}
 }
 

@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 )
@@ -23,8 +25,9 @@ type Conn struct {
 	Backend string
 	Seen    netip.AddrPort
 
-	reader *bufio.Reader
-	udp    bool
+	udp     bool
+	reader  *bufio.Reader // on TCP
+	longest int           // of the datagrams sent so far
 }
 
 // DialContext is that of a net.Dialer inside h. It takes addresses, not names.
@@ -36,44 +39,62 @@ func (h *Host) DialContext(ctx context.Context, network, address string) (conn n
 	return conn, err
 }
 
-// dialAfresh takes UDP ports in turn. The kernel may give one again at once, and with it comes the old flow and its backend.
-func (h *Host) dialAfresh(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	const first, ports = 32768, 28000 // within the kernel's own range
-	for err = syscall.EADDRINUSE; errors.Is(err, syscall.EADDRINUSE) && ctx.Err() == nil; {
-		dialer := net.Dialer{LocalAddr: &net.UDPAddr{Port: first + int(h.udpFlows.Add(1)%ports)}}
-		err = h.Do(func() (err error) { conn, err = dialer.DialContext(ctx, network, address); return err })
-	}
-	return conn, err
-}
-
 // HTTP returns a client inside h, which makes a connection for each request.
 func (h *Host) HTTP(timeout time.Duration) *http.Client {
-	return &http.Client{Timeout: timeout, Transport: &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true}}
+	transport := &http.Transport{DialContext: h.DialContext, DisableKeepAlives: true}
+	return &http.Client{Timeout: timeout, Transport: transport}
 }
 
 // TryDial opens a connection on tcp or udp, and waits to hear from a backend.
+// However short the timeout and however busy the machine, the first packet is sent.
 func (h *Host) TryDial(network string, to netip.AddrPort, timeout time.Duration) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	dial := h.DialContext
-	if network == "udp" {
-		dial = h.dialAfresh
-	}
-	conn, err := dial(ctx, network, to.String())
+	c := &Conn{udp: network == "udp"}
+	err := h.Do(func() (err error) {
+		if c.udp {
+			c.Conn, err = h.connectUDP(to)
+		} else {
+			c.Conn, err = connectTCP(to, timeout)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Conn: conn, reader: bufio.NewReader(conn), udp: network == "udp"}
-	if c.udp {
-		c.reader = bufio.NewReaderSize(conn, 1<<16) // a read takes a whole datagram
-		err = c.TryEcho(1, timeout)
-	} else if err = c.SetDeadline(time.Now().Add(timeout)); err == nil {
-		err = c.readGreeting()
-	}
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
+	if err := c.awaitGreeting(timeout); err != nil {
+		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
+}
+
+// connectUDP takes source ports in turn.
+// The kernel may give the same one again at once, and with it would come the old flow and its backend.
+func (h *Host) connectUDP(to netip.AddrPort) (net.Conn, error) {
+	const first, ports = 32768, 28000 // within the kernel's own range
+	for range ports {
+		from := &net.UDPAddr{Port: first + int(h.udpFlows.Add(1)%ports)}
+		conn, err := net.DialUDP("udp", from, net.UDPAddrFromAddrPort(to))
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return conn, err
+		}
+	}
+	return nil, syscall.EADDRINUSE
+}
+
+// connectTCP starts its timer once the socket exists. A dialer's own could run out before the SYN is sent.
+func connectTCP(to netip.AddrPort, timeout time.Duration) (net.Conn, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	timer := time.AfterFunc(math.MaxInt64, cancel)
+	defer timer.Stop()
+	dialer := net.Dialer{Control: func(string, string, syscall.RawConn) error {
+		timer.Reset(timeout)
+		return nil
+	}}
+	conn, err := dialer.DialContext(ctx, "tcp", to.String())
+	if errors.Is(err, context.Canceled) {
+		return nil, fmt.Errorf("dial tcp %s: %w", to, os.ErrDeadlineExceeded)
+	}
+	return conn, err
 }
 
 // TimedOut reports whether err means that nothing came back.
@@ -104,19 +125,45 @@ func (h *Host) Shares(t T, network string, to netip.AddrPort, n int) map[string]
 	return shares
 }
 
-func (c *Conn) readGreeting() error {
-	var seen string
-	_, err := fmt.Fscanln(c.reader, &c.Backend, &seen)
-	if err == nil {
-		c.Seen, err = netip.ParseAddrPort(seen)
+func (c *Conn) awaitGreeting(timeout time.Duration) error {
+	if c.udp {
+		return c.TryEcho(1, timeout)
 	}
+	if err := c.SetDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	c.reader = bufio.NewReader(c.Conn)
+	return c.readGreeting(c.reader)
+}
+
+func (c *Conn) readGreeting(r io.Reader) error {
+	var seen string
+	_, err := fmt.Fscanln(r, &c.Backend, &seen)
+	if err != nil {
+		return err
+	}
+	c.Seen, err = netip.ParseAddrPort(seen)
 	return err
 }
 
+// payload returns random bytes, which are the same for the same size.
+func payload(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(data)
+	return data
+}
+
+var errEchoDiffers = errors.New("the echo differs from what was sent")
+
 // TryEcho sends size random bytes, and checks that the same come back.
 func (c *Conn) TryEcho(size int, timeout time.Duration) error {
-	sent, got := make([]byte, size), make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{byte(size)}).Read(sent)
+	if c.udp {
+		return c.echoDatagram(payload(size), timeout)
+	}
+	return c.echoStream(payload(size), timeout)
+}
+
+func (c *Conn) echoStream(sent []byte, timeout time.Duration) error {
 	if err := c.SetDeadline(time.Now().Add(timeout)); err != nil {
 		return err
 	}
@@ -125,18 +172,41 @@ func (c *Conn) TryEcho(size int, timeout time.Duration) error {
 		_, err := c.Write(sent)
 		written <- err
 	}()
-
-	var err error
-	if c.udp {
-		err = c.readGreeting()
-	}
-	if err == nil {
-		_, err = io.ReadFull(c.reader, got)
-	}
+	got := make([]byte, len(sent))
+	_, err := io.ReadFull(c.reader, got)
 	if err == nil && !bytes.Equal(sent, got) {
-		err = errors.New("the echo differs from what was sent")
+		err = errEchoDiffers
 	}
 	return errors.Join(err, <-written)
+}
+
+func (c *Conn) echoDatagram(sent []byte, timeout time.Duration) error {
+	if _, err := c.Write(sent); err != nil {
+		return err
+	}
+	if err := c.SetReadDeadline(time.Now().Add(timeout)); err != nil {
+		return err
+	}
+	const longestGreeting = 128
+	c.longest = max(c.longest, len(sent))
+	buffer := make([]byte, longestGreeting+c.longest)
+	for {
+		n, err := c.Read(buffer)
+		if err != nil {
+			return err
+		}
+		answer := bytes.NewBuffer(buffer[:n])
+		if err := c.readGreeting(answer); err != nil {
+			return err
+		}
+		if !bytes.Equal(answer.Bytes(), payload(answer.Len())) {
+			return errEchoDiffers
+		}
+		// An intact echo of another size is the late answer to an exchange that has timed out.
+		if answer.Len() == len(sent) {
+			return nil
+		}
+	}
 }
 
 // Echo is TryEcho for an exchange that must succeed.

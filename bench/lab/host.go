@@ -24,7 +24,11 @@ type Host struct {
 func NewHost(t T, name string) *Host {
 	t.Helper()
 	var ns netns.NsHandle
-	if err := visit(func() (err error) { ns, err = netns.New(); return err }); err != nil {
+	err := onLockedThread(func() (err error) {
+		ns, err = netns.New()
+		return err
+	})
+	if err != nil {
 		t.Fatalf("create a network namespace: %v; the lab needs root, which the Makefile gets through sudo", err)
 	}
 	return newHost(t, name, ns)
@@ -42,8 +46,8 @@ func newHost(t T, name string, ns netns.NsHandle) *Host {
 	return h
 }
 
-// visit runs f on a thread that it may move to another namespace, and moves that back.
-func visit(f func() error) error {
+// onLockedThread runs f, which may move its thread to another network namespace, and then moves the thread back.
+func onLockedThread(f func() error) error {
 	runtime.LockOSThread()
 	home, err := netns.Get()
 	if err != nil {
@@ -52,7 +56,7 @@ func visit(f func() error) error {
 	}
 	defer func() {
 		if err := netns.Set(home); err != nil {
-			panic(fmt.Sprint("lab: a thread is stranded in a namespace: ", err))
+			panic(fmt.Sprint("lab: a thread cannot leave a namespace: ", err))
 		}
 		_ = home.Close()
 		runtime.UnlockOSThread()
@@ -62,12 +66,38 @@ func visit(f func() error) error {
 
 // Do runs f inside h. Sockets and processes that f creates stay there; goroutines do not.
 func (h *Host) Do(f func() error) error {
-	return visit(func() error {
+	return onLockedThread(func() error {
 		if err := netns.Set(h.ns); err != nil {
 			return fmt.Errorf("enter %s: %w", h.Name, err)
 		}
 		return f()
 	})
+}
+
+// Inside returns what f makes inside h, such as a socket. It fails if f does.
+func Inside[V any](t T, h *Host, f func() (V, error)) (v V) {
+	t.Helper()
+	Check(t, h.Do(func() (err error) {
+		v, err = f()
+		return err
+	}))
+	return v
+}
+
+// ListenStream is net.Listen inside h. The socket is closed at the end.
+func (h *Host) ListenStream(t T, network, address string) net.Listener {
+	t.Helper()
+	listener := Inside(t, h, func() (net.Listener, error) { return net.Listen(network, address) })
+	t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// ListenPacket is net.ListenPacket inside h. The socket is closed at the end.
+func (h *Host) ListenPacket(t T, network, address string) net.PacketConn {
+	t.Helper()
+	conn := Inside(t, h, func() (net.PacketConn, error) { return net.ListenPacket(network, address) })
+	t.Cleanup(func() { _ = conn.Close() })
+	return conn
 }
 
 // Sysctl writes settings, each as path=value under /proc/sys/net.
@@ -80,10 +110,9 @@ func (h *Host) Sysctl(t T, settings ...string) {
 }
 
 // Interface looks up one of h's interfaces.
-func (h *Host) Interface(t T, name string) (found *net.Interface) {
+func (h *Host) Interface(t T, name string) *net.Interface {
 	t.Helper()
-	Check(t, h.Do(func() (err error) { found, err = net.InterfaceByName(name); return err }))
-	return found
+	return Inside(t, h, func() (*net.Interface, error) { return net.InterfaceByName(name) })
 }
 
 // A Port is an interface of a host.
@@ -97,8 +126,9 @@ type Port struct {
 func Connect(t T, a, b Port, queues int) {
 	t.Helper()
 	veth := netlink.NewVeth(netlink.NewLinkAttrs())
-	veth.Name, veth.NumRxQueues, veth.NumTxQueues = a.Link, queues, queues
-	veth.PeerName, veth.PeerNamespace = b.Link, netlink.NsFd(b.ns)
+	veth.Name, veth.PeerName = a.Link, b.Link
+	veth.NumRxQueues, veth.NumTxQueues = queues, queues
+	veth.PeerNamespace = netlink.NsFd(b.ns)
 	Check(t, a.Do(func() error { return netlink.LinkAdd(veth) }))
 	for _, end := range []Port{a, b} {
 		end.Sh(t, "ip link set dev "+end.Link+" up")

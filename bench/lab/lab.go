@@ -1,112 +1,15 @@
+// Package lab builds hosts, links and routers in private network namespaces,
+// and runs Weir and its peers in them. It needs root.
+//
+// Nothing in a lab touches the machine's own network, and nothing outlives the
+// process, even if that is killed: namespaces have no names, and children die
+// with their parent.
 package lab
 
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 )
-
-// Addrs is an address in each family.
-type Addrs struct {
-	V4, V6 netip.Addr
-}
-
-// OnLAN returns the n-th addresses of 192.0.2.0/24 and 2001:db8:1::/64.
-func OnLAN(n int) Addrs { return addrs("192.0.2.", "2001:db8:1::", n) }
-
-// Outside returns the n-th addresses of 198.51.100.0/24 and 2001:db8:2::/64, beyond the router.
-func Outside(n int) Addrs { return addrs("198.51.100.", "2001:db8:2::", n) }
-
-func addrs(v4, v6 string, n int) Addrs {
-	return ParseAddrs(fmt.Sprint(v4, n), fmt.Sprint(v6, n))
-}
-
-// ParseAddrs is for addresses that are known to be right.
-func ParseAddrs(v4, v6 string) Addrs { return Addrs{netip.MustParseAddr(v4), netip.MustParseAddr(v6)} }
-
-// Like returns the address in the family of other.
-func (a Addrs) Like(other netip.Addr) netip.Addr {
-	if other.Is4() {
-		return a.V4
-	}
-	return a.V6
-}
-
-// List returns the two, with a comma between them.
-func (a Addrs) List() string { return fmt.Sprint(a.V4, ",", a.V6) }
-
-// Both lists the two.
-func (a Addrs) Both() []netip.Addr { return []netip.Addr{a.V4, a.V6} }
-
-// A Machine is a host with addresses on its eth0.
-type Machine struct {
-	*Host
-	Addrs
-}
-
-// Assign gives an interface its addresses, in a /24 and a /64.
-func (p Port) Assign(t T, a Addrs) {
-	t.Helper()
-	p.Sh(t, fmt.Sprintf("ip addr add %s/24 dev %s", a.V4, p.Link), fmt.Sprintf("ip addr add %s/64 dev %s", a.V6, p.Link))
-}
-
-// RouteVia sets the default routes.
-func (h *Host) RouteVia(t T, gateway Addrs) {
-	t.Helper()
-	h.Sh(t, fmt.Sprint("ip route replace default via ", gateway.V4), fmt.Sprint("ip -6 route replace default via ", gateway.V6))
-}
-
-// Forward makes h a router.
-func (h *Host) Forward(t T) {
-	t.Helper()
-	h.Sysctl(t, "ipv4/ip_forward=1", "ipv6/conf/all/forwarding=1")
-}
-
-// A Switch is a bridge in a host of its own. Its ports are named after the machines on them.
-type Switch struct {
-	*Host
-}
-
-// NewSwitch returns a switch with no ports.
-func NewSwitch(t T, name string) Switch {
-	t.Helper()
-	s := Switch{NewHost(t, name)}
-	s.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
-	s.Sh(t, "ip link add bridge0 up type bridge")
-	return s
-}
-
-// Plug connects a port to the switch.
-func (s Switch) Plug(t T, p Port, queues int) {
-	t.Helper()
-	Connect(t, p, Port{s.Host, p.Name}, queues)
-	s.Sh(t, "ip link set dev "+p.Name+" master bridge0")
-	Eventually(t, func() error {
-		_, err := s.Try(t, "sh", "-c", "bridge link show dev "+p.Name+" | grep -q forwarding")
-		return err
-	})
-}
-
-// Wire makes a machine's port more like a cable: checksums reach it finished, and it takes what XDP sends.
-func (s Switch) Wire(t T, machine string) {
-	t.Helper()
-	s.Run(t, "ethtool", "-K", machine, "tx", "off", "gro", "on")
-}
-
-// NewMachine returns a new host on the switch.
-func (s Switch) NewMachine(t T, name string, a Addrs, queues int) Machine {
-	t.Helper()
-	return s.Admit(t, NewHost(t, name), a, queues)
-}
-
-// Admit puts a host on the switch.
-func (s Switch) Admit(t T, h *Host, a Addrs, queues int) Machine {
-	t.Helper()
-	m := Machine{h, a}
-	s.Plug(t, Port{m.Host, "eth0"}, queues)
-	Port{m.Host, "eth0"}.Assign(t, a)
-	return m
-}
 
 // A Lab is the usual network:
 //
@@ -171,11 +74,29 @@ func (l *Lab) Join(t T, name string, a Addrs, queues int) Machine {
 	return m
 }
 
-// Ping sends one echo request, and waits a second for the reply.
-func (h *Host) Ping(t T, addr netip.Addr) error {
+// AddRear puts the Rear network behind the router, which is Rear(1) on its eth2.
+func (l *Lab) AddRear(t T) Switch {
 	t.Helper()
-	if output, err := h.Try(t, "ping", "-n", "-c1", "-W1", addr.String()); err != nil {
-		return fmt.Errorf("%s: ping: %w\n%s", h.Name, err, output)
+	rear := NewSwitch(t, "rear")
+	port := Port{l.Router.Host, "eth2"}
+	rear.Plug(t, port, 1)
+	port.Assign(t, Rear(1))
+	return rear
+}
+
+// AddInside puts the Rear network behind machines, on their eth1 and with the host numbers that they have on the LAN.
+// It returns so many backends there, from Rear(11) up, which route through gateway. Nobody else has a route to them.
+func AddInside(t T, gateway Addrs, hosts int, machines ...Machine) (inside []*Backend) {
+	t.Helper()
+	rear := NewSwitch(t, "inside")
+	for _, m := range machines {
+		port := Port{m.Host, "eth1"}
+		rear.Plug(t, port, 1)
+		port.Assign(t, Rear(int(m.V4.As4()[3])))
 	}
-	return nil
+	for i := range hosts {
+		inside = append(inside, Serve(t, rear.NewMachine(t, fmt.Sprint("inside", i+1), Rear(11+i), 1)))
+		inside[i].RouteVia(t, gateway)
+	}
+	return inside
 }

@@ -36,12 +36,14 @@ func (b *buffer) Write(p []byte) (int, error) {
 	return b.bytes.Write(p)
 }
 
-// Start runs a program until it ends or the lab does. If the lab fails, its output is logged.
+// Start runs a program until it ends or the lab does. If the lab fails, the program's output is logged.
+// A report of the race detector in that output fails the lab.
 func (h *Host) Start(t T, program string, args ...string) *Process {
 	t.Helper()
 	p := h.start(t, exec.Command(program, args...))
 	t.Cleanup(func() {
 		p.Kill()
+		p.failOnRace(t)
 		if t.Failed() {
 			output := p.Output()
 			if p.quiet {
@@ -56,15 +58,16 @@ func (h *Host) Start(t T, program string, args ...string) *Process {
 func (h *Host) start(t T, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{cmd: cmd, done: make(chan struct{})}
-	p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = &p.output, &p.output, Patience
+	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	cmd.WaitDelay = Patience
 	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
-	cmd.SysProcAttr.Pdeathsig, cmd.SysProcAttr.Setpgid = syscall.SIGKILL, true
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	cmd.SysProcAttr.Setpgid = true
 	err := h.launcher.do(func() error { return h.Do(p.cmd.Start) })
 	if errors.Is(err, exec.ErrNotFound) {
 		t.Fatalf("%v; the Makefile's targets install what they need", err)
-	} else {
-		Check(t, err)
 	}
+	Check(t, err)
 	go func() {
 		p.err = p.cmd.Wait()
 		close(p.done)
@@ -77,7 +80,16 @@ func (h *Host) Try(t T, program string, args ...string) (string, error) {
 	t.Helper()
 	p := h.start(t, exec.Command(program, args...))
 	err := p.wait(commandTimeout)
+	p.failOnRace(t)
 	return p.Output(), err
+}
+
+// failOnRace reads the output, because many tests kill a program, or expect it to fail.
+func (p *Process) failOnRace(t T) {
+	t.Helper()
+	if _, report, found := strings.Cut(p.Output(), "WARNING: DATA RACE"); found {
+		t.Fatalf("%s has a data race:%s", p.cmd, report)
+	}
 }
 
 // Run is Try for a program that must succeed.
@@ -96,7 +108,7 @@ func (h *Host) Sh(t T, lines ...string) string {
 	return h.Run(t, "sh", "-ec", strings.Join(lines, "\n"))
 }
 
-// Quiet has only the end of the output logged.
+// Quiet limits what a failure logs to the end of the output.
 func (p *Process) Quiet() { p.quiet = true }
 
 // PID returns the process's id.
@@ -130,6 +142,12 @@ func (p *Process) Exited() bool {
 	default:
 		return false
 	}
+}
+
+// wasKilled reports whether SIGKILL ended a process that has exited.
+func (p *Process) wasKilled() bool {
+	status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	return status.Signal() == syscall.SIGKILL
 }
 
 // Wait returns how the process ended. One that outlasts the lab's Patience is killed.

@@ -10,7 +10,7 @@ import (
 // WithPrograms calls f with the path of weir, which has weir-controller beside it.
 // WEIR_BIN names the program; without that, both are built.
 func WithPrograms(f func(weir string)) {
-	// Or else a program with the race detector waits a second before it ends.
+	// By default, a program with the race detector runs on after a report, and waits a second before it ends.
 	if err := os.Setenv("GORACE", "atexit_sleep_ms=0 halt_on_error=1"); err != nil {
 		log.Panic(err)
 	}
@@ -24,7 +24,8 @@ func WithPrograms(f func(weir string)) {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	const module = "github.com/weir-lb/weir"
-	if output, err := exec.Command("go", "build", "-o", dir, module+"/appliance/cmd/weir", module+"/k8s/cmd/weir-controller").CombinedOutput(); err != nil {
+	build := exec.Command("go", "build", "-o", dir, module+"/appliance/cmd/weir", module+"/k8s/cmd/weir-controller")
+	if output, err := build.CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, output)
 	}
 	f(filepath.Join(dir, "weir"))

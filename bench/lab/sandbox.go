@@ -30,8 +30,11 @@ func NewSandbox(t T, name string) *Sandbox {
 		echo confined
 		while :; do sleep 3600; done`) // as process 1, the shell reaps orphans, and its end is that of all
 	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
-		UidMappings: ids, GidMappings: ids, GidMappingsEnableSetgroups: true,
+		Cloneflags: syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS |
+			syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
+		UidMappings:                ids,
+		GidMappings:                ids,
+		GidMappingsEnableSetgroups: true,
 	}
 	s := &Sandbox{init: NewHost(t, name).start(t, cmd)}
 	t.Cleanup(s.init.Kill)
@@ -42,7 +45,7 @@ func NewSandbox(t T, name string) *Sandbox {
 	return s
 }
 
-// Inside returns the arguments with which nsenter runs a command in all of the Sandbox, and not only in its network.
+// Inside returns the arguments with which nsenter runs a command in all of the Sandbox's namespaces.
 func (s *Sandbox) Inside(command ...string) []string {
 	return append([]string{"--all", "--target", fmt.Sprint(s.init.PID())}, command...)
 }

@@ -20,7 +20,8 @@ func (l *Lab) SilentVIPs(t T, vips, backends int, keys string) string {
 			addr = addr.Next()
 			list = append(list, fmt.Sprintf("{address: %s}", addr))
 		}
-		fmt.Fprintf(&entries, "- {address: %s, port: %d, backends: [%s], %s}\n", l.VIP.V4, 10000+i, strings.Join(list, ", "), keys)
+		fmt.Fprintf(&entries, "- {address: %s, port: %d, backends: [%s], %s}\n",
+			l.VIP.V4, 10000+i, strings.Join(list, ", "), keys)
 	}
 	return entries.String()
 }

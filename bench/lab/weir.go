@@ -58,7 +58,8 @@ func (w *Weir) Start(t T) *Weir {
 	return w.Launch(t).AwaitReady(t)
 }
 
-// Launch runs the appliance, under a wrapper that execs its arguments if one is given. Unless it is killed, it must end cleanly.
+// Launch runs the appliance, under a wrapper that execs its arguments if one is given, and waits for its admin socket.
+// Unless it is killed, the appliance must end cleanly.
 func (w *Weir) Launch(t T, wrapper ...string) *Weir {
 	t.Helper()
 	command := slices.Concat(wrapper, w.Command())
@@ -66,9 +67,8 @@ func (w *Weir) Launch(t T, wrapper ...string) *Weir {
 	w.Process = p
 	t.Cleanup(func() {
 		if !p.Exited() {
-			p.Signal(t, syscall.SIGTERM)
-			Check(t, p.Wait())
-		} else if status, _ := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != syscall.SIGKILL {
+			p.Stop(t)
+		} else if !p.wasKilled() {
 			Check(t, p.Wait())
 		}
 	})
@@ -88,7 +88,7 @@ func (w *Weir) AwaitReady(t T) *Weir {
 	return w
 }
 
-// Reload replaces the file and sends SIGHUP. It returns the appliance's complaint, if it has one.
+// Reload replaces the file and sends SIGHUP. It returns the error that the appliance finds in the file.
 func (w *Weir) Reload(t T, config string) error {
 	t.Helper()
 	before := w.Status(t).Config
@@ -96,7 +96,8 @@ func (w *Weir) Reload(t T, config string) error {
 	w.Signal(t, syscall.SIGHUP)
 	after := before
 	Eventually(t, func() error {
-		if after = w.Status(t).Config; after.Reloads == before.Reloads {
+		after = w.Status(t).Config
+		if after.Reloads == before.Reloads {
 			return errors.New("the file has not been read again")
 		}
 		return nil
@@ -113,7 +114,8 @@ func (w *Weir) Run(t T, args ...string) string {
 	return w.Host.Run(t, w.Binary, append(args, "--state-dir", w.StateDir)...)
 }
 
-// view asks the socket, as a command does. Tests poll, and to start a program each time would take most of their CPU.
+// view asks the admin socket, as a command does.
+// Tests poll, and to start a program each time would take most of their CPU.
 func view[V Status | []ctrl.VIPStatus](w *Weir, route string, v *V) error {
 	dial := func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", filepath.Join(w.StateDir, "weir.sock"))
@@ -157,7 +159,8 @@ func (w *Weir) AwaitBackend(t T, m Machine, state ctrl.BackendState) (reason str
 				if b.State != state {
 					return fmt.Errorf("%s is %s in %s, not %s: %s", m.Name, b.State, v.Key(), state, b.Reason)
 				}
-				reason, err = b.Reason, nil
+				reason = b.Reason
+				err = nil
 			}
 		}
 		return err
@@ -171,8 +174,8 @@ func (w *Weir) Doctor(t T) (string, error) {
 	return w.Host.Try(t, w.Binary, "doctor", "--config", w.Config, "--state-dir", w.StateDir)
 }
 
-// Mends returns the commands in a doctor's report.
-func Mends(report string) (commands []string) {
+// SuggestedCommands returns the commands in a doctor's report.
+func SuggestedCommands(report string) (commands []string) {
 	for line := range strings.Lines(report) {
 		if command, found := strings.CutPrefix(strings.TrimSpace(line), "$ "); found {
 			commands = append(commands, command)

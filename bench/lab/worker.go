@@ -18,7 +18,8 @@ func (w *Weir) SleepingWorker(t T, cpu int) (tid int) {
 		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", w.PID()))
 		for _, path := range paths {
 			status, _ := os.ReadFile(path)
-			if strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu)) && strings.Contains(string(status), "(sleeping)") {
+			pinned := strings.Contains(string(status), fmt.Sprintf("Cpus_allowed_list:\t%d\n", cpu))
+			if pinned && strings.Contains(string(status), "(sleeping)") {
 				_, err := fmt.Sscan(filepath.Base(filepath.Dir(path)), &tid)
 				return err
 			}
