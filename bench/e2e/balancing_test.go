@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnExactPortWinsInsideARange(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 3})
 	start(t, l, file("", `
 - {address: 192.0.2.100, portRange: 6000-8080, healthCheck: {port: 7000}, backends: [{address: 192.0.2.11}]}
@@ -34,6 +35,7 @@ func TestAnExactPortWinsInsideARange(t *testing.T) {
 }
 
 func TestLeastConnectionsFillsTheEmptiestBackend(t *testing.T) {
+	t.Parallel()
 	eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
 		keys, shares := key+", algorithm: leastConnections, healthCheck: {type: none}", make(map[string]int)
 		w := start(t, l, file("", vip(l.VIP, keys, l.Backends[0])))
@@ -41,7 +43,8 @@ func TestLeastConnectionsFillsTheEmptiestBackend(t *testing.T) {
 			if i == 10 {
 				lab.Check(t, w.Reload(t, file("", vip(l.VIP, keys, l.Backends...))))
 			}
-			if shares[l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend]++; i == 19 || i == 29 {
+			shares[l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend]++
+			if i == 19 || i == 29 {
 				lab.Check(t, lab.Equal("the newcomer's connections", shares["backend2"], shares["backend1"]))
 			}
 		}
@@ -49,6 +52,7 @@ func TestLeastConnectionsFillsTheEmptiestBackend(t *testing.T) {
 }
 
 func TestConnectionsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
+	t.Parallel()
 	eachMode(t, lab.Options{Backends: 1, Queues: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
 		w := start(t, l, file("", vip(l.VIP, key+", maxConnections: 3", l.Backends...)))
 		to := echo(l.VIP.V4)
@@ -60,7 +64,7 @@ func TestConnectionsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 		if _, err := l.Client.TryDial("tcp", to, lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 			t.Fatalf("a fourth connection got %v", err)
 		}
-		lab.Check(t, lab.Equal("drops", drops(t, w, "connection_limit"), 1))
+		awaitDrops(t, w, "connection_limit", 1)
 		conns[1].Echo(t, 100_000)
 
 		lab.Check(t, conns[0].Close())
@@ -75,12 +79,16 @@ func TestConnectionsPastTheLimitAreRefusedUntilOneEnds(t *testing.T) {
 }
 
 func TestAConnectionThatHasExpiredIsReset(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []model.Mode{model.FullNAT, model.NAT} {
 		t.Run(string(mode), func(t *testing.T) {
-			l, patient := lab.NewFor(t, mode, binary, lab.Options{Backends: 1}), lab.OnLAN(101)
+			t.Parallel()
+			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
+			longLived := lab.OnLAN(101)
 			key := "mode: " + string(mode)
-			w := start(t, l, file("", vip(l.VIP, key+", timeouts: {idle: 1s}", l.Backends...), vip(patient, key, l.Backends...)))
-			kept, idle := l.Client.Dial(t, "tcp", echo(patient.V4)), []*lab.Conn{l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V6))}
+			w := start(t, l, file("", vip(l.VIP, key+", timeouts: {idle: 1s}", l.Backends...), vip(longLived, key, l.Backends...)))
+			kept := l.Client.Dial(t, "tcp", echo(longLived.V4))
+			idle := []*lab.Conn{l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V6))}
 			lab.Eventually(t, func() error {
 				open := 0
 				for _, v := range w.VIPs(t) {
@@ -100,6 +108,7 @@ func TestAConnectionThatHasExpiredIsReset(t *testing.T) {
 }
 
 func TestConnectionsOutlastAnEditOfTheirRange(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	const entry = "- {address: 192.0.2.100, port: %s, healthCheck: {port: 7000}, backends: [{address: 192.0.2.11}]}"
 	w := start(t, l, file("", fmt.Sprintf(entry, "7000-7010")))
@@ -113,6 +122,7 @@ func TestConnectionsOutlastAnEditOfTheirRange(t *testing.T) {
 
 // Under DSR the backend's FIN is never seen, so a connection stays half closed until its timeout.
 func TestHalfClosedFlowsHaveTheirOwnTimeout(t *testing.T) {
+	t.Parallel()
 	l := lab.NewFor(t, model.DSR, binary, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "mode: dsr, timeouts: {halfClosed: 1s}", l.Backends...)))
 	open, closed := l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V4))

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/netip"
 	"path/filepath"
@@ -25,7 +24,8 @@ func capture(t *testing.T, w *lab.Weir, args ...string) *lab.Process {
 }
 
 func TestCaptureShowsAFlowBeforeAndAfterAndOnlyThat(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 		// express reports whether the lane carries an exchange.
@@ -42,7 +42,9 @@ func TestCaptureShowsAFlowBeforeAndAfterAndOnlyThat(t *testing.T) {
 			client, backend := netip.MustParseAddrPort(wanted.LocalAddr().String()), echo(l.Backends[0].Like(addr))
 			for _, filter := range [][]string{{"--vip", echo(addr).String(), "--host", client.Addr().String()}, {"--port", fmt.Sprint(wanted.Seen.Port())}} {
 				p := capture(t, w, append(filter, "--count=4")...)
-				lab.Check(t, errors.Join(lab.Equal("another flow is express", express(other), lane), lab.Equal("this one is", express(wanted), false), p.Wait()))
+				lab.Check(t, lab.Equal("another flow is express", express(other), lane))
+				lab.Check(t, lab.Equal("this one is", express(wanted), false))
+				lab.Check(t, p.Wait())
 				lines := strings.Split(p.Output(), "\n")[1:]
 				for i, want := range [][]any{{"in  ", client, ">", echo(addr)}, {"out ", wanted.Seen, ">", backend}, {"in  ", backend, ">", wanted.Seen}, {"out ", echo(addr), ">", client}} {
 					contains(t, lines[i], " eth0 "+strings.TrimSpace(fmt.Sprintln(want...))+" udp, ")
@@ -54,10 +56,11 @@ func TestCaptureShowsAFlowBeforeAndAfterAndOnlyThat(t *testing.T) {
 }
 
 func TestTsharkReadsACaptureWithItsDrops(t *testing.T) {
+	t.Parallel()
 	l := lab.NewFor(t, "dsr-gre", binary, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "mode: dsr-gre, sourceRanges: [198.51.100.0/24, '::/0']", l.Backends...)))
 	traffic := func() {
-		unanswered(t, l.Router, "tcp", echo(l.VIP.V4))
+		expectSilence(t, l.Router, "tcp", echo(l.VIP.V4))
 		_, _ = l.Client.TryDial("tcp", netip.AddrPortFrom(l.VIP.V4, 1), lab.Patience)
 		l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 1000)
 	}
@@ -73,30 +76,30 @@ func TestTsharkReadsACaptureWithItsDrops(t *testing.T) {
 
 	p = capture(t, w, "--drops")
 	traffic()
+	awaitOutput(t, p, "192.0.2.100:1 tcp [S] seq ", "74 bytes: closed_port\n")
 	p.Stop(t)
-	contains(t, p.Output(), "192.0.2.100:1 tcp [S] seq ", "74 bytes: closed_port\n", "and 0 missed")
+	contains(t, p.Output(), "and 0 missed")
 	lab.Check(t, lab.Equal("others", strings.Contains(p.Output(), "eth0 in") || strings.Contains(p.Output(), "eth0 out"), false))
 
 	p = capture(t, w)
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
-	lab.Eventually(t, func() error {
-		return lab.Contains(p.Output(), fmt.Sprintf("out  192.0.2.2 > %s gre, 198.51.100.2:", l.Backends[0].V4))
-	})
+	awaitOutput(t, p, fmt.Sprintf("out  192.0.2.2 > %s gre, 198.51.100.2:", l.Backends[0].V4))
 	w.Stop(t)
 	contains(t, fmt.Sprint(p.Wait(), p.Output()), "the appliance has ended the capture")
 }
 
 func TestCaptureOfAnEgressAddressShowsItsDropsAndItsFirstPackets(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	inside, neighbour := l.Backends[0], l.Backends[1]
 	inside.Sh(t, fmt.Sprintf("ip route add %s via %s", neighbour.V4, l.Balancer.V4))
 	w := start(t, l, "interface: eth0\nelasticIPs: [{address: 192.0.2.110, egress: {sourceCIDRs: [192.0.2.11]}, firewall: [{action: allow, direction: egress, ports: [7000]}]}]")
 	p := capture(t, w, "--host=192.0.2.110")
-	unanswered(t, inside.Machine, "tcp", netip.AddrPortFrom(neighbour.V4, 1))
+	expectSilence(t, inside.Machine, "tcp", netip.AddrPortFrom(neighbour.V4, 1))
 	inside.Dial(t, "tcp", echo(neighbour.V4))
 	t.Log("A connection from outside gets no reset, since it may be one half of a simultaneous open.")
-	unanswered(t, l.Client, "tcp", netip.MustParseAddrPort("192.0.2.110:40000"))
+	expectSilence(t, l.Client, "tcp", netip.MustParseAddrPort("192.0.2.110:40000"))
+	awaitOutput(t, p, "bytes: firewall\n", "bytes: closed_port\n")
 	p.Stop(t)
-	contains(t, p.Output(), "bytes: firewall\n", "bytes: closed_port\n")
 	lab.Check(t, lab.Equal(p.Output(), regexp.MustCompile(`out  192.0.2.110:\d+ > 192.0.2.12:7000 tcp \[S\]`).MatchString(p.Output()), true))
 }

@@ -20,6 +20,7 @@ import (
 const consoleURL = "http://127.0.0.1:9870"
 
 func TestTheConsoleInChromium(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	l.Backends[1].StopListening()
 	w := start(t, l, file(`name: "<i>lb</i>"
@@ -37,7 +38,7 @@ vrrpInstances: [{id: 7, advertInterval: 100ms, virtualIPAddresses: [{address: 19
 		t.Helper()
 		page := l.Balancer.Browse(t, consoleURL+path)
 		contains(t, page, parts...)
-		lab.Check(t, lab.Equal("a complaint, or markup from the name, in "+page, regexp.MustCompile("CONSOLE|<i>").MatchString(page), false))
+		lab.Check(t, lab.Equal("a console message, or markup from the name, in "+page, regexp.MustCompile("CONSOLE|<i>").MatchString(page), false))
 		return page
 	}
 	overview := browse("/", "&lt;i&gt;lb", "1 of 2 healthy", "closed_port", ">master<", ">connecting<", "veth, native XDP")
@@ -66,6 +67,7 @@ func request(t *testing.T, client *http.Client, method, url string, change func(
 }
 
 func TestTheAPIOnlyReadsAndOnlyForItsOwnHost(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{})
 	start(t, l, file(""))
 	for ask, want := range map[string]string{
@@ -79,6 +81,7 @@ func TestTheAPIOnlyReadsAndOnlyForItsOwnHost(t *testing.T) {
 }
 
 func TestBeyondLoopbackTheAPINeedsTLSAndAToken(t *testing.T) {
+	t.Parallel()
 	l, dir := lab.New(t, lab.Options{}), lab.TempDir(t)
 	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("apiListen: ':9870'"))), "weir.yaml:2: apiListen", "needs apiTLS and apiTokenFile")
 	client := l.Client.HTTP(lab.Patience)

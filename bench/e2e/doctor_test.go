@@ -13,9 +13,10 @@ import (
 )
 
 func TestTheDoctorsCommandsFixWhatItFinds(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 2})
 	w := l.Balancer.NewWeir(t, binary, file("workers: {cpus: [0, 1]}", tcpAndUDP(l.VIP, "", l.Backends...)))
-	foreign, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "stranger", Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 2), asm.Return()}})
+	foreign, err := ebpf.NewProgram(&ebpf.ProgramSpec{Name: "other_xdp", Type: ebpf.XDP, Instructions: asm.Instructions{asm.Mov.Imm(asm.R0, 2), asm.Return()}})
 	lab.Check(t, err)
 	defer func() { _ = foreign.Close() }()
 	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
@@ -28,12 +29,12 @@ func TestTheDoctorsCommandsFixWhatItFinds(t *testing.T) {
 	before := state()
 
 	report, err := w.Doctor(t)
-	contains(t, fmt.Sprint(err, report), "exit status 1", "eth0 is down", "foreign program", "stranger", "each of the 2 workers", "MTU 20000", "accepts the programs", "veth has native XDP")
+	contains(t, fmt.Sprint(err, report), "exit status 1", "eth0 is down", "foreign program", "other_xdp", "each of the 2 workers", "MTU 20000", "accepts the programs", "veth has native XDP")
 	lab.Check(t, lab.Equal("the interface", state(), before))
 	l.Balancer.Sh(t, strings.ReplaceAll(strings.Join(lab.SuggestedCommands(report), "\n"), "9000", "1500"))
 	w.Start(t)
 	lab.Eventually(t, func() error {
-		report = words(t, w, "doctor")
+		report = table(t, w, "doctor")
 		return lab.Equal(report, len(lab.SuggestedCommands(report)), 0)
 	})
 	contains(t, report, "runs Weir in native mode", "is running, and ready")

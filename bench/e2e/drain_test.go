@@ -9,6 +9,7 @@ import (
 )
 
 func TestADrainedBackendKeepsItsFlowsAndGetsNoNewOnes(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 	leaving, staying := l.Backends[0], l.Backends[1]

@@ -47,51 +47,56 @@ func seenAs(t *testing.T, from lab.Machine, network string, to netip.AddrPort, w
 	return c
 }
 
-func unanswered(t *testing.T, from lab.Machine, network string, to netip.AddrPort) {
+func expectSilence(t *testing.T, from lab.Machine, network string, to netip.AddrPort) {
 	t.Helper()
 	if _, err := from.TryDial(network, to, 200*time.Millisecond); !lab.TimedOut(err) {
 		t.Fatalf("%s from %s to %s: got %v, want silence", network, from.Name, to, err)
 	}
 }
 
-func ends(t *testing.T, c *lab.Conn) {
+func awaitEnd(t *testing.T, c *lab.Conn) {
 	t.Helper()
 	lab.Eventually(t, func() error { return lab.Equal("the flow has ended", c.TryEcho(1, 200*time.Millisecond) != nil, true) })
 }
 
 func TestElasticAddresses(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		g := newGateway(t)
-		floater, worker, server := g.inside[0], g.inside[1], g.inside[2]
+		target, worker, server := g.inside[0], g.inside[1], g.inside[2]
 		floating, shared, narrow := lab.OnLAN(110), lab.OnLAN(111), lab.OnLAN(112)
 		const forwards = "forwards: [{port: 7000, backends: [{address: %s}]}, {port: 7000, protocol: udp, mode: nat, backends: [{address: %s}]}]"
 		rules := []string{
-			elastic(floating, "floating: {target: %s}", floater.Addrs),
+			elastic(floating, "floating: {target: %s}", target.Addrs),
 			elastic(shared, forwards+", egress: {sourceCIDRs: [INSIDE]}", server.Addrs, server.Addrs),
 			elastic(narrow, "egress: {sourceCIDRs: [%s], destinationCIDRs: [%s]}", server.Addrs, g.Client.Addrs),
 		}
 		w := start(t, g.Lab, elastics("", rules...))
 
-		var conns, doomed []*lab.Conn
+		var conns, ending []*lab.Conn
 		each(t, g.Client.Addrs, func(_ *testing.T, network string, outside netip.AddrPort) {
 			like := func(a lab.Addrs) netip.AddrPort { return echo(a.Like(outside.Addr())) }
 			conns = append(conns, seenAs(t, worker.Machine, network, outside, shared), g.Client.Dial(t, network, like(shared)))
-			doomed = append(doomed, seenAs(t, floater.Machine, network, outside, floating), seenAs(t, server.Machine, network, outside, narrow), seenAs(t, g.Client, network, like(floating), g.Client.Addrs))
+			ending = append(ending, seenAs(t, target.Machine, network, outside, floating), seenAs(t, server.Machine, network, outside, narrow), seenAs(t, g.Client, network, like(floating), g.Client.Addrs))
 			// A host on the link, which Weir has yet to resolve.
 			conns = append(conns, seenAs(t, server.Machine, network, like(g.Backends[0].Addrs), shared))
 			// Hairpins, the last to the host itself.
-			lab.Check(t, lab.Equal("behind the floating address", worker.Dial(t, network, like(floating)).Backend, floater.Name))
+			lab.Check(t, lab.Equal("behind the floating address", worker.Dial(t, network, like(floating)).Backend, target.Name))
 			lab.Check(t, lab.Equal("behind the forward", worker.Dial(t, network, like(shared)).Backend, server.Name))
-			seenAs(t, floater.Machine, network, like(floating), floating)
+			seenAs(t, target.Machine, network, like(floating), floating)
 		})
-		for _, c := range append(conns, doomed...) {
+		for _, c := range append(conns, ending...) {
 			c.Echo(t, map[string]int{"tcp": 300_000, "udp": 5000}[c.LocalAddr().Network()])
 		}
 		for i, outside := range g.Client.Both() {
-			lab.Check(t, errors.Join(floater.Ping(t, outside), worker.Ping(t, outside), g.Client.Ping(t, floating.Both()[i]), g.Client.Ping(t, shared.Both()[i]), worker.Ping(t, lab.Rear(2).Both()[i])))
+			target.ExpectPing(t, outside)
+			worker.ExpectPing(t, outside)
+			g.Client.ExpectPing(t, floating.Both()[i])
+			g.Client.ExpectPing(t, shared.Both()[i])
+			worker.ExpectPing(t, lab.Rear(2).Both()[i])
 			_, err := worker.TryDial("udp", netip.AddrPortFrom(outside, 9), lab.Patience)
 			lab.Check(t, lab.Equal("a refusal comes back", errors.Is(err, syscall.ECONNREFUSED), true))
-			unanswered(t, g.Client, "tcp", echo(narrow.Both()[i]))
+			expectSilence(t, g.Client, "tcp", echo(narrow.Both()[i]))
 			_, err = g.Client.TryDial("tcp", netip.AddrPortFrom(narrow.Both()[i], 80), lab.Patience)
 			lab.Check(t, lab.Equal("egress lets nobody in", errors.Is(err, syscall.ECONNREFUSED), true))
 		}
@@ -100,34 +105,37 @@ func TestElasticAddresses(t *testing.T) {
 		t.Log("Deleting a rule ends its flows, and no others.")
 		lab.Check(t, reload(t, w, elastics("", elastic(shared, forwards+", egress: {sourceCIDRs: [%s, %s], destinationCIDRs: [%s, %s]}",
 			server.Addrs, server.Addrs, worker.Addrs, server.Addrs, g.Client.Addrs, g.Backends[0].Addrs))))
-		for _, c := range doomed {
+		for _, c := range ending {
 			if c.LocalAddr().Network() == "tcp" {
-				ends(t, c)
+				awaitEnd(t, c)
 			}
 		}
 		for _, c := range conns {
 			c.Echo(t, 100)
 		}
-		unanswered(t, floater.Machine, "udp", echo(g.Client.V4))
+		expectSilence(t, target.Machine, "udp", echo(g.Client.V4))
 	})
 }
 
 func TestASourceThatLeavesAnEgressRuleLosesItsFlows(t *testing.T) {
+	t.Parallel()
 	g := newGateway(t)
 	w := start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))
 	var leaving, staying []*lab.Conn
 	each(t, g.Client.Addrs, func(_ *testing.T, network string, to netip.AddrPort) {
-		leaving, staying = append(leaving, g.inside[0].Dial(t, network, to)), append(staying, g.inside[1].Dial(t, network, to))
+		leaving = append(leaving, g.inside[0].Dial(t, network, to))
+		staying = append(staying, g.inside[1].Dial(t, network, to))
 	})
 	lab.Check(t, reload(t, w, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [%s]}", g.inside[1].Addrs))))
 	lab.Eventually(t, func() error { return lab.Equal("ended", w.Status(t).FlowsEnded["forbidden"], 4) })
 	for i := range leaving {
-		ends(t, leaving[i])
+		awaitEnd(t, leaving[i])
 		staying[i].Echo(t, 100)
 	}
 }
 
-func TestEgressLearnsOfANarrowPath(t *testing.T) {
+func TestEgressLearnsThePathMTU(t *testing.T) {
+	t.Parallel()
 	g := newGateway(t)
 	start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))
 	g.Router.Sh(t, "ip route add 198.51.100.2 dev eth1 mtu lock 1300", "ip route add 2001:db8:2::2 dev eth1 mtu lock 1300")
@@ -137,11 +145,12 @@ func TestEgressLearnsOfANarrowPath(t *testing.T) {
 	}
 }
 
-func TestAnOutsideHostCannotBorrowAnInsideAddress(t *testing.T) {
+func TestAnOutsideHostCannotSpoofAnInsideAddress(t *testing.T) {
+	t.Parallel()
 	g := newGateway(t)
 	w := start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))
-	liar := g.Backends[0]
-	liar.Sh(t, "ip addr add 203.0.113.77/32 dev lo", "ip route add 198.51.100.2 via 192.0.2.2 src 203.0.113.77")
-	unanswered(t, liar.Machine, "udp", echo(g.Client.V4))
-	lab.Check(t, lab.Equal("drops", drops(t, w, "bad_source"), 1))
+	spoofer := g.Backends[0]
+	spoofer.Sh(t, "ip addr add 203.0.113.77/32 dev lo", "ip route add 198.51.100.2 via 192.0.2.2 src 203.0.113.77")
+	expectSilence(t, spoofer.Machine, "udp", echo(g.Client.V4))
+	awaitDrops(t, w, "bad_source", 1)
 }

@@ -27,8 +27,8 @@ func ask[V any](t *testing.T, w *lab.Weir, args ...string) (v V) {
 	return v
 }
 
-// words runs a command for its table, without the alignment.
-func words(t *testing.T, w *lab.Weir, args ...string) string {
+// table runs a command for its table, without the alignment.
+func table(t *testing.T, w *lab.Weir, args ...string) string {
 	t.Helper()
 	return regexp.MustCompile(" +").ReplaceAllString(w.Run(t, args...), " ")
 }
@@ -37,8 +37,7 @@ func words(t *testing.T, w *lab.Weir, args ...string) string {
 func greeting(t *testing.T, h *lab.Host, network string, from, to netip.AddrPort) (backend, seen string) {
 	t.Helper()
 	dialer := net.Dialer{Timeout: lab.Patience, LocalAddr: map[string]net.Addr{"tcp": net.TCPAddrFromAddrPort(from), "udp": net.UDPAddrFromAddrPort(from)}[network]}
-	var conn net.Conn
-	lab.Check(t, h.Do(func() (err error) { conn, err = dialer.Dial(network, to.String()); return err }))
+	conn := lab.Inside(t, h, func() (net.Conn, error) { return dialer.Dial(network, to.String()) })
 	t.Cleanup(func() { _ = conn.Close() })
 	answer := make([]byte, 200)
 	_, err := conn.Write([]byte{' '})
@@ -49,7 +48,8 @@ func greeting(t *testing.T, h *lab.Host, network string, from, to netip.AddrPort
 	return fields[0], fields[1]
 }
 
-func TestExplainForetellsWhatThePacketsDo(t *testing.T) {
+func TestExplainPredictsWhatThePacketsDo(t *testing.T) {
+	t.Parallel()
 	eachMode(t, lab.Options{Backends: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
 		w := start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
 		each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
@@ -68,6 +68,7 @@ func TestExplainForetellsWhatThePacketsDo(t *testing.T) {
 }
 
 func TestExplainSaysWhyAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("elasticIPs: [{address: 192.0.2.110, egress: {sourceCIDRs: [192.0.2.11]}}]", `
 - {address: 192.0.2.100, port: 7000, backends: [{address: 192.0.2.11}], sourceRanges: [198.51.100.0/24], rateLimit: {perSourcePacketsPerSecond: 1, burst: 1},
@@ -86,7 +87,7 @@ func TestExplainSaysWhyAndChangesNothing(t *testing.T) {
 		"198.51.100.2:1 192.0.2.2:22":         {"the kernel gets it", "is ignored\n"},
 		"192.0.2.11:5000 198.51.100.2:53/udp": {"egress, from the file", "Source 192.0.2.110:5000", l.Router.Interface(t, "eth0").HardwareAddr.String()},
 	} {
-		contains(t, words(t, w, append([]string{"explain"}, strings.Fields(ends)...)...), want...)
+		contains(t, table(t, w, append([]string{"explain"}, strings.Fields(ends)...)...), want...)
 	}
 	lab.Check(t, errors.Join(lab.Equal("flows", w.Status(t).Flows, 0), lab.Equal("drops", drops(t, w, "firewall")+w.VIPs(t)[1].Drops["firewall"], 0)))
 
@@ -103,12 +104,13 @@ func TestExplainSaysWhyAndChangesNothing(t *testing.T) {
 }
 
 func TestFlowsAndTopShowTheTraffic(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 	c, busy := l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6))
 	l.Router.Dial(t, "udp", echo(l.VIP.V4))
 	c.Echo(t, 1)
-	contains(t, words(t, w, "flows"), fmt.Sprintf("tcp %s 192.0.2.100:7000 fullnat %s 192.0.2.11:7000 established", c.LocalAddr(), c.Seen))
+	contains(t, table(t, w, "flows"), fmt.Sprintf("tcp %s 192.0.2.100:7000 fullnat %s 192.0.2.11:7000 established", c.LocalAddr(), c.Seen))
 	for filter, want := range map[string]int{
 		"--vip=192.0.2.100": 2, "--vip=192.0.2.100:7000/UDP": 1, "--vip=192.0.2.100:1": 0, "--host=2001:DB8:1:0::11": 1, "--host=198.51.100.2": 1,
 		"--protocol=udp": 2, fmt.Sprint("--port=", c.Seen.Port()): 1,
@@ -149,15 +151,16 @@ func keepBusy(t *testing.T, c *lab.Conn) {
 }
 
 func TestExplainKnowsRepliesAndFlowsWhoseBackendHasGone(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	w := start(t, l, file("", vip(l.VIP, "", l.Backends[0])))
 	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 	own := []string{"explain", c.LocalAddr().String(), echo(l.VIP.V4).String()}
-	contains(t, words(t, w, own...), "its packets keep to it")
-	contains(t, words(t, w, "explain", echo(l.Backends[0].V4).String(), c.Seen.String()), "these are its replies, and are forwarded to "+c.LocalAddr().String())
+	contains(t, table(t, w, own...), "its packets keep to it")
+	contains(t, table(t, w, "explain", echo(l.Backends[0].V4).String(), c.Seen.String()), "these are its replies, and are forwarded to "+c.LocalAddr().String())
 
 	lab.Check(t, w.Reload(t, file("", vip(l.VIP, "", l.Backends[1]))))
-	if text := words(t, w, own...); strings.Contains(text, "keep to it") {
+	if text := table(t, w, own...); strings.Contains(text, "keep to it") {
 		t.Fatal(text)
 	}
 }

@@ -14,10 +14,14 @@ import (
 
 type starter func(t *testing.T, l *lab.Lab, config string) *lab.Weir
 
-// besideTheLane runs f without the express lane and with it, for packets that it must leave to the workers.
-func besideTheLane(t *testing.T, f func(t *testing.T, start starter)) {
-	t.Run("workers", func(t *testing.T) { f(t, start) })
+// eachDatapath runs f without the express lane and with it, for packets that it must leave to the workers.
+func eachDatapath(t *testing.T, f func(t *testing.T, start starter)) {
+	t.Run("workers", func(t *testing.T) {
+		t.Parallel()
+		f(t, start)
+	})
 	t.Run("express", func(t *testing.T) {
+		t.Parallel()
 		f(t, func(t *testing.T, l *lab.Lab, config string) *lab.Weir {
 			l.LAN.Wire(t, l.Balancer.Name)
 			return start(t, l, "express: true\n"+config)
@@ -30,9 +34,9 @@ func reload(t *testing.T, w *lab.Weir, config string) error {
 	return w.Reload(t, fmt.Sprintln("express:", w.Status(t).Express != nil)+config)
 }
 
-// eachLane does so too. The lane must then carry 99% of the packets of established flows.
-func eachLane(t *testing.T, f func(t *testing.T, start starter)) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+// eachDatapathMostlyExpress is eachDatapath where the lane must carry 99% of the packets of established flows.
+func eachDatapathMostlyExpress(t *testing.T, f func(t *testing.T, start starter)) {
+	eachDatapath(t, func(t *testing.T, start starter) {
 		f(t, func(t *testing.T, l *lab.Lab, config string) *lab.Weir {
 			w := start(t, l, config)
 			t.Cleanup(func() {
@@ -58,6 +62,7 @@ func mostWereExpress(t *testing.T, w *lab.Weir) error {
 }
 
 func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	l.LAN.Wire(t, l.Balancer.Name)
 	config := func(b *lab.Backend) string { return file("express: true", tcpAndUDP(l.VIP, "timeouts: {idle: 3s}", b)) }
@@ -95,6 +100,7 @@ func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 }
 
 func TestExpressLeavesToTheWorkersWhatAVethWouldDrop(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.LAN.Sh(t, "ethtool -K balancer tx off")
 	w := start(t, l, file("express: true", vip(l.VIP, "", l.Backends...)))
@@ -112,6 +118,7 @@ func TestExpressLeavesToTheWorkersWhatAVethWouldDrop(t *testing.T) {
 }
 
 func TestExpressUnderGenericXDP(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.LAN.Sh(t, "ethtool -K balancer tx off gso off")
 	w := start(t, l, file("express: true\nxdpMode: generic", tcpAndUDP(l.VIP, "", l.Backends...)))
@@ -120,6 +127,7 @@ func TestExpressUnderGenericXDP(t *testing.T) {
 }
 
 func TestExpressLeavesUnfinishedChecksumsToTheWorkers(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.LAN.Sh(t, "ethtool -K balancer gro on")
 	w := start(t, l, file("express: true", tcpAndUDP(l.VIP, "", l.Backends...)))

@@ -12,8 +12,8 @@ import (
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
-// A forger sends hand-made frames to the balancer, on the queues that it chooses.
-type forger struct {
+// An injector sends hand-made frames to the balancer, on the queues that it chooses.
+type injector struct {
 	lab.Wire
 	t      *testing.T
 	weir   *lab.Weir
@@ -21,8 +21,8 @@ type forger struct {
 	port   uint16
 }
 
-func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
-	f := &forger{t: t, weir: w, Wire: lab.Wire{From: l.Router.Interface(t, "eth0").HardwareAddr, To: l.Balancer.Interface(t, "eth0").HardwareAddr}}
+func newInjector(t *testing.T, l *lab.Lab, w *lab.Weir) *injector {
+	f := &injector{t: t, weir: w, Wire: lab.Wire{From: l.Router.Interface(t, "eth0").HardwareAddr, To: l.Balancer.Interface(t, "eth0").HardwareAddr}}
 	for queue := range w.Status(t).Interfaces[0].Queues {
 		f.queues = append(f.queues, lab.Port{Host: l.LAN.Host, Link: "balancer"}.OpenQueue(t, queue))
 	}
@@ -32,16 +32,17 @@ func newForger(t *testing.T, l *lab.Lab, w *lab.Weir) *forger {
 }
 
 // frame takes a new source port each time. The kind is syn, ack or udp.
-func (f *forger) frame(from netip.Addr, to netip.AddrPort, kind, payload string) []byte {
+func (f *injector) frame(from netip.Addr, to netip.AddrPort, kind, payload string) []byte {
 	f.port++
 	return f.Frame(f.t, netip.AddrPortFrom(from, f.port), to, kind, payload)
 }
 
 // open sends n first packets over the queues, and returns how many flows they opened.
-func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, kind string, queues ...int) uint64 {
+func (f *injector) open(n int, from netip.Addr, to netip.AddrPort, kind string, queues ...int) uint64 {
 	count := func() (opened, judged uint64) {
 		for _, v := range f.weir.VIPs(f.t) {
-			opened, judged = opened+v.FlowsOpened, judged+v.FlowsOpened+v.Drops["rate_limited"]
+			opened += v.FlowsOpened
+			judged += v.FlowsOpened + v.Drops["rate_limited"]
 		}
 		return opened, judged
 	}
@@ -58,6 +59,7 @@ func (f *forger) open(n int, from netip.Addr, to netip.AddrPort, kind string, qu
 }
 
 func TestSYNLimitsOnOneQueueAndOnSeveral(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	// A worker earns a token in three seconds, which is the most that a slow run can add.
 	const nodeWide = "rateLimit: {enabled: true, perSourcePacketsPerSecond: 1, burst: 30}"
@@ -68,7 +70,7 @@ func TestSYNLimitsOnOneQueueAndOnSeveral(t *testing.T) {
 		vip(tight, "rateLimit: {perSourcePacketsPerSecond: 1, burst: 9}", l.Backends...),
 		vip(generous, "rateLimit: {perSourcePacketsPerSecond: 1, burst: 90}", l.Backends...),
 		vip(exempt, "rateLimit: {enabled: false}", l.Backends...)))
-	f := newForger(t, l, w)
+	f := newInjector(t, l, w)
 	a, b := netip.MustParseAddr("198.18.0.1"), netip.MustParseAddr("198.18.0.2")
 	expect := func(what string, want uint64, from netip.Addr, to lab.Addrs, kind string, queues ...int) {
 		t.Helper()
@@ -90,8 +92,8 @@ func TestSYNLimitsOnOneQueueAndOnSeveral(t *testing.T) {
 	c.Echo(t, 1<<20)
 }
 
-// accounted waits until every packet and every frame is where the counters say.
-func accounted(t *testing.T, w *lab.Weir) {
+// awaitAccounting waits until every packet and every frame is where the counters say.
+func awaitAccounting(t *testing.T, w *lab.Weir) {
 	t.Helper()
 	lab.Eventually(t, func() error {
 		var errs []error
@@ -109,9 +111,11 @@ func accounted(t *testing.T, w *lab.Weir) {
 }
 
 func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
+	t.Parallel()
 	const maxFlows = 2000
 	for _, mode := range []model.Mode{model.FullNAT, model.DSR} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2, Queues: 3})
 			key := "mode: " + string(mode)
 			w := start(t, l, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends[0])))
@@ -125,7 +129,7 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 			// A flow that is lost now has an even chance of moving.
 			lab.Check(t, w.Reload(t, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends...))))
 
-			f, random := newForger(t, l, w), rand.New(rand.NewPCG(1, 1))
+			f, random := newInjector(t, l, w), rand.New(rand.NewPCG(1, 1))
 			for _, kind := range []string{"syn", "ack", "udp"} {
 				var frames [][]byte
 				for range 10 * maxFlows {
@@ -139,7 +143,7 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 				}
 			}
 
-			accounted(t, w)
+			awaitAccounting(t, w)
 			for _, c := range conns {
 				seen, backend := c.Seen, c.Backend
 				c.Echo(t, 100)
@@ -152,9 +156,10 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 }
 
 func TestTheBackendsKernelStillRejectsCorruptPackets(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "protocol: udp", l.Backends...)))
-	f, capture := newForger(t, l, w), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
+	f, capture := newInjector(t, l, w), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
 	send := func(payload string, flip byte) {
 		frame := f.frame(netip.MustParseAddr("198.18.0.1"), echo(l.VIP.V4), "udp", payload)
 		frame[len(frame)-2] ^= flip

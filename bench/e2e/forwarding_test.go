@@ -1,12 +1,14 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl"
@@ -32,7 +34,8 @@ func carries(t *testing.T, l *lab.Lab, from lab.Machine, source lab.Addrs) {
 }
 
 func TestEveryModeCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
 			w := start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
 			if mode == model.FullNAT {
@@ -56,6 +59,7 @@ func TestEveryModeCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
 }
 
 func TestChecksumsFromAWireAreUpdated(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.LAN.Sh(t, "ethtool -K balancer tx off")
 	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
@@ -64,9 +68,11 @@ func TestChecksumsFromAWireAreUpdated(t *testing.T) {
 }
 
 func TestClientsOnTheLinkAndBackendsReachTheVIP(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		for _, mode := range []model.Mode{model.FullNAT, model.NAT} {
 			t.Run(string(mode), func(t *testing.T) {
+				t.Parallel()
 				l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2})
 				start(t, l, file("", tcpAndUDP(l.VIP, "mode: "+string(mode), l.Backends...)))
 
@@ -77,7 +83,8 @@ func TestClientsOnTheLinkAndBackendsReachTheVIP(t *testing.T) {
 }
 
 func TestRoutedVIPAndRoutedBackend(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{})
 		l.VIP = lab.Addrs{V4: netip.MustParseAddr("203.0.113.1"), V6: netip.MustParseAddr("2001:db8:ff::1")}
 		l.Router.Sh(t, "ip route add 203.0.113.1 via 192.0.2.2", "ip route add 2001:db8:ff::1 via 2001:db8:1::2")
@@ -89,7 +96,8 @@ func TestRoutedVIPAndRoutedBackend(t *testing.T) {
 }
 
 func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Queues: 3})
 		rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 		rear.Plug(t, port, 2)
@@ -110,6 +118,7 @@ func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 }
 
 func TestWeightsAndPortsOfBackends(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	start(t, l, file("", `
 - address: 192.0.2.100
@@ -127,7 +136,8 @@ func TestWeightsAndPortsOfBackends(t *testing.T) {
 }
 
 func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 		c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
@@ -143,12 +153,13 @@ func TestHalfClosedConnectionFinishesAndItsFlowEnds(t *testing.T) {
 }
 
 func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 
 		for _, addr := range l.VIP.Both() {
-			lab.Check(t, l.Client.Ping(t, addr))
+			l.Client.ExpectPing(t, addr)
 			l.Client.Run(t, "ping", "-c1", "-s1401", addr.String())
 			if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 				t.Errorf("a closed port gave %v", err)
@@ -157,6 +168,52 @@ func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
 				t.Errorf("a closed UDP port gave %v", err)
 			}
 		}
-		lab.Check(t, lab.Equal("drops", drops(t, w, "closed_port"), 4))
+		awaitDrops(t, w, "closed_port", 4)
 	})
+}
+
+func listenUDP(t *testing.T, h *lab.Host, at netip.AddrPort) *net.UDPConn {
+	conn := h.ListenPacket(t, "udp", at.String()).(*net.UDPConn)
+	lab.Check(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
+	return conn
+}
+
+func TestOptionsAndExtensionHeadersReachTheBackend(t *testing.T) {
+	t.Parallel()
+	eachMode(t, lab.Options{Backends: 1}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
+		start(t, l, file("", tcpAndUDP(l.VIP, key, l.Backends...)))
+		each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
+			// Both have the type that is set aside for experiments (RFC 4727).
+			level, name, option := syscall.IPPROTO_IP, syscall.IP_OPTIONS, "\x9e\x08weir\x00\x00"
+			if to.Addr().Is6() {
+				level, name, option = syscall.IPPROTO_IPV6, syscall.IPV6_DSTOPTS, "\x00\x00\x1e\x04weir"
+			}
+			c, capture := l.Client.Dial(t, network, to), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
+			raw, err := c.Conn.(syscall.Conn).SyscallConn()
+			lab.Check(t, err)
+			lab.Check(t, raw.Control(func(fd uintptr) { err = syscall.SetsockoptString(int(fd), level, name, option) }))
+			lab.Check(t, err)
+
+			c.Echo(t, 1000)
+			capture.Next(t, func(frame []byte) bool { return bytes.Contains(frame, []byte(option[1:])) })
+		})
+	})
+}
+
+func TestNATKeepsOneClientPortsFlowsToTwoVIPsApart(t *testing.T) {
+	t.Parallel()
+	l, second := lab.NewFor(t, model.NAT, binary, lab.Options{Backends: 1}), lab.OnLAN(101)
+	const keys = "mode: nat, protocol: udp"
+	start(t, l, file("", vip(l.VIP, keys, l.Backends...), vip(second, keys, l.Backends...)))
+
+	for _, addr := range l.VIP.Both() {
+		conn, answer := listenUDP(t, l.Client.Host, echo(l.Client.Like(addr))), make([]byte, 100)
+		for _, to := range []netip.Addr{addr, second.Like(addr), addr} {
+			_, err := conn.WriteToUDPAddrPort(nil, echo(to))
+			lab.Check(t, err)
+			n, from, err := conn.ReadFromUDPAddrPort(answer)
+			lab.Check(t, errors.Join(err, lab.Equal("the answer's source", from, echo(to))))
+			contains(t, string(answer[:n]), l.Client.Like(addr).String())
+		}
+	}
 }

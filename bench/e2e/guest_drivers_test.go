@@ -229,13 +229,13 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 
 		lab.Check(t, lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric))
 		report, _ := w.Doctor(t) // how it ends depends on the grade
-		cures := slices.DeleteFunc(lab.SuggestedCommands(report), func(command string) bool { return !strings.Contains(command, "mtu") })
-		if len(cures) == 0 {
-			t.Fatalf("the doctor has no cure for the MTU:\n%s", report)
+		fixes := slices.DeleteFunc(lab.SuggestedCommands(report), func(command string) bool { return !strings.Contains(command, "mtu") })
+		if len(fixes) == 0 {
+			t.Fatalf("the doctor has no fix for the MTU:\n%s", report)
 		}
 		contains(t, w.Output(), "ip link set eth0 mtu")
 		w.Stop(t)
-		l.Balancer.Sh(t, cures...)
+		l.Balancer.Sh(t, fixes...)
 		mtu := l.Balancer.Interface(t, "eth0").MTU
 		widen(t, mtu)
 		w = startOnCard(t, l, config)

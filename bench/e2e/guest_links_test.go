@@ -26,13 +26,13 @@ func flowsOpened(t *testing.T, w *lab.Weir) (n uint64) {
 // The switch routes the VIP over it. The function that it returns checks that nothing crosses from there.
 func joinHostVLAN(t *testing.T, l *lab.Lab, balancerParent, switchParent string) func(*lab.Weir) {
 	t.Helper()
-	machine, stranger := lab.Rear(2), lab.Rear(1)
+	machine, outsider := lab.Rear(2), lab.Rear(1)
 	l.Balancer.Sh(t, addVLAN("vlan20", balancerParent, 20))
 	lab.Port{Host: l.Balancer.Host, Link: "vlan20"}.Assign(t, machine)
 	lab.Serve(t, lab.Machine{Host: l.Balancer.Host, Addrs: machine})
 	l.LAN.Sh(t, addVLAN("vlan20", switchParent, 20))
 	l.LAN.Sysctl(t, "ipv6/conf/vlan20/disable_ipv6=0")
-	lab.Port{Host: l.LAN.Host, Link: "vlan20"}.Assign(t, stranger)
+	lab.Port{Host: l.LAN.Host, Link: "vlan20"}.Assign(t, outsider)
 
 	return func(w *lab.Weir) {
 		t.Helper()
@@ -42,11 +42,11 @@ func joinHostVLAN(t *testing.T, l *lab.Lab, balancerParent, switchParent string)
 		}
 		wire := lab.Wire{From: l.LAN.Interface(t, "vlan20").HardwareAddr, To: l.Balancer.Interface(t, "vlan20").HardwareAddr}
 		for _, addr := range l.VIP.Both() {
-			from := netip.AddrPortFrom(stranger.Like(addr), 1024)
+			from := netip.AddrPortFrom(outsider.Like(addr), 1024)
 			lab.Port{Host: l.LAN.Host, Link: "vlan20"}.Transmit(t,
 				wire.Frame(t, from, echo(addr), "syn", ""), wire.Frame(t, from, echo(addr), "udp", "across"))
 		}
-		// These follow the stranger's packets through the card and the workers.
+		// These follow the outsider's packets through the card and the workers.
 		echoesFullSize(t, l.LAN.Host, machine, 1500)
 		clients := len(echoesFullSize(t, l.Client.Host, l.VIP, 1500))
 		lab.Check(t, lab.Equal("flows opened", flowsOpened(t, w)-before, uint64(clients)))
@@ -55,16 +55,16 @@ func joinHostVLAN(t *testing.T, l *lab.Lab, balancerParent, switchParent string)
 
 func TestCardKeepsAHostsVLANFromAnUntaggedVIP(t *testing.T) {
 	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
-	staysApart := joinHostVLAN(t, l, "eth0", "eth0")
+	expectIsolation := joinHostVLAN(t, l, "eth0", "eth0")
 	lab.Check(t, lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), c.stripsTags))
 	w := startOnCard(t, l, file("", tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
-	staysApart(w)
+	expectIsolation(w)
 
 	if c.stripsTags {
 		l.Balancer.Sh(t, "ethtool -K eth0 rxvlan on || true") // it fails if Weir is quicker than its own check
 		lab.Eventually(t, func() error { return lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), false) })
 		awaitVIP(t, l)
-		staysApart(w)
+		expectIsolation(w)
 	}
 	w.Stop(t)
 	lab.Check(t, lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), c.stripsTags))
@@ -107,12 +107,12 @@ func TestCardServesLinksThatAreMadeAgain(t *testing.T) {
 func TestCardUnderABridge(t *testing.T) {
 	bridged := []string{"ip link add br0 up type bridge", "ip link set card master br0", addVLAN("eth0", "br0", 10)}
 	l := cardLab(t, "card", bridged, []string{addVLAN("eth0", "card", 10)})
-	staysApart := joinHostVLAN(t, l, "br0", "card")
+	expectIsolation := joinHostVLAN(t, l, "br0", "card")
 	vips := tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))
 
 	t.Run("an untagged bridge with VLANs is refused", func(t *testing.T) {
 		said := refusal(t, l.Balancer.NewWeir(t, binary, "interface: br0\nvips:\n"+vips))
 		contains(t, said, "br0", "VLAN")
 	})
-	staysApart(startOnCard(t, l, file("", vips)))
+	expectIsolation(startOnCard(t, l, file("", vips)))
 }

@@ -35,8 +35,7 @@ func plug(t *testing.T, cable int, name string, ends ...*lab.Host) {
 		links, err := netlink.LinkList()
 		lab.Check(t, err)
 		card := links[slices.IndexFunc(links, func(l netlink.Link) bool { return l.Attrs().HardwareAddr.String() == cardMAC(cable, end) })]
-		var ns netns.NsHandle
-		lab.Check(t, h.Do(func() (err error) { ns, err = netns.Get(); return err }))
+		ns := lab.Inside(t, h, netns.Get)
 		lab.Check(t, netlink.LinkSetNsFd(card, int(ns)))
 		lab.Check(t, ns.Close())
 		h.Run(t, "ip", "link", "set", card.Attrs().Name, "name", name)
@@ -63,9 +62,13 @@ func TestGuestVirtio(t *testing.T) {
 
 	l.LAN.Sh(t, "ethtool -K eth0 tx off")
 	for _, keys := range []string{"mode: fullnat", "mode: dsr"} { // the second takes over the first's pins
+		source := l.Balancer.Addrs
+		if keys == "mode: dsr" {
+			source = l.Client.Addrs
+		}
 		w.Stop(t)
 		w = start(t, l, file("xdpMode: native\nexpress: true\npersist: true\nbpfDir: "+dir, tcpAndUDP(l.VIP, keys, l.Backends...)))
-		carries(t, l, l.Client, map[bool]lab.Addrs{true: l.Client.Addrs, false: l.Balancer.Addrs}[keys == "mode: dsr"])
+		carries(t, l, l.Client, source)
 		l.Client.Shares(t, "udp", echo(l.VIP.V4), 40)
 		lab.Check(t, mostWereExpress(t, w))
 	}
@@ -79,7 +82,7 @@ func TestGuestVLANs(t *testing.T) {
 		}
 		lan.Sh(t, "ip link set eth0 master bridge0")
 	}})
-	// The switch is also a backend on the second VLAN, and a stranger on the third.
+	// The switch is also a backend on the second VLAN, and an outsider on the third.
 	l.LAN.Sysctl(t, "ipv6/conf/eth1/disable_ipv6=0")
 	lab.Port{Host: l.LAN.Host, Link: "eth1"}.Assign(t, lab.Rear(11))
 	lab.Port{Host: l.Balancer.Host, Link: "eth1"}.Assign(t, lab.Rear(2))
@@ -90,7 +93,7 @@ func TestGuestVLANs(t *testing.T) {
 
 	carries(t, l, l.Client, lab.Rear(2))
 	lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[1].Ports), "[trunk]"))
-	lab.Check(t, l.LAN.Ping(t, netip.MustParseAddr("198.18.0.2")))
+	l.LAN.ExpectPing(t, netip.MustParseAddr("198.18.0.2"))
 	if l.LAN.Ping(t, l.VIP.V4) == nil {
 		t.Error("the VIP answers on a VLAN that is not Weir's")
 	}

@@ -13,33 +13,35 @@ import (
 )
 
 func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
 	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...), vip(l.VIP, "protocol: udp, healthCheck: {port: 7000}", l.Backends...)))
-	sick, well := l.Backends[0], l.Backends[1]
-	tcp, udp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), sick), dialUntil(t, l.Client, "udp", echo(l.VIP.V6), sick)
+	failing, healthy := l.Backends[0], l.Backends[1]
+	tcp, udp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), failing), dialUntil(t, l.Client, "udp", echo(l.VIP.V6), failing)
 
-	sick.StopListening()
-	contains(t, w.AwaitBackend(t, sick.Machine, ctrl.Unhealthy), "connection refused")
-	lab.Check(t, lab.Equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[well.Name], 100))
+	failing.StopListening()
+	contains(t, w.AwaitBackend(t, failing.Machine, ctrl.Unhealthy), "connection refused")
+	lab.Check(t, lab.Equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[healthy.Name], 100))
 	tcp.Echo(t, 100000)
 	udp.Echo(t, 100)
-	lab.Check(t, lab.Equal("the UDP flow's backend", udp.Backend, well.Name))
+	lab.Check(t, lab.Equal("the UDP flow's backend", udp.Backend, healthy.Name))
 
-	well.StopListening()
-	w.AwaitBackend(t, well.Machine, ctrl.Unhealthy)
+	healthy.StopListening()
+	w.AwaitBackend(t, healthy.Machine, ctrl.Unhealthy)
 	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V6), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("with no backend, a connection gave %v", err)
 	}
-	lab.Check(t, lab.Equal("refusals", drops(t, w, "no_backend"), 1))
+	awaitDrops(t, w, "no_backend", 1)
 
-	sick.Listen(t)
-	w.AwaitBackend(t, sick.Machine, ctrl.Healthy)
-	lab.Check(t, lab.Equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[sick.Name], 20))
+	failing.Listen(t)
+	w.AwaitBackend(t, failing.Machine, ctrl.Healthy)
+	lab.Check(t, lab.Equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[failing.Name], 20))
 	logs(t, w, "backend unhealthy")
 	logs(t, w, "backend healthy")
 }
 
 func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	w := start(t, l, file(quickProbes, vip(l.VIP, "healthCheck: {type: http, port: 8080, path: '/healthz?deep=1', host: shop, expectStatus: 200-299}", b)))
@@ -56,6 +58,7 @@ func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
 }
 
 func TestUnreachableBackendsSayWhyAndOthersServe(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Backends[0].AcceptVIP(t, l.VIP)
 	absent := &lab.Backend{Machine: lab.Machine{Host: &lab.Host{Name: "absent"}, Addrs: lab.OnLAN(60)}}
@@ -74,6 +77,7 @@ func TestUnreachableBackendsSayWhyAndOthersServe(t *testing.T) {
 }
 
 func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.Sh(t, "ip route add blackhole 192.0.2.2", "ip route add blackhole 2001:db8:1::2")
@@ -91,6 +95,7 @@ func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
 }
 
 func TestARangeFailsOpenUnlessItsProbeIsNamed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	ranged := func(keys string) string { // whose first port is closed

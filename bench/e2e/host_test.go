@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"testing"
 	"time"
@@ -13,15 +11,12 @@ import (
 )
 
 func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	// That leaves 65500 to 65519, of which the host has a socket on one. The kernel's own are in the DSR prober's block,
 	// of which none is reserved.
 	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=53248 57343", "ipv4/ip_local_reserved_ports=1024-53247,57344-65499,65520-65535")
-	lab.Check(t, l.Balancer.Do(func() error {
-		conn, err := net.ListenPacket("udp", ":65510")
-		t.Cleanup(func() { _ = conn.Close() })
-		return err
-	}))
+	l.Balancer.ListenPacket(t, "udp", ":65510")
 	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...)))
 	logs(t, w, "few ports are left")
 
@@ -50,6 +45,7 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 }
 
 func TestSNATAddressesOfWeirsOwn(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
 	start(t, l, file("snat: {addresses: [192.0.2.8, 192.0.2.9, '2001:db8:1::8', '2001:db8:1::9']}", tcpAndUDP(l.VIP, "", l.Backends...)))
@@ -66,13 +62,15 @@ func TestSNATAddressesOfWeirsOwn(t *testing.T) {
 }
 
 func TestAVIPOnTheHostsAddressTakesOnlyItsPorts(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	lab.Serve(t, l.Balancer)
 	w := start(t, l, file("", vip(l.Balancer.Addrs, "", l.Backends...)))
 	answers := func(network, want string) {
 		t.Helper()
 		for _, addr := range l.Balancer.Both() {
-			lab.Check(t, errors.Join(lab.Equal(network, l.Client.Dial(t, network, echo(addr)).Backend, want), l.Client.Ping(t, addr)))
+			lab.Check(t, lab.Equal(network, l.Client.Dial(t, network, echo(addr)).Backend, want))
+			l.Client.ExpectPing(t, addr)
 			status, _ := get(t, l.Client, fmt.Sprint("http://", netip.AddrPortFrom(addr, lab.HealthPort)))
 			lab.Check(t, lab.Equal("the host's own server", status, 200))
 		}

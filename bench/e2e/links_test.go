@@ -10,6 +10,7 @@ import (
 )
 
 func TestQueuesAndAnMTUThatGrowAreFollowed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
 	l.LAN.Sh(t, "ethtool -L balancer rx 1 tx 1")
@@ -30,10 +31,11 @@ func TestQueuesAndAnMTUThatGrowAreFollowed(t *testing.T) {
 		neighbour.Dial(t, "udp", echo(l.VIP.V4)).Echo(t, mtu-100)
 		open.Echo(t, 1<<20)
 	}
-	accounted(t, w)
+	awaitAccounting(t, w)
 }
 
 func TestQueuesThatCannotSendStillReceive(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	l.Balancer.Sh(t, "ethtool -L eth0 tx 1")
 	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
@@ -43,6 +45,7 @@ func TestQueuesThatCannotSendStillReceive(t *testing.T) {
 }
 
 func TestAnAddressThatChangesIsFollowed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 
@@ -61,6 +64,7 @@ func TestAnAddressThatChangesIsFollowed(t *testing.T) {
 }
 
 func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	becomes := func(want int, why string) {
@@ -76,7 +80,8 @@ func TestReadinessFollowsWhatCanBeForwarded(t *testing.T) {
 
 	l.Balancer.Sh(t, "ip link set eth0 mtu 20000")
 	becomes(http.StatusServiceUnavailable, "MTU 20000")
-	if l.Router.Sh(t, "ip neigh flush to 192.0.2.100"); l.Router.Ping(t, l.VIP.V4) == nil {
+	l.Router.Sh(t, "ip neigh flush to 192.0.2.100")
+	if l.Router.Ping(t, l.VIP.V4) == nil {
 		t.Error("the VIP is still announced")
 	}
 	l.Balancer.Sh(t, "ip link set eth0 mtu 1500")

@@ -66,13 +66,15 @@ func (r ring) send(t *testing.T, to netip.Addr, datagrams int, reason string) (f
 	return forwarded - forwardedBefore
 }
 
-func strangers(_, _ lab.Machine) string { return "" }
+func withoutFlowSync(_, _ lab.Machine) string { return "" }
 
 func TestAppliancesThatAreEachOthersBackendsBalanceAPacketOnce(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		for _, mode := range []string{"dsr", "dsr-ipip", "dsr-gre"} {
 			t.Run(mode, func(t *testing.T) {
-				r := newRing(t, start, 2, mode, strangers)
+				t.Parallel()
+				r := newRing(t, start, 2, mode, withoutFlowSync)
 				for _, addr := range r.VIP.Both() {
 					lab.Check(t, lab.Equal("times that 4 datagrams were balanced", r.send(t, addr, 4, "loop"), 4))
 				}
@@ -82,8 +84,9 @@ func TestAppliancesThatAreEachOthersBackendsBalanceAPacketOnce(t *testing.T) {
 }
 
 func TestPeersBalanceAPacketOnceWhicheverIsABackend(t *testing.T) {
+	t.Parallel()
 	key := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "key"), strings.Repeat("a secret ", 5))
-	besideTheLane(t, func(t *testing.T, start starter) {
+	eachDatapath(t, func(t *testing.T, start starter) {
 		r := newRing(t, start, 3, "dsr", func(previous, _ lab.Machine) string {
 			return fmt.Sprintf("flowSync: {peers: [%s], keyFile: %s}", previous.V4, key)
 		})
@@ -95,6 +98,7 @@ func TestPeersBalanceAPacketOnceWhicheverIsABackend(t *testing.T) {
 }
 
 func TestAPeerGetsNoShareOfADSRVIP(t *testing.T) {
+	t.Parallel()
 	key := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "key"), strings.Repeat("a secret ", 5))
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.VIP = lab.Rear(100)
@@ -111,9 +115,10 @@ func TestAPeerGetsNoShareOfADSRVIP(t *testing.T) {
 	}
 }
 
-func TestARingOfStrangersRunsAPacketOutOfHops(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
-		r := newRing(t, start, 3, "dsr", strangers)
+func TestARingWithoutFlowSyncRunsAPacketOutOfHops(t *testing.T) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
+		r := newRing(t, start, 3, "dsr", withoutFlowSync)
 		for _, addr := range r.VIP.Both() {
 			if forwarded := r.send(t, addr, 2, "ttl_expired"); forwarded > 2*3*64 {
 				t.Errorf("2 datagrams were forwarded %d times", forwarded)

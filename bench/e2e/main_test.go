@@ -1,8 +1,13 @@
 // Package e2e tests the weir program on real packets, against the kernel's own
 // TCP, UDP, ARP and NDP.
+//
+// The tests run in parallel. Each has its own namespaces, and so its own addresses, ports and BPF file systems.
+// They share only the CPUs, so none may count on anything happening quickly.
+// Those inside a virtual machine take turns, because they share its cards.
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net/netip"
@@ -16,6 +21,7 @@ import (
 var binary string
 
 func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // they mostly wait for the kernel and for timers
 	lab.WithPrograms(func(weir string) {
 		binary = weir
 		m.Run()
@@ -68,7 +74,7 @@ func start(t *testing.T, l *lab.Lab, config string) *lab.Weir {
 
 func echo(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr, lab.EchoPort) }
 
-// each runs f for both protocols in both families.
+// each runs f for both protocols in both families, in turn, since they share a lab.
 func each(t *testing.T, addrs lab.Addrs, f func(t *testing.T, network string, to netip.AddrPort)) {
 	for _, network := range []string{"tcp", "udp"} {
 		t.Run(network+"4", func(t *testing.T) { f(t, network, echo(addrs.V4)) })
@@ -79,7 +85,10 @@ func each(t *testing.T, addrs lab.Addrs, f func(t *testing.T, network string, to
 // eachMode runs f in a lab that is set up for each mode, with the key that selects that.
 func eachMode(t *testing.T, o lab.Options, f func(t *testing.T, l *lab.Lab, mode model.Mode, key string)) {
 	for _, mode := range lab.Modes {
-		t.Run(string(mode), func(t *testing.T) { f(t, lab.NewFor(t, mode, binary, o), mode, "mode: "+string(mode)) })
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			f(t, lab.NewFor(t, mode, binary, o), mode, "mode: "+string(mode))
+		})
 	}
 }
 
@@ -103,6 +112,12 @@ func drops(t *testing.T, w *lab.Weir, reason string) (n uint64) {
 	return n
 }
 
+// awaitDrops waits until the workers have dropped exactly n packets for a reason.
+func awaitDrops(t *testing.T, w *lab.Weir, reason string, n uint64) {
+	t.Helper()
+	lab.Eventually(t, func() error { return lab.Equal("packets dropped as "+reason, drops(t, w, reason), n) })
+}
+
 func get(t *testing.T, h lab.Machine, url string) (int, string) {
 	t.Helper()
 	response, err := h.HTTP(lab.Patience).Get(url)
@@ -120,5 +135,10 @@ func contains(t *testing.T, text string, parts ...string) {
 
 func logs(t *testing.T, w *lab.Weir, text string) {
 	t.Helper()
-	lab.Eventually(t, func() error { return lab.Contains(w.Output(), text) })
+	awaitOutput(t, w.Process, text)
+}
+
+func awaitOutput(t *testing.T, p *lab.Process, parts ...string) {
+	t.Helper()
+	lab.Eventually(t, func() error { return lab.Contains(p.Output(), parts...) })
 }

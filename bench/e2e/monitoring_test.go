@@ -16,6 +16,7 @@ import (
 )
 
 func TestPrometheusFindsDataForEveryPanelAndAlert(t *testing.T) {
+	t.Parallel()
 	l, dir := lab.New(t, lab.Options{Backends: 1}), lab.TempDir(t)
 	folder, err := filepath.Abs("../../deploy/monitoring")
 	lab.Check(t, err)

@@ -2,10 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"net/netip"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -19,12 +19,7 @@ type nameServer struct {
 }
 
 func serveNames(t *testing.T, l *lab.Lab, banned lab.Addrs) *nameServer {
-	var socket net.PacketConn
-	lab.Check(t, l.Router.Do(func() (err error) {
-		socket, err = net.ListenPacket("udp", "192.0.2.1:53")
-		return err
-	}))
-	t.Cleanup(func() { _ = socket.Close() })
+	socket := l.Router.ListenPacket(t, "udp", "192.0.2.1:53")
 	s := &nameServer{banned: banned}
 	go func() { _ = dns.ActivateAndServe(nil, socket, s) }() // it ends with its socket
 	return s
@@ -60,7 +55,7 @@ func dropping(l *lab.Lab, name string) string {
 func awaitAdmission(t *testing.T, from lab.Machine, to netip.AddrPort) {
 	t.Helper()
 	lab.Eventually(t, func() error {
-		conn, err := from.TryDial("tcp", to, lab.Patience/100)
+		conn, err := from.TryDial("tcp", to, time.Second)
 		if err != nil {
 			return err
 		}
@@ -80,8 +75,8 @@ func TestADropRuleIsClosedAfterARestartUntilDNSAnswers(t *testing.T) {
 	server.answer(false, false)
 	w.Stop(t)
 	w.Start(t).AwaitBackend(t, l.Backends[0].Machine, "healthy")
-	unanswered(t, l.Client, "tcp", echo(l.VIP.V4))
-	unanswered(t, l.Client, "tcp", echo(l.VIP.V6))
+	expectSilence(t, l.Client, "tcp", echo(l.VIP.V4))
+	expectSilence(t, l.Client, "tcp", echo(l.VIP.V6))
 	logs(t, w, "DNS has not answered") // by now the open flows have been judged again
 	open.Echo(t, 100)
 	contains(t, w.Run(t, "status"), "does not answer", "match every new IPv4 and IPv6 flow")
@@ -89,8 +84,8 @@ func TestADropRuleIsClosedAfterARestartUntilDNSAnswers(t *testing.T) {
 
 	server.answer(true, false)
 	awaitAdmission(t, l.Router, echo(l.VIP.V4))
-	unanswered(t, l.Client, "tcp", echo(l.VIP.V4))
-	unanswered(t, l.Client, "tcp", echo(l.VIP.V6))
+	expectSilence(t, l.Client, "tcp", echo(l.VIP.V4))
+	expectSilence(t, l.Client, "tcp", echo(l.VIP.V6))
 	open.Echo(t, 100)
 }
 
@@ -102,7 +97,7 @@ func TestADropRuleFromAReloadOpensOnceDNSSaysThatThereIsNoSuchName(t *testing.T)
 	open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
 	lab.Check(t, w.Reload(t, dropping(l, "missing.example.org")))
-	unanswered(t, l.Client, "tcp", echo(l.VIP.V4))
+	expectSilence(t, l.Client, "tcp", echo(l.VIP.V4))
 
 	server.answer(true, true)
 	awaitAdmission(t, l.Client, echo(l.VIP.V4))

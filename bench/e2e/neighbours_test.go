@@ -14,8 +14,8 @@ import (
 
 func macOf(t *testing.T, m lab.Machine) string { return m.Interface(t, "eth0").HardwareAddr.String() }
 
-// hurry makes m doubt its neighbours within a second, and not a minute.
-func hurry(t *testing.T, m lab.Machine) {
+// shortenNeighbourTimers makes m confirm its neighbours within a second, and not a minute.
+func shortenNeighbourTimers(t *testing.T, m lab.Machine) {
 	for _, family := range []string{"ipv4", "ipv6"} {
 		at := family + "/neigh/eth0/"
 		m.Sysctl(t, at+"base_reachable_time_ms=300", at+"delay_first_probe_time=0", at+"retrans_time_ms=200")
@@ -24,9 +24,10 @@ func hurry(t *testing.T, m lab.Machine) {
 
 // Probes are off, so only Weir's own refreshing can notice these silent moves.
 func TestNextHopsThatChangeTheirMACAreFollowed(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
-		hurry(t, l.Balancer)
+		shortenNeighbourTimers(t, l.Balancer)
 		l.Balancer.Sh(t, "ip neigh flush dev eth0")
 		w := start(t, l, file("", tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
 		var conns []*lab.Conn
@@ -51,6 +52,7 @@ func TestNextHopsThatChangeTheirMACAreFollowed(t *testing.T) {
 }
 
 func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "protocol: udp", l.Backends...)))
 	conns := []*lab.Conn{l.Client.Dial(t, "udp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6))}
@@ -66,6 +68,7 @@ func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
 }
 
 func TestStaticNeighboursAndMACsAreUsedAndKept(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	for _, b := range l.Backends {
 		b.Sysctl(t, "ipv4/conf/all/arp_ignore=8")
@@ -90,6 +93,7 @@ func received(t *testing.T, m lab.Machine) (n int) {
 }
 
 func TestRepliesTakeAGatewayThatAnswersLate(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	conn := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
@@ -97,32 +101,33 @@ func TestRepliesTakeAGatewayThatAnswersLate(t *testing.T) {
 	l.Balancer.RouteVia(t, lab.OnLAN(3))
 	lab.Eventually(t, func() error { return lab.Contains(l.Balancer.Sh(t, "ip neigh show 192.0.2.3"), "192.0.2.3") })
 	conn.Echo(t, 100000)
-	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
-	detour.Forward(t)
+	router2 := l.Join(t, "router2", lab.OnLAN(3), 1)
+	router2.Forward(t)
 	lab.Eventually(t, func() error {
-		before := received(t, detour)
+		before := received(t, router2)
 		conn.Echo(t, 100000)
-		return lab.Equal("replies took the detour", received(t, detour)-before > 100000, true)
+		return lab.Equal("replies took the second router", received(t, router2)-before > 100000, true)
 	})
 }
 
 func TestRoutesThatChangeAreFollowed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{})
 	server := lab.Serve(t, l.Client)
 	w := start(t, l, file("", vip(l.VIP, "healthCheck: {type: none}", server)))
 	conns := []*lab.Conn{l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V6))}
 
 	// Both the backend and the client are now one hop further.
-	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
-	detour.Forward(t)
-	l.Balancer.RouteVia(t, detour.Addrs)
+	router2 := l.Join(t, "router2", lab.OnLAN(3), 1)
+	router2.Forward(t)
+	l.Balancer.RouteVia(t, router2.Addrs)
 	for i, c := range conns {
 		lab.Eventually(t, func() error {
-			before := received(t, detour)
+			before := received(t, router2)
 			c.Echo(t, 100000)
 			return errors.Join(
-				lab.Equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, detour.Both()[i]),
-				lab.Equal("both directions took the detour", received(t, detour)-before > 200000, true))
+				lab.Equal("gateway", w.VIPs(t)[i].Backends[0].Gateway, router2.Both()[i]),
+				lab.Equal("both directions took the second router", received(t, router2)-before > 200000, true))
 		})
 	}
 
@@ -131,6 +136,7 @@ func TestRoutesThatChangeAreFollowed(t *testing.T) {
 }
 
 func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	for _, addr := range l.VIP.Both() {
 		l.Router.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr 02:00:00:00:00:99 nud stale", addr))
@@ -148,6 +154,7 @@ func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
 }
 
 func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	lab.Eventually(t, func() error {
@@ -161,15 +168,16 @@ func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
 		})
 	}
 
-	thief := l.Backends[0]
-	thief.Sysctl(t, "ipv6/conf/eth0/accept_dad=1")
-	thief.Sh(t, "ip addr add 2001:db8:1::100/64 dev eth0")
+	duplicate := l.Backends[0]
+	duplicate.Sysctl(t, "ipv6/conf/eth0/accept_dad=1")
+	duplicate.Sh(t, "ip addr add 2001:db8:1::100/64 dev eth0")
 	lab.Eventually(t, func() error {
-		return lab.Equal("duplicate detected", strings.Contains(thief.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
+		return lab.Equal("duplicate detected", strings.Contains(duplicate.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
 	})
 }
 
 func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
+	t.Parallel()
 	const n = 3000
 	l := lab.New(t, lab.Options{Backends: 1})
 	var vips []string
@@ -181,18 +189,17 @@ func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
 	lab.Eventually(t, func() error {
 		return lab.Equal("groups", strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
 	})
-	c, err := l.Client.TryDial("tcp", netip.MustParseAddrPort("[2001:db8:1::1:bb7]:7000"), 10*time.Second)
-	lab.Check(t, err)
-	lab.Check(t, c.Close())
+	l.Client.Dial(t, "tcp", netip.MustParseAddrPort("[2001:db8:1::1:bb7]:7000"))
 }
 
 func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{})
-	hurry(t, l.Balancer)
+	shortenNeighbourTimers(t, l.Balancer)
 	server := lab.Serve(t, l.Client)
-	detour := l.Join(t, "detour", lab.OnLAN(3), 1)
-	detour.Forward(t)
-	l.Balancer.Sh(t, "ip -6 route del default", "ip -6 route add default via 2001:db8:1::4 metric 10", fmt.Sprintf("ip -6 route add default via %s metric 20", detour.V6))
+	router2 := l.Join(t, "router2", lab.OnLAN(3), 1)
+	router2.Forward(t)
+	l.Balancer.Sh(t, "ip -6 route del default", "ip -6 route add default via 2001:db8:1::4 metric 10", fmt.Sprintf("ip -6 route add default via %s metric 20", router2.V6))
 	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "healthCheck: {type: none}", server))).Launch(t)
 	lab.Eventually(t, func() error {
 		c, err := l.Client.TryDial("tcp", echo(l.VIP.V6), time.Second)
@@ -200,9 +207,9 @@ func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
 			return err
 		}
 		defer c.Close()
-		before := received(t, detour)
+		before := received(t, router2)
 		c.Echo(t, 100000)
-		return errors.Join(lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, detour.V6), lab.Equal("both directions took the detour", received(t, detour)-before > 200000, true))
+		return errors.Join(lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, router2.V6), lab.Equal("both directions took the second router", received(t, router2)-before > 200000, true))
 	})
 	first := l.Join(t, "first", lab.OnLAN(4), 1)
 	lab.Eventually(t, func() error { return lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, first.V6) })

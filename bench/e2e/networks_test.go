@@ -15,7 +15,7 @@ import (
 )
 
 // holdFlows opens one of each protocol in each family, and returns a check that they go on as they began.
-func holdFlows(t *testing.T, from lab.Machine, vip lab.Addrs) (conns []*lab.Conn, goOn func()) {
+func holdFlows(t *testing.T, from lab.Machine, vip lab.Addrs) (conns []*lab.Conn, expectOpen func()) {
 	for _, addr := range vip.Both() {
 		conns = append(conns, from.Dial(t, "tcp", echo(addr)), from.Dial(t, "udp", echo(addr)))
 	}
@@ -27,14 +27,14 @@ func holdFlows(t *testing.T, from lab.Machine, vip lab.Addrs) (conns []*lab.Conn
 				c.Echo(t, 100_000)
 				continue
 			}
-			lab.Eventually(t, func() error { return stalls(t, c.TryEcho(100, 200*time.Millisecond)) })
+			lab.Eventually(t, func() error { return failUnlessTimeout(t, c.TryEcho(100, 200*time.Millisecond)) })
 			lab.Check(t, lab.Equal("source", c.Seen, seen))
 		}
 	}
 }
 
-// stalls fails on any error but silence.
-func stalls(t *testing.T, err error) error {
+// failUnlessTimeout fails on any error but silence.
+func failUnlessTimeout(t *testing.T, err error) error {
 	t.Helper()
 	if err != nil && !lab.TimedOut(err) {
 		t.Fatalf("got %v, want an answer or silence", err)
@@ -42,60 +42,62 @@ func stalls(t *testing.T, err error) error {
 	return err
 }
 
-// meanwhile sends on the UDP flows and tries new connections. None may be refused.
-func meanwhile(t *testing.T, from lab.Machine, conns []*lab.Conn) {
+// expectNoRefusal sends on the UDP flows and tries new connections. None may be refused.
+func expectNoRefusal(t *testing.T, from lab.Machine, conns []*lab.Conn) {
 	t.Helper()
 	for _, c := range conns {
 		if c.LocalAddr().Network() == "udp" {
-			_ = stalls(t, c.TryEcho(100, 100*time.Millisecond))
+			_ = failUnlessTimeout(t, c.TryEcho(100, 100*time.Millisecond))
 			continue
 		}
 		fresh, err := from.TryDial("tcp", netip.MustParseAddrPort(c.RemoteAddr().String()), 100*time.Millisecond)
-		if stalls(t, err) == nil {
+		if failUnlessTimeout(t, err) == nil {
 			lab.Check(t, fresh.Close())
 		}
 	}
 }
 
 func TestConnectionsStallAndGoOnWhileTheMachinesAddressIsAway(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
-		conns, goOn := holdFlows(t, l.Client, l.VIP)
+		conns, expectOpen := holdFlows(t, l.Client, l.VIP)
 
 		l.Balancer.Sh(t, "ip address flush dev eth0 scope global")
 		w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable)
 		for range 3 { // which takes longer than the sweeper waits
-			meanwhile(t, l.Client, conns)
+			expectNoRefusal(t, l.Client, conns)
 			time.Sleep(400 * time.Millisecond)
 		}
 
 		lab.Port{Host: l.Balancer.Host, Link: "eth0"}.Assign(t, l.Balancer.Addrs)
 		l.Balancer.RouteVia(t, l.Router.Addrs)
 		w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
-		goOn()
+		expectOpen()
 	})
 }
 
 func TestAnInterfaceThatIsMadeAgainIsServedWithItsFlows(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1, Queues: 2})
 		config := file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, "", l.Backends...))
 		w := start(t, l, config)
-		_, goOn := holdFlows(t, l.Client, l.VIP)
+		_, expectOpen := holdFlows(t, l.Client, l.VIP)
 
 		l.Balancer.Sh(t, "ip link del eth0")
 		lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(w.Status(t).Faults), "eth0") })
 		l.LAN.AddHost(t, l.Balancer.Host, l.Balancer.Addrs, 3) // with another index, MAC address and number of queues
 		l.Balancer.RouteVia(t, l.Router.Addrs)
 		w.AwaitReady(t)
-		goOn()
+		expectOpen()
 		l.LAN.Wire(t, l.Balancer.Name)
 		carries(t, l, l.Client, l.Balancer.Addrs)
 
 		w.Stop(t)
 		w.Start(t)
-		goOn()
+		expectOpen()
 	})
 }
 
@@ -109,6 +111,7 @@ func addCard(t *testing.T, l *lab.Lab) lab.Port {
 }
 
 func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
+	t.Parallel()
 	for name, setUp := range map[string]string{
 		"in the subnet":       "ip address add 192.0.2.3/24 dev eth1; ip address add 2001:db8:1::3/64 dev eth1 metric 500",
 		"with the best route": "ip address add 192.0.2.3/24 dev eth1; ip address add 2001:db8:1::3/64 dev eth1 metric 1; ip route prepend 192.0.2.0/24 dev eth1 src 192.0.2.3",
@@ -116,6 +119,7 @@ func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 		"without an address":  "true",
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			l := lab.New(t, lab.Options{Backends: 1})
 			backend, card := l.Backends[0], addCard(t, l)
 			card.Sh(t, setUp)
@@ -133,7 +137,7 @@ func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 				backend.Sh(t, "ip neigh flush dev eth0")
 				l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 			}
-			lab.Check(t, backend.Ping(t, l.Router.V4))
+			backend.ExpectPing(t, l.Router.V4)
 			capture.Next(t, func(frame []byte) bool {
 				if string(frame[12:14]) == "\x08\x06" && string(frame[6:12]) == string(card.Interface(t, "eth1").HardwareAddr) && string(frame[28:32]) == string(l.Balancer.V4.AsSlice()) {
 					t.Error("the second card has spoken for the first one's address")
@@ -149,13 +153,14 @@ func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 }
 
 func TestACardThatTheKernelDoesNotListenOnIsNamed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	addCard(t, l).Sh(t, "ip address add 192.0.2.3/24 dev eth1", "ip route prepend 192.0.2.0/24 dev eth1 src 192.0.2.3")
 	l.Balancer.Sysctl(t, "ipv4/conf/all/rp_filter=1")
 	w := start(t, l, file("", "- {address: 192.0.2.100, port: 7000, backends: [{address: 192.0.2.11}]}"))
 
 	contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "eth1", "net/ipv4/conf/eth0/rp_filter=2")
-	lab.Check(t, l.Backends[0].Ping(t, l.Balancer.V4))
+	l.Backends[0].ExpectPing(t, l.Balancer.V4)
 
 	l.Balancer.Sysctl(t, "ipv4/conf/eth0/rp_filter=2")
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
@@ -188,11 +193,12 @@ func newUplinks(t *testing.T) (l *lab.Lab, far lab.Machine) {
 const rulesOfTheSecondUplink = "ip rule add from 203.0.113.0/24 lookup 100; ip -6 rule add from 2001:db8:3::/64 lookup 100"
 
 func TestRepliesFollowTheKernelsRules(t *testing.T) {
+	t.Parallel()
 	l, far := newUplinks(t)
 	l.Balancer.Sh(t, rulesOfTheSecondUplink)
 	second := lab.Rear(100)
 	start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+tcpAndUDP(l.VIP, "", l.Backends...)+tcpAndUDP(second, "", l.Backends...))
-	conns, goOn := holdFlows(t, far, second)
+	conns, expectOpen := holdFlows(t, far, second)
 	carries(t, l, l.Client, l.Balancer.Addrs)
 
 	l.Balancer.Sh(t, "ip rule del lookup 100", "ip -6 rule del lookup 100")
@@ -202,10 +208,11 @@ func TestRepliesFollowTheKernelsRules(t *testing.T) {
 		})
 	}
 	l.Balancer.Sh(t, rulesOfTheSecondUplink)
-	goOn()
+	expectOpen()
 }
 
 func TestEgressFollowsTheRulesForItsAddress(t *testing.T) {
+	t.Parallel()
 	l, far := newUplinks(t)
 	l.Balancer.Sh(t, rulesOfTheSecondUplink)
 	lab.Serve(t, far)
@@ -220,6 +227,7 @@ func TestEgressFollowsTheRulesForItsAddress(t *testing.T) {
 }
 
 func TestEachBackendGetsTheSourcesThatItCanAnswer(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Backends = append(l.Backends, lab.AddInside(t, lab.Rear(2), 1, l.Balancer)...)
 	l.Backends[1].Sh(t, "ip route del default", "ip -6 route del default")
@@ -232,6 +240,7 @@ func TestEachBackendGetsTheSourcesThatItCanAnswer(t *testing.T) {
 }
 
 func TestFlowsAvoidATemporaryAddressAndThatOfAnotherCard(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	lab.Connect(t, lab.Port{Host: l.Balancer.Host, Link: "eth1"}, lab.Port{Host: lab.NewHost(t, "elsewhere"), Link: "eth0"}, 1)
 	l.Balancer.Sysctl(t, "ipv6/conf/eth0/use_tempaddr=2")
@@ -246,6 +255,7 @@ func TestFlowsAvoidATemporaryAddressAndThatOfAnotherCard(t *testing.T) {
 
 // The kernel is the model: after each change, Weir must choose the gateway that "ip route get" names.
 func TestRulesOfEveryKindChooseTheKernelsGateway(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	inside, address := l.Backends[0], lab.OnLAN(110)
 	for _, gateway := range []int{1, 21, 22} {

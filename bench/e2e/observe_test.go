@@ -18,6 +18,7 @@ import (
 const metricsURL = "http://192.0.2.2:9871"
 
 func TestMetricsCountRealTrafficAndAreDocumented(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 	c := l.Client.Dial(t, "udp", echo(l.VIP.V4))
@@ -53,15 +54,16 @@ func TestMetricsCountRealTrafficAndAreDocumented(t *testing.T) {
 }
 
 func TestCommandsShowTheLiveState(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	l.Backends[1].StopListening()
 	w := start(t, l, file("name: lb-1", vip(l.VIP, "", l.Backends...)))
 	w.AwaitBackend(t, l.Backends[1].Machine, ctrl.Unhealthy)
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
-	contains(t, words(t, w, "status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
-	contains(t, words(t, w, "vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
-	contains(t, words(t, w, "backends"),
+	contains(t, table(t, w, "status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
+	contains(t, table(t, w, "vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
+	contains(t, table(t, w, "backends"),
 		"192.0.2.100:7000/tcp 192.0.2.11:7000 1 healthy 1 1 eth0 -\n",
 		"192.0.2.100:7000/tcp 192.0.2.12:7000 1 unhealthy 0 0 eth0 tcp probe of port 7000: connection refused\n")
 
@@ -76,6 +78,7 @@ func TestCommandsShowTheLiveState(t *testing.T) {
 }
 
 func TestTheFileNamesTheStateFolder(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{})
 	dir := lab.TempDir(t) + "/a/b"
 	w := l.Balancer.NewWeir(t, binary, file("stateDir: "+dir))
@@ -88,6 +91,7 @@ func TestTheFileNamesTheStateFolder(t *testing.T) {
 }
 
 func TestValidateReportsEveryProblem(t *testing.T) {
+	t.Parallel()
 	h := lab.NewHost(t, "desk")
 	good := h.NewWeir(t, binary, file("", "- {address: 192.0.2.100, ports: [80, 443], backends: [{address: 192.0.2.11}]}"))
 	contains(t, h.Run(t, binary, "validate", good.Config), "is valid: 2 VIPs, 2 backends")

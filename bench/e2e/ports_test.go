@@ -27,8 +27,8 @@ func openFlows(t *testing.T, l *lab.Lab, n int) (conns []*lab.Conn) {
 	return conns
 }
 
-// awaitHeld waits until the appliance has about so many thousands of descriptors.
-func awaitHeld(t *testing.T, w *lab.Weir, thousands int) {
+// awaitDescriptors waits until the appliance has about so many thousands of descriptors.
+func awaitDescriptors(t *testing.T, w *lab.Weir, thousands int) {
 	t.Helper()
 	lab.Eventually(t, func() error {
 		return lab.Equal("thousands of descriptors", (descriptors(t, w)+500)/1000, thousands)
@@ -43,6 +43,7 @@ func descriptors(t *testing.T, w *lab.Weir) int {
 }
 
 func TestTheHostAndSourceNATShareTheWholeEphemeralRange(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	l.Balancer.Sysctl(t, wholeRange)
@@ -107,36 +108,37 @@ func greet(dialer net.Dialer, network string, to netip.AddrPort, taken map[strin
 }
 
 func TestPortsAreReservedOnlyWhileFlowsNeedThem(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	l.Balancer.Sysctl(t, wholeRange)
 	const snat = "snat: {addresses: [192.0.2.8, '2001:db8:1::8']}"
 	w := l.Balancer.NewWeir(t, binary, file(snat, tcpAndUDP(l.VIP, "", b)))
 	w.Launch(t, "prlimit", "--nofile=4000").AwaitReady(t) // of which each protocol gets a quarter
-	awaitHeld(t, w, 0)
+	awaitDescriptors(t, w, 0)
 
 	lab.Check(t, w.Reload(t, file("", vip(l.VIP, "", b))))
-	awaitHeld(t, w, 1)
+	awaitDescriptors(t, w, 1)
 	lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, "", b))))
-	awaitHeld(t, w, 2)
+	awaitDescriptors(t, w, 2)
 	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 	conn := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
 	t.Log("An open connection keeps TCP's ports, though new ones have an address of their own.")
 	lab.Check(t, w.Reload(t, file(snat, tcpAndUDP(l.VIP, "", b))))
-	awaitHeld(t, w, 1)
+	awaitDescriptors(t, w, 1)
 	conn.Echo(t, 100)
-	awaitHeld(t, w, 1)
+	awaitDescriptors(t, w, 1)
 	lab.Check(t, w.Reload(t, file("")))
-	awaitHeld(t, w, 0)
+	awaitDescriptors(t, w, 0)
 }
 
 func TestAPortThatTheHostHasIsReservedOnceItIsFree(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	// Of these, 65533 and 65535 are candidates.
 	l.Balancer.Sysctl(t, wholeRange, "ipv4/ip_local_reserved_ports=1024-65531")
-	var own net.PacketConn
-	lab.Check(t, l.Balancer.Do(func() (err error) { own, err = net.ListenPacket("udp", ":65535"); return err }))
+	own := l.Balancer.ListenPacket(t, "udp", ":65535")
 	start(t, l, file("", tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
 
 	to := echo(l.VIP.V4)
@@ -149,6 +151,7 @@ func TestAPortThatTheHostHasIsReservedOnceItIsFree(t *testing.T) {
 }
 
 func TestReservedPortsOutlastARestart(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Balancer.Sysctl(t, wholeRange)
 	w := start(t, l, file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, "", l.Backends...)))

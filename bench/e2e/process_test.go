@@ -30,12 +30,16 @@ func refusal(t *testing.T, w *lab.Weir, wrapper ...string) string {
 }
 
 func TestStopsLeaveNothingAttachedAndRestartsWorkAtOnce(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "", l.Backends...)))
 
 	for _, stop := range []func(){
 		func() { w.Stop(t) },
-		func() { w.Signal(t, os.Interrupt); lab.Check(t, w.Wait()) },
+		func() {
+			w.Signal(t, os.Interrupt)
+			lab.Check(t, w.Wait())
+		},
 		func() { w.Kill() },
 		func() { w.Stop(t) },
 	} {
@@ -43,7 +47,8 @@ func TestStopsLeaveNothingAttachedAndRestartsWorkAtOnce(t *testing.T) {
 		lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), true))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100)
 		stop()
-		lab.Check(t, errors.Join(lab.Equal("attached", attached(t, l.Balancer), false), l.Client.Ping(t, l.Balancer.V4)))
+		lab.Check(t, lab.Equal("attached", attached(t, l.Balancer), false))
+		l.Client.ExpectPing(t, l.Balancer.V4)
 	}
 
 	left, err := filepath.Glob(w.StateDir + "/*")
@@ -53,6 +58,7 @@ func TestStopsLeaveNothingAttachedAndRestartsWorkAtOnce(t *testing.T) {
 }
 
 func TestAQueueThatIsStillHeldIsWaitedForButNotForever(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Queues: 2})
 	w := l.Balancer.NewWeir(t, binary, file(""))
 	t.Run("held", func(t *testing.T) {
@@ -64,6 +70,7 @@ func TestAQueueThatIsStillHeldIsWaitedForButNotForever(t *testing.T) {
 }
 
 func TestRefusalsToStartSayWhatToDo(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	vips := vip(l.VIP, "", l.Backends...)
 	with := func(config string) *lab.Weir { return l.Balancer.NewWeir(t, binary, config) }
@@ -91,6 +98,7 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 }
 
 func TestFourCapabilitiesSuffice(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	for _, keys := range []string{"express: false", "express: true"} {
 		w := l.Balancer.NewWeir(t, binary, file(keys, vip(l.VIP, "", l.Backends...)))
@@ -104,6 +112,7 @@ func TestFourCapabilitiesSuffice(t *testing.T) {
 }
 
 func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 2})
 	vips := vip(l.VIP, "", l.Backends...)
 	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
@@ -129,9 +138,11 @@ func firstCPU(t *testing.T) (cpu int) {
 }
 
 func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
+	t.Parallel()
 	cpu := firstCPU(t)
 	for _, busyPoll := range []bool{false, true} {
 		t.Run(fmt.Sprint("busyPoll=", busyPoll), func(t *testing.T) {
+			t.Parallel()
 			l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 			w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d], busyPoll: %v}", cpu, busyPoll), tcpAndUDP(l.VIP, "", l.Backends...)))
 			carries(t, l, l.Client, l.Balancer.Addrs)
@@ -145,6 +156,7 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 }
 
 func TestAStalledWorkerEndsReadiness(t *testing.T) {
+	t.Parallel()
 	l, cpu := lab.New(t, lab.Options{Backends: 1}), firstCPU(t)
 	w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d]}", cpu), vip(l.VIP, "", l.Backends...)))
 	w.WhileStalled(t, func() {

@@ -14,13 +14,15 @@ import (
 )
 
 func TestFlowsKeepTheirBackendThroughReloadsUntilItLeaves(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 3, Queues: 3})
 	first := l.Backends[0]
 	w := start(t, l, file("", tcpAndUDP(l.VIP, "", first)))
 	conns := make(map[*lab.Conn]string)
 	for _, addr := range l.VIP.Both() {
 		for range 10 {
-			conns[l.Client.Dial(t, "tcp", echo(addr))], conns[l.Client.Dial(t, "udp", echo(addr))] = "tcp", "udp"
+			conns[l.Client.Dial(t, "tcp", echo(addr))] = "tcp"
+			conns[l.Client.Dial(t, "udp", echo(addr))] = "udp"
 		}
 	}
 
@@ -44,6 +46,7 @@ func TestFlowsKeepTheirBackendThroughReloadsUntilItLeaves(t *testing.T) {
 }
 
 func TestReplacingEveryBackendRefusesNoConnection(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 4, Queues: 3})
 	w := start(t, l, file("", vip(l.VIP, "", l.Backends[0])))
 	var (
@@ -70,6 +73,7 @@ func TestReplacingEveryBackendRefusesNoConnection(t *testing.T) {
 }
 
 func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2})
 	good, other := vip(l.VIP, "", l.Backends[0]), vip(l.VIP, "", l.Backends[1])
 	w := start(t, l, file("", good))
@@ -104,6 +108,7 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 }
 
 func TestVIPsComeAndGo(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	next := lab.OnLAN(101)

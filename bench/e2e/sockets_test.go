@@ -57,6 +57,7 @@ func twoArmed(t *testing.T, queues int, keys string) (*lab.Lab, *lab.Weir) {
 }
 
 func TestAChangeToOnePortTouchesNoOtherSocket(t *testing.T) {
+	t.Parallel()
 	l, w := twoArmed(t, 12, "")
 	backend := l.Backends[0]
 	open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
@@ -77,16 +78,16 @@ func TestAChangeToOnePortTouchesNoOtherSocket(t *testing.T) {
 	})
 	open.Echo(t, 1<<20)
 	carries(t, l, l.Client, lab.Rear(2))
-	accounted(t, w)
+	awaitAccounting(t, w)
 	lab.Check(t, lab.Equal("it was ever not ready", strings.Contains(w.Output(), "not ready"), false))
 }
 
 func TestAMissingInterfaceIsNamedAndTheOthersAreStillFollowed(t *testing.T) {
+	t.Parallel()
 	l, w := twoArmed(t, 2, "")
 	ifindex := w.Status(t).Interfaces[0].Ifindex
 	move := func(from, to *lab.Host) {
-		var ns netns.NsHandle
-		lab.Check(t, to.Do(func() (err error) { ns, err = netns.Get(); return err }))
+		ns := lab.Inside(t, to, netns.Get)
 		device := &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: from.Interface(t, "eth0").Index}}
 		lab.Check(t, errors.Join(from.Do(func() error { return netlink.LinkSetNsFd(device, int(ns)) }), ns.Close()))
 	}
@@ -129,6 +130,7 @@ func TestAMissingInterfaceIsNamedAndTheOthersAreStillFollowed(t *testing.T) {
 }
 
 func TestAProgramThatWasDetachedIsAttachedAgain(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	dir := l.Balancer.BPFDir(t)
 	w := start(t, l, file("persist: true\nbpfDir: "+dir, tcpAndUDP(l.VIP, "", l.Backends...)))
@@ -153,6 +155,7 @@ func pinned(t *testing.T, dir, pattern string) []string {
 }
 
 func TestARestartSwapsTheProgramOnlyIfItDiffers(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	dir := l.Balancer.BPFDir(t)
 	config := func(keys string) string {

@@ -14,7 +14,8 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-func TestSystemdHearsOfEachStateAndTheLogIsJSON(t *testing.T) {
+func TestSystemdIsNotifiedOfEachStateAndTheLogIsJSON(t *testing.T) {
+	t.Parallel()
 	l, path := lab.New(t, lab.Options{}), filepath.Join(lab.TempDir(t), "notify")
 	socket, err := net.ListenPacket("unixgram", path)
 	lab.Check(t, err)

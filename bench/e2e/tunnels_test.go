@@ -14,9 +14,11 @@ import (
 var tunnelModes = []model.Mode{model.DSRIPIP, model.DSRGRE}
 
 func TestEitherFamilyTravelsInsideTheOther(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		for _, mode := range tunnelModes {
 			t.Run(string(mode), func(t *testing.T) {
+				t.Parallel()
 				l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 				b, vips := l.Backends[0], ""
 				for _, protocol := range []string{"tcp", "udp"} {
@@ -33,21 +35,24 @@ func TestEitherFamilyTravelsInsideTheOther(t *testing.T) {
 }
 
 func TestClientsLearnOfANarrowLinkInsideATunnel(t *testing.T) {
+	t.Parallel()
 	for mode, overhead := range map[model.Mode]int{model.DSRIPIP: 0, model.DSRGRE: 4} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			l.Router.Sh(t, "ip route change 203.0.113.0/24 dev eth2 mtu lock 1400", "ip route add 2001:db8:3::11 dev eth2 mtu lock 1400")
 			start(t, l, file("", vip(l.VIP, "mode: "+string(mode), l.Backends...)))
 
 			for addr, header := range map[netip.Addr]int{l.VIP.V4: 20, l.VIP.V6: 40} {
 				l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 1<<20)
-				learned(t, l.Client.Host, addr, 1400-header-overhead)
+				expectPathMTU(t, l.Client.Host, addr, 1400-header-overhead)
 			}
 		})
 	}
 }
 
 func TestOuterSourcesVaryByFlow(t *testing.T) {
+	t.Parallel()
 	l := lab.NewFor(t, model.DSRIPIP, binary, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.Decap(t, binary, "--sources", "198.18.0.0/24, 2001:db8:9::/64", "--vips", l.VIP.List())
@@ -55,20 +60,25 @@ func TestOuterSourcesVaryByFlow(t *testing.T) {
 
 	for _, p := range []netip.Prefix{netip.MustParsePrefix("198.18.0.0/24"), netip.MustParsePrefix("2001:db8:9::/64")} {
 		to, sources := echo(l.VIP.Like(p.Addr())), make(map[netip.Addr]bool)
+		sourceAt, header := 14+12, 20
+		if p.Addr().Is6() {
+			sourceAt, header = 14+8, 40
+		}
 		capture := lab.Port{Host: b.Host, Link: "eth0"}.Capture(t)
 		l.Client.Shares(t, "tcp", to, 20)
 		capture.Next(t, func(frame []byte) bool {
-			if from, _ := netip.AddrFromSlice(frame[map[bool]int{true: 26, false: 22}[p.Addr().Is4()]:][:p.Addr().BitLen()/8]); p.Contains(from) {
+			if from, _ := netip.AddrFromSlice(frame[sourceAt:][:p.Addr().BitLen()/8]); p.Contains(from) {
 				sources[from] = true
 			}
 			return len(sources) == 10
 		})
 		l.Client.Dial(t, "tcp", to).Echo(t, 1<<20)
-		learned(t, l.Client.Host, to.Addr(), map[bool]int{true: 1380, false: 1360}[p.Addr().Is4()])
+		expectPathMTU(t, l.Client.Host, to.Addr(), 1400-header)
 	}
 }
 
 func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.AcceptVIP(t, l.VIP)
@@ -111,6 +121,7 @@ func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
 }
 
 func TestDecapFollowsAnInterfaceThatIsMadeAgain(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.AcceptVIP(t, l.VIP)
@@ -122,6 +133,7 @@ func TestDecapFollowsAnInterfaceThatIsMadeAgain(t *testing.T) {
 }
 
 func TestDecapSaysWhenTunnelMTUIsNeeded(t *testing.T) {
+	t.Parallel()
 	l := lab.NewFor(t, model.DSRIPIP, binary, lab.Options{Backends: 1})
 	decap := l.Backends[0].Decap(t, binary, "--sources", l.Balancer.List(), "--vips", l.VIP.List())
 	l.Router.Sh(t, "ip route change 203.0.113.0/24 dev eth2 mtu lock 1400")

@@ -69,7 +69,7 @@ func (v *vm) addCard(cable, end int, device, backend string) {
 		"-device", fmt.Sprintf("%s,netdev=%s,mac=%s,romfile=", device, id, cardMAC(cable, end)))
 }
 
-// runTests runs this program again in the guest.
+// runTests runs this program again in the guest, one test at a time: they share its cards and two emulated CPUs.
 func (v *vm) runTests(t *testing.T, driver, tests, skip string) {
 	t.Helper()
 	self, err := os.Executable()
@@ -77,7 +77,7 @@ func (v *vm) runTests(t *testing.T, driver, tests, skip string) {
 	script := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "guest"), fmt.Sprintf(`
 		export PATH=/usr/sbin:/usr/bin:/sbin:/bin TMPDIR=/run WEIR_GUEST='%s' WEIR_BIN='%s'
 		uname -sr
-		'%s' -test.v -test.run '%s' -test.skip '%s' 2>&1 || { dmesg | tail -50; exit 1; }
+		'%s' -test.v -test.parallel 1 -test.run '%s' -test.skip '%s' 2>&1 || { dmesg | tail -50; exit 1; }
 		# What Weir asks of a driver must not make the kernel warn.
 		! dmesg | grep -A30 'cut here'`,
 		driver, binary, self, cmp.Or(*guestTests, tests), skip))

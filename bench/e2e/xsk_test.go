@@ -15,6 +15,7 @@ import (
 )
 
 func TestOneFlushSendsABurstAndFramesOutlastADeadLink(t *testing.T) {
+	t.Parallel()
 	near, far := lab.Port{Host: lab.NewHost(t, "near"), Link: "eth0"}, lab.Port{Host: lab.NewHost(t, "far"), Link: "eth0"}
 	near.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
 	lab.Connect(t, near, far, 1)
@@ -62,6 +63,7 @@ func TestOneFlushSendsABurstAndFramesOutlastADeadLink(t *testing.T) {
 
 // No veth has zero-copy, but the program and the rings count alike in both modes.
 func TestCreditKeepsAReserveOfFramesFromAWorkerThatLags(t *testing.T) {
+	t.Parallel()
 	const frames, reserve, burst = 512, 256, 400
 	near, far := lab.Port{Host: lab.NewHost(t, "near"), Link: "eth0"}, lab.Port{Host: lab.NewHost(t, "far"), Link: "eth0"}
 	lab.Connect(t, near, far, 1)
@@ -110,6 +112,7 @@ func TestCreditKeepsAReserveOfFramesFromAWorkerThatLags(t *testing.T) {
 }
 
 func TestTheSendBufferHoldsAWholeTransmitRing(t *testing.T) {
+	t.Parallel()
 	near, far := lab.Port{Host: lab.NewHost(t, "near"), Link: "eth0"}, lab.Port{Host: lab.NewHost(t, "far"), Link: "eth0"}
 	lab.Connect(t, near, far, 1)
 	size, err := unix.GetsockoptInt(near.OpenQueue(t, 0).Sockets[0].FD(), unix.SOL_SOCKET, unix.SO_SNDBUF)

@@ -17,9 +17,9 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// verdicts returns a function that sets a probe, and waits until the backend is healthy or else has this reason.
+// healthChecker returns a function that sets a probe, and waits until the backend is healthy or else has this reason.
 // The VIP is on port 9000 if it is to take the probe.
-func verdicts(t *testing.T, l *lab.Lab, keys string) func(probe, reason string) {
+func healthChecker(t *testing.T, l *lab.Lab, keys string) func(probe, reason string) {
 	w := start(t, l, file(""))
 	return func(probe, reason string) {
 		t.Helper()
@@ -41,19 +41,22 @@ func verdicts(t *testing.T, l *lab.Lab, keys string) func(probe, reason string) 
 	}
 }
 
-func listen(t *testing.T, b *lab.Backend) (listener net.Listener) {
-	lab.Check(t, b.Do(func() (err error) { listener, err = net.Listen("tcp", ":9000"); return err }))
-	return listener
-}
+func listen(t *testing.T, b *lab.Backend) net.Listener { return b.ListenStream(t, "tcp", ":9000") }
 
 // directAndTunnelled runs f with probes by the kernel's TCP, and by our own.
 func directAndTunnelled(t *testing.T, f func(t *testing.T, l *lab.Lab, key string)) {
 	for _, mode := range []model.Mode{model.FullNAT, model.DSRGRE} {
-		t.Run(string(mode), func(t *testing.T) { f(t, lab.NewFor(t, mode, binary, lab.Options{Backends: 1}), "mode: "+string(mode)) })
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			f(t, lab.NewFor(t, mode, binary, lab.Options{Backends: 1}), "mode: "+string(mode))
+		})
 	}
 }
 
-func TestHTTPSProbesNameTheHost(t *testing.T) { directAndTunnelled(t, httpsProbesNameTheHost) }
+func TestHTTPSProbesNameTheHost(t *testing.T) {
+	t.Parallel()
+	directAndTunnelled(t, httpsProbesNameTheHost)
+}
 
 func httpsProbesNameTheHost(t *testing.T, l *lab.Lab, key string) {
 	server := &httptest.Server{Listener: listen(t, l.Backends[0]), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -64,13 +67,14 @@ func httpsProbesNameTheHost(t *testing.T, l *lab.Lab, key string) {
 	server.StartTLS()
 	defer server.Close()
 
-	expect := verdicts(t, l, key)
+	expect := healthChecker(t, l, key)
 	expect("type: https, port: 9000, host: 'shop:443'", "")
 	expect("type: https, port: 9000", "status 421")
 	expect("type: https, port: 8080", "does not look like a TLS handshake")
 }
 
 func TestGRPCProbesAskTheHealthService(t *testing.T) {
+	t.Parallel()
 	directAndTunnelled(t, grpcProbesAskTheHealthService)
 }
 
@@ -81,7 +85,7 @@ func grpcProbesAskTheHealthService(t *testing.T, l *lab.Lab, key string) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	expect := verdicts(t, l, key)
+	expect := healthChecker(t, l, key)
 	expect("type: grpc, port: 9000", "")
 	expect("type: grpc, port: 9000, service: shop.Cart", "it is NOT_SERVING")
 	expect("type: grpc, port: 9000, service: shop.Till", `knows no service "shop.Till"`)
@@ -90,11 +94,12 @@ func grpcProbesAskTheHealthService(t *testing.T, l *lab.Lab, key string) {
 }
 
 func TestUDPProbes(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Backends[0].Sysctl(t, "ipv4/icmp_ratelimit=0", "ipv6/icmp/ratelimit=0")
 	l.Backends[0].Sh(t, "nft 'add table inet quiet; add chain inet quiet in { type filter hook input priority 0; }; add rule inet quiet in udp dport 9000 drop'")
 
-	expect := verdicts(t, l, "protocol: udp")
+	expect := healthChecker(t, l, "protocol: udp")
 	expect("type: udp, send: 0x70696E67ff, expect: ping", "")
 	expect("type: udp, send: ping, expect: pong", "lacks what is expected")
 	expect("type: udp, port: 9001", "connection refused")
@@ -103,8 +108,10 @@ func TestUDPProbes(t *testing.T) {
 }
 
 func TestUnderDSRABackendThatLacksTheVIPIsDown(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []model.Mode{model.DSR, model.DSRIPIP, model.DSRGRE} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b, key := l.Backends[0], "mode: "+string(mode)
 			b.Sh(t, "nft 'add table inet quiet; add chain inet quiet in { type filter hook input priority 0; }; add rule inet quiet in udp dport 55 drop'")

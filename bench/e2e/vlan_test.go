@@ -14,6 +14,7 @@ import (
 )
 
 func TestVLANOffloadsAreOffJustWhileWeirIsAttached(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{})
 	dir := l.Balancer.BPFDir(t)
 	offloadsAre := func(state string) error {
@@ -37,6 +38,7 @@ func TestVLANOffloadsAreOffJustWhileWeirIsAttached(t *testing.T) {
 
 // A bridge moves each tag into metadata, as a card does, and a veth passes that on.
 func TestATaggedPacketNeverCountsAsUntagged(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Uplink: func(balancer *lab.Host, lan lab.Switch) {
 		lan.Plug(t, lab.Port{Host: balancer, Link: "uplink"}, 1)
 		balancer.Sh(t, "ip link add eth0 up type veth peer name peer0", "ip link add bridge0 up type bridge",
@@ -61,6 +63,7 @@ func TestATaggedPacketNeverCountsAsUntagged(t *testing.T) {
 
 // Many cards restart when an offload changes, and each change is an event that starts the next try.
 func TestAPortThatRefusesTheProgramIsLeftStillBetweenTries(t *testing.T) {
+	t.Parallel()
 	l, w := twoArmed(t, 2, "xdpMode: native\npersist: false")
 	w.Signal(t, syscall.SIGSTOP)
 	l.Balancer.Sh(t, "ip link delete eth1",

@@ -9,6 +9,7 @@ import (
 )
 
 func TestOnlyAllowedAddressesReadMetrics(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	vips := vip(l.VIP, "", l.Backends...)
 	w := start(t, l, file("", vips))

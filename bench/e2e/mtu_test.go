@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,14 +21,15 @@ func setMTU(t *testing.T, l *lab.Lab, mtu int, machines ...lab.Machine) {
 	}
 }
 
-func learned(t *testing.T, h *lab.Host, to netip.Addr, mtu int) {
+func expectPathMTU(t *testing.T, h *lab.Host, to netip.Addr, mtu int) {
 	t.Helper()
 	contains(t, h.Sh(t, "ip route get "+to.String()), fmt.Sprint("mtu ", mtu))
 }
 
 // Both ends have wide links, so neither knows of the narrow one until it is told.
 func TestTransfersFinishThroughALinkOf1280Bytes(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
 			beyond := func(n int) lab.Addrs {
 				return lab.ParseAddrs(fmt.Sprint("198.18.0.", n), fmt.Sprint("2001:db8:4::", n))
@@ -45,21 +48,23 @@ func TestTransfersFinishThroughALinkOf1280Bytes(t *testing.T) {
 			for _, addr := range l.VIP.Both() {
 				c := far.Dial(t, "tcp", echo(addr))
 				c.Echo(t, 2<<20)
-				learned(t, far.Host, addr, 1280)
-				learned(t, l.Backends[slices.IndexFunc(l.Backends, func(b *lab.Backend) bool { return b.Name == c.Backend })].Host, c.Seen.Addr(), 1280)
+				expectPathMTU(t, far.Host, addr, 1280)
+				expectPathMTU(t, l.Backends[slices.IndexFunc(l.Backends, func(b *lab.Backend) bool { return b.Name == c.Backend })].Host, c.Seen.Addr(), 1280)
 			}
 		})
 	})
 }
 
 func TestDatagramsOf60000Bytes(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
 			start(t, l, file("", vip(l.VIP, key+", protocol: udp", l.Backends...)))
 			for _, addr := range l.VIP.Both() {
-				if c := l.Client.Dial(t, "udp", echo(addr)); addr.Is6() && mode.Tunnels() {
-					// Only an IPv6 packet's sender may divide it, so it costs a datagram to learn the tunnel's size.
-					lab.Eventually(t, func() error { return c.TryEcho(60000, time.Second) })
+				first := l.Client.Dial(t, "udp", echo(addr))
+				if addr.Is6() && mode.Tunnels() {
+					// Only an IPv6 packet's sender may fragment it, so it costs a datagram to learn the tunnel's size.
+					lab.Eventually(t, func() error { return first.TryEcho(60000, time.Second) })
 				}
 				for _, b := range l.Backends {
 					c := dialUntil(t, l.Client, "udp", echo(addr), b)
@@ -74,8 +79,9 @@ func TestDatagramsOf60000Bytes(t *testing.T) {
 }
 
 func TestFragmentsArriveBackwardsAndOnEveryQueue(t *testing.T) {
+	t.Parallel()
 	eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
-		f := newForger(t, l, start(t, l, file("", vip(l.VIP, key+", protocol: udp", l.Backends...))))
+		f := newInjector(t, l, start(t, l, file("", vip(l.VIP, key+", protocol: udp", l.Backends...))))
 		for _, addr := range l.VIP.Both() {
 			c := l.Client.Dial(t, "udp", echo(addr))
 			payload := string(slices.Repeat([]byte("weir"), 300)[:1200-8+1]) // the last fragment holds one byte
@@ -93,6 +99,7 @@ func TestFragmentsArriveBackwardsAndOnEveryQueue(t *testing.T) {
 }
 
 func TestJumboFrames(t *testing.T) {
+	t.Parallel()
 	eachMode(t, lab.Options{Backends: 1, Queues: 2}, func(t *testing.T, l *lab.Lab, mode model.Mode, key string) {
 		setMTU(t, l, 9000, l.Balancer, l.Router)
 		l.Router.Sh(t, "ip link set eth1 mtu 9000")
@@ -117,12 +124,13 @@ func TestJumboFrames(t *testing.T) {
 				t.Errorf("%s: %d bytes came in %d packets", v.Key(), v.BytesIn, v.PacketsIn)
 			}
 		}
-		accounted(t, w)
+		awaitAccounting(t, w)
 	})
 }
 
 func TestANarrowInterfaceOfWeirsOwnIsAnnounced(t *testing.T) {
-	eachLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{})
 		rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 		rear.Plug(t, port, 1)
@@ -135,13 +143,14 @@ func TestANarrowInterfaceOfWeirsOwnIsAnnounced(t *testing.T) {
 
 		for _, addr := range l.VIP.Both() {
 			l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 1<<20)
-			learned(t, l.Client.Host, addr, 1300)
+			expectPathMTU(t, l.Client.Host, addr, 1300)
 		}
 	})
 }
 
 func TestAPacketWithNoHopLeftIsAnswered(t *testing.T) {
-	besideTheLane(t, func(t *testing.T, start starter) {
+	t.Parallel()
+	eachDatapath(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 		l.Client.Sysctl(t, "ipv4/ip_default_ttl=2", "ipv6/conf/eth0/hop_limit=2")
@@ -152,4 +161,43 @@ func TestAPacketWithNoHopLeftIsAnswered(t *testing.T) {
 		}
 		lab.Check(t, lab.Equal("answers", w.Status(t).Workers[0].TimeExceededs, drops(t, w, "ttl_expired")))
 	})
+}
+
+// The backend speaks first, so no packet of the flow has passed the appliance.
+func TestUnderDSRTooBigReachesABackendWithoutAFlow(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []model.Mode{model.DSR, model.DSRIPIP, model.DSRGRE} {
+		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
+			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
+			b := l.Backends[0]
+			l.Router.Sh(t, "ip link set eth1 mtu 1280")
+			w := start(t, l, file("", strings.ReplaceAll(vip(l.VIP, "protocol: udp, mode: "+string(mode), b), "7000", "7001")))
+
+			for _, addr := range l.VIP.Both() {
+				conn, client := listenUDP(t, b.Host, netip.AddrPortFrom(addr, 7001)), l.Client.Like(addr)
+				lab.Eventually(t, func() error {
+					_, err := conn.WriteToUDPAddrPort(make([]byte, 1400), echo(client))
+					return errors.Join(err, lab.Contains(b.Sh(t, fmt.Sprint("ip route get ", client)), "mtu 1280"))
+				})
+			}
+			lab.Check(t, lab.Equal("flows", w.Status(t).Flows, 0))
+		})
+	}
+}
+
+func TestReplyFragmentsArriveBackwardsAtASNATAddress(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
+	f := newInjector(t, l, start(t, l, file("snat: {addresses: [192.0.2.8, '2001:db8:1::8']}", vip(l.VIP, "protocol: udp", l.Backends...))))
+
+	for _, addr := range l.VIP.Both() {
+		c, payload := l.Client.Dial(t, "udp", echo(addr)), strings.Repeat("weir", 300)
+		for i, piece := range slices.Backward(lab.Fragments(f.Frame(t, echo(l.Backends[0].Like(addr)), c.Seen, "udp", payload), 200)) {
+			lab.Inject(t, f.queues[i%3], piece)
+		}
+		answer := make([]byte, 2000)
+		n, err := c.Read(answer)
+		lab.Check(t, errors.Join(err, lab.Equal("the reply", string(answer[:n]), payload)))
+	}
 }

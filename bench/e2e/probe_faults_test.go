@@ -26,8 +26,10 @@ func counter(t *testing.T, h *lab.Host, name string) (n int) {
 }
 
 func TestATCPProbeNeverReachesAccept(t *testing.T) {
+	t.Parallel()
 	for _, mode := range []model.Mode{model.FullNAT, model.NAT, model.DSR, model.DSRGRE} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b := l.Backends[0]
 			var accepted atomic.Int32
@@ -52,9 +54,11 @@ func TestATCPProbeNeverReachesAccept(t *testing.T) {
 }
 
 func TestProbesThatHangHoldUpNoOtherVIP(t *testing.T) {
-	// They outnumber a lane's slots, or the DSR prober's ports. None times out before the test would.
+	t.Parallel()
+	// They outnumber the probes that may be in flight, or the DSR prober's ports. None times out before the test would.
 	for mode, silent := range map[model.Mode]struct{ vips, backends int }{model.FullNAT: {2, 600}, model.DSRIPIP: {4100, 4100}} {
 		t.Run(string(mode), func(t *testing.T) {
+			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b, key := l.Backends[0], "mode: "+string(mode)
 			others := l.SilentVIPs(t, silent.vips, silent.backends, key+", healthCheck: {timeout: 1m}")
@@ -70,6 +74,7 @@ func TestProbesThatHangHoldUpNoOtherVIP(t *testing.T) {
 }
 
 func TestABackendStaysHealthyWhileTheMachineHasNoDescriptors(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("healthCheck: {interval: 10ms, timeout: 2s, failThreshold: 1}", vip(l.VIP, "", l.Backends...)))
 	var limit unix.Rlimit
@@ -84,6 +89,7 @@ func TestABackendStaysHealthyWhileTheMachineHasNoDescriptors(t *testing.T) {
 }
 
 func TestAFreezePastTheTimeoutFailsNoBackend(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	var (
@@ -92,11 +98,15 @@ func TestAFreezePastTheTimeoutFailsNoBackend(t *testing.T) {
 	)
 	// The server freezes the appliance in the middle of its third probe, which it never answers.
 	server := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		if pid.Load() == 0 || requests.Add(1) != 3 {
+		if pid.Load() == 0 {
+			return
+		}
+		request := requests.Add(1)
+		if request != 3 {
 			return
 		}
 		stopped := syscall.Kill(int(pid.Load()), syscall.SIGSTOP)
-		time.Sleep(time.Second)
+		time.Sleep(4 * time.Second)
 		if err := errors.Join(stopped, syscall.Kill(int(pid.Load()), syscall.SIGCONT)); err != nil {
 			t.Error(err)
 		}
@@ -106,7 +116,7 @@ func TestAFreezePastTheTimeoutFailsNoBackend(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 
-	const probe = "healthCheck: {type: http, port: 9000, interval: 20ms, timeout: 500ms, failThreshold: 1}"
+	const probe = "healthCheck: {type: http, port: 9000, interval: 20ms, timeout: 3s, failThreshold: 1}"
 	w := start(t, l, file("", fmt.Sprintf("- {address: %s, port: 7000, backends: [{address: %s}], %s}\n", l.VIP.V4, b.V4, probe)))
 	pid.Store(int64(w.PID()))
 	lab.Eventually(t, func() error { return lab.Equal("probes went on", requests.Load() > 6, true) })
