@@ -43,7 +43,7 @@ func TestPinnedProgramsLetGoAfterPersistFor(t *testing.T) {
 
 	w.Stop(t)
 	p.handOver(former)
-	lab.Check(t, lab.Equal("dropped within the default term", lab.TimedOut(p.reachesKernel(former.V4)), true))
+	lab.Check(t, lab.Equal("dropped within the default persistFor", lab.TimedOut(p.reachesKernel(former.V4)), true))
 
 	w.Start(t)
 	lab.Check(t, w.Reload(t, file("persistFor: 1s", vips, entries(former, "", p.Backends...))))
@@ -93,7 +93,7 @@ func TestTheExpressLaneStopsAtTheDeadlineAndGoesOnAfterAThaw(t *testing.T) {
 	before := w.Status(t).Express.Packets
 	lab.Eventually(t, func() error {
 		conn.Echo(t, 1)
-		return lab.Equal("the lane carries again", w.Status(t).Express.Packets > before+150, true) // for longer than one term
+		return lab.Equal("the lane carries again", w.Status(t).Express.Packets > before+150, true) // for longer than persistFor
 	})
 
 	w.Kill()

@@ -15,22 +15,22 @@ func TestABackendsDrainHoldsOnAllPeers(t *testing.T) {
 	a, b := p.both([]lab.Addrs{p.VIP}, p.sync(), "vips:", entries(p.VIP, "algorithm: leastConnections", p.Backends...))
 	drained, other := p.Backends[0], p.Backends[1]
 	used := func() int { return len(p.Client.Shares(t, "tcp", echo(p.VIP.V4), 30)) }
-	follows(t, a)
-	follows(t, b)
+	awaitSync(t, a)
+	awaitSync(t, b)
 	b.AwaitBackend(t, other.Machine, ctrl.Healthy)
 	lab.Check(t, lab.Equal("output", a.Run(t, "drain", drained.V4.String()), "192.0.2.11 is drained, with 0 flows open.\n"))
 
 	a.Kill()
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	lab.Check(t, lab.Equal("backends in use after a failover", used(), 1))
 	b.Stop(t)
-	is(t, b.Start(t), ctrl.Master)
+	awaitRole(t, b.Start(t), ctrl.Master)
 	lab.Check(t, lab.Equal("backends in use after a restart", used(), 1))
 
 	t.Log("The one that was away hears that the drain has ended, and does not bring it back.")
 	b.Run(t, "undrain", drained.V4.String())
 	lab.Check(t, lab.Contains(b.Run(t, "drain", other.V6.String()), "192.0.2.2 is out of reach"))
-	is(t, a.Start(t), ctrl.Master)
+	awaitRole(t, a.Start(t), ctrl.Master)
 	for _, w := range []*lab.Weir{a, b} {
 		lab.Eventually(t, func() error {
 			return lab.Contains(w.Run(t, "status", "-o", "json"), "\"drainedBackends\": [\n    \"2001:db8:1::12\"\n  ]")
@@ -57,19 +57,19 @@ func TestTheLastOfAPairIsNotDrained(t *testing.T) {
 	p.dial(p.VIP)
 
 	b.Run(t, "undrain")
-	is(t, b, ctrl.Backup)
+	awaitRole(t, b, ctrl.Backup)
 	a.Run(t, "drain")
 	lab.Check(t, lab.Equal("its successor", b.Status(t).Groups[0].Role, ctrl.Master))
 	refusesToDrain(t, b)
 
 	t.Log("A backup whose master has just died is the last too.")
 	a.Run(t, "undrain")
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	a.Kill()
 	refusesToDrain(t, b)
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	b.Run(t, "drain", "--force")
-	is(t, b, ctrl.Idle)
+	awaitRole(t, b, ctrl.Idle)
 }
 
 func TestTheLastOfItsPeersIsNotDrainedWithoutVRRP(t *testing.T) {

@@ -54,18 +54,18 @@ func TestEgressOutlastsTheFailoverOfItsGateway(t *testing.T) {
 		return m.NewWeir(t, binary, fmt.Sprintln("interfaces: [eth0, eth1]\n"+p.sync()+group(priority, "", lab.Rear(1)))+outbound("vrrpInstance: 7")).Start(t)
 	}
 	a, b := start(p.a, 150), start(p.b, 100)
-	is(t, a, ctrl.Master)
-	follows(t, b)
-	goOn := p.dialOut(inside)
+	awaitRole(t, a, ctrl.Master)
+	awaitSync(t, b)
+	expectAllOpen := p.dialOut(inside)
 	lab.Check(t, lab.Contains(p.Router.Sh(t, "ip neigh show 192.0.2.111"), mac(t, p.a.Host)))
 	lab.Eventually(t, func() error { return lab.Equal("flows on the standby", b.Status(t).Flows, 16) })
 
 	a.Kill()
-	is(t, b, ctrl.Master)
-	goOn()
+	awaitRole(t, b, ctrl.Master)
+	expectAllOpen()
 	a.Start(t)
-	is(t, a, ctrl.Master)
-	goOn()
+	awaitRole(t, a, ctrl.Master)
+	expectAllOpen()
 }
 
 func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.T) {
@@ -80,10 +80,10 @@ func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.
 	w.Start(t)
 	old.Echo(t, 100)
 
-	goOn := p.dialOut(inside)
+	expectAllOpen := p.dialOut(inside)
 	w.Kill()
 	w.Start(t)
-	goOn()
+	expectAllOpen()
 }
 
 func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
@@ -91,11 +91,6 @@ func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
 	p := newPair(t, 1)
 	inside := lab.AddInside(t, lab.Rear(2), 2, p.a)[1]
 	w := p.a.NewWeir(t, binary, "interfaces: [eth0, eth1]\n"+outbound("")+"vips:\n"+entries(p.VIP, "", p.Backends...)).Start(t)
-	listen := func(h *lab.Host) (socket net.PacketConn) {
-		lab.Check(t, h.Do(func() (err error) { socket, err = net.ListenPacket("udp4", ":5000"); return err }))
-		t.Cleanup(func() { _ = socket.Close() })
-		return socket
-	}
 	send := func(from net.PacketConn, to net.Addr, receiver net.PacketConn) net.Addr {
 		_, err := from.WriteTo([]byte("hello"), to)
 		lab.Check(t, errors.Join(err, receiver.SetReadDeadline(time.Now().Add(lab.Patience))))
@@ -103,7 +98,8 @@ func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
 		lab.Check(t, err)
 		return seen
 	}
-	phone, server := listen(inside.Host), listen(p.Client.Host)
+	phone := inside.ListenPacket(t, "udp4", ":5000")
+	server := p.Client.ListenPacket(t, "udp4", ":5000")
 	mapping := send(phone, &net.UDPAddr{IP: p.Client.V4.AsSlice(), Port: 5000}, server)
 	send(server, mapping, phone)
 

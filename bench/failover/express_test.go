@@ -10,8 +10,8 @@ import (
 
 const shortIdle = "timeouts: {idle: 2s}"
 
-// chatter has each connection exchange data for longer than shortIdle, and meanwhile calls f. One lost datagram fails it.
-func chatter(t *testing.T, conns []*lab.Conn, f func()) {
+// whileEchoing has each connection exchange data for longer than shortIdle, and meanwhile calls f. One lost datagram fails it.
+func whileEchoing(t *testing.T, conns []*lab.Conn, f func()) {
 	t.Helper()
 	stop, result := make(chan struct{}), make(chan error, 1)
 	go func() {
@@ -58,7 +58,7 @@ func TestExpressLosesNoPacketWhileTheProcessIsDown(t *testing.T) {
 	conns := p.established()
 
 	w.Kill()
-	chatter(t, conns, func() {
+	whileEchoing(t, conns, func() {
 		w.Start(t)
 		w.Stop(t)
 		w.Start(t)
@@ -85,10 +85,10 @@ func TestExpressKeepsAPeersCopiesAlive(t *testing.T) {
 	p.via(p.a)
 	vips := "vips:\n" + entries(p.VIP, "timeouts: {idle: 4s}", p.Backends...)
 	a, b := p.start(p.a, "express: true", p.sync(), vips), p.start(p.b, p.sync(), vips)
-	follows(t, b)
-	chatter(t, p.established(), func() {
+	awaitSync(t, b)
+	whileEchoing(t, p.established(), func() {
 		time.Sleep(3 * time.Second)
 		lab.Check(t, lab.Equal("few packets reached a worker", a.Status(t).Workers[0].Received < 40, true))
-		holds(t, b, 1)
+		awaitFlows(t, b, 1)
 	})
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // Each is one group, in Weir's words and in keepalived's.
-var dialects = []struct{ addr, weir, keepalived string }{
+var groups = []struct{ addr, weir, keepalived string }{
 	{"192.0.2.51", "version: 2, password: longer-than-eight", "version 2\nauthentication {\nauth_type PASS\nauth_pass longer-than-eight\n}"},
 	{"192.0.2.52", "version: 2, unicastPeers: [192.0.2.2, 192.0.2.3]", "version 2\nunicast_peer {\n192.0.2.2\n}"},
 	{"192.0.2.53", "advertInterval: 0.5", "version 3\nadvert_int 0.5"},
@@ -25,20 +25,20 @@ func TestWeirAndKeepalivedElectEachOther(t *testing.T) {
 	p := newPair(t, 0)
 	ours := func(priority int) string {
 		text := "vrrpInstances:\n"
-		for i, d := range dialects {
+		for i, d := range groups {
 			text += fmt.Sprintf("- {id: %d, priority: %d, virtualIPAddresses: ['%s'], %s}\n", i+1, priority, d.addr, d.weir)
 		}
 		return text
 	}
 	var theirs string
-	for i, d := range dialects {
+	for i, d := range groups {
 		theirs += fmt.Sprintf("vrrp_instance group%d {\ninterface eth0\nvirtual_router_id %[1]d\npriority 100\n%s\nvirtual_ipaddress {\n%s\n}\n}\n", i+1, d.keepalived, d.addr)
 	}
 	// The one has the addresses, the other has not, and the router has been told.
 	holds := func(master, backup lab.Machine) {
 		t.Helper()
 		lab.Eventually(t, func() (err error) {
-			for _, d := range dialects {
+			for _, d := range groups {
 				addr := netip.MustParseAddr(d.addr)
 				err = errors.Join(err, lab.Equal(d.addr+" on "+master.Name, eth0(master).Has(t, addr), true), lab.Equal(d.addr+" on "+backup.Name, eth0(backup).Has(t, addr), false))
 				if cached := p.Router.NeighbourMAC(t, addr); cached != "" {
@@ -47,7 +47,7 @@ func TestWeirAndKeepalivedElectEachOther(t *testing.T) {
 			}
 			return err
 		})
-		for _, d := range dialects {
+		for _, d := range groups {
 			lab.Eventually(t, func() error { return p.Client.Ping(t, netip.MustParseAddr(d.addr)) })
 		}
 	}
@@ -67,14 +67,14 @@ func TestWeirAndKeepalivedElectEachOther(t *testing.T) {
 	holds(p.a, p.b)
 	lab.Check(t, w.Reload(t, file(ours(50))))
 	holds(p.b, p.a)
-	is(t, w, ctrl.Backup)
+	awaitRole(t, w, ctrl.Backup)
 
 	keepalived.Stop(t)
 	holds(p.a, p.b)
 	for _, g := range w.Status(t).Groups {
 		lab.Check(t, lab.Equal(fmt.Sprint("group ", g.ID), fmt.Sprint(g.Takeovers, g.Ignored, g.Warnings), "2 0 []"))
 	}
-	for _, complaint := range []string{"invalid", "mismatch", "unexpected", "not present"} {
-		lab.Check(t, lab.Equal("keepalived says "+complaint, strings.Contains(strings.ToLower(keepalived.Output()), complaint), false))
+	for _, problem := range []string{"invalid", "mismatch", "unexpected", "not present"} {
+		lab.Check(t, lab.Equal("keepalived says "+problem, strings.Contains(strings.ToLower(keepalived.Output()), problem), false))
 	}
 }

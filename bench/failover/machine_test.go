@@ -13,7 +13,7 @@ import (
 // gatewayGroup has an address of the LAN in each family, with its subnet.
 const gatewayGroup = "vrrpInstances: [{id: 7, advertInterval: 200ms, virtualIPAddresses: [192.0.2.99/24, '2001:db8:1::99/64']}]"
 
-func binds(t *testing.T, port lab.Port, addrs lab.Addrs, want bool) {
+func awaitAddress(t *testing.T, port lab.Port, addrs lab.Addrs, want bool) {
 	t.Helper()
 	for _, addr := range addrs.Both() {
 		lab.Eventually(t, func() error { return lab.Equal(fmt.Sprint("it has ", addr), port.Has(t, addr), want) })
@@ -26,12 +26,12 @@ func TestAMasterWhoseOwnAddressComesAndGoesKeepsItAndSendsFromIt(t *testing.T) {
 			p := newPair(t, 1)
 			p.a.Sysctl(t, "ipv4/conf/all/promote_secondaries="+promote, "ipv4/conf/eth0/promote_secondaries="+promote)
 			w := p.start(p.a, gatewayGroup, "vips:", entries(p.VIP, "", p.Backends...))
-			is(t, w, ctrl.Master)
-			binds(t, eth0(p.a), lab.OnLAN(99), true)
+			awaitRole(t, w, ctrl.Master)
+			awaitAddress(t, eth0(p.a), lab.OnLAN(99), true)
 			open := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
 
 			p.a.Sh(t, "ip address del 192.0.2.2/24 dev eth0")
-			binds(t, eth0(p.a), lab.OnLAN(99), true)
+			awaitAddress(t, eth0(p.a), lab.OnLAN(99), true)
 			lab.Eventually(t, func() error {
 				c, err := p.Client.TryDial("tcp", echo(p.VIP.V4), 200*time.Millisecond)
 				if err == nil {
@@ -47,9 +47,9 @@ func TestAMasterWhoseOwnAddressComesAndGoesKeepsItAndSendsFromIt(t *testing.T) {
 			lab.Check(t, lab.Equal("source", p.Client.Dial(t, "tcp", echo(p.VIP.V4)).Seen.Addr(), p.a.V4))
 
 			w.Stop(t)
-			binds(t, eth0(p.a), lab.OnLAN(99), false)
-			binds(t, eth0(p.a), p.a.Addrs, true)
-			lab.Check(t, p.Client.Ping(t, p.a.V4))
+			awaitAddress(t, eth0(p.a), lab.OnLAN(99), false)
+			awaitAddress(t, eth0(p.a), p.a.Addrs, true)
+			p.Client.ExpectPing(t, p.a.V4)
 		})
 	}
 }
@@ -57,7 +57,7 @@ func TestAMasterWhoseOwnAddressComesAndGoesKeepsItAndSendsFromIt(t *testing.T) {
 func TestAGroupsAddressThatTheOperatorTakesOverStaysTheMachines(t *testing.T) {
 	p := newPair(t, 0)
 	w := p.start(p.a, gatewayGroup)
-	binds(t, eth0(p.a), lab.OnLAN(99), true)
+	awaitAddress(t, eth0(p.a), lab.OnLAN(99), true)
 
 	lab.Eventually(t, func() error { // a renewal may be under way
 		p.a.Sh(t, "ip address replace 192.0.2.99/24 dev eth0", "ip address replace 2001:db8:1::99/64 dev eth0")
@@ -72,7 +72,7 @@ func TestAGroupsSubnetIsReachedWhereTheMachineHasNoAddressInIt(t *testing.T) {
 	backend := lab.Serve(t, p.LAN.NewMachine(t, "inside", lab.Rear(11), 1))
 	w := p.start(p.a, "vrrpInstances: [{id: 7, advertInterval: 200ms, virtualIPAddresses: [203.0.113.1/24]}]",
 		"vips: [{address: 192.0.2.100, port: 7000, backends: [{address: 203.0.113.11}]}]")
-	is(t, w, ctrl.Master)
+	awaitRole(t, w, ctrl.Master)
 	w.AwaitBackend(t, backend.Machine, ctrl.Healthy)
 	p.Client.Dial(t, "tcp", echo(p.VIP.V4)).Echo(t, 1000)
 
@@ -86,9 +86,9 @@ func TestAMasterKeepsItsRoleThroughNewSocketsAndGetsItBackOnANewInterface(t *tes
 		return []string{p.sync(), group(priority, "snatAddresses: "+quoted(lab.OnLAN(98)), p.VIP), "vips:", entries(p.VIP, "", p.Backends...)}
 	}
 	a := p.start(p.a, config(150)...)
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	b := p.start(p.b, config(100)...)
-	follows(t, b)
+	awaitSync(t, b)
 	open := p.Client.Dial(t, "tcp", echo(p.VIP.V6))
 
 	for _, m := range []lab.Machine{p.a, p.Backends[0].Machine} {
@@ -97,14 +97,14 @@ func TestAMasterKeepsItsRoleThroughNewSocketsAndGetsItBackOnANewInterface(t *tes
 	}
 	p.Backends[0].Dial(t, "tcp", echo(p.VIP.V4)).Echo(t, 100_000) // which the old frames could not hold
 	open.Echo(t, 1000)
-	lab.Check(t, lab.Equal("terms as master", is(t, a, ctrl.Master).Takeovers+is(t, b, ctrl.Backup).Takeovers, 1))
+	lab.Check(t, lab.Equal("takeovers", awaitRole(t, a, ctrl.Master).Takeovers+awaitRole(t, b, ctrl.Backup).Takeovers, 1))
 
 	p.a.Sh(t, "ip link del eth0")
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	open.Echo(t, 1000)
 	p.LAN.AddHost(t, p.a.Host, p.a.Addrs, 1)
 	p.a.RouteVia(t, p.Router.Addrs)
-	is(t, a, ctrl.Master)
-	is(t, b, ctrl.Backup)
+	awaitRole(t, a, ctrl.Master)
+	awaitRole(t, b, ctrl.Backup)
 	open.Echo(t, 1000)
 }

@@ -86,22 +86,23 @@ func eth0(m lab.Machine) lab.Port { return lab.Port{Host: m.Host, Link: "eth0"} 
 
 func mac(t *testing.T, h *lab.Host) string { return h.Interface(t, "eth0").HardwareAddr.String() }
 
-// is waits until an appliance has a role in all its groups.
-func is(t *testing.T, w *lab.Weir, role ctrl.Role) (last ctrl.GroupStatus) {
+// awaitRole waits until an appliance has a role in all its groups.
+func awaitRole(t *testing.T, w *lab.Weir, role ctrl.Role) (last ctrl.GroupStatus) {
 	t.Helper()
 	lab.Eventually(t, func() error {
 		groups := w.Status(t).Groups
 		errs := []error{lab.Equal("it has groups", len(groups) > 0, true)}
-		for _, last = range groups {
-			errs = append(errs, lab.Equal(fmt.Sprintf("%s in group %d (%s)", w.Host.Name, last.ID, last.Reason), last.Role, role))
+		for _, g := range groups {
+			errs = append(errs, lab.Equal(fmt.Sprintf("%s in group %d (%s)", w.Host.Name, g.ID, g.Reason), g.Role, role))
+			last = g
 		}
 		return errors.Join(errs...)
 	})
 	return last
 }
 
-// follows waits until an appliance has all of its one peer's flows.
-func follows(t *testing.T, w *lab.Weir) (peer ctrl.SyncPeerStatus) {
+// awaitSync waits until an appliance has all of its one peer's flows.
+func awaitSync(t *testing.T, w *lab.Weir) (peer ctrl.SyncPeerStatus) {
 	t.Helper()
 	lab.Eventually(t, func() error {
 		peer = w.Status(t).FlowSync.Peers[0]
@@ -110,7 +111,7 @@ func follows(t *testing.T, w *lab.Weir) (peer ctrl.SyncPeerStatus) {
 	return peer
 }
 
-func says(t *testing.T, w *lab.Weir, parts ...string) {
+func awaitStatus(t *testing.T, w *lab.Weir, parts ...string) {
 	t.Helper()
 	lab.Eventually(t, func() error { return lab.Contains(w.Run(t, "status"), parts...) })
 }

@@ -1,7 +1,6 @@
 package failover
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"syscall"
@@ -13,159 +12,242 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
+// How many flows of each protocol a test holds open.
 const (
 	many = 1000
 	few  = 150
 )
 
-func TestEveryRowOfTheManualIsToldHere(t *testing.T) {
+// survivalTable returns the manual's table of what survives: for each event, a cell for each column of kinds.
+func survivalTable(t *testing.T) map[string][]string {
+	t.Helper()
 	_, table, _ := strings.Cut(read(t, "../../docs/high-availability.md"), "|---|---|---|---|---|\n")
 	table, _, _ = strings.Cut(table, "\n\n")
-	for row := range strings.Lines(table) {
-		lab.Check(t, lab.Contains(read(t, "survival_test.go"), fmt.Sprintf("outlasts(%q)", strings.TrimSpace(strings.Split(row, "|")[1]))))
+	rows := make(map[string][]string)
+	for line := range strings.Lines(table) {
+		event, cells, _ := strings.Cut(strings.TrimPrefix(line, "| "), " |")
+		rows[event] = strings.Fields(strings.ReplaceAll(cells, "|", " "))
 	}
-	lab.Check(t, lab.Equal("rows", strings.Count(table, "\n") > 5, true))
+	return rows
 }
 
-func TestRestarts(t *testing.T) {
-	s := newSite(t, lab.OnLAN(2))
-	bpfDir := "bpfDir: " + s.a.BPFDir(t)
-	w := s.healthy(s.start(s.a, bpfDir, s.vips))
-	s.gather(many, nil)
-
-	w.Stop(t)
-	w.Start(t)
-	s.outlasts("A stop and a start")
-
-	w.Kill()
-	lab.WriteFile(t, w.Config, file(bpfDir, "maxFlows: 50000", s.vips))
-	w.Start(t)
-	w.Kill()
-	w.Start(t)
-	s.outlasts("A crash and a start")
-	for _, v := range w.VIPs(t) {
-		lab.Check(t, lab.Equal(v.Key().String()+" counts its flows", v.Flows >= many/uint64(len(kinds))/2 && v.FlowsOpened == 0, true))
-	}
-
-	w.Stop(t)
-	lab.WriteFile(t, w.Config, file("persist: false", bpfDir, s.vips))
-	s.healthy(w.Start(t))
-	s.outlasts("A restart with `persist: false`, or after Ctrl-C")
+// A step causes an event of that table. The flows must then fare as its row says.
+type step struct {
+	event string
+	cause func(*testing.T, *site)
 }
 
-func TestFailovers(t *testing.T) {
-	s := newSite(t, gateway)
-	a := s.healthy(s.start(s.a, s.group(150), s.sync(), s.vips))
-	is(t, a, ctrl.Master)
-	s.gather(many, nil)
-	b := s.healthy(s.start(s.b, s.group(100), s.sync(), s.vips))
-	follows(t, b)
-	var idle []*lab.Conn
-	for _, k := range kinds {
-		idle = append(idle, s.Client.Dial(t, "tcp", echo(k.vip.V4)), s.Client.Dial(t, "tcp", echo(k.vip.V6)))
-	}
-	lab.Eventually(t, func() error { // a crash loses the flows that have yet to be sent
-		same := func(own, copied ctrl.VIPStatus) bool { return own.Flows == copied.Flows }
-		return lab.Equal("the standby has every VIP's flows", slices.EqualFunc(a.VIPs(t), b.VIPs(t), same), true)
-	})
-	// Each time, the standby opens flows that the other has yet to hear of.
-	takesOver := func() {
-		is(t, b, ctrl.Master)
-		s.gather(1, nil)
-	}
-	comesBack := func() {
-		is(t, a, ctrl.Master)
-		is(t, b, ctrl.Backup)
-		follows(t, s.healthy(a))
-		follows(t, b)
-	}
+// A scenario is steps that happen in turn to the same flows.
+type scenario struct {
+	name  string
+	start func(*testing.T) *site
+	steps []step
+}
 
-	a.Kill()
-	takesOver()
-	s.outlasts("The master crashes")
-	a.Start(t)
-	comesBack()
-	s.outlasts("Failback")
+var scenarios = []scenario{restarts, failovers, failoverWithoutFlowSync, ecmp, ecmpWithoutFlowSync}
 
-	a.Signal(t, syscall.SIGSTOP)
-	takesOver()
-	s.outlasts("The master freezes, and thaws")
-	says(t, b, "connecting") // so the thaw begins with a copy
-	hurried := s.Client.Dial(t, "udp", echo(s.VIP.V4))
-	a.Signal(t, syscall.SIGCONT)
-	for seen, end := hurried.Seen, time.Now().Add(time.Second); time.Now().Before(end); {
-		_ = hurried.TryEcho(1, 50*time.Millisecond)
-		lab.Check(t, lab.Equal("the source of a flow that began meanwhile", hurried.Seen, seen))
-	}
-	comesBack()
-	s.outlasts("The master freezes, and thaws")
-
-	s.LAN.Sh(t, "ip link set dev balancer down")
-	takesOver()
-	is(t, a, ctrl.Idle)
-	s.outlasts("The master's link is cut, and mended")
-	s.LAN.Sh(t, "ip link set dev balancer up")
-	comesBack()
-	s.outlasts("The master's link is cut, and mended")
-
-	s.LAN.Sh(t, "ip link set dev balancer nomaster")
-	takesOver()
-	says(t, a, "master", "lowest priority")
-	s.LAN.Sh(t, "ip link set dev balancer master bridge0")
-	s.outlasts("A partition heals")
-	comesBack()
-	s.outlasts("A partition heals")
-
-	a.Stop(t)
-	takesOver()
-	a.Start(t)
-	comesBack()
-	a.Run(t, "drain")
-	takesOver()
-	s.outlasts("A stop or a drain of the master")
-	for _, conn := range idle {
-		conn.Echo(t, 100)
+func TestConnectionsSurviveAsTheManualSays(t *testing.T) {
+	t.Parallel()
+	for _, scenario := range scenarios {
+		t.Run(scenario.name, func(t *testing.T) {
+			s := scenario.start(t)
+			for _, step := range scenario.steps {
+				t.Log(step.event)
+				step.cause(t, s)
+				s.expectSurvival(step.event)
+			}
+			s.expectIdleOpen()
+		})
 	}
 }
 
-func TestFailoverWithoutFlowSync(t *testing.T) {
-	s := newSite(t, gateway)
-	a, b := s.healthy(s.start(s.a, s.group(150), s.vips)), s.healthy(s.start(s.b, s.group(100), s.vips))
-	is(t, a, ctrl.Master)
-	s.gather(few, nil)
-	a.Kill()
-	is(t, b, ctrl.Master)
-	s.outlasts("Any failover without flow sync")
-}
-
-// route has the router send every VIP to one machine, as its hash would each flow.
-func (s *site) route(via lab.Machine) {
-	for _, k := range kinds {
-		s.Router.Sh(s.t, fmt.Sprintf("ip route replace %s via %s", k.vip.V4, via.V4), fmt.Sprintf("ip route replace %s via %s", k.vip.V6, via.V6))
+func TestEveryEventInTheManualHasAStep(t *testing.T) {
+	caused := make(map[string]bool)
+	for _, scenario := range scenarios {
+		for _, step := range scenario.steps {
+			caused[step.event] = true
+		}
 	}
+	table := survivalTable(t)
+	for event := range table {
+		if !caused[event] {
+			t.Errorf("no step causes %q", event)
+		}
+	}
+	lab.Check(t, lab.Equal("rows", len(table), len(caused)))
 }
 
-func scalesOut(k kind) bool { return k.mode != model.NAT }
-
-func TestECMP(t *testing.T) {
-	s := newSite(t, gateway)
-	s.route(s.a)
-	a, b := s.healthy(s.start(s.a, s.sync(), s.vips)), s.healthy(s.start(s.b, s.sync(), s.vips))
-	follows(t, b)
-	s.gather(few, scalesOut)
-	s.route(s.b)
-	s.outlasts("Under ECMP, a flow moves between living appliances")
-
-	a.Kill()
-	s.outlasts("Under ECMP, a flow's first appliance dies")
+var restarts = scenario{
+	name: "restarts",
+	start: func(t *testing.T) *site {
+		s := newSite(t, lab.OnLAN(2))
+		s.first = s.startHealthy(s.a, "bpfDir: "+s.a.BPFDir(t))
+		s.openFlows(many, kinds)
+		return s
+	},
+	steps: []step{
+		{"A stop and a start", func(t *testing.T, s *site) {
+			s.first.Stop(t)
+			s.first.Start(t)
+		}},
+		{"A crash and a start", func(t *testing.T, s *site) {
+			s.first.Kill()
+			prependLine(t, s.first, "maxFlows: 50000")
+			s.first.Start(t)
+			s.first.Kill()
+			s.first.Start(t)
+		}},
+		{"A restart with `persist: false`, or after Ctrl-C", func(t *testing.T, s *site) {
+			for _, v := range s.first.VIPs(t) {
+				kept := v.Flows >= many/uint64(len(kinds))/2 && v.FlowsOpened == 0
+				lab.Check(t, lab.Equal(v.Key().String()+" still counts the flows from before the crash", kept, true))
+			}
+			s.first.Stop(t)
+			prependLine(t, s.first, "persist: false")
+			s.awaitHealthy(s.first.Start(t))
+		}},
+	},
 }
 
-func TestECMPWithoutFlowSync(t *testing.T) {
-	s := newSite(t, gateway)
-	s.route(s.a)
-	s.healthy(s.start(s.a, s.vips))
-	s.healthy(s.start(s.b, s.vips))
-	s.gather(few, scalesOut)
-	s.route(s.b)
-	s.outlasts("Under ECMP without flow sync, a flow moves")
+func prependLine(t *testing.T, w *lab.Weir, line string) {
+	lab.WriteFile(t, w.Config, line+"\n"+read(t, w.Config))
+}
+
+var failovers = scenario{
+	name: "failovers",
+	start: func(t *testing.T) *site {
+		s := newSite(t, gateway)
+		s.first = s.startHealthy(s.a, s.group(150), s.sync())
+		awaitRole(t, s.first, ctrl.Master)
+		s.openFlows(many, kinds)
+		s.second = s.startHealthy(s.b, s.group(100), s.sync())
+		awaitSync(t, s.second)
+		s.openIdle()
+		lab.Eventually(t, func() error { // a crash loses the flows that have yet to be sent
+			same := func(own, copied ctrl.VIPStatus) bool { return own.Flows == copied.Flows }
+			synced := slices.EqualFunc(s.first.VIPs(t), s.second.VIPs(t), same)
+			return lab.Equal("the standby has every VIP's flows", synced, true)
+		})
+		return s
+	},
+	steps: []step{
+		{"The master crashes", func(_ *testing.T, s *site) {
+			s.first.Kill()
+			s.awaitFailover()
+		}},
+		{"Failback", func(t *testing.T, s *site) {
+			s.first.Start(t)
+			s.awaitFailback()
+		}},
+		{"The master freezes, and thaws", func(t *testing.T, s *site) {
+			s.first.Signal(t, syscall.SIGSTOP)
+			s.awaitFailover()
+		}},
+		{"The master freezes, and thaws", func(t *testing.T, s *site) {
+			awaitStatus(t, s.second, "connecting") // so the thaw begins with a copy
+			fresh := s.Client.Dial(t, "udp", echo(s.VIP.V4))
+			seen := fresh.Seen
+			s.first.Signal(t, syscall.SIGCONT)
+			for end := time.Now().Add(time.Second); time.Now().Before(end); {
+				_ = fresh.TryEcho(1, 50*time.Millisecond)
+				lab.Check(t, lab.Equal("the source of a flow that began meanwhile", fresh.Seen, seen))
+			}
+			s.awaitFailback()
+		}},
+		{"The master's link is cut, and mended", func(t *testing.T, s *site) {
+			s.LAN.Sh(t, "ip link set dev balancer down")
+			s.awaitFailover()
+			awaitRole(t, s.first, ctrl.Idle)
+		}},
+		{"The master's link is cut, and mended", func(t *testing.T, s *site) {
+			s.LAN.Sh(t, "ip link set dev balancer up")
+			s.awaitFailback()
+		}},
+		{"A partition heals", func(t *testing.T, s *site) {
+			s.LAN.Sh(t, "ip link set dev balancer nomaster")
+			s.awaitFailover()
+			awaitStatus(t, s.first, "master", "lowest priority")
+			s.LAN.Sh(t, "ip link set dev balancer master bridge0")
+		}},
+		{"A partition heals", func(_ *testing.T, s *site) { s.awaitFailback() }},
+		{"A stop or a drain of the master", func(t *testing.T, s *site) {
+			s.first.Stop(t)
+			s.awaitFailover()
+			s.first.Start(t)
+			s.awaitFailback()
+			s.first.Run(t, "drain")
+			s.awaitFailover()
+		}},
+	},
+}
+
+// awaitFailover also opens flows at the new master, of which the old one has yet to hear.
+func (s *site) awaitFailover() {
+	s.t.Helper()
+	awaitRole(s.t, s.second, ctrl.Master)
+	s.openFlows(1, kinds)
+}
+
+func (s *site) awaitFailback() {
+	s.t.Helper()
+	awaitRole(s.t, s.first, ctrl.Master)
+	awaitRole(s.t, s.second, ctrl.Backup)
+	s.awaitHealthy(s.first)
+	awaitSync(s.t, s.first)
+	awaitSync(s.t, s.second)
+}
+
+var failoverWithoutFlowSync = scenario{
+	name: "failover without flow sync",
+	start: func(t *testing.T) *site {
+		s := newSite(t, gateway)
+		s.first = s.startHealthy(s.a, s.group(150))
+		s.second = s.startHealthy(s.b, s.group(100))
+		awaitRole(t, s.first, ctrl.Master)
+		s.openFlows(few, kinds)
+		return s
+	},
+	steps: []step{
+		{"Any failover without flow sync", func(t *testing.T, s *site) {
+			s.first.Kill()
+			awaitRole(t, s.second, ctrl.Master)
+		}},
+	},
+}
+
+// activeActive lists the kinds that two appliances can serve at once.
+func activeActive() []kind {
+	return slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.mode == model.NAT })
+}
+
+var ecmp = scenario{
+	name: "ECMP",
+	start: func(t *testing.T) *site {
+		s := newSite(t, gateway)
+		s.route(s.a)
+		s.first = s.startHealthy(s.a, s.sync())
+		s.second = s.startHealthy(s.b, s.sync())
+		awaitSync(t, s.second)
+		s.openFlows(few, activeActive())
+		return s
+	},
+	steps: []step{
+		{"Under ECMP, a flow moves between living appliances", func(_ *testing.T, s *site) { s.route(s.b) }},
+		{"Under ECMP, a flow's first appliance dies", func(_ *testing.T, s *site) { s.first.Kill() }},
+	},
+}
+
+var ecmpWithoutFlowSync = scenario{
+	name: "ECMP without flow sync",
+	start: func(t *testing.T) *site {
+		s := newSite(t, gateway)
+		s.route(s.a)
+		s.first = s.startHealthy(s.a)
+		s.second = s.startHealthy(s.b)
+		s.openFlows(few, activeActive())
+		return s
+	},
+	steps: []step{
+		{"Under ECMP without flow sync, a flow moves", func(_ *testing.T, s *site) { s.route(s.b) }},
+	},
 }

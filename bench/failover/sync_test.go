@@ -22,8 +22,8 @@ func (p *pair) via(m lab.Machine) {
 	p.Router.Sh(p.t, fmt.Sprintf("ip route replace %s via %s", p.VIP.V4, m.V4), fmt.Sprintf("ip route replace %s via %s", p.VIP.V6, m.V6))
 }
 
-// holds waits until the first VIP, which is TCP over IPv4, has so many open flows.
-func holds(t *testing.T, w *lab.Weir, n uint64) {
+// awaitFlows waits until the first VIP, which is TCP over IPv4, has so many open flows.
+func awaitFlows(t *testing.T, w *lab.Weir, n uint64) {
 	t.Helper()
 	lab.Eventually(t, func() error { return lab.Equal(w.Host.Name+"'s open flows", w.VIPs(t)[0].Flows, n) })
 }
@@ -50,24 +50,24 @@ func TestClosesActivityAndAffinityAreSynced(t *testing.T) {
 			time.Sleep(200 * time.Millisecond)
 		}
 	}()
-	visit := func(first, last int) {
+	connectFrom := func(first, last int) {
 		for n := first; n <= last; n++ {
 			from := fmt.Sprint("198.51.100.", n)
 			conn := dialFrom(from)
 			clients[from] = conn.Backend
 			lab.Check(t, conn.Close())
-			holds(t, a, 1)
+			awaitFlows(t, a, 1)
 		}
 	}
-	visit(10, 14) // these come with the copy,
+	connectFrom(10, 14) // these come with the copy,
 	b := p.start(p.b, p.sync(), vips)
-	follows(t, b)
-	visit(15, 19)               // and these as changes
+	awaitSync(t, b)
+	connectFrom(15, 19)         // and these as changes
 	time.Sleep(6 * time.Second) // the peer hears of the first only by its activity, for longer than its timeout
 	lab.Check(t, lab.Equal("flows that have expired at the peer", b.Status(t).FlowsEnded["expired"], 0))
-	holds(t, b, 1)
+	awaitFlows(t, b, 1)
 	lab.Check(t, busy.Close())
-	holds(t, b, 0)
+	awaitFlows(t, b, 0)
 
 	p.via(p.b)
 	for from, backend := range clients {
@@ -81,15 +81,15 @@ func TestAFlowIsCheckedAgainstTheModelAndFetchedOnceThatAgrees(t *testing.T) {
 	a := p.start(p.a, p.sync(), "vips:\n"+entries(p.VIP, "", p.Backends[0]))
 	conn := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
 	b := p.start(p.b, p.sync(), "vips:\n"+entries(p.VIP, "", p.Backends[1]))
-	lab.Check(t, lab.Equal("refused", follows(t, b).Refused["unserved"], 1))
+	lab.Check(t, lab.Equal("refused", awaitSync(t, b).Refused["unserved"], 1))
 	lab.Check(t, lab.Equal("flows", b.Status(t).Flows, 0))
 
 	lab.Check(t, b.Reload(t, file(p.sync(), "vips:\n"+entries(p.VIP, "", p.Backends...))))
-	holds(t, b, 1)
+	awaitFlows(t, b, 1)
 	for _, backends := range [][]*lab.Backend{p.Backends[1:], p.Backends} {
 		lab.Check(t, b.Reload(t, file(p.sync(), "vips:\n"+entries(p.VIP, "", backends...))))
 	}
-	holds(t, b, 1)
+	awaitFlows(t, b, 1)
 	p.via(p.b)
 	conn.Echo(t, 100)
 
@@ -105,8 +105,8 @@ func TestAMovedFlowShowsEachApplianceOneFINAndStillCloses(t *testing.T) {
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a, b := p.start(p.a, p.sync(), vips), p.start(p.b, p.sync(), vips)
 	conn := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
-	follows(t, a)
-	holds(t, b, 1)
+	awaitSync(t, a)
+	awaitFlows(t, b, 1)
 	p.via(p.b)
 
 	// Neither is to hear of the other's FIN before it has seen its own.
@@ -118,8 +118,8 @@ func TestAMovedFlowShowsEachApplianceOneFINAndStillCloses(t *testing.T) {
 	lab.Check(t, err)
 	p.a.Sh(t, "nft delete table ip t")
 	p.b.Sh(t, "nft delete table ip t")
-	holds(t, a, 0)
-	holds(t, b, 0)
+	awaitFlows(t, a, 0)
+	awaitFlows(t, b, 0)
 }
 
 func TestAPeerThatLagsHoldsUpNoWorkerAndHoldsBackResets(t *testing.T) {
@@ -127,8 +127,8 @@ func TestAPeerThatLagsHoldsUpNoWorkerAndHoldsBackResets(t *testing.T) {
 	p.via(p.b)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a, b := p.start(p.a, p.sync(), vips), p.start(p.b, p.sync(), vips)
-	follows(t, a)
-	follows(t, b)
+	awaitSync(t, a)
+	awaitSync(t, b)
 	queue := lab.Port{Host: p.Router.Host, Link: "eth0"}.OpenQueue(t, 0)
 	wire := lab.Wire{From: p.Router.Interface(t, "eth0").HardwareAddr, To: p.b.Interface(t, "eth0").HardwareAddr}
 	stray := func(port uint16) {
@@ -136,20 +136,23 @@ func TestAPeerThatLagsHoldsUpNoWorkerAndHoldsBackResets(t *testing.T) {
 	}
 
 	a.Signal(t, syscall.SIGSTOP)
-	says(t, b, "lagging")
+	awaitStatus(t, b, "lagging")
 	lab.Check(t, lab.Equal("connections", p.Client.Shares(t, "tcp", echo(p.VIP.V4), 200)[p.Backends[0].Name], 200))
 	for range 10 {
 		stray(1000)
 		time.Sleep(100 * time.Millisecond)
 	}
-	lab.Check(t, lab.Equal("strays", b.Status(t).Workers[0].Drops["no_flow"], 10))
+	lab.Eventually(t, func() error { return lab.Equal("strays", b.Status(t).Workers[0].Drops["no_flow"], 10) })
 	lab.Check(t, lab.Equal("resets", resets(t, b), 0))
 
 	a.Signal(t, syscall.SIGCONT)
-	lab.Eventually(t, func() error { stray(1000); return lab.Equal("there is a reset", resets(t, b) > 0, true) })
+	lab.Eventually(t, func() error {
+		stray(1000)
+		return lab.Equal("there is a reset", resets(t, b) > 0, true)
+	})
 }
 
-func TestAStrangerCanNeitherReadNorInsertFlows(t *testing.T) {
+func TestAPeerWithoutTheKeyCanNeitherReadNorInsertFlows(t *testing.T) {
 	p := newPair(t, 1)
 	p.via(p.a)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
@@ -160,7 +163,7 @@ func TestAStrangerCanNeitherReadNorInsertFlows(t *testing.T) {
 	p.via(p.b)
 	p.Client.Dial(t, "tcp", echo(p.VIP.V6))
 	for _, w := range []*lab.Weir{a, b} {
-		says(t, w, "it has another key")
+		awaitStatus(t, w, "it has another key")
 		lab.Check(t, lab.Equal("flows", w.Status(t).Flows, 1))
 	}
 
@@ -182,7 +185,7 @@ func TestAStrangerCanNeitherReadNorInsertFlows(t *testing.T) {
 	t.Log("With the key, as an editor on Windows saves it, the flows come, and not in the clear.")
 	lab.WriteFile(t, other, "\ufeff"+strings.ReplaceAll(read(t, p.key), " ", "\r\n"))
 	lab.Check(t, b.Reload(t, read(t, b.Config)))
-	holds(t, b, 1)
+	awaitFlows(t, b, 1)
 	frames := 0
 	wire.Next(t, func(frame []byte) bool {
 		if len(frame) > 54 && string(frame[26:30]) == string(p.a.V4.AsSlice()) && frame[23] == syscall.IPPROTO_TCP {
@@ -198,9 +201,9 @@ func TestAHandshakeThatIsUnderWayFollowsItsGroup(t *testing.T) {
 	p := newPair(t, 1)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a := p.start(p.a, group(150, "snatAddresses: "+quoted(groupSNAT), p.VIP), p.sync(), vips)
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	b := p.start(p.b, group(100, "snatAddresses: "+quoted(groupSNAT), p.VIP), p.sync(), vips)
-	follows(t, b)
+	awaitSync(t, b)
 
 	// The client takes itself for connected, and its last packet of the three is held up.
 	p.Client.Sh(t, "nft add table ip t", "nft add chain ip t c '{type filter hook output priority 0;}'", "nft add rule ip t c tcp flags != syn drop")
@@ -208,7 +211,7 @@ func TestAHandshakeThatIsUnderWayFollowsItsGroup(t *testing.T) {
 	lab.Check(t, err)
 	defer conn.Close()
 	a.Stop(t)
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	p.Client.Sh(t, "nft delete table ip t")
 	lab.Check(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
 	_, err = conn.Read(make([]byte, 1))
@@ -222,10 +225,10 @@ func TestFlowsFromReservedPortsComeBackFromAPeer(t *testing.T) {
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a, b := p.start(p.a, p.sync(), vips), p.start(p.b, p.sync(), vips)
 	conn := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
-	holds(t, b, 1)
+	awaitFlows(t, b, 1)
 
 	a.Kill()
 	a.Start(t)
-	lab.Check(t, lab.Equal("refused", follows(t, a).Refused["bad_source"], 0))
+	lab.Check(t, lab.Equal("refused", awaitSync(t, a).Refused["bad_source"], 0))
 	conn.Echo(t, 100)
 }

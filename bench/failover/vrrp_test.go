@@ -41,13 +41,13 @@ func documented(t *testing.T, m lab.Machine, parts ...string) {
 	lab.Check(t, lab.Contains(read(t, "../../docs/operations.md"), regexp.MustCompile(`(?m)^weir_\w+`).FindAllString(string(metrics), -1)...))
 }
 
-func TestOnlyAFitMasterAnswers(t *testing.T) {
+func TestOnlyAReadyMasterAnswers(t *testing.T) {
 	p := newPair(t, 1)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a := p.start(p.a, group(150, "snatAddresses: "+quoted(groupSNAT), p.VIP), p.sync(), vips)
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	b := p.start(p.b, group(100, "snatAddresses: "+quoted(groupSNAT), p.VIP), p.sync(), vips)
-	says(t, b, "backup", "192.0.2.2")
+	awaitStatus(t, b, "backup", "192.0.2.2")
 	for range 10 {
 		p.Router.Sh(t, "ip neigh flush dev eth0")
 		p.dial(p.VIP)
@@ -63,7 +63,7 @@ func TestOnlyAFitMasterAnswers(t *testing.T) {
 	p.Router.Sh(t, "ip route del 192.0.2.100")
 
 	a.WhileStalled(t, func() {
-		lab.Check(t, lab.Contains(is(t, a, ctrl.Idle).Reason, "not ready"))
+		lab.Check(t, lab.Contains(awaitRole(t, a, ctrl.Idle).Reason, "not ready"))
 		p.at(p.VIP, p.b)
 		p.dial(p.VIP)
 	})
@@ -81,13 +81,13 @@ func TestOnlyAFitMasterAnswers(t *testing.T) {
 func TestAStopHandsOverAtOnce(t *testing.T) {
 	p := newPair(t, 0)
 	a := p.start(p.a, group(250, "", gateway))
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	b := p.start(p.b, group(249, "", gateway))
 	// The backup learns to wait two minutes, so only a resignation can bring it to take over.
 	lab.Check(t, a.Reload(t, strings.Replace(file(group(250, "", gateway)), "200ms", "40s", 1)))
-	says(t, b, "backup", "192.0.2.2")
+	awaitStatus(t, b, "backup", "192.0.2.2")
 	a.Stop(t)
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	lab.Check(t, lab.Equal("the address is left behind", eth0(p.a).Has(t, gateway.V4), false))
 }
 
@@ -95,7 +95,7 @@ func TestAfterAPartitionTheWinnerAnnouncesAgain(t *testing.T) {
 	p := newPair(t, 1)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a, b := p.start(p.a, group(150, "", p.VIP, gateway), vips), p.start(p.b, group(100, "", p.VIP, gateway), vips)
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	p.dial(p.VIP)
 	for _, addr := range gateway.Both() {
 		lab.Eventually(t, func() error { return p.Client.Ping(t, addr) })
@@ -107,7 +107,7 @@ func TestAfterAPartitionTheWinnerAnnouncesAgain(t *testing.T) {
 	p.at(gateway, p.b)
 	time.Sleep(4 * time.Second) // until the first master has repeated all that it had to say
 	p.LAN.Sh(t, "ip link set dev balancer master bridge0")
-	is(t, b, ctrl.Backup)
+	awaitRole(t, b, ctrl.Backup)
 	p.at(p.VIP, p.a)
 	p.at(gateway, p.a)
 }
@@ -156,7 +156,7 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 
 	t.Log("One of its links fails, and all its addresses move.")
 	rear.Sh(t, "ip link set dev balancer down")
-	lab.Check(t, lab.Contains(is(t, a, ctrl.Idle).Reason, "eth1 has no link"))
+	lab.Check(t, lab.Contains(awaitRole(t, a, ctrl.Idle).Reason, "eth1 has no link"))
 	servedBy(p.b)
 	rear.Sh(t, "ip link set dev balancer up")
 	servedBy(p.a)
@@ -164,21 +164,21 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 	t.Log("They are renewed for as long as the process lives, and no longer.")
 	changes := p.a.Start(t, "ip", "monitor", "address")
 	lab.Eventually(t, func() error { return lab.Equal("renewals", strings.Count(changes.Output(), "10.9.9.9") > 3, true) })
-	lab.Check(t, lab.Equal("one has lapsed", strings.Contains(changes.Output(), "Deleted"), false))
+	lab.Check(t, lab.Equal("one has expired", strings.Contains(changes.Output(), "Deleted"), false))
 	a.Kill()
 	lab.Eventually(t, func() error { return lab.Equal("left", strings.Contains(p.a.Sh(t, "ip -brief address"), "99/"), false) })
 	servedBy(p.b)
 
-	t.Log("The operator's own address is never made to lapse.")
+	t.Log("The operator's own address is never made to expire.")
 	p.b.Sh(t, "ip address add 192.0.2.77/32 dev eth0")
 	lab.Check(t, b.Reload(t, file("vrrpInstances: [{id: 3, advertInterval: 50ms, virtualIPAddresses: [192.0.2.77]}, {id: 4, interface: eth7, virtualIPAddresses: [10.0.0.1]}]")))
-	says(t, b, "192.0.2.77 is on eth0 already", "master", `no interface "eth7"`)
+	awaitStatus(t, b, "192.0.2.77 is on eth0 already", "master", `no interface "eth7"`)
 	b.Stop(t)
 	lab.Check(t, lab.Contains(p.b.Sh(t, "ip -o address show to 192.0.2.77"), "forever"))
 	lab.Check(t, lab.Equal("left", strings.Contains(p.b.Sh(t, "ip -brief address"), "99/"), false))
 }
 
-func TestAdvertsThatAreNotToBeBelieved(t *testing.T) {
+func TestInvalidAdvertsAreIgnoredAndReported(t *testing.T) {
 	p := newPair(t, 0)
 	groups := func(priority int, each ...string) (text string) {
 		for i, keys := range each {
@@ -204,7 +204,7 @@ func TestAdvertsThatAreNotToBeBelieved(t *testing.T) {
 		}
 		return errors.Join(err, lab.Equal("role beside RFC 9568's checksum", groups[6].Role, ctrl.Backup), lab.Contains(fmt.Sprint(groups[6].Warnings), "set pseudoHeader: false"))
 	})
-	says(t, a, "Warning", "ANOTHER CLUSTER")
+	awaitStatus(t, a, "Warning", "ANOTHER CLUSTER")
 	lab.Check(t, lab.Equal("times that it was logged", strings.Count(a.Output(), "ANOTHER CLUSTER"), 1))
 	lab.Check(t, lab.Equal("the password is shown", strings.Contains(a.Output()+b.Output()+b.Run(t, "status", "-o", "json"), "hunter22"), false))
 }
@@ -217,19 +217,19 @@ func TestARoleGoesOnlyWhereItsVIPsCanBeServed(t *testing.T) {
 		return strings.Replace(file(group(priority, "interface: eth1", p.VIP), "healthCheck: {interval: 100ms}\nvips:", entries(p.VIP, "", p.Backends...)), "eth0", "[eth0, eth1]", 1)
 	}
 	b := p.b.NewWeir(t, binary, config(p.b, 3, 100)).Start(t)
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 
 	p.Backends[0].Sh(t, "nft add table inet t", "nft add chain inet t c '{type filter hook input priority 0;}'", "nft add rule inet t c ether saddr "+mac(t, p.a.Host)+" tcp dport 7000 reject")
 	a := p.a.NewWeir(t, binary, config(p.a, 2, 150)).Start(t)
 	lab.Eventually(t, func() error { return lab.Contains(a.Run(t, "backends"), "unhealthy") })
 	time.Sleep(1500 * time.Millisecond) // twice what a takeover would need
-	says(t, a, "backup", "a way to its backends")
+	awaitStatus(t, a, "backup", "a way to its backends")
 	p.Backends[0].Sh(t, "nft delete table inet t")
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 
 	t.Log("The adverts' link is up, and that of the VIPs is not.")
 	p.LAN.Sh(t, "ip link set dev balancer down")
-	is(t, b, ctrl.Master)
+	awaitRole(t, b, ctrl.Master)
 	p.dial(p.VIP)
 }
 
@@ -251,7 +251,7 @@ func TestAnIPv6GroupSparesTheMachinesRoutesAndOutlastsAnEdit(t *testing.T) {
 	lab.Check(t, w.Reload(t, config("")))
 	p.a.Sysctl(t, "ipv6/conf/eth0/accept_dad=1", "ipv6/conf/eth0/dad_transmits=100")
 	p.a.Sh(t, "ip -6 address flush dev eth0 scope link", "ip address add fe80::2/64 dev eth0")
-	lab.Check(t, lab.Contains(is(t, w, ctrl.Idle).Reason, "no address of its own"))
+	lab.Check(t, lab.Contains(awaitRole(t, w, ctrl.Idle).Reason, "no address of its own"))
 	w.Stop(t)
 	lab.Check(t, errors.Join(lab.Contains(routes(), "fd00:1::/64 dev eth0 proto kernel metric 256 expires 89"), lab.Equal("a route is left", strings.Contains(routes(), "fd00:2::"), false)))
 }

@@ -10,7 +10,7 @@ func TestCommandsReportWhatTheLogWarnsOf(t *testing.T) {
 	p := newPair(t, 1)
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	sound := file(group(150, "", p.VIP), p.sync(), vips)
-	doubtful := file(
+	questionable := file(
 		"snat: {addresses: [203.0.113.9]}",
 		"vrrpInstances: [{id: 7, virtualIPAddresses: [192.0.2.100]}, {id: 8, interface: eth9, virtualIPAddresses: [10.9.0.1]}]",
 		vips+"- {address: 203.0.113.80, port: 80, mode: nat, backends: [{address: 192.0.2.11}]}",
@@ -23,12 +23,12 @@ func TestCommandsReportWhatTheLogWarnsOf(t *testing.T) {
 	w := p.a.NewWeir(t, binary, sound)
 	lab.Check(t, lab.Equal("output", p.a.Run(t, binary, "validate", w.Config), w.Config+" is valid: 4 VIPs, 4 backends\n"))
 
-	lab.WriteFile(t, w.Config, doubtful)
+	lab.WriteFile(t, w.Config, questionable)
 	validated := p.a.Run(t, binary, "validate", w.Config)
 	examined, _ := w.Doctor(t)
 	lab.WriteFile(t, w.Config, sound)
 	w.Start(t)
-	lab.WriteFile(t, w.Config, doubtful)
+	lab.WriteFile(t, w.Config, questionable)
 	reloaded := w.Run(t, "reload")
 
 	logs(t, w.Process, warnings...)

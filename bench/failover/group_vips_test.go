@@ -14,9 +14,9 @@ import (
 func (p *pair) both(addrs []lab.Addrs, lines ...string) (a, b *lab.Weir) {
 	p.t.Helper()
 	a = p.start(p.a, append([]string{group(150, "", addrs...)}, lines...)...)
-	is(p.t, a, ctrl.Master)
+	awaitRole(p.t, a, ctrl.Master)
 	b = p.start(p.b, append([]string{group(100, "", addrs...)}, lines...)...)
-	is(p.t, b, ctrl.Backup)
+	awaitRole(p.t, b, ctrl.Backup)
 	return a, b
 }
 
@@ -34,7 +34,7 @@ func (p *pair) open(vip, source lab.Addrs) (conns []*lab.Conn) {
 	return conns
 }
 
-func carryOn(t *testing.T, conns []*lab.Conn) {
+func expectOpen(t *testing.T, conns []*lab.Conn) {
 	t.Helper()
 	for _, conn := range conns {
 		seen := conn.Seen
@@ -43,8 +43,8 @@ func carryOn(t *testing.T, conns []*lab.Conn) {
 	}
 }
 
-// synced waits until an appliance has a flow of each VIP on some addresses.
-func synced(t *testing.T, w *lab.Weir, addrs lab.Addrs) {
+// awaitCopies waits until an appliance has a flow of each VIP on some addresses.
+func awaitCopies(t *testing.T, w *lab.Weir, addrs lab.Addrs) {
 	t.Helper()
 	lacks := func(v ctrl.VIPStatus) bool { return v.Address == addrs.Like(v.Address) && v.Flows == 0 }
 	lab.Eventually(t, func() error { return lab.Equal("flows are missing", slices.ContainsFunc(w.VIPs(t), lacks), false) })
@@ -53,20 +53,20 @@ func synced(t *testing.T, w *lab.Weir, addrs lab.Addrs) {
 // outlastMaster fails over and back, with flows that come from source.
 func (p *pair) outlastMaster(a, b *lab.Weir, vip, source lab.Addrs) {
 	t := p.t
-	follows(t, b)
+	awaitSync(t, b)
 	conns := p.open(vip, source)
-	synced(t, b, vip)
+	awaitCopies(t, b, vip)
 	lab.Check(t, lab.Equal("warnings", fmt.Sprint(a.Status(t).Warnings), "[]"))
 
 	a.Kill()
-	is(t, b, ctrl.Master)
-	carryOn(t, conns)
+	awaitRole(t, b, ctrl.Master)
+	expectOpen(t, conns)
 	conns = append(conns, p.open(vip, source)...)
 
-	is(t, a.Start(t), ctrl.Master)
-	is(t, b, ctrl.Backup)
+	awaitRole(t, a.Start(t), ctrl.Master)
+	awaitRole(t, b, ctrl.Backup)
 	b.Stop(t)
-	carryOn(t, conns)
+	expectOpen(t, conns)
 }
 
 func TestWithoutSNATAddressesFlowsComeFromTheVIPAndOutlastTheirMaster(t *testing.T) {
@@ -83,7 +83,7 @@ func TestTheFlowsOfARoutedVIPComeFromItsNextHopAndOutlastTheirMaster(t *testing.
 	}
 	start := func(m lab.Machine, priority int, role ctrl.Role) *lab.Weir {
 		w := p.start(m, group(priority, "", gateway, routed), "persist: true", "bpfDir: "+m.BPFDir(t), p.sync(), "vips:", entries(routed, "", p.Backends...))
-		is(t, w, role)
+		awaitRole(t, w, role)
 		return w
 	}
 	p.outlastMaster(start(p.a, 150, ctrl.Master), start(p.b, 100, ctrl.Backup), routed, gateway)
@@ -97,10 +97,10 @@ func TestAVIPIsNoSourceWhereTheRepliesWouldBeLost(t *testing.T) {
 		fmt.Sprintf("- {address: %s, port: 80, mode: dsr, backends: [{address: %s}]}\n", p.VIP.V4, direct.V4) +
 		fmt.Sprintf("- {address: '%s', port: 80, mode: dsr, backends: [{address: '%s'}]}\n", p.VIP.V6, direct.V6)
 	a := p.start(p.a, group(150, "", p.VIP), p.sync(), "vips:", vips)
-	is(t, a, ctrl.Master)
+	awaitRole(t, a, ctrl.Master)
 	p.open(p.VIP, p.a.Addrs) // which its backend holds
 	p.open(other, other)
-	says(t, a, "lacks snatAddresses")
+	awaitStatus(t, a, "lacks snatAddresses")
 
 	t.Log("Sources that the operator has chosen stay.")
 	own := lab.OnLAN(90)
@@ -111,7 +111,7 @@ func TestAVIPIsNoSourceWhereTheRepliesWouldBeLost(t *testing.T) {
 func TestAFlowFromAVIPTakesNoneOfItsPorts(t *testing.T) {
 	p := newPair(t, 1)
 	wide := fmt.Sprintf("- {address: %s, portRange: 30000-60000, protocol: udp, backends: [{address: %s}]}", p.VIP.V4, p.Backends[0].V4)
-	is(t, p.start(p.a, group(150, "", p.VIP), p.sync(), "vips:", entries(p.VIP, "", p.Backends...)+wide), ctrl.Master)
+	awaitRole(t, p.start(p.a, group(150, "", p.VIP), p.sync(), "vips:", entries(p.VIP, "", p.Backends...)+wide), ctrl.Master)
 	for range 40 {
 		conn := p.Client.Dial(t, "udp", echo(p.VIP.V4))
 		conn.Echo(t, 1)
@@ -128,18 +128,18 @@ func TestAVIPFollowsTheOneGroupOfItsLink(t *testing.T) {
 	vips += entries(added, "", p.Backends...)
 	lab.Check(t, a.Reload(t, file(group(150, "", p.VIP), p.sync(), vips)))
 	lab.Check(t, b.Reload(t, file(group(100, "", p.VIP), p.sync(), vips)))
-	follows(t, b)
+	awaitSync(t, b)
 	for range 10 {
 		p.Router.Sh(t, "ip neigh flush dev eth0")
 		p.dial(added)
 	}
 	lab.Check(t, lab.Equal("packets at the backup", b.Status(t).Workers[0].Received, 0))
 	conns := p.open(added, added)
-	synced(t, b, added)
+	awaitCopies(t, b, added)
 
 	a.Kill()
 	p.at(added, p.b)
-	carryOn(t, conns)
+	expectOpen(t, conns)
 }
 
 func TestAVIPBetweenTwoGroupsNamesItsOwn(t *testing.T) {
