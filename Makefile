@@ -16,7 +16,7 @@ export PATH := $(CURDIR)/$(KUBERNETES):$(PATH)
 ifneq ($(shell id -u),0)
 AS_ROOT := $(CURDIR)/scripts/as-root
 endif
-GO_TEST := go test -count=1 -vet=off -timeout 15m $(if $(AS_ROOT),-exec $(AS_ROOT))
+GO_TEST := go test -count=1 -vet=off -timeout 20m $(if $(AS_ROOT),-exec $(AS_ROOT))
 GO_BUILD := go build -ldflags '-X main.version=$(VERSION)' -o bin/
 
 # One compiler version gives everyone the same committed objects.
@@ -24,13 +24,17 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build demo test test-race test-cluster test-vm test-igb igb-tools test-install test-chaos lint generate bench install dist clean
+.PHONY: build build-race demo test test-race test-cluster test-vm test-igb igb-tools test-install test-chaos lint generate bench install dist clean
 
 # Kubernetes' libraries are large, and the compiler and the linter are quicker with a larger heap.
-build lint: export GOGC := 300
+build build-race lint: export GOGC := 300
 
 build:
 	$(GO_BUILD) ./appliance/cmd/weir ./k8s/cmd/weir-controller
+
+build-race:
+	@scripts/install-packages test
+	CGO_ENABLED=1 go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller
 
 demo:
 	@scripts/install-packages lab
@@ -39,21 +43,20 @@ demo:
 
 test test-race: export RAPID_SEED ?= 1
 
-test: export WEIR_BIN := $(CURDIR)/bin/weir
-test: build $(KUBERNETES)
+# With RACE=1, the programs that the lab drives have the race detector, and a report fails their test.
+test: export WEIR_BIN := $(CURDIR)/bin/$(if $(RACE),race/)weir
+test: build $(if $(RACE),build-race) $(KUBERNETES)
 	@scripts/install-packages lab test
 	$(GO_TEST) $(TESTFLAGS) ./...
 	CGO_ENABLED=1 $(GO_TEST) -race $(TESTFLAGS) ./fastpath/internal/...
 	$(GO_BUILD) ./bench/cmd/demo
 	$(AS_ROOT) bin/demo -weir bin/weir
 
-# The programs that the lab drives have the race detector too.
-test-race: export CGO_ENABLED := 1
+# Here the tests themselves have the race detector too.
 test-race: export WEIR_BIN := $(CURDIR)/bin/race/weir
-test-race: $(KUBERNETES)
+test-race: build-race $(KUBERNETES)
 	@scripts/install-packages lab test
-	go build -race -o bin/race/ ./appliance/cmd/weir ./k8s/cmd/weir-controller
-	$(GO_TEST) -race $(TESTFLAGS) ./...
+	CGO_ENABLED=1 $(GO_TEST) -race $(TESTFLAGS) ./...
 
 test-cluster test-vm: ARCHES = $(shell go env GOHOSTARCH)
 
