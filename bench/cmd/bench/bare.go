@@ -30,7 +30,8 @@ func bareLoop(name string) error {
 		return err
 	}
 	defer func() { _ = programs.Close() }()
-	attached, err := link.AttachXDP(link.XDPOptions{Program: programs.Redirect, Interface: iface.Index, Flags: link.XDPDriverMode})
+	options := link.XDPOptions{Program: programs.Redirect, Interface: iface.Index, Flags: link.XDPDriverMode}
+	attached, err := link.AttachXDP(options)
 	if err != nil {
 		return err
 	}
@@ -55,13 +56,13 @@ func bareLoop(name string) error {
 	}
 	fmt.Println(bareReady)
 
-	// As many for each flush as a worker takes.
-	for frames := make([]xsk.Frame, 4*batchSize); ; {
+	frames := make([]xsk.Frame, 4*batchSize) // as many for each flush as a worker takes
+	for {
 		n := socket.Receive(frames)
 		for _, f := range frames[:n] {
 			b := umem.Bytes(f)
-			*(*[6]byte)(b), *(*[6]byte)(b[6:]) = [6]byte(b[6:]), [6]byte(b)
-			if !socket.Send(f) {
+			*(*[6]byte)(b), *(*[6]byte)(b[6:]) = [6]byte(b[6:]), [6]byte(b) // swaps the MAC addresses
+			if queued := socket.Send(f); !queued {
 				umem.Free(f)
 			}
 		}

@@ -27,7 +27,8 @@ type pair struct {
 
 func newPair(t lab.T, kind router.Kind) *pair {
 	p := &pair{Lab: lab.New(t, lab.Options{Backends: 1})}
-	p.router, p.machines = kind.Start(t, p.Router, router.Options{}), [2]lab.Machine{p.Balancer, p.Join(t, "balancer2", lab.OnLAN(3), 1)}
+	p.router = kind.Start(t, p.Router, router.Options{})
+	p.machines = [2]lab.Machine{p.Balancer, p.Join(t, "balancer2", lab.OnLAN(3), 1)}
 	return p
 }
 
@@ -36,9 +37,11 @@ func (b *bench) weirPair(t lab.T, kind router.Kind) *pair {
 	file := func(addrs []netip.Addr) string {
 		var vips strings.Builder
 		for _, addr := range addrs {
-			fmt.Fprintf(&vips, "- {address: %s, port: %d, protocol: udp, backends: [{address: %s}]}\n", addr, lab.EchoPort, p.Backends[0].V4)
+			fmt.Fprintf(&vips, "- {address: %s, port: %d, protocol: udp, backends: [{address: %s}]}\n",
+				addr, lab.EchoPort, p.Backends[0].V4)
 		}
-		return "interface: eth0\nbgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}\nvips:\n" + vips.String()
+		const bgp = "bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}"
+		return "interface: eth0\n" + bgp + "\nvips:\n" + vips.String()
 	}
 	for i, m := range p.machines {
 		w := m.NewWeir(t, b.weir, file(nil)).Start(t)
@@ -55,7 +58,8 @@ func birdPair(t lab.T, kind router.Kind) *pair {
 	for i, m := range p.machines {
 		lab.Serve(t, m).AcceptVIP(t, routedVIP)
 		speaker := router.StartSpeaker(t, m)
-		p.announce[i], addresses[m.Name] = func(addrs []netip.Addr) { speaker.Announce(t, addrs) }, m.V4.String()
+		p.announce[i] = func(addrs []netip.Addr) { speaker.Announce(t, addrs) }
+		addresses[m.Name] = m.V4.String()
 	}
 	p.through = func(c *lab.Conn) string { return addresses[c.Backend] }
 	return p
@@ -63,9 +67,7 @@ func birdPair(t lab.T, kind router.Kind) *pair {
 
 func (b *bench) bgp(t lab.T) {
 	for _, kind := range router.Kinds {
-		if !lab.Run(func(t lab.T) { b.bgpWith(t, kind) }) {
-			t.Fatalf("with %s", kind.Name)
-		}
+		inOwnLab(t, "BGP with "+kind.Name, func(t lab.T) { b.bgpWith(t, kind) })
 	}
 }
 
@@ -84,16 +86,20 @@ func (b *bench) bgpWith(t lab.T, kind router.Kind) {
 		for _, announce := range p.announce {
 			announce([]netip.Addr{routedVIP.V4})
 		}
-		trials = append(trials, func() { cuts[i].add(p.cut(t).Seconds() * 1000) }, func() { loads[i].add(p.load(t).Seconds()) })
+		trials = append(trials,
+			func() { cuts[i].add(milliseconds(p.cut(t))) },
+			func() { loads[i].add(p.load(t).Seconds()) })
 	}
 	interleave(b.rounds, trials)
-	b.report.series("Sessions reset by 10 s of saturated cores, router "+kind.Name, "Weir", "of 2").add(pairs[0].saturate(t))
+	resets := b.report.series("Sessions reset by 10 s of saturated cores, router "+kind.Name, "Weir", "of 2")
+	resets.add(pairs[0].saturate(t))
 	b.report.expect(cuts[0], atMost(500))
 	b.report.expect(loads[0], atMost(5))
 	b.report.ratio("Weir to BIRD", cuts[0], cuts[1], reported)
 	b.report.ratio("Weir to BIRD", loads[0], loads[1], reported)
 }
 
+// settle waits until the router uses both machines, and BFD has reached its full rate.
 func (p *pair) settle(t lab.T) {
 	p.router.AwaitForwarding(t, routedVIP.V4, p.machines[0].Addrs, p.machines[1].Addrs)
 	time.Sleep(3 * time.Second) // BFD begins at one packet a second
@@ -111,12 +117,15 @@ func (p *pair) cut(t lab.T) time.Duration {
 	began := time.Now()
 	p.LAN.Run(t, "ip", "link", "set", "dev", "balancer", "nomaster")
 	defer p.LAN.Run(t, "ip", "link", "set", "dev", "balancer", "master", "bridge0")
-	for flow.TryEcho(1, 2*time.Millisecond) != nil || p.through(flow) != p.machines[1].V4.String() {
+	for {
+		err := flow.TryEcho(1, 2*time.Millisecond)
+		if err == nil && p.through(flow) == p.machines[1].V4.String() {
+			return time.Since(began)
+		}
 		if time.Since(began) > lab.Patience {
 			t.Fatalf("the flow has not moved")
 		}
 	}
-	return time.Since(began)
 }
 
 // load times a new configuration, until all its routes are in the router's kernel.
@@ -130,7 +139,8 @@ func (p *pair) load(t lab.T) time.Duration {
 		p.announce[1](addrs)
 		lab.Eventually(t, func() error {
 			time.Sleep(30 * time.Millisecond)
-			return lab.Equal("routes", strings.Count("\n"+p.Router.Run(t, "ip", "route", "show", "root", "10.0.0.0/16"), "\n10."), len(addrs))
+			routes := p.Router.Run(t, "ip", "route", "show", "root", "10.0.0.0/16")
+			return lab.Equal("routes", strings.Count("\n"+routes, "\n10."), len(addrs))
 		})
 	}
 	defer announce(addrs[:1])

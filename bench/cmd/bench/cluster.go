@@ -3,7 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -23,33 +23,33 @@ const (
 	plainWrites   = 1000
 )
 
-// cluster measures at two sizes. The peer of each figure is a plain client that makes the same requests and does nothing more.
+// cluster measures at two sizes.
+// The peer of each figure is a plain client that makes the same requests and does nothing more.
 func (b *bench) cluster(t lab.T) {
 	for _, services := range []int{1000, 10_000} {
-		ok := lab.Run(func(t lab.T) {
-			e := b.newEstate(t, services)
-			b.allocate(t, e)
-			b.follow(t, e)
+		inOwnLab(t, fmt.Sprint(services, " Services"), func(t lab.T) {
+			c := b.newBigCluster(t, services)
+			b.allocate(t, c)
+			b.follow(t, c)
 		})
-		if !ok {
-			t.Fatalf("with %d Services", services)
-		}
 	}
 }
 
-func (e *estate) title(measure string) string {
-	return fmt.Sprintf("%d Services: %s", e.services, measure)
+func (c *bigCluster) title(measure string) string {
+	return fmt.Sprintf("%d Services: %s", c.services, measure)
 }
 
 // watch follows a kind from now on.
-func (e *estate) watch(t lab.T, list client.ObjectList) watch.Interface {
-	lab.Check(t, e.API.List(context.Background(), list, client.Limit(1)))
-	w, err := e.API.Watch(context.Background(), list, &client.ListOptions{Namespace: estateNamespace, Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
+func (c *bigCluster) watch(t lab.T, list client.ObjectList) watch.Interface {
+	lab.Check(t, c.API.List(context.Background(), list, client.Limit(1)))
+	fromNow := &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}
+	w, err := c.API.Watch(context.Background(), list, &client.ListOptions{Namespace: namespace, Raw: fromNow})
 	lab.Check(t, err)
 	return w
 }
 
-func next(t lab.T, w watch.Interface) client.ObjectKey {
+// nextModified waits for the next event of a watch, which must be a change.
+func nextModified(t lab.T, w watch.Interface) client.ObjectKey {
 	select {
 	case event := <-w.ResultChan():
 		lab.Check(t, lab.Equal("event", event.Type, watch.Modified))
@@ -60,109 +60,120 @@ func next(t lab.T, w watch.Interface) client.ObjectKey {
 	}
 }
 
-func (b *bench) allocate(t lab.T, e *estate) {
-	own, plain := b.report.series(e.title("addresses given"), "Weir", "a second"), b.report.series(e.title("addresses given"), "plain writes", "a second")
+func (b *bench) allocate(t lab.T, c *bigCluster) {
+	own := b.report.series(c.title("addresses given"), "Weir", "a second")
+	plain := b.report.series(c.title("addresses given"), "plain writes", "a second")
 	began := time.Now()
-	e.each(t, plainWrites, func(i int) error {
-		return e.API.Status().Patch(context.Background(), e.service(i), client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"a": "b"}}}`)))
+	c.each(t, plainWrites, func(i int) error {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"a": "b"}}}`))
+		return c.API.Status().Patch(context.Background(), c.service(i), patch)
 	})
 	plain.add(plainWrites / time.Since(began).Seconds())
 
-	w := e.watch(t, &corev1.ServiceList{})
+	w := c.watch(t, &corev1.ServiceList{})
 	defer w.Stop()
-	controller := e.StartController(t)
+	controller := c.StartController(t)
 	controller.Quiet()
-	given := map[client.ObjectKey]bool{next(t, w): true} // a Service's later writes are of its condition Served
+	given := map[client.ObjectKey]bool{nextModified(t, w): true} // a Service's later writes are of its condition Served
 	began = time.Now()
-	for len(given) < e.services {
-		given[next(t, w)] = true
+	for len(given) < c.services {
+		given[nextModified(t, w)] = true
 	}
-	own.add(float64(e.services-1) / time.Since(began).Seconds())
+	own.add(float64(c.services-1) / time.Since(began).Seconds())
 	b.report.expect(own, atLeast(200))
 	b.report.ratio("Weir to plain", own, plain, reported)
-	b.report.series(e.title("peak memory"), "controller", "MiB").add(peak(t, controller.PID()))
+	b.report.series(c.title("peak memory"), "controller", "MiB").add(peakMemory(t, controller.PID()))
 }
 
-// peak is the most that a process has had resident, in MiB. That includes the BPF arrays that it maps.
-func peak(t lab.T, pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	lab.Check(t, err)
-	return find(t, string(status), `VmHWM:\s+(\d+) kB`) / 1024
-}
-
-func (b *bench) follow(t lab.T, e *estate) {
+func (b *bench) follow(t lab.T, c *bigCluster) {
 	const starts, changes = "until all forward", "from sending a slice"
 	var (
-		memory   = b.report.series(e.title("peak memory"), "appliance", "MiB")
-		cold     = b.report.series(e.title(starts), "cold start", "s")
-		list     = b.report.series(e.title(starts), "plain lists", "s")
-		saved    = b.report.series(e.title(starts), "start from the saved model", "s")
-		middle   = b.report.series(e.title(changes), "forwarding, median", "ms")
-		forwards = b.report.series(e.title(changes), "forwarding, 99th percentile", "ms")
-		watched  = b.report.series(e.title(changes), "plain watch, 99th percentile", "ms")
+		memory   = b.report.series(c.title("peak memory"), "appliance", "MiB")
+		cold     = b.report.series(c.title(starts), "cold start", "s")
+		list     = b.report.series(c.title(starts), "plain lists", "s")
+		saved    = b.report.series(c.title(starts), "start from the saved model", "s")
+		middle   = b.report.series(c.title(changes), "forwarding, median", "ms")
+		forwards = b.report.series(c.title(changes), "forwarding, 99th percentile", "ms")
+		watched  = b.report.series(c.title(changes), "plain watch, 99th percentile", "ms")
 	)
 	b.report.expect(memory, atMost(1024))
 	b.report.expect(cold, atMost(15))
 	b.report.expect(forwards, atMost(100))
 	interleave(min(b.rounds, clusterRounds), []trial{func() {
 		began := time.Now()
-		lab.Check(t, e.API.List(context.Background(), &corev1.ServiceList{}))
-		lab.Check(t, e.API.List(context.Background(), &discoveryv1.EndpointSliceList{}))
+		lab.Check(t, c.API.List(context.Background(), &corev1.ServiceList{}))
+		lab.Check(t, c.API.List(context.Background(), &discoveryv1.EndpointSliceList{}))
 		list.add(time.Since(began).Seconds())
 
-		w := e.NewWeir(t, e.File(t, "probes: false"))
-		cold.add(e.start(t, w).Seconds())
-		own, plain := e.churn(t)
+		w := c.NewWeir(t, c.File(t, "probes: false"))
+		cold.add(c.start(t, w).Seconds())
+		own, plain := c.churn(t)
 		middle.add(median(own))
 		forwards.add(slices.Sorted(slices.Values(own))[sliceEvents*99/100])
 		watched.add(slices.Sorted(slices.Values(plain))[sliceEvents*99/100])
-		memory.add(peak(t, w.PID()))
+		memory.add(peakMemory(t, w.PID()))
 		w.Stop(t)
-		saved.add(e.start(t, w).Seconds())
+		saved.add(c.start(t, w).Seconds())
 		w.Stop(t)
 	}})
 	b.report.ratio("cold start to plain", cold, list, reported)
 	b.report.ratio("forwarding to plain", forwards, watched, reported)
 }
 
-func (e *estate) start(t lab.T, w *lab.Weir) time.Duration {
-	vip, began := e.vip(t, e.services-1), time.Now()
+func (c *bigCluster) start(t lab.T, w *lab.Weir) time.Duration {
+	vip := c.vip(t, c.services-1)
+	began := time.Now()
 	w.Launch(t).Quiet()
 	lab.Within(t, 3*lab.Patience, func() error {
 		time.Sleep(50 * time.Millisecond)
-		return lab.Equal("healthy backends", w.Status(t).HealthyBackends, e.services*estateEndpoints)
+		return lab.Equal("healthy backends", w.Status(t).HealthyBackends, c.services*serviceEndpoints)
 	})
-	e.Client.Dial(t, "tcp", vip)
+	c.Client.Dial(t, "tcp", vip)
 	return time.Since(began)
 }
 
-// churn replaces all of a Service's pods, again and again. It times how soon a connection reaches a new one, and how soon a watch hears.
-func (e *estate) churn(t lab.T) (forwarded, heard []float64) {
-	w := e.watch(t, &discoveryv1.EndpointSliceList{})
+// churn replaces all of a Service's pods, again and again.
+// It times how soon a connection reaches a new one, and how soon a watch hears.
+func (c *bigCluster) churn(t lab.T) (forwarded, heard []float64) {
+	w := c.watch(t, &discoveryv1.EndpointSliceList{})
 	defer w.Stop()
 	for n := range sliceEvents {
-		i := n * e.services / sliceEvents
-		vip, slice := e.vip(t, i), e.freshSlice(i)
+		i := n * c.services / sliceEvents
+		vip := c.vip(t, i)
+		slice := c.freshSlice(i)
 		if n%(sliceEvents/10) == 0 { // the kernel's routes change too, as they do when nodes come and go
-			e.Balancer.Sh(t, "ip route add 10.128.0.0/24 via "+lab.OnLAN(100).V4.String(), "ip route del 10.128.0.0/24")
+			c.Balancer.Sh(t, "ip route add 10.128.0.0/24 via "+lab.OnLAN(100).V4.String(), "ip route del 10.128.0.0/24")
 		}
-		written, arrived, began := make(chan error, 1), make(chan time.Duration, 1), time.Now()
-		go func() { written <- e.API.Update(context.Background(), slice.DeepCopy()) }()
-		go func() { <-w.ResultChan(); arrived <- time.Since(began) }()
-		for fresh := false; !fresh; time.Sleep(200 * time.Microsecond) {
-			c, err := e.Client.TryDial("tcp", vip, 3*time.Millisecond)
-			if time.Since(began) > lab.Patience {
-				t.Fatalf("%s does not forward to its new pods: %v", vip, err)
-			}
-			if err == nil { // or else its pod was removed in mid-handshake
-				fresh = slices.ContainsFunc(slice.Endpoints, func(p discoveryv1.Endpoint) bool { return p.Addresses[0] == c.Seen.Addr().String() })
-				_ = c.Close()
-			}
-		}
-		forwarded = append(forwarded, time.Since(began).Seconds()*1000)
+		written := make(chan error, 1)
+		arrived := make(chan time.Duration, 1)
+		began := time.Now()
+		go func() { written <- c.API.Update(context.Background(), slice.DeepCopy()) }()
+		go func() {
+			<-w.ResultChan()
+			arrived <- time.Since(began)
+		}()
+		c.awaitPods(t, vip, slice)
+		forwarded = append(forwarded, milliseconds(time.Since(began)))
 		lab.Check(t, <-written)
-		heard = append(heard, (<-arrived).Seconds()*1000)
+		heard = append(heard, milliseconds(<-arrived))
 		time.Sleep(20 * time.Millisecond)
 	}
 	return forwarded, heard
+}
+
+// awaitPods connects to a VIP until it reaches a pod of the slice.
+func (c *bigCluster) awaitPods(t lab.T, vip netip.AddrPort, slice *discoveryv1.EndpointSlice) {
+	began := time.Now()
+	for reached := false; !reached; {
+		conn, err := c.Client.TryDial("tcp", vip, 3*time.Millisecond)
+		if time.Since(began) > lab.Patience {
+			t.Fatalf("%s does not forward to its new pods: %v", vip, err)
+		}
+		if err == nil { // or else its pod was removed in mid-handshake
+			answered := func(p discoveryv1.Endpoint) bool { return p.Addresses[0] == conn.Seen.Addr().String() }
+			reached = slices.ContainsFunc(slice.Endpoints, answered)
+			_ = conn.Close()
+		}
+		time.Sleep(200 * time.Microsecond)
+	}
 }

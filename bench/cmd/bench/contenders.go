@@ -42,7 +42,8 @@ func (b *bench) weirAs(name, top, keys string) contender {
 			backends = append(backends, fmt.Sprintf("{address: '%s'}", addr))
 		}
 		for _, addr := range (load{vip: j.vip.Addr(), vips: j.load.vips}).addrs() {
-			entries = append(entries, fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, %s, backends: [%s]}", addr, j.vip.Port(), j.protocol, keys, strings.Join(backends, ", ")))
+			entries = append(entries, fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, %s, backends: [%s]}",
+				addr, j.vip.Port(), j.protocol, keys, strings.Join(backends, ", ")))
 		}
 		return b.startWeir(t, j, top+"\nvips:\n"+strings.Join(entries, "\n"))
 	}}
@@ -53,9 +54,12 @@ func (b *bench) startWeir(t lab.T, j job, keys string) tasks {
 	for _, p := range j.ports {
 		links = append(links, p.Link)
 	}
-	w := j.host.NewWeir(t, b.weir, fmt.Sprintf("interfaces: [%s]\nxdpMode: native\nworkers: {cpus: [%d]}\n%s", strings.Join(links, ", "), forwarderCPU, keys)).Start(t)
+	config := fmt.Sprintf("interfaces: [%s]\nxdpMode: native\nworkers: {cpus: [%d]}\n%s",
+		strings.Join(links, ", "), forwarderCPU, keys)
+	w := j.host.NewWeir(t, b.weir, config).Start(t)
 	lab.Eventually(t, func() error {
-		if table := w.Run(t, "backends"); strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
+		table := w.Run(t, "backends")
+		if strings.Contains(table, "pending") || strings.Contains(table, "unreachable") {
 			return errors.New(table)
 		}
 		return nil
@@ -87,15 +91,18 @@ func xdpBalancer(mode string) contender {
 		var flows []peers.Flow
 		for n := range j.load.flows {
 			flows = append(flows, peers.Flow{
-				Client: clientOf(n, j.vip.Addr()), VIP: j.vip,
-				Source: netip.AddrPortFrom(lab.OnLAN(2).V4, uint16(n)), Backend: netip.AddrPortFrom(j.backends[n%len(j.backends)], j.vip.Port()),
+				Client:  clientOf(n, j.vip.Addr()),
+				VIP:     j.vip,
+				Source:  netip.AddrPortFrom(lab.OnLAN(2).V4, uint16(n)),
+				Backend: netip.AddrPortFrom(j.backends[n%len(j.backends)], j.vip.Port()),
 			})
 		}
 		options := link.XDPOptions{Program: programs.Balance, Interface: j.host.Interface(t, j.ports[0].Link).Index}
 		if mode == "dsr" {
 			options.Program = programs.BalanceDirect
 		}
-		lab.Check(t, errors.Join(programs.Add(flows), j.host.Do(func() error { return attach(t, options) })))
+		lab.Check(t, programs.Add(flows))
+		lab.Check(t, j.host.Do(func() error { return attach(t, options) }))
 		return nil
 	}}
 }
@@ -111,7 +118,8 @@ var nftables = contender{"nftables", func(t lab.T, j job) tasks {
 	for i, addr := range j.backends {
 		choices = append(choices, fmt.Sprintf("%d: %s", i, addr))
 	}
-	return translate(t, j, fmt.Sprintf("daddr %s %s dport %d dnat to numgen random mod %d map { %s }", j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
+	return translate(t, j, fmt.Sprintf("daddr %s %s dport %d dnat to numgen random mod %d map { %s }",
+		j.vip.Addr(), j.protocol, j.vip.Port(), len(choices), strings.Join(choices, ", ")))
 }}
 
 // translate has the kernel masquerade, after a rule for the destination if there is one.
@@ -120,11 +128,15 @@ func translate(t lab.T, j job, rule string) tasks {
 	for _, p := range j.ports {
 		j.host.Sysctl(t, "ipv4/conf/all/send_redirects=0", "ipv4/conf/"+p.Link+"/send_redirects=0")
 	}
-	family := map[bool]string{true: "ip", false: "ip6"}[j.vip.Addr().Is4()]
+	family := "ip"
+	if j.vip.Addr().Is6() {
+		family = "ip6"
+	}
 	if rule != "" {
 		rule = fmt.Sprintf("chain prerouting { type nat hook prerouting priority dstnat; %s %s; }", family, rule)
 	}
-	j.host.Run(t, "nft", fmt.Sprintf("table %s balance {\n%s\nchain postrouting { type nat hook postrouting priority srcnat; masquerade; }\n}", family, rule))
+	const masquerade = "chain postrouting { type nat hook postrouting priority srcnat; masquerade; }"
+	j.host.Run(t, "nft", fmt.Sprintf("table %s balance {\n%s\n%s\n}", family, rule, masquerade))
 	return nil
 }
 

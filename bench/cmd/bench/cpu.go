@@ -47,25 +47,29 @@ func pinThread(cpu int) error {
 // onCPU runs f on one CPU.
 func onCPU(t lab.T, cpu int, f func() error) {
 	// The thread must live on: the lab's processes die with the threads that started them.
-	defer runtime.UnlockOSThread()
 	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	var all unix.CPUSet
 	lab.Check(t, unix.SchedGetaffinity(0, &all))
-	lab.Check(t, errors.Join(pinThread(cpu), f(), unix.SchedSetaffinity(0, &all)))
+	lab.Check(t, pinThread(cpu))
+	err := f()
+	lab.Check(t, errors.Join(err, unix.SchedSetaffinity(0, &all)))
 }
 
-var links int
+// portsNamed counts the calls of newPort.
+var portsNamed int
 
 // newPort names a link so that its receive thread can be told from all others on the machine.
 func newPort(h *lab.Host) lab.Port {
-	links++
-	return lab.Port{Host: h, Link: fmt.Sprintf("w%xn%d", os.Getpid(), links)}
+	portsNamed++
+	return lab.Port{Host: h, Link: fmt.Sprintf("w%xn%d", os.Getpid(), portsNamed)}
 }
 
 // threadReceive moves a port's receive work from its sender's CPU to a thread
 // on cpu, as a card's interrupt would, and returns that thread.
 func threadReceive(t lab.T, p lab.Port, cpu int) int {
-	p.Run(t, "unshare", "--mount", "sh", "-ec", "mount -t sysfs sysfs /sys; echo 1 >/sys/class/net/"+p.Link+"/threaded")
+	script := "mount -t sysfs sysfs /sys; echo 1 >/sys/class/net/" + p.Link + "/threaded"
+	p.Run(t, "unshare", "--mount", "sh", "-ec", script)
 	names, err := filepath.Glob("/proc/[0-9]*/comm")
 	lab.Check(t, err)
 	for _, path := range names {

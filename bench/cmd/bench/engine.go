@@ -22,9 +22,17 @@ func find(t lab.T, output, pattern string) float64 {
 	return n
 }
 
-// runEngine runs a benchmark of package fastpath, whose engine is not exported.
+const nsPerPacket = `([\d.]+) ns/packet`
+
+// engineArgs runs some of the engine's benchmarks. They are in a test program, since the engine is not exported.
+func (b *bench) engineArgs(pattern string) []string {
+	return []string{"-test.run=^$", "-test.bench=" + pattern, fmt.Sprint("-test.benchtime=", b.duration/2)}
+}
+
+// runEngine runs them on the forwarder's CPU.
 func (b *bench) runEngine(t lab.T, host *lab.Host, pattern string) string {
-	return host.Run(t, "taskset", "--cpu-list", strconv.Itoa(forwarderCPU), b.engine, "-test.run=^$", "-test.bench="+pattern, fmt.Sprint("-test.benchtime=", b.duration/2))
+	pinned := []string{"--cpu-list", strconv.Itoa(forwarderCPU), b.engine}
+	return host.Run(t, "taskset", append(pinned, b.engineArgs(pattern)...)...)
 }
 
 func (b *bench) engineAlone(t lab.T) {
@@ -38,7 +46,7 @@ func (b *bench) engineAlone(t lab.T) {
 		b.report.expect(s, g)
 		trials = append(trials, func() {
 			output := b.runEngine(t, host, "Engine/^"+name+"$")
-			s.add(convert(find(t, output, `([\d.]+) ns/packet`)))
+			s.add(convert(find(t, output, nsPerPacket)))
 			allocations = max(allocations, find(t, output, `(\d+) allocs/op`))
 		})
 		return s
@@ -46,12 +54,14 @@ func (b *bench) engineAlone(t lab.T) {
 	two := func(name, measure string) *series {
 		s := b.report.series(measure, "Weir, two workers", "ns")
 		trials = append(trials, func() {
-			s.add(find(t, host.Run(t, b.engine, "-test.run=^$", "-test.bench=TwoWorkers/^"+name+"$", fmt.Sprint("-test.benchtime=", b.duration/2)), `([\d.]+) ns/packet`))
+			output := host.Run(t, b.engine, b.engineArgs("TwoWorkers/^"+name+"$")...)
+			s.add(find(t, output, nsPerPacket))
 		})
 		return s
 	}
 	xdp := func(measure, name string, flows int) *series {
-		s, frame := b.report.series(measure, name, "ns"), datagram(t, 0, vips.V4, make(net.HardwareAddr, 6), make(net.HardwareAddr, 6))
+		s := b.report.series(measure, name, "ns")
+		frame := datagram(t, 0, vips.V4, make(net.HardwareAddr, 6), make(net.HardwareAddr, 6))
 		programs, err := peers.Load(flows)
 		lab.Check(t, err)
 		t.Cleanup(func() { _ = programs.Close() })
@@ -72,7 +82,8 @@ func (b *bench) engineAlone(t lab.T) {
 	const few, many = "Engine alone, 1k flows", "Engine alone, 1M flows"
 	weirFew := engine("1k", few, "ns", atMost(20), nanoseconds)
 	twoFew := two("1k", few)
-	xdpOne, xdpFew := xdp(few, "XDP balancer, one flow", 1), xdp(few, "XDP balancer", 1<<10)
+	xdpOne := xdp(few, "XDP balancer, one flow", 1)
+	xdpFew := xdp(few, "XDP balancer", 1<<10)
 	weirMany := engine("1M", many, "ns", atMost(45), nanoseconds)
 	twoMany := two("1M", many)
 	xdpMany := xdp(many, "XDP balancer", 1<<20)

@@ -11,14 +11,17 @@ import (
 func (b *bench) limits(t lab.T) {
 	var trials []trial
 	for _, megabits := range []float64{20, 500} {
-		l := newLine(t, b.weirAs("Weir", "", fmt.Sprintf("%s, bandwidth: {ingress: %v, egress: %[2]v}", unprobed, megabits)), false)
+		keys := fmt.Sprintf("%s, bandwidth: {ingress: %v, egress: %[2]v}", unprobed, megabits)
+		l := newLine(t, b.weirAs("Weir", "", keys), false)
 		l.serve(t, "iperf3", "--server", "--port", strconv.Itoa(serverPort))
 		for _, way := range [][]string{{"ingress"}, {"egress", "--reverse"}} {
 			for _, streams := range []string{"1", "8"} {
-				s := b.report.series(fmt.Sprintf("TCP to a limit of %v Mbit/s", megabits), way[0]+", streams: "+streams, "x")
+				measure := fmt.Sprintf("TCP to a limit of %v Mbit/s", megabits)
+				s := b.report.series(measure, way[0]+", streams: "+streams, "x")
 				b.report.expect(s, goal{"within 15%", func(v float64) bool { return v >= 0.85 && v <= 1.15 }})
 				trials = append(trials, func() {
-					s.add(l.iperf(t, append(way[1:], "--parallel", streams, "--time", "4", "--omit", "1")...) / 1e6 / megabits)
+					rate := l.iperf(t, append(way[1:], "--parallel", streams, "--time", "4", "--omit", "1")...)
+					s.add(rate / 1e6 / megabits)
 				})
 			}
 		}
@@ -32,14 +35,20 @@ func (b *bench) firewall(t lab.T) {
 	for _, c := range []struct {
 		name, measure string
 		goal          goal
-	}{{"open", "established flows", atMost(1.05)}, {"list", "new flows, a list of sources", atMost(2)}, {"mixed", "new flows, sources with ports", atMost(2)}} {
+	}{
+		{"open", "established flows", atMost(1.05)},
+		{"list", "new flows, a list of sources", atMost(2)},
+		{"mixed", "new flows, sources with ports", atMost(2)},
+	} {
 		var (
 			trials []trial
 			times  []*series
 		)
-		for i, rules := range []int{10_000, 10} {
-			times, trials = append(times, b.report.series("Firewall, "+c.measure, fmt.Sprint(rules, " rules"), "ns")), append(trials, func() {
-				times[i].add(find(t, b.runEngine(t, host, fmt.Sprintf("Firewall/^%s-%d$", c.name, rules)), `([\d.]+) ns/packet`))
+		for _, rules := range []int{10_000, 10} {
+			s := b.report.series("Firewall, "+c.measure, fmt.Sprint(rules, " rules"), "ns")
+			times = append(times, s)
+			trials = append(trials, func() {
+				s.add(find(t, b.runEngine(t, host, fmt.Sprintf("Firewall/^%s-%d$", c.name, rules)), nsPerPacket))
 			})
 		}
 		interleave(b.rounds, trials)
@@ -50,9 +59,10 @@ func (b *bench) firewall(t lab.T) {
 // egress takes the job's VIP for a host outside.
 func (b *bench) egress(t lab.T) {
 	weir := contender{"Weir", func(t lab.T, j job) tasks {
-		return b.startWeir(t, j, fmt.Sprintf("elasticIPs: [{address: %s, egress: {sourceCIDRs: [198.18.0.0/15]}}]", lab.OnLAN(100).V4))
+		const keys = "elasticIPs: [{address: %s, egress: {sourceCIDRs: [198.18.0.0/15]}}]"
+		return b.startWeir(t, j, fmt.Sprintf(keys, lab.OnLAN(100).V4))
 	}}
 	masquerade := contender{"nftables masquerade", func(t lab.T, j job) tasks { return translate(t, j, "") }}
-	rates, _ := b.race(t, "egress, 1k flows", turns*b.rounds, under(load{vip: vips.V4, flows: 1 << 10}, weir, masquerade))
+	rates, _ := b.compare(t, "egress, 1k flows", turns*b.rounds, under(load{vip: vips.V4, flows: 1 << 10}, weir, masquerade))
 	b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 }

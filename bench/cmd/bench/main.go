@@ -27,19 +27,50 @@ type bench struct {
 	report              report
 }
 
+// A part is a group of measurements that -only can name.
+type part struct {
+	name string
+	run  func(*bench, lab.T)
+}
+
+var allParts = []part{
+	{"udp", (*bench).udp},
+	{"express", (*bench).express},
+	{"overload", (*bench).overload},
+	{"vips", (*bench).manyVIPs},
+	{"engine", (*bench).engineAlone},
+	{"modes", (*bench).modes},
+	{"http", (*bench).http},
+	{"bulk", (*bench).bulk},
+	{"limits", (*bench).limits},
+	{"firewall", (*bench).firewall},
+	{"egress", (*bench).egress},
+	{"timers", (*bench).timers},
+	{"memory", (*bench).memory},
+	{"cluster", (*bench).cluster},
+	{"bgp", (*bench).bgp},
+	{"takeover", (*bench).takeover},
+	{"restart", (*bench).restart},
+	{"copy", (*bench).copy},
+}
+
 func main() {
 	if len(os.Args) == 3 && os.Args[1] == bareCommand {
 		fmt.Fprintln(os.Stderr, bareLoop(os.Args[2]))
 		os.Exit(1)
 	}
 
+	var names []string
+	for _, p := range allParts {
+		names = append(names, p.name)
+	}
 	b := new(bench)
 	flag.StringVar(&b.weir, "weir", "bin/weir", "the weir `program`")
-	flag.StringVar(&b.engine, "engine", "bin/engine.test", "the test `program` of package fastpath")
+	flag.StringVar(&b.engine, "engine", "bin/engine.test", "the test `program` that has the engine's benchmarks")
 	flag.StringVar(&b.chart, "chart", "deploy/helm/weir", "the chart's `folder`")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")
-	only := flag.String("only", "udp,express,overload,vips,engine,modes,http,bulk,limits,firewall,egress,timers,memory,cluster,bgp,takeover,restart,copy", "the `parts` to run")
+	only := flag.String("only", strings.Join(names, ","), "the `parts` to run")
 	svg := flag.String("svg", "", "a `file` for the chart of the express part")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: bench [flags]\n       bench [flags] %s INTERFACE VIP MAC\n", remoteCommand)
@@ -47,29 +78,48 @@ func main() {
 	}
 	flag.Parse()
 
-	parts := map[string]func(lab.T){
-		"udp": b.udp, "express": b.express, "overload": b.overload, "vips": b.manyVIPs,
-		"engine": b.engineAlone, "modes": b.modes, "http": b.http, "bulk": b.bulk, "timers": b.timers, "memory": b.memory, "cluster": b.cluster, "bgp": b.bgp,
-		"takeover": b.takeover, "restart": b.restart, "copy": b.copy, "limits": b.limits, "firewall": b.firewall, "egress": b.egress,
-	}
-	names, args := strings.Split(*only, ","), flag.Args()
-	if len(args) == 4 && args[0] == remoteCommand {
-		parts[remoteCommand], names, args = func(t lab.T) { b.remote(t, flag.Args()[1:]) }, []string{remoteCommand}, nil
-	}
-	if runtime.NumCPU() < 2 || b.rounds < 1 || len(args) > 0 || slices.ContainsFunc(names, func(name string) bool { return parts[name] == nil }) {
+	parts, known := chooseParts(*only, flag.Args())
+	if !known || runtime.NumCPU() < 2 || b.rounds < 1 {
 		fmt.Fprintln(os.Stderr, "bench needs two CPUs, a round or more, and parts from the default list")
 		flag.Usage()
 		os.Exit(2)
 	}
-	ok := true
-	for _, name := range names {
-		ok = lab.Run(parts[name]) && ok
-	}
 	if *svg != "" {
-		ok = lab.Run(func(t lab.T) { lab.Check(t, os.WriteFile(*svg, []byte(drawChart(b.report.charted)), 0o644)) }) && ok
+		parts = append(parts, part{"chart", func(b *bench, t lab.T) {
+			lab.Check(t, os.WriteFile(*svg, []byte(drawChart(b.report.charted)), 0o644))
+		}})
 	}
-	if err := b.report.print(os.Stdout); err != nil || !ok {
-		os.Exit(1)
+	status := 0
+	for _, p := range parts {
+		if ok := lab.Run(func(t lab.T) { p.run(b, t) }); !ok {
+			status = 1
+		}
+	}
+	if err := b.report.print(os.Stdout); err != nil {
+		status = 1
+	}
+	os.Exit(status)
+}
+
+// chooseParts returns what the command line asks for, and whether all of that exists.
+func chooseParts(only string, args []string) (parts []part, known bool) {
+	if len(args) == 4 && args[0] == remoteCommand {
+		return []part{{remoteCommand, func(b *bench, t lab.T) { b.remote(t, args[1:]) }}}, true
+	}
+	for name := range strings.SplitSeq(only, ",") {
+		i := slices.IndexFunc(allParts, func(p part) bool { return p.name == name })
+		if i < 0 {
+			return nil, false
+		}
+		parts = append(parts, allParts[i])
+	}
+	return parts, len(args) == 0
+}
+
+// inOwnLab runs f, and takes down what f has built before it returns. If f fails, so does t.
+func inOwnLab(t lab.T, what string, f func(lab.T)) {
+	if ok := lab.Run(f); !ok {
+		t.Fatalf("%s was not measured", what)
 	}
 }
 

@@ -19,7 +19,8 @@ func footprint(t lab.T, pid int) (bytes float64) {
 	maps := make(map[float64]float64) // several descriptors may name one
 	for _, path := range descriptors {
 		if info, _ := os.ReadFile(path); strings.Contains(string(info), "map_type:") {
-			maps[find(t, string(info), `map_id:\s+(\d+)`)] = find(t, string(info), `memlock:\s+(\d+)`)
+			id := find(t, string(info), `map_id:\s+(\d+)`)
+			maps[id] = find(t, string(info), `memlock:\s+(\d+)`)
 		}
 	}
 	for _, size := range maps {
@@ -98,7 +99,8 @@ func kernelMemory(t lab.T) (bytes float64) {
 
 // settledKernelMemory waits until the kernel has freed what the last process left.
 func settledKernelMemory(t lab.T) float64 {
-	for last := kernelMemory(t); ; {
+	last := kernelMemory(t)
+	for {
 		time.Sleep(time.Second)
 		now := kernelMemory(t)
 		if last-now < 1<<20 {
@@ -112,4 +114,11 @@ func anonymousMemory(t lab.T, pid int) (bytes float64) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	lab.Check(t, err)
 	return 1024 * find(t, string(status), `RssAnon:\s+(\d+) kB`)
+}
+
+// peakMemory is the most that a process has had resident, in MiB. That includes the BPF arrays that it maps.
+func peakMemory(t lab.T, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	lab.Check(t, err)
+	return find(t, string(status), `VmHWM:\s+(\d+) kB`) / 1024
 }

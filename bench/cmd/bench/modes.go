@@ -10,15 +10,18 @@ import (
 func (b *bench) modes(t lab.T) {
 	for i, vip := range vips.Both() {
 		family := []string{"v4", "v6"}[i]
-		host, field, alone := lab.NewHost(t, "engine"), []contender{nftables}, []trial(nil)
+		host := lab.NewHost(t, "engine")
+		contenders := []contender{nftables}
+		var alone []trial
 		for _, mode := range lab.Modes {
+			contenders = append(contenders, b.weirAs(string(mode), "", fmt.Sprint(unprobed, ", mode: ", mode)))
 			engine := b.report.series("The engine alone, IP"+family, string(mode), "ns")
-			field, alone = append(field, b.weirAs(string(mode), "", fmt.Sprint(unprobed, ", mode: ", mode))), append(alone, func() {
-				engine.add(find(t, b.runEngine(t, host, fmt.Sprintf("Modes/^%s$/%s", mode, family)), `([\d.]+) ns/packet`))
+			alone = append(alone, func() {
+				engine.add(find(t, b.runEngine(t, host, fmt.Sprintf("Modes/^%s$/%s", mode, family)), nsPerPacket))
 			})
 		}
 		interleave(b.rounds, alone)
-		rates, _ := b.race(t, "IP"+family, 3*b.rounds, under(load{vip: vip, flows: 1 << 10}, field...))
+		rates, _ := b.compare(t, "IP"+family, 3*b.rounds, under(load{vip: vip, flows: 1 << 10}, contenders...))
 		for _, s := range rates[1:] {
 			b.report.ratio(s.contender+" / nftables", s, rates[0], reported)
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
+	"time"
 )
 
 // A series is one figure of one contender, with a value for each round.
@@ -29,6 +30,7 @@ type goal struct {
 func atLeast(n float64) goal {
 	return goal{fmt.Sprint(">= ", n), func(v float64) bool { return v >= n }}
 }
+
 func atMost(n float64) goal {
 	return goal{fmt.Sprint("<= ", n), func(v float64) bool { return v <= n }}
 }
@@ -38,6 +40,18 @@ var (
 	reported = goal{}
 )
 
+// verdict is empty for a figure that is only reported.
+func (g goal) verdict(value float64) string {
+	switch {
+	case g.met == nil:
+		return ""
+	case g.met(value):
+		return g.text + ", met"
+	}
+	return g.text + ", MISSED"
+}
+
+// A report is every series, in the order of its rows.
 type report struct {
 	all     []*series
 	goals   map[*series]goal
@@ -90,18 +104,15 @@ func (r *report) print(w io.Writer) error {
 		if len(s.values) == 0 {
 			continue
 		}
-		measure, verdict := s.measure, ""
+		measure := s.measure
 		if measure == previous {
 			measure = ""
 		}
 		previous = s.measure
-		if g := r.goals[s]; g.met != nil && g.met(median(s.values)) {
-			verdict = g.text + ", met"
-		} else if g.met != nil {
-			verdict = g.text + ", MISSED"
-		}
+		middle := median(s.values)
 		lines = append(lines, fmt.Sprintf("%s\t%s\t%s %s\t%s - %s\t%s",
-			measure, s.contender, figure(median(s.values)), s.unit, figure(slices.Min(s.values)), figure(slices.Max(s.values)), verdict))
+			measure, s.contender, figure(middle), s.unit,
+			figure(slices.Min(s.values)), figure(slices.Max(s.values)), r.goals[s].verdict(middle)))
 	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if _, err := fmt.Fprintln(table, strings.Join(lines, "\n")); err != nil {
@@ -109,3 +120,5 @@ func (r *report) print(w io.Writer) error {
 	}
 	return table.Flush()
 }
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

@@ -22,8 +22,8 @@ func (b *bench) silentBackends(t lab.T) {
 	)
 	l := lab.New(t, lab.Options{Backends: 1})
 	backend := l.Backends[0]
-	own := fmt.Sprintf("interface: eth0\nvips:\n- {address: %s, port: %d, backends: [{address: %s}], healthCheck: {interval: 200ms}}\n",
-		l.VIP.V4, lab.EchoPort, backend.V4)
+	const entry = "- {address: %s, port: %d, backends: [{address: %s}], healthCheck: {interval: 200ms}}\n"
+	own := "interface: eth0\nvips:\n" + fmt.Sprintf(entry, l.VIP.V4, lab.EchoPort, backend.V4)
 	for _, c := range []struct{ name, others string }{
 		{"alone", ""},
 		{"beside 12,000 silent in 2 VIPs", l.SilentVIPs(t, 2, silent, "")},
@@ -36,7 +36,7 @@ func (b *bench) silentBackends(t lab.T) {
 			w := l.Balancer.NewWeir(t, b.weir, own+c.others).Start(t)
 			w.Quiet()
 			defer w.Stop(t)
-			took.add(float64(flap(t, l)) / float64(time.Millisecond))
+			took.add(milliseconds(flap(t, l)))
 		})
 	}
 	interleave(b.rounds, trials)
@@ -48,7 +48,8 @@ func (b *bench) silentBackends(t lab.T) {
 // flap returns the mean time in which the VIP's clients find that its backend has gone and come back.
 func flap(t lab.T, l *lab.Lab) time.Duration {
 	const flaps = 5
-	backend, vip := l.Backends[0], netip.AddrPortFrom(l.VIP.V4, lab.EchoPort)
+	backend := l.Backends[0]
+	vip := netip.AddrPortFrom(l.VIP.V4, lab.EchoPort)
 	await := func(served bool) {
 		lab.Eventually(t, func() error {
 			conn, err := l.Client.TryDial("tcp", vip, time.Second)

@@ -49,7 +49,8 @@ const discardPort = 9
 
 // datagram returns the n-th flow's frame, with 18 bytes of payload: in IPv4, 64 bytes on a wire with the FCS.
 func datagram(t lab.T, n int, vip netip.Addr, from, to net.HardwareAddr) []byte {
-	return lab.Wire{From: from, To: to}.Frame(t, clientOf(n, vip), netip.AddrPortFrom(vip, discardPort), "udp", string(make([]byte, 18)))
+	wire := lab.Wire{From: from, To: to}
+	return wire.Frame(t, clientOf(n, vip), netip.AddrPortFrom(vip, discardPort), "udp", string(make([]byte, 18)))
 }
 
 // frames returns one for each flow, shuffled.
@@ -81,17 +82,20 @@ func attach(t lab.T, options link.XDPOptions) error {
 
 // open must be called in the interface's network namespace.
 func (s *source) open(t lab.T, ifindex int) (err error) {
-	if s.sink, err = peers.Load(0); err != nil {
+	s.sink, err = peers.Load(0)
+	if err != nil {
 		return err
 	}
 	t.Cleanup(func() { _ = s.sink.Close() })
 	if err := attach(t, link.XDPOptions{Program: s.sink.Sink, Interface: ifindex}); err != nil {
 		return err
 	}
-	if s.umem, err = xsk.Open([]xsk.Queue{{Ifindex: ifindex}}, xsk.Config{}); err == nil {
-		t.Cleanup(func() { _ = s.umem.Close() })
+	s.umem, err = xsk.Open([]xsk.Queue{{Ifindex: ifindex}}, xsk.Config{})
+	if err != nil {
+		return err
 	}
-	return err
+	t.Cleanup(func() { _ = s.umem.Close() })
+	return nil
 }
 
 // run sends for at least a duration and one round of the flows, and returns how many packets that was.
@@ -105,26 +109,36 @@ func (s *source) run(t lab.T, d time.Duration) int {
 	return sent
 }
 
+// pump keeps the window full until end, and then waits for what is in flight.
 func (s *source) pump(end time.Time) (sent int, err error) {
 	before, err := s.sink.Count()
-	for progress := time.Now(); err == nil; {
-		var count uint64
-		count, err = s.sink.Count()
-		inFlight, now := sent-int(count-before), time.Now()
-		switch done := now.After(end) && sent >= len(s.frames); {
-		case done && inFlight <= 0:
+	if err != nil {
+		return 0, err
+	}
+	lastSend := time.Now()
+	for {
+		count, err := s.sink.Count()
+		if err != nil {
 			return sent, err
-		case now.Sub(progress) > 2*time.Second:
+		}
+		inFlight := sent - int(count-before)
+		now := time.Now()
+		done := now.After(end) && sent >= len(s.frames)
+		switch {
+		case done && inFlight <= 0:
+			return sent, nil
+		case now.Sub(lastSend) > 2*time.Second:
 			return sent, fmt.Errorf("%d of %d packets were lost", inFlight, sent)
 		case done || inFlight > window-batchSize:
 			s.yield()
-		case s.send(sent):
-			sent, progress = sent+batchSize, now
 		default:
-			return sent, errors.New("the source has no frame left")
+			if fitted := s.send(sent); !fitted {
+				return sent, errors.New("the source has no frame left")
+			}
+			sent += batchSize
+			lastSend = now
 		}
 	}
-	return sent, err
 }
 
 // send queues a batch from the given frame on, and reports whether there was room for all of it.
@@ -137,7 +151,7 @@ func (s *source) send(first int) bool {
 		}
 		f.Len = uint32(len(s.frames[0]))
 		copy(s.umem.Bytes(f), s.frames[(first+i)%len(s.frames)])
-		if !s.umem.Sockets[0].Send(f) {
+		if queued := s.umem.Sockets[0].Send(f); !queued {
 			s.umem.Free(f)
 			return false
 		}
@@ -155,7 +169,8 @@ func (s *source) yield() {
 func (s *source) flood(t lab.T, mpps float64, d time.Duration) (offered, carried float64) {
 	onCPU(t, loadCPU, func() error {
 		before, err := s.sink.Count()
-		start, sent := time.Now(), 0
+		sent := 0
+		start := time.Now()
 		for time.Since(start) < d {
 			if float64(sent) < mpps*float64(time.Since(start).Microseconds()) {
 				s.send(sent) // what finds no room is lost, as at a card's full ring
@@ -164,7 +179,8 @@ func (s *source) flood(t lab.T, mpps float64, d time.Duration) (offered, carried
 			s.yield()
 		}
 		after, counting := s.sink.Count()
-		offered, carried = float64(sent)/float64(d.Microseconds()), float64(after-before)/float64(d.Microseconds())
+		offered = float64(sent) / float64(d.Microseconds())
+		carried = float64(after-before) / float64(d.Microseconds())
 		for range 50 { // until the queues are empty
 			s.yield()
 			time.Sleep(time.Millisecond)
@@ -176,7 +192,8 @@ func (s *source) flood(t lab.T, mpps float64, d time.Duration) (offered, carried
 
 const remoteCommand = "load"
 
-// remote is the source alone, for a forwarder on another machine. Its arguments are an interface, the VIP and the forwarder's MAC.
+// remote is the source alone, for a forwarder on another machine.
+// Its arguments are an interface, the VIP and the forwarder's MAC.
 func (b *bench) remote(t lab.T, args []string) {
 	device, err := net.InterfaceByName(args[0])
 	lab.Check(t, err)

@@ -24,7 +24,9 @@ type line struct {
 // segmentation offload, so it suits small packets only.
 func newLine(t lab.T, c contender, threaded bool) *line {
 	middle := lab.NewHost(t, "forwarder")
-	client, outer, inner, server := newPort(lab.NewHost(t, "client")), newPort(middle), newPort(middle), newPort(lab.NewHost(t, "server"))
+	client := newPort(lab.NewHost(t, "client"))
+	outer, inner := newPort(middle), newPort(middle)
+	server := newPort(lab.NewHost(t, "server"))
 	lab.Connect(t, client, outer, 1)
 	lab.Connect(t, inner, server, 1)
 	client.Assign(t, lab.Outside(2))
@@ -36,7 +38,10 @@ func newLine(t lab.T, c contender, threaded bool) *line {
 	client.Sysctl(t, "ipv4/tcp_tw_reuse=1")
 
 	l := &line{client: client.Host, server: server.Host, target: netip.AddrPortFrom(vips.V4, serverPort)}
-	l.forwarder = c.start(t, job{middle, []lab.Port{outer, inner}, "tcp", l.target, backends, load{}})
+	l.forwarder = c.start(t, job{
+		host: middle, ports: []lab.Port{outer, inner},
+		protocol: "tcp", vip: l.target, backends: backends,
+	})
 	if c.name == routing.name {
 		l.target = netip.AddrPortFrom(backends[0], serverPort)
 	}
@@ -64,14 +69,16 @@ const nginxConfig = `daemon off; master_process off; pid %[1]s/pid; error_log st
 events { worker_connections 1000; }
 http {
 	access_log off; keepalive_requests 100000000;
-	client_body_temp_path %[1]s; proxy_temp_path %[1]s; fastcgi_temp_path %[1]s; uwsgi_temp_path %[1]s; scgi_temp_path %[1]s;
+	client_body_temp_path %[1]s; proxy_temp_path %[1]s;
+	fastcgi_temp_path %[1]s; uwsgi_temp_path %[1]s; scgi_temp_path %[1]s;
 	server { listen %[2]d backlog=4096; return 200 "ok\n"; }
 }`
 
 func (b *bench) seconds() string { return strconv.Itoa(int(max(b.duration/time.Second, 1))) }
 
 func (b *bench) wrk(t lab.T, l *line, args ...string) string {
-	output := l.load(t, append([]string{"wrk", "--threads", "1", "--duration", b.seconds(), "http://" + l.target.String()}, args...)...)
+	command := []string{"wrk", "--threads", "1", "--duration", b.seconds(), "http://" + l.target.String()}
+	output := l.load(t, append(command, args...)...)
 	if strings.Contains(output, "Socket errors") || strings.Contains(output, "Non-2xx") {
 		t.Fatalf("requests failed:\n%s", output)
 	}
@@ -83,32 +90,36 @@ func (b *bench) http(t lab.T) {
 	var lines []*line
 	for _, c := range contenders {
 		l := newLine(t, c, true)
-		l.serve(t, "nginx", "-e", "stderr", "-c", writeFile(t, "nginx.conf", fmt.Sprintf(nginxConfig, lab.TempDir(t), serverPort)))
+		config := writeFile(t, "nginx.conf", fmt.Sprintf(nginxConfig, lab.TempDir(t), serverPort))
+		l.serve(t, "nginx", "-e", "stderr", "-c", config)
 		lines = append(lines, l)
 	}
 
-	for _, kind := range [][2]string{{"kept alive", "keep-alive"}, {"one for each connection", "close"}} {
+	for _, kind := range []struct{ name, header string }{
+		{"kept alive", "keep-alive"},
+		{"one for each connection", "close"},
+	} {
 		var (
 			trials        []trial
-			rates, thrift []*series
+			rates, perCPU []*series
 		)
 		for _, c := range contenders[:3] {
-			rates = append(rates, b.report.series("HTTP, "+kind[0], c.name, "requests/s"))
+			rates = append(rates, b.report.series("HTTP, "+kind.name, c.name, "requests/s"))
 		}
 		for i, c := range contenders[:3] {
-			thrift = append(thrift, b.report.series("HTTP, "+kind[0]+", by CPU", c.name, "requests/CPU s"))
+			perCPU = append(perCPU, b.report.series("HTTP, "+kind.name+", by CPU", c.name, "requests/CPU s"))
 			trials = append(trials, func() {
 				cpu := lines[i].forwarder.cpuTime(t)
-				output := b.wrk(t, lines[i], "--connections", "64", "--header", "Connection: "+kind[1])
+				output := b.wrk(t, lines[i], "--connections", "64", "--header", "Connection: "+kind.header)
 				rates[i].add(find(t, output, `Requests/sec: +([\d.]+)`))
-				thrift[i].add(find(t, output, `(\d+) requests in`) / (lines[i].forwarder.cpuTime(t) - cpu).Seconds())
+				perCPU[i].add(find(t, output, `(\d+) requests in`) / (lines[i].forwarder.cpuTime(t) - cpu).Seconds())
 			})
 		}
 		interleave(b.rounds, trials)
 		b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 		b.report.ratio("Weir / HAProxy", rates[0], rates[2], reported)
-		b.report.ratio("Weir / nftables", thrift[0], thrift[1], reported)
-		b.report.ratio("Weir / HAProxy", thrift[0], thrift[2], ahead)
+		b.report.ratio("Weir / nftables", perCPU[0], perCPU[1], reported)
+		b.report.ratio("Weir / HAProxy", perCPU[0], perCPU[2], ahead)
 	}
 	b.latency(t, contenders, lines)
 }
@@ -164,7 +175,8 @@ func (l *line) iperf(t lab.T, args ...string) float64 {
 			} `json:"sum_received"`
 		} `json:"end"`
 	}
-	output := l.load(t, append([]string{"iperf3", "--json", "--client", vips.V4.String(), "--port", strconv.Itoa(serverPort)}, args...)...)
+	command := []string{"iperf3", "--json", "--client", vips.V4.String(), "--port", strconv.Itoa(serverPort)}
+	output := l.load(t, append(command, args...)...)
 	if err := json.Unmarshal([]byte(output), &result); err != nil || result.End.Received.Rate == 0 {
 		t.Fatalf("iperf3 moved nothing:\n%s", output)
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"slices"
 	"sync"
 	"time"
@@ -20,9 +19,8 @@ const (
 )
 
 func (b *bench) timers(t lab.T) {
-	if !lab.Run(b.lateProbes) || !lab.Run(b.silentBackends) { // one lab at a time
-		t.Fatalf("the timers were not measured")
-	}
+	inOwnLab(t, "the lateness of probes", b.lateProbes)
+	inOwnLab(t, "the delay beside silent backends", b.silentBackends)
 }
 
 // lateProbes watches a probe arrive while a worker and the load each saturate a core.
@@ -48,7 +46,7 @@ func (b *bench) lateProbes(t lab.T) {
 			if len(gaps) == 0 {
 				t.Fatalf("no probe arrived")
 			}
-			late.add(float64(max(slices.Max(gaps)-longestPause, 0)) / float64(time.Millisecond))
+			late.add(milliseconds(max(slices.Max(gaps)-longestPause, 0)))
 		})
 	}
 	interleave(b.rounds, trials)
@@ -63,36 +61,33 @@ type gaps struct {
 func (g *gaps) take() (list []time.Duration) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	list, g.list = g.list, nil
+	list = g.list
+	g.list = nil
 	return list
 }
 
 // watchProbes reads SYNs, since a listener never hears of a probe.
 func watchProbes(t lab.T, h *lab.Host) *gaps {
-	var (
-		listener net.Listener
-		segments net.PacketConn
-	)
-	lab.Check(t, h.Do(func() (err error) { listener, err = net.Listen("tcp4", fmt.Sprint(":", serverPort)); return err }))
-	t.Cleanup(func() { _ = listener.Close() })
-	lab.Check(t, h.Do(func() (err error) { segments, err = net.ListenPacket("ip4:tcp", "0.0.0.0"); return err }))
-	t.Cleanup(func() { _ = segments.Close() })
-	raw, err := ipv4.NewRawConn(segments)
+	h.ListenStream(t, "tcp4", fmt.Sprint(":", serverPort))
+	raw, err := ipv4.NewRawConn(h.ListenPacket(t, "ip4:tcp", "0.0.0.0"))
 	lab.Check(t, err)
 
 	g := new(gaps)
 	go func() {
-		last, buffer := make(map[string]time.Time), make([]byte, 2048)
+		last := make(map[string]time.Time)
+		buffer := make([]byte, 2048)
 		for {
 			ip, segment, _, err := raw.ReadFrom(buffer)
 			if err != nil {
 				return
 			}
 			var tcp layers.TCP
-			if tcp.DecodeFromBytes(segment, gopacket.NilDecodeFeedback) != nil || !tcp.SYN || tcp.DstPort != serverPort {
+			err = tcp.DecodeFromBytes(segment, gopacket.NilDecodeFeedback)
+			if err != nil || !tcp.SYN || tcp.DstPort != serverPort {
 				continue
 			}
-			backend, now := ip.Dst.String(), time.Now()
+			backend := ip.Dst.String()
+			now := time.Now()
 			g.mu.Lock()
 			if before, ok := last[backend]; ok {
 				g.list = append(g.list, now.Sub(before))

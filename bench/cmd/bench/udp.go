@@ -35,7 +35,10 @@ func newLoopFrom(t lab.T, host *lab.Host, c contender, traffic load) *loop {
 	from, to := near.Interface(t, near.Link), far.Interface(t, far.Link)
 	lab.Check(t, near.Do(func() error { return l.open(t, from.Index) }))
 	backends := serverAddrs(t, near, traffic.vip, traffic.flows)
-	l.forwarder = c.start(t, job{far.Host, []lab.Port{far}, "udp", netip.AddrPortFrom(traffic.vip, discardPort), backends, traffic})
+	l.forwarder = c.start(t, job{
+		host: far.Host, ports: []lab.Port{far},
+		protocol: "udp", vip: netip.AddrPortFrom(traffic.vip, discardPort), backends: backends, load: traffic,
+	})
 	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
 	threadReceive(t, near, loadCPU)
 	for _, addr := range backends {
@@ -52,7 +55,8 @@ const turns = 5
 // measure takes one turn, and returns the rate and the forwarder's CPU time for each packet.
 func (l *loop) measure(t lab.T, round time.Duration) (mpps, ns float64) {
 	l.run(t, round/40) // creates the flows
-	start, cpu := time.Now(), l.forwarder.cpuTime(t)
+	start := time.Now()
+	cpu := l.forwarder.cpuTime(t)
 	packets := float64(l.run(t, round/turns))
 	return packets / time.Since(start).Seconds() / 1e6, float64(l.forwarder.cpuTime(t)-cpu) / packets
 }
@@ -63,22 +67,23 @@ type entrant struct {
 	traffic load
 }
 
-func under(traffic load, contenders ...contender) (field []entrant) {
+func under(traffic load, contenders ...contender) (entrants []entrant) {
 	for _, c := range contenders {
-		field = append(field, entrant{c, traffic})
+		entrants = append(entrants, entrant{c, traffic})
 	}
-	return field
+	return entrants
 }
 
-// race has entrants take turns, and returns the rates and the costs of each.
-func (b *bench) race(t lab.T, name string, rounds int, field []entrant) (rates, costs []*series) {
+// compare has entrants take turns, and returns the rates and the costs of each.
+func (b *bench) compare(t lab.T, name string, rounds int, entrants []entrant) (rates, costs []*series) {
 	var trials []trial
-	for _, e := range field {
+	for _, e := range entrants {
 		rates = append(rates, b.report.series("Small UDP, "+name, e.name, "Mpps"))
 	}
-	for i, e := range field {
+	for i, e := range entrants {
 		l := newLoop(t, e.contender, e.traffic)
-		costs, trials = append(costs, b.report.series("CPU for each packet, "+name, e.name, "ns")), append(trials, func() {
+		costs = append(costs, b.report.series("CPU for each packet, "+name, e.name, "ns"))
+		trials = append(trials, func() {
 			mpps, ns := l.measure(t, b.duration)
 			rates[i].add(mpps)
 			costs[i].add(ns)
@@ -94,44 +99,50 @@ func (b *bench) udp(t lab.T) {
 		flows      int
 		vsNftables goal
 	}{{"1k", 1 << 10, ahead}, {"64k", 1 << 16, atLeast(1.4)}} {
-		rates, _ := b.race(t, size.name+" flows", turns*b.rounds, under(load{vip: vips.V4, flows: size.flows}, b.weirContender(), bare, nftables))
+		entrants := under(load{vip: vips.V4, flows: size.flows}, b.weirContender(), bare, nftables)
+		rates, _ := b.compare(t, size.name+" flows", turns*b.rounds, entrants)
 		b.report.ratio("Weir / bare loop", rates[0], rates[1], atLeast(0.95))
 		b.report.ratio("Weir / nftables", rates[0], rates[2], size.vsNftables)
 	}
 }
 
-// express leaves nftables out at a million flows, for which conntrack's limit would have to be raised on the whole machine.
+// express leaves nftables out at a million flows,
+// for which conntrack's limit would have to be raised on the whole machine.
 func (b *bench) express(t lab.T) {
 	for _, mode := range []string{"fullnat", "dsr"} {
 		keys := unprobed + ", mode: " + mode
 		lane := b.weirAs("Weir, express", "express: true\nmaxFlows: 1200000", keys)
-		// Each race takes its machines down before the next.
-		race := func(name string, flows, rounds int, others ...contender) {
-			lab.Check(t, lab.Equal("the race ran", true, lab.Run(func(t lab.T) {
-				_, costs := b.race(t, mode+", "+name, rounds, under(load{vip: vips.V4, flows: flows}, append([]contender{lane, xdpBalancer(mode)}, others...)...))
-				if b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1)); len(others) > 0 {
+		compare := func(name string, flows, rounds int, others ...contender) {
+			inOwnLab(t, mode+", "+name, func(t lab.T) {
+				contenders := append([]contender{lane, xdpBalancer(mode)}, others...)
+				_, costs := b.compare(t, mode+", "+name, rounds, under(load{vip: vips.V4, flows: flows}, contenders...))
+				b.report.ratio("express / XDP balancer", costs[0], costs[1], atMost(1))
+				if len(others) > 0 {
 					b.report.ratio("express / "+others[0].name, costs[0], costs[2], atMost(0.5))
 				}
 				b.report.charted = append(b.report.charted, costs...)
-			})))
+			})
 		}
-		race("1k flows", 1<<10, 3*b.rounds, nftables, b.weirAs("Weir, workers", "", keys))
-		race("1M flows", 1<<20, b.rounds)
+		compare("1k flows", 1<<10, 3*b.rounds, nftables, b.weirAs("Weir, workers", "", keys))
+		compare("1M flows", 1<<20, b.rounds)
 	}
 }
 
 func (b *bench) manyVIPs(t lab.T) {
 	with := func(n int) entrant {
-		return entrant{b.weirAs(fmt.Sprint("VIPs: ", n), "", unprobed), load{vips.V4, 20_000, n}}
+		return entrant{b.weirAs(fmt.Sprint("VIPs: ", n), "", unprobed), load{vip: vips.V4, flows: 20_000, vips: n}}
 	}
-	rates, _ := b.race(t, "20k flows", 3*b.rounds, []entrant{with(10_000), with(1)})
+	rates, _ := b.compare(t, "20k flows", 3*b.rounds, []entrant{with(10_000), with(1)})
 	b.report.ratio("many / one", rates[0], rates[1], atLeast(0.8))
 }
 
 func (b *bench) overload(t lab.T) {
 	for _, c := range []contender{b.weirContender(), nftables} {
-		measure, l := "Overload, "+c.name, newLoop(t, c, load{vip: vips.V4, flows: 1 << 10})
-		lossless, offered, carried := b.report.series(measure, "without loss", "Mpps"), b.report.series(measure, "offered", "Mpps"), b.report.series(measure, "carried", "Mpps")
+		measure := "Overload, " + c.name
+		l := newLoop(t, c, load{vip: vips.V4, flows: 1 << 10})
+		lossless := b.report.series(measure, "without loss", "Mpps")
+		offered := b.report.series(measure, "offered", "Mpps")
+		carried := b.report.series(measure, "carried", "Mpps")
 		interleave(3*b.rounds, []trial{func() {
 			mpps, _ := l.measure(t, b.duration)
 			in, out := l.flood(t, 1.5*mpps, b.duration/turns)
@@ -140,6 +151,10 @@ func (b *bench) overload(t lab.T) {
 			carried.add(out)
 		}})
 		b.report.ratio("offered / without loss", offered, lossless, reported)
-		b.report.ratio("carried / without loss", carried, lossless, map[bool]goal{true: atLeast(0.8)}[c.name == "Weir"])
+		target := reported
+		if c.name == "Weir" {
+			target = atLeast(0.8)
+		}
+		b.report.ratio("carried / without loss", carried, lossless, target)
 	}
 }

@@ -18,7 +18,8 @@ import (
 
 const config = `interface: eth0
 name: demo
-vrrpInstances: [{id: 7, advertInterval: 100ms, virtualIPAddresses: [{address: 192.0.2.100}], snatAddresses: [192.0.2.98]}]
+vrrpInstances:
+  - {id: 7, advertInterval: 100ms, virtualIPAddresses: [{address: 192.0.2.100}], snatAddresses: [192.0.2.98]}
 healthCheck: {interval: 250ms}
 vips:
   - address: 192.0.2.100
@@ -45,7 +46,7 @@ func main() {
 		server := http.Server{Addr: ":8080", Handler: http.HandlerFunc(answer), ReadHeaderTimeout: lab.Patience}
 		log.Fatal(server.ListenAndServe())
 	}
-	if !lab.Run(func(t lab.T) { demo(t, *weir, *stay) }) {
+	if ok := lab.Run(func(t lab.T) { demo(t, *weir, *stay) }); !ok {
 		os.Exit(1)
 	}
 	heading("Done. The lab is gone, and this machine's own network was never touched.")
@@ -53,7 +54,9 @@ func main() {
 
 func demo(t lab.T, weir, stay string) {
 	heading("Building a lab in private network namespaces")
-	fmt.Println("client --- router --- switch --- Weir\n                        |\n               " + strings.Join(names, ", "))
+	fmt.Println("client --- router --- switch --- Weir")
+	fmt.Println("                        |")
+	fmt.Println("               " + strings.Join(names, ", "))
 	l := lab.New(t, lab.Options{Queues: 2})
 	self, err := os.Executable()
 	lab.Check(t, err)
@@ -63,7 +66,8 @@ func demo(t lab.T, weir, stay string) {
 	)
 	for i, name := range names {
 		m := l.Join(t, name, lab.OnLAN(11+i), 1)
-		machines, servers = append(machines, m), append(servers, m.Start(t, self, "-serve", name))
+		machines = append(machines, m)
+		servers = append(servers, m.Start(t, self, "-serve", name))
 	}
 
 	heading("weir run --config weir.yaml")
@@ -97,7 +101,8 @@ func heading(text string) { fmt.Printf("\n== %s\n", text) }
 func load(t lab.T, l *lab.Lab) {
 	url := "http://" + l.VIP.V4.String() + "/"
 	heading(fmt.Sprintf("%d requests to %s", requests, url))
-	client, shares := l.Client.HTTP(lab.Patience), make(map[string]int)
+	client := l.Client.HTTP(lab.Patience)
+	shares := make(map[string]int)
 	for range requests {
 		response, err := client.Get(url)
 		lab.Check(t, err)
@@ -107,7 +112,8 @@ func load(t lab.T, l *lab.Lab) {
 		shares[string(name)]++
 	}
 	for _, name := range names {
-		fmt.Printf("%s %4d %3.0f%% %s\n", name, shares[name], 100*float64(shares[name])/requests, strings.Repeat("#", 50*shares[name]/requests))
+		n := shares[name]
+		fmt.Printf("%s %4d %3.0f%% %s\n", name, n, 100*float64(n)/requests, strings.Repeat("#", 50*n/requests))
 	}
 	fmt.Println("All were answered.")
 }

@@ -24,7 +24,10 @@ func stayUp(t lab.T, l *lab.Lab, w *lab.Weir, address string) {
 	lab.Check(t, err)
 	server := http.Server{ReadHeaderTimeout: lab.Patience, Handler: &httputil.ReverseProxy{
 		Transport: l.Balancer.HTTP(lab.Patience).Transport,
-		Rewrite:   func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "127.0.0.1:9870" }, // it checks the Host itself
+		Rewrite: func(r *httputil.ProxyRequest) { // the Host header stays, since the console checks it
+			r.Out.URL.Scheme = "http"
+			r.Out.URL.Host = "127.0.0.1:9870"
+		},
 	}}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
@@ -32,8 +35,10 @@ func stayUp(t lab.T, l *lab.Lab, w *lab.Weir, address string) {
 	defer stop()
 
 	heading("Staying up for an hour, or until interrupted")
-	fmt.Printf("The console is at http://%s/\nIn another terminal, try: sudo %s top --state-dir %s\n", address, w.Binary, w.StateDir)
-	for n, began := 0, time.Now(); ctx.Err() == nil && time.Since(began) < longestStay; n++ {
+	fmt.Printf("The console is at http://%s/\n", address)
+	fmt.Printf("In another terminal, try: sudo %s top --state-dir %s\n", w.Binary, w.StateDir)
+	began := time.Now()
+	for n := 0; ctx.Err() == nil && time.Since(began) < longestStay; n++ {
 		if response, err := l.Client.HTTP(time.Second).Get("http://" + l.VIP.V4.String()); err == nil {
 			_, _ = io.Copy(io.Discard, response.Body)
 			_ = response.Body.Close()
@@ -41,6 +46,7 @@ func stayUp(t lab.T, l *lab.Lab, w *lab.Weir, address string) {
 		if n%50 == 0 {
 			_, _ = l.Client.TryDial("tcp", netip.AddrPortFrom(l.VIP.V4, 23), time.Second) // which is refused
 		}
-		time.Sleep(time.Duration((12 + 7*math.Sin(time.Since(began).Seconds()/7)) * float64(time.Millisecond)))
+		pause := 12 + 7*math.Sin(time.Since(began).Seconds()/7) // so that the graphs show a wave
+		time.Sleep(time.Duration(pause * float64(time.Millisecond)))
 	}
 }

@@ -1,6 +1,7 @@
 //go:build kubelet
 
-// Command l4server stands in for the images of Gateway API's conformance tests: it is their echo servers, or else a DNS server.
+// Command l4server stands in for the images of Gateway API's conformance tests.
+// It is their echo servers, or else a DNS server.
 package main
 
 import (
@@ -19,6 +20,10 @@ func main() {
 	case os.Getenv("UDP_ECHO_SERVER") != "":
 		udpechoserver.Main()
 	default:
-		log.Fatal(dns.ListenAndServe(":53", "udp", dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) { _ = w.WriteMsg(new(dns.Msg).SetReply(question)) })))
+		log.Fatal(dns.ListenAndServe(":53", "udp", dns.HandlerFunc(answerEmpty)))
 	}
+}
+
+func answerEmpty(w dns.ResponseWriter, question *dns.Msg) {
+	_ = w.WriteMsg(new(dns.Msg).SetReply(question))
 }

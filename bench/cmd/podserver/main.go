@@ -18,11 +18,12 @@ func main() {
 	listen := flag.String("listen", "", "the `address` to serve on")
 	flag.Parse()
 	name, _ := os.Hostname()
-	server := &http.Server{Addr: *listen, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	answer := func(w http.ResponseWriter, r *http.Request) {
 		delay, _ := time.ParseDuration(r.FormValue("delay"))
 		time.Sleep(delay)
 		_, _ = fmt.Fprint(w, name)
-	})}
+	}
+	server := &http.Server{Addr: *listen, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(answer)}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
 	if *listen != "" {

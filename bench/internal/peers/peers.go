@@ -39,16 +39,23 @@ type Flow struct{ Client, VIP, Source, Backend netip.AddrPort }
 
 // Add gives the balancer flows. Their frames leave with no MAC addresses, which the sink does not read.
 func (p *Programs) Add(flows []Flow) error {
-	tuple := func(from, to netip.AddrPort) peersTuple {
-		le := binary.LittleEndian
-		return peersTuple{Saddr: le.Uint32(from.Addr().AsSlice()), Daddr: le.Uint32(to.Addr().AsSlice()), Sport: bits.ReverseBytes16(from.Port()), Dport: bits.ReverseBytes16(to.Port())}
-	}
 	keys, values := make([]peersTuple, len(flows)), make([]peersRewrite, len(flows))
 	for i, f := range flows {
-		keys[i], values[i].To = tuple(f.Client, f.VIP), tuple(f.Source, f.Backend)
+		keys[i] = tuple(f.Client, f.VIP)
+		values[i].To = tuple(f.Source, f.Backend)
 	}
 	_, err := p.Flows.BatchUpdate(keys, values, nil)
 	return err
+}
+
+// tuple keeps the network's byte order in each field, as the program reads it from a packet.
+func tuple(from, to netip.AddrPort) peersTuple {
+	return peersTuple{
+		Saddr: binary.LittleEndian.Uint32(from.Addr().AsSlice()),
+		Daddr: binary.LittleEndian.Uint32(to.Addr().AsSlice()),
+		Sport: bits.ReverseBytes16(from.Port()),
+		Dport: bits.ReverseBytes16(to.Port()),
+	}
 }
 
 // Chain fills the balancer with flows that differ from frame in their source.
@@ -56,7 +63,10 @@ func (p *Programs) Add(flows []Flow) error {
 // in one random cycle through them all.
 func (p *Programs) Chain(frame []byte, flows int) error {
 	le := binary.LittleEndian
-	first := peersTuple{Saddr: le.Uint32(frame[26:]), Daddr: le.Uint32(frame[30:]), Sport: le.Uint16(frame[34:]), Dport: le.Uint16(frame[36:])}
+	first := peersTuple{
+		Saddr: le.Uint32(frame[26:]), Daddr: le.Uint32(frame[30:]),
+		Sport: le.Uint16(frame[34:]), Dport: le.Uint16(frame[36:]),
+	}
 	keys, values := make([]peersTuple, flows), make([]peersRewrite, flows)
 	for i := range keys {
 		keys[i] = first
@@ -70,7 +80,7 @@ func (p *Programs) Chain(frame []byte, flows int) error {
 	return err
 }
 
-// TimeBalancer returns the balancer's time for each of so many packets, starting from frame, as the kernel measures it.
+// TimeBalancer runs the balancer so many times, starting from frame, and returns the kernel's time for one run.
 func (p *Programs) TimeBalancer(frame []byte, packets int) (time.Duration, error) {
 	const xdpTX = 3
 	verdict, each, err := p.Balance.Benchmark(frame, packets, nil)
