@@ -4,14 +4,12 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-
-	"github.com/weir-lb/weir/appliance/internal/admin"
 )
 
-// Without an appliance to ask, these offer nothing.
+// Without an appliance to ask, these completions offer nothing.
 
 func completeVIPs(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	vips, _ := admin.ReadVIPs(cmd.Context(), stateDir(cmd))
+	vips, _ := client(cmd).VIPs(cmd.Context())
 	for _, v := range vips {
 		if key := v.Key(); key.IsElastic() || key.LastPort != 0 {
 			names = append(names, v.Address.String())
@@ -23,7 +21,7 @@ func completeVIPs(cmd *cobra.Command, _ []string, _ string) (names []string, _ c
 }
 
 func completeBackends(cmd *cobra.Command, _ []string, _ string) (names []string, _ cobra.ShellCompDirective) {
-	rows, _ := readBackends(cmd.Context(), stateDir(cmd))
+	rows, _ := readBackends(cmd.Context(), client(cmd))
 	for _, b := range rows {
 		names = append(names, b.Address.String(), b.Name())
 	}

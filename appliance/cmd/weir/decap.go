@@ -30,9 +30,11 @@ A range is an address, a prefix or FIRST-LAST. Separate several with commas, or 
 			return decap.Run(ctx, o, newLogger(cmd.ErrOrStderr(), *format))
 		},
 	}
-	cmd.Flags().StringSliceVar(&o.Sources, "sources", nil, "the `ranges` from which tunnels are accepted: the appliances, or their tunnel.sources")
+	cmd.Flags().StringSliceVar(&o.Sources, "sources", nil,
+		"the `ranges` from which tunnels are accepted: the appliances, or their tunnel.sources")
 	cmd.Flags().StringSliceVar(&o.VIPs, "vips", nil, "the `ranges` for which the packets inside may be")
-	cmd.Flags().StringSliceVar(&o.Interfaces, "interface", nil, "the `names` of the interfaces on which they arrive; by default, those of the routes to the sources")
+	cmd.Flags().StringSliceVar(&o.Interfaces, "interface", nil,
+		"the `names` of the interfaces on which they arrive; by default, those of the routes to the sources")
 	format = logFormatFlag(cmd)
 	return cmd
 }

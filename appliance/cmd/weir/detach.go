@@ -9,10 +9,12 @@ import (
 
 func detachCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "detach", Short: "Remove the programs and the flows that persist has kept",
+		Use:   "detach",
+		Short: "Remove the programs and the flows that persist has kept",
 		Long: "Remove the programs and the flows that a stopped appliance has kept by persist. " +
 			"They take its VIPs' packets for persistFor, and stay attached after that.",
-		Args: arguments(0), Example: "  sudo systemctl stop weir && sudo weir detach",
+		Args:    arguments(0),
+		Example: "  sudo systemctl stop weir && sudo weir detach",
 	}
 	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its bpfDir")
 	dir := cmd.Flags().String("bpf-dir", config.DefaultBPFDir, "the `folder` in which they are pinned")
@@ -23,15 +25,18 @@ func detachCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			*dir = file.BPFDir
+			*dir = file.Fastpath.PinDir
 		}
 		found, err := fastpath.Detach(*dir)
-		if err == nil && found {
+		if err != nil {
+			return err
+		}
+		if found {
 			cmd.Printf("Removed the programs and the flows in %s.\n", *dir)
-		} else if err == nil {
+		} else {
 			cmd.Printf("Nothing is pinned in %s.\n", *dir)
 		}
-		return err
+		return nil
 	}
 	return cmd
 }

@@ -19,9 +19,10 @@ type params struct{ url.Values }
 
 func (p params) flag(cmd *cobra.Command, name, usage string) {
 	cmd.Flags().Func(name, usage, func(value string) error {
-		if p.Add(name, value); len(p.Values[name]) > 1 {
+		if p.Has(name) {
 			return errors.New("it is given twice")
 		}
+		p.Set(name, value)
 		return nil
 	})
 }
@@ -38,17 +39,22 @@ func filterFlags(cmd *cobra.Command) params {
 
 func flowsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "flows", Short: "List the flows in the table", Args: arguments(0),
+		Use:     "flows",
+		Short:   "List the flows in the table",
+		Args:    arguments(0),
 		Example: "  sudo weir flows --vip 192.0.2.100:443\n  sudo weir flows --host 198.51.100.7 -o json",
 	}
 	params := filterFlags(cmd)
-	params.flag(cmd, "limit", fmt.Sprintf("list at most this `number`, up to %d (default %d)", admin.MaxFlows, admin.DefaultFlows))
+	params.flag(cmd, "limit",
+		fmt.Sprintf("list at most this `number`, up to %d (default %d)", admin.MaxFlows, admin.DefaultFlows))
 	return withView(cmd, showFlows, func([]string) ([]fastpath.Entry, error) {
-		f, err := admin.ReadFlows(cmd.Context(), stateDir(cmd), params.Values)
+		f, err := client(cmd).Flows(cmd.Context(), params.Values)
 		if f.Matched > len(f.Flows) {
 			cmd.PrintErrf("These are %d of %d flows. Narrow the filter, or raise --limit.\n", len(f.Flows), f.Matched)
 		}
-		slices.SortFunc(f.Flows, func(a, b fastpath.Entry) int { return cmp.Or(a.VIP.Compare(b.VIP), a.Client.Compare(b.Client)) })
+		slices.SortFunc(f.Flows, func(a, b fastpath.Entry) int {
+			return cmp.Or(a.VIP.Compare(b.VIP), a.Client.Compare(b.Client))
+		})
 		return f.Flows, err
 	})
 }
@@ -60,6 +66,7 @@ func showFlows(t *table, flows []fastpath.Entry) {
 		if f.Source.IsValid() {
 			source = f.Source.String()
 		}
-		t.row(model.IPProtocol(f.Protocol).Name(), f.Client.String(), f.VIP.String(), f.Treatment, source, f.Backend.String(), f.State, fmt.Sprintf("%.0fs", f.IdleSeconds))
+		t.row(model.IPProtocol(f.Protocol).Name(), f.Client.String(), f.VIP.String(), f.Treatment, source,
+			f.Backend.String(), f.State, fmt.Sprintf("%.0fs", f.IdleSeconds))
 	}
 }

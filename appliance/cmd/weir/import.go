@@ -16,7 +16,8 @@ func importCommand() *cobra.Command {
 		Short: "Print Weir's manifests for those of MetalLB, Kube-OVN, AKO or Deckhouse",
 		Long: "Print Weir's manifests for those of MetalLB, Kube-OVN, AKO or Deckhouse. It changes nothing.\n" +
 			"What cannot be carried over is named on standard error. With no FILE, or with -, it reads standard input.",
-		Example: "  kubectl get -A -o yaml ipaddresspools,l2advertisements,services | weir import > weir-manifests.yaml",
+		Example: "  kubectl get -A -o yaml ipaddresspools,l2advertisements,services | " +
+			"weir import > weir-manifests.yaml",
 	}
 	strict := cmd.Flags().Bool("strict", false, "print no manifest, and fail, if anything cannot be carried over")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
@@ -35,7 +36,8 @@ func importCommand() *cobra.Command {
 		}
 		losses := 0
 		for _, n := range notes {
-			if cmd.PrintErrln(n); n.Loss {
+			cmd.PrintErrln(n)
+			if n.Loss {
 				losses++
 			}
 		}

@@ -15,23 +15,21 @@ func peersCommand() *cobra.Command {
 	return viewCommand("peers", "List the BGP peers, with their routes and their last error", readPeers, showPeers)
 }
 
-func readPeers(ctx context.Context, stateDir string) ([]ctrl.PeerStatus, error) {
-	s, err := admin.ReadStatus(ctx, stateDir)
+func readPeers(ctx context.Context, c admin.Client) ([]ctrl.PeerStatus, error) {
+	s, err := c.Status(ctx)
 	return s.Peers, err
 }
 
 func showPeers(t *table, peers []ctrl.PeerStatus) {
 	t.row("PEER", "ASN", "STATE", "FOR", "BFD", "ADVERTISED", "RECEIVED", "IMPORTED", "DROPS", "FROM", "LAST ERROR")
 	for _, p := range peers {
-		age, failure := "-", cmp.Or(p.LastError, "-")
-		if !p.Since.IsZero() {
-			age = since(p.Since)
-		}
+		failure := cmp.Or(p.LastError, "-")
 		if !p.LastErrorTime.IsZero() {
 			failure += " (" + since(p.LastErrorTime) + " ago)"
 		}
-		t.row(p.Address.String(), fmt.Sprint(p.ASN), p.State, age, p.BFD,
-			number(p.Advertised), number(p.Received), number(p.Imported), number(p.Drops), cmp.Or(p.Origin, "file"), failure)
+		t.row(p.Address.String(), fmt.Sprint(p.ASN), p.State, age(p.Since), p.BFD,
+			number(p.Advertised), number(p.Received), number(p.Imported), number(p.Drops),
+			cmp.Or(p.Origin, "file"), failure)
 	}
 	for _, p := range peers {
 		for _, warning := range p.Warnings {

@@ -11,19 +11,19 @@ import (
 
 func reloadCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "reload", Short: "Have the running appliance apply its file",
-		Long: "Have the running appliance apply its file, as SIGHUP does, and fail with the reason if it cannot.",
-		Args: arguments(0), Example: "  sudo weir reload",
+		Use:     "reload",
+		Short:   "Have the running appliance apply its file",
+		Long:    "Have the running appliance apply its file, as SIGHUP does, and fail with the reason if it cannot.",
+		Args:    arguments(0),
+		Example: "  sudo weir reload",
 	}
-	path := cmd.Flags().StringP("config", "c", "", "the appliance's `file`, for its stateDir if no appliance has the usual one")
+	path := cmd.Flags().StringP("config", "c", "",
+		"the appliance's `file`, for its stateDir if no appliance has the usual one")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// The usual folder comes first, since the edit may be what is wrong with the file.
-		status, err := admin.Reload(cmd.Context(), stateDir(cmd))
+		status, err := client(cmd).Reload(cmd.Context())
 		if errors.Is(err, admin.ErrNotRunning) && *path != "" {
-			var file *config.File
-			if file, err = config.Load(*path); err == nil {
-				status, err = admin.Reload(cmd.Context(), folders(cmd).Choose(file.StateDir))
-			}
+			status, err = reloadByFile(cmd, *path)
 		}
 		if err != nil {
 			return err
@@ -35,4 +35,13 @@ func reloadCommand() *cobra.Command {
 		return nil
 	}
 	return cmd
+}
+
+// reloadByFile reloads the appliance in the state folder that a file names.
+func reloadByFile(cmd *cobra.Command, path string) (admin.Status, error) {
+	file, err := config.Load(path)
+	if err != nil {
+		return admin.Status{}, err
+	}
+	return admin.Client{StateDir: stateDirChoice(cmd).Resolve(file.StateDir)}.Reload(cmd.Context())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-lb/weir/appliance/internal/daemon"
+	"github.com/weir-lb/weir/appliance/internal/logqueue"
 )
 
 func runCommand() *cobra.Command {
@@ -30,14 +31,17 @@ After SIGTERM or a crash, the next process takes over the connections. SIGINT en
 			signal.Ignore(syscall.SIGPIPE) // losing the log's reader is no reason to stop forwarding
 			ctx, stop := untilSignalled(cmd.Context())
 			defer stop(nil)
-			log := newLogQueue(cmd.ErrOrStderr(), *format)
-			defer log.flush()
+			stderr := cmd.ErrOrStderr()
+			queue := logqueue.New(stderr, newLogger(stderr, *format))
+			defer queue.Close()
 
-			o.Folders = folders(cmd)
+			o.StateDir = stateDirChoice(cmd)
+			o.Version = buildVersion()
+			o.Reload = reload
+			o.Log = newLogger(queue, *format)
 			if cmd.Flags().Changed("persist") {
 				o.Persist = &persist
 			}
-			o.Version, o.Reload, o.Log = buildVersion(), reload, newLogger(log, *format)
 			err := daemon.Run(ctx, o)
 			if err != nil && *format == jsonFormat {
 				o.Log.Error("stopped", "error", err)
@@ -48,7 +52,8 @@ After SIGTERM or a crash, the next process takes over the connections. SIGINT en
 	}
 	cmd.Flags().StringVarP(&o.ConfigPath, "config", "c", "", "the configuration `file`")
 	cmd.Flags().StringVar(&o.Name, "name", "", "the appliance's `name`, in place of the file's")
-	cmd.Flags().BoolVar(&persist, "persist", false, "insist on keeping the programs and the flows while the process is down, as persist: true does")
+	cmd.Flags().BoolVar(&persist, "persist", false,
+		"insist on keeping the programs and the flows while the process is down, as persist: true does")
 	format = logFormatFlag(cmd)
 	_ = cmd.MarkFlagRequired("config") // fails only for a flag that does not exist
 	return cmd
@@ -72,12 +77,4 @@ func untilSignalled(parent context.Context) (context.Context, context.CancelCaus
 		}
 	}()
 	return ctx, stop
-}
-
-func folders(cmd *cobra.Command) (f daemon.Folders) {
-	stateDir := cmd.Flag(stateDirFlag)
-	if f.DefaultStateDir = stateDir.DefValue; stateDir.Changed || os.Getenv(stateDirVariable) != "" {
-		f.StateDir = stateDir.Value.String()
-	}
-	return f
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -8,14 +9,29 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
+	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
 )
 
 func statusCommand() *cobra.Command {
-	return viewCommand("status", "Show readiness, interfaces, workers and drops", admin.ReadStatus, showStatus)
+	return viewCommand("status", "Show readiness, interfaces, workers and drops", readStatus, showStatus)
 }
 
+func readStatus(ctx context.Context, c admin.Client) (admin.Status, error) { return c.Status(ctx) }
+
 func showStatus(t *table, s admin.Status) {
+	showReadiness(t, s)
+	showTraffic(t, s)
+	for _, warning := range s.AllWarnings() {
+		t.row("Warning", warning)
+	}
+	showGroups(t, s.Groups)
+	showFlowSync(t, s.SyncPeers())
+	showInterfaces(t, s.Interfaces)
+	showWorkers(t, s.Workers)
+}
+
+func showReadiness(t *table, s admin.Status) {
 	t.row("Name", s.Name)
 	t.row("Version", s.Version)
 	t.row("Uptime", since(s.Started))
@@ -35,6 +51,9 @@ func showStatus(t *table, s admin.Status) {
 	if len(s.Peers) > 0 {
 		t.row("BGP", fmt.Sprintf("%d of %s established", s.Sessions(), plural(len(s.Peers), "session")))
 	}
+}
+
+func showTraffic(t *table, s admin.Status) {
 	t.row("VIPs", number(s.VIPs))
 	t.row("Backends", fmt.Sprintf("%d of %d healthy", s.HealthyBackends, s.Backends))
 	if len(s.DrainedBackends) > 0 {
@@ -56,21 +75,20 @@ func showStatus(t *table, s admin.Status) {
 	}
 
 	if l := s.FlowLog; s.FlowRecords+s.FlowRecordsUnwritten+l.RateLimited+l.Overflowed > 0 {
-		t.row("Flow log", fmt.Sprintf("%d records; lost: %d to a rate limit, %d to a slow reader, %d to errors", s.FlowRecords, l.RateLimited, l.Overflowed, s.FlowRecordsUnwritten))
+		t.row("Flow log", fmt.Sprintf("%d records; lost: %d to a rate limit, %d to a slow reader, %d to errors",
+			s.FlowRecords, l.RateLimited, l.Overflowed, s.FlowRecordsUnwritten))
 	}
 	for _, n := range s.Names {
 		if n.Error == "" && len(n.Unanswered) == 0 {
 			t.row("DNS", n.Name+" is "+strings.Trim(fmt.Sprint(n.Addresses), "[]"))
 		}
 	}
-	for _, warning := range s.AllWarnings() {
-		t.row("Warning", warning)
-	}
-	showFailover(t, s.Status)
+}
 
+func showInterfaces(t *table, interfaces []fastpath.InterfaceStats) {
 	t.row()
 	t.row("INTERFACE", "DRIVER", "XDP", "AF_XDP", "QUEUES")
-	for _, i := range s.Interfaces {
+	for _, i := range interfaces {
 		sockets := "copy"
 		if i.ZeroCopy {
 			sockets = "zero-copy"
@@ -81,10 +99,12 @@ func showStatus(t *table, s admin.Status) {
 		}
 		t.row(name, i.Driver, string(i.XDPMode), sockets, number(i.Queues))
 	}
+}
 
+func showWorkers(t *table, workers []fastpath.WorkerStats) {
 	t.row()
 	t.row("WORKER", "CPU", "QUEUES", "RECEIVED", "SENT", "RING LOSSES", "DROPS")
-	for id, w := range s.Workers {
+	for id, w := range workers {
 		var (
 			queues []string
 			lost   uint64
@@ -93,7 +113,8 @@ func showStatus(t *table, s admin.Status) {
 			queues = append(queues, q.Interface+":"+number(q.Queue))
 			lost += q.RxDropped + q.RxRingFull + q.TxRefused
 		}
-		t.row(number(id), number(w.CPU), strings.Join(queues, ","), number(w.Received), number(w.Sent), number(lost), counts(w.Drops))
+		t.row(number(id), number(w.CPU), strings.Join(queues, ","),
+			number(w.Received), number(w.Sent), number(lost), counts(w.Drops))
 	}
 }
 
@@ -108,3 +129,11 @@ func showCluster(t *table, c *k8s.Status) {
 }
 
 func since(then time.Time) string { return time.Since(then).Round(time.Second).String() }
+
+// age is since for a table's cell, whose time may be zero.
+func age(then time.Time) string {
+	if then.IsZero() {
+		return "-"
+	}
+	return since(then)
+}

@@ -12,14 +12,17 @@ import (
 )
 
 func vipsCommand() *cobra.Command {
-	return viewCommand("vips", "List the VIPs, with their traffic and drops", admin.ReadVIPs, showVIPs)
+	return viewCommand("vips", "List the VIPs, with their traffic and drops", readVIPs, showVIPs)
 }
+
+func readVIPs(ctx context.Context, c admin.Client) ([]ctrl.VIPStatus, error) { return c.VIPs(ctx) }
 
 func showVIPs(t *table, vips []ctrl.VIPStatus) {
 	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "FROM", "DROPS", "ROUTE")
 	for _, v := range vips {
 		t.row(v.Key().String(), cmp.Or(v.Elastic, string(v.Mode)), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
-			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut), cmp.Or(v.Origin, "file"), counts(v.Drops), cmp.Or(v.Route, "-"))
+			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut),
+			cmp.Or(v.Origin, "file"), counts(v.Drops), cmp.Or(v.Route, "-"))
 	}
 }
 
@@ -32,8 +35,8 @@ func backendsCommand() *cobra.Command {
 	return viewCommand("backends", "List the backends, with their state and its reason", readBackends, showBackends)
 }
 
-func readBackends(ctx context.Context, stateDir string) ([]backendRow, error) {
-	vips, err := admin.ReadVIPs(ctx, stateDir)
+func readBackends(ctx context.Context, c admin.Client) ([]backendRow, error) {
+	vips, err := c.VIPs(ctx)
 	rows := []backendRow{}
 	for _, v := range vips {
 		for _, b := range v.Backends {

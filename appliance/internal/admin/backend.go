@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 // A Backend is an address with one port or, if that is zero, with all of them.
@@ -36,22 +37,34 @@ func (b Backend) Covers(other Backend) bool {
 	return b == other || b == Backend(netip.AddrPortFrom(netip.AddrPort(other).Addr(), 0))
 }
 
-// A Use is what one VIP has of a Backend.
+// DrainedBackends lists the backends that are out of service.
+func DrainedBackends(drains model.Drains) []Backend {
+	var list []Backend
+	for _, backend := range drains.Backends() {
+		list = append(list, Backend(backend))
+	}
+	return list
+}
+
+// A Use is a VIP that has a certain Backend.
 type Use struct {
 	VIP   ctrl.VIPStatus
-	Flows uint64 // that are open
+	Flows uint64 // that are open from the VIP to the Backend
 }
 
 // Uses lists the VIPs that have b.
-func (b Backend) Uses(vips []ctrl.VIPStatus) (uses []Use) {
+func (b Backend) Uses(vips []ctrl.VIPStatus) []Use {
+	var uses []Use
 	for _, v := range vips {
-		use, has := Use{VIP: v}, false
-		for _, one := range v.Backends {
-			if b.Covers(Backend(netip.AddrPortFrom(one.Address, one.Port))) {
-				use.Flows, has = use.Flows+one.Flows, true
+		use := Use{VIP: v}
+		found := false
+		for _, other := range v.Backends {
+			if b.Covers(Backend(netip.AddrPortFrom(other.Address, other.Port))) {
+				use.Flows += other.Flows
+				found = true
 			}
 		}
-		if has {
+		if found {
 			uses = append(uses, use)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -14,8 +13,11 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// MaxSnap holds any frame whole.
+// MaxSnap is a snap length that holds any frame whole.
 const MaxSnap = 16384
+
+// A reader that has been suspended must not slow the workers for ever.
+const captureWriteTimeout = time.Minute
 
 // A Captured is one line of a capture's stream.
 type Captured struct {
@@ -23,31 +25,45 @@ type Captured struct {
 	Missed uint64 `json:"missed,omitempty"` // so far
 }
 
-func serveCapture(a Appliance) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		q := query{values: r.URL.Query()}
-		spec := fastpath.CaptureSpec{Filter: q.filter(), Snap: cmp.Or(q.number("snaplen", MaxSnap), MaxSnap), OnlyDrops: param(&q, "drops", strconv.ParseBool)}
-		if q.err() != nil {
-			http.Error(w, q.err().Error(), http.StatusBadRequest)
-			return
-		}
-		err := a.Capture(r.Context(), spec, func(c *fastpath.Capture) {
-			conn, encoder := http.NewResponseController(w), json.NewEncoder(w)
-			for err := conn.SetReadDeadline(time.Time{}); err == nil; {
-				if len(c.Sightings()) == 0 && conn.Flush() != nil {
-					return
-				}
-				select {
-				case <-r.Context().Done():
-					return
-				case s := <-c.Sightings():
-					// A reader that has been suspended must not slow the workers for ever.
-					err = errors.Join(conn.SetWriteDeadline(time.Now().Add(time.Minute)), encoder.Encode(Captured{s, c.Missed()}))
-				}
+func (s server) capture(w http.ResponseWriter, r *http.Request) {
+	q := query{values: r.URL.Query()}
+	spec := fastpath.CaptureSpec{
+		Filter:    q.filter(),
+		Snap:      cmp.Or(q.number("snaplen", MaxSnap), MaxSnap),
+		OnlyDrops: param(&q, "drops", strconv.ParseBool),
+	}
+	if err := q.err(); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	stream := func(c *fastpath.Capture) { _ = streamCapture(r.Context(), w, c) } // an error means that the client has gone
+	if err := s.appliance.Capture(r.Context(), spec, stream); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+	}
+}
+
+func streamCapture(ctx context.Context, w http.ResponseWriter, c *fastpath.Capture) error {
+	conn := http.NewResponseController(w)
+	if err := conn.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	encoder := json.NewEncoder(w)
+	for {
+		if len(c.Sightings()) == 0 {
+			if err := conn.Flush(); err != nil {
+				return err
 			}
-		})
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusConflict)
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case packet := <-c.Sightings():
+			if err := conn.SetWriteDeadline(time.Now().Add(captureWriteTimeout)); err != nil {
+				return err
+			}
+			if err := encoder.Encode(Captured{packet, c.Missed()}); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -58,9 +74,9 @@ type Stream struct {
 	decoder *json.Decoder
 }
 
-// Capture returns once the appliance has begun one, which lasts until ctx ends.
-func Capture(ctx context.Context, stateDir string, params url.Values) (Stream, error) {
-	body, err := send(ctx, stateDir, http.MethodGet, captureRoute+"?"+params.Encode(), nil)
+// Capture returns once the appliance has begun a capture, which lasts until ctx ends.
+func (c Client) Capture(ctx context.Context, params url.Values) (Stream, error) {
+	body, err := c.send(ctx, http.MethodGet, captureRoute+"?"+params.Encode(), nil)
 	return Stream{body, json.NewDecoder(body)}, err
 }
 

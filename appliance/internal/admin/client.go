@@ -19,49 +19,46 @@ import (
 
 const requestTimeout = 10 * time.Second
 
-// ReadStatus asks the appliance that uses stateDir for its state as a whole.
-func ReadStatus(ctx context.Context, stateDir string) (Status, error) {
-	return call[Status](ctx, stateDir, http.MethodGet, statusRoute, nil)
+// A Client talks to the appliance that uses a state folder.
+type Client struct {
+	StateDir string
 }
 
-// ReadVIPs asks the appliance that uses stateDir for the state of each VIP and its backends.
-func ReadVIPs(ctx context.Context, stateDir string) ([]ctrl.VIPStatus, error) {
-	return call[[]ctrl.VIPStatus](ctx, stateDir, http.MethodGet, vipsRoute, nil)
+// Status returns the appliance's state as a whole.
+func (c Client) Status(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodGet, statusRoute, nil)
 }
 
-// Drain returns the state as soon as the request has been taken up.
-func Drain(ctx context.Context, stateDir string, request DrainRequest) (Status, error) {
-	body, err := json.Marshal(request)
-	if err != nil {
-		return Status{}, err
-	}
-	return call[Status](ctx, stateDir, http.MethodPut, drainRoute, body)
+// VIPs returns the state of each VIP and its backends.
+func (c Client) VIPs(ctx context.Context) ([]ctrl.VIPStatus, error) {
+	return call[[]ctrl.VIPStatus](ctx, c, http.MethodGet, vipsRoute, nil)
 }
 
 // Reload has the appliance apply its file, and returns the state after that.
-func Reload(ctx context.Context, stateDir string) (Status, error) {
-	return call[Status](ctx, stateDir, http.MethodPost, reloadRoute, nil)
+func (c Client) Reload(ctx context.Context) (Status, error) {
+	return call[Status](ctx, c, http.MethodPost, reloadRoute, nil)
 }
 
-// ReadFlows takes the parameters vip, host, port, protocol and limit.
-func ReadFlows(ctx context.Context, stateDir string, params url.Values) (ctrl.Flows, error) {
-	return call[ctrl.Flows](ctx, stateDir, http.MethodGet, flowsRoute+"?"+params.Encode(), nil)
+// Flows takes the parameters vip, host, port, protocol and limit.
+func (c Client) Flows(ctx context.Context, params url.Values) (ctrl.Flows, error) {
+	return call[ctrl.Flows](ctx, c, http.MethodGet, flowsRoute+"?"+params.Encode(), nil)
 }
 
-// Explain takes the two ends as they were typed.
-func Explain(ctx context.Context, stateDir, client, vip string) (ctrl.Explanation, error) {
-	return call[ctrl.Explanation](ctx, stateDir, http.MethodGet, explainRoute+"?"+url.Values{"client": {client}, "vip": {vip}}.Encode(), nil)
+// Explain takes the two ends of a flow as they were typed.
+func (c Client) Explain(ctx context.Context, client, vip string) (ctrl.Explanation, error) {
+	params := url.Values{"client": {client}, "vip": {vip}}
+	return call[ctrl.Explanation](ctx, c, http.MethodGet, explainRoute+"?"+params.Encode(), nil)
 }
 
-func call[A answer](ctx context.Context, stateDir, method, route string, body []byte) (a A, err error) {
+func call[A answer](ctx context.Context, c Client, method, route string, body []byte) (a A, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := send(ctx, stateDir, method, route, body)
+	content, err := c.send(ctx, method, route, body)
 	if err != nil {
 		return a, err
 	}
-	defer reply.Close()
-	err = json.NewDecoder(reply).Decode(&a)
+	defer content.Close()
+	err = json.NewDecoder(content).Decode(&a)
 	return a, err
 }
 
@@ -69,8 +66,8 @@ func call[A answer](ctx context.Context, stateDir, method, route string, body []
 var ErrNotRunning = errors.New("no appliance is running")
 
 // send returns the body of a reply that reports success.
-func send(ctx context.Context, stateDir, method, route string, body []byte) (io.ReadCloser, error) {
-	path := socketPath(stateDir)
+func (c Client) send(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+	path := socketPath(c.StateDir)
 	client := http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -84,7 +81,8 @@ func send(ctx context.Context, stateDir, method, route string, body []byte) (io.
 	response, err := client.Do(request)
 	switch {
 	case errors.Is(err, os.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return nil, fmt.Errorf("%w at %s; start one with 'weir run', or name its folder with --state-dir", ErrNotRunning, path)
+		return nil, fmt.Errorf("%w at %s; start one with 'weir run', or name its folder with --state-dir",
+			ErrNotRunning, path)
 	case errors.Is(err, os.ErrPermission):
 		return nil, fmt.Errorf("%s: permission denied; run this as the appliance's user, usually with sudo", path)
 	case err != nil:

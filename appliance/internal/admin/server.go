@@ -1,5 +1,5 @@
-// Package admin is both ends of the API on the appliance's Unix socket. Whoever
-// can open the state folder may use it. The console serves the part that only reads.
+// Package admin is both ends of the API on the appliance's Unix socket. Whoever can open the state folder may use it,
+// and the console serves the part that only reads. The package does not know how a request is carried out.
 package admin
 
 import (
@@ -32,13 +32,6 @@ const (
 
 func socketPath(stateDir string) string { return filepath.Join(stateDir, "weir.sock") }
 
-// A DrainRequest takes a backend out of service, or puts it back. With the zero Backend, it is for the appliance.
-type DrainRequest struct {
-	Backend Backend `json:"backend,omitzero"`
-	Drained bool    `json:"drained"`
-	Force   bool    `json:"force,omitempty"`
-}
-
 // An Appliance is what the API serves.
 type Appliance interface {
 	Status(context.Context) (Status, error)
@@ -66,65 +59,95 @@ const (
 	MaxFlows     = 100_000
 )
 
+const maxRequestBody = 1024
+
 // ReadOnly serves the part of the API that changes nothing, and shows no packet's content.
 func ReadOnly(a Appliance) *http.ServeMux {
+	s := server{a}
 	mux := http.NewServeMux()
-	mux.Handle("GET "+statusRoute, serveJSON(a.Status))
-	mux.Handle("GET "+vipsRoute, serveJSON(a.VIPs))
-	mux.HandleFunc("GET "+flowsRoute, func(w http.ResponseWriter, r *http.Request) {
-		q := query{values: r.URL.Query()}
-		if filter, limit := q.filter(), cmp.Or(q.number("limit", MaxFlows), DefaultFlows); q.err() != nil {
-			http.Error(w, q.err().Error(), http.StatusBadRequest)
-		} else {
-			serveJSON(func(context.Context) (ctrl.Flows, error) { return a.Flows(filter, limit) })(w, r)
-		}
-	})
-	mux.HandleFunc("GET "+explainRoute, func(w http.ResponseWriter, r *http.Request) {
-		if client, vip, err := ParseFlow(r.URL.Query()); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else {
-			serveJSON(func(ctx context.Context) (ctrl.Explanation, error) { return a.Explain(ctx, client, vip) })(w, r)
-		}
-	})
+	mux.HandleFunc("GET "+statusRoute, s.status)
+	mux.HandleFunc("GET "+vipsRoute, s.vips)
+	mux.HandleFunc("GET "+flowsRoute, s.flows)
+	mux.HandleFunc("GET "+explainRoute, s.explain)
 	return mux
 }
 
 // Handler serves the whole API.
 func Handler(a Appliance) http.Handler {
+	s := server{a}
 	mux := ReadOnly(a)
-	mux.Handle("GET "+captureRoute, serveCapture(a))
-	mux.HandleFunc("PUT "+drainRoute, func(w http.ResponseWriter, r *http.Request) {
-		var request DrainRequest
-		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1024)).Decode(&request); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-		} else if err := a.Drain(r.Context(), request); err != nil {
-			http.Error(w, err.Error(), http.StatusConflict)
-		} else {
-			serveJSON(a.Status)(w, r)
-		}
-	})
-	mux.HandleFunc("POST "+reloadRoute, func(w http.ResponseWriter, r *http.Request) {
-		if err := a.Reload(r.Context()); err != nil {
-			http.Error(w, err.Error(), http.StatusConflict)
-		} else {
-			serveJSON(a.Status)(w, r)
-		}
-	})
+	mux.HandleFunc("GET "+captureRoute, s.capture)
+	mux.HandleFunc("PUT "+drainRoute, s.drain)
+	mux.HandleFunc("POST "+reloadRoute, s.reload)
 	return mux
+}
+
+type server struct {
+	appliance Appliance
+}
+
+func (s server) status(w http.ResponseWriter, r *http.Request) {
+	status, err := s.appliance.Status(r.Context())
+	reply(w, status, err)
+}
+
+func (s server) vips(w http.ResponseWriter, r *http.Request) {
+	vips, err := s.appliance.VIPs(r.Context())
+	reply(w, vips, err)
+}
+
+func (s server) flows(w http.ResponseWriter, r *http.Request) {
+	q := query{values: r.URL.Query()}
+	filter := q.filter()
+	limit := cmp.Or(q.number("limit", MaxFlows), DefaultFlows)
+	if err := q.err(); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	flows, err := s.appliance.Flows(filter, limit)
+	reply(w, flows, err)
+}
+
+func (s server) explain(w http.ResponseWriter, r *http.Request) {
+	client, vip, err := ParseFlow(r.URL.Query())
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	explanation, err := s.appliance.Explain(r.Context(), client, vip)
+	reply(w, explanation, err)
+}
+
+func (s server) drain(w http.ResponseWriter, r *http.Request) {
+	var request DrainRequest
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxRequestBody)).Decode(&request); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	if err := s.appliance.Drain(r.Context(), request); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	s.status(w, r)
+}
+
+func (s server) reload(w http.ResponseWriter, r *http.Request) {
+	if err := s.appliance.Reload(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusConflict)
+		return
+	}
+	s.status(w, r)
 }
 
 type answer interface {
 	Status | []ctrl.VIPStatus | ctrl.Flows | ctrl.Explanation
 }
 
-func serveJSON[A answer](read func(context.Context) (A, error)) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		a, err := read(r.Context())
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(a) // the client has gone
+func reply[A answer](w http.ResponseWriter, a A, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
 	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(a) // an error means that the client has gone
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/weir-lb/weir/k8s"
 )
 
-// Status is the controller's, with what only the process knows.
+// Status is the controller's status, with what only the process knows.
 type Status struct {
 	Name            string            `json:"name"`
 	Labels          map[string]string `json:"labels,omitempty"`
@@ -19,7 +19,7 @@ type Status struct {
 	DrainedBackends []Backend         `json:"drainedBackends,omitempty"`
 	// DrainUnsaved says why a restart would undo the last drain or undrain.
 	DrainUnsaved string `json:"drainUnsaved,omitempty"`
-	// These count the flow log's lines, and those that could not be written.
+	// These two count the flow log's lines, and those that could not be written.
 	FlowRecords          uint64 `json:"flowRecords"`
 	FlowRecordsUnwritten uint64 `json:"flowRecordsUnwritten"`
 	ctrl.Status
@@ -38,7 +38,7 @@ func (s Status) SyncPeers() []ctrl.SyncPeerStatus {
 	return s.FlowSync.Peers
 }
 
-// Sessions counts the established ones.
+// Sessions counts the BGP sessions that are established.
 func (s Status) Sessions() (n int) {
 	for _, p := range s.Peers {
 		if p.State == ctrl.PeerEstablished {

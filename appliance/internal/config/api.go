@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/weir-lb/weir/appliance/internal/keys"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
@@ -27,7 +27,7 @@ type Credentials struct {
 	Token       model.Secret
 }
 
-// IsLoopback takes a name or an address, with or without a port.
+// IsLoopback reports whether a name or an address, with or without a port, is this machine's loopback.
 func IsLoopback(host string) bool {
 	if alone, _, err := net.SplitHostPort(host); err == nil {
 		host = alone
@@ -36,44 +36,42 @@ func IsLoopback(host string) bool {
 	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func completeAPI(root value, a *API, given map[string]bool) {
-	if a.Chosen = given["apiListen"]; !a.Chosen {
-		a.Listen = "127.0.0.1:9870"
-	}
+func finishAPI(root keys.Fields, a *API) {
+	a.Chosen = root.Has("apiListen")
 	if a.Listen != "" && !IsLoopback(a.Listen) && (a.CertFile == "" || a.TokenFile == "") {
-		root.report("apiListen", "is not on loopback, and so needs apiTLS and apiTokenFile; add them, or write 127.0.0.1:9870 and reach that by ssh")
+		root.Report("apiListen", "is not on loopback, and so needs apiTLS and apiTokenFile; "+
+			"add them, or write 127.0.0.1:9870 and reach that by ssh")
 	}
 }
 
-func fileName(s string) (string, error) {
-	if s == "" {
-		return "", errors.New("is empty; name a file, or leave the key out")
+func (c *Credentials) load(a API) error {
+	if err := loadSecret(&c.Token, a.TokenFile, parseToken); err != nil {
+		return fmt.Errorf("apiTokenFile: %w", err)
 	}
-	return text(s)
+	if a.CertFile == "" {
+		return nil
+	}
+	var cert, key model.Secret
+	if err := errors.Join(loadSecret(&cert, a.CertFile, parsePEM), loadSecret(&key, a.KeyFile, parsePEM)); err != nil {
+		return fmt.Errorf("apiTLS: %w", err)
+	}
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	if err != nil {
+		return fmt.Errorf("apiTLS: %w", err)
+	}
+	c.Certificate = &pair
+	return nil
 }
 
 func parseToken(s string) (model.Secret, error) {
 	const shortest, longest = 16, 1024
 	s = strings.TrimSpace(s)
 	if len(s) < shortest || len(s) > longest || strings.ContainsFunc(s, unicode.IsControl) {
-		return "", fmt.Errorf("is not one line of UTF-8, %d to %d bytes long; make one with 'openssl rand -hex 32'", shortest, longest)
+		return "", fmt.Errorf("is not one line of UTF-8, %d to %d bytes long; make one with 'openssl rand -hex 32'",
+			shortest, longest)
 	}
 	return model.Secret(s), nil
 }
 
-func (a API) loadCertificate() (*tls.Certificate, error) {
-	if a.CertFile == "" {
-		return nil, nil
-	}
-	cert, certErr := readSecretFile(a.CertFile, parsePEM)
-	key, keyErr := readSecretFile(a.KeyFile, parsePEM)
-	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
-	if err := cmp.Or(errors.Join(certErr, keyErr), err); err != nil {
-		return nil, fmt.Errorf("apiTLS: %w", err)
-	}
-	return &pair, nil
-}
-
-func parsePEM(s string) (model.Secret, error) {
-	return model.Secret(s), nil
-}
+// parsePEM leaves the parsing to crypto/tls, which needs both files.
+func parsePEM(s string) (model.Secret, error) { return model.Secret(s), nil }

@@ -3,121 +3,241 @@ package config
 import (
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/weir-lb/weir/appliance/internal/keys"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// A placement says which appliances have a peer of the file, and where they find its password.
-type placement struct {
-	nodes        []string // empty for all
+type bgpBlock struct {
+	model.BGP
+	enabled bool
+	peers   []peer
+}
+
+var bgpKeys = keys.Mapping[bgpBlock]{Finish: finishBGP, Keys: keys.Table[bgpBlock]{{
+	Name: "enabled", Default: "true",
+	Meaning: "false turns BGP off, and keeps the rest of the block for later.",
+	Value:   keys.Field(boolean, func(b *bgpBlock) *bool { return &b.enabled }),
+}, {
+	Name:    "asn",
+	Meaning: "The appliance's AS number. It is required while BGP is enabled.",
+	Value:   keys.Field(asn, func(b *bgpBlock) *uint32 { return &b.ASN }),
+}, {
+	Name:    "routerId",
+	Meaning: "The BGP identifier. The default is an interface's IPv4 address.",
+	Value:   keys.Field(address, func(b *bgpBlock) *netip.Addr { return &b.RouterID }),
+}, {
+	Name:    "ipv4NextHop",
+	Meaning: "The next hop of IPv4 routes. The default is the address on the peer's link.",
+	Value:   keys.Field(address, func(b *bgpBlock) *netip.Addr { return &b.IPv4NextHop }),
+}, {
+	Name:    "ipv6NextHop",
+	Meaning: "The next hop of IPv6 routes. The default is the address on the peer's link.",
+	Value:   keys.Field(address, func(b *bgpBlock) *netip.Addr { return &b.IPv6NextHop }),
+}, {
+	Name:    "communities",
+	Meaning: "The communities of every route, such as 65001:7, 65001:1:7 or no-export.",
+	Value:   keys.Field(communities, func(b *bgpBlock) *[]model.Community { return &b.Communities }),
+}, {
+	Name: "localPref", Default: fmt.Sprint(model.DefaultLocalPref),
+	Meaning: "The local preference, for peers in our own AS.",
+	Value:   keys.Field(unsigned, func(b *bgpBlock) *uint32 { return &b.LocalPref }),
+}, {
+	Name: "drainDelay", Default: model.DefaultDrainDelay.String(),
+	Meaning: "How long a draining appliance asks peers to prefer other routes, before it withdraws its own.",
+	Value:   keys.Field(seconds, func(b *bgpBlock) *time.Duration { return &b.DrainDelay }),
+}, {
+	Name:    "aggregates",
+	Meaning: "Prefixes to announce for the VIPs within them.",
+	Value:   keys.Field(keys.List(aggregateKeys), func(b *bgpBlock) *[]model.Aggregate { return &b.Aggregates }),
+}, {
+	Name:    "peers",
+	Meaning: "The routers to which Weir connects.",
+	Value:   keys.Field(keys.List(peerKeys), func(b *bgpBlock) *[]peer { return &b.peers }),
+}}}
+
+func finishBGP(m keys.Fields, b *bgpBlock) {
+	for i, p := range b.peers {
+		// The validator refuses more than MaxPeers, so a huge list need not take quadratic time here.
+		if slices.ContainsFunc(b.peers[:min(i, model.MaxPeers)], p.duplicates) {
+			m.Report(fmt.Sprintf("peers[%d].address", i),
+				fmt.Sprintf("%s is listed twice; keep one, or give the two different nodes", p.Addr))
+		}
+	}
+	if b.enabled {
+		m.Require("asn")
+	}
+}
+
+var aggregateKeys = keys.Mapping[model.Aggregate]{Name: "aggregate", Keys: keys.Table[model.Aggregate]{{
+	Name: "prefix", Required: true,
+	Meaning: "The prefix to announce.",
+	Value:   keys.Field(subnet, func(a *model.Aggregate) *netip.Prefix { return &a.Prefix }),
+}, {
+	Name: "suppressSpecifics", Default: "false",
+	Meaning: "Withholds the routes of the addresses within the prefix.",
+	Value:   keys.Field(boolean, func(a *model.Aggregate) *bool { return &a.SuppressSpecifics }),
+}, {
+	Name:    "communities",
+	Meaning: "The communities of the aggregate.",
+	Value:   keys.Field(communities, func(a *model.Aggregate) *[]model.Community { return &a.Communities }),
+}, {
+	Name:    "peers",
+	Meaning: "The only peers that hear the aggregate.",
+	Value:   keys.Field(keys.Set(address), func(a *model.Aggregate) *[]netip.Addr { return &a.Peers }),
+}}}
+
+type peer struct {
+	model.Peer
 	passwordFile string
+	bfd          bool
+	nodes        []string // in lower case; empty for all appliances
 }
 
-func (p placement) overlaps(other placement) bool {
-	return len(p.nodes) == 0 || len(other.nodes) == 0 || slices.ContainsFunc(p.nodes, func(name string) bool { return slices.Contains(other.nodes, name) })
+// isOn reports whether the appliance of that name has the peer.
+func (p peer) isOn(node string) bool {
+	return len(p.nodes) == 0 || slices.Contains(p.nodes, strings.ToLower(node))
 }
 
-// readBGP reports whether it is on. A block is, unless it says otherwise.
-func readBGP(v value, f *File) (enabled bool) {
-	b := &f.Model.BGP
-	b.LocalPref, b.DrainDelay, enabled = model.DefaultLocalPref, model.DefaultDrainDelay, true
-	given := v.fields(keys{
-		"enabled":     into(&enabled, boolean),
-		"asn":         into(&b.ASN, asn),
-		"routerId":    into(&b.RouterID, address),
-		"ipv4NextHop": into(&b.IPv4NextHop, address),
-		"ipv6NextHop": into(&b.IPv6NextHop, address),
-		"communities": listInto(&b.Communities, model.ParseCommunity),
-		"localPref":   into(&b.LocalPref, unsigned),
-		"drainDelay":  into(&b.DrainDelay, seconds),
-		"aggregates":  func(v value) { v.items(func(v value) { b.Aggregates = append(b.Aggregates, readAggregate(v)) }) },
-		"peers":       func(v value) { v.items(func(v value) { readPeer(v, f) }) },
-	})
-	if enabled {
-		v.require(given, "asn")
+// duplicates reports whether some appliance would have both peers at one address.
+func (p peer) duplicates(other peer) bool {
+	if !p.Addr.IsValid() || p.Addr != other.Addr {
+		return false
 	}
-	return enabled
+	return len(p.nodes) == 0 || slices.ContainsFunc(p.nodes, other.isOn)
 }
 
-func readAggregate(v value) (a model.Aggregate) {
-	v.fields(keys{
-		"prefix":            into(&a.Prefix, subnet),
-		"suppressSpecifics": into(&a.SuppressSpecifics, boolean),
-		"communities":       listInto(&a.Communities, model.ParseCommunity),
-		"peers":             listInto(&a.Peers, address),
-	})
-	return a
-}
+var peerKeys = keys.Mapping[peer]{Name: "peer", Finish: finishPeer, Keys: keys.Table[peer]{{
+	Name: "address", Required: true,
+	Meaning: "The router's address.",
+	Value:   keys.Field(address, func(p *peer) *netip.Addr { return &p.Addr }),
+}, {
+	Name: "asn", Required: true,
+	Meaning: "The router's AS number.",
+	Value:   keys.Field(asn, func(p *peer) *uint32 { return &p.ASN }),
+}, {
+	Name:    "localASN",
+	Meaning: "The AS that this peer sees. The default is bgp.asn.",
+	Value:   keys.Field(asn, func(p *peer) *uint32 { return &p.LocalASN }),
+}, {
+	Name:    "sourceAddress",
+	Meaning: "The address from which the session comes. It is also the next hop in its family.",
+	Value:   keys.Field(address, func(p *peer) *netip.Addr { return &p.Source }),
+}, {
+	Name:    "multihop",
+	Meaning: "The TTL, for an external peer beyond a router.",
+	Value:   keys.Field(integer, func(p *peer) *int { return &p.Multihop }),
+}, {
+	Name:    "password",
+	Meaning: "The password for TCP MD5.",
+	Value:   keys.Field(password, func(p *peer) *model.Secret { return &p.Password }),
+}, {
+	Name:    "passwordFile",
+	Meaning: "A file with the TCP MD5 password. A reload reads it again.",
+	Value:   keys.Field(text, func(p *peer) *string { return &p.passwordFile }),
+}, {
+	Name: "holdTime", Default: model.DefaultHoldTime.String(),
+	Meaning: "How long the peer may be silent.",
+	Value:   keys.Field(seconds, func(p *peer) *time.Duration { return &p.HoldTime }),
+}, {
+	Name:    "keepaliveTime",
+	Meaning: "The time between keepalives. The default is a third of the hold time.",
+	Value:   keys.Field(seconds, func(p *peer) *time.Duration { return &p.KeepaliveTime }),
+}, {
+	Name:    "gracefulRestart",
+	Meaning: "Asks the peer to keep the routes while Weir restarts.",
+	Value:   keys.Field(restartTime, func(p *peer) *time.Duration { return &p.RestartTime }),
+}, {
+	Name: "bfd", Default: "false",
+	Meaning: "Detects a failed peer or link by BFD.",
+	Value:   keys.Field(boolean, func(p *peer) *bool { return &p.bfd }),
+}, {
+	Name: "bfdTimers", Default: "{}",
+	Meaning: "The timing of BFD.",
+	Value:   keys.Field(bfdKeys, func(p *peer) *model.BFD { return &p.BFD }),
+}, {
+	Name: "prepend", Default: "0",
+	Meaning: "How many more times our AS is added to the path.",
+	Value:   keys.Field(integer, func(p *peer) *int { return &p.Prepend }),
+}, {
+	Name:    "import",
+	Meaning: "The ranges within which the peer's routes are used to reach backends.",
+	Value:   keys.Field(keys.Set(subnet), func(p *peer) *[]netip.Prefix { return &p.Import }),
+}, {
+	Name:    "nodes",
+	Meaning: "The names of the appliances that have this peer. The default is all.",
+	Value:   keys.Field(keys.Set(nodeName), func(p *peer) *[]string { return &p.nodes }),
+}}}
 
-func readPeer(v value, f *File) {
-	var (
-		p     = model.Peer{Session: model.Session{HoldTime: model.DefaultHoldTime, BFD: model.DefaultBFD()}}
-		place placement
-		bfd   bool
-	)
-	given := v.fields(keys{
-		"address":         into(&p.Addr, address),
-		"asn":             into(&p.ASN, asn),
-		"localASN":        into(&p.LocalASN, asn),
-		"sourceAddress":   into(&p.Source, address),
-		"multihop":        into(&p.Multihop, integer),
-		"password":        func(v value) { p.Password = readSecret(v) },
-		"passwordFile":    into(&place.passwordFile, text),
-		"holdTime":        into(&p.HoldTime, seconds),
-		"keepaliveTime":   into(&p.KeepaliveTime, seconds),
-		"gracefulRestart": func(v value) { readRestart(v, &p) },
-		"bfd":             into(&bfd, boolean),
-		"bfdTimers": func(v value) {
-			v.fields(keys{
-				"transmitInterval": into(&p.BFD.TransmitInterval, model.ParseDuration),
-				"receiveInterval":  into(&p.BFD.ReceiveInterval, model.ParseDuration),
-				"multiplier":       into(&p.BFD.Multiplier, between(2, 255)),
-			})
-		},
-		"prepend": into(&p.Prepend, integer),
-		"import":  listInto(&p.Import, subnet),
-		"nodes":   listInto(&place.nodes, func(s string) (string, error) { return text(strings.ToLower(s)) }),
-	})
-	if !bfd {
-		if p.BFD = (model.BFD{}); given["bfdTimers"] {
-			v.report(v.key("bfdTimers"), "has no effect without bfd: true")
+func finishPeer(m keys.Fields, p *peer) {
+	if !p.bfd {
+		p.BFD = model.BFD{}
+		if m.Has("bfdTimers") {
+			m.Report("bfdTimers", "has no effect without bfd: true")
 		}
 	}
-	checkPassword(v, given, p.Password, place.passwordFile)
-	for i, other := range f.Model.Peers[:min(len(f.Model.Peers), model.MaxPeers)] {
-		if p.Addr.IsValid() && other.Addr == p.Addr && f.placements[i].overlaps(place) {
-			v.report(v.key("address"), fmt.Sprintf("%s is listed twice; keep one, or give the two different nodes", p.Addr))
-		}
-	}
-	f.Model.Peers, f.placements = append(f.Model.Peers, p), append(f.placements, place)
+	checkPassword(m, p.Password, p.passwordFile)
 }
 
-func readRestart(v value, p *model.Peer) {
-	enabled, restart := true, model.DefaultRestartTime
-	if v.fields(keys{"enabled": into(&enabled, boolean), "restartTime": into(&restart, seconds)}); restart == 0 {
-		v.report(v.key("restartTime"), "must be above 0; for no graceful restart, write enabled: false")
-	}
-	if enabled {
-		p.RestartTime = restart
+var bfdKeys = keys.Mapping[model.BFD]{Keys: keys.Table[model.BFD]{{
+	Name: "transmitInterval", Default: model.DefaultBFD().TransmitInterval.String(),
+	Meaning: "The time between the packets that Weir sends.",
+	Value:   keys.Field(duration, func(b *model.BFD) *time.Duration { return &b.TransmitInterval }),
+}, {
+	Name: "receiveInterval", Default: model.DefaultBFD().ReceiveInterval.String(),
+	Meaning: "The shortest time that Weir accepts between the peer's packets.",
+	Value:   keys.Field(duration, func(b *model.BFD) *time.Duration { return &b.ReceiveInterval }),
+}, {
+	Name: "multiplier", Default: fmt.Sprint(model.DefaultBFD().Multiplier),
+	Meaning: "How many packets in a row must be lost for the session to go down.",
+	Value:   keys.Field(between(2, 255), func(b *model.BFD) *int { return &b.Multiplier }),
+}}}
+
+type gracefulRestart struct {
+	enabled bool
+	time    time.Duration
+}
+
+var restartKeys = keys.Mapping[gracefulRestart]{Finish: finishRestart, Keys: keys.Table[gracefulRestart]{{
+	Name: "enabled", Default: "true",
+	Meaning: "false turns graceful restart off.",
+	Value:   keys.Field(boolean, func(g *gracefulRestart) *bool { return &g.enabled }),
+}, {
+	Name: "restartTime", Default: model.DefaultRestartTime.String(),
+	Meaning: "How long the peer keeps the routes.",
+	Value:   keys.Field(seconds, func(g *gracefulRestart) *time.Duration { return &g.time }),
+}}}
+
+func finishRestart(m keys.Fields, g *gracefulRestart) {
+	if g.time == 0 {
+		m.Report("restartTime", "must be above 0; for no graceful restart, write enabled: false")
 	}
 }
 
-func unsigned(s string) (uint32, error) {
-	n, err := strconv.ParseUint(strings.TrimSuffix(s, ".0"), 10, 32)
-	if err != nil {
-		return 0, errors.New("is not a whole number up to 4294967295")
+// restartTime is zero for no graceful restart.
+var restartTime = keys.Draft(restartKeys, func(g gracefulRestart) time.Duration {
+	if !g.enabled {
+		return 0
 	}
-	return uint32(n), nil
-}
+	return g.time
+})
 
-// asn also takes AS65001. With a dot, 65001.0 could be either of two.
-func asn(s string) (uint32, error) {
-	n, err := unsigned(strings.TrimSpace(strings.TrimPrefix(strings.ToLower(s), "as")))
-	if err != nil || n == 0 || strings.Contains(s, ".") {
+var (
+	communities = keys.Set(keys.Scalar(keys.Quantity, model.ParseCommunity))
+	nodeName    = keys.Draft(text, strings.ToLower)
+)
+
+// asn also takes AS65001. It refuses a dot, because 65001.0 could be a decimal number or asdot notation.
+var asn = keys.Scalar(keys.Quantity, func(s string) (uint32, error) {
+	digits := strings.TrimSpace(strings.TrimPrefix(strings.ToLower(s), "as"))
+	n, err := strconv.ParseUint(digits, 10, 32)
+	if err != nil || n == 0 {
 		return 0, errors.New("is not an AS number from 1 to 4294967295; write it as one number, without a dot")
 	}
-	return n, nil
-}
+	return uint32(n), nil
+})

@@ -70,7 +70,7 @@ func TestEveryKeyOfBGPHasItsEffect(t *testing.T) {
 	if encoded, _ := json.Marshal(f.Model); strings.Contains(fmt.Sprintf("%s %v %#v", encoded, f.Model, f.Model), "hunter2") {
 		t.Error("the password can be printed")
 	}
-	if err := f.Place("LB-2"); err != nil || len(f.Model.Peers) != 1 || f.Model.Peers[0].ASN != 65002 {
+	if err := f.specialise("LB-2"); err != nil || len(f.Model.Peers) != 1 || f.Model.Peers[0].ASN != 65002 {
 		t.Errorf("lb-2 has %v: %v", f.Model.Peers, err)
 	}
 	if off := mustParse(t, strings.Replace(speaking, "enabled: true", "enabled: false", 1)).Model; off.BGP.ASN != 0 || off.Peers != nil {

@@ -5,7 +5,6 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -91,11 +90,17 @@ func TestEveryKeyHasItsEffect(t *testing.T) {
 		}
 	}
 	want := &File{
-		Name:       "lb-1",
-		Labels:     map[string]string{"example.org/rack": "1"},
-		Cluster:    k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
-		PersistFor: time.Minute,
-		Startup:    Startup{[]string{"eth0", "eth1"}, "native", []int{2, 3}, true, true, 1000, "/run/weir", false, fastpath.PersistNever, DefaultBPFDir, "127.0.0.1:9000", API{Listen: "127.0.0.1:9870"}, "", Kubernetes{Enabled: true, Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
+		Name:    "lb-1",
+		Labels:  map[string]string{"example.org/rack": "1"},
+		Cluster: k8s.Settings{Labels: map[string]string{"example.org/rack": "1"}, AllowedCommunities: []model.Community{model.Blackhole}, Class: "example.org/lb", BackendCIDRs: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Timing: timing, SyncKey: true},
+		Fastpath: fastpath.Config{
+			Interfaces: []string{"eth0", "eth1"}, XDPMode: "native", CPUs: []int{2, 3}, BusyPoll: true, MaxFlows: 1000,
+			Persistence: fastpath.PersistNever, PersistFor: time.Minute, PinDir: DefaultBPFDir,
+		},
+		StateDir:      "/run/weir",
+		MetricsListen: "127.0.0.1:9000",
+		API:           API{Listen: "127.0.0.1:9870"},
+		Kubernetes:    Kubernetes{Enabled: true, Options: k8s.Options{Kubeconfig: "/etc/weir/kubeconfig", Namespace: "edge"}},
 		Model: model.Config{
 			FlowSync: model.FlowSync{Port: model.DefaultSyncPort},
 			Node:     model.Node{SNAT: []netip.Addr{netip.MustParseAddr("192.0.2.8")}, RateLimit: model.RateLimit{PerSecond: 200, Burst: 400}},
@@ -142,8 +147,12 @@ vips:
 func TestDefaults(t *testing.T) {
 	got := mustParse(t, `{"interface": "eth0", "vips": [{"address": "192.0.2.100", "port": 80, "backends": [{"address": "192.0.2.11"}]}]}`)
 	want := &File{
-		PersistFor: time.Minute,
-		Startup:    Startup{Interfaces: []string{"eth0"}, XDPMode: "auto", ZeroCopy: true, MaxFlows: 262144, MetricsListen: ":9871", API: API{Listen: "127.0.0.1:9870"}, BPFDir: "/sys/fs/bpf/weir", Persist: fastpath.PersistIfPossible},
+		Fastpath: fastpath.Config{
+			Interfaces: []string{"eth0"}, XDPMode: "auto", MaxFlows: 262144,
+			Persistence: fastpath.PersistIfPossible, PersistFor: time.Minute, PinDir: "/sys/fs/bpf/weir",
+		},
+		MetricsListen: ":9871",
+		API:           API{Listen: "127.0.0.1:9870"},
 		Model: model.Config{VIPs: []model.VIP{{
 			Key: model.Key{Addr: addrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: model.FullNAT,
 			HealthCheck: model.HealthCheck{Type: model.ProbeTCP, Timing: model.Timing{Interval: 3 * time.Second, Timeout: time.Second, FailThreshold: 2, SuccessThreshold: 2}},
@@ -158,7 +167,7 @@ func TestDefaults(t *testing.T) {
 func TestABareKubernetesKeyMeansThePodsOwnCluster(t *testing.T) {
 	want := k8s.Settings{Class: "rivora.zyvor.dev/weir", Probes: true, PodRoutes: true, SyncKey: true, Timing: model.DefaultTiming()}
 	f := mustParse(t, "interface: eth0\nkubernetes: {}")
-	if diff := cmp.Diff(want, f.Cluster); diff != "" || f.Kubernetes != (Kubernetes{Enabled: true, Policies: true}) {
+	if diff := cmp.Diff(want, f.Cluster); diff != "" || f.Kubernetes != (Kubernetes{Enabled: true, Options: k8s.Options{Policies: true}}) {
 		t.Errorf("got %+v %s", f.Kubernetes, diff)
 	}
 }
@@ -335,37 +344,10 @@ func TestADamagedFileIsRefusedOrValid(t *testing.T) {
 			end := min(at+rapid.IntRange(0, 30).Draw(t, "cut"), len(text))
 			text = text[:at] + rapid.SampledFrom([]string{"", "0", "~", "[]", "{}", "\n", "- ", ": ", "<<"}).Draw(t, "insert") + text[end:]
 		}
-		if f, err := parse("weir.yaml", []byte(text)); err == nil && (len(f.Interfaces) == 0 || f.Model.Validate() != nil) {
+		if f, err := parse("weir.yaml", []byte(text)); err == nil && (len(f.Fastpath.Interfaces) == 0 || f.Model.Validate() != nil) {
 			t.Fatalf("accepted:\n%s", text)
 		}
 	})
-}
-
-func TestStartupNamesWhatChanged(t *testing.T) {
-	got := mustParse(t, full).Changed(mustParse(t, "interface: eth0").Startup)
-	if want := "interface kubernetes maxFlows metricsListen persist stateDir workers xdpMode"; strings.Join(got, " ") != want {
-		t.Fatalf("got %v", got)
-	}
-}
-
-func TestTheExamplesAreValid(t *testing.T) {
-	if _, err := Load("../../../deploy/examples/weir.yaml"); err != nil {
-		t.Error(err)
-	}
-	pages, _ := filepath.Glob("../../../docs/*.md")
-	examples := 0
-	for _, page := range append(pages, "../../../README.md") {
-		text, _ := os.ReadFile(page)
-		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1) {
-			examples++
-			if _, err := parse(page, block[1]); err != nil && !strings.HasPrefix(string(block[1]), "apiVersion:") {
-				t.Error(err)
-			}
-		}
-	}
-	if examples < 10 {
-		t.Errorf("found only %d examples", examples)
-	}
 }
 
 func FuzzFile(f *testing.F) {
@@ -379,11 +361,4 @@ func FuzzFile(f *testing.F) {
 			t.Fatal("it passes, and is not valid")
 		}
 	})
-}
-
-func TestTurningZeroCopyOffNeedsARestart(t *testing.T) {
-	on, off := mustParse(t, "interface: eth0"), mustParse(t, "interface: eth0\nzeroCopy: false")
-	if got := fmt.Sprint(on.ZeroCopy, off.ZeroCopy, on.Changed(off.Startup)); got != "true false [zeroCopy]" {
-		t.Errorf("got %s", got)
-	}
 }

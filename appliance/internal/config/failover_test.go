@@ -104,7 +104,7 @@ func TestKeyFiles(t *testing.T) {
 		path := filepath.Join(t.TempDir(), "key")
 		_ = os.WriteFile(path, []byte(text), 0o600)
 		f := mustParse(t, strings.Replace(paired, "/etc/weir/sync.pem", path, 1))
-		if got := fmt.Sprint(f.Place("lb"), string(f.Model.FlowSync.Key)); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
+		if got := fmt.Sprint(f.specialise("lb"), string(f.Model.FlowSync.Key)); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("got %.200s, want %s", got, want)
 		}
 	}

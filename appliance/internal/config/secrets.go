@@ -1,80 +1,87 @@
 package config
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 
-	"go.yaml.in/yaml/v3"
-
+	"github.com/weir-lb/weir/appliance/internal/keys"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// readSecret is like into, but never quotes the value.
-func readSecret(v value) model.Secret {
-	secret, err := model.ParseSecret(v.node.Value)
-	if v.node.Kind != yaml.ScalarNode || strings.HasPrefix(v.node.Tag, "!") && !strings.HasPrefix(v.node.Tag, "!!") {
-		err = errors.New("starts with a symbol that means something in YAML; quote it")
-	}
-	if err != nil {
-		v.fail(err.Error())
-	}
-	return secret
-}
+var password = keys.Secret(model.ParseSecret)
 
-func checkPassword(v value, given map[string]bool, password model.Secret, file string) {
-	for key, empty := range map[string]bool{"password": password == "", "passwordFile": file == ""} {
-		if _, named := given[key]; named && empty {
-			v.report(v.key(key), "is empty; quote a value that starts with a symbol, or remove the key")
-		}
+// checkPassword checks a mapping's keys password and passwordFile.
+func checkPassword(m keys.Fields, secret model.Secret, file string) {
+	const empty = "is empty; quote a value that starts with a symbol, or remove the key"
+	if m.Written("password") && secret == "" {
+		m.Report("password", empty)
 	}
-	if given["password"] && given["passwordFile"] {
-		v.report(v.key("passwordFile"), "cannot stand beside password; keep one")
+	if m.Written("passwordFile") && file == "" {
+		m.Report("passwordFile", empty)
+	}
+	if m.Has("password") && m.Has("passwordFile") {
+		m.Report("passwordFile", "cannot stand beside password; keep one")
 	}
 }
 
-// Place keeps only the BGP peers of the named appliance, and reads the files that hold secrets.
-func (f *File) Place(name string) (err error) {
-	load := func(secret *model.Secret, key, path string, parse func(string) (model.Secret, error)) {
-		if path != "" && err == nil {
-			if *secret, err = readSecretFile(path, parse); err != nil {
-				err = fmt.Errorf("%s: %w", key, err)
-			}
-		}
+// LoadFor reads a file as one appliance uses it: with that appliance's name, only its own BGP peers, and the secrets of
+// the files that the file names. Unless name is empty, it overrides the file's, which overrides the host name.
+func LoadFor(path, name string) (*File, error) {
+	f, err := Load(path)
+	if err != nil {
+		return nil, err
 	}
-	var peers []model.Peer
-	for i, p := range f.Model.Peers {
-		if place := f.placements[i]; place.overlaps(placement{nodes: []string{strings.ToLower(name)}}) {
-			load(&p.Password, fmt.Sprintf("bgp.peers[%d].passwordFile", i), place.passwordFile, model.ParseSecret)
-			peers = append(peers, p)
-		}
+	hostname, _ := os.Hostname() // a machine without one has no name to show
+	f.Name = cmp.Or(name, f.Name, hostname)
+	f.Cluster.Name = f.Name
+	if err := checkName(f.Name); err != nil && f.Kubernetes.Enabled {
+		return nil, fmt.Errorf("name: %w", err)
 	}
-	f.Model.Peers, f.placements = peers, make([]placement, len(peers))
-	for i, path := range f.groupPasswords {
-		load(&f.Model.Groups[i].Password, fmt.Sprintf("vrrpInstances[%d].passwordFile", i), path, model.ParseSecret)
+	if err := f.specialise(f.Name); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	load(&f.Model.FlowSync.Key, "flowSync.keyFile", f.keyFile, model.ParseSyncKey)
-	if load(&f.Credentials.Token, "apiTokenFile", f.API.TokenFile, parseToken); err == nil {
-		f.Credentials.Certificate, err = f.API.loadCertificate()
-	}
-	return err
+	return f, nil
 }
 
-func readSecretFile(path string, parse func(string) (model.Secret, error)) (model.Secret, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return "", err
+// specialise keeps only the BGP peers of the named appliance, and reads the secrets that the appliance needs.
+func (f *File) specialise(name string) error {
+	f.Model.Peers = nil
+	for i, p := range f.bgp.peers {
+		if !p.isOn(name) {
+			continue
+		}
+		if err := loadSecret(&p.Password, p.passwordFile, model.ParseSecret); err != nil {
+			return fmt.Errorf("bgp.peers[%d].passwordFile: %w", i, err)
+		}
+		f.Model.Peers = append(f.Model.Peers, p.Peer)
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, 1<<20)) // more than any parser takes
-	if err != nil {
-		return "", err
+	for i, g := range f.groups {
+		if err := loadSecret(&f.Model.Groups[i].Password, g.passwordFile, model.ParseSecret); err != nil {
+			return fmt.Errorf("vrrpInstances[%d].passwordFile: %w", i, err)
+		}
 	}
-	secret, err := parse(model.SecretText(text))
-	if err != nil {
-		return "", fmt.Errorf("%s %w", path, err)
+	if err := loadSecret(&f.Model.FlowSync.Key, f.flowSync.keyFile, model.ParseSyncKey); err != nil {
+		return fmt.Errorf("flowSync.keyFile: %w", err)
 	}
-	return secret, nil
+	return f.Credentials.load(f.API)
+}
+
+// maxSecretFile is more than any parser takes, so a file that is cut off there is still refused.
+const maxSecretFile = 1 << 20
+
+// loadSecret leaves the target alone if path is empty.
+func loadSecret(target *model.Secret, path string, parse func(string) (model.Secret, error)) error {
+	if path == "" {
+		return nil
+	}
+	content, err := readAtMost(path, maxSecretFile)
+	if err != nil {
+		return err
+	}
+	*target, err = parse(model.SecretText(content))
+	if err != nil {
+		return fmt.Errorf("%s %w", path, err)
+	}
+	return nil
 }

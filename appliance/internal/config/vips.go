@@ -1,164 +1,203 @@
 package config
 
 import (
-	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
+	"github.com/weir-lb/weir/appliance/internal/keys"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-func readHealthCheck(v value, h *model.HealthCheck) {
-	known := timingKeys(&h.Timing)
-	known["type"] = into(&h.Type, word)
-	known["port"] = into(&h.Port, port)
-	known["direct"] = into(&h.Direct, boolean)
-	known["path"] = into(&h.Path, text)
-	known["host"] = into(&h.Host, text)
-	known["expectStatus"] = into(&h.ExpectStatus, statusRange)
-	known["service"] = into(&h.Service, text)
-	known["send"] = into(&h.Send, model.ParsePayload)
-	known["expect"] = into(&h.Expect, model.ParsePayload)
-	v.fields(known)
+// A service is an entry of vips, or a forward of an elastic address. It becomes one VIP for each of its ports.
+type service struct {
+	model.VIP // without the Key's address and port; a backend's port is zero if it is the VIP's
+	addr      netip.Addr
+	ports     servicePorts
+	affinity  string
+	policy    model.FlowPolicy
+
+	inherited     model.Timing // from the top level
+	implicitCheck bool         // it has a health check that the file has not asked for
 }
 
-// An entry of the file becomes one VIP for each of its ports.
-type expanded struct {
-	vip    model.VIP
-	origin origin
+var (
+	vipKeys = keys.Mapping[service]{Name: "vip", Finish: finishService, Keys: slices.Concat(
+		announcementKeys,
+		serviceKeys,
+		keys.Embed(policyKeys, func(s *service) *model.FlowPolicy { return &s.policy }),
+	)}
+	forwardKeys = keys.Mapping[service]{Name: "forward", Finish: finishService, Keys: serviceKeys}
+)
+
+// announcementKeys are those that a forward takes from its elastic address.
+var announcementKeys = keys.Table[service]{{
+	Name: "address", Required: true,
+	Meaning: "The virtual address, IPv4 or IPv6.",
+	Value:   keys.Field(address, func(s *service) *netip.Addr { return &s.addr }),
+}, {
+	Name:    "vrrpInstance",
+	Meaning: "The id of the VRRP group that the VIP follows, or none. The default is the group on its link.",
+	Value:   keys.Field(groupID, func(s *service) *int { return &s.VRRPGroup }),
+}, {
+	Name:    "bgpCommunities",
+	Meaning: "The communities of the VIP's route.",
+	Value:   keys.Field(communities, func(s *service) *[]model.Community { return &s.Route.Communities }),
+}, {
+	Name:    "bgpPeers",
+	Meaning: "The only peers that hear the VIP's route.",
+	Value:   keys.Field(keys.Set(address), func(s *service) *[]netip.Addr { return &s.Route.Peers }),
+}, {
+	Name:    "bgpMinHealthyBackends",
+	Meaning: "With fewer healthy backends than this, the VIP withdraws its route.",
+	Value:   keys.Field(integer, func(s *service) *int { return &s.Route.MinHealthy }),
+}, {
+	Name: "bgpKeepAnnouncing", Default: "false",
+	Meaning: "Keeps the route without any healthy backend, so that clients are refused at once.",
+	Value:   keys.Field(boolean, func(s *service) *bool { return &s.Route.Always }),
+}}
+
+// serviceKeys are those of both VIPs and forwards. An option of model.VIP needs only an entry here.
+var serviceKeys = keys.Table[service]{{
+	Name:    "port",
+	Meaning: "A port, or a range such as 30000-30100.",
+	Value:   keys.Field(portSpan, func(s *service) *span { return &s.ports.one }),
+}, {
+	Name:    "portEnd",
+	Meaning: "Makes port the first of a range, which ends here.",
+	Value:   keys.Field(port, func(s *service) *uint16 { return &s.ports.end }),
+}, {
+	Name:    "portRange",
+	Meaning: "A range of ports, in place of port.",
+	Value:   keys.Field(portSpan, func(s *service) *span { return &s.ports.one }),
+}, {
+	Name:    "ports",
+	Meaning: "Several ports or ranges, in place of port.",
+	Value:   keys.Field(keys.Set(portSpan), func(s *service) *[]span { return &s.ports.list }),
+}, {
+	Name: "protocol", Default: "tcp",
+	Meaning: "The transport protocol.",
+	Value:   keys.Field(word(model.TCP, model.UDP), func(s *service) *model.Protocol { return &s.Protocol }),
+}, {
+	Name: "mode", Default: "fullnat",
+	Meaning: "How packets reach the backends: by NAT, or by direct server return.",
+	Value:   keys.Field(mode, func(s *service) *model.Mode { return &s.Mode }),
+}, {
+	Name:    "algorithm",
+	Meaning: "How a new flow's backend is chosen. The default is maglev, which is consistent hashing.",
+	Value:   keys.Field(algorithm, func(s *service) *model.Algorithm { return &s.Algorithm }),
+}, {
+	Name:    "maglevSize",
+	Meaning: "The size of the Maglev table, a prime. The default follows the number of backends.",
+	Value:   keys.Field(integer, func(s *service) *int { return &s.MaglevSize }),
+}, {
+	Name:    "maxConnections",
+	Meaning: "The most open flows for each port or range. The default is no limit.",
+	Value:   keys.Field(positive(keys.Integer, parseInteger), func(s *service) *int { return &s.MaxConnections }),
+}, {
+	Name:    "timeouts",
+	Meaning: "How long a flow without packets is kept.",
+	Value:   keys.Field(timeoutKeys, func(s *service) *model.Timeouts { return &s.Timeouts }),
+}, {
+	Name:    "healthCheck",
+	Meaning: "How the backends are checked.",
+	Value:   keys.Field(healthCheckKeys, func(s *service) *model.HealthCheck { return &s.HealthCheck }),
+}, {
+	Name:    "rateLimit",
+	Meaning: "Limits each source's SYNs, in place of the appliance's rate limit.",
+	Value:   keys.Field(ownRateLimit, func(s *service) **model.RateLimit { return &s.RateLimit }),
+}, {
+	Name: "sessionAffinity", Default: "none",
+	Meaning: "clientIP sends all of a client's flows to one backend, for as long as that is healthy.",
+	Value:   keys.Field(oneOf("none", "clientIP"), func(s *service) *string { return &s.affinity }),
+}, {
+	Name: "sessionAffinityTimeout", Default: model.DefaultAffinity.String(),
+	Meaning: "How long after its last new flow a client is remembered.",
+	Value:   keys.Field(seconds, func(s *service) *time.Duration { return &s.Affinity }),
+}, {
+	Name:    "sourceRanges",
+	Meaning: "The only clients that may open flows.",
+	Value:   keys.Field(keys.Set(subnet), func(s *service) *[]netip.Prefix { return &s.SourceRanges }),
+}, {
+	Name: "backends", Required: true,
+	Meaning: "The servers between which flows are balanced.",
+	Value:   keys.Field(keys.List(backend), func(s *service) *[]model.Backend { return &s.Backends }),
+}}
+
+var (
+	mode      = word(model.FullNAT, model.NAT, model.DSR, model.DSRIPIP, model.DSRGRE)
+	algorithm = oneOf(model.Maglev, model.LeastConnections)
+)
+
+var timeoutKeys = keys.Mapping[model.Timeouts]{Name: "timeouts", Keys: keys.Table[model.Timeouts]{{
+	Name:    "idle",
+	Meaning: "The timeout of an established flow.",
+	Value: keys.Field(positive(keys.Quantity, parseSeconds),
+		func(t *model.Timeouts) *time.Duration { return &t.Idle }),
+}, {
+	Name:    "halfClosed",
+	Meaning: "The timeout of a TCP connection that one side has closed.",
+	Value: keys.Field(positive(keys.Quantity, parseSeconds),
+		func(t *model.Timeouts) *time.Duration { return &t.HalfClosed }),
+}}}
+
+type backendEntry struct {
+	model.Backend // without Addr
+	addr          netip.Addr
+	port          uint16
 }
 
-// An origin holds the paths that a VIP came from.
-type origin struct {
-	entry, port string
+var backend = keys.Draft(backendKeys, func(b backendEntry) model.Backend {
+	b.Addr = netip.AddrPortFrom(b.addr, b.port)
+	return b.Backend
+})
+
+var backendKeys = keys.Mapping[backendEntry]{Name: "backend", Keys: keys.Table[backendEntry]{{
+	Name: "address", Required: true,
+	Meaning: "The server's address.",
+	Value:   keys.Field(address, func(b *backendEntry) *netip.Addr { return &b.addr }),
+}, {
+	Name:    "port",
+	Meaning: "The server's port. The default is the VIP's.",
+	Value:   keys.Field(port, func(b *backendEntry) *uint16 { return &b.port }),
+}, {
+	Name: "weight", Default: "1",
+	Meaning: "The backend's share of new flows.",
+	Value:   keys.Field(integer, func(b *backendEntry) *int { return &b.Weight }),
+}, {
+	Name:    "mac",
+	Meaning: "A fixed MAC address for the backend's next hop, in place of ARP or NDP.",
+	Value:   keys.Field(macAddress, func(b *backendEntry) *[6]byte { return &b.MAC }),
+}}}
+
+func finishService(m keys.Fields, s *service) {
+	if len(s.Backends) == 0 {
+		m.Report("backends", "is empty; list at least one, or remove the VIP")
+	}
+	s.ports.finish(m)
+	finishAffinity(m, s)
+	if m.Has("sourceRanges") && !slices.ContainsFunc(s.SourceRanges, s.mayBeInFamily) {
+		m.Report("sourceRanges",
+			"has no range in the VIP's family, so it would let nobody in; add one, or remove the key")
+	}
+	finishHealthCheck(m, s)
 }
 
-// A vipReader collects what a VIP or a forward says.
-type vipReader struct {
-	vip      model.VIP
-	addr     netip.Addr
-	ports    portKeys
-	backends []model.Backend
-	affinity string
-	guard    model.FlowPolicy
-	timing   model.Timing
+// mayBeInFamily also passes an address or a range that is invalid, since that has its own message.
+func (s *service) mayBeInFamily(p netip.Prefix) bool {
+	return !p.IsValid() || !s.addr.IsValid() || p.Addr().Is4() == s.addr.Is4()
 }
 
-func newVIPReader(timing model.Timing) *vipReader {
-	return &vipReader{vip: model.VIP{Key: model.Key{Protocol: model.TCP}, Mode: model.FullNAT, HealthCheck: model.HealthCheck{Timing: timing}}, timing: timing}
-}
-
-// keys returns those that both have.
-func (r *vipReader) keys() keys {
-	vip := &r.vip
-	return keys{
-		"port":        into(&r.ports.one, portSpan),
-		"portEnd":     into(&r.ports.end, port),
-		"portRange":   into(&r.ports.one, portSpan),
-		"ports":       listInto(&r.ports.list, portSpan),
-		"protocol":    into(&vip.Protocol, word),
-		"mode":        into(&vip.Mode, word),
-		"maglevSize":  into(&vip.MaglevSize, integer),
-		"healthCheck": func(v value) { readHealthCheck(v, &vip.HealthCheck) },
-		"rateLimit":   func(v value) { vip.RateLimit = new(readRateLimit(v)) },
-		"backends":    func(v value) { v.items(func(v value) { r.backends = append(r.backends, readBackend(v)) }) },
-
-		"sourceRanges":           listInto(&vip.SourceRanges, subnet),
-		"sessionAffinity":        into(&r.affinity, oneOf("none", "clientIP")),
-		"sessionAffinityTimeout": into(&vip.Affinity, seconds),
-
-		"algorithm":      into(&vip.Algorithm, oneOf(model.Maglev, model.LeastConnections)),
-		"maxConnections": into(&vip.MaxConnections, positive(integer)),
-		"timeouts": func(v value) {
-			v.fields(keys{"idle": into(&vip.Timeouts.Idle, positive(seconds)), "halfClosed": into(&vip.Timeouts.HalfClosed, positive(seconds))})
-		},
-	}
-}
-
-func readVIP(v value, timing model.Timing) []expanded {
-	r := newVIPReader(timing)
-	known, route := withGuard(r.keys(), &r.guard), &r.vip.Route
-	known["address"] = into(&r.addr, address)
-	known["vrrpInstance"] = into(&r.vip.VRRPGroup, groupID)
-	known["bgpCommunities"] = listInto(&route.Communities, model.ParseCommunity)
-	known["bgpPeers"] = listInto(&route.Peers, address)
-	known["bgpMinHealthyBackends"] = into(&route.MinHealthy, integer)
-	known["bgpKeepAnnouncing"] = into(&route.Always, boolean)
-	given := v.fields(known)
-	v.require(given, "address")
-	return r.expand(v, given)
-}
-
-func (r *vipReader) expand(v value, given map[string]bool) []expanded {
-	vip, addr, ports, backends, affinity, timing := r.vip, r.addr, r.ports, r.backends, r.affinity, r.timing
-	v.require(given, "backends")
-	if len(backends) == 0 {
-		v.report(v.key("backends"), "is empty; list at least one, or remove the VIP")
-	}
-	spans, portsKey := ports.spans(v, given)
-	switch timeout := v.key("sessionAffinityTimeout"); {
-	case affinity != "clientIP" && given["sessionAffinityTimeout"] && !v.failed[v.key("sessionAffinity")]:
-		v.report(timeout, "has no effect without sessionAffinity: clientIP")
-	case affinity == "clientIP" && !given["sessionAffinityTimeout"]:
-		vip.Affinity = model.DefaultAffinity
-	case affinity == "clientIP" && vip.Affinity == 0:
-		v.report(timeout, "must be above 0; for no affinity, write sessionAffinity: none")
-	}
-	ownFamily := func(p netip.Prefix) bool { return !p.IsValid() || !addr.IsValid() || p.Addr().Is4() == addr.Is4() }
-	if given["sourceRanges"] && !slices.ContainsFunc(vip.SourceRanges, ownFamily) {
-		v.report(v.key("sourceRanges"), "has no range in the VIP's family, so it would let nobody in; add one, or remove the key")
-	}
-	unnamed := vip.HealthCheck.Type == "" && vip.HealthCheck.Port == 0
-	vip.HealthCheck = vip.HealthCheck.WithDefaults(vip.Protocol)
-	if vip.HealthCheck.Type == model.ProbeNone && vip.HealthCheck.Timing != timing {
-		v.report(v.key("healthCheck"), "has no effect, since its type is none; a UDP VIP is probed only if healthCheck names a port or a type")
-	}
-	if vip.HealthCheck.Direct && (!vip.Mode.IsDSR() || vip.HealthCheck.Type == model.ProbeNone) {
-		v.report(v.key("healthCheck")+".direct", "has an effect only on a probe under dsr, dsr-ipip or dsr-gre; remove it")
-	}
-
-	first := slices.MinFunc(spans, func(a, b span) int { return cmp.Compare(a.first, b.first) }).key(addr, vip.Protocol).String()
-	if vip.FlowPolicy = named(r.guard, first); len(spans) > 1 {
-		vip.Group = first
-	}
-	var list []expanded
-	for i, span := range spans {
-		if !v.spend(min(i, 1) * (len(vip.SourceRanges) + len(vip.Route.Communities) + len(vip.Route.Peers))) { // the model will say which limit was passed
-			break
+func finishAffinity(m keys.Fields, s *service) {
+	const timeout = "sessionAffinityTimeout"
+	switch {
+	case s.affinity == "clientIP":
+		if s.Affinity == 0 {
+			m.Report(timeout, "must be above 0; for no affinity, write sessionAffinity: none")
 		}
-		v.vips, v.backends = v.vips+1, v.backends+len(backends)
-		e := expanded{vip, origin{v.path, v.key(portsKey)}}
-		if portsKey == "ports" {
-			e.origin.port = fmt.Sprintf("%s[%d]", v.key("ports"), i)
-		}
-		e.vip.Key = span.key(addr, vip.Protocol)
-		// That a range's first port is open is only a guess.
-		e.vip.HealthCheck.Implicit = unnamed && e.vip.LastPort != 0 && vip.HealthCheck.Type != model.ProbeNone
-		for _, b := range backends {
-			if b.Addr.Port() == 0 && e.vip.LastPort == 0 {
-				b.Addr = netip.AddrPortFrom(b.Addr.Addr(), span.first)
-			}
-			e.vip.Backends = append(e.vip.Backends, b)
-		}
-		list = append(list, e)
+	case !m.Has(timeout):
+		s.Affinity = 0
+	case !m.Failed("sessionAffinity"):
+		m.Report(timeout, "has no effect without sessionAffinity: clientIP")
 	}
-	return list
-}
-
-// readBackend leaves the port zero if it is the VIP's.
-func readBackend(v value) model.Backend {
-	var (
-		addr   netip.Addr
-		number uint16
-	)
-	b := model.Backend{Weight: 1}
-	v.require(v.fields(keys{
-		"address": into(&addr, address),
-		"port":    into(&number, port),
-		"weight":  into(&b.Weight, integer),
-		"mac":     into(&b.MAC, mac),
-	}), "address")
-	b.Addr = netip.AddrPortFrom(addr, number)
-	return b
 }

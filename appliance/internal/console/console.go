@@ -1,4 +1,5 @@
-// Package console shows an appliance in a browser. It changes nothing, runs no script, and fetches nothing from elsewhere.
+// Package console shows an appliance in a browser. It knows only what the read-only API tells: it changes nothing, runs
+// no script, and fetches nothing from elsewhere.
 package console
 
 import (
@@ -25,8 +26,12 @@ var files embed.FS
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"short": func(n uint64) string { return rates.Short(float64(n)) },
 	"since": func(t time.Time) string { return time.Since(t).Round(time.Second).String() },
-	"share": func(part, whole uint64) string { return fmt.Sprintf("%.0f", 100*float64(part)/float64(max(whole, 1))) },
+	"share": percent,
 }).ParseFS(files, "pages.html"))
+
+func percent(part, whole uint64) string {
+	return fmt.Sprintf("%.0f", 100*float64(part)/float64(max(whole, 1)))
+}
 
 const maxRows = 200
 
@@ -48,8 +53,9 @@ type page struct {
 }
 
 type drop struct {
-	Reason      string
-	Count, Most uint64
+	Reason string
+	Count  uint64
+	Most   uint64 // the largest Count on the page
 }
 
 type console struct {
@@ -59,8 +65,9 @@ type console struct {
 
 // Handler serves the pages and the read-only API. It gathers the graphs' points until ctx ends.
 func Handler(ctx context.Context, a admin.Appliance) http.Handler {
-	c, mux := &console{appliance: a}, admin.ReadOnly(a)
-	go c.history.follow(ctx, a)
+	c := &console{appliance: a}
+	go c.history.record(ctx, a)
+	mux := admin.ReadOnly(a)
 	mux.Handle("GET /style.css", http.FileServerFS(files))
 	mux.Handle("GET /{$}", c.serve("overview", c.overview))
 	mux.Handle("GET /vip", c.serve("vip", c.vip))
@@ -68,63 +75,79 @@ func Handler(ctx context.Context, a admin.Appliance) http.Handler {
 	return mux
 }
 
-func (c *console) serve(name string, fill func(context.Context, *page) (status int, err error)) http.HandlerFunc {
+// A filler completes a page, and returns its HTTP status.
+type filler func(context.Context, *page) (status int, err error)
+
+func (c *console) serve(name string, fill filler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		p := &page{Query: r.URL.Query()}
-		p.Live = name != "explain" && !p.Query.Has("paused")
-		var (
-			html   bytes.Buffer
-			status int
-			err    error
-		)
-		if p.Status, err = c.appliance.Status(r.Context()); err == nil {
-			status, err = fill(r.Context(), p)
-		}
-		if err == nil {
-			err = pages.ExecuteTemplate(&html, name, p)
-		}
+		var html bytes.Buffer
+		status, err := c.render(&html, r, name, fill)
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 			return
 		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		w.WriteHeader(status)
-		_, _ = html.WriteTo(w) // the client has gone
+		_, _ = html.WriteTo(w) // an error means that the client has gone
 	}
+}
+
+func (c *console) render(html *bytes.Buffer, r *http.Request, name string, fill filler) (status int, err error) {
+	p := &page{Query: r.URL.Query()}
+	p.Live = name != "explain" && !p.Query.Has("paused")
+	p.Status, err = c.appliance.Status(r.Context())
+	if err != nil {
+		return 0, err
+	}
+	status, err = fill(r.Context(), p)
+	if err != nil {
+		return 0, err
+	}
+	return status, pages.ExecuteTemplate(html, name, p)
 }
 
 func (c *console) overview(ctx context.Context, p *page) (int, error) {
 	vips, err := c.appliance.VIPs(ctx)
-	wanted := strings.ToLower(strings.TrimSpace(p.Query.Get("q")))
+	if err != nil {
+		return 0, err
+	}
+	search := strings.ToLower(strings.TrimSpace(p.Query.Get("q")))
 	vips = slices.DeleteFunc(vips, func(v ctrl.VIPStatus) bool {
-		return !strings.Contains(strings.ToLower(v.Key().String()+" "+v.Origin), wanted)
+		return !strings.Contains(strings.ToLower(v.Key().String()+" "+v.Origin), search)
 	})
 	health := func(v ctrl.VIPStatus) float64 { return float64(v.Healthy+1) / float64(len(v.Backends)+1) }
 	slices.SortStableFunc(vips, func(a, b ctrl.VIPStatus) int { return cmp.Compare(health(a), health(b)) })
-	p.Rows, p.Omitted = vips[:min(len(vips), maxRows)], max(len(vips)-maxRows, 0)
-	all := make(map[string]uint64)
+	p.Rows = vips[:min(len(vips), maxRows)]
+	p.Omitted = len(vips) - len(p.Rows)
+
+	byReason := make(map[string]uint64)
 	for _, w := range p.Workers {
 		for reason, n := range w.Drops {
-			all[reason] += n
+			byReason[reason] += n
 		}
 	}
-	p.Drops, p.Graphs = ranked(all), graphs(c.history.of(""), "received", "sent", p.VIPs+p.Backends <= graphedEntries)
-	return http.StatusOK, err
+	p.Drops = ranked(byReason)
+	p.Graphs = graphs(c.history.of(wholeAppliance), "received", "sent", recordsVIPs(p.Status))
+	return http.StatusOK, nil
 }
 
 func (c *console) vip(ctx context.Context, p *page) (int, error) {
 	vips, err := c.appliance.VIPs(ctx)
+	if err != nil {
+		return 0, err
+	}
 	name := p.Query.Get("name")
 	i := slices.IndexFunc(vips, func(v ctrl.VIPStatus) bool { return v.Key().String() == name })
 	if i < 0 {
 		p.Error = fmt.Sprintf("There is no VIP %.80q.", name)
-		return http.StatusNotFound, err
+		return http.StatusNotFound, nil
 	}
-	p.VIP, p.Drops = &vips[i], ranked(vips[i].Drops)
+	p.VIP = &vips[i]
+	p.Drops = ranked(p.VIP.Drops)
 	for _, b := range p.VIP.Backends {
 		p.Opened += b.FlowsOpened
 	}
-	if p.VIPs+p.Backends <= graphedEntries {
+	if recordsVIPs(p.Status) {
 		p.Graphs = graphs(c.history.of(name), "in", "out", true)
 	}
 	return http.StatusOK, nil
@@ -143,14 +166,16 @@ func (c *console) explain(ctx context.Context, p *page) (int, error) {
 	return http.StatusOK, err
 }
 
-// ranked leaves out the reasons that have not occurred.
+// ranked lists the reasons that have occurred, the most frequent first.
 func ranked(byReason map[string]uint64) (list []drop) {
 	for reason, n := range byReason {
 		if n > 0 {
 			list = append(list, drop{Reason: reason, Count: n})
 		}
 	}
-	slices.SortFunc(list, func(a, b drop) int { return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Reason, b.Reason)) })
+	slices.SortFunc(list, func(a, b drop) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Reason, b.Reason))
+	})
 	for i := range list {
 		list[i].Most = list[0].Count
 	}

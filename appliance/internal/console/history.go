@@ -2,7 +2,6 @@ package console
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -11,20 +10,20 @@ import (
 )
 
 const (
-	interval = 2 * time.Second
-	span     = 10 * time.Minute
+	sampleInterval = 2 * time.Second
+	retention      = 10 * time.Minute
 	// With more VIPs and backends than this, reading them all so often would keep the control loop from its work.
-	graphedEntries = 2000
+	maxRecorded = 2000
 )
 
-// A point has a value for each line of the graphs.
-type point struct {
-	time   time.Time
-	values [measures]float32
-}
+// recordsVIPs reports whether the appliance is small enough for each VIP to have a history.
+func recordsVIPs(s admin.Status) bool { return s.VIPs+s.Backends <= maxRecorded }
+
+// A measure is what one line of a graph shows.
+type measure int
 
 const (
-	packetsIn = iota
+	packetsIn measure = iota
 	packetsOut
 	bitsIn
 	bitsOut
@@ -33,31 +32,38 @@ const (
 	measures
 )
 
-// A history has the points of each VIP by its name, and those of the whole appliance by none.
+type point struct {
+	time   time.Time
+	values [measures]float32
+}
+
+// wholeAppliance stands in a history where a VIP's name would.
+const wholeAppliance = ""
+
+// A history has the recent points of each VIP, by name.
 type history struct {
 	mu     sync.Mutex
 	points map[string][]point
 }
 
+// of returns points that stay as they are: a history only appends.
 func (h *history) of(name string) []point {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.points[name] // of which no element is ever changed
+	return h.points[name]
 }
 
-func (h *history) follow(ctx context.Context, a admin.Appliance) {
-	ticker := time.NewTicker(interval)
+// record samples the appliance until ctx ends.
+func (h *history) record(ctx context.Context, a admin.Appliance) {
+	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
-	for last := (rates.Reading{}); ctx.Err() == nil; {
-		status, err := a.Status(ctx)
-		next := rates.Reading{Time: time.Now(), Status: status}
-		if err == nil && status.VIPs+status.Backends <= graphedEntries {
-			next.VIPs, err = a.VIPs(ctx)
-		}
-		if err == nil && !last.Time.IsZero() && (last.VIPs == nil) == (next.VIPs == nil) {
-			h.add(rates.Between(last, next))
-		}
-		if err == nil {
+	var last rates.Reading
+	for ctx.Err() == nil {
+		if next, err := read(ctx, a); err == nil {
+			alike := (last.VIPs == nil) == (next.VIPs == nil)
+			if alike && !last.Time.IsZero() {
+				h.add(rates.Between(last, next))
+			}
 			last = next
 		}
 		select {
@@ -67,29 +73,53 @@ func (h *history) follow(ctx context.Context, a admin.Appliance) {
 	}
 }
 
+func read(ctx context.Context, a admin.Appliance) (rates.Reading, error) {
+	status, err := a.Status(ctx)
+	r := rates.Reading{Time: time.Now(), Status: status}
+	if err == nil && recordsVIPs(status) {
+		r.VIPs, err = a.VIPs(ctx)
+	}
+	return r, err
+}
+
+// add appends a point for the appliance and for each VIP, and forgets the VIPs that are gone.
 func (h *history) add(r rates.Rates) {
-	whole, next := point{time: r.Time}, make(map[string][]point)
-	keep := func(name string, p point) {
-		points := h.of(name)
-		next[name] = append(points[max(slices.IndexFunc(points, func(old point) bool { return r.Time.Sub(old.time) <= span }), 0):], p)
-	}
+	next := make(map[string][]point)
+	total := point{time: r.Time}
 	for _, v := range r.VIPs {
-		p := point{r.Time, [measures]float32{float32(v.PacketsIn), float32(v.PacketsOut), float32(v.BitsIn), float32(v.BitsOut), float32(v.NewFlows), sum(v.Drops)}}
-		for _, m := range []int{bitsIn, bitsOut, newFlows} {
-			whole.values[m] += p.values[m]
+		p := point{r.Time, [measures]float32{
+			packetsIn:  float32(v.PacketsIn),
+			packetsOut: float32(v.PacketsOut),
+			bitsIn:     float32(v.BitsIn),
+			bitsOut:    float32(v.BitsOut),
+			newFlows:   float32(v.NewFlows),
+			drops:      sum(v.Drops),
+		}}
+		next[v.Name] = extend(h.of(v.Name), p)
+		for _, m := range []measure{bitsIn, bitsOut, newFlows} {
+			total.values[m] += p.values[m]
 		}
-		keep(v.Name, p)
 	}
-	whole.values[packetsIn], whole.values[packetsOut] = float32(r.Express), float32(r.Express)
+	total.values[packetsIn] = float32(r.Express)
+	total.values[packetsOut] = float32(r.Express)
 	for _, w := range r.Workers {
-		whole.values[packetsIn] += float32(w.Received)
-		whole.values[packetsOut] += float32(w.Sent)
-		whole.values[drops] += sum(w.Drops)
+		total.values[packetsIn] += float32(w.Received)
+		total.values[packetsOut] += float32(w.Sent)
+		total.values[drops] += sum(w.Drops)
 	}
-	keep("", whole)
+	next[wholeAppliance] = extend(h.of(wholeAppliance), total)
+
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.points = next
+}
+
+// extend appends p, and drops the points that are too old by then.
+func extend(points []point, p point) []point {
+	for len(points) > 0 && p.time.Sub(points[0].time) > retention {
+		points = points[1:]
+	}
+	return append(points, p)
 }
 
 func sum(byReason map[string]float64) (total float32) {

@@ -1,17 +1,18 @@
-// Package daemon puts an appliance together, feeds it from its file and its cluster, and takes it apart again.
+// Package daemon wires an appliance together, runs it, and takes it apart again. It sets the order in which the parts
+// start and stop, and decides nothing about traffic.
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"os"
-	"path/filepath"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/appliance/internal/drain"
+	"github.com/weir-lb/weir/appliance/internal/statedir"
 	"github.com/weir-lb/weir/ctrl"
 	"github.com/weir-lb/weir/fastpath"
 	"github.com/weir-lb/weir/k8s"
@@ -21,56 +22,45 @@ import (
 type Options struct {
 	ConfigPath string
 	Name       string // overrides the file's
-	Folders
-	Persist *bool // nil without the flag
-	Version string
-	Reload  <-chan os.Signal
-	Log     *slog.Logger
+	StateDir   statedir.Choice
+	Persist    *bool // nil without the flag
+	Version    string
+	Reload     <-chan os.Signal
+	Log        *slog.Logger
 }
 
-// Folders has the state folders that the command line and the environment give.
-type Folders struct{ StateDir, DefaultStateDir string }
-
-// Choose takes the folder that the file names, if it names one.
-func (f Folders) Choose(files string) string { return cmp.Or(f.StateDir, files, f.DefaultStateDir) }
-
-// ErrInterrupted is a cause for the end of Run's context. It removes the pins, unless persist was asked for.
+// ErrInterrupted, as the cause of the end of Run's context, removes the pins unless persist was asked for.
 var ErrInterrupted = errors.New("interrupted")
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
 func Run(ctx context.Context, o Options) (err error) {
-	file, err := loadFile(o.ConfigPath, o.Name)
+	// Whatever is likely to fail comes before the interfaces are touched.
+	file, err := config.LoadFor(o.ConfigPath, o.Name)
 	if err != nil {
 		return err
 	}
-
-	// Whatever is likely to fail comes before the interfaces are touched.
-	stateDir := o.Choose(file.StateDir)
-	lock, err := lockStateDir(stateDir)
+	stateDir := o.StateDir.Resolve(file.StateDir)
+	lock, err := statedir.Lock(stateDir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	drained, err := loadDrain(stateDir)
+	drains, err := drain.Load(stateDir)
 	if err != nil {
 		return err
 	}
 	listeners := &listeners{log: o.Log}
 	defer listeners.close()
-	if err := listeners.open(stateDir, file.Startup); err != nil {
+	if err := listeners.open(stateDir, file); err != nil {
 		return err
 	}
-	source, err := newSource(file, stateDir, o)
+	cluster, err := newCluster(file.Kubernetes, stateDir, o.Log)
 	if err != nil {
 		return err
 	}
 
-	engine := engineOf(file, o.Persist != nil && *o.Persist, o.Log)
-	if o.Persist != nil && engine.Persistence == fastpath.PersistIfPossible {
-		engine.Persistence = fastpath.PersistNever
-	}
-	engine.Owner = canonicalPath(stateDir)
-	forwarder, err := fastpath.Open(engine)
+	settings := fastpathConfig(file, stateDir, o)
+	forwarder, err := fastpath.Open(settings)
 	if err != nil {
 		return err
 	}
@@ -82,84 +72,66 @@ func Run(ctx context.Context, o Options) (err error) {
 		}
 	}()
 	for _, i := range forwarder.Interfaces() {
-		o.Log.Info("attached", "interface", i.Name, "driver", i.Driver, "xdpMode", i.XDPMode, "zeroCopy", i.ZeroCopy, "queues", i.Queues)
+		o.Log.Info("attached",
+			"interface", i.Name, "driver", i.Driver, "xdpMode", i.XDPMode, "zeroCopy", i.ZeroCopy, "queues", i.Queues)
 	}
 	controller, err := ctrl.Start(forwarder, o.Log)
 	if err != nil {
 		return err
 	}
 	defer controller.Close()
-
-	a := newAppliance(controller, source, file.Startup, stateDir, o)
-	a.forwarder, a.status.Config.BPFDir = forwarder, forwarder.PinDir()
-	if source != nil {
-		defer source.Close()
+	if cluster != nil {
+		defer cluster.Close()
 	}
-	if err := a.begin(context.WithoutCancel(ctx), file, drained); err != nil {
+
+	// The parts go on working after ctx has ended, while the appliance hands its roles over.
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	a := newAppliance(controller, forwarder, cluster, file, o)
+	if err := a.start(running, stateDir, drains); err != nil {
 		return err
 	}
 	forwarder.KeepAlive()
-	stopLog := make(chan struct{})
-	defer close(stopLog)
-	go a.flowLog.Run(forwarder.FlowLog(), stopLog)
-	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopServing()
-	listeners.serve(serving, a)
-	defer listeners.close()
+	go a.flowLog.Run(running, forwarder.FlowLog())
+	listeners.serve(running, a)
+	defer listeners.close() // before the parts that requests use
 	a.notify(daemon.SdNotifyReady)
-	go a.feedWatchdog(serving)
-	go a.keepDrains(serving)
+	go a.feedWatchdog(running)
+	go a.drainer.Run(running)
 	o.Log.Info("serving", "version", o.Version, "vips", len(file.Model.VIPs), "stateDir", stateDir)
 
-	for {
-		select {
-		case <-ctx.Done():
-			o.Log.Info("stopping")
-			a.notify(daemon.SdNotifyStopping)
-			if errors.Is(context.Cause(ctx), ErrInterrupted) && engine.Persistence == fastpath.PersistIfPossible {
-				forwarder.Discard()
-			}
-			controller.Resign()
-			return nil
-		case <-o.Reload:
-			a.notify(daemon.SdNotifyReloading)
-			_ = a.Reload(ctx) // it is logged
-			a.notify(daemon.SdNotifyReady)
-		}
+	a.reloadOnSignal(ctx)
+
+	o.Log.Info("stopping")
+	a.notify(daemon.SdNotifyStopping)
+	if errors.Is(context.Cause(ctx), ErrInterrupted) && settings.Persistence == fastpath.PersistIfPossible {
+		forwarder.Discard()
 	}
+	controller.Resign()
+	return nil
 }
 
-// newSource returns nil if the file names no cluster.
-func newSource(file *config.File, stateDir string, o Options) (*k8s.Source, error) {
-	if !file.Kubernetes.Enabled {
+// newCluster returns nil if the file names no cluster.
+func newCluster(k config.Kubernetes, stateDir string, log *slog.Logger) (*k8s.Source, error) {
+	if !k.Enabled {
 		return nil, nil
 	}
-	options := sourceOptions(file)
-	options.StateDir, options.Log = stateDir, o.Log
-	return k8s.New(options)
+	k.StateDir = stateDir
+	k.Log = log
+	return k8s.New(k.Options)
 }
 
-func sourceOptions(file *config.File) k8s.Options {
-	return k8s.Options{Kubeconfig: file.Kubernetes.Kubeconfig, Namespace: file.Kubernetes.Namespace, Policies: file.Kubernetes.Policies}
-}
-
-func engineOf(file *config.File, persist bool, log *slog.Logger) fastpath.Config {
-	c := fastpath.Config{Interfaces: file.Interfaces, XDPMode: file.XDPMode, CPUs: file.CPUs, BusyPoll: file.BusyPoll, MaxFlows: file.MaxFlows, Express: file.Express, Log: log}
-	c.NoZeroCopy = !file.ZeroCopy
-	c.PinDir, c.Persistence, c.PersistFor = file.BPFDir, file.Persist, file.PersistFor
-	if persist {
+// fastpathConfig completes the file's settings. --persist=false does not override the file's persist: true.
+func fastpathConfig(file *config.File, stateDir string, o Options) fastpath.Config {
+	c := file.Fastpath
+	c.Log = o.Log
+	c.Owner = statedir.Canonical(stateDir)
+	switch {
+	case o.Persist == nil:
+	case *o.Persist:
 		c.Persistence = fastpath.PersistAlways
+	case c.Persistence == fastpath.PersistIfPossible:
+		c.Persistence = fastpath.PersistNever
 	}
 	return c
-}
-
-// canonicalPath spells a folder that exists in one way, however it was named.
-func canonicalPath(dir string) string {
-	if absolute, err := filepath.Abs(dir); err == nil {
-		dir = absolute
-	}
-	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = resolved
-	}
-	return dir
 }

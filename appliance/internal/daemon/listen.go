@@ -12,65 +12,84 @@ import (
 
 	"github.com/weir-lb/weir/appliance/internal/admin"
 	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/appliance/internal/connlimit"
 	"github.com/weir-lb/weir/appliance/internal/console"
 	"github.com/weir-lb/weir/appliance/internal/metrics"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// listeners are opened early, since that is likely to fail, and serve late. All but the first may be nil.
+// maxConnections is the most for each TCP listener.
+const maxConnections = 256
+
+// listeners are opened early, since that is likely to fail, and serve late.
 type listeners struct {
-	admin, metrics, api net.Listener
-	servers             []*http.Server
-	log                 *slog.Logger
+	admin   net.Listener
+	metrics net.Listener // nil if it is off
+	api     net.Listener // likewise
+	servers []*http.Server
+	log     *slog.Logger
 }
 
-func (l *listeners) open(stateDir string, s config.Startup) (err error) {
-	tcp := func(key, address string) (net.Listener, error) {
-		if address == "" {
-			return nil, nil
-		}
-		listener, err := net.Listen("tcp", address)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w; choose another address, or off", key, err)
-		}
-		return listener, nil
-	}
-	if l.admin, err = admin.Listen(stateDir); err != nil {
+func (l *listeners) open(stateDir string, file *config.File) (err error) {
+	l.admin, err = admin.Listen(stateDir)
+	if err != nil {
 		return err
 	}
-	if l.metrics, err = tcp("metricsListen", s.MetricsListen); err != nil {
+	l.metrics, err = listenTCP("metricsListen", file.MetricsListen)
+	if err != nil {
 		return err
 	}
-	if l.api, err = tcp("apiListen", s.API.Listen); err != nil && !s.API.Chosen {
+	l.api, err = listenTCP("apiListen", file.API.Listen)
+	if err != nil && !file.API.Chosen {
 		l.log.Warn("there is no console", "error", err)
 		return nil
 	}
 	return err
 }
 
+// listenTCP returns nil for an empty address. An error names the file's key.
+func listenTCP(key, address string) (net.Listener, error) {
+	if address == "" {
+		return nil, nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; choose another address, or off", key, err)
+	}
+	return listener, nil
+}
+
 func (l *listeners) serve(ctx context.Context, a *appliance) {
 	l.start(l.admin, admin.Handler(a))
 	if l.metrics != nil {
-		l.start(l.metrics, metrics.Handler(a, a.Faults, &a.scrapers))
+		l.start(l.metrics, metrics.Handler(a, &a.scrapers))
 	}
 	if l.api == nil {
 		return
 	}
-	if a.credentials.Load().Certificate != nil {
-		l.api = tls.NewListener(l.api, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return a.credentials.Load().Certificate, nil
-		}})
+	// A reload may replace the certificate and the token.
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		return a.file.Load().Credentials.Certificate, nil
 	}
-	l.start(l.api, console.Guard(console.Handler(ctx, a), func() model.Secret { return a.credentials.Load().Token }))
+	token := func() model.Secret { return a.file.Load().Credentials.Token }
+	if a.file.Load().Credentials.Certificate != nil {
+		l.api = tls.NewListener(l.api, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: certificate})
+	}
+	l.start(l.api, console.Authorize(console.Handler(ctx, a), token))
 }
 
 func (l *listeners) start(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler: handler, ErrorLog: slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
-		ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 16 << 10,
+		Handler:        handler,
+		ErrorLog:       slog.NewLogLogger(l.log.Handler(), slog.LevelWarn),
+		ReadTimeout:    10 * time.Second,
+		WriteTimeout:   time.Minute,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 16 << 10,
 	}
 	if listener != l.admin {
-		server.ConnState = new(visitors).note
+		limiter := &connlimit.Limiter{Max: maxConnections}
+		server.ConnState = limiter.ConnState
 	}
 	l.servers = append(l.servers, server)
 	go func() {

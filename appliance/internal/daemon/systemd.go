@@ -15,18 +15,24 @@ func (a *appliance) notify(state string) {
 	}
 }
 
-// feedWatchdog does so for as long as the control loop answers. A fault is no reason for a restart, which would not mend it.
+// feedWatchdog resets systemd's watchdog for as long as the control loop answers. It does so even while the appliance
+// is not ready, because a restart would not fix that.
 func (a *appliance) feedWatchdog(ctx context.Context) {
-	patience, _ := daemon.SdWatchdogEnabled(false) // zero if there is none
-	for patience > 0 && ctx.Err() == nil {
-		if faults, err := a.Faults(ctx); err == nil && len(faults) > 0 {
-			a.notify(daemon.SdNotifyWatchdog + "\nSTATUS=Not ready: " + strings.ReplaceAll(faults[0], "\n", " "))
-		} else if err == nil {
-			a.notify(daemon.SdNotifyWatchdog + "\nSTATUS=Ready")
+	timeout, _ := daemon.SdWatchdogEnabled(false) // zero if there is no watchdog
+	for timeout > 0 && ctx.Err() == nil {
+		if faults, err := a.Faults(ctx); err == nil {
+			a.notify(daemon.SdNotifyWatchdog + "\nSTATUS=" + unitStatus(faults))
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(patience / 4):
+		case <-time.After(timeout / 4):
 		}
 	}
+}
+
+func unitStatus(faults []string) string {
+	if len(faults) == 0 {
+		return "Ready"
+	}
+	return "Not ready: " + strings.ReplaceAll(faults[0], "\n", " ")
 }

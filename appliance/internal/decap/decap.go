@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -24,13 +23,14 @@ type Options struct {
 	Sources, VIPs, Interfaces []string
 }
 
-const surveyInterval = time.Second
+// pollInterval is how often the interfaces and the counters are read.
+const pollInterval = time.Second
 
-// Run ends tunnels until ctx ends.
+// Run decapsulates until ctx ends.
 func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
-	sources, err1 := parseRanges("--sources", o.Sources)
-	vips, err2 := parseRanges("--vips", o.VIPs)
-	if err := errors.Join(err1, err2); err != nil {
+	sources, sourcesErr := parseRanges("--sources", o.Sources)
+	vips, vipsErr := parseRanges("--vips", o.VIPs)
+	if err := errors.Join(sourcesErr, vipsErr); err != nil {
 		return err
 	}
 	links, err := findLinks(o.Interfaces, sources)
@@ -47,31 +47,41 @@ func Run(ctx context.Context, o Options, log *slog.Logger) (err error) {
 	}
 	log.Info("ending tunnels", "sources", sources, "vips", vips)
 
-	// Other tunnels may pass all day, so each kind of packet is told of once.
-	var told bpf.DecapCounts
-	for tick := time.Tick(surveyInterval); ctx.Err() == nil; {
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	var last bpf.DecapCounts
+	for ctx.Err() == nil {
 		select {
-		case <-tick:
+		case <-ticker.C:
 		case <-ctx.Done():
 		}
-		links, _ := findLinks(o.Interfaces, sources) // one that is gone may be made again
+		links, _ := findLinks(o.Interfaces, sources) // an interface that is gone may be made again
 		if err := attach(d, links, log); err != nil && !errors.Is(err, syscall.ENODEV) {
 			return err
 		}
-		c, err := d.Counts()
+		counts, err := d.Counts()
 		if err != nil {
 			return err
 		}
-		first := func(before, now uint64) bool { return before == 0 && now > 0 }
-		if ctx.Err() != nil || first(told.Opened, c.Opened) || first(told.OtherSource, c.OtherSource) || first(told.OtherVIP, c.OtherVIP) || first(told.Failed, c.Failed) {
-			log.Info("tunnel packets so far", "opened", c.Opened, "fromOtherSources", c.OtherSource, "forOtherVIPs", c.OtherVIP, "failed", c.Failed)
-		}
-		if first(told.Fragments, c.Fragments) {
-			log.Warn("a router divides tunnel packets, and those are lost; set tunnel.mtu on the appliances to that of the narrowest link")
-		}
-		told = c
+		logCounts(log, last, counts, ctx.Err() != nil)
+		last = counts
 	}
 	return nil
+}
+
+// logCounts logs only the first packet of each kind, and the final counts, because other tunnels may pass all day.
+func logCounts(log *slog.Logger, last, now bpf.DecapCounts, final bool) {
+	first := func(last, now uint64) bool { return last == 0 && now > 0 }
+	newKind := first(last.Opened, now.Opened) || first(last.OtherSource, now.OtherSource) ||
+		first(last.OtherVIP, now.OtherVIP) || first(last.Failed, now.Failed)
+	if newKind || final {
+		log.Info("tunnel packets so far",
+			"opened", now.Opened, "fromOtherSources", now.OtherSource, "forOtherVIPs", now.OtherVIP, "failed", now.Failed)
+	}
+	if first(last.Fragments, now.Fragments) {
+		log.Warn("a router fragments tunnel packets, and those are lost; " +
+			"set tunnel.mtu on the appliances to that of the narrowest link")
+	}
 }
 
 func attach(d *bpf.Decap, links []*netlink.LinkAttrs, log *slog.Logger) error {
@@ -90,7 +100,8 @@ func attach(d *bpf.Decap, links []*netlink.LinkAttrs, log *slog.Logger) error {
 func parseRanges(flag string, texts []string) ([]netip.Prefix, error) {
 	var ranges netipx.IPSetBuilder
 	for _, text := range texts {
-		if text = strings.TrimSpace(text); text == "" {
+		text = strings.TrimSpace(text)
+		if text == "" {
 			continue
 		}
 		r, err := model.ParseRange(text)
@@ -106,39 +117,49 @@ func parseRanges(flag string, texts []string) ([]netip.Prefix, error) {
 	return set.Prefixes(), err
 }
 
-func findLinks(names []string, sources []netip.Prefix) (links []*netlink.LinkAttrs, err error) {
-	add := func(link netlink.Link) {
-		if !slices.ContainsFunc(links, func(l *netlink.LinkAttrs) bool { return l.Index == link.Attrs().Index }) {
-			links = append(links, link.Attrs())
-		}
-	}
-	for _, name := range names {
-		link, err := netlink.LinkByName(strings.TrimSpace(name))
-		if err != nil {
-			return nil, fmt.Errorf("interface %q: %w; 'ip link' lists the interfaces", name, err)
-		}
-		if link.Attrs().EncapType != "ether" {
-			return nil, fmt.Errorf("%s: not an Ethernet interface", link.Attrs().Name)
-		}
-		add(link)
-	}
+// findLinks returns the named interfaces or, without names, those of the routes to the sources. One may be there twice.
+func findLinks(names []string, sources []netip.Prefix) ([]*netlink.LinkAttrs, error) {
 	if len(names) > 0 {
-		return links, nil
+		return linksByName(names)
 	}
-
-	for _, p := range sources {
-		// The whole route, since a tunnel may come by any of its paths.
-		routes, _ := netlink.RouteGetWithOptions(netipx.PrefixLastIP(p).AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
-		for _, r := range routes {
-			for _, hop := range append(r.MultiPath, &netlink.NexthopInfo{LinkIndex: r.LinkIndex}) {
-				if link, err := netlink.LinkByIndex(hop.LinkIndex); err == nil && link.Attrs().EncapType == "ether" {
-					add(link)
-				}
-			}
-		}
+	var links []*netlink.LinkAttrs
+	for _, source := range sources {
+		links = append(links, linksTo(netipx.PrefixLastIP(source))...)
 	}
 	if len(links) == 0 {
 		return nil, errors.New("no Ethernet interface has a route to the sources; name one with --interface")
 	}
 	return links, nil
 }
+
+func linksByName(names []string) ([]*netlink.LinkAttrs, error) {
+	var links []*netlink.LinkAttrs
+	for _, name := range names {
+		link, err := netlink.LinkByName(strings.TrimSpace(name))
+		if err != nil {
+			return nil, fmt.Errorf("interface %q: %w; 'ip link' lists the interfaces", name, err)
+		}
+		if !isEthernet(link) {
+			return nil, fmt.Errorf("%s: not an Ethernet interface", link.Attrs().Name)
+		}
+		links = append(links, link.Attrs())
+	}
+	return links, nil
+}
+
+// linksTo returns the Ethernet interfaces of all paths of the route to addr, since a tunnel may arrive by any of them.
+func linksTo(addr netip.Addr) []*netlink.LinkAttrs {
+	// An error means that there is no route.
+	routes, _ := netlink.RouteGetWithOptions(addr.AsSlice(), &netlink.RouteGetOptions{FIBMatch: true})
+	var links []*netlink.LinkAttrs
+	for _, r := range routes {
+		for _, hop := range append(r.MultiPath, &netlink.NexthopInfo{LinkIndex: r.LinkIndex}) {
+			if link, err := netlink.LinkByIndex(hop.LinkIndex); err == nil && isEthernet(link) {
+				links = append(links, link.Attrs())
+			}
+		}
+	}
+	return links
+}
+
+func isEthernet(link netlink.Link) bool { return link.Attrs().EncapType == "ether" }

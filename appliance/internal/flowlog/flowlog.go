@@ -2,6 +2,7 @@
 package flowlog
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -48,49 +49,71 @@ type ending struct {
 }
 
 func lineOf(r fastpath.FlowRecord, appliance string) line {
-	tupleOf := func(ends [2]netip.AddrPort) tuple {
-		return tuple{ends[0].Addr(), ends[0].Port(), ends[1].Addr(), ends[1].Port()}
+	l := line{
+		Version:    version,
+		Time:       r.Time.UTC(),
+		Event:      "start",
+		Appliance:  appliance,
+		Owner:      r.Owner,
+		Direction:  "ingress",
+		Protocol:   model.IPProtocol(r.Protocol).Name(),
+		Original:   tupleOf(r.Original),
+		Translated: tupleOf(r.Translated),
+		Resumed:    r.Resumed,
 	}
-	l := line{version, r.Time.UTC(), "start", appliance, r.Owner, "ingress", model.IPProtocol(r.Protocol).Name(), tupleOf(r.Original), tupleOf(r.Translated), r.Resumed, nil}
 	if r.Outbound {
 		l.Direction = "egress"
 	}
 	if r.Ended != "" {
-		l.Event, l.ending = "end", &ending{r.Ended, r.Duration.Round(time.Microsecond).Seconds(), r.Packets[0], r.Bytes[0], r.Packets[1], r.Bytes[1]}
+		l.Event = "end"
+		l.ending = &ending{
+			Reason:       r.Ended,
+			Seconds:      r.Duration.Round(time.Microsecond).Seconds(),
+			Packets:      r.Packets[0],
+			Bytes:        r.Bytes[0],
+			ReplyPackets: r.Packets[1],
+			ReplyBytes:   r.Bytes[1],
+		}
 	}
 	return l
 }
 
-// A Writer may be used from any goroutine, and never waits.
+func tupleOf(ends [2]netip.AddrPort) tuple {
+	return tuple{ends[0].Addr(), ends[0].Port(), ends[1].Addr(), ends[1].Port()}
+}
+
+// A Writer writes the log. Its methods may be called from any goroutine, and only Run ever waits.
 type Writer struct {
 	Path string // empty for standard output
 	// Appliance returns the name for each line.
 	Appliance func() string
 	Log       *slog.Logger
 
-	stale           atomic.Bool
+	reopen          atomic.Bool
 	written, failed atomic.Uint64
 }
 
-// Run writes until stop is closed. It may block for ever before it sees that, as on a pipe that nobody reads.
-func (w *Writer) Run(records <-chan fastpath.FlowRecord, stop <-chan struct{}) {
-	var (
-		out     output
-		failing bool
-	)
+// Run writes until ctx ends. It may block for ever before it sees that, as on a pipe that nobody reads.
+func (w *Writer) Run(ctx context.Context, records <-chan fastpath.FlowRecord) {
+	out := output{path: w.Path}
 	defer out.close()
+	failing := false
 	for {
 		select {
-		case <-stop:
+		case <-ctx.Done():
 			return
 		case r := <-records:
-			if w.stale.Swap(false) {
+			reopen := w.reopen.Swap(false)
+			if reopen {
 				out.close()
 			}
-			err := out.write(w.Path, lineOf(r, w.Appliance()))
+			err := out.write(lineOf(r, w.Appliance()))
 			if err == nil {
 				w.written.Add(1)
-			} else if w.failed.Add(1); !failing {
+			} else {
+				w.failed.Add(1)
+			}
+			if err != nil && !failing {
 				w.Log.Error("cannot write the flow log, so its records are lost", "error", err)
 			}
 			failing = err != nil
@@ -99,41 +122,48 @@ func (w *Writer) Run(records <-chan fastpath.FlowRecord, stop <-chan struct{}) {
 }
 
 // Reopen has the next record go to whatever file then has the Path, as after a rotation.
-func (w *Writer) Reopen() { w.stale.Store(true) }
+func (w *Writer) Reopen() { w.reopen.Store(true) }
 
 // Counts returns how many records were written, and how many could not be.
 func (w *Writer) Counts() (written, failed uint64) { return w.written.Load(), w.failed.Load() }
 
 type output struct {
-	file *os.File
-	torn bool // the last line may lack its end
+	path    string   // empty for standard output
+	file    *os.File // nil until the first write, and after close
+	partial bool     // a failed write may have left a line without its end
 }
 
-func (o *output) write(path string, l line) (err error) {
-	var to io.Writer = os.Stdout
-	if path != "" {
-		if o.file == nil {
-			if o.file, err = os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-				return err
-			}
-		}
-		to = o.file
+func (o *output) write(l line) error {
+	to, err := o.open()
+	if err != nil {
+		return err
 	}
 	text, err := json.Marshal(l)
 	if err != nil {
 		return err
 	}
-	if text = append(text, '\n'); o.torn {
+	text = append(text, '\n')
+	if o.partial {
 		text = append([]byte{'\n'}, text...)
 	}
 	n, err := to.Write(text)
-	o.torn = err != nil && (o.torn || n > 0)
+	o.partial = err != nil && (o.partial || n > 0)
 	return err
+}
+
+func (o *output) open() (to io.Writer, err error) {
+	if o.path == "" {
+		return os.Stdout, nil
+	}
+	if o.file == nil {
+		o.file, err = os.OpenFile(o.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	}
+	return o.file, err
 }
 
 func (o *output) close() {
 	if o.file != nil {
-		_ = o.file.Close() // each write has had its own verdict
+		_ = o.file.Close() // each write has reported its own error
 		o.file = nil
 	}
 }

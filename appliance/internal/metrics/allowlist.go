@@ -28,8 +28,8 @@ func (l *Allowlist) allows(addr netip.Addr) bool {
 	return slices.ContainsFunc(*ranges, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
-// guard goes by the connection's address alone, since any client can write a header.
-func (l *Allowlist) guard(next http.Handler) http.Handler {
+// restrict goes by the connection's address alone, since any client can write a header.
+func (l *Allowlist) restrict(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // an invalid address is in no range
 		addr := peer.Addr().Unmap().WithZone("")

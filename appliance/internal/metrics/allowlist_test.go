@@ -32,7 +32,7 @@ func TestWhoMayReadMetrics(t *testing.T) {
 			request := &http.Request{RemoteAddr: peer, Header: http.Header{"X-Forwarded-For": {"127.0.0.1"}}}
 			served := false
 			page := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served = true })
-			list.guard(page).ServeHTTP(httptest.NewRecorder(), request)
+			list.restrict(page).ServeHTTP(httptest.NewRecorder(), request)
 			if served != want[i] {
 				t.Errorf("%q, list %d: served is %v", peer, i, served)
 			}

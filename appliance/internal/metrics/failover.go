@@ -8,13 +8,15 @@ import (
 )
 
 var (
-	groupInfo      = gauge("vrrp_info", "The appliance's role in a group. Always 1.", "group", "interface", "origin", "role")
+	groupInfo = gauge("vrrp_info", "The appliance's role in a group. Always 1.",
+		"group", "interface", "origin", "role")
 	groupMaster    = gauge("vrrp_master", "Whether the appliance is a group's master.", "group", "interface", "origin")
 	groupTakeovers = counter("vrrp_takeovers", "Times that it has become master.", "group", "interface", "origin")
-	groupIgnored   = counter("vrrp_ignored_adverts", "Adverts with the group's id that were not believed.", "group", "interface", "origin")
+	groupIgnored   = counter("vrrp_ignored_adverts", "Adverts with the group's id that were not believed.",
+		"group", "interface", "origin")
 
 	syncSubscribers = gauge("flow_sync_subscribers", "Peers that get this appliance's flows.")
-	syncTurnedAway  = counter("flow_sync_turned_away", "Connections that could not show the key.")
+	syncRejected    = counter("flow_sync_turned_away", "Connections that could not show the key.")
 	syncCurrent     = gauge("flow_sync_current", "Whether all of a peer's flows are here.", "peer")
 	syncAsOf        = gauge("flow_sync_current_timestamp_seconds", "When that was last so.", "peer")
 	syncReceived    = counter("flow_sync_received", "News of flows from a peer.", "peer")
@@ -33,7 +35,7 @@ func (s scrape) groups(groups []ctrl.GroupStatus) {
 		}
 		seen[labels] = true
 		put(s, groupInfo, 1, append(labels[:], string(g.Role))...)
-		put(s, groupMaster, one(g.Role == ctrl.Master), labels[:]...)
+		put(s, groupMaster, flag(g.Role == ctrl.Master), labels[:]...)
 		put(s, groupTakeovers, g.Takeovers, labels[:]...)
 		put(s, groupIgnored, g.Ignored, labels[:]...)
 	}
@@ -44,11 +46,11 @@ func (s scrape) flowSync(status *ctrl.SyncStatus) {
 		return
 	}
 	put(s, syncSubscribers, status.Subscribers)
-	put(s, syncTurnedAway, status.TurnedAway)
+	put(s, syncRejected, status.TurnedAway)
 	for _, p := range status.Peers {
 		peer := p.Address.String()
-		put(s, syncCurrent, one(p.State == ctrl.SyncCurrent), peer)
-		put(s, syncAsOf, max(p.AsOf.Unix(), 0), peer)
+		put(s, syncCurrent, flag(p.State == ctrl.SyncCurrent), peer)
+		put(s, syncAsOf, timestamp(p.AsOf), peer)
 		put(s, syncReceived, p.Received, peer)
 		for reason, n := range p.Refused {
 			put(s, syncRefused, n, peer, reason)

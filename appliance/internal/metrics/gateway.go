@@ -14,6 +14,6 @@ func (s scrape) gateway(a admin.Status) {
 	put(s, flowRecordsLost, a.FlowLog.Overflowed, "slow_reader")
 	put(s, flowRecordsLost, a.FlowRecordsUnwritten, "write_error")
 	for _, n := range a.Names {
-		put(s, nameResolved, one(n.Error == ""), n.Name)
+		put(s, nameResolved, flag(n.Error == ""), n.Name)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/weir-lb/weir/appliance/internal/config"
+	"github.com/weir-lb/weir/appliance/internal/yamltext"
 )
 
 // The limits of all the input together. Aliases count each time that they are used.
@@ -57,7 +57,7 @@ func (m *Import) Read(file string, r io.Reader) error {
 		return err
 	} else if m.bytes > maxBytes {
 		return fmt.Errorf("%s: the input is larger than the limit of %d MiB; import it in parts", file, maxBytes>>20)
-	} else if err := config.CheckDensity(file, text); err != nil {
+	} else if err := yamltext.CheckDensity(file, text); err != nil {
 		return err
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -65,7 +65,7 @@ func (m *Import) Read(file string, r io.Reader) error {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return config.SyntaxError(file, err)
+			return yamltext.SyntaxError(file, err)
 		}
 		if m.readNode(file, document.Content[0], 0); m.values > maxValues {
 			return fmt.Errorf("%s: the input has more than %d values, or %d levels, once its aliases are expanded", file, maxValues, maxDepth)

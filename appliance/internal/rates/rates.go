@@ -13,7 +13,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// A Reading may leave out the VIPs.
+// A Reading holds an appliance's counters at one time. It may leave out the VIPs.
 type Reading struct {
 	Time   time.Time
 	Status admin.Status
@@ -55,11 +55,80 @@ type VIP struct {
 	Backends []Traffic          `json:"backends"`
 }
 
+// seconds is the time between two readings.
 type seconds float64
 
-// rate is zero for a counter that has begun again.
+// rate is zero for a counter that has been reset.
 func (s seconds) rate(before, after uint64) float64 {
-	return float64(max(after, before)-before) / float64(s)
+	if after < before {
+		return 0
+	}
+	return float64(after-before) / float64(s)
+}
+
+// Between returns the rates from one Reading to a later one. What the first lacks counts from zero.
+func Between(before, after Reading) Rates {
+	s := seconds(after.Time.Sub(before.Time).Seconds())
+	r := Rates{Time: after.Time, VIPs: []VIP{}}
+	if before.Status.Express != nil && after.Status.Express != nil {
+		r.Express = s.rate(before.Status.Express.Packets, after.Status.Express.Packets)
+	}
+	for i, w := range after.Status.Workers {
+		var earlier fastpath.WorkerStats
+		if i < len(before.Status.Workers) {
+			earlier = before.Status.Workers[i]
+		}
+		r.Workers = append(r.Workers, s.worker(earlier, w))
+	}
+	earlier := make(map[model.Key]ctrl.VIPStatus, len(before.VIPs))
+	for _, v := range before.VIPs {
+		earlier[v.Key()] = v
+	}
+	for _, v := range after.VIPs {
+		r.VIPs = append(r.VIPs, s.vip(earlier[v.Key()], v))
+	}
+	slices.SortStableFunc(r.VIPs, func(a, b VIP) int { return BusiestFirst(a.Traffic, b.Traffic) })
+	return r
+}
+
+func (s seconds) worker(before, after fastpath.WorkerStats) Worker {
+	received := s.rate(before.Received, after.Received)
+	batches := s.rate(before.Batches, after.Batches)
+	return Worker{
+		CPU:      after.CPU,
+		Received: received,
+		Sent:     s.rate(before.Sent, after.Sent),
+		Batch:    received / cmp.Or(batches, 1),
+		Drops:    s.drops(before.Drops, after.Drops),
+	}
+}
+
+func (s seconds) vip(before, after ctrl.VIPStatus) VIP {
+	v := VIP{
+		Traffic:  s.traffic(after.Key().String(), before.Traffic, after.Traffic),
+		Drops:    s.drops(before.Drops, after.Drops),
+		Backends: []Traffic{},
+	}
+	earlier := make(map[string]fastpath.Traffic, len(before.Backends))
+	for _, b := range before.Backends {
+		earlier[b.Name()] = b.Traffic
+	}
+	for _, b := range after.Backends {
+		v.Backends = append(v.Backends, s.traffic(b.Name(), earlier[b.Name()], b.Traffic))
+	}
+	return v
+}
+
+func (s seconds) traffic(name string, before, after fastpath.Traffic) Traffic {
+	return Traffic{
+		Name:       name,
+		PacketsIn:  s.rate(before.PacketsIn, after.PacketsIn),
+		PacketsOut: s.rate(before.PacketsOut, after.PacketsOut),
+		BitsIn:     8 * s.rate(before.BytesIn, after.BytesIn),
+		BitsOut:    8 * s.rate(before.BytesOut, after.BytesOut),
+		NewFlows:   s.rate(before.FlowsOpened, after.FlowsOpened),
+		Flows:      after.Flows,
+	}
 }
 
 func (s seconds) drops(before, after map[string]uint64) map[string]float64 {
@@ -72,60 +141,16 @@ func (s seconds) drops(before, after map[string]uint64) map[string]float64 {
 	return drops
 }
 
-func (s seconds) traffic(name string, a, b fastpath.Traffic) Traffic {
-	return Traffic{
-		name, s.rate(a.PacketsIn, b.PacketsIn), s.rate(a.PacketsOut, b.PacketsOut), 8 * s.rate(a.BytesIn, b.BytesIn), 8 * s.rate(a.BytesOut, b.BytesOut),
-		s.rate(a.FlowsOpened, b.FlowsOpened), b.Flows,
-	}
-}
-
-// Between takes the earlier Reading first. What that lacks counts from zero.
-func Between(a, b Reading) Rates {
-	s := seconds(b.Time.Sub(a.Time).Seconds())
-	r := Rates{Time: b.Time, VIPs: []VIP{}}
-	if a.Status.Express != nil && b.Status.Express != nil {
-		r.Express = s.rate(a.Status.Express.Packets, b.Status.Express.Packets)
-	}
-	for i, w := range b.Status.Workers {
-		var was fastpath.WorkerStats
-		if i < len(a.Status.Workers) {
-			was = a.Status.Workers[i]
-		}
-		received := s.rate(was.Received, w.Received)
-		r.Workers = append(r.Workers, Worker{w.CPU, received, s.rate(was.Sent, w.Sent), received / cmp.Or(s.rate(was.Batches, w.Batches), 1), s.drops(was.Drops, w.Drops)})
-	}
-	earlier := make(map[model.Key]ctrl.VIPStatus, len(a.VIPs))
-	for _, v := range a.VIPs {
-		earlier[v.Key()] = v
-	}
-	for _, v := range b.VIPs {
-		r.VIPs = append(r.VIPs, s.vip(earlier[v.Key()], v))
-	}
-	slices.SortStableFunc(r.VIPs, func(a, b VIP) int { return Busiest(a.Traffic, b.Traffic) })
-	return r
-}
-
-func (s seconds) vip(was, is ctrl.VIPStatus) VIP {
-	v := VIP{s.traffic(is.Key().String(), was.Traffic, is.Traffic), s.drops(was.Drops, is.Drops), []Traffic{}}
-	earlier := make(map[string]fastpath.Traffic, len(was.Backends))
-	for _, b := range was.Backends {
-		earlier[b.Name()] = b.Traffic
-	}
-	for _, b := range is.Backends {
-		v.Backends = append(v.Backends, s.traffic(b.Name(), earlier[b.Name()], b.Traffic))
-	}
-	return v
-}
-
-// Busiest orders by packets.
-func Busiest(a, b Traffic) int {
+// BusiestFirst orders by packets.
+func BusiestFirst(a, b Traffic) int {
 	return cmp.Compare(b.PacketsIn+b.PacketsOut, a.PacketsIn+a.PacketsOut)
 }
 
-// Short writes a figure with three digits, and a prefix such as k.
+// Short writes a figure with three digits, and an SI prefix such as k.
 func Short(n float64) string {
 	prefixes := []string{"", "k", "M", "G", "T"}
-	for ; n >= 999.5 && len(prefixes) > 1; n /= 1000 {
+	for n >= 999.5 && len(prefixes) > 1 {
+		n /= 1000
 		prefixes = prefixes[1:]
 	}
 	return fmt.Sprintf("%.3g%s", n, prefixes[0])

@@ -3,6 +3,7 @@ package trace
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"strings"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// fate is in, out or drop.
-func fate(s fastpath.Sighting) string {
+// verdict is in, out or drop.
+func verdict(s fastpath.Sighting) string {
 	switch {
 	case s.Sent:
 		return "out"
@@ -25,57 +26,91 @@ func fate(s fastpath.Sighting) string {
 
 // Line describes the headers of a packet, the outermost first.
 func Line(s fastpath.Sighting) string {
-	var (
-		parts []string
-		ends  gopacket.Flow // of the IP header that is yet to be written
-	)
-	header := func(from, to, text string) {
-		src, dst := ends.Src().String(), ends.Dst().String()
-		if from != "" {
-			src, dst = net.JoinHostPort(src, from), net.JoinHostPort(dst, to)
-		}
-		parts, ends = append(parts, fmt.Sprintf("%s > %s %s", src, dst, text)), gopacket.Flow{}
-	}
-	protocol := ""
-	network := func(next gopacket.Flow, carries layers.IPProtocol) {
-		if ends != (gopacket.Flow{}) {
-			header("", "", protocol)
-		}
-		ends, protocol = next, strings.ToLower(carries.String())
-	}
-	for _, layer := range gopacket.NewPacket(s.Frame, layers.LayerTypeEthernet, gopacket.NoCopy).Layers() {
-		if len(layer.LayerContents()) == 0 && layer.LayerType() != gopacket.LayerTypePayload {
-			protocol += " (cut short)"
-			break
-		}
-		switch l := layer.(type) {
-		case *layers.Dot1Q:
-			parts = append(parts, fmt.Sprint("vlan ", l.VLANIdentifier))
-		case *layers.IPv4:
-			network(l.NetworkFlow(), l.Protocol)
-		case *layers.IPv6:
-			network(l.NetworkFlow(), l.NextHeader)
-		case *layers.TCP:
-			header(fmt.Sprint(uint16(l.SrcPort)), fmt.Sprint(uint16(l.DstPort)), fmt.Sprintf("tcp [%s] seq %d ack %d", flags(l), l.Seq, l.Ack))
-		case *layers.UDP:
-			header(fmt.Sprint(uint16(l.SrcPort)), fmt.Sprint(uint16(l.DstPort)), "udp")
-		case *layers.ICMPv4:
-			header("", "", "icmp "+l.TypeCode.String())
-		case *layers.ICMPv6:
-			header("", "", "icmp "+l.TypeCode.String())
-		case *gopacket.Fragment:
-			protocol += " fragment"
-		}
-		if layer.LayerType() == layers.LayerTypeUDP { // what looks like a tunnel in there is the client's own affair
-			break
-		}
-	}
-	network(gopacket.Flow{}, 0)
-	line := fmt.Sprintf("%s %s %-4s %s", s.Time.Local().Format("15:04:05.000000"), s.Interface, fate(s), strings.Join(append(parts, fmt.Sprint(s.Length, " bytes")), ", "))
+	parts := append(describeHeaders(s.Frame), fmt.Sprint(s.Length, " bytes"))
+	line := fmt.Sprintf("%s %s %-4s %s",
+		s.Time.Local().Format("15:04:05.000000"), s.Interface, verdict(s), strings.Join(parts, ", "))
 	if s.Drop != "" {
 		line += ": " + s.Drop
 	}
 	return line
+}
+
+func describeHeaders(frame []byte) []string {
+	var h headers
+	for _, layer := range gopacket.NewPacket(frame, layers.LayerTypeEthernet, gopacket.NoCopy).Layers() {
+		if len(layer.LayerContents()) == 0 && layer.LayerType() != gopacket.LayerTypePayload {
+			h.protocol += " (cut short)"
+			break
+		}
+		h.add(layer)
+		if layer.LayerType() == layers.LayerTypeUDP { // a tunnel within UDP is the client's own
+			break
+		}
+	}
+	h.flush()
+	return h.parts
+}
+
+// headers holds back each IP header, so that it shares one part of the line with the transport header after it.
+type headers struct {
+	parts    []string
+	pending  gopacket.Flow // the IP header's addresses, or zero
+	protocol string        // what the IP header carries
+}
+
+func (h *headers) add(layer gopacket.Layer) {
+	switch l := layer.(type) {
+	case *layers.Dot1Q:
+		h.parts = append(h.parts, fmt.Sprint("vlan ", l.VLANIdentifier))
+	case *layers.IPv4:
+		h.addIP(l.NetworkFlow(), l.Protocol)
+	case *layers.IPv6:
+		h.addIP(l.NetworkFlow(), l.NextHeader)
+	case *layers.TCP:
+		h.addPorts(uint16(l.SrcPort), uint16(l.DstPort), fmt.Sprintf("tcp [%s] seq %d ack %d", flags(l), l.Seq, l.Ack))
+	case *layers.UDP:
+		h.addPorts(uint16(l.SrcPort), uint16(l.DstPort), "udp")
+	case *layers.ICMPv4:
+		h.protocol = "icmp " + l.TypeCode.String()
+		h.flush()
+	case *layers.ICMPv6:
+		h.protocol = "icmp " + l.TypeCode.String()
+		h.flush()
+	case *gopacket.Fragment:
+		h.protocol += " fragment"
+	}
+}
+
+func (h *headers) addIP(addresses gopacket.Flow, carries layers.IPProtocol) {
+	h.flush()
+	h.pending = addresses
+	h.protocol = strings.ToLower(carries.String())
+}
+
+func (h *headers) addPorts(source, destination uint16, text string) {
+	from := net.JoinHostPort(h.pending.Src().String(), fmt.Sprint(source))
+	to := net.JoinHostPort(h.pending.Dst().String(), fmt.Sprint(destination))
+	h.parts = append(h.parts, fmt.Sprintf("%s > %s %s", from, to, text))
+	h.pending = gopacket.Flow{}
+}
+
+// flush writes a pending IP header without ports.
+func (h *headers) flush() {
+	if h.pending != (gopacket.Flow{}) {
+		h.parts = append(h.parts, fmt.Sprintf("%s > %s %s", h.pending.Src(), h.pending.Dst(), h.protocol))
+	}
+	h.pending = gopacket.Flow{}
+}
+
+// Lines writes a Line for each packet.
+type Lines struct {
+	To io.Writer
+}
+
+// Write writes one packet.
+func (l Lines) Write(s fastpath.Sighting) error {
+	_, err := fmt.Fprintln(l.To, Line(s))
+	return err
 }
 
 // flags uses tcpdump's letters.

@@ -12,7 +12,7 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// A File is in the pcapng format. A packet's fate is in the name of its interface, such as "eth0 drop firewall".
+// A File is in the pcapng format. A packet's verdict is in the name of its interface, as in "eth0 drop firewall".
 type File struct {
 	writer     *pcapgo.NgWriter
 	interfaces map[string]int
@@ -24,7 +24,8 @@ func interfaceOf(name string) pcapgo.NgInterface {
 
 // NewFile writes the header.
 func NewFile(w io.Writer) (*File, error) {
-	writer, err := pcapgo.NewNgWriterInterface(w, interfaceOf("weir"), pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "weir"}})
+	options := pcapgo.NgWriterOptions{SectionInfo: pcapgo.NgSectionInfo{Application: "weir"}}
+	writer, err := pcapgo.NewNgWriterInterface(w, interfaceOf("weir"), options)
 	if err != nil {
 		return nil, err
 	}
@@ -32,13 +33,24 @@ func NewFile(w io.Writer) (*File, error) {
 }
 
 // Write holds nothing back, so that the file can be read as it grows.
-func (f *File) Write(s fastpath.Sighting) (err error) {
-	name := strings.TrimSpace(s.Interface + " " + fate(s) + " " + s.Drop)
-	if _, known := f.interfaces[name]; !known {
-		if f.interfaces[name], err = f.writer.AddInterface(interfaceOf(name)); err != nil {
-			return err
-		}
+func (f *File) Write(s fastpath.Sighting) error {
+	index, err := f.interfaceIndex(strings.TrimSpace(s.Interface + " " + verdict(s) + " " + s.Drop))
+	if err != nil {
+		return err
 	}
-	info := gopacket.CaptureInfo{Timestamp: s.Time, CaptureLength: len(s.Frame), Length: s.Length, InterfaceIndex: f.interfaces[name]}
+	info := gopacket.CaptureInfo{Timestamp: s.Time, CaptureLength: len(s.Frame), Length: s.Length, InterfaceIndex: index}
 	return errors.Join(f.writer.WritePacket(info, s.Frame), f.writer.Flush())
+}
+
+// interfaceIndex declares an interface when it is first named.
+func (f *File) interfaceIndex(name string) (int, error) {
+	if index, known := f.interfaces[name]; known {
+		return index, nil
+	}
+	index, err := f.writer.AddInterface(interfaceOf(name))
+	if err != nil {
+		return 0, err
+	}
+	f.interfaces[name] = index
+	return index, nil
 }

@@ -1,4 +1,4 @@
-package daemon
+package report
 
 import (
 	"encoding/json"
@@ -19,7 +19,7 @@ func TestAReportStaysSmallWhenEveryServiceFails(t *testing.T) {
 		a.Outages = append(a.Outages, ctrl.Outage{Key: key, Origin: fmt.Sprint("shop/web-", i), Shared: i == 9999})
 		addr = addr.Next()
 	}
-	s := describeServing(a)
+	s := serving(a)
 	text, _ := json.Marshal(s)
 	got := fmt.Sprint(s.Announced, s.Failures[0].Service, s.Failures[len(s.Failures)-1].Addresses)
 	if got != "[10.0.0.0-10.0.39.15]shop/web-9999[10.0.0.199-10.0.39.14]" || len(text) > 32<<10 {

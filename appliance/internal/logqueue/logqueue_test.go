@@ -1,18 +1,19 @@
-package main
+package logqueue
 
 import (
 	"bufio"
 	"fmt"
 	"io"
+	"log/slog"
 	"strings"
 	"testing"
 )
 
 func TestAStalledReaderBlocksNobodyAndLearnsWhatItMissed(t *testing.T) {
 	r, w := io.Pipe()
-	q := newLogQueue(w, "text")
-	defer q.flush()
-	for range 2 * queuedLines {
+	q := New(w, slog.New(slog.NewTextHandler(w, nil)))
+	defer q.Close()
+	for range 2 * capacity {
 		_, _ = io.WriteString(q, "line\n")
 	}
 
@@ -20,7 +21,7 @@ func TestAStalledReaderBlocksNobodyAndLearnsWhatItMissed(t *testing.T) {
 	for lines.Scan() && lines.Text() == "line" {
 		read++
 	}
-	if !strings.HasSuffix(lines.Text(), fmt.Sprint("lostLines=", 2*queuedLines-read)) {
+	if !strings.HasSuffix(lines.Text(), fmt.Sprint("lostLines=", 2*capacity-read)) {
 		t.Fatalf("after %d lines: %s", read, lines.Text())
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-func TestIdleVisitorsMakeRoomForAHealthCheck(t *testing.T) {
+func TestIdleConnectionsMakeRoomForAHealthCheck(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -19,7 +19,7 @@ func TestIdleVisitorsMakeRoomForAHealthCheck(t *testing.T) {
 	defer l.close()
 	l.start(listener, http.NotFoundHandler())
 	var idle []net.Conn
-	for range maxVisitors {
+	for range maxConnections {
 		conn, err := net.Dial("tcp", listener.Addr().String())
 		if err != nil {
 			t.Fatal(err)

@@ -1,4 +1,4 @@
-package daemon
+package merge
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 type rig struct {
-	*merger
+	*Merger
 	t      *testing.T
 	served map[uint16]string
 	refuse error
@@ -21,7 +21,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, served: make(map[uint16]string)}
-	r.merger = newMerger(func(_ context.Context, c model.Change) error {
+	r.Merger = New(func(_ context.Context, c model.Change) error {
 		if r.refuse != nil {
 			return r.refuse
 		}
@@ -46,7 +46,7 @@ func vip(port uint16, origin string, backends int) model.VIP {
 
 func (r *rig) expect(err error, served, problem string) {
 	r.t.Helper()
-	problems := fmt.Sprint(*r.problems.Load())
+	problems := fmt.Sprint(r.Problems())
 	if !errors.Is(err, r.refuse) || fmt.Sprint(r.served) != served || !strings.Contains(problems, problem) {
 		r.t.Fatalf("got %v, %v and %s; want %s and %s", err, r.served, problems, served, problem)
 	}
@@ -55,36 +55,36 @@ func (r *rig) expect(err error, served, problem string) {
 func TestTheFileWinsAKeyForAsLongAsItHasIt(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 1), vip(2, "b", 1)}}), "map[1:a1 2:b1]", "[]")
-	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{vip(1, "file", 1)}}), "map[1:file1 2:b1]", "the appliance's file")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(1, "file", 1)}}), "map[1:file1 2:b1]", "the appliance's file")
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "a", 2)}}), "map[1:file1 2:b1]", "the appliance's file")
 	r.refuse = errors.New("no")
-	r.expect(r.applyFile(ctx, model.Config{}), "map[1:file1 2:b1]", "the appliance's file")
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:file1 2:b1]", "the appliance's file")
 	r.refuse = nil
-	r.expect(r.applyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[1:a2 2:b1]", "[]")
 }
 
 func TestPastTheLimitTheLargestNamespaceMakesRoom(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	const half = model.MaxBackends / 2
-	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "hog/a", half), vip(2, "hog/b", half-4), vip(3, "shop/c", 4)}}), "map[1:hog/a100000 2:hog/b99996 3:shop/c4]", "[]")
-	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "shop/c", 5)}}), "map[2:hog/b99996 3:shop/c5]", "{hog/a ")
-	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(3, "", 0).Key}}), "map[1:hog/a100000 2:hog/b99996]", "[]")
-	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:hog/b99996 4:file9]", "{hog/a ")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(1, "large/a", half), vip(2, "large/b", half-4), vip(3, "shop/c", 4)}}), "map[1:large/a100000 2:large/b99996 3:shop/c4]", "[]")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(3, "shop/c", 5)}}), "map[2:large/b99996 3:shop/c5]", "{large/a ")
+	r.expect(r.ApplyCluster(ctx, model.Change{Removed: []model.Key{vip(3, "", 0).Key}}), "map[1:large/a100000 2:large/b99996]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{vip(4, "file", 9)}}), "map[2:large/b99996 4:file9]", "{large/a ")
 }
 
 func TestTheFileWinsEveryPortOfItsRanges(t *testing.T) {
 	r, ctx, wide := newRig(t), t.Context(), vip(1, "file", 1)
 	wide.LastPort = 5
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1), vip(6, "b", 1)}}), "map[5:a1 6:b1]", "[]")
-	r.expect(r.applyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
-	r.expect(r.applyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: []model.VIP{wide}}), "map[1:file1 6:b1]", "the appliance's file")
+	r.expect(r.ApplyFile(ctx, model.Config{}), "map[5:a1 6:b1]", "[]")
 }
 
 func TestTheFileWinsAllOfItsElasticAddresses(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	own := model.ElasticIP{Addr: netip.IPv6Loopback(), Floating: netip.MustParseAddr("fd00::5")}
-	rival := model.ElasticIP{Addr: netip.MustParseAddr("2001:db8::1"), Floating: own.Floating, Origin: "rival"}
+	other := model.ElasticIP{Addr: netip.MustParseAddr("2001:db8::1"), Floating: own.Floating, Origin: "other"}
 	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: []model.VIP{vip(5, "a", 1)}}), "map[5:a1]", "[]")
-	r.expect(r.applyFile(ctx, model.Config{VIPs: own.VIPs()}), "map[0:1]", "{a ")
-	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: rival.VIPs()}), "map[0:1]", "{rival ")
+	r.expect(r.ApplyFile(ctx, model.Config{VIPs: own.VIPs()}), "map[0:1]", "{a ")
+	r.expect(r.ApplyCluster(ctx, model.Change{VIPs: other.VIPs()}), "map[0:1]", "{other ")
 }
