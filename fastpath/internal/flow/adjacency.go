@@ -47,3 +47,19 @@ func (a Adjacency) Link() int { return int(uint8(a>>linkShift)) - 1 }
 
 // MAC returns the neighbour's address. It is zero unless the kind is ToNeighbour.
 func (a Adjacency) MAC() packet.MAC { return packet.MAC(a & (1<<linkShift - 1)) }
+
+// Back is the way from a NAT flow to its client: through a gateway that the
+// routing table chose, or else to the neighbour that its packets come from.
+// The zero Back is neither.
+type Back uint64
+
+const viaGateway = 1 << 63
+
+// BackVia returns the way through a gateway.
+func BackVia(gateway Ref) Back { return Back(gateway) | viaGateway }
+
+// BackTo returns the way to a neighbour.
+func BackTo(sender Adjacency) Back { return Back(sender) }
+
+// Gateway returns the gateway, if b has one.
+func (b Back) Gateway() (Ref, bool) { return Ref(b &^ viaGateway), b&viaGateway != 0 }

@@ -13,41 +13,50 @@ func Adopt(m Memory) (*Table, error) {
 	if h.version != Version {
 		return nil, fmt.Errorf("its layout has version %d, and this Weir knows %d", h.version, Version)
 	}
-	if len(m.Slots) != int(h.slots)*SlotSize || len(m.Index) != int(h.slots)*BucketSize || len(m.Names)/NameSize != len(m.Targets)/TargetSize {
+	slots, targets := int(h.slots), len(m.Targets)/TargetSize
+	if len(m.Slots) != slots*SlotSize || len(m.Index) != slots*BucketSize || len(m.Names)/NameSize != targets {
 		return nil, fmt.Errorf("its arrays do not have the sizes of layout %d", Version)
 	}
 	t := view(m, h.key)
 
 	// A slot goes live only once it is whole, so all that can be left over is entries of the index.
-	wanted := 0
+	needed := 0
 	for n := range t.slots {
 		s := &t.slots[n]
 		c := control(s.control.Load())
 		if c.status().State() == none {
 			continue
 		}
-		if int(max(s.entry[Client], s.entry[Backend])) >= len(t.entries) || int(max(Ref(s.target).ID(), s.owner)) >= len(t.targets) {
+		lastEntry := int(max(s.entry[Client], s.entry[Backend]))
+		lastTarget := int(max(Ref(s.target).ID(), s.owner))
+		if lastEntry >= len(t.entries) || lastTarget >= len(t.targets) {
 			return nil, fmt.Errorf("slot %d is damaged", n)
 		}
 		t.space.used.set(uint32(n), true)
 		t.space.assured.set(uint32(n), c.status().State().Assured())
 		t.space.count.Add(1)
-		if wanted++; c.status().Action().Translates() {
-			wanted++
+		needed++
+		if c.status().Action().Translates() {
+			needed++
 		}
 	}
-	for place := range t.entries {
-		if t.entries[place].Load() != 0 {
-			wanted--
-		}
-	}
-	if wanted != 0 {
-		t.clearStrays()
+	// Counting reads the index in order, which is much quicker than following each entry to its slot.
+	if t.countEntries() != needed {
+		t.clearStaleEntries()
 	}
 	return t, nil
 }
 
-func (t *Table) clearStrays() {
+func (t *Table) countEntries() (n int) {
+	for place := range t.entries {
+		if t.entries[place].Load() != 0 {
+			n++
+		}
+	}
+	return n
+}
+
+func (t *Table) clearStaleEntries() {
 	for place := range t.entries {
 		e := entry(t.entries[place].Load())
 		if e != 0 && (int(e.slot()) >= len(t.slots) || !t.slots[e.slot()].listedAt(e.side(), uint32(place))) {
@@ -61,17 +70,18 @@ func (s *slot) listedAt(side Side, place uint32) bool {
 	return status.State() != none && s.entry[side] == place && (side == Client || status.Action().Translates())
 }
 
-// Inherit fills an empty table with the targets and flows of one of another size, and returns how many flows found no room.
+// Inherit fills an empty table with the targets and flows of one of another size.
+// It returns how many flows found no room.
 func (t *Table) Inherit(old *Table, now Tick) (lost int) {
 	for id := range min(len(t.targets), len(old.targets)) {
 		t.targets[id].status.Store(old.targets[id].status.Load())
-		t.targets[id].hop.Store(old.targets[id].hop.Load())
+		t.targets[id].adjacency.Store(old.targets[id].adjacency.Load())
 		t.names[id] = old.names[id]
 	}
 	t.header.links = old.header.links
 	w := t.NewWriter(func(Move) {})
 	for c := range old.All() {
-		if w.place(c, now) != Inserted {
+		if outcome := w.insertCopy(c, now); outcome != Inserted {
 			lost++
 		}
 	}
@@ -82,16 +92,17 @@ func (t *Table) Inherit(old *Table, now Tick) (lost int) {
 func (w *Writer) Recount() {
 	for n := range w.used() {
 		s := &w.slots[n]
-		w.moved(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, To: control(s.control.Load()).status().State()})
+		state := control(s.control.Load()).status().State()
+		w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, To: state})
 	}
 }
 
-// SetLinks records, as a hash, what the links in adjacencies stand for. If that has changed, it forgets all adjacencies.
-// No Writer may be at work.
+// SetLinks records, as a hash, what the links in adjacencies stand for.
+// If that has changed, it forgets all adjacencies. No Writer may be at work.
 func (t *Table) SetLinks(links uint64) {
 	if t.header.links != links && t.header.links != 0 {
 		for id := range t.targets {
-			t.targets[id].hop.Store(0)
+			t.targets[id].adjacency.Store(0)
 		}
 		for n := range t.used() {
 			if _, routed := Back(t.slots[n].back).Gateway(); !routed {
@@ -102,5 +113,6 @@ func (t *Table) SetLinks(links uint64) {
 	t.RenameLinks(links)
 }
 
-// RenameLinks is SetLinks for interfaces that have been made again: the adjacencies stay, since they lead where they did.
+// RenameLinks is SetLinks for interfaces that have been made again.
+// The adjacencies stay, since they lead where they did.
 func (t *Table) RenameLinks(links uint64) { t.header.links = links }

@@ -12,7 +12,13 @@ import (
 )
 
 func specOf(t *Table, n int) *Spec {
-	spec := &Spec{Tuples: [2]packet.Tuple{tupleOf(Client, n), tupleOf(Backend, n)}, Target: Ref(n), Owner: 3, Back: BackVia(5), Status: First(packet.UDP, FullNAT).to(Streaming, Backend, 9)}
+	spec := &Spec{
+		Tuples: [2]packet.Tuple{tupleOf(Client, n), tupleOf(Backend, n)},
+		Target: Ref(n),
+		Owner:  3,
+		Back:   BackVia(5),
+		Status: NewStatus(FullNAT, Streaming, Backend, 9),
+	}
 	spec.Hashes = [2]Hash{t.Hash(&spec.Tuples[Client]), t.Hash(&spec.Tuples[Backend])}
 	return spec
 }
@@ -29,11 +35,13 @@ func TestAHalfWrittenFlowIsNeverUsed(outer *testing.T) {
 			case 0:
 				whole[n] = true
 			case 1, 2:
-				if s.control.Store(uint64(f.control.with(0))); fate == 2 {
+				s.control.Store(uint64(f.control.with(0)))
+				if fate == 2 {
 					w.entries[s.entry[Backend]].Store(0)
 				}
 			default:
-				if s.control.Store(uint64(f.control.ended())); fate == 4 {
+				s.control.Store(uint64(f.control.ended()))
+				if fate == 4 {
 					w.entries[s.entry[Client]].Store(0)
 				}
 			}
@@ -61,15 +69,21 @@ func TestVersion1KeepsItsBytes(t *testing.T) {
 	m := newMemory(t, 64)
 	table := view(m, [5]uint64{1 << 40, 2, 3, 4, 5 << 33})
 	*table.header = header{version: Version, slots: 64, key: table.key, links: 7}
-	for n, w := 0, table.NewWriter(ignore); n <= int(TimedOut); n++ {
+	actions := []Action{Direct, Encapsulate, FullNAT, DNAT}
+	w := table.NewWriter(ignore)
+	for n, state := range []State{
+		Established, Streaming, Challenged, FinSent, HalfClosed, Closing, Answered, Opening,
+		Accepted, Unanswered, Unconfirmed, Leaving, Reset, Closed, TimedOut, Closed,
+	} {
 		spec := specOf(table, n)
-		spec.Status = Status([]Action{Direct, Encapsulate, FullNAT, DNAT}[n%4]).to([]State{Established, Streaming, Challenged, FinSent, HalfClosed, Closing, Answered, Opening, Accepted, Unanswered, Unconfirmed, Leaving, Reset, Closed, TimedOut, Closed}[n], Backend, 9)
-		w.place(&Copy{*spec, TickOf(1 << 40)}, 0)
+		spec.Status = NewStatus(actions[n%4], state, Backend, 9)
+		w.insertCopy(&Copy{*spec, TickOf(1 << 40)}, 0)
 		ref := table.NewTarget(uint32(n))
 		table.SetTarget(ref, Neighbour(1, 2), []Health{Down, Up, Draining}[n%3])
 		table.SetName(ref, 11)
 	}
-	if got := fmt.Sprintf("%.8x", sha256.Sum256(bytes.Join([][]byte{m.Header, m.Index, m.Slots, m.Targets, m.Names}, nil))); got != "3fe956c522a5fcfd" {
+	stored := bytes.Join([][]byte{m.Header, m.Index, m.Slots, m.Targets, m.Names}, nil)
+	if got := fmt.Sprintf("%.8x", sha256.Sum256(stored)); got != "3fe956c522a5fcfd" {
 		t.Fatal(got)
 	}
 }

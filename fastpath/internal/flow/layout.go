@@ -54,6 +54,9 @@ type entry uint32
 
 const tagShift = 25
 
+// entryOf returns an entry without a tag, which is enough to read the slot.
+func entryOf(slot uint32, side Side) entry { return entry(slot)<<1 | entry(side) }
+
 func (e entry) tag() entry   { return e >> tagShift }
 func (e entry) slot() uint32 { return uint32(e) & (1<<tagShift - 1) >> 1 }
 func (e entry) side() Side   { return Side(e & 1) }
@@ -72,7 +75,7 @@ type slot struct {
 	tail    [2][3]uint64                    // the rest of the IPv6 addresses
 	entry   [2]uint32                       // where the index points here; only NAT flows use the second
 	owner   uint32
-	told    uint32 // seen, as other tables know it
+	synced  uint32 // seen, as the peers know it
 }
 
 // A control word is a sequence number of 24 bits, which advances when the slot's
@@ -89,8 +92,8 @@ func (c control) sameFlow(d control) bool { return (c^d)>>sequenceShift == 0 }
 
 // A target is what many flows have in common.
 type target struct {
-	status atomic.Uint64 // the generation in the high half, Health in the low
-	hop    atomic.Uint64
+	status    atomic.Uint64 // the generation in the high half, Health in the low
+	adjacency atomic.Uint64
 }
 
 // A Tick is CLOCK_MONOTONIC in units of about 17 ms: coarse enough that a busy

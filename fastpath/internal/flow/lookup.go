@@ -39,6 +39,7 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 			entries[i] = t.firstTagged(q.Hash)
 		}
 	}
+	// Go has no prefetch, so these loads stand in for one.
 	for _, e := range entries[:len(queries)] {
 		slots[e.slot()].control.Load()
 	}
@@ -51,7 +52,8 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 	// What is left is rare: another tuple with the same tag, or a slot that changed under us.
 	for left := readAll(queries, &entries, slots, now); left != 0; left &= left - 1 {
 		q := queries[bits.TrailingZeros64(left)]
-		if q.Found = t.Find(&q.Tuple, q.Hash, &q.Flow); q.Found {
+		q.Found = t.Find(&q.Tuple, q.Hash, &q.Flow)
+		if q.Found {
 			slots[q.Flow.entry.slot()].touch(now)
 		}
 	}
@@ -62,10 +64,12 @@ func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (ipv6 bool) 
 	for i, q := range queries {
 		sum := t.sumHead(&q.Tuple)
 		if q.Tuple.IPv6() {
-			sum, ipv6 = sum+t.sumTail(&q.Tuple), true
+			sum += t.sumTail(&q.Tuple)
+			ipv6 = true
 		}
 		h := spread(sum)
-		q.Hash, places[uint(i)%MaxBatch] = h, uint32(t.bucketOf(h)*bucketEntries+h.probe(0))
+		q.Hash = h
+		places[uint(i)%MaxBatch] = uint32(t.bucketOf(h)*bucketEntries + h.probe(0))
 	}
 	return ipv6
 }
@@ -75,7 +79,8 @@ func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (ipv6 bool) 
 func readAll(queries []*Query, entries *[MaxBatch]entry, slots []slot, now Tick) (left uint64) {
 	for i, q := range queries {
 		e := entries[uint(i)%MaxBatch]
-		if q.Found = e != 0; e == 0 {
+		q.Found = e != 0
+		if e == 0 {
 			continue
 		}
 		s := &slots[e.slot()]
@@ -83,7 +88,8 @@ func readAll(queries []*Query, entries *[MaxBatch]entry, slots []slot, now Tick)
 		s.readHead(e, c, &q.Flow)
 		differs := s.headDiffers(e.side(), &q.Tuple)
 		if q.Tuple.EitherIPv6(&q.Flow.Other) {
-			if s.readTail(&q.Flow); q.Tuple.IPv6() {
+			s.readTail(&q.Flow)
+			if q.Tuple.IPv6() {
 				differs |= s.tailDiffers(e.side(), &q.Tuple)
 			}
 		}
@@ -127,7 +133,11 @@ func (t *Table) Find(tuple *packet.Tuple, h Hash, f *Flow) bool {
 	for m := b.tagged(h.tag()); m != 0; m = m.rest() {
 		e := m.first(b)
 		s := &t.slots[e.slot()]
-		if c := control(s.control.Load()); s.holds(e.side(), tuple) && s.read(e, c, f) {
+		c := control(s.control.Load())
+		if !s.holds(e.side(), tuple) {
+			continue
+		}
+		if live := s.read(e, c, f); live {
 			return true
 		}
 	}

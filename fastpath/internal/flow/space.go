@@ -1,55 +1,17 @@
 package flow
 
 import (
-	"iter"
 	"math/bits"
 	"sync/atomic"
 )
 
-// A bitmap has a bit for each slot.
-type bitmap []atomic.Uint64
-
-// set reports whether it changed the bit.
-func (b bitmap) set(n uint32, on bool) bool {
-	word, bit := &b[n/64], uint64(1)<<(n%64)
-	for {
-		old := word.Load()
-		if (old&bit != 0) == on {
-			return false
-		}
-		if word.CompareAndSwap(old, old^bit) {
-			return true
-		}
-	}
-}
-
-func (b bitmap) has(n uint32) bool { return b[n/64].Load()>>(n%64)&1 != 0 }
-
-func (b bitmap) clear() {
-	for word := range b {
-		b[word].Store(0)
-	}
-}
-
-func (b bitmap) all() iter.Seq[uint32] {
-	return func(yield func(uint32) bool) {
-		for word := range b {
-			for set := b[word].Load(); set != 0; set &= set - 1 {
-				if !yield(uint32(word*64 + bits.TrailingZeros64(set))) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// space hands out slots. A hand goes round them and new flows settle behind it,
-// so the flows just ahead of it are the oldest. It passes over all of them until
-// the table is crowded, and from then on only over the assured ones.
+// space allocates slots. As in the CLOCK algorithm, a hand goes round them and new flows
+// settle behind it, so the flows just ahead of it are the oldest. The hand skips every flow
+// until the table is crowded, and from then on evicts those that are not assured.
 type space struct {
 	used    bitmap // setting a bit makes one the slot's owner
 	assured bitmap // a hint, to pass 64 slots at a time; the slot's own state decides
-	crowd   int64
+	evictAt int64  // the count from which the table is crowded
 
 	_     [64]byte
 	count atomic.Int64
@@ -59,7 +21,7 @@ type space struct {
 
 func newSpace(slots int) *space {
 	words := (slots + 63) / 64
-	s := &space{used: make(bitmap, words), assured: make(bitmap, words), crowd: int64(slots - slots/8)}
+	s := &space{used: make(bitmap, words), assured: make(bitmap, words), evictAt: int64(slots - slots/8)}
 	for n := uint32(slots); n < uint32(words*64); n++ {
 		s.used.set(n, true)
 		s.assured.set(n, true)
@@ -95,7 +57,8 @@ func (s *space) nextRun(crowded bool) (run, bool) {
 			}
 			return run{hand + passed + 1, word, left}, true
 		}
-		if word++; word == len(s.used) {
+		word++
+		if word == len(s.used) {
 			word = 0
 		}
 	}
@@ -112,12 +75,14 @@ func (w *Writer) take(now Tick) (uint32, bool) {
 	if s.hand.Load()-w.run.hand >= uint64(len(s.used)) {
 		w.run.left = 0
 	}
-	crowded := s.count.Load() >= s.crowd
+	crowded := s.count.Load() >= s.evictAt
 	for runs := 0; ; {
 		if w.run.left == 0 {
 			var found bool
-			if w.run, found = s.nextRun(crowded); !found || runs > len(s.used) {
-				w.full, w.fullAt = true, now
+			w.run, found = s.nextRun(crowded)
+			if !found || runs > len(s.used) {
+				w.full = true
+				w.fullAt = now
 				return 0, false
 			}
 			runs++
@@ -128,12 +93,15 @@ func (w *Writer) take(now Tick) (uint32, bool) {
 		n := uint32(w.run.word*64 + bits.TrailingZeros64(w.run.left))
 		w.run.left &= w.run.left - 1
 
-		if s.used.set(n, true) {
+		if wasFree := s.used.set(n, true); wasFree {
 			s.count.Add(1)
 			s.assured.set(n, false)
 			return n, true
 		}
-		if crowded && w.evict(n) {
+		if !crowded {
+			continue
+		}
+		if evicted := w.evict(n); evicted {
 			return n, true
 		}
 	}
@@ -149,6 +117,7 @@ func (w *Writer) prefetchEvictions() {
 	}
 }
 
+// evict makes w the owner of slot n, unless its flow must stay.
 func (w *Writer) evict(n uint32) bool {
 	c := control(w.slots[n].control.Load())
 	state := c.status().State()
@@ -156,8 +125,13 @@ func (w *Writer) evict(n uint32) bool {
 		w.space.assured.set(n, true)
 		return false
 	}
-	untold := state.Finished() && w.journal.noted.has(n) && w.journal.kept.Load() // other tables must hear of a close first
-	return state != none && !untold && w.end(n, c, Evicted)
+	if state == none {
+		return false // another Writer owns it
+	}
+	if state.Finished() && w.journal.changed.has(n) && w.journal.enabled.Load() {
+		return false // the peers must hear of the close first
+	}
+	return w.end(n, c, Evicted)
 }
 
 // release gives up an empty slot.

@@ -75,11 +75,18 @@ func New(m Memory) *Table {
 
 func view(m Memory, key [5]uint64) *Table {
 	t := &Table{
-		key: key, header: &mapped.As[header](m.Header)[0], index: mapped.As[bucket](m.Index), entries: mapped.As[atomic.Uint32](m.Index),
-		slots: mapped.As[slot](m.Slots), targets: mapped.As[target](m.Targets), names: mapped.As[Name](m.Names),
+		key:     key,
+		header:  &mapped.As[header](m.Header)[0],
+		index:   mapped.As[bucket](m.Index),
+		entries: mapped.As[atomic.Uint32](m.Index),
+		slots:   mapped.As[slot](m.Slots),
+		targets: mapped.As[target](m.Targets),
+		names:   mapped.As[Name](m.Names),
 	}
-	t.space, t.timeouts = newSpace(len(t.slots)), make([]atomic.Uint64, len(t.targets))
-	t.journal.noted, t.journal.owed = make(bitmap, len(t.space.used)), make(bitmap, len(t.space.used))
+	t.space = newSpace(len(t.slots))
+	t.timeouts = make([]atomic.Uint64, len(t.targets))
+	t.journal.changed = make(bitmap, len(t.space.used))
+	t.journal.retained = make(bitmap, len(t.space.used))
 	return t
 }
 
@@ -100,13 +107,14 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 // HalfFull reports whether half the slots are in use.
 func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
 
-// Room returns how many more flows could be assured, and still leave an eighth of the slots. It reads a bit of each.
+// Room returns how many more flows could be assured, and still leave an eighth of the slots.
+// Its cost grows with the size of the table.
 func (t *Table) Room() int {
-	assured := len(t.slots) - 64*len(t.space.assured) // less the padding
+	count := len(t.slots) - 64*len(t.space.assured) // less the padding
 	for word := range t.space.assured {
-		assured += bits.OnesCount64(t.space.assured[word].Load())
+		count += bits.OnesCount64(t.space.assured[word].Load())
 	}
-	return int(t.space.crowd) - assured
+	return int(t.space.evictAt) - count
 }
 
 // Cap is the most flows that the table holds.
@@ -125,7 +133,7 @@ func (t *Table) SetBack(f *Flow, b Back) {
 	f.Back = b
 }
 
-// Tuple returns the one by which f was found, unless its flow has ended.
+// Tuple returns the tuple by which f was found, unless its flow has ended.
 func (t *Table) Tuple(f *Flow) (packet.Tuple, bool) {
 	var opposite Flow
 	live := t.slots[f.entry.slot()].read(f.entry^1, f.control, &opposite)
@@ -143,5 +151,5 @@ func (t *Table) Finished(f *Flow) bool {
 	return c.sameFlow(f.control) && c.status().State().Finished()
 }
 
-// Owner returns that of f's Spec.
+// Owner returns the Owner in the Spec from which f's flow was made.
 func (t *Table) Owner(f *Flow) uint32 { return atomic.LoadUint32(&t.slots[f.entry.slot()].owner) }

@@ -26,7 +26,13 @@ func newMemory(t testing.TB, flows int) Memory {
 		}
 		return b
 	}
-	return Memory{memory(HeaderSize), memory(flows * BucketSize), memory(flows * SlotSize), memory(1024 * TargetSize), memory(1024 * NameSize)}
+	return Memory{
+		Header:  memory(HeaderSize),
+		Index:   memory(flows * BucketSize),
+		Slots:   memory(flows * SlotSize),
+		Targets: memory(1024 * TargetSize),
+		Names:   memory(1024 * NameSize),
+	}
 }
 
 func newTable(t testing.TB, flows int) *Table { return New(newMemory(t, flows)) }
@@ -46,7 +52,11 @@ func sameTuple(a, b packet.Tuple) bool { return a.Src() == b.Src() && a.Dst() ==
 
 // insert adds a NAT flow whose target names its client and port.
 func insert(w *Writer, client, port int, now Tick) Outcome {
-	spec := Spec{Tuples: [2]packet.Tuple{tupleOf(Client, client), tupleOf(Backend, port)}, Target: Ref(client<<32 | port), Status: First(packet.UDP, FullNAT)}
+	spec := Spec{
+		Tuples: [2]packet.Tuple{tupleOf(Client, client), tupleOf(Backend, port)},
+		Target: Ref(client<<32 | port),
+		Status: First(packet.UDP, FullNAT),
+	}
 	spec.Hashes = [2]Hash{w.Hash(&spec.Tuples[Client]), w.Hash(&spec.Tuples[Backend])}
 	return w.Insert(&spec, now, new(Flow))
 }
@@ -57,7 +67,7 @@ func lookup(t *Table, side Side, n int, now Tick) *Query {
 	return q
 }
 
-func prove(t *Table, port int) {
+func assure(t *Table, port int) {
 	if q := lookup(t, Backend, port, 0); q.Found {
 		t.NewWriter(ignore).Advance(q)
 	}
@@ -103,7 +113,10 @@ func audit(t rapid.TB, table *Table) {
 }
 
 func TestLayoutHasItsStatedSizes(t *testing.T) {
-	got := [...]uintptr{unsafe.Sizeof(header{}), unsafe.Sizeof(bucket{}), unsafe.Sizeof(slot{}), unsafe.Sizeof(target{}), unsafe.Offsetof(slot{}.tail)}
+	got := [...]uintptr{
+		unsafe.Sizeof(header{}), unsafe.Sizeof(bucket{}), unsafe.Sizeof(slot{}), unsafe.Sizeof(target{}),
+		unsafe.Offsetof(slot{}.tail),
+	}
 	if got != [...]uintptr{HeaderSize, BucketSize, SlotSize, TargetSize, 64} {
 		t.Fatal(got)
 	}
@@ -129,7 +142,9 @@ func TestMatchesAPairOfMaps(t *testing.T) {
 				} else if _, ok := clientOf[port]; ok {
 					want = ReplyTaken
 				} else {
-					portOf[client], clientOf[port], seen[client] = port, client, now
+					portOf[client] = port
+					clientOf[port] = client
+					seen[client] = now
 				}
 				if got := insert(w, client, port, now); got != want {
 					t.Fatalf("outcome %d, want %d", got, want)
@@ -157,7 +172,8 @@ func TestMatchesAPairOfMaps(t *testing.T) {
 						want++
 					}
 				}
-				if w.Sweep(now, func(*Flow) bool { return false }); table.Len() != want {
+				w.Sweep(now, func(*Flow) bool { return false })
+				if table.Len() != want {
 					t.Fatalf("%d flows are left, want %d", table.Len(), want)
 				}
 			},
@@ -176,7 +192,7 @@ func TestAFloodEvictsTheOldestUnassuredFlowsAndNoOthers(t *testing.T) {
 			t.Fatalf("flow %d was refused", n)
 		}
 		if n < 3*assured && n%3 == 0 {
-			prove(table, n)
+			assure(table, n)
 		}
 	}
 
@@ -196,11 +212,11 @@ func TestAFloodEvictsTheOldestUnassuredFlowsAndNoOthers(t *testing.T) {
 	audit(t, table)
 }
 
-func TestAProvenFlowIsSafeEvenIfItsHintIsStale(t *testing.T) {
+func TestAnAssuredFlowIsSafeEvenIfItsHintIsStale(t *testing.T) {
 	table := newTable(t, 1)
 	w := table.NewWriter(ignore)
 	insert(w, 0, 0, 0)
-	prove(table, 0)
+	assure(table, 0)
 	table.space.assured.set(0, false)
 	if insert(w, 2, 2, 0) != Full || !lookup(table, Client, 0, 0).Found {
 		t.Fatal("it was evicted")
@@ -215,18 +231,19 @@ func TestNothingIsEvictedWhileThereIsRoom(t *testing.T) {
 		}
 	}))
 	for n := range 10000 {
-		if insert(w, n, n, 0); n >= 800 {
+		insert(w, n, n, 0)
+		if n >= 800 {
 			w.Remove(&lookup(table, Client, n, 0).Flow, Orphaned)
 		}
 	}
 }
 
-func TestATableOfProvenFlowsIsFullUntilOneEnds(t *testing.T) {
+func TestATableOfAssuredFlowsIsFullUntilOneEnds(t *testing.T) {
 	table := newTable(t, 100)
 	w := table.NewWriter(ignore)
 	for n := range 100 {
 		insert(w, n, n, 0)
-		prove(table, n)
+		assure(table, n)
 	}
 	if table.Len() != 100 || insert(w, 100, 100, 0) != Full {
 		t.Fatalf("%d flows, and room for more", table.Len())
@@ -280,12 +297,12 @@ func TestRacingWritersGetOneFlowForEachTupleAndPort(t *testing.T) {
 	audit(t, table)
 }
 
-func TestReadersNeverSeeATornFlowOrMissAProvenOne(t *testing.T) {
+func TestReadersNeverSeeATornFlowOrMissAnAssuredOne(t *testing.T) {
 	const kept, size = 16, 64
 	table := newTable(t, size)
 	for n := range kept {
 		insert(table.NewWriter(ignore), n, n, 0)
-		prove(table, n)
+		assure(table, n)
 	}
 	var running sync.WaitGroup
 	for id := range uint64(4) {
@@ -344,7 +361,8 @@ func TestOrderlyTuplesFillNoBucket(t *testing.T) {
 		for n := range 2 * size {
 			tuple := tupleOf(Client, n)
 			bucket := table.bucketOf(table.Hash(&tuple))
-			if load[bucket]++; load[bucket] == bucketEntries {
+			load[bucket]++
+			if load[bucket] == bucketEntries {
 				t.Fatalf("key %x fills a bucket", table.key)
 			}
 		}

@@ -28,24 +28,24 @@ type Move struct {
 	Target      Ref
 	Owner, Slot uint32
 	From, To    State
-	Why         Cause // it ended
+	Why         Cause // only if it has ended
 }
 
 // A Writer adds and removes flows for one goroutine.
 type Writer struct {
 	*Table
-	// Silent keeps its changes out of the journal, since they come from another table.
+	// Silent keeps its changes out of the journal, since they come from a peer.
 	Silent bool
 
-	moved  func(Move)
+	onMove func(Move)
 	run    run
-	full   bool
+	full   bool // a whole lap found no slot at fullAt
 	fullAt Tick
 }
 
-// NewWriter returns a Writer that calls moved for each change that it makes.
-func (t *Table) NewWriter(moved func(Move)) *Writer {
-	return &Writer{Table: t, moved: moved}
+// NewWriter returns a Writer that calls onMove for each change that it makes.
+func (t *Table) NewWriter(onMove func(Move)) *Writer {
+	return &Writer{Table: t, onMove: onMove}
 }
 
 // A Spec describes a new flow.
@@ -73,7 +73,7 @@ const (
 
 // How often to look again for a Writer that is between two stores. It takes
 // longer only if it has lost its CPU, and then the packet is not worth the wait.
-const patience = 256
+const maxSpins = 256
 
 // Insert adds a flow and fills f with it, as the client's side sees it. Of
 // several Writers that race with one tuple, at most one succeeds.
@@ -83,31 +83,44 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 		return Full
 	}
 	s := &w.slots[n]
-	s.target, s.back, s.seen, s.owner = uint64(spec.Target), uint64(spec.Back), uint32(now), spec.Owner
+	s.target = uint64(spec.Target)
+	s.back = uint64(spec.Back)
+	s.owner = spec.Owner
+	s.seen = uint32(now)
+	s.synced = uint32(now)
 	c := control(s.control.Load()).with(spec.Status)
-	s.claimed, s.told = c.sequence(), uint32(now)
+	s.claimed = c.sequence()
 	s.setTuple(Client, &spec.Tuples[Client])
 	s.setTuple(Backend, &spec.Tuples[Backend])
 
 	outcome := w.claim(n, Client, spec)
 	if outcome == Inserted && spec.Status.Action().Translates() {
-		if w.claim(n, Backend, spec) != Inserted {
+		if reply := w.claim(n, Backend, spec); reply != Inserted {
 			w.entries[s.entry[Client]].Store(0)
 			outcome = ReplyTaken
 		}
 	}
 	if outcome != Inserted {
 		w.release(n)
-		for i := 0; outcome == Exists && i < patience && !w.Find(&spec.Tuples[Client], spec.Hashes[Client], f); {
-			i++ // the winner is about to publish its flow
+		if outcome == Exists {
+			w.awaitWinner(spec, f)
 		}
 		return outcome
 	}
 
-	s.read(entry(n)<<1, c, f)
+	s.read(entryOf(n, Client), c, f)
 	s.control.Store(uint64(c))
-	w.moved(Move{Slot: n, Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
+	w.onMove(Move{Slot: n, Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
 	return Inserted
+}
+
+// awaitWinner fills f with the flow that has taken spec's client tuple, and is about to be published.
+func (t *Table) awaitWinner(spec *Spec, f *Flow) {
+	for range maxSpins {
+		if found := t.Find(&spec.Tuples[Client], spec.Hashes[Client], f); found {
+			return
+		}
+	}
 }
 
 // claim puts one side of slot n in the index, and then looks for a rival with
@@ -117,17 +130,16 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
 	h := spec.Hashes[side&1]
 	number := w.bucketOf(h)
-	b, mine := &w.index[number], h.tag()<<tagShift|entry(n)<<1|entry(side)
+	b := &w.index[number]
+	mine := h.tag()<<tagShift | entryOf(n, side)
 
-	i := 0
-	for b[h.probe(i)].Load() != 0 || !b[h.probe(i)].CompareAndSwap(0, uint32(mine)) {
-		if i++; i == bucketEntries {
-			return Full
-		}
+	place, ok := b.add(h, mine)
+	if !ok {
+		return Full
 	}
-	w.slots[n].entry[side&1] = uint32(number*bucketEntries + h.probe(i))
+	w.slots[n].entry[side&1] = uint32(number*bucketEntries + place)
 
-	for range patience {
+	for range maxSpins {
 		rival := w.rival(b, mine, &spec.Tuples[side&1])
 		if rival == 0 {
 			return Inserted
@@ -136,10 +148,11 @@ func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
 			break
 		}
 	}
-	b[h.probe(i)].Store(0)
+	b[place].Store(0)
 	return Exists
 }
 
+// rival returns another entry of b that claims the tuple, or zero.
 func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
 	for m := b.tagged(mine.tag()); m != 0; m = m.rest() {
 		e := m.first(b)
@@ -147,16 +160,58 @@ func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
 			continue
 		}
 		// A flow that has ended is no rival, however long its remover takes over the entries.
-		if s := &t.slots[e.slot()]; s.holds(e.side(), tuple) && control(s.control.Load()).sequence() == atomic.LoadUint32(&s.claimed) {
+		s := &t.slots[e.slot()]
+		if s.holds(e.side(), tuple) && control(s.control.Load()).sequence() == atomic.LoadUint32(&s.claimed) {
 			return e
 		}
 	}
 	return 0
 }
 
+// Advance moves q's flow to the state that follows its packet.
+func (w *Writer) Advance(q *Query) {
+	n := q.Flow.entry.slot()
+	word := &w.slots[n].control
+	for { // the other direction, or an earlier packet of this batch, may have got there first
+		c := control(word.Load())
+		if !c.sameFlow(q.Flow.control) {
+			return
+		}
+		next := c.status().Next(&q.Packet, q.Flow.Side())
+		if next == c.status() {
+			return
+		}
+		if moved := w.move(n, c, next); moved {
+			return
+		}
+	}
+}
+
+// move changes the status of slot n, if its control word is still c.
+func (w *Writer) move(n uint32, c control, next Status) bool {
+	s := &w.slots[n]
+	// These are read first, since the slot may have another flow as soon as the swap is done.
+	m := Move{
+		Slot:   n,
+		Target: Ref(atomic.LoadUint64(&s.target)),
+		Owner:  atomic.LoadUint32(&s.owner),
+		From:   c.status().State(),
+		To:     next.State(),
+	}
+	if !s.control.CompareAndSwap(uint64(c), uint64(c.with(next))) {
+		return false
+	}
+	w.space.assured.set(n, m.To.Assured())
+	w.onMove(m)
+	if m.From.Shared() || m.To.Shared() {
+		w.markChanged(n)
+	}
+	return true
+}
+
 // Remove ends f's flow, unless that has changed state or ended since f was read.
 func (w *Writer) Remove(f *Flow, why Cause) bool {
-	if !w.end(f.entry.slot(), f.control, why) {
+	if ended := w.end(f.entry.slot(), f.control, why); !ended {
 		return false
 	}
 	w.release(f.entry.slot())
@@ -173,8 +228,8 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	if c.status().Action().Translates() {
 		w.entries[s.entry[Backend]].Store(0)
 	}
-	if w.journal.owing.Load() {
-		w.journal.owed.set(n, false)
+	if w.journal.retaining.Load() {
+		w.journal.retained.set(n, false)
 	}
 	state := c.status().State()
 	if state == TimedOut {
@@ -182,6 +237,6 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	} else if state.Finished() {
 		why = Finished
 	}
-	w.moved(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
+	w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
 	return true
 }
