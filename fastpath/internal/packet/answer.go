@@ -9,9 +9,7 @@ func (p *Packet) AnswerEcho() bool {
 	if !p.intact(p.icmpPseudoHeaderSum()) {
 		return false
 	}
-	if message[0] = echoReply4; p.Tuple.IPv6() {
-		message[0] = echoReply6
-	}
+	_, message[0] = echoTypes(p.Tuple.IPv6())
 	p.turnAround(message)
 	p.setICMPChecksum()
 	return true
@@ -31,51 +29,42 @@ func (p *Packet) AnswerReset() {
 		reset[tcpFlags] = byte(RST | ACK)
 	}
 	p.turnAround(reset[:])
-	le.PutUint16(p.Frame[p.l4+tcpChecksum:], ^fold(addBytes(p.pseudoHeaderSum(), reset[:])))
+	p.setChecksum()
 }
 
-// Compose makes p.Frame, within p.Buffer, the first packet of a TCP or UDP flow.
+// Compose makes p.Frame, within p.Buffer, the first packet of a flow whose protocol has ports.
 func (p *Packet) Compose(t *Tuple, src, dst MAC) {
-	var header [tcpLen]byte
-	le.PutUint32(header[:], uint32(t.Meta))
-	at := tcpChecksum
-	if t.Protocol() == TCP {
-		header[tcpOffset], header[tcpFlags] = tcpLen/4<<4, byte(SYN)
-	} else {
-		at = udpChecksum
-		be.PutUint16(header[udpChecksum-2:], tcpLen)
+	var segment [tcpLen]byte // which holds the header of any such protocol
+	le.PutUint32(segment[:], uint32(t.Meta))
+	switch t.Protocol() {
+	case TCP:
+		segment[tcpOffset] = tcpLen / 4 << 4
+		segment[tcpFlags] = byte(SYN)
+	case UDP:
+		be.PutUint16(segment[udpLength:], uint16(len(segment)))
 	}
-	p.Frame, p.Tuple = p.Buffer[Headroom:], t.Reversed()
+	// The packet is made as the answer to one that goes the other way.
+	p.Frame = p.Buffer[Headroom:]
+	p.Tuple = t.Reversed()
 	p.SetMACs(dst, src)
-	p.turnAround(header[:])
-	le.PutUint16(p.Frame[int(p.l4)+at:], ^fold(addBytes(p.pseudoHeaderSum(), header[:])))
+	p.turnAround(segment[:])
+	p.setChecksum()
 }
 
-// A ICMPError is the first eight bytes of an ICMP error, for IPv4 and for IPv6.
-type ICMPError [2][udpLen]byte
+// AnswerError turns p into an ICMP error from its receiver.
+// It returns false if the frame's capacity has no room for that.
+func (p *Packet) AnswerError(e ICMPError) bool { return p.answerError(e, p.Frame[EthernetLen:p.end]) }
 
-// The complaints that name nothing.
-var (
-	ClosedPort   = ICMPError{{unreachable4, 3}, {unreachable6, 4}}
-	TimeExceeded = ICMPError{{exceeded4}, {exceeded6}}
-)
-
-// TooBig asks for packets of at most mtu bytes.
-func TooBig(mtu int) ICMPError {
-	hi, lo := byte(mtu>>8), byte(mtu)
-	return ICMPError{{unreachable4, tooBigCode4, 6: hi, lo}, {tooBig6, 6: hi, lo}}
-}
-
-// AnswerError turns p into an ICMP error from its receiver. It returns false if the frame's capacity has no room for that.
-func (p *Packet) AnswerError(c ICMPError) bool { return p.complain(c, p.Frame[EthernetLen:p.end]) }
-
-// complain answers the sender of p.Tuple.
-func (p *Packet) complain(c ICMPError, quote []byte) bool {
-	var buffer [udpLen + maxQuote]byte
-	if copy(buffer[:], c[0][:]); p.Tuple.IPv6() {
-		copy(buffer[:], c[1][:])
+// answerError addresses the error to the sender of p.Tuple.
+func (p *Packet) answerError(e ICMPError, quote []byte) bool {
+	header := e.v4
+	if p.Tuple.IPv6() {
+		header = e.v6
 	}
-	message := buffer[:udpLen+copy(buffer[udpLen:], quote)]
+	var buffer [icmpLen + maxQuote]byte
+	copy(buffer[:], header[:])
+	quoted := copy(buffer[icmpLen:], quote)
+	message := buffer[:icmpLen+quoted]
 	if EthernetLen+p.Tuple.headerLen()+len(message) > cap(p.Frame) {
 		return false
 	}
@@ -85,48 +74,15 @@ func (p *Packet) complain(c ICMPError, quote []byte) bool {
 	return true
 }
 
-func (p *Packet) icmpPseudoHeaderSum() uint64 {
-	if !p.Tuple.IPv6() {
-		return 0
-	}
-	return p.pseudoHeaderSum()
-}
-
-func (p *Packet) setICMPChecksum() {
-	message := p.Frame[p.l4:p.end]
-	le.PutUint16(message[icmpChecksum:], 0)
-	le.PutUint16(message[icmpChecksum:], ^fold(addBytes(p.icmpPseudoHeaderSum(), message)))
-}
-
-// Intact verifies p's checksums. An IPv4 datagram may go without one. No fragment passes.
-func (p *Packet) Intact() bool {
-	if p.Part != Whole {
-		return false
-	}
-	if p.Tuple.IsICMP() {
-		return p.intact(p.icmpPseudoHeaderSum())
-	}
-	if !p.Tuple.HasPorts() || p.Tuple.Protocol() == UDP && !p.Tuple.IPv6() && le.Uint16(p.Frame[p.l4+udpChecksum:]) == 0 {
-		return p.headerIntact()
-	}
-	return p.intact(p.pseudoHeaderSum())
-}
-
-func (p *Packet) intact(pseudoHeader uint64) bool {
-	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff && p.headerIntact()
-}
-
-func (p *Packet) headerIntact() bool {
-	return p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff
-}
-
-// turnAround addresses p to its sender, with a fresh IP header and a payload for which the frame's capacity has room.
+// turnAround addresses p to its sender, with a fresh IP header and a payload.
+// The frame's capacity must have room for them.
 func (p *Packet) turnAround(payload []byte) {
 	p.SetMACs(p.DstMAC(), p.SrcMAC())
-	p.Tuple, p.Part = p.Tuple.Reversed(), Whole
+	p.Tuple = p.Tuple.Reversed()
+	p.Part = Whole
 	p.l4 = uint16(EthernetLen + p.Tuple.headerLen())
 	p.end = p.l4 + uint16(len(payload))
 	p.Frame = p.Frame[:p.end]
 	copy(p.Frame[p.l4:], payload)
-	p.writeHeader(&p.Tuple, envelope{flags: dontFragment})
+	p.writeHeader(&p.Tuple, ipFields{flags: dontFragment})
 }

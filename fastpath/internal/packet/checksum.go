@@ -36,6 +36,25 @@ func addBytes(sum uint64, b []byte) uint64 {
 // adjust updates a checksum for data whose sum grew by delta (RFC 1624). One that was wrong stays wrong.
 func adjust(checksum uint16, delta uint64) uint16 { return ^fold(add(delta, uint64(^checksum))) }
 
+// omitted reports whether sum says that the sender computed no checksum.
+func (c *checksumField) omitted(sum uint16) bool { return sum == 0 && c.optional }
+
+// encode returns sum as it is sent.
+func (c *checksumField) encode(sum uint16) uint16 {
+	if c.nonzero {
+		return nonzero(sum)
+	}
+	return sum
+}
+
+// nonzero returns the other form of a sum of zero.
+func nonzero(sum uint16) uint16 {
+	if sum == 0 {
+		return 0xffff
+	}
+	return sum
+}
+
 // setHeaderChecksum computes that of a whole IPv4 header.
 func setHeaderChecksum(header []byte) {
 	field := header[ipv4Checksum-EthernetLen:]
@@ -59,21 +78,44 @@ func (p *Packet) pseudoHeaderSum() uint64 {
 // network card: such a packet holds only the sum of its pseudo-header. Any
 // other is left as it is, so a corrupt one stays corrupt.
 func (p *Packet) FinishChecksum() {
-	if p.Part != Whole || !p.Tuple.HasPorts() { // a sender finishes it before it cuts a packet up
+	c := p.Tuple.checksumField()
+	if p.Part != Whole || !c.complete { // a sender finishes the checksum before it fragments a packet
 		return
 	}
 	segment := p.Frame[p.l4:p.end]
-	udp := p.Tuple.Protocol() == UDP
-	field := segment[udpChecksum:]
-	if !udp {
-		field = segment[tcpChecksum:]
+	field := segment[c.offset:]
+	if le.Uint16(field) == fold(p.pseudoHeaderSum()) {
+		le.PutUint16(field, c.encode(^fold(addBytes(0, segment))))
 	}
-	if le.Uint16(field) != fold(p.pseudoHeaderSum()) {
-		return
+}
+
+// Intact verifies p's checksums. Under IPv4, an optional one may be omitted. No fragment passes.
+func (p *Packet) Intact() bool {
+	switch c := p.Tuple.checksumField(); {
+	case p.Part != Whole:
+		return false
+	case p.Tuple.IsICMP():
+		return p.intact(p.icmpPseudoHeaderSum())
+	case !c.complete:
+		return p.headerIntact()
+	case !p.Tuple.IPv6() && c.omitted(le.Uint16(p.Frame[p.l4+uint16(c.offset):])):
+		return p.headerIntact()
 	}
-	sum := ^fold(addBytes(0, segment))
-	if sum == 0 && udp {
-		sum = 0xffff
+	return p.intact(p.pseudoHeaderSum())
+}
+
+func (p *Packet) intact(pseudoHeader uint64) bool {
+	return fold(addBytes(pseudoHeader, p.Frame[p.l4:p.end])) == 0xffff && p.headerIntact()
+}
+
+func (p *Packet) headerIntact() bool {
+	return p.Tuple.IPv6() || fold(addBytes(0, p.Frame[EthernetLen:p.l4])) == 0xffff
+}
+
+// setChecksum computes that of a new packet, whose field is still zero.
+func (p *Packet) setChecksum() {
+	if c := p.Tuple.checksumField(); c.complete {
+		segment := p.Frame[p.l4:p.end]
+		le.PutUint16(segment[c.offset:], c.encode(^fold(addBytes(p.pseudoHeaderSum(), segment))))
 	}
-	le.PutUint16(field, sum)
 }

@@ -7,7 +7,8 @@ func (p *Packet) parseLater(l4, end int, protocol uint8) Kind {
 	if end > len(p.Frame) || l4 >= end {
 		return Malformed
 	}
-	p.Part, p.l4, p.end = Later, uint16(l4), uint16(end)
+	p.Part = Later
+	p.l4, p.end = uint16(l4), uint16(end)
 	if be.Uint16(p.Frame[etherType:]) == etherIPv6 {
 		p.Tuple.Meta = metaIPv6
 	}
@@ -16,8 +17,8 @@ func (p *Packet) parseLater(l4, end int, protocol uint8) Kind {
 	case !carriable(protocol, p.Tuple.IPv6()) && protocol != destination:
 		p.Tuple.Meta = 0
 		return Unsupported
-	case protocol == TCP && piece.Offset < tcpLen: // it would overwrite the flags that were judged (RFC 1858)
-		return Malformed
+	case p.Tuple.HasHandshake() && piece.Offset < int(traits[protocol].headerLen):
+		return Malformed // it would overwrite the flags that were judged (RFC 1858)
 	}
 	return Fragment
 }
@@ -30,9 +31,10 @@ type Piece struct {
 	Last        bool
 }
 
-// Piece needs a Fragment.
+// Piece returns that of a Fragment.
 func (p *Packet) Piece() Piece {
-	b, datagram := p.Frame, p.Tuple
+	b := p.Frame
+	datagram := p.Tuple
 	if p.Tuple.IPv6() {
 		h := b[p.fragment:p.end]
 		field := be.Uint16(h[2:])
@@ -53,7 +55,8 @@ func (p *Packet) SetID(id uint32) {
 	b := p.Frame
 	before := le.Uint16(b[ipv4ID:])
 	be.PutUint16(b[ipv4ID:], uint16(id))
-	le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), uint64(^before)+uint64(le.Uint16(b[ipv4ID:]))))
+	delta := uint64(^before) + uint64(le.Uint16(b[ipv4ID:]))
+	le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), delta))
 }
 
 // CanFragment reports whether a router may cut p into fragments of at most mtu bytes.
@@ -62,29 +65,42 @@ func (p *Packet) CanFragment(mtu int) bool {
 		return false
 	}
 	field := be.Uint16(p.Frame[ipv4Fragment:])
-	return field&dontFragment == 0 && int(field&offsetMask)*8+p.Len() < 1<<16 && mtu >= int(p.l4)-EthernetLen+8 && p.headerIntact()
+	offsetsFit := int(field&offsetMask)*8+p.Len() < 1<<16
+	payloadFits := mtu >= int(p.l4)-EthernetLen+8
+	return field&dontFragment == 0 && offsetsFit && payloadFits && p.headerIntact()
 }
 
-// Fragments builds the fragments of a CanFragment packet in piece, one after the other. Each may be encapsulated.
+// Fragments builds those of a packet that CanFragment in piece, one after the other. Each may be encapsulated.
 func (p *Packet) Fragments(mtu int, piece *Packet) iter.Seq[*Packet] {
 	return func(yield func(*Packet) bool) {
 		headers, payload := p.Frame[:p.l4], p.Frame[p.l4:p.end]
-		field, most := be.Uint16(headers[ipv4Fragment:]), (mtu+EthernetLen-len(headers))&^7
+		most := (mtu + EthernetLen - len(headers)) &^ 7
 		for offset := 0; offset < len(payload); offset += most {
-			data := payload[offset:min(offset+most, len(payload))]
-			b := append(append(piece.Buffer[Headroom:Headroom], headers...), data...)
-			piece.Frame, piece.Tuple, piece.l4, piece.end = b, p.Tuple, p.l4, uint16(len(b))
-			if be.PutUint16(b[ipv4Fragment:], field+uint16(offset/8)); offset+most < len(payload) {
-				b[ipv4Fragment] |= moreFragments >> 8
-			}
-			if be.PutUint16(b[ipv4Length:], uint16(piece.Len())); offset > 0 {
-				blankUncopied(b[EthernetLen+ipv4Len : p.l4])
-			}
-			if setHeaderChecksum(b[EthernetLen:p.l4]); !yield(piece) {
+			end := min(offset+most, len(payload))
+			piece.Frame = append(append(piece.Buffer[Headroom:Headroom], headers...), payload[offset:end]...)
+			piece.Tuple = p.Tuple
+			piece.l4, piece.end = p.l4, uint16(len(piece.Frame))
+			piece.makeFragment(offset, end < len(payload))
+			if !yield(piece) {
 				return
 			}
 		}
 	}
+}
+
+// makeFragment adapts the copy of an IPv4 header to the part of its payload that begins at offset.
+func (p *Packet) makeFragment(offset int, more bool) {
+	b := p.Frame
+	field := be.Uint16(b[ipv4Fragment:]) + uint16(offset/8)
+	if more {
+		field |= moreFragments
+	}
+	be.PutUint16(b[ipv4Fragment:], field)
+	be.PutUint16(b[ipv4Length:], uint16(p.Len()))
+	if offset > 0 {
+		blankUncopied(b[EthernetLen+ipv4Len : p.l4])
+	}
+	setHeaderChecksum(b[EthernetLen:p.l4])
 }
 
 // blankUncopied overwrites the IPv4 options that belong only in a first fragment (RFC 791).

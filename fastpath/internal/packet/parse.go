@@ -6,7 +6,7 @@ const (
 	ipv4Len     = 20
 	ipv6Len     = 40
 	tcpLen      = 20
-	udpLen      = 8 // also of an ICMP echo header
+	udpLen      = 8
 
 	etherType    = 12
 	ipv4Length   = EthernetLen + 2
@@ -25,13 +25,13 @@ const (
 
 // Offsets from the start of the transport header.
 const (
-	tcpSeq       = 4
-	tcpAck       = 8
-	tcpOffset    = 12
-	tcpFlags     = 13
-	tcpChecksum  = 16
-	udpChecksum  = 6
-	icmpChecksum = 2
+	tcpSeq      = 4
+	tcpAck      = 8
+	tcpOffset   = 12
+	tcpFlags    = 13
+	tcpChecksum = 16
+	udpLength   = 4
+	udpChecksum = 6
 )
 
 const (
@@ -41,14 +41,6 @@ const (
 	dontFragment  = 0x4000
 	moreFragments = 0x2000
 	offsetMask    = 0x1fff
-
-	echoRequest4 = 8
-	echoReply4   = 0
-	echoRequest6 = 128
-	echoReply6   = 129
-
-	unreachable4, tooBigCode4, exceeded4, problem4 = 3, 4, 11, 12
-	unreachable6, tooBig6, exceeded6, problem6     = 1, 2, 3, 4
 )
 
 // Flags are a TCP segment's control bits. Other packets have none.
@@ -70,7 +62,7 @@ type Kind uint8
 
 // The kinds of frame.
 const (
-	Transport   Kind = iota // TCP or UDP
+	Transport   Kind = iota // of a protocol with ports
 	Echo                    // a ping
 	Error                   // an ICMP error
 	Malformed               // shorter than its headers say, or inconsistent
@@ -81,7 +73,7 @@ const (
 )
 
 // Carriable reports whether a flow could begin with such a frame.
-func (k Kind) Carriable() bool { return 1<<k&(1<<Transport|1<<Echo|1<<Fragment|1<<Other) != 0 }
+func (k Kind) Carriable() bool { return k == Transport || k == Echo || k == Fragment || k == Other }
 
 // Part says how much of a datagram a packet holds.
 type Part uint8
@@ -96,14 +88,15 @@ const (
 // A Packet is a frame, and what Parse learned of it.
 type Packet struct {
 	Frame []byte
-	Tuple Tuple // has ports only if the frame has a TCP, UDP or echo header
+	Tuple Tuple // has ports only if the frame has a header with ports, or that of a ping
 	Flags Flags
 	Part  Part
 
 	l4, end  uint16 // of the transport header, and of the IP packet: a frame may be padded
 	fragment uint16 // of IPv6's fragment header
 
-	// Buffer is the memory in which Frame may grow. It begins at least Headroom before Frame, and their capacities end together.
+	// Buffer is the memory in which Frame may grow.
+	// It begins at least Headroom before Frame, and their capacities end together.
 	Buffer []byte
 }
 
@@ -115,89 +108,122 @@ const Headroom = ipv6Len + greLen + tagLen
 // where they name another. After any other, p.Tuple is not that of a flow.
 func (p *Packet) Parse(mac MAC) Kind {
 	b := p.Frame
-	p.Tuple.Meta, p.Flags, p.Part = 0, 0, Whole
+	p.Tuple.Meta = 0
+	p.Flags = 0
+	p.Part = Whole
 	if len(b) < EthernetLen+ipv4Len {
 		return Malformed
 	}
 	if MAC(le.Uint64(b)&macMask) != mac {
 		return OtherHost
 	}
-	var (
-		l4, end  int
-		protocol uint8
-		meta     uint64
-		kind     = Transport
-	)
-	switch addrs := &p.Tuple.Addrs; be.Uint16(b[etherType:]) {
+	switch be.Uint16(b[etherType:]) {
 	case etherIPv4:
-		if b[EthernetLen]-0x45 > 0x4f-0x45 {
-			return Malformed
-		}
-		l4 = EthernetLen + int(b[EthernetLen]&0xf)*4
-		end = EthernetLen + int(be.Uint16(b[ipv4Length:]))
-		protocol = b[ipv4Protocol]
-		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(b[ipv4Addrs:]), 0, 0, 0
-		if field := be.Uint16(b[ipv4Fragment:]); field&offsetMask != 0 {
-			return p.parseLater(l4, end, protocol)
-		} else if field&moreFragments != 0 {
-			p.Part, kind = First, Fragment
-		}
+		return p.parseIPv4()
 	case etherIPv6:
-		if len(b) < EthernetLen+ipv6Len || b[EthernetLen]>>4 != 6 {
-			return Malformed
-		}
-		l4 = EthernetLen + ipv6Len
-		end = l4 + int(be.Uint16(b[ipv6Length:]))
-		protocol, meta = b[ipv6Next], metaIPv6
-		a := (*[32]byte)(b[ipv6Addrs:])
-		addrs[0], addrs[1], addrs[2], addrs[3] = le.Uint64(a[:]), le.Uint64(a[8:]), le.Uint64(a[16:]), le.Uint64(a[24:])
-		if protocol != TCP && protocol != UDP && end <= len(b) {
-			h, ok := skipExtensions(b[:end], EthernetLen)
-			if !ok {
-				return Malformed
-			}
-			l4, protocol, p.Part, p.fragment = h.l4, h.protocol, h.part, uint16(h.fragment)
-			if h.part == Later {
-				return p.parseLater(l4, end, protocol)
-			}
-			if h.part == First {
-				kind = Fragment
-			}
-		}
-	default:
-		return Unsupported
+		return p.parseIPv6()
 	}
-	if end > len(b) || l4 > end {
+	return Unsupported
+}
+
+func (p *Packet) parseIPv4() Kind {
+	b := p.Frame
+	if !startsIPv4(b[EthernetLen]) {
+		return Malformed
+	}
+	p.Tuple.setAddrs4(le.Uint64(b[ipv4Addrs:]))
+	l4 := EthernetLen + int(b[EthernetLen]&0xf)*4
+	end := EthernetLen + int(be.Uint16(b[ipv4Length:]))
+	field := be.Uint16(b[ipv4Fragment:])
+	if field&offsetMask != 0 {
+		return p.parseLater(l4, end, b[ipv4Protocol])
+	}
+	if field&moreFragments != 0 {
+		p.Part = First
+	}
+	return p.parsePayload(l4, end, uint64(b[ipv4Protocol])<<protocolShift)
+}
+
+func (p *Packet) parseIPv6() Kind {
+	b := p.Frame
+	if len(b) < EthernetLen+ipv6Len || b[EthernetLen]>>4 != 6 {
+		return Malformed
+	}
+	p.Tuple.setAddrs6((*[32]byte)(b[ipv6Addrs:]))
+	end := EthernetLen + ipv6Len + int(be.Uint16(b[ipv6Length:]))
+	if end > len(b) {
+		return Malformed
+	}
+	h, ok := skipExtensions(b[:end], EthernetLen)
+	if !ok {
+		return Malformed
+	}
+	p.Part = h.part
+	p.fragment = uint16(h.fragment)
+	if h.part == Later {
+		return p.parseLater(h.l4, end, h.protocol)
+	}
+	return p.parsePayload(h.l4, end, metaIPv6|uint64(h.protocol)<<protocolShift)
+}
+
+// parsePayload reads the transport header. It takes the Meta of p.Tuple, but for the ports.
+func (p *Packet) parsePayload(l4, end int, meta uint64) Kind {
+	if end > len(p.Frame) || l4 > end {
 		return Malformed
 	}
 	p.l4, p.end = uint16(l4), uint16(end)
-	meta |= uint64(protocol) << protocolShift
-
-	switch protocol {
-	case UDP:
-		if l4+udpLen > end {
-			return Malformed
-		}
-	case TCP:
-		if l4+tcpLen > end {
-			return Malformed
-		}
-		if n := int(b[l4+tcpOffset]>>4) * 4; n < tcpLen || l4+n > end {
-			return Malformed
-		}
-		p.Flags = Flags(b[l4+tcpFlags])
-	default:
-		return p.parseOther(meta)
+	segment := p.Frame[l4:end]
+	protocol := uint8(meta >> protocolShift)
+	if !traits[protocol].Ports {
+		return p.parsePortless(meta)
 	}
-	p.Tuple.Meta = meta | uint64(le.Uint32(b[l4:]))
-	return kind
+	if len(segment) < int(traits[protocol].headerLen) {
+		return Malformed
+	}
+	if protocol == TCP {
+		if n := int(segment[tcpOffset]>>4) * 4; n < tcpLen || n > len(segment) {
+			return Malformed
+		}
+		p.Flags = Flags(segment[tcpFlags])
+	}
+	p.Tuple.Meta = meta | uint64(le.Uint32(segment))
+	return p.fragmentOr(Transport)
 }
 
-func icmpOf(ipv6 bool) uint8 {
-	if ipv6 {
-		return ICMPv6
+func (p *Packet) parsePortless(meta uint64) Kind {
+	t := Tuple{Meta: meta}
+	if !carriable(t.Protocol(), t.IPv6()) {
+		return Unsupported
 	}
-	return ICMP
+	if !t.IsICMP() {
+		p.Tuple.Meta = meta
+		return p.fragmentOr(Other)
+	}
+
+	message := p.Frame[p.l4:p.end]
+	if len(message) < icmpLen {
+		return Malformed
+	}
+	if isError(message[0], t.IPv6()) {
+		if p.Part != Whole {
+			return Unsupported
+		}
+		p.Tuple.Meta = meta | 0xffffffff // no flow of ICMP has these ports
+		return Error
+	}
+	ports, _ := echoPorts(message, t.IPv6())
+	p.Tuple.Meta = meta | ports
+	if request, _ := echoTypes(t.IPv6()); message[0] == request {
+		return p.fragmentOr(Echo)
+	}
+	return p.fragmentOr(Other)
+}
+
+func (p *Packet) fragmentOr(whole Kind) Kind {
+	if p.Part != Whole {
+		return Fragment
+	}
+	return whole
 }
 
 // Len is the length of the IP packet.

@@ -1,5 +1,8 @@
 package packet
 
+// An ICMP error quotes at least this much of what follows the IP header (RFC 792).
+const minQuotedPayload = 8
+
 // A Quote is the start of the packet that an Error is about.
 type Quote struct {
 	// Tuple is that of the packet, as it was sent.
@@ -12,11 +15,12 @@ type Quote struct {
 
 // Quote returns false unless an Error is intact, and quotes a packet that its own receiver sent.
 func (p *Packet) Quote() (q Quote, ok bool) {
-	q.header, q.Tuple, ok = readHeader(p.Frame[:p.end], int(p.l4)+udpLen)
-	return q, ok && q.Tuple.IPv6() == p.Tuple.IPv6() && q.Tuple.Src().SameAddr(p.Tuple.Dst()) && p.intact(p.icmpPseudoHeaderSum())
+	q.header, q.Tuple, ok = readHeader(p.Frame[:p.end], int(p.l4)+icmpLen)
+	sentByReceiver := q.Tuple.IPv6() == p.Tuple.IPv6() && q.Tuple.Src().SameAddr(p.Tuple.Dst())
+	return q, ok && sentByReceiver && p.intact(p.icmpPseudoHeaderSum())
 }
 
-// Inner returns the TCP or UDP packet inside a quoted one, if that is a tunnel's.
+// Inner returns the packet inside a quoted one, if that is a tunnel's and the inner protocol has ports.
 func (p *Packet) Inner(outer *Quote) (q Quote, ok bool) {
 	inner := outer.l4
 	if outer.protocol == GRE {
@@ -24,36 +28,36 @@ func (p *Packet) Inner(outer *Quote) (q Quote, ok bool) {
 	}
 	q.Tunnel = outer.Tuple
 	q.header, q.Tuple, ok = readHeader(p.Frame[:p.end], inner)
-	return q, ok && (outer.protocol == IPIP || outer.protocol == IPv6 || outer.protocol == GRE) && q.Tuple.HasPorts()
+	tunnel := outer.protocol == IPIP || outer.protocol == IPv6 || outer.protocol == GRE
+	return q, ok && tunnel && q.Tuple.HasPorts()
 }
 
 // TranslateError is Translate for an Error, which travels against the packet that it quotes: that
 // becomes one with the tuple sent. Where the flow hides its far end, the error's sender is hidden too.
 func (p *Packet) TranslateError(q *Quote, sent *Tuple) bool {
-	b, hops := p.Frame[:p.end], ipv4TTL
-	if p.Tuple.IPv6() {
-		hops = ipv6HopLimit
-	}
-	if b[hops] <= 1 {
+	if counted := p.CountHop(); !counted {
 		return false
 	}
-	b[hops]--
+	b := p.Frame[:p.end]
 
 	var quoted Tuple
 	quoted.Set(sent.Src(), sent.Dst()) // with its unused words zero
-	if quoted.putAddrs(b[q.ip:]); !quoted.IPv6() {
+	quoted.putAddrs(b[q.ip:])
+	if !quoted.IPv6() {
 		field := b[q.ip+ipv4Checksum-EthernetLen:]
 		le.PutUint16(field, adjust(le.Uint16(field), add(^q.Tuple.addrSum(), quoted.addrSum())))
 	}
 	translatePayload(b[q.l4:], &q.Tuple, &quoted)
 
-	from, protocol := quoted.Dst(), p.Tuple.Protocol()
+	protocol := p.Tuple.Protocol()
+	from := quoted.Dst()
 	if from.SameAddr(q.Tuple.Dst()) {
 		from = p.Tuple.Src()
 	}
 	p.Tuple.Set(from, quoted.Src())
 	p.Tuple.setProtocol(protocol)
-	if p.Tuple.putAddrs(b[EthernetLen:]); !p.Tuple.IPv6() {
+	p.Tuple.putAddrs(b[EthernetLen:])
+	if !p.Tuple.IPv6() {
 		setHeaderChecksum(b[EthernetLen:p.l4])
 	}
 	p.setICMPChecksum()
@@ -72,7 +76,7 @@ func (p *Packet) MTU() int {
 }
 
 // AnswerQuoted is AnswerError for the packet that an Error quotes from inside a tunnel.
-func (p *Packet) AnswerQuoted(q *Quote, c ICMPError) bool {
+func (p *Packet) AnswerQuoted(q *Quote, e ICMPError) bool {
 	p.Tuple = q.Tuple
-	return p.complain(c, p.Frame[q.ip:p.end])
+	return p.answerError(e, p.Frame[q.ip:p.end])
 }

@@ -10,8 +10,12 @@ const (
 	destination    = 60
 
 	fragmentLen   = 8
-	maxExtensions = 6 // as in bpf/headers.h
+	maxExtensions = 6 // as in bpf/parse.h
 )
+
+func isExtension(protocol uint8) bool {
+	return protocol == hopByHop || protocol == routing || protocol == fragmentHeader || protocol == destination
+}
 
 // A header is what stands before an IP packet's payload. Its offsets count from the start of the frame.
 type header struct {
@@ -25,57 +29,83 @@ type header struct {
 func skipExtensions(b []byte, ip int) (h header, ok bool) {
 	h = header{ip: ip, l4: ip + ipv6Len, protocol: b[ip+ipv6Next-EthernetLen]}
 	for range maxExtensions {
-		if h.protocol != hopByHop && h.protocol != routing && h.protocol != fragmentHeader && h.protocol != destination || h.part == Later {
+		if !isExtension(h.protocol) || h.part == Later {
 			break
 		}
-		if h.l4+fragmentLen > len(b) {
+		if h.l4+fragmentLen > len(b) { // no extension is shorter
 			return h, false
 		}
-		next, length := b[h.l4], 8+int(b[h.l4+1])*8
-		switch field := be.Uint16(b[h.l4+2:]); {
-		case h.protocol == routing && b[h.l4+3] != 0: // it is still on its way elsewhere
-			return h, true
-		case h.protocol != fragmentHeader:
-		case h.fragment != 0:
-			return h, false
-		case field>>3 != 0:
-			h.fragment, h.part, length = h.l4, Later, fragmentLen
-		case field&1 != 0:
-			h.fragment, h.part, length = h.l4, First, fragmentLen
-		default:
-			h.fragment, length = h.l4, fragmentLen
+		extension := b[h.l4:]
+		length := 8 + int(extension[1])*8
+		switch h.protocol {
+		case routing:
+			if segmentsLeft := extension[3]; segmentsLeft != 0 { // the packet is still on its way elsewhere
+				return h, true
+			}
+		case fragmentHeader:
+			if h.fragment != 0 {
+				return h, false
+			}
+			h.fragment = h.l4
+			h.part = partOf6(be.Uint16(extension[2:]))
+			length = fragmentLen
 		}
-		h.protocol, h.l4 = next, h.l4+length
+		h.protocol = extension[0]
+		h.l4 += length
 	}
 	return h, true
 }
 
+// partOf6 reads the offset and the "more" flag of IPv6's fragment header.
+func partOf6(field uint16) Part {
+	switch {
+	case field>>3 != 0:
+		return Later
+	case field&1 != 0:
+		return First
+	}
+	return Whole
+}
+
+// startsIPv4 reports whether the first byte of a header has version 4, and a length of at least five words.
+func startsIPv4(first byte) bool { return first >= 0x45 && first <= 0x4f }
+
 // readHeader reads a packet of either family that may be cut short, but has eight bytes of its payload.
 func readHeader(b []byte, ip int) (h header, t Tuple, ok bool) {
 	switch rest := b[min(ip, len(b)):]; {
-	case len(rest) >= ipv4Len && rest[0]-0x45 <= 0x4f-0x45:
-		h, ok = header{ip: ip, l4: ip + int(rest[0]&0xf)*4, protocol: rest[ipv4Protocol-EthernetLen]}, true
+	case len(rest) >= ipv4Len && startsIPv4(rest[0]):
+		ok = true
+		h = header{ip: ip, l4: ip + int(rest[0]&0xf)*4, protocol: rest[ipv4Protocol-EthernetLen]}
 		if be.Uint16(rest[ipv4Fragment-EthernetLen:])&offsetMask != 0 {
 			h.part = Later
 		}
 		t.Addrs[0] = le.Uint64(rest[ipv4Addrs-EthernetLen:])
 	case len(rest) >= ipv6Len && rest[0]>>4 == 6:
 		h, ok = skipExtensions(b, ip)
-		for i := range t.Addrs {
-			t.Addrs[i] = le.Uint64(rest[ipv6Addrs-EthernetLen+8*i:])
-		}
+		t.setAddrs6((*[32]byte)(rest[ipv6Addrs-EthernetLen:]))
 		t.Meta = metaIPv6
 	}
-	if !ok || h.part == Later || h.l4+udpLen > len(b) {
+	if !ok || h.part == Later || h.l4+minQuotedPayload > len(b) {
 		return h, t, false
 	}
-	if t.setProtocol(h.protocol); t.HasPorts() {
+	t.setProtocol(h.protocol)
+	if t.HasPorts() {
 		t.Meta |= uint64(le.Uint32(b[h.l4:]))
 	} else if t.IsICMP() {
 		ports, _ := echoPorts(b[h.l4:], t.IPv6())
 		t.Meta |= ports
 	}
 	return h, t, true
+}
+
+// setAddrs4 takes both addresses of an IPv4 header as one word.
+func (t *Tuple) setAddrs4(addrs uint64) {
+	t.Addrs[0], t.Addrs[1], t.Addrs[2], t.Addrs[3] = addrs, 0, 0, 0
+}
+
+func (t *Tuple) setAddrs6(addrs *[32]byte) {
+	t.Addrs[0], t.Addrs[1] = le.Uint64(addrs[0:]), le.Uint64(addrs[8:])
+	t.Addrs[2], t.Addrs[3] = le.Uint64(addrs[16:]), le.Uint64(addrs[24:])
 }
 
 func (t *Tuple) headerLen() int {
@@ -96,32 +126,35 @@ func (t *Tuple) putAddrs(ip []byte) {
 	}
 }
 
-// An envelope holds the fields of a new IP header that no Tuple has.
-type envelope struct {
+// ipFields are the fields of a new IP header that no Tuple has.
+type ipFields struct {
 	class     uint8
 	id, flags uint16 // of IPv4
 	label     uint32 // of IPv6
 }
 
-const ownHops = 64
+const initialTTL = 64
 
 // writeHeader gives p.Frame the EtherType and the IP header of a packet that fills it.
-func (p *Packet) writeHeader(t *Tuple, e envelope) {
+func (p *Packet) writeHeader(t *Tuple, f ipFields) {
 	b := p.Frame
 	t.putAddrs(b[EthernetLen:])
 	if t.IPv6() {
 		be.PutUint16(b[etherType:], etherIPv6)
-		be.PutUint32(b[EthernetLen:], 6<<28|uint32(e.class)<<20|e.label&labelMask)
+		be.PutUint32(b[EthernetLen:], 6<<28|uint32(f.class)<<20|f.label&labelMask)
 		be.PutUint16(b[ipv6Length:], uint16(len(b)-EthernetLen-ipv6Len))
-		b[ipv6Next], b[ipv6HopLimit] = t.Protocol(), ownHops
+		b[ipv6Next] = t.Protocol()
+		b[ipv6HopLimit] = initialTTL
 		return
 	}
 	be.PutUint16(b[etherType:], etherIPv4)
-	// Summed as they are made: loading what was just stored in other widths would stall.
-	first := uint64(0x45)<<56 | uint64(e.class)<<48 | uint64(len(b)-EthernetLen)<<32 | uint64(e.id)<<16 | uint64(e.flags)
-	first, second := bits.ReverseBytes64(first), uint64(ownHops)|uint64(t.Protocol())<<8
+	// The words are summed as they are made: loading what was just stored in other widths would stall.
+	length := uint64(len(b) - EthernetLen)
+	first := bits.ReverseBytes64(0x45<<56 | uint64(f.class)<<48 | length<<32 | uint64(f.id)<<16 | uint64(f.flags))
+	second := initialTTL | uint64(t.Protocol())<<8
+	checksum := ^fold(add(add(first, second), t.Addrs[0]))
 	le.PutUint64(b[EthernetLen:], first)
-	le.PutUint32(b[ipv4TTL:], uint32(second)|uint32(^fold(add(add(first, second), t.Addrs[0])))<<16)
+	le.PutUint32(b[ipv4TTL:], uint32(second)|uint32(checksum)<<16)
 }
 
 const labelMask = 1<<20 - 1
