@@ -84,7 +84,9 @@ func (w *Writer) update(own *Flow, c *Copy) {
 	if own.Status().State().Finished() && c.Status.State().Open() {
 		allowance = jitter
 	}
-	if newer <= -allowance {
+	// After a stall, a FIN may be forwarded long after a peer has seen the whole close.
+	// So the end of the same close is believed at any age.
+	if newer <= -allowance && !c.Status.concludes(own.Status()) {
 		return
 	}
 	if next := own.Status().merge(c.Status); next != own.Status() {
@@ -97,13 +99,15 @@ func (s Status) merge(peer Status) Status {
 	switch own, other := s.State(), peer.State(); {
 	case own.Assured() && !other.Assured() && !other.Finished():
 		return s
+	case s.concludes(peer): // the peer has seen a stale FIN
+		return s
 	case own == Closed: // its tuples are in use again
 		return peer
 	case own.closeStep() == 0 || other.closeStep() == 0:
 		return peer
 	case own.hasOneFIN() && other.hasOneFIN() && s.side() != peer.side():
 		// Each table has seen one FIN, and the last ACK has passed by now.
-		return s.to(Closed, 0, 0)
+		return s.to(Closed, 0, closeID(s.side(), s.awaits())|closeID(peer.side(), peer.awaits()))
 	case own.closeStep() > other.closeStep():
 		return s
 	}

@@ -3,7 +3,8 @@ package flow
 import "github.com/weir-lb/weir/fastpath/internal/packet"
 
 // A Status is a State with what the next transition depends on, in 40 bits: the state (4),
-// the Action (3), the Side that caused the state (1), and the acknowledgement that is awaited (32).
+// the Action (3), the Side that caused the state (1), and a number (32). That is the
+// acknowledgement that is awaited or, in HalfClosed, that has come. In Closed it is a closeID.
 type Status uint64
 
 const (
@@ -128,9 +129,10 @@ func (s Status) afterSegment(p *packet.Packet, from Side) Status {
 	case state == Reset && from == s.side(), state == Challenged:
 		s = s.to(Established, 0, 0)
 	case state == FinSent && awaited:
-		s = s.to(HalfClosed, s.side(), 0)
+		s = s.to(HalfClosed, s.side(), s.awaits())
 	case state == Closing && awaited:
-		return s.to(Closed, 0, 0)
+		// The last ACK follows its sender's FIN, and acknowledges the other.
+		return s.to(Closed, 0, closeID(from, next)|closeID(s.side(), ack))
 	}
 
 	if p.Flags&packet.FIN != 0 {
@@ -157,4 +159,20 @@ func (s Status) afterFIN(from Side, next uint32) Status {
 		return s.to(Closing, from, next)
 	}
 	return s
+}
+
+// closeID returns one side's half of the number that tells a closed connection from the next with
+// the same tuples: the low 16 bits of the acknowledgement of its FIN. Zero stands for an unknown close.
+func closeID(by Side, finAck uint32) uint32 { return finAck & 0xffff << (16 * by) }
+
+// concludes reports whether s is the end of the very close that the other status is still in.
+func (s Status) concludes(other Status) bool {
+	if s.State() != Closed || s.awaits() == 0 {
+		return false
+	}
+	if state := other.State(); !state.hasOneFIN() && state != Closing {
+		return false
+	}
+	half := closeID(other.side(), 0xffff)
+	return s.awaits()&half == closeID(other.side(), other.awaits())
 }

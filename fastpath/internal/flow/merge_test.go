@@ -1,0 +1,144 @@
+package flow
+
+import (
+	"encoding/binary"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// A node is one appliance of a pair. It has at most one flow, which is TCP under NAT.
+type node struct {
+	*Writer
+	t    *testing.T
+	spec Spec
+}
+
+func newNode(t *testing.T) *node {
+	n := &node{Writer: newTable(t, 64).NewWriter(ignore), t: t}
+	end := func(addr string) packet.Endpoint { return packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(addr)) }
+	n.spec = Spec{Target: n.NewTarget(0), Status: NewStatus(FullNAT, Established, 0, 0)}
+	n.spec.Tuples[Client].Set(end("198.51.100.7:40000"), end("192.0.2.1:80"))
+	n.spec.Tuples[Backend].Set(end("10.0.0.9:8080"), end("10.0.0.1:2000"))
+	n.SetTarget(n.spec.Target, Neighbour(0, 2), Up)
+	n.connect(0)
+	return n
+}
+
+// connect replaces the flow by a new connection with the same tuples.
+func (n *node) connect(at time.Duration) {
+	n.Purge(func(*packet.Tuple, *Flow) bool { return true })
+	n.insertCopy(&Copy{Spec: n.spec, Seen: TickOf(at)}, TickOf(at))
+}
+
+type segment struct {
+	from     Side
+	flags    packet.Flags
+	seq, ack uint32
+}
+
+// orderlyClose returns the four segments of one that first begins, when the two ends have reached these numbers.
+func orderlyClose(first Side, own, other uint32) []segment {
+	return []segment{
+		{first, packet.FIN | packet.ACK, own, other},
+		{1 - first, packet.ACK, other, own + 1},
+		{1 - first, packet.FIN | packet.ACK, other, own + 1},
+		{first, packet.ACK, own + 1, other + 1},
+	}
+}
+
+func (n *node) forward(at time.Duration, segments ...segment) {
+	const tcp = packet.EthernetLen + 20
+	for _, s := range segments {
+		q := &Query{Packet: packet.Packet{Buffer: make([]byte, 256)}}
+		q.Compose(&n.spec.Tuples[s.from], 2, 4)
+		binary.BigEndian.PutUint32(q.Frame[tcp+4:], s.seq)
+		binary.BigEndian.PutUint32(q.Frame[tcp+8:], s.ack)
+		q.Frame[tcp+13] = byte(s.flags)
+		q.Parse(4)
+		n.Lookup([]*Query{q}, TickOf(at))
+		if !q.Found {
+			n.t.Fatalf("no flow for %+v", s)
+		}
+		n.Advance(q)
+	}
+}
+
+func (n *node) record() *Copy {
+	for c := range n.All() {
+		return new(*c)
+	}
+	n.t.Fatal("the flow is gone")
+	return nil
+}
+
+// exchange has each merge the other's flow. The two records cross on their way.
+func exchange(a, b *node, at time.Duration) {
+	fromA, fromB := a.record(), b.record()
+	a.Merge(fromB, TickOf(at), true)
+	b.Merge(fromA, TickOf(at), true)
+}
+
+func expectState(t *testing.T, want State, nodes ...*node) {
+	t.Helper()
+	for i, n := range nodes {
+		if got := n.record().Status.State(); got != want {
+			t.Errorf("node %d has state %d, want %d", i, got, want)
+		}
+	}
+}
+
+func TestAStaleFINDoesNotReopenAClosedFlow(t *testing.T) {
+	for _, first := range []Side{Client, Backend} {
+		segments := orderlyClose(first, 1000, 5000)
+		// The thawed master finds the start of the close in its receive ring.
+		for stale := 1; stale < len(segments); stale++ {
+			thawed, successor := newNode(t), newNode(t)
+			successor.forward(time.Second, segments...)
+			thawed.forward(10*time.Second, segments[:stale]...)
+			exchange(thawed, successor, 10*time.Second)
+			expectState(t, Closed, thawed, successor)
+		}
+	}
+}
+
+func TestAClosedFlowGivesWayToANewConnection(t *testing.T) {
+	// The peer may first hear of the new connection in any of these states.
+	for sent, want := range []State{Established, FinSent, HalfClosed, Closing} {
+		master, peer := newNode(t), newNode(t)
+		master.forward(time.Second, orderlyClose(Client, 1000, 5000)...)
+		exchange(master, peer, time.Second)
+		expectState(t, Closed, master, peer)
+
+		master.connect(10 * time.Second)
+		master.forward(10*time.Second, orderlyClose(Client, 70000, 90000)[:sent]...)
+		exchange(master, peer, 10*time.Second)
+		expectState(t, want, master, peer)
+	}
+}
+
+func TestTwoTablesThatEachSawOneFINCloseTheFlow(t *testing.T) {
+	segments := orderlyClose(Client, 1000, 5000)
+	a, b, thawed := newNode(t), newNode(t), newNode(t)
+	a.forward(time.Second, segments[0])
+	b.forward(time.Second, segments[2])
+	exchange(a, b, time.Second)
+	expectState(t, Closed, a, b)
+
+	thawed.forward(10*time.Second, segments[:2]...)
+	exchange(thawed, b, 10*time.Second)
+	expectState(t, Closed, thawed, b)
+}
+
+// A peer of an earlier release sends no sequence numbers in these two states.
+func TestACloseWithoutSequenceNumbersEndsNoLaterConnection(t *testing.T) {
+	a, b := newNode(t), newNode(t)
+	a.spec.Status = NewStatus(FullNAT, Closed, 0, 0)
+	a.connect(time.Second)
+	b.spec.Status = NewStatus(FullNAT, HalfClosed, Client, 0)
+	b.connect(10 * time.Second)
+	exchange(a, b, 10*time.Second)
+	expectState(t, HalfClosed, a, b)
+}
