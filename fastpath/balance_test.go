@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -31,14 +33,14 @@ func TestLeastConnectionsFollowsWeightsWithinOneBatch(t *testing.T) {
 	heavy.Weight = 3
 	r.serve(Service{Key: ipv4.key(packet.TCP), LeastConnections: true, Backends: []Backend{ipv4.backend(0), heavy}})
 	var syns [][]byte
-	for n := range batchSize {
+	for n := range engine.BatchSize {
 		syns = append(syns, ipv4.request(n, "syn").bytes())
 	}
 	shares := make(map[netip.AddrPort]int)
 	for _, out := range r.batch(0, syns...) {
 		shares[decode(out).dst]++
 	}
-	same(t, "the heavy backend's share", shares[heavy.Addr], batchSize*3/4)
+	same(t, "the heavy backend's share", shares[heavy.Addr], engine.BatchSize*3/4)
 }
 
 func TestHandshakesUnderWayCannotPassTheLimit(t *testing.T) {
@@ -52,8 +54,8 @@ func TestHandshakesUnderWayCannotPassTheLimit(t *testing.T) {
 	}
 	r.pass(talks[0].fromClient("ack"))
 	r.pass(talks[1].fromClient("ack"))
-	r.refuses(talks[2].fromClient("ack"), dropConnectionLimit)
-	r.refuses(ipv4.request(9, "syn"), dropConnectionLimit)
+	r.refuses(talks[2].fromClient("ack"), counters.DropConnectionLimit)
+	r.refuses(ipv4.request(9, "syn"), counters.DropConnectionLimit)
 	r.alive(talks[0])
 }
 

@@ -6,9 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
-	"github.com/weir-lb/weir/fastpath/internal/cidr"
+	"github.com/weir-lb/weir/fastpath/internal/counters"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -86,29 +84,8 @@ func TestOnlyListedSourcesStartFlowsAndOthersHearNothing(t *testing.T) {
 		same(t, "the service's count", r.serviceStats(fam.key(packet.TCP)).Drops["source_range"], 2)
 
 		serve(families[map[string]int{"v4": 1}[fam.name]].everywhere) // the other family's
-		r.refuses(fam.request(0, "udp"), dropOutOfRange)
+		r.refuses(fam.request(0, "udp"), counters.DropOutOfRange)
 		r.alive(open)
-	})
-}
-
-func TestRangesAgreeWithAPlainSearch(t *testing.T) {
-	addr := rapid.Custom(func(t *rapid.T) netip.Addr {
-		size := rapid.SampledFrom([]int{4, 16}).Draw(t, "size")
-		a, _ := netip.AddrFromSlice(rapid.SliceOfN(rapid.SampledFrom([]byte{0, 1, 0x80, 0xff}), size, size).Draw(t, "bytes"))
-		return a
-	})
-	prefixes := rapid.SliceOfN(rapid.Custom(func(t *rapid.T) netip.Prefix {
-		a := addr.Draw(t, "addr")
-		return netip.PrefixFrom(a, rapid.IntRange(0, a.BitLen()).Draw(t, "bits"))
-	}), 1, 8)
-	rapid.Check(t, func(t *rapid.T) {
-		list := prefixes.Draw(t, "prefixes")
-		for _, a := range rapid.SliceOfN(addr, 20, 20).Draw(t, "clients") {
-			want := slices.ContainsFunc(list, func(p netip.Prefix) bool { return p.Contains(a) })
-			if got := (&service{sources: new(cidr.NewSet(list))}).admits(packet.NewEndpoint(0, netip.AddrPortFrom(a, 1))); got != want {
-				t.Fatalf("%s: got %v", a, got)
-			}
-		}
 	})
 }
 
@@ -131,8 +108,8 @@ func TestOneSourceDrawsOnlySoManyICMPErrors(t *testing.T) {
 	r := newRig(t, rigOptions{})
 	r.serve(ipv4.services(FullNAT)...)
 	for range 300 {
-		r.refuses(ipv4.request(0, "udp"), dropNoBackend)
+		r.refuses(ipv4.request(0, "udp"), counters.DropNoBackend)
 	}
-	r.refuses(ipv4.request(1, "udp"), dropNoBackend)
-	same(t, "answers", r.engines[0].count.unreachables, 100+1)
+	r.refuses(ipv4.request(1, "udp"), counters.DropNoBackend)
+	same(t, "answers", r.engines[0].Count.Unreachables, 100+1)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/counters"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -38,7 +39,7 @@ func (f family) outbound(n int, kind string) frame {
 
 func (r *rig) routed(fam family) *rig {
 	r.setHost(func(h *Host) {
-		h.Routes = []Route{{Prefix: fam.everywhere, Gateways: []Hop{{ifindex, routerMAC}}}, {Prefix: fam.backends.Masked(), Near: ifindex}}
+		h.Routes = []Route{{Prefix: fam.everywhere, Gateways: []Hop{{Ifindex: ifindex, MAC: routerMAC}}}, {Prefix: fam.backends.Masked(), Near: ifindex}}
 	})
 	return r
 }
@@ -109,7 +110,7 @@ func TestEgressKeepsPortsWhereItCanAndLetsNobodyIn(t *testing.T) {
 			same(t, "the second has another port", two.backend.dst != one.backend.dst && two.backend.dst.Addr() == fam.vip.Addr(), true)
 			r.alive(one)
 			r.alive(two)
-			r.refuses(fam.request(5, kind).with(func(f *frame) { f.dst = one.backend.dst }), dropClosedPort)
+			r.refuses(fam.request(5, kind).with(func(f *frame) { f.dst = one.backend.dst }), counters.DropClosedPort)
 		}
 		id := func(n int) uint16 {
 			out := r.batch(0, fam.outbound(n, "ping").bytes())[0]
@@ -136,7 +137,7 @@ func TestWhatIsForTheKernelIsNotLetOut(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		r := gatewayRig(t, fam, fam.egress(1, fam.backends.Masked()))
 		r.setHost(func(h *Host) { h.Routes = append(h.Routes, Route{Prefix: single(fam.clients), Near: ifindex + 1}) })
-		r.refuses(fam.outbound(1, "udp"), dropClosedPort)
+		r.refuses(fam.outbound(1, "udp"), counters.DropClosedPort)
 		same(t, "flows", r.flows.Len(), 0)
 	})
 }
@@ -186,9 +187,9 @@ func TestAnEditEndsTheFlowsThatItForbidsAndNoOthers(t *testing.T) {
 		r.wait(time.Second)
 		r.alive(stays)
 		r.alive(welcome)
-		r.refuses(unlisted.fromBackend("ack"), dropNoFlow)
-		r.refuses(barred.fromClient("ack"), dropFirewall)
-		r.refuses(banned.fromClient("ack"), dropFirewall)
+		r.refuses(unlisted.fromBackend("ack"), counters.DropNoFlow)
+		r.refuses(barred.fromClient("ack"), counters.DropFirewall)
+		r.refuses(banned.fromClient("ack"), counters.DropFirewall)
 		same(t, "flows", r.flows.Len(), 2)
 		same(t, "the VIP's count", r.serviceStats(vip.Key).Drops["firewall"], 1)
 
@@ -198,11 +199,11 @@ func TestAnEditEndsTheFlowsThatItForbidsAndNoOthers(t *testing.T) {
 	})
 }
 
-func TestFlowsOfElasticAddressesAreMirrored(t *testing.T) {
+func TestFlowsOfElasticAddressesAreReplicated(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		services := []Service{fam.floating(), fam.egress(1, fam.backends.Masked())}
-		a, from := mirrored(t, services...)
-		b, to := mirrored(t, services...)
+		a, from := replicated(t, services...)
+		b, to := replicated(t, services...)
 		a.routed(fam)
 		b.routed(fam)
 		for _, first := range []frame{fam.request(0, "syn"), fam.outbound(0, "udp"), fam.outbound(1, "syn"), fam.outbound(2, "syn")} {

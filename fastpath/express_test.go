@@ -14,6 +14,9 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/clock"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/netdev"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/worker"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/mapped"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -27,31 +30,48 @@ const (
 // A twin is a rig whose table the express program reads too. Its second link is a VLAN on the same port.
 type twin struct {
 	*rig
-	program *ebpf.Program
-	wiring  wiring
-	port    bpf.Port
-	carried int
+	program  *ebpf.Program
+	topology netdev.Topology
+	port     bpf.Port
+	carried  int
 }
 
 func newTwin(t testing.TB, finished bool) *twin {
-	x := &twin{rig: newRig(t, rigOptions{mapped: true, wire: finished}), port: bpf.Port{Ifindex: loopback, Returns: true}}
-	x.current.Load().links[1].ifindex = ifindex + 1
-	var err error
-	x.lane, err = newLane(x.maps, make([]link, 2))
-	x.check(err)
+	x := &twin{rig: newRig(t, rigOptions{express: true, wire: finished}), port: bpf.Port{Ifindex: loopback, Returns: true}}
 	x.lane.WeaklyOrdered = finished // so that both forms run
 	steering, err := x.lane.NewSteering(map[uint16]int{0: 0, 7: 1}, !finished)
 	x.check(err)
-	t.Cleanup(func() { _, _ = steering.Close(), x.lane.Close() })
-	x.program, x.now = steering.Program(), monotonic()
-	x.wiring.ports, x.wiring.links = []port{{tenants: []tenant{{0, 0}, {7, 1}}}}, []wire{{active: []int{0}}, {vlan: 7, active: []int{0}}}
-	x.setHost(func(h *Host) { h.Links = append(h.Links, Link{ifindex + 1, ourMAC, 1400}) })
+	t.Cleanup(func() { x.check(steering.Close()) })
+	x.program = steering.Program()
+	x.now = clock.Now()
+	x.topology = netdev.Topology{
+		Ports: []netdev.Port{{Uppers: []netdev.Upper{{Link: 0}, {VLAN: 7, Link: 1}}}},
+		Links: []netdev.Link{{Active: []int{0}}, {VLAN: 7, Active: []int{0}}},
+	}
+	x.setHost(func(h *Host) { h.Links = append(h.Links, Link{Ifindex: ifindex + 1, MAC: ourMAC, MTU: 1400}) })
 	x.setPorts(x.port)
 	return x
 }
 
+// setPorts makes the program's links bonds of these. The engine's stay on their one port.
 func (x *twin) setPorts(ports ...bpf.Port) {
-	x.check(x.lane.edit(func(i int, l *bpf.Link) { l.VLAN, l.Ports = x.wiring.links[i].vlan, ports }))
+	var active []int
+	for i := range ports {
+		active = append(active, i)
+	}
+	x.check(x.lane.SetPorts(&netdev.Topology{Links: []netdev.Link{{Active: active}, {VLAN: 7, Active: active}}}, ports))
+}
+
+// lead lists by how much the program's counters are ahead of the engine's.
+func (x *twin) lead() (list []uint64) {
+	const ids = 256 // more than any test uses
+	for id, row := range x.engines[0].Count.Rows[:ids] {
+		packets, bytes := x.lane.Traffic(uint32(id))
+		for column, n := range [len(row)]uint64{packets[0], packets[1], bytes[0], bytes[1]} {
+			list = append(list, n-uint64(row[column]))
+		}
+	}
+	return list
 }
 
 // express returns nil for a frame that the program leaves to others, which must be untouched.
@@ -82,38 +102,33 @@ func (x *twin) slots() []byte {
 func (x *twin) send(in []byte) (out []byte, carried bool) {
 	x.Helper()
 	e := x.engines[0]
-	lead := func() (list []counter) {
-		for id := range x.unused {
-			for i, n := range x.lane.row(id) {
-				list = append(list, n-e.count.rows[id][i])
-			}
-		}
-		return list
-	}
-	slots, counts := x.slots(), lead()
+	slots, counts := x.slots(), x.lead()
 	fast, _ := x.express(in)
 	if fast != nil { // a tunnel's id is the sender's choice
-		e.outerID = binary.BigEndian.Uint16(fast[map[bool]int{true: 22, false: 18}[fast[12] == 0x81]:]) - 1
+		e.OuterID = binary.BigEndian.Uint16(fast[map[bool]int{true: 22, false: 18}[fast[12] == 0x81]:]) - 1
 	}
 
-	j := &e.jobs[0]
+	j := &e.Jobs[0]
 	j.Buffer = make([]byte, packet.Headroom+max(len(in), 256))
-	if j.Frame = place(j.Buffer, in); x.wiring.ports[0].arrive(j) {
-		if e.process(1, !x.wire, x.now); j.out != 0 && j.mtu == 0 {
-			x.wiring.depart(j)
+	j.Frame = place(j.Buffer, in)
+	if worker.Arrive(j, &x.topology.Ports[0]) {
+		e.Process(1, !x.wire, x.now)
+		if j.Out != 0 && j.FragmentTo == 0 {
+			worker.Depart(j, &x.topology)
 			out = j.Frame
 		}
 	}
 	if fast == nil {
-		for n := e.recall(); n > 0; n = e.recall() {
-			e.process(n, false, x.now)
+		for n := e.LoadReleased(); n > 0; n = e.LoadReleased() {
+			e.Process(n, false, x.now)
 		}
 		return out, false
 	}
-	if x.carried++; !bytes.Equal(fast, out) {
+	x.carried++
+	if !bytes.Equal(fast, out) {
 		x.Fatalf("of\n%x XDP made\n%x and the engine\n%x", in, fast, out)
 	}
-	same(x, "the counters agree", slices.Equal(lead(), counts), true)
+	same(x, "the counters agree", slices.Equal(x.lead(), counts), true)
 	same(x, "the flows are as they were", bytes.Equal(x.slots(), slots), true)
 	return out, true
 }
@@ -127,7 +142,7 @@ func (x *twin) carries(what string, f frame, want bool) {
 // open establishes a flow, and returns a packet from each end that passes here.
 func (x *twin) open(first frame, mode Mode) []frame {
 	kind := map[string]string{"udp": "udp", "syn": "ack"}[first.kind]
-	if kinds[mode].Translates() {
+	if translates(mode) {
 		c := x.connect(first)
 		return []frame{c.fromClient(kind), c.fromBackend(kind)}
 	}
@@ -193,7 +208,7 @@ func TestExpressAgreesOnRandomTraffic(t *testing.T) {
 				}
 				if n%2000 == 1000 {
 					x.setHost(func(h *Host) {
-						h.TunnelMTU, h.Routes = 1300, []Route{{Prefix: fam.everywhere, Gateways: []Hop{{ifindex + n/1000%3%2, [6]byte{2, 9, byte(n)}}}}}
+						h.TunnelMTU, h.Routes = 1300, []Route{{Prefix: fam.everywhere, Gateways: []Hop{{Ifindex: ifindex + n/1000%3%2, MAC: [6]byte{2, 9, byte(n)}}}}}
 					})
 				}
 				f := known[random.IntN(len(known))]
@@ -206,7 +221,7 @@ func TestExpressAgreesOnRandomTraffic(t *testing.T) {
 				if random.IntN(3) == 0 {
 					f.payload = string(bytes.Repeat([]byte{byte(n)}, []int{1, 7, 1200 + random.IntN(300)}[random.IntN(3)]))
 				}
-				f.ttl, f.divisible, f.options = []uint8{64, 64, 255, 64, 2, 1}[random.IntN(6)], random.IntN(2) == 0, random.IntN(20) == 0
+				f.ttl, f.fragmentable, f.options = []uint8{64, 64, 255, 64, 2, 1}[random.IntN(6)], random.IntN(2) == 0, random.IntN(20) == 0
 				f.srcMAC[5] += byte(random.IntN(20) / 19)
 				b := f.bytes()
 				switch random.IntN(16) {
@@ -222,7 +237,7 @@ func TestExpressAgreesOnRandomTraffic(t *testing.T) {
 					b = slices.Insert(b, 12, 0x81, 0, 0xe0, []byte{7, 7, 0, 8}[random.IntN(4)])
 				}
 				out, _ := x.send(b)
-				if out != nil && kinds[mode].Translates() && f.dst == fam.key(0).Addr && bytes.Equal(b, f.bytes()) && !f.options && f.ttl > 1 && len(b) < 1300 {
+				if out != nil && translates(mode) && f.dst == fam.key(0).Addr && bytes.Equal(b, f.bytes()) && !f.options && f.ttl > 1 && len(b) < 1300 {
 					if out[12] == 0x81 {
 						out = slices.Delete(out, 12, 16)
 					}

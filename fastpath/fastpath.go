@@ -1,179 +1,176 @@
 // Package fastpath forwards packets: Updates in, packets through, Stats out. It
-// knows nothing of Kubernetes, BGP, probes or files.
+// knows nothing of Kubernetes, BGP, health checks or files.
+//
+// It is a facade, which puts the packages under internal together. docs/architecture.md describes them.
 package fastpath
 
 import (
-	"errors"
-	"fmt"
-	"log/slog"
-	"runtime"
+	"iter"
+	"net/netip"
 	"sync"
 	"time"
 
-	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/clock"
+	"github.com/weir-lb/weir/fastpath/internal/datapath"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/check"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/pins"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/record"
+	"github.com/weir-lb/weir/fastpath/internal/sweep"
 )
 
-// The bounds of Config.MaxFlows.
-const (
-	MinFlows = 64
-	MaxFlows = flow.MaxFlows
-)
-
-// Config is what cannot change while a Forwarder runs.
-type Config struct {
-	Interfaces []string
-	XDPMode    XDPMode
-	// CPUs has one entry for each worker. Without any, each queue gets a worker,
-	// spread over the CPUs that the process may use.
-	CPUs     []int
-	BusyPoll bool
-	// NoZeroCopy keeps all sockets in copy mode.
-	NoZeroCopy bool
-	MaxFlows   int
-	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
-	// outlast the process, and the next Open adopts them.
-	PinDir string
-	// Persistence says whether PinDir is used.
-	Persistence Persistence
-	// Owner tells this appliance's pins from those of another in the same network namespace.
-	Owner string
-	// PersistFor is how long pinned programs take packets without a process. Zero is for ever. See KeepAlive.
-	PersistFor time.Duration
-	// Express has XDP itself forward the packets of established flows.
-	Express bool
-	Log     *slog.Logger
-}
-
-// A Forwarder is the steering programs, the flow table and the workers. Its
-// methods are for one goroutine at a time.
+// A Forwarder is the steering programs, the flow table and the workers.
+// Unless they say otherwise, its methods are for one goroutine at a time.
 type Forwarder struct {
-	maps      *bpf.Maps
-	publisher *publisher
-	claims    claims
-	pool      *workerPool
-	mirror    *Mirror
-	adopted   bool
-	lease     lease
+	datapath  *datapath.Datapath
+	core      *core
+	explainer *engine.Explainer // made for the first explanation
 
-	stop    chan struct{}
-	running sync.WaitGroup
+	stopSweeping chan struct{}
+	sweeping     sync.WaitGroup
 }
 
-// Open attaches to the interfaces and starts the workers. Until the first Apply, they forward only the flows that they have adopted.
-func Open(c Config) (_ *Forwarder, err error) {
-	if len(c.Interfaces) < 1 || len(c.Interfaces) > MaxInterfaces || c.MaxFlows < MinFlows || c.MaxFlows > MaxFlows {
-		return nil, fmt.Errorf("need 1-%d interfaces, and room for %d-%d flows", MaxInterfaces, MinFlows, MaxFlows)
-	}
-	links, err := findLinks(c.Interfaces)
+// Open attaches to the interfaces and starts the workers.
+// Until the first Apply, they forward only the flows that they have adopted.
+func Open(c Config) (*Forwarder, error) {
+	d, err := datapath.Open(c)
 	if err != nil {
 		return nil, err
 	}
-	pool, err := newWorkerPool(c, links)
-	if err != nil {
+	f := &Forwarder{datapath: d, stopSweeping: make(chan struct{})}
+	if err := f.start(); err != nil {
+		_ = d.Abort()
 		return nil, err
 	}
-	f := &Forwarder{pool: pool, stop: make(chan struct{})}
-	pool.pins, err = pool.choosePins()
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("persist: %w", err), pool.close())
-	}
-	defer func() {
-		if err != nil {
-			_ = f.Abort()
-		}
-	}()
-	if err := pool.pins.setOwner(c.Owner); err != nil {
-		return nil, err
-	}
-	flows, err := f.openMaps(c)
-	if err != nil {
-		return nil, err
-	}
-	if pool.pins != nil {
-		f.lease.begin(f.maps, c.PersistFor)
-	}
-	flows.SetLinks(fingerprint(links)) // before any new program reads a hop
-	f.claims, f.pool.maps = claims{maps: f.maps, users: make(map[bpf.Claim]int)}, f.maps
-	if c.Express {
-		f.pool.lane, err = newLane(f.maps, links)
-		if err != nil {
-			return nil, err
-		}
-		if fenced() {
-			c.Log.Warn("the express lane is slower without CAP_PERFMON; grant it")
-		}
-	}
-
-	plan, err := f.pool.survey()
-	if err != nil {
-		return nil, err
-	}
-	f.pool.cpus, err = f.pool.placeWorkers(plan)
-	if err != nil {
-		return nil, err
-	}
-	f.publisher, err = newPublisher(flows, links, len(f.pool.cpus))
-	if err != nil {
-		return nil, err
-	}
-	f.publisher.lane = f.pool.lane
-	if f.mirror = f.publisher.newMirror(monotonic); f.adopted {
-		f.publisher.inherit()
-	}
-	for id := range f.pool.cpus {
-		f.pool.engines = append(f.pool.engines, f.publisher.newEngine(id))
-	}
-
-	// A busy worker keeps its P, and timers run late unless others are left for them.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(f.pool.cpus)+2))
-	if err := f.pool.start(plan); err != nil {
-		return nil, err
-	}
-	f.running.Go(f.sweep)
-	f.running.Go(func() { f.pool.courier.run(f.stop) })
-	f.running.Go(func() { f.pool.watchLinks(f.stop) })
 	return f, nil
 }
 
+func (f *Forwarder) start() (err error) {
+	d := f.datapath
+	f.core, err = newCore(d.Flows, d.Links, len(d.CPUs), d.LaneCounters(), clock.Now)
+	if err != nil {
+		return err
+	}
+	if d.Adopted {
+		f.core.inherit()
+	}
+	if err := d.Start(f.core.engines); err != nil {
+		return err
+	}
+	f.sweeping.Go(f.sweep)
+	return nil
+}
+
 func (f *Forwarder) sweep() {
-	sweeper := f.publisher.newSweeper()
-	ticker := time.NewTicker(sweepInterval)
+	ticker := time.NewTicker(sweep.Interval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-f.stop:
+		case <-f.stopSweeping:
 			return
 		case <-ticker.C:
-			sweeper.sweep(monotonic())
+			f.core.sweeper.Sweep(clock.Now())
 		}
 	}
 }
 
-// Faults lists the reasons why some traffic would be lost. Nothing should be announced while there are any.
-func (f *Forwarder) Faults() []string { return f.pool.faults() }
-
-// Apply makes all of u take effect at once. It keeps the slices of u.Host, and
-// u may name each Key only once.
+// Apply makes all of u take effect at once. It keeps the slices of u.Host, and u may name each Key only once.
 func (f *Forwarder) Apply(u Update) error {
-	old := f.publisher.current.Load()
-	if err := f.publisher.publish(u); err != nil {
+	old := f.core.table()
+	if err := f.core.publisher.Publish(u); err != nil {
 		return err
 	}
-	return f.claims.follow(old, f.publisher.current.Load(), u)
+	return f.datapath.Follow(old, f.core.table(), u)
 }
+
+// Settle says that the Updates so far have named all that is to be served. Until then, the
+// flows of the last process are forwarded as it left them, and no packet is refused.
+func (f *Forwarder) Settle() error {
+	if !f.core.table().Partial {
+		return nil
+	}
+	f.core.publisher.Settle()
+	return f.datapath.Settle(f.core.table())
+}
+
+// Explain says what would become of a flow's first packet, and changes nothing. Both ends must be in one family.
+func (f *Forwarder) Explain(protocol uint8, from, to netip.AddrPort) (Forecast, error) {
+	if f.explainer == nil {
+		explainer, err := engine.NewExplainer(f.core.engines)
+		if err != nil {
+			return Forecast{}, err
+		}
+		f.explainer = explainer
+	}
+	var tuple packet.Tuple
+	tuple.Set(packet.NewEndpoint(protocol, from), packet.NewEndpoint(protocol, to))
+	return f.explainer.Explain(tuple, clock.Now()), nil
+}
+
+// Entries yields the flows that a filter picks, in no order. Any goroutine may call it, until Close.
+func (f *Forwarder) Entries(filter Filter) iter.Seq[Entry] {
+	return func(yield func(Entry) bool) {
+		now := flow.TickOf(clock.Now())
+		for c := range f.core.flows.All() {
+			if record.Matches(&filter, c.Tuples[:]) && !yield(record.EntryOf(c, now)) {
+				return
+			}
+		}
+	}
+}
+
+// Mirror returns the Forwarder's end of flow sync.
+func (f *Forwarder) Mirror() *Mirror { return f.core.replica }
+
+// FlowLog never makes a worker wait, and is never closed.
+func (f *Forwarder) FlowLog() <-chan FlowRecord { return f.core.log.Records() }
+
+// Unresolved names hosts on a link to which egress flows go, and that are not among
+// the Neighbours of the last Update. It is never closed.
+func (f *Forwarder) Unresolved() <-chan netip.Addr { return f.datapath.Unresolved() }
+
+// StartCapture begins one. Until StopCapture, the express lane leaves the flows that may match to the workers.
+func (f *Forwarder) StartCapture(want CaptureSpec) (*Capture, error) {
+	return f.datapath.StartCapture(want)
+}
+
+// StopCapture does nothing if none is running.
+func (f *Forwarder) StopCapture() error { return f.datapath.StopCapture() }
+
+// PinDir returns the folder in which the programs and the flows are pinned. It is empty if they are not.
+func (f *Forwarder) PinDir() string { return f.datapath.PinDir() }
+
+// KeepAlive starts to put off the time at which the pinned programs let go. Call it once the start has succeeded.
+func (f *Forwarder) KeepAlive() { f.datapath.KeepAlive() }
+
+// SetPersistFor replaces Config.PersistFor. Any goroutine may call it.
+func (f *Forwarder) SetPersistFor(term time.Duration) { f.datapath.SetPersistFor(term) }
+
+// Discard has Close remove the pins. Should the process be killed before that, they let go at once.
+func (f *Forwarder) Discard() { f.datapath.Discard() }
 
 // Close stops forwarding, and leaves nothing attached unless it is pinned.
 func (f *Forwarder) Close() error {
-	close(f.stop)
-	f.running.Wait()
-	f.lease.end()
-	err := errors.Join(f.StopCapture(), f.pool.close()) // a pinned lane goes on
-	if f.maps != nil {
-		err = errors.Join(err, f.maps.Close())
-	}
-	if f.pool.pins != nil {
-		err = errors.Join(err, f.pool.pins.close())
-	}
-	return err
+	f.stopSweeper()
+	return f.datapath.Close()
 }
+
+// Abort is Close for a start that has failed. It leaves pins only if it found some.
+func (f *Forwarder) Abort() error {
+	f.stopSweeper()
+	return f.datapath.Abort()
+}
+
+func (f *Forwarder) stopSweeper() {
+	close(f.stopSweeping)
+	f.sweeping.Wait()
+}
+
+// Detach removes the programs and the flows that a Forwarder with this PinDir left, and reports whether there were any.
+func Detach(dir string) (found bool, err error) { return pins.Detach(dir) }
+
+// Examine checks whether this process could Open c, and how well that would work. It attaches nothing, and
+// changes nothing. Running describes the Forwarder that has the interfaces already, if one has.
+func Examine(c Config, running []InterfaceStats) ([]Finding, error) { return check.Machine(c, running) }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/counters"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -26,7 +27,7 @@ func TestEachFlowGetsAPortOfItsOwnUntilNoneIsLeft(t *testing.T) {
 				t.Fatalf("port %d is the host's", port)
 			}
 		}
-		r.refuses(fam.request(ports, "syn"), dropNoPort)
+		r.refuses(fam.request(ports, "syn"), counters.DropNoPort)
 		for _, c := range talks {
 			r.alive(c)
 		}
@@ -79,7 +80,7 @@ func TestTwoVIPsOnOneBackendNeverShareAPort(t *testing.T) {
 	r.serve(Service{Key: other, Backends: []Backend{ipv4.backend(0)}})
 	c := r.connect(ipv4.request(0, "syn"))
 
-	r.refuses(c.client.with(func(f *frame) { f.dst = other.Addr }), dropNoPort)
+	r.refuses(c.client.with(func(f *frame) { f.dst = other.Addr }), counters.DropNoPort)
 	r.alive(c)
 }
 
@@ -92,7 +93,7 @@ func TestAFullTableRefusesNATAndForwardsDSRByHash(t *testing.T) {
 		r.pass(ipv4.request(1000+n, "syn"))
 		talks = append(talks, r.connect(ipv4.request(n, "syn")))
 	}
-	r.refuses(ipv4.request(500, "syn"), dropTableFull)
+	r.refuses(ipv4.request(500, "syn"), counters.DropTableFull)
 
 	services := ipv4.services(DSR, append(backends, ipv4.backend(2))...)
 	services[0].LeastConnections = true
@@ -100,7 +101,7 @@ func TestAFullTableRefusesNATAndForwardsDSRByHash(t *testing.T) {
 	for n := 500; n < 520; n++ {
 		same(t, "backend", r.pass(ipv4.request(n, "ack")).dstMAC, r.pass(ipv4.request(n, "syn")).dstMAC)
 	}
-	same(t, "untracked packets", r.engines[0].count.untracked, 40)
+	same(t, "untracked packets", r.engines[0].Count.Untracked, 40)
 	for _, c := range talks {
 		r.alive(c)
 	}
@@ -129,7 +130,7 @@ func TestSYNLimitIsDividedAmongWorkers(t *testing.T) {
 		r.now += time.Minute
 
 		same(t, "the burst on one queue", passed("syn", 0), 20)
-		r.refuses(c.client, dropRateLimited) // a SYN gains nothing from having a flow
+		r.refuses(c.client, counters.DropRateLimited) // a SYN gains nothing from having a flow
 		r.alive(c)
 		same(t, "datagrams", passed("udp", 0), 300)
 		r.now += time.Second

@@ -9,6 +9,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/fragment"
 )
 
@@ -70,7 +72,7 @@ func TestFragmentsArriveInAnyOrderOnAnyWorker(t *testing.T) {
 			for _, c := range [][2]frame{{request, fam.translated(request)}, {reply, longDatagram(request.answer("udp"), len(request.payload))}} {
 				var out [][]byte
 				shuffled := rapid.Permutation(c[0].pieces(min(rapid.SampledFrom([]int{64, 1400}).Draw(t, "piece"), len(request.payload)&^7), 1)).Draw(t, "order")
-				for batch := range slices.Chunk(shuffled, rapid.IntRange(1, batchSize).Draw(t, "batch")) {
+				for batch := range slices.Chunk(shuffled, rapid.IntRange(1, engine.BatchSize).Draw(t, "batch")) {
 					out = append(out, r.batch(rapid.IntRange(0, 2).Draw(t, "worker"), batch...)...)
 				}
 				expectDatagram(t, out, c[1])
@@ -102,7 +104,7 @@ func TestWhatIsHeldIsBoundedInTimeAndSize(t *testing.T) {
 	for range 300 {
 		r.batch(0, pieces(1)[1])
 	}
-	same(t, "copies refused", r.engines[0].count.drops[dropFragment], 300-256)
+	same(t, "copies refused", r.engines[0].Count.Drops[counters.DropFragment], 300-256)
 
 	flood := longDatagram(ipv4.request(0, "udp"), 2800).pieces(1400, 1)[1]
 	for n := range 50_000 {
@@ -116,8 +118,8 @@ func TestWhatIsHeldIsBoundedInTimeAndSize(t *testing.T) {
 	expectDatagram(t, r.batch(0, pieces(2)[0]), ipv4.translated(longDatagram(ipv4.request(2, "udp"), 1400)))
 }
 
-func TestAnIPv4PacketWithoutDFIsDivided(t *testing.T) {
-	in := longDatagram(ipv4.request(0, "udp"), 4000).with(func(f *frame) { f.divisible, f.options = true, true })
+func TestAnIPv4PacketWithoutDFIsFragmented(t *testing.T) {
+	in := longDatagram(ipv4.request(0, "udp"), 4000).with(func(f *frame) { f.fragmentable, f.options = true, true })
 	out := onePortRig(t, ipv4, FullNAT, true).batch(0, in.bytes())
 	same(t, "fragments", len(out[1:]), 3)
 	expectDatagram(t, out, ipv4.translated(in))

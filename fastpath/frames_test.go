@@ -21,7 +21,7 @@ type frame struct {
 	payload        string
 	mtu            uint16 // that an error asks for
 	options        bool   // of IPv4, or three extension headers of IPv6
-	divisible      bool   // IPv4 without DF
+	fragmentable   bool   // IPv4 without DF
 	bare           bool   // as the engine makes its own packets: no id, class or window
 }
 
@@ -44,7 +44,7 @@ func (f frame) bytes() []byte {
 	if f.options {
 		v4.Options = []layers.IPv4Option{{OptionType: 148, OptionLength: 4, OptionData: []byte{0, 0}}}
 	}
-	if f.divisible {
+	if f.fragmentable {
 		v4.Flags = 0
 	}
 	var ip interface {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/spec"
 )
 
 // These read checksums in the slow and obvious way, and share no code with the engine.
@@ -71,7 +73,7 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 	for _, fam := range families {
 		for _, mode := range []Mode{FullNAT, NAT, DSR, IPIP, GRE} {
 			seeds := longDatagram(fam.request(0, "udp"), 100).pieces(48, 1)
-			seeds = append(seeds, longDatagram(fam.request(0, "udp"), 2000).with(func(f *frame) { f.divisible, f.options = true, true }).bytes())
+			seeds = append(seeds, longDatagram(fam.request(0, "udp"), 2000).with(func(f *frame) { f.fragmentable, f.options = true, true }).bytes())
 			for _, c := range packetCases(fam) {
 				for _, before := range c.before {
 					seeds = append(seeds, before.bytes())
@@ -88,7 +90,7 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 				seeds = append(seeds, first.bytes(), sent.answer(kind).bytes(), fam.about("too big", sent.bytes(), 100).bytes())
 			}
 		}
-		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, guarded(guard, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
+		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, withPolicy(guard, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
 	}
 	return f
 }
@@ -97,10 +99,10 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 func (f fuzzer) run(t testing.TB, which int, in []byte) (valid bool) {
 	r := f.rigs[which%len(f.rigs)]
 	r.TB, r.now = t, r.now+time.Millisecond
-	count := &r.engines[0].count
-	drops, held := count.drops, count.held
+	count := &r.engines[0].Count
+	drops, held := count.Drops, count.Held
 	out := slices.DeleteFunc(r.batch(0, in), func(b []byte) bool { return b == nil })
-	if len(out) == 0 && drops == count.drops && held == count.held {
+	if len(out) == 0 && drops == count.Drops && held == count.Held {
 		t.Fatalf("neither sent nor counted: %x", in)
 	}
 	if len(out) == 0 || !checksumsValid(in[14:]) {
@@ -120,7 +122,7 @@ func FuzzEngine(f *testing.F) {
 			f.Add(uint8(which), seed)
 		}
 	}
-	f.Fuzz(func(t *testing.T, which uint8, in []byte) { engines.run(t, int(which), in[:min(len(in), MaxMTU)]) })
+	f.Fuzz(func(t *testing.T, which uint8, in []byte) { engines.run(t, int(which), in[:min(len(in), spec.MaxMTU)]) })
 }
 
 func TestMangledFrames(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -129,7 +131,7 @@ func TestFlowsAndChangesToTheirBackend(t *testing.T) {
 		sent := r.serviceStats(fam.key(packet.TCP)).PacketsIn
 		r.serve(fam.services(FullNAT, second)...)
 		r.serve(fam.services(FullNAT, first, second)...) // coming back revives nothing
-		r.refuses(tcp.fromClient("ack"), dropNoFlow)
+		r.refuses(tcp.fromClient("ack"), counters.DropNoFlow)
 		same(t, "the service's packets", r.serviceStats(fam.key(packet.TCP)).PacketsIn, sent)
 		same(t, "the returned backend's traffic", r.serviceStats(fam.key(packet.TCP)).Backends[first.Addr], Traffic{})
 
@@ -166,9 +168,9 @@ func TestWithoutABackendConnectionsAreRefused(t *testing.T) {
 	down.Usable = false
 	r.serve(ipv4.services(FullNAT, down)...)
 
-	r.refuses(ipv4.request(0, "udp"), dropNoBackend)
-	r.refuses(ipv4.request(0, "syn"), dropNoBackend)
-	same(t, "resets", r.engines[0].count.resets, 1)
+	r.refuses(ipv4.request(0, "udp"), counters.DropNoBackend)
+	r.refuses(ipv4.request(0, "syn"), counters.DropNoBackend)
+	same(t, "resets", r.engines[0].Count.Resets, 1)
 	same(t, "the service's drops", r.serviceStats(ipv4.key(packet.TCP)).Drops["no_backend"], 1)
 }
 
@@ -197,7 +199,7 @@ func TestNoFlowIsDroppedWhileBackendsComeAndGo(t *testing.T) {
 	for id := range r.engines {
 		workers.Go(func() {
 			for i := range 2000 {
-				r.batch(id, frames[(2*i+id)*batchSize%len(frames):][:batchSize]...)
+				r.batch(id, frames[(2*i+id)*engine.BatchSize%len(frames):][:engine.BatchSize]...)
 			}
 		})
 	}
@@ -207,7 +209,7 @@ func TestNoFlowIsDroppedWhileBackendsComeAndGo(t *testing.T) {
 		select {
 		case <-done:
 			for _, e := range r.engines {
-				same(t, "drops", e.count.drops, [dropReasons]counter{})
+				same(t, "drops", e.Count.Drops, counters.Drops{})
 			}
 			return
 		default:
@@ -228,13 +230,13 @@ func TestTenThousandServicesAreToldApartAndShared(t *testing.T) {
 		services = append(services, Service{Key: key(n), Backends: []Backend{ipv4.backend(n % 7)}})
 	}
 	r.serve(services...)
-	before := r.current.Load()
+	before := r.table()
 	r.serve(services[0])
 
 	for n := 1; n < len(services); n++ {
-		s := r.current.Load().service(key(n).endpoint())
-		same(t, "key", s.key, key(n))
-		same(t, "service", s, before.service(key(n).endpoint()))
-		same(t, "Maglev table", s.maglev, before.service(key(n%7).endpoint()).maglev)
+		s := r.table().Service(packet.NewEndpoint(packet.UDP, key(n).Addr))
+		same(t, "key", s.Key, key(n))
+		same(t, "service", s, before.Service(packet.NewEndpoint(packet.UDP, key(n).Addr)))
+		same(t, "Maglev table", s.Maglev, before.Service(packet.NewEndpoint(packet.UDP, key(n%7).Addr)).Maglev)
 	}
 }

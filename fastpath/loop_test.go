@@ -3,6 +3,8 @@ package fastpath
 import (
 	"net/netip"
 	"testing"
+
+	"github.com/weir-lb/weir/fastpath/internal/counters"
 )
 
 func (f family) neighbour() Backend {
@@ -41,7 +43,7 @@ func TestWhatABackendOrAPeerPassesOnIsNotBalancedAgain(t *testing.T) {
 				itself := fam.request(1, "udp").with(func(f *frame) { f.src = netip.AddrPortFrom(own, 9) })
 				same(t, "a packet of its own", verdict(itself.sentBy(mac)), "")
 				r.setHost(func(h *Host) {
-					h.Routes = append(h.Routes, Route{Prefix: single(plus(fam.clients, 2)), Gateways: []Hop{{ifindex, mac}}})
+					h.Routes = append(h.Routes, Route{Prefix: single(plus(fam.clients, 2)), Gateways: []Hop{{Ifindex: ifindex, MAC: mac}}})
 				})
 				same(t, "a client that is routed through it", verdict(fam.request(2, "udp").sentBy(mac)), "")
 			}
@@ -73,7 +75,7 @@ func TestAPacketThatComesRoundARingRunsOutOfHops(t *testing.T) {
 			for again.ttl = 64; again.ttl > 1; again.ttl-- {
 				r.makes(again.bytes(), switched.with(func(f *frame) { f.ttl = again.ttl - 1 }).bytes())
 			}
-			r.refuses(again, dropTTL)
+			r.refuses(again, counters.DropTTL)
 			r.makes(first.bytes(), switched.bytes())
 		}
 	})
@@ -104,6 +106,6 @@ func TestTheMachinesOwnPacketRunsOutOfHopsInARing(t *testing.T) {
 		for own.ttl = 64; own.ttl > 1; own.ttl-- {
 			r.makes(own.bytes(), switched.with(func(f *frame) { f.ttl = own.ttl - 1 }).bytes())
 		}
-		r.refuses(own, dropTTL)
+		r.refuses(own, counters.DropTTL)
 	})
 }

@@ -86,7 +86,7 @@ func packetCases(fam family) []packetCase {
 	corrupt := func(b []byte) { b[len(b)-1] ^= 0x40 }
 	noChecksum := func(b []byte) { clear(checksumField(b)[:2]) }
 	refusal := own(syn.answer("rst ack")).with(func(f *frame) { f.ack = 1001 })
-	unreachable := func(f frame) []byte { return complaint("unreachable", 0, f) }
+	unreachable := func(f frame) []byte { return icmpError("unreachable", 0, f) }
 	options := func(f *frame) { f.options = true }
 	dnat := func(f frame) frame { return nat(f).with(func(to *frame) { to.src = f.src }) }
 
@@ -97,7 +97,7 @@ func packetCases(fam family) []packetCase {
 		{name: "fullnat translates a SYN-ACK back", before: []frame{syn}, in: nat(syn).answer("syn ack").bytes(), want: routed(syn.answer("syn ack")).bytes()},
 		{name: "fullnat translates a datagram back", before: []frame{udp}, in: nat(udp).answer("udp").bytes(), want: routed(udp.answer("udp")).bytes()},
 		{name: "fullnat passes a TTL of 2", in: syn.with(ttl(2)).bytes(), want: nat(syn).with(ttl(1)).bytes()},
-		{name: "fullnat answers a TTL of 1", in: syn.with(ttl(1)).bytes(), reason: "ttl_expired", want: complaint("exceeded", 0, syn.with(ttl(1)))},
+		{name: "fullnat answers a TTL of 1", in: syn.with(ttl(1)).bytes(), reason: "ttl_expired", want: icmpError("exceeded", 0, syn.with(ttl(1)))},
 		{name: "fullnat resets a segment without a flow", in: data.bytes(), reason: "no_flow", want: own(data.answer("rst")).with(func(f *frame) { f.seq = 77 }).bytes()},
 		{name: "a reset is not answered", in: fam.request(0, "rst").bytes(), reason: "no_flow"},
 		{name: "a corrupt segment is not answered", in: edit(data.bytes(), corrupt), reason: "no_flow"},
@@ -121,7 +121,7 @@ func packetCases(fam family) []packetCase {
 		{name: "a frame's trailer is not summed", in: append(unfinished(udp), 1, 2, 3), want: append(nat(udp).bytes(), 1, 2, 3)},
 
 		{name: "a packet of the MTU passes", in: sized(1500).bytes(), want: nat(sized(1500)).bytes()},
-		{name: "a packet above the MTU does not", in: sized(1501).bytes(), reason: "too_big", want: complaint("too big", 1500, sized(1501))},
+		{name: "a packet above the MTU does not", in: sized(1501).bytes(), reason: "too_big", want: icmpError("too big", 1500, sized(1501))},
 		{name: "options are kept", in: udp.with(options).bytes(), want: nat(udp).with(options).bytes()},
 		{name: "options are kept in a segment", before: []frame{syn}, in: data.with(options).bytes(), want: nat(data).with(options).bytes()},
 		{name: "options are not echoed", in: ping.with(options).bytes(), want: own(ping.answer("pong")).with(func(f *frame) { f.payload = ping.payload }).bytes()},
@@ -151,15 +151,15 @@ func packetCases(fam family) []packetCase {
 	return append(cases, packetCase{name: "a corrupt IP header stays corrupt", in: edit(udp.bytes(), badID), want: edit(nat(udp).bytes(), badID)})
 }
 
-// complaint is the engine's own ICMP error about f.
-func complaint(kind string, mtu uint16, f frame) []byte {
+// icmpError is the engine's own ICMP error about f.
+func icmpError(kind string, mtu uint16, f frame) []byte {
 	return f.answer(kind).quoting(f.bytes(), 128).with(func(f *frame) { f.bare, f.mtu = true, mtu }).bytes()
 }
 
 // rig returns one that is ready for c's packet.
 func (c packetCase) rig(t testing.TB, fam family) *rig {
 	r := onePortRig(t, fam, c.mode, c.wire)
-	if r.engines[0].outerID = 0; c.outer != nil {
+	if r.engines[0].OuterID = 0; c.outer != nil {
 		r.serve(fam.services(c.mode, c.outer.backend(0))...)
 	}
 	for _, f := range c.before {

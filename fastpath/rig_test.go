@@ -8,9 +8,14 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/datapath"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/mapped"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/table"
+	"github.com/weir-lb/weir/fastpath/internal/targets"
 )
 
 const ifindex = 7
@@ -58,7 +63,7 @@ func (f family) key(protocol uint8) Key {
 func (f family) backend(n int) Backend {
 	return Backend{
 		Addr: netip.AddrPortFrom(plus(f.backends.Addr(), n), 8080), Weight: 1, Usable: true,
-		Hop: Hop{ifindex, [6]byte{2, 0, 0, 0, 1, byte(n)}}, Sources: []Source{{f.self.Addr(), true}}, TunnelSource: f.self,
+		Hop: Hop{Ifindex: ifindex, MAC: [6]byte{2, 0, 0, 0, 1, byte(n)}}, Sources: []Source{{Addr: f.self.Addr(), Shared: true}}, TunnelSource: f.self,
 	}
 }
 
@@ -78,19 +83,19 @@ func (f family) request(n int, kind string) frame {
 // A rig is engines on a table in memory, with a clock that the test moves.
 type rig struct {
 	testing.TB
-	*publisher
-	engines []*engine
-	sweeper *sweeper
-	now     time.Duration
-	host    Host
-	wire    bool
-	memory  flow.Memory
-	maps    *bpf.Maps // if the table is in BPF arrays
+	*core
+	lane   *datapath.Lane // if the express program reads the table too
+	now    time.Duration
+	host   Host
+	wire   bool
+	memory flow.Memory
+	maps   *bpf.Maps // if the table is in BPF arrays
 }
 
 type rigOptions struct {
 	flows, workers int
 	mapped         bool
+	express        bool // the table is mapped, and there is a second link
 	wire           bool // checksums always arrive finished
 }
 
@@ -98,37 +103,62 @@ func newRig(t testing.TB, o rigOptions) *rig {
 	r := &rig{TB: t, now: time.Hour, wire: o.wire}
 	flows := max(o.flows, MinFlows)
 	var memory flow.Memory
-	if o.mapped {
+	if o.mapped || o.express {
 		var err error
-		r.maps, err = bpf.NewMaps(flows, maxTargets)
+		r.maps, err = bpf.NewMaps(flows, targets.Max)
 		r.check(err)
 		t.Cleanup(func() { r.check(r.maps.Close()) })
-		memory = memoryOf(r.maps)
+		memory = datapath.MemoryOf(r.maps)
 	} else {
 		plain := func(size int) []byte {
 			b, err := mapped.New[byte](r, size)
 			r.check(err)
 			return b
 		}
-		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Targets: plain(maxTargets * flow.TargetSize), Names: plain(maxTargets * flow.NameSize)}
+		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Targets: plain(targets.Max * flow.TargetSize), Names: plain(targets.Max * flow.NameSize)}
 		t.Cleanup(func() { r.now = 0 }) // keeps r, and so the memory, until the end
 	}
 
-	var err error
-	r.memory = memory
-	r.publisher, err = newPublisher(flow.New(memory), []link{{ifindex: ifindex}}, max(o.workers, 1))
-	r.check(err)
-	for id := range max(o.workers, 1) {
-		r.engines = append(r.engines, r.newEngine(id))
+	links := []table.Link{{Ifindex: ifindex}}
+	if o.express {
+		links = append(links, table.Link{Ifindex: ifindex + 1})
+		lane, err := datapath.NewLane(r.maps, links)
+		r.check(err)
+		t.Cleanup(func() { r.check(lane.Close()) })
+		r.lane = lane
 	}
-	r.sweeper = r.newSweeper()
+	r.memory = memory
+	r.assemble(flow.New(memory), links, max(o.workers, 1))
 	r.setHost(func(h *Host) {
-		h.Links = []Link{{ifindex, ourMAC, 1500}}
+		h.Links = []Link{{Ifindex: ifindex, MAC: ourMAC, MTU: 1500}}
 		h.Addrs = []netip.Addr{families[0].self.Addr(), families[1].self.Addr()}
 		h.Ports = portRange(2000, 30000)
 	})
 	return r
 }
+
+func (r *rig) assemble(flows *flow.Table, links []table.Link, workers int) {
+	var lane counters.Lane
+	if r.lane != nil {
+		lane = r.lane
+	}
+	var err error
+	r.core, err = newCore(flows, links, workers, lane, func() time.Duration { return r.now })
+	r.check(err)
+}
+
+func (r *rig) publish(u Update) error {
+	if err := r.publisher.Publish(u); err != nil {
+		return err
+	}
+	return r.lane.SetLinks(r.table().Links[:])
+}
+
+func (r *rig) serviceStats(key Key) ServiceStats { return r.publisher.ServiceStats(key) }
+
+func single(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+
+func translates(mode Mode) bool { return mode == FullNAT || mode == NAT }
 
 func portRange(first, n int) (ports []uint16) {
 	for i := range n {
@@ -153,7 +183,7 @@ func (r *rig) serve(services ...Service) { r.check(r.publish(Update{Services: se
 
 func (r *rig) wait(d time.Duration) {
 	r.now += d
-	r.sweeper.sweep(r.now)
+	r.sweeper.Sweep(r.now)
 }
 
 const canary = 0xa5
@@ -170,18 +200,18 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 	for i, f := range frames {
 		size := packet.Headroom + max(len(f), 256)
 		memory := bytes.Repeat([]byte{canary}, 8+size+8)
-		j := &e.jobs[i]
-		j.Buffer, j.in, memories = memory[8:8+size:8+size], 0, append(memories, memory)
+		j := &e.Jobs[i]
+		j.Buffer, j.In, memories = memory[8:8+size:8+size], 0, append(memories, memory)
 		j.Frame = place(j.Buffer, f)
 	}
-	for n := len(frames); n > 0; n = e.recall() {
-		e.process(n, !r.wire, r.now)
+	for n := len(frames); n > 0; n = e.LoadReleased() {
+		e.Process(n, !r.wire, r.now)
 		for i := range n {
-			j := &e.jobs[i]
+			j := &e.Jobs[i]
 			var sent []byte
-			if j.out != 0 && j.mtu != 0 {
-				e.divide(j, func(piece *job) { added = append(added, bytes.Clone(piece.Frame)) })
-			} else if j.out != 0 {
+			if j.Out != 0 && j.FragmentTo != 0 {
+				e.Fragment(j, func(piece *engine.Job) { added = append(added, bytes.Clone(piece.Frame)) })
+			} else if j.Out != 0 {
 				sent = bytes.Clone(j.Frame)
 			}
 			if len(out) < len(frames) {
@@ -201,11 +231,11 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 
 // verdict runs one frame, and returns the result and the reason if it was dropped.
 func (r *rig) verdict(worker int, in []byte) (out []byte, reason string) {
-	before := r.engines[worker].count.drops
+	before := r.engines[worker].Count.Drops
 	out = r.batch(worker, in)[0]
-	for why, n := range r.engines[worker].count.drops {
+	for why, n := range r.engines[worker].Count.Drops {
 		if n != before[why] {
-			reason += dropReason(why).String()
+			reason += counters.DropReason(why).String()
 		}
 	}
 	return out, reason
@@ -221,7 +251,7 @@ func (r *rig) pass(f frame) frame {
 	return decode(out)
 }
 
-func (r *rig) refuses(f frame, want dropReason) {
+func (r *rig) refuses(f frame, want counters.DropReason) {
 	r.Helper()
 	if _, reason := r.verdict(0, f.bytes()); reason != want.String() {
 		r.Fatalf("%s from %s: drop reason %q, want %q", f.kind, f.src, reason, want)

@@ -10,7 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/clock"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/table"
 )
 
 // A load plays the network card: it writes a batch of fresh frames, 2 KiB apart, that differ in their source.
@@ -27,11 +30,13 @@ type load struct {
 
 func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, limit Limit) *load {
 	o.wire = true
-	l := &load{rig: newRig(t, o), mode: mode, template: fam.request(0, kind).bytes(), source: 26, memory: make([]byte, batchSize*2048)}
+	l := &load{rig: newRig(t, o), mode: mode, template: fam.request(0, kind).bytes(), source: 26, memory: make([]byte, engine.BatchSize*2048)}
 	if fam.vip.Addr().Is6() {
 		l.source = 34
 	}
-	l.setHost(func(h *Host) { h.Routes = []Route{{Prefix: fam.everywhere, Gateways: []Hop{{ifindex, routerMAC}}}} })
+	l.setHost(func(h *Host) {
+		h.Routes = []Route{{Prefix: fam.everywhere, Gateways: []Hop{{Ifindex: ifindex, MAC: routerMAC}}}}
+	})
 	var backends []Backend
 	for n := range 80 { // with ports for a million flows
 		backends = append(backends, fam.backend(n))
@@ -45,33 +50,33 @@ func newLoad(t testing.TB, fam family, o rigOptions, mode Mode, kind string, lim
 // run returns the time that the engine took for a batch from the clients that next names.
 func (l *load) run(next func() uint32) time.Duration {
 	e := l.engines[l.worker]
-	for i := range batchSize {
+	for i := range engine.BatchSize {
 		f := l.memory[i*2048+256:][:len(l.template)]
 		copy(f, l.template)
 		binary.BigEndian.PutUint32(f[l.source:], 10<<24+next())
-		e.jobs[i].Buffer, e.jobs[i].Frame = l.memory[i*2048:], f
+		e.Jobs[i].Buffer, e.Jobs[i].Frame = l.memory[i*2048:], f
 	}
-	start := monotonic()
-	e.process(batchSize, false, l.now)
-	return monotonic() - start
+	start := clock.Now()
+	e.Process(engine.BatchSize, false, l.now)
+	return clock.Now() - start
 }
 
 // establish opens flows with two requests each, and under NAT a reply between them.
 func (l *load) establish(flows int) {
 	e := l.engines[0]
-	for n, next := 0, counting(); n < flows; n += batchSize {
+	for n, next := 0, counting(); n < flows; n += engine.BatchSize {
 		if l.run(next); l.mode != FullNAT && l.mode != NAT {
 			continue
 		}
-		for i := range batchSize {
-			f, size := e.jobs[i].Frame, map[int]int{26: 4, 34: 16}[l.source]
+		for i := range engine.BatchSize {
+			f, size := e.Jobs[i].Frame, map[int]int{26: 4, 34: 16}[l.source]
 			swap(f[:6], f[6:12])
 			swap(f[l.source+4-size:l.source+4], f[l.source+4:][:size])
 			swap(f[l.source+4+size:][:2], f[l.source+6+size:][:2])
 		}
-		e.process(batchSize, false, l.now)
+		e.Process(engine.BatchSize, false, l.now)
 	}
-	for n, next := 0, counting(); n < flows; n += batchSize {
+	for n, next := 0, counting(); n < flows; n += engine.BatchSize {
 		l.run(next)
 	}
 	same(l, "flows", l.flows.Len(), flows)
@@ -90,7 +95,7 @@ func counting() func() uint32 {
 
 func randomOf(n int) func() uint32 {
 	random := rand.NewPCG(1, uint64(n))
-	return func() uint32 { return 1 + uint32(scale(uint32(random.Uint64()), n)) }
+	return func() uint32 { return 1 + uint32(table.Scale(uint32(random.Uint64()), n)) }
 }
 
 // measure reports the engine's time for each packet, and checks the outcome of all of them.
@@ -106,7 +111,7 @@ func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceSta
 		}
 		l.now += d // so that flows' timestamps are written as often as in life
 	}
-	packets := uint64(b.N * batchSize)
+	packets := uint64(b.N * engine.BatchSize)
 	if got := outcome(l.serviceStats(fam.key(protocol))) - before; got < packets-packets/1000 {
 		b.Fatalf("only %d of %d packets met the fate under test", got, packets)
 	}
@@ -141,7 +146,7 @@ func opening(next func() uint32, rules []Rule) func(*testing.B) {
 
 func (l *load) filter(rules []Rule) {
 	if rules != nil {
-		l.serve(guarded(Guard{Name: "a", Firewall: rules}, l.services...)...)
+		l.serve(withPolicy(Guard{Name: "a", Firewall: rules}, l.services...)...)
 	}
 }
 
@@ -223,11 +228,11 @@ func BenchmarkTwoWorkers(b *testing.B) {
 				running        sync.WaitGroup
 				spent, batches [2]time.Duration
 			)
-			start, base := monotonic(), first.now
+			start, base := clock.Now(), first.now
 			work := func(l *load, more func() bool) {
 				var d, n time.Duration
 				for next := randomOf(flows - l.worker); more(); n++ {
-					l.now = base + monotonic() - start
+					l.now = base + clock.Now() - start
 					d += l.run(next)
 				}
 				spent[l.worker], batches[l.worker] = d, n
@@ -236,7 +241,7 @@ func BenchmarkTwoWorkers(b *testing.B) {
 			work(first, b.Loop)
 			stop.Store(true)
 			running.Wait()
-			b.ReportMetric(1/(float64(batches[0])/float64(spent[0])+float64(batches[1])/float64(spent[1]))/batchSize, "ns/packet")
+			b.ReportMetric(1/(float64(batches[0])/float64(spent[0])+float64(batches[1])/float64(spent[1]))/engine.BatchSize, "ns/packet")
 		})
 	}
 }
@@ -259,11 +264,11 @@ func TestRarePacketsAllocateNothingEither(t *testing.T) {
 		e, buffer := r.engines[0], make([]byte, 4096)
 		if n := testing.AllocsPerRun(3, func() {
 			for _, seed := range engines.seeds[which] {
-				j := &e.jobs[0]
+				j := &e.Jobs[0]
 				j.Buffer, j.Frame = buffer, place(buffer, seed)
-				for n := 1; n > 0; n = e.recall() {
-					if e.process(n, true, r.now); j.out != 0 && j.mtu != 0 {
-						e.divide(j, func(*job) {})
+				for n := 1; n > 0; n = e.LoadReleased() {
+					if e.Process(n, true, r.now); j.Out != 0 && j.FragmentTo != 0 {
+						e.Fragment(j, func(*engine.Job) {})
 					}
 				}
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/datapath"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
@@ -19,7 +20,12 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 		steering, err := bpf.NewSteering(r.maps, 0, 7)
 		r.check(err)
 		t.Cleanup(func() { r.check(steering.Close()) })
-		f := &Forwarder{publisher: r.publisher, claims: claims{maps: r.maps, users: make(map[bpf.Claim]int)}}
+		claims := datapath.NewClaims(r.maps)
+		apply := func(u Update) {
+			old := r.table()
+			r.check(r.publish(u))
+			r.check(claims.Follow(old, r.table(), u))
+		}
 
 		var taken uint64
 		expect := func(what string, b []byte, ours bool) {
@@ -40,7 +46,7 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 
 		expect("a VIP before it is served", to(vip, 80, "syn"), false)
 		r.host.SNAT = []netip.Addr{snat}
-		r.check(f.Apply(Update{Services: append(fam.services(FullNAT, fam.backend(0)), onHost), Host: &r.host}))
+		apply(Update{Services: append(fam.services(FullNAT, fam.backend(0)), onHost), Host: &r.host})
 		expect("a VIP's port", to(vip, 80, "syn"), true)
 		expect("a VIP's other ports", to(vip, 22, "syn"), true)
 		expect("a ping to a VIP", to(vip, 0, "ping"), true)
@@ -85,29 +91,31 @@ func TestSteeringTakesExactlyWhatIsOurs(t *testing.T) {
 			expect("a reply after its flow has ended", reply.bytes(), false)
 		}
 
-		r.check(f.Apply(Update{Removed: []Key{fam.key(packet.UDP)}}))
+		apply(Update{Removed: []Key{fam.key(packet.UDP)}})
 		expect("an address with one service left", to(vip, 80, "udp"), true)
 		r.host.Addrs, r.host.SNAT = []netip.Addr{self, vip}, nil
-		r.check(f.Apply(Update{Host: &r.host}))
+		apply(Update{Host: &r.host})
 		expect("a VIP that the host has gained", to(vip, 80, "syn"), true)
 		expect("SSH to it", to(vip, 22, "syn"), false)
 		expect("a SNAT address that was given up", to(snat, 0, "ping"), false)
-		r.check(f.Apply(Update{Removed: []Key{fam.key(packet.TCP), onHost.Key}}))
+		apply(Update{Removed: []Key{fam.key(packet.TCP), onHost.Key}})
 		expect("a VIP after it is removed", to(vip, 80, "syn"), false)
-		same(t, "claims", len(f.claims.users), 0)
+		left, err := r.maps.Claims()
+		r.check(err)
+		same(t, "claims", len(left), 0)
 
 		exit, inside := fam.egress(5, fam.backends.Masked()), fam.outbound(1, "syn")
 		exit.Egress.Destinations = []netip.Prefix{netip.PrefixFrom(fam.clients, 24).Masked(), fam.self}
 		towards := func(addr netip.Addr) []byte {
 			return inside.with(func(f *frame) { f.dst = netip.AddrPortFrom(addr, 22) }).bytes()
 		}
-		r.check(f.Apply(Update{Services: []Service{exit}}))
+		apply(Update{Services: []Service{exit}})
 		expect("a source of egress", inside.bytes(), true)
 		expect("its ping", fam.outbound(1, "ping").bytes(), true)
 		expect("another source", inside.with(func(f *frame) { f.src = netip.AddrPortFrom(plus(fam.clients, 9), 9) }).bytes(), false)
 		expect("another destination", towards(map[bool]netip.Addr{true: netip.MustParseAddr("203.0.113.9"), false: netip.MustParseAddr("3fff::9")}[vip.Is4()]), false)
 		expect("its SSH to the host", towards(self), false)
-		r.check(f.Apply(Update{Removed: []Key{exit.Key}}))
+		apply(Update{Removed: []Key{exit.Key}})
 		expect("a source after its rule is gone", inside.bytes(), false)
 
 		counted, err := r.maps.NoSocket()

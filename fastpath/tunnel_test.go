@@ -47,9 +47,9 @@ func tunnelCases(fam family) (cases []packetCase) {
 				{name: "carries a SYN untouched", in: syn.bytes(), want: in(syn.bytes())},
 				{name: "finishes a checksum", in: unfinished(syn), want: in(syn.bytes())},
 				{name: "fills the MTU", in: full.bytes(), want: in(full.bytes())},
-				{name: "asks for less", in: sized(1501 - overhead).bytes(), reason: "too_big", want: complaint("too big", uint16(1500-overhead), sized(1501-overhead))},
+				{name: "asks for less", in: sized(1501 - overhead).bytes(), reason: "too_big", want: icmpError("too big", uint16(1500-overhead), sized(1501-overhead))},
 				{name: "carries an error without a flow", in: tooBig.bytes(), want: in(tooBig.bytes())},
-				{name: "tells the client of a narrow link", before: []frame{syn}, in: narrow, reason: "too_big", want: complaint("too big", uint16(1400-overhead), full)},
+				{name: "tells the client of a narrow link", before: []frame{syn}, in: narrow, reason: "too_big", want: icmpError("too big", uint16(1400-overhead), full)},
 				{name: "tells nobody who has no flow", in: narrow, reason: "stray_error"},
 			} {
 				c.name, c.mode, c.outer = fmt.Sprint(name, " in ", outer.name, " ", c.name), Mode(mode), &outer

@@ -1,0 +1,126 @@
+package fastpath
+
+import (
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/datapath"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/check"
+	"github.com/weir-lb/weir/fastpath/internal/datapath/worker"
+	"github.com/weir-lb/weir/fastpath/internal/engine"
+	"github.com/weir-lb/weir/fastpath/internal/flowlog"
+	"github.com/weir-lb/weir/fastpath/internal/record"
+	"github.com/weir-lb/weir/fastpath/internal/replica"
+	"github.com/weir-lb/weir/fastpath/internal/spec"
+	"github.com/weir-lb/weir/fastpath/internal/table"
+)
+
+// This file lists all that callers may use of the internal packages, where each name is described.
+
+// What cannot change while a Forwarder runs.
+type (
+	Config      = datapath.Config
+	XDPMode     = datapath.XDPMode
+	Persistence = datapath.Persistence
+)
+
+// The choices and the bounds of a Config.
+const (
+	XDPAuto    = datapath.XDPAuto
+	XDPNative  = datapath.XDPNative
+	XDPGeneric = datapath.XDPGeneric
+
+	PersistAlways     = datapath.PersistAlways
+	PersistIfPossible = datapath.PersistIfPossible
+	PersistNever      = datapath.PersistNever
+
+	MaxInterfaces = spec.MaxInterfaces
+	MinFlows      = datapath.MinFlows
+	MaxFlows      = datapath.MaxFlows
+	MaxCPU        = datapath.MaxCPU
+)
+
+// What is to be served.
+type (
+	Update    = spec.Update
+	Service   = spec.Service
+	Key       = spec.Key
+	Mode      = spec.Mode
+	Limit     = spec.Limit
+	Backend   = spec.Backend
+	Source    = spec.Source
+	Egress    = spec.Egress
+	Guard     = spec.Policy
+	Rule      = spec.Rule
+	PortRange = spec.PortRange
+	Bandwidth = spec.Bandwidth
+	FlowLog   = spec.FlowLog
+)
+
+// The modes, and the marks of a health check that is sent to a VIP.
+const (
+	FullNAT = spec.FullNAT
+	DSR     = spec.DSR
+	NAT     = spec.NAT
+	IPIP    = spec.IPIP
+	GRE     = spec.GRE
+
+	ProbeMark = spec.ProbeMark
+	ProbeHops = spec.ProbeHops
+)
+
+// The machine, and its neighbours.
+type (
+	Host      = spec.Host
+	Link      = spec.Link
+	Route     = spec.Route
+	RouteRule = spec.RouteRule
+	Hop       = spec.Hop
+	Peer      = spec.Peer
+)
+
+// The main routing table, and the actions of a RouteRule.
+const (
+	MainTable = spec.MainTable
+
+	Lookup = spec.Lookup
+	Jump   = spec.Jump
+	Reject = spec.Reject
+)
+
+// Flow sync.
+type (
+	Mirror    = replica.Replica
+	Affinity  = replica.Affinity
+	Refusals  = replica.Refusals
+	Flow      = record.Flow
+	FlowState = record.State
+	Treatment = record.Treatment
+)
+
+// BothTranslated is the Treatment of a flow whose source is one of the appliance's.
+const BothTranslated = record.AsFullNAT
+
+// What operators are shown.
+type (
+	ServiceStats   = table.ServiceStats
+	Traffic        = counters.Traffic
+	InterfaceStats = datapath.InterfaceStats
+	QueueStats     = datapath.QueueStats
+	ExpressStats   = datapath.ExpressStats
+	FlowLogStats   = flowlog.Stats
+	FlowRecord     = flowlog.Record
+	Entry          = record.Entry
+	Filter         = record.Filter
+	Forecast       = engine.Explanation
+	Capture        = worker.Capture
+	CaptureSpec    = worker.CaptureSpec
+	Sighting       = worker.CapturedPacket
+	Finding        = check.Finding
+	Grade          = check.Grade
+)
+
+// The grades of a Finding.
+const (
+	Sound    = check.OK
+	Doubtful = check.Warning
+	Broken   = check.Failed
+)

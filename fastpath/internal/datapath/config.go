@@ -1,0 +1,63 @@
+package datapath
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+)
+
+// The bounds of a Config.
+const (
+	MinFlows = 64
+	MaxFlows = flow.MaxFlows
+	MaxCPU   = 1023
+)
+
+// Config is what cannot change while the fast path runs.
+type Config struct {
+	Interfaces []string
+	XDPMode    XDPMode
+	// CPUs has one entry for each worker. Without any, each queue gets a worker,
+	// spread over the CPUs that the process may use.
+	CPUs     []int
+	BusyPoll bool
+	// NoZeroCopy keeps all sockets in copy mode.
+	NoZeroCopy bool
+	MaxFlows   int
+	// PinDir, unless empty, is a folder on a BPF file system. There the programs and the flows
+	// outlast the process, and the next process adopts them.
+	PinDir string
+	// Persistence says whether PinDir is used.
+	Persistence Persistence
+	// Owner tells this appliance's pins from those of another in the same network namespace.
+	Owner string
+	// PersistFor is how long pinned programs take packets without a process. Zero is for ever.
+	PersistFor time.Duration
+	// Express has XDP itself forward the packets of established flows.
+	Express bool
+	Log     *slog.Logger
+}
+
+// XDPMode is where the steering program runs.
+type XDPMode string
+
+// The modes.
+const (
+	XDPAuto    XDPMode = "auto"    // native, or else generic with a warning
+	XDPNative  XDPMode = "native"  // in the driver
+	XDPGeneric XDPMode = "generic" // in the kernel's stack, on any device
+)
+
+// Persistence is whether the programs and the flows outlast the process.
+type Persistence int
+
+// The choices.
+const (
+	// PersistAlways fails unless PinDir can be used, and takes over the pins of any Owner.
+	PersistAlways Persistence = iota
+	// PersistIfPossible does without PinDir if that cannot be used, or is another appliance's.
+	PersistIfPossible
+	// PersistNever removes what this appliance has left in PinDir.
+	PersistNever
+)

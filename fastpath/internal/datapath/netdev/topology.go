@@ -1,0 +1,71 @@
+package netdev
+
+import (
+	"slices"
+
+	"github.com/vishvananda/netlink"
+)
+
+// A Topology says how links, which have addresses, lie on ports, which have queues.
+// A link is one of the configured interfaces: a port, a bond of ports, or a VLAN on either.
+type Topology struct {
+	Ports []Port
+	Links []Link // in the order of the configuration
+}
+
+// A Port is a device on which the steering program runs.
+type Port struct {
+	Device  netlink.Link
+	Uppers  []Upper // none while it waits for its VLAN or its bond to return
+	Standby bool    // in its bond
+	Generic bool    // its XDP is
+	// CrossesVLANs says that it hides the tags of a VLAN which would then count as
+	// Weir's untagged link. It must have no socket.
+	CrossesVLANs bool
+}
+
+// An Upper is a link as a port sees it.
+type Upper struct {
+	VLAN uint16 // zero without a tag
+	Link uint8
+}
+
+// A Link is a configured interface, and its ways out.
+type Link struct {
+	Device netlink.Link // nil while it is missing
+	VLAN   uint16
+	Ports  []int // as places in Topology.Ports
+	Active []int // those of them that do not stand by
+	Fault  error // why it cannot be used
+}
+
+// PortOf returns a device's place in Ports, or -1.
+func (t *Topology) PortOf(ifindex int) int {
+	return slices.IndexFunc(t.Ports, func(p Port) bool { return p.Device.Attrs().Index == ifindex })
+}
+
+// LinksOn lists some ports under each link that lies on them, all by their ifindex.
+func (t *Topology) LinksOn(ports ...int) map[int][]int {
+	byLink := make(map[int][]int)
+	for _, p := range t.Ports {
+		ifindex := p.Device.Attrs().Index
+		if !slices.Contains(ports, ifindex) {
+			continue
+		}
+		for _, upper := range p.Uppers {
+			link := t.Links[upper.Link].Device.Attrs().Index
+			byLink[link] = append(byLink[link], ifindex)
+		}
+	}
+	return byLink
+}
+
+// Faults lists those of the links.
+func (t *Topology) Faults() (faults []error) {
+	for _, l := range t.Links {
+		if l.Fault != nil {
+			faults = append(faults, l.Fault)
+		}
+	}
+	return faults
+}

@@ -1,0 +1,124 @@
+package datapath
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/datapath/netdev"
+)
+
+// InterfaceStats says how an interface is really driven.
+type InterfaceStats struct {
+	Name     string  `json:"name"`
+	Ifindex  int     `json:"ifindex"`
+	Driver   string  `json:"driver"`
+	XDPMode  XDPMode `json:"xdpMode"`
+	ZeroCopy bool    `json:"zeroCopy"`
+	Queues   int     `json:"queues"`
+	// Ports names the devices under a VLAN or a bond. The rest describes the first of them.
+	Ports []string `json:"ports,omitempty"`
+}
+
+// status is what the goroutine that watches the links tells the others.
+type status struct {
+	changed chan struct{}
+
+	mu         sync.Mutex
+	interfaces []InterfaceStats
+	faults     []error
+}
+
+func (s *status) setFaults(faults []error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = faults
+}
+
+func (s *status) setInterfaces(next []InterfaceStats) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	same := slices.EqualFunc(s.interfaces, next, func(a, b InterfaceStats) bool { return a.Ifindex == b.Ifindex })
+	s.interfaces = next
+	if same {
+		return
+	}
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Interfaces returns them in the order of the Config. Any goroutine may call it.
+func (d *Datapath) Interfaces() []InterfaceStats {
+	d.status.mu.Lock()
+	defer d.status.mu.Unlock()
+	return slices.Clone(d.status.interfaces)
+}
+
+// InterfacesChanged is signalled when Interfaces gives another Ifindex for some interface, because that was
+// made again. While an interface is missing, it keeps its last Ifindex.
+func (d *Datapath) InterfacesChanged() <-chan struct{} { return d.status.changed }
+
+// ResettingUntil returns the time until which a lost carrier on one of the Interfaces is a reset that Weir
+// caused, and no reason to give up a role. The time may move either way. Any goroutine may call it.
+func (d *Datapath) ResettingUntil(ifindex int) time.Time { return d.resets.Until(ifindex) }
+
+// Faults lists the reasons why some traffic would be lost. Nothing should be announced while there are any.
+func (d *Datapath) Faults() (faults []string) {
+	d.status.mu.Lock()
+	for _, err := range d.status.faults {
+		faults = append(faults, err.Error())
+	}
+	d.status.mu.Unlock()
+
+	if d.resets.Hangs() {
+		faults = append(faults, "a driver has not finished setting up its queues; see dmesg")
+	}
+	for id, w := range d.pool.workers {
+		if w.Stalled() {
+			faults = append(faults, fmt.Sprintf("worker %d has stalled; see what else runs on CPU %d", id, w.CPU()))
+		}
+	}
+	return faults
+}
+
+// describe says how the links are driven now.
+func (d *Datapath) describe(t *netdev.Topology) []InterfaceStats {
+	list := make([]InterfaceStats, len(t.Links))
+	for i, l := range t.Links {
+		stats := &list[i]
+		stats.Name = d.interfaces[i].Name
+		stats.Ifindex = d.interfaces[i].Ifindex
+		for _, port := range l.Ports {
+			if attrs := t.Ports[port].Device.Attrs(); attrs.Index != stats.Ifindex {
+				stats.Ports = append(stats.Ports, attrs.Name)
+			}
+		}
+		if len(l.Ports) > 0 {
+			d.describePort(stats, t.Ports[l.Ports[0]].Device.Attrs().Index)
+		}
+	}
+	return list
+}
+
+func (d *Datapath) describePort(stats *InterfaceStats, ifindex int) {
+	port := d.hooks.deviceAt(ifindex)
+	if port == nil {
+		return
+	}
+	stats.Driver = port.driver
+	stats.XDPMode = port.mode
+	zeroCopy := 0
+	for _, s := range d.pool.sockets {
+		if s.device != port {
+			continue
+		}
+		stats.Queues++
+		if s.ZeroCopy() {
+			zeroCopy++
+		}
+	}
+	stats.ZeroCopy = zeroCopy > 0 && zeroCopy >= stats.Queues-port.link.ExtraQueues // those always copy
+}

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// open starts the flow that c describes.
+func (e *Engine) open(c *candidate) {
+	if c.backend == nil {
+		e.rejoinOrRefuse(c)
+		return
+	}
+	j := c.job
+	next, health := e.flows.Target(c.spec.Target)
+	if health != flow.Up {
+		e.reloadTable()
+		if e.plan(c) {
+			e.open(c)
+		}
+		return
+	}
+
+	outcome := e.insert(c)
+	if outcome == flow.Exists {
+		if e.rejoin(j) {
+			return
+		}
+		outcome = e.insert(c) // that flow was of no use, or never came about
+	}
+
+	j.next = next
+	switch {
+	case outcome == flow.Inserted:
+		j.Found = true
+	case !c.service.Action.Translates():
+		e.forwardByHash(c)
+	case outcome == flow.Exists:
+		e.Drop(counters.DropContended)
+	case outcome == flow.ReplyTaken:
+		e.dropFor(c.service, counters.DropNoPort)
+	default:
+		e.dropFor(c.service, counters.DropTableFull)
+	}
+}
+
+func (e *Engine) insert(c *candidate) flow.Outcome {
+	if c.service.Action.Translates() {
+		return e.insertNAT(c)
+	}
+	if c.job.Flags&(packet.RST|packet.FIN) != 0 {
+		return flow.Full // not worth a slot
+	}
+	return e.flows.Insert(&c.spec, e.tick, &c.job.Flow)
+}
+
+// forwardByHash carries a packet that needs no translation, and for whose flow there is no slot.
+func (e *Engine) forwardByHash(c *candidate) {
+	j := c.job
+	if c.service.LeastConnections { // later packets would not follow that choice
+		c.backend = e.pick(c.service, &j.Tuple, false)
+		e.describe(c)
+		j.next = c.backend.Adjacency
+	}
+	j.Flow.Untracked(&c.spec)
+	j.Found = true
+	e.Count.Untracked++
+}
+
+// rejoinOrRefuse deals with a segment from the middle of a connection, whose SYN may have been in this very batch.
+func (e *Engine) rejoinOrRefuse(c *candidate) {
+	if e.rejoin(c.job) {
+		return
+	}
+	if e.isFull(c.service) {
+		e.dropFor(c.service, counters.DropConnectionLimit)
+	} else {
+		e.dropFor(c.service, counters.DropNoFlow)
+	}
+	e.refuse(c.job)
+}
+
+// rejoin gives j a flow that was added after the batch's lookup, if there is one.
+func (e *Engine) rejoin(j *Job) bool {
+	if !e.flows.Find(&j.Tuple, j.Hash, &j.Flow) {
+		return false
+	}
+	return e.advance(j)
+}

@@ -1,0 +1,159 @@
+package table
+
+import (
+	"cmp"
+	"hash/maphash"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/cidr"
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/limit"
+	"github.com/weir-lb/weir/fastpath/internal/maglev"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/spec"
+	"github.com/weir-lb/weir/fastpath/internal/targets"
+)
+
+var actions = [...]flow.Action{
+	spec.FullNAT: flow.FullNAT,
+	spec.NAT:     flow.DNAT,
+	spec.DSR:     flow.Direct,
+	spec.IPIP:    flow.Encapsulate,
+	spec.GRE:     flow.Encapsulate,
+}
+
+// buildService returns the service that follows old, which may be nil.
+func (d *draft) buildService(old *Service, want spec.Service) *Service {
+	scope := maphash.String(d.seed, want.Limit.Scope)
+	s := &Service{
+		Key:              want.Key,
+		Action:           actions[want.Mode],
+		LeastConnections: want.LeastConnections,
+		Waiting:          want.Waiting,
+		MaxConnections:   want.MaxConnections,
+		refused:          uint32(want.RefusedShare * math.MaxUint32),
+		Limit:            limit.NewRule(scope, want.Limit.PerSecond, want.Limit.Burst, d.workers),
+		Policy:           d.policies.acquire(want.Guard),
+		Affinity:         want.Affinity,
+	}
+	if len(want.SourceRanges) > 0 {
+		s.sourceRanges = new(cidr.NewSet(want.SourceRanges))
+	}
+	if !s.Action.Translates() {
+		s.Senders = backendSenders(want.Backends)
+	}
+	if want.Protocol == 0 {
+		s.Exit = d.buildExit(old, want)
+	}
+	if old == nil {
+		d.openAccount(s)
+		d.buildBackends(s, nil, want)
+	} else {
+		d.keepAccount(s, old)
+		d.buildBackends(s, old.Backends, want)
+	}
+	d.buildMaglev(s, want.MaglevSize)
+	if s.Affinity != 0 {
+		s.byMark = sortedByMark(s.Usable)
+	}
+	if s.PolicyDrops == nil && want.Guard != nil {
+		s.PolicyDrops = make(counters.PolicyDrops, d.workers)
+	}
+	d.Current.Policies.setFor(s)
+	return s
+}
+
+func (d *draft) openAccount(s *Service) {
+	name := targets.NameOf(s.Key, netip.AddrPort{})
+	if s.Affinity != 0 && d.targets.IsInherited(name) {
+		d.inheritsAffinity = true
+	}
+	s.account = d.targets.Open(name)
+}
+
+func (d *draft) keepAccount(s, old *Service) {
+	s.account = old.account
+	s.removed = old.removed
+	s.PolicyDrops = old.PolicyDrops
+	if s.Key == old.Key {
+		return
+	}
+	d.targets.Rename(old.account, targets.NameOf(s.Key, netip.AddrPort{}))
+	for _, b := range old.Backends {
+		d.targets.Rename(b.account, targets.NameOf(s.Key, b.Endpoint.AddrPort()))
+	}
+}
+
+// buildBackends gives s its backends. Those that are among the old keep their targets, and so their flows.
+func (d *draft) buildBackends(s *Service, old []*Backend, want spec.Service) {
+	accounts := make(map[packet.Endpoint]targets.Account)
+	for _, b := range old {
+		accounts[b.Endpoint] = b.account
+	}
+	timeouts := flow.Timeouts{
+		Idle:       uint32(want.IdleTimeout / time.Second),
+		HalfClosed: uint32(want.HalfClosedTimeout / time.Second),
+	}
+	byAddr := func(a, b spec.Backend) int { return a.Addr.Compare(b.Addr) }
+	for _, backend := range slices.SortedFunc(slices.Values(want.Backends), byAddr) {
+		b := newBackend(d.next.Host, want, backend)
+		account, known := accounts[b.Endpoint]
+		if !known {
+			account = d.targets.Open(targets.NameOf(want.Key, backend.Addr))
+		}
+		delete(accounts, b.Endpoint)
+		b.account = account
+		d.targets.SetTimeouts(account, timeouts)
+		s.Backends = append(s.Backends, b)
+	}
+	for _, gone := range accounts {
+		s.removed = s.removed.Plus(d.targets.Counted(gone))
+		d.targets.Retire(gone.Ref)
+	}
+}
+
+func (d *draft) buildMaglev(s *Service, size int) {
+	var weighted []maglev.Backend
+	for _, b := range s.Backends {
+		if b.Health == flow.Up {
+			s.Usable = append(s.Usable, b)
+			weighted = append(weighted, maglev.Backend{Addr: b.Endpoint.AddrPort(), Weight: b.Weight})
+		}
+	}
+	if len(weighted) > 0 {
+		s.Maglev = d.maglevs.Get(weighted, cmp.Or(size, maglev.Size(len(s.Backends))))
+	}
+}
+
+func newBackend(h *Host, s spec.Service, want spec.Backend) *Backend {
+	b := &Backend{
+		Endpoint: packet.NewEndpoint(s.Protocol, want.Addr),
+		Weight:   want.Weight,
+		Ifindex:  want.Hop.Ifindex,
+		State:    targets.State{Adjacency: h.Adjacency(want.Hop), Health: flow.Down},
+	}
+	for _, from := range want.Sources {
+		endpoint := packet.NewEndpoint(s.Protocol, netip.AddrPortFrom(from.Addr, 0))
+		b.Sources = append(b.Sources, Source{endpoint, from.Shared})
+	}
+
+	hasSource := true
+	switch actions[s.Mode] {
+	case flow.Direct, flow.DNAT:
+	case flow.FullNAT:
+		hasSource = len(b.Sources) > 0
+	case flow.Encapsulate:
+		b.Tunnel = newTunnel(s, want)
+		hasSource = b.Tunnel.HasSource()
+	}
+	if want.Usable && hasSource && b.Adjacency.Kind() != flow.NoRoute {
+		b.Health = flow.Up
+	} else if want.Draining {
+		b.Health = flow.Draining
+	}
+	return b
+}
