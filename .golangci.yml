@@ -48,6 +48,97 @@ linters:
         fastpath:
           files: ["${base-path}/fastpath/**"]
           deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/k8s}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
+        # Inside fastpath: datapath -> engine -> table -> targets, counters -> flow, packet. Only datapath sees the kernel.
+        fastpath-memory:
+          files:
+            - "${base-path}/fastpath/internal/affinity/**"
+            - "${base-path}/fastpath/internal/cidr/**"
+            - "${base-path}/fastpath/internal/clock/**"
+            - "${base-path}/fastpath/internal/counters/**"
+            - "${base-path}/fastpath/internal/engine/**"
+            - "${base-path}/fastpath/internal/firewall/**"
+            - "${base-path}/fastpath/internal/flow/**"
+            - "${base-path}/fastpath/internal/flowlog/**"
+            - "${base-path}/fastpath/internal/fragment/**"
+            - "${base-path}/fastpath/internal/limit/**"
+            - "${base-path}/fastpath/internal/maglev/**"
+            - "${base-path}/fastpath/internal/mapped/**"
+            - "${base-path}/fastpath/internal/packet/**"
+            - "${base-path}/fastpath/internal/record/**"
+            - "${base-path}/fastpath/internal/replica/**"
+            - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/sweep/**"
+            - "${base-path}/fastpath/internal/table/**"
+            - "${base-path}/fastpath/internal/targets/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/fastpath/internal/datapath
+            - pkg: github.com/weir-lb/weir/fastpath/xsk
+            - pkg: github.com/weir-lb/weir/bpf
+            - pkg: github.com/cilium/ebpf
+            - pkg: github.com/vishvananda/netlink
+        # These are used by the engine, or work beside it.
+        fastpath-below-engine:
+          files:
+            - "${base-path}/fastpath/internal/affinity/**"
+            - "${base-path}/fastpath/internal/cidr/**"
+            - "${base-path}/fastpath/internal/clock/**"
+            - "${base-path}/fastpath/internal/counters/**"
+            - "${base-path}/fastpath/internal/firewall/**"
+            - "${base-path}/fastpath/internal/flow/**"
+            - "${base-path}/fastpath/internal/flowlog/**"
+            - "${base-path}/fastpath/internal/fragment/**"
+            - "${base-path}/fastpath/internal/limit/**"
+            - "${base-path}/fastpath/internal/maglev/**"
+            - "${base-path}/fastpath/internal/mapped/**"
+            - "${base-path}/fastpath/internal/packet/**"
+            - "${base-path}/fastpath/internal/record/**"
+            - "${base-path}/fastpath/internal/replica/**"
+            - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/sweep/**"
+            - "${base-path}/fastpath/internal/table/**"
+            - "${base-path}/fastpath/internal/targets/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/fastpath/internal/engine
+        # These know no service.
+        fastpath-below-table:
+          files:
+            - "${base-path}/fastpath/internal/affinity/**"
+            - "${base-path}/fastpath/internal/cidr/**"
+            - "${base-path}/fastpath/internal/clock/**"
+            - "${base-path}/fastpath/internal/counters/**"
+            - "${base-path}/fastpath/internal/firewall/**"
+            - "${base-path}/fastpath/internal/flow/**"
+            - "${base-path}/fastpath/internal/fragment/**"
+            - "${base-path}/fastpath/internal/limit/**"
+            - "${base-path}/fastpath/internal/maglev/**"
+            - "${base-path}/fastpath/internal/mapped/**"
+            - "${base-path}/fastpath/internal/packet/**"
+            - "${base-path}/fastpath/internal/record/**"
+            - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/targets/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/fastpath/internal/flowlog
+            - pkg: github.com/weir-lb/weir/fastpath/internal/replica
+            - pkg: github.com/weir-lb/weir/fastpath/internal/sweep
+            - pkg: github.com/weir-lb/weir/fastpath/internal/table
+        # These know no target, and count nothing.
+        fastpath-leaves:
+          files:
+            - "${base-path}/fastpath/internal/affinity/**"
+            - "${base-path}/fastpath/internal/cidr/**"
+            - "${base-path}/fastpath/internal/clock/**"
+            - "${base-path}/fastpath/internal/firewall/**"
+            - "${base-path}/fastpath/internal/flow/**"
+            - "${base-path}/fastpath/internal/fragment/**"
+            - "${base-path}/fastpath/internal/limit/**"
+            - "${base-path}/fastpath/internal/maglev/**"
+            - "${base-path}/fastpath/internal/mapped/**"
+            - "${base-path}/fastpath/internal/packet/**"
+            - "${base-path}/fastpath/internal/record/**"
+            - "${base-path}/fastpath/internal/spec/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/fastpath/internal/counters
+            - pkg: github.com/weir-lb/weir/fastpath/internal/targets
         ctrl:
           files: ["${base-path}/ctrl/**"]
           deny: [{pkg: github.com/weir-lb/weir/k8s}, {pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/bench}]
