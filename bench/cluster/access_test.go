@@ -31,7 +31,9 @@ func (s site) holder(kubeconfig string) holder {
 	s.t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	lab.Check(s.t, err)
-	config.Dial, config.Proxy, config.QPS = s.Control.DialContext, cluster.NoProxy, -1
+	config.Dial = s.Control.DialContext
+	config.Proxy = cluster.NoProxy
+	config.QPS = -1
 	c, err := client.New(config, client.Options{Scheme: s.API.Scheme(), Mapper: s.API.RESTMapper(), Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	lab.Check(s.t, err)
 	return holder{s, kubeconfig, c}

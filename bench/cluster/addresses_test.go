@@ -130,7 +130,8 @@ func TestAddresses(t *testing.T) {
 		x.apply(x.ownPool("10.7.1.1", ""))
 		x.shows("web", "10.7.0.1", "OutsidePools")
 		replaced := x.service("web") // as "kubectl replace" does
-		replaced.Finalizers, replaced.Annotations = nil, map[string]string{"rivora.zyvor.dev/address-pool": x.namespace}
+		replaced.Finalizers = nil
+		replaced.Annotations = map[string]string{"rivora.zyvor.dev/address-pool": x.namespace}
 		lab.Check(x.t, x.API.Update(context.Background(), replaced))
 		lab.Eventually(x.t, func() error { return lab.Equal("finalizers", len(x.service("web").Finalizers), 1) })
 		x.shows("web", "10.7.0.1", "OutsidePools")

@@ -46,7 +46,11 @@ func TestBGP(t *testing.T) {
 	system := tenant{s.Cluster, t, cluster.Namespace}
 	frr := router.FRR.Start(t, s.Router, router.Options{NoBFD: true})
 	bird := router.BIRD.Start(t, s.Join(t, "rack", lab.OnLAN(4), 1), router.Options{NoBFD: true, Password: "hunter2"})
-	routers := func(t *testing.T, routes ...string) { t.Helper(); frr.Await(t, routes...); bird.Await(t, routes...) }
+	routers := func(t *testing.T, routes ...string) {
+		t.Helper()
+		frr.Await(t, routes...)
+		bird.Await(t, routes...)
+	}
 	s.apply(pool("routed", "203.0.113.0/24, 10.1.0.0/16", "autoAssign: false"))
 	s.StartController(t)
 	const bgp = "bgp: {asn: 65001, drainDelay: 1s, peers: [{address: 192.0.2.1, asn: 65000}]}"
@@ -95,16 +99,16 @@ func TestBGP(t *testing.T) {
 		s.serve("dns", key, "ports: [{name: udp, port: 53, protocol: UDP}]", s.a)
 		bird.Await(t, route+" 65001:1:8 65001:7")
 		frr.Await(t)
-		s.judged("web", "Accepted", "[192.0.2.99]", "matches nothing")
+		s.awaitAccepted("web", "Accepted", "[192.0.2.99]", "matches nothing")
 		s.event("web", "Warning", "Accepted", "192.0.2.99")
 
 		s.apply(policy("web", "web", "bgp: {communities: [blackhole], peers: [192.0.2.4]}"))
-		s.judged("web", "Invalid", "blackhole is not allowed")
+		s.awaitAccepted("web", "Invalid", "blackhole is not allowed")
 		bird.Await(t, route+" 65001:1:8")
 		frr.Await(t)
 		lab.Check(t, s.weir.Reload(t, s.File(t, "allowedCommunities: [blackhole]", bgp, "labels: {rack: a}")))
-		s.judged("web", "Accepted")
-		s.judged("dns", "Invalid", "65001:1:8 is not allowed")
+		s.awaitAccepted("web", "Accepted")
+		s.awaitAccepted("dns", "Invalid", "65001:1:8 is not allowed")
 		bird.Await(t, route+" 65535:666")
 	})
 
@@ -153,7 +157,10 @@ func TestBGP(t *testing.T) {
 
 		other := s.Join(t, "balancer2", lab.OnLAN(3), 1).NewWeir(t, binary, strings.Replace(s.File(t, "", bgp), "lb-1", "lb-2", 1)).Start(t)
 		frr.Await(t, route, "203.0.113.10/32 192.0.2.3")
-		lab.Eventually(t, func() error { _, err := other.Host.Try(t, binary, "drain", "--state-dir", other.StateDir); return err })
+		lab.Eventually(t, func() error {
+			_, err := other.Host.Try(t, binary, "drain", "--state-dir", other.StateDir)
+			return err
+		})
 		frr.Await(t, route)
 		output, _ = s.Balancer.Try(t, binary, "drain", "--state-dir", s.weir.StateDir)
 		lab.Check(t, lab.Contains(output, "the last ready appliance"))

@@ -28,7 +28,7 @@ var (
 // routed is a DSR VIP of the file, which both appliances announce. The Services are on the link, under VRRP and fullnat.
 var routed = lab.ParseAddrs("203.0.113.1", "2001:db8:f::1")
 
-// A part is a program that faults befall.
+// A part is a program that is given faults.
 type part struct {
 	name, port string // the latter on the switch
 	process    *lab.Process
@@ -47,8 +47,14 @@ type chaos struct {
 func newChaos(t *testing.T) *chaos {
 	c := &chaos{site: newSite(t, lab.Options{Backends: 2}, "")}
 	c.Kubectl(t, "patch", "addresspool/lan", "--type=merge", "-p", `{"spec": {"bgp": {"enabled": false}}}`)
-	add := func(p *part) { p.process, c.parts = p.start(), append(c.parts, p) }
-	c.parts = []*part{{name: "the API server", port: "control", process: c.APIServer, start: func() *lab.Process { c.StartAPIServer(t); return c.APIServer }}}
+	add := func(p *part) {
+		p.process = p.start()
+		c.parts = append(c.parts, p)
+	}
+	c.parts = []*part{{name: "the API server", port: "control", process: c.APIServer, start: func() *lab.Process {
+		c.StartAPIServer(t)
+		return c.APIServer
+	}}}
 	add(&part{name: "the controller", start: func() *lab.Process { return c.StartController(t, "--leader-elect=false") }})
 	add(&part{name: "the router", port: "router", start: func() *lab.Process {
 		c.router = router.BIRD.Start(t, c.Router, router.Options{})
@@ -67,7 +73,8 @@ func newChaos(t *testing.T) *chaos {
 		name := fmt.Sprint("lb-", i+1)
 		file := c.File(t, "", fmt.Sprint("express: ", i == 1), "persist: true", "bpfDir: "+m.BPFDir(t), "bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}", vips)
 		w := m.NewWeir(t, binary, strings.Replace(file, "lb-1", name, 1))
-		w.StateDir, c.weirs = m.Mount(t, "tmpfs", "size=1m,mode=700"), append(c.weirs, w)
+		w.StateDir = m.Mount(t, "tmpfs", "size=1m,mode=700")
+		c.weirs = append(c.weirs, w)
 		c.LAN.Wire(t, m.Name)
 		add(&part{name: name, port: m.Name, appliance: true, start: func() *lab.Process { return w.Launch(t).Process }})
 	}
@@ -94,7 +101,8 @@ func (c *chaos) faults() (list []fault) {
 			return func() { p.process.Signal(t, syscall.SIGCONT) }
 		}})
 		for name, states := range map[string][2]string{"partition ": {"nomaster", "master bridge0"}, "unplug ": {"down", "up"}} {
-			if set := "ip link set dev " + p.port + " "; p.appliance || p.port != "" && name == "partition " {
+			set := "ip link set dev " + p.port + " "
+			if p.appliance || p.port != "" && name == "partition " {
 				list = append(list, fault{name: name + p.name, cause: func() func() {
 					c.LAN.Sh(t, set+states[0])
 					return func() { c.LAN.Sh(t, set+states[1]) }
@@ -128,7 +136,13 @@ func (c *chaos) churn(ctx context.Context, random *rand.Rand) (changes int) {
 		name := fmt.Sprint("churned-", random.IntN(churned))
 		object := c.parse([]string{service(name, "", ""), slice(name, name, "IPv4", lab.EchoPort, third), slice("third", "steady", "IPv4", lab.EchoPort, third)}[random.IntN(3)])
 		request, cancel := context.WithTimeout(ctx, time.Second)
-		if create := random.IntN(2) == 0; create && c.API.Create(request, object) == nil || !create && c.API.Delete(request, object) == nil {
+		var err error
+		if random.IntN(2) == 0 {
+			err = c.API.Create(request, object)
+		} else {
+			err = c.API.Delete(request, object)
+		}
+		if err == nil {
 			changes++
 		}
 		cancel()
@@ -138,37 +152,41 @@ func (c *chaos) churn(ctx context.Context, random *rand.Rand) (changes int) {
 
 func TestChaos(t *testing.T) {
 	c, random := newChaos(t), rand.New(rand.NewPCG(*chaosSeed, 0))
-	c.healed()
+	c.awaitRecovery()
 	load := newSteadyLoad(c)
 	load.renew(steadyConnections)
-	before := c.holdings()
+	before := c.usage()
 
 	churning, stopChurn := context.WithCancel(t.Context())
 	var (
 		running         sync.WaitGroup
 		caused, changes int
-		deck            []fault
+		pending         []fault
 	)
 	defer running.Wait()
 	defer stopChurn()
 	running.Go(func() { changes = c.churn(churning, rand.New(rand.NewPCG(*chaosSeed, 1))) })
-	for began := time.Now(); time.Since(began) < *chaosTime; deck = deck[1:] {
-		if len(deck) == 0 {
-			deck = c.faults()
-			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+	for began := time.Now(); time.Since(began) < *chaosTime; pending = pending[1:] {
+		if len(pending) == 0 {
+			pending = c.faults()
+			random.Shuffle(len(pending), func(i, j int) { pending[i], pending[j] = pending[j], pending[i] })
 		}
-		f, length, full, free := deck[0], time.Duration(100+random.IntN(4000))*time.Millisecond, random.IntN(3) == 0, func() {}
+		f := pending[0]
+		length := time.Duration(100+random.IntN(4000)) * time.Millisecond
+		full := random.IntN(3) == 0
 		if f.fresh && time.Since(began) > *chaosTime*2/3 {
 			continue
 		}
-		if t.Logf("%v: %s for %v; the disks are full: %v", time.Since(began).Round(time.Second), f.name, length, full); full {
+		t.Logf("%v: %s for %v; the disks are full: %v", time.Since(began).Round(time.Second), f.name, length, full)
+		free := func() {}
+		if full {
 			free = c.fill()
 		}
 		heal := f.cause()
 		time.Sleep(length)
 		heal()
-		c.healed()
-		load.goesOn()
+		c.awaitRecovery()
+		load.awaitEchoes()
 		load.renew(8)
 		free()
 		caused++
@@ -180,7 +198,7 @@ func TestChaos(t *testing.T) {
 		c.remove(service(fmt.Sprint("churned-", n), "", ""))
 	}
 	c.remove(slice("third", "steady", "IPv4", lab.EchoPort, ""))
-	after := c.holdsNoMoreThan(before)
+	after := c.awaitNoLeak(before)
 	load.end()
 	c.lastFlowsEnd()
 	t.Logf("%d faults, %d changes, %d connections and %d echoes; before: %v; after: %v", caused, changes, load.opened, load.echoes.Load(), before, after)

@@ -50,10 +50,10 @@ plugins:
 `
 )
 
-// A Cluster is a Lab with a control plane at OnLAN(5). Its Client is an administrator's.
+// A Cluster is a Lab with a control plane at OnLAN(5).
 type Cluster struct {
 	*lab.Lab
-	API       client.WithWatch
+	API       client.WithWatch // an administrator's
 	Control   lab.Machine
 	APIServer *lab.Process
 	Admin     string // the path of a kubeconfig
@@ -73,27 +73,42 @@ func New(t lab.T, weir string, o lab.Options, flags ...string) *Cluster {
 	c.Control = c.Join(t, "control", lab.OnLAN(5), 1)
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	lab.Check(t, err)
-	c.write(t, "accounts.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
+	block := &pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}
+	c.write(t, "accounts.key", string(pem.EncodeToMemory(block)))
 	c.write(t, "tokens.csv", c.token+",admin,admin,system:masters\n")
 	c.Admin = c.kubeconfig(t, "admin", c.token, "default")
 
 	c.Control.Start(t, "etcd", "--data-dir", c.path("etcd"), "--unsafe-no-fsync", "--logger=zap", "--log-level=error",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379")
 	c.StartAPIServer(t)
+	c.API = c.connect(t)
+	return c
+}
 
+// connect returns an administrator's client, with no limit on its rate.
+func (c *Cluster) connect(t lab.T) client.WithWatch {
+	t.Helper()
 	kinds := runtime.NewScheme()
 	lab.Check(t, errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), gateway.Install(kinds)))
-	config := &rest.Config{Host: c.server(), BearerToken: c.token, Dial: c.Control.DialContext, QPS: -1, WarningHandler: rest.NoWarnings{}}
-	config.CAFile, config.Proxy = c.CA(), NoProxy
-	c.API, err = client.NewWithWatch(config, client.Options{Scheme: kinds, Log: logr.FromSlogHandler(slog.DiscardHandler)})
+	config := &rest.Config{
+		Host:            c.server(),
+		TLSClientConfig: rest.TLSClientConfig{CAFile: c.CA()},
+		BearerToken:     c.token,
+		Dial:            c.Control.DialContext,
+		Proxy:           NoProxy,
+		QPS:             -1,
+		WarningHandler:  rest.NoWarnings{},
+	}
+	api, err := client.NewWithWatch(config, client.Options{Scheme: kinds, Log: logr.FromSlogHandler(slog.DiscardHandler)})
 	lab.Check(t, err)
-	return c
+	return api
 }
 
 // NoProxy keeps a client from the proxies of the machine around the lab.
 func NoProxy(*http.Request) (*url.URL, error) { return nil, nil }
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.dir, name) }
+
 func (c *Cluster) server() string {
 	return "https://" + netip.AddrPortFrom(c.Control.V4, 6443).String()
 }
@@ -113,15 +128,18 @@ clusters: [{name: lab, cluster: {server: %q, certificate-authority: %q}}], users
 contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: %s}}]}`, c.server(), c.CA(), token, namespace))
 }
 
-// StartAPIServer runs it, again after it was killed, and waits until it is ready.
+// StartAPIServer starts kube-apiserver, as after it was killed, and waits until it is ready.
 func (c *Cluster) StartAPIServer(t lab.T) {
 	t.Helper()
 	c.APIServer = c.Control.Start(t, "kube-apiserver", append([]string{
 		"--etcd-servers=http://127.0.0.1:2379", "--cert-dir", c.dir,
 		"--advertise-address", c.Control.V4.String(), "--service-cluster-ip-range", serviceCIDRs,
-		"--authorization-mode=RBAC", "--token-auth-file", c.path("tokens.csv"), "--service-account-issuer", c.server(),
-		"--service-account-key-file", c.path("accounts.key"), "--service-account-signing-key-file", c.path("accounts.key"),
-		"--kubelet-preferred-address-types=InternalIP", "--admission-control-config-file", c.write(t, "admission.yaml", admission),
+		"--authorization-mode=RBAC", "--token-auth-file", c.path("tokens.csv"),
+		"--service-account-issuer", c.server(),
+		"--service-account-key-file", c.path("accounts.key"),
+		"--service-account-signing-key-file", c.path("accounts.key"),
+		"--kubelet-preferred-address-types=InternalIP",
+		"--admission-control-config-file", c.write(t, "admission.yaml", admission),
 	}, c.flags...)...)
 	c.APIServer.Quiet()
 	lab.Within(t, 3*lab.Patience, func() error {
@@ -137,7 +155,8 @@ func (c *Cluster) StartAPIServer(t lab.T) {
 // TryKubectl runs kubectl as the administrator.
 func (c *Cluster) TryKubectl(t lab.T, args ...string) (string, error) {
 	t.Helper()
-	output, err := c.Control.Try(t, "kubectl", append([]string{"--kubeconfig", c.Admin, "--cache-dir", c.path("cache")}, args...)...)
+	flags := []string{"--kubeconfig", c.Admin, "--cache-dir", c.path("cache")}
+	output, err := c.Control.Try(t, "kubectl", append(flags, args...)...)
 	if err != nil {
 		err = fmt.Errorf("kubectl %s: %w\n%s", strings.Join(args, " "), err, output)
 	}

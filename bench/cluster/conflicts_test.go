@@ -252,7 +252,8 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 			masters := 0
 			for i, w := range weirs {
 				if !w.Exited() && slices.ContainsFunc(w.Status(t).Groups, func(g ctrl.GroupStatus) bool { return g.Role == ctrl.Master }) {
-					masters, found = masters+1, i
+					masters++
+					found = i
 				}
 			}
 			return lab.Equal("masters", masters, 1)

@@ -64,7 +64,8 @@ func TestKubeletsPassTheConformanceTestsOfTCPAndUDPRoutes(t *testing.T) {
 func runSuite(t *testing.T, kubeconfig string) {
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	lab.Check(t, err)
-	config.QPS, config.Proxy = -1, cluster.NoProxy
+	config.QPS = -1
+	config.Proxy = cluster.NoProxy
 	api, err := client.New(config, client.Options{})
 	lab.Check(t, err)
 	lab.Check(t, errors.Join(gw.Install(api.Scheme()), v1beta1.Install(api.Scheme()), v1alpha2.Install(api.Scheme()), apiextensions.AddToScheme(api.Scheme())))

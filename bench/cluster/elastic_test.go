@@ -54,7 +54,8 @@ func (x tenant) run(name, labels string, p cluster.Pod) {
 func sees(t *testing.T, from lab.Machine, to netip.AddrPort, backend string, as netip.Addr) (c *lab.Conn) {
 	t.Helper()
 	lab.Eventually(t, func() (err error) {
-		if c, err = from.TryDial("tcp", to, time.Second); err != nil {
+		c, err = from.TryDial("tcp", to, time.Second)
+		if err != nil {
 			return err
 		}
 		t.Cleanup(func() { _ = c.Close() })
@@ -63,7 +64,7 @@ func sees(t *testing.T, from lab.Machine, to netip.AddrPort, backend string, as 
 	return c
 }
 
-func ends(t *testing.T, c *lab.Conn) {
+func awaitEnd(t *testing.T, c *lab.Conn) {
 	t.Helper()
 	lab.Eventually(t, func() error { return lab.Equal("the flow has ended", c.TryEcho(1, 300*time.Millisecond) != nil, true) })
 }
@@ -72,7 +73,8 @@ func echo(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr, lab.
 
 func TestElasticIPs(t *testing.T) {
 	s := newSite(t, lab.Options{}, "")
-	whole, controller := t, s.StartController(t)
+	whole := t // what starts within a story would end with it
+	controller := s.StartController(t)
 	s.weir = s.NewWeir(t, s.File(t, "")).Start(t)
 	lab.Serve(t, s.Client)
 	page, err := os.ReadFile("../../docs/gateway.md")
@@ -97,16 +99,16 @@ func TestElasticIPs(t *testing.T) {
 
 		c := s.Client.Dial(t, "tcp", echo(addrs.V4))
 		nextSecond()
-		s.apply(eip("a-rival", fmt.Sprintf("floating: {target: %s}", s.b.V4)), eip("a-thief", fmt.Sprintf("address: %s", addrs.V4)))
+		s.apply(eip("a-rival", fmt.Sprintf("floating: {target: %s}", s.b.V4)), eip("a-claimant", fmt.Sprintf("address: %s", addrs.V4)))
 		rival := s.elastic("a-rival", "Conflict", "db4", s.b.V4.String())
-		s.elastic("a-thief", "AddressInUse", "ElasticIP db4")
+		s.elastic("a-claimant", "AddressInUse", "ElasticIP db4")
 		s.event("a-rival", "Warning", "Conflict")
 		c.Echo(t, 100)
 
 		s.remove(eip("db4", ""))
-		ends(t, c)
+		awaitEnd(t, c)
 		sees(t, s.b.Machine, echo(s.Client.V4), "client", rival)
-		lab.Check(t, lab.Equal("the freed address", s.elastic("a-thief", "Reserved"), addrs.V4))
+		lab.Check(t, lab.Equal("the freed address", s.elastic("a-claimant", "Reserved"), addrs.V4))
 	})
 
 	s.story("egress and forwards select pods", func(t *testing.T, s site) {
@@ -122,7 +124,7 @@ func TestElasticIPs(t *testing.T) {
 		lab.Check(t, lab.Equal("backends under affinity", len(s.Client.Shares(t, "tcp", netip.AddrPortFrom(own, 81), 20)), 1))
 
 		s.run("b", "app: other", s.b)
-		ends(t, moved)
+		awaitEnd(t, moved)
 		sees(t, s.b.Machine, echo(s.Client.V4), "client", all)
 		s.reach("tcp", web(own), "a")
 
@@ -141,7 +143,7 @@ func TestElasticIPs(t *testing.T) {
 		kept.Echo(t, 100)
 
 		s.apply(eip("web", rules+"firewall: [{action: Allow, direction: egress, protocol: udp}]"))
-		ends(t, kept)
+		awaitEnd(t, kept)
 		lab.Eventually(t, func() error {
 			text, _ := os.ReadFile(filepath.Join(s.weir.StateDir, "cluster.json"))
 			return lab.Contains(string(text), `"version":2`, `"firewall"`)
@@ -175,18 +177,18 @@ func TestElasticIPs(t *testing.T) {
 		other.shows("pin", "", "AddressInUse")
 	})
 
-	s.story("a policy guards a Service, and a mistake in it opens nothing", func(t *testing.T, s site) {
+	s.story("a policy filters a Service, and a mistake in it opens nothing", func(t *testing.T, s site) {
 		vip := s.serve("web", "", echoPorts, s.a).V4
 		banned, welcome := s.Client.Dial(t, "tcp", web(vip)), s.Router.Dial(t, "tcp", web(vip))
-		guard := "firewall: [{action: allow, sources: [192.0.2.0/24], ports: [80]}], flowLog: {events: [start]}, "
-		s.apply(policy("web", "web", guard))
-		ends(t, banned)
+		rules := "firewall: [{action: allow, sources: [192.0.2.0/24], ports: [80]}], flowLog: {events: [start]}, "
+		s.apply(policy("web", "web", rules))
+		awaitEnd(t, banned)
 		s.Router.Dial(t, "udp", web(vip))
 		logs(t, s.weir.Process, fmt.Sprintf(`"owner":"%s/web","direction":"ingress","protocol":"udp"`, s.namespace))
 
-		for _, c := range [][2]string{{guard + "mode: dsr, bandwidth: {egress: 1G}", "replies do not pass"}, {"firewall: [{action: allow, sources: [192.0.2.1/24]}]", "bits set past"}} {
+		for _, c := range [][2]string{{rules + "mode: dsr, bandwidth: {egress: 1G}", "replies do not pass"}, {"firewall: [{action: allow, sources: [192.0.2.1/24]}]", "bits set past"}} {
 			s.apply(policy("web", "web", c[0]))
-			s.judged("web", "Invalid", c[1], "firewall")
+			s.awaitAccepted("web", "Invalid", c[1], "firewall")
 			logs(t, s.weir.Process, c[1])
 			_, err := s.Client.TryDial("tcp", web(vip), 300*time.Millisecond)
 			lab.Check(t, errors.Join(lab.Equal("it stays shut", lab.TimedOut(err), true), welcome.TryEcho(100, lab.Patience)))

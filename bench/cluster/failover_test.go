@@ -35,8 +35,8 @@ func (x tenant) instanceStatus(name string, check func(v1alpha1.KeepalivedInstan
 	})
 }
 
-// elects waits until each group has these appliances, the master first.
-func (x tenant) elects(name string, want ...string) {
+// awaitRoles waits until each group has these appliances, the master first.
+func (x tenant) awaitRoles(name string, want ...string) {
 	x.t.Helper()
 	x.instanceStatus(name, func(s v1alpha1.KeepalivedInstanceStatus) error {
 		var got []string
@@ -65,7 +65,8 @@ func TestFailover(t *testing.T) {
 			for _, w := range among {
 				status := w.Status(t)
 				if slices.ContainsFunc(status.Groups, func(g ctrl.GroupStatus) bool { return g.ID == id && g.Role == ctrl.Master }) {
-					masters, found = masters+1, w
+					masters++
+					found = w
 				}
 				for _, p := range status.FlowSync.Peers {
 					if p.State == ctrl.SyncCurrent {
@@ -81,7 +82,7 @@ func TestFailover(t *testing.T) {
 	s.story("masters and second choices are spread, and follow labels and taints", func(t *testing.T, s site) {
 		master(t, 42, weirs...)
 		s.apply(instance("front", "nodeSelector: {edge: 'yes'}", 1, 2, 3, 4, 5, 6))
-		s.elects("front", "lb-1 lb-2 lb-3", "lb-2 lb-3 lb-1", "lb-3 lb-1 lb-2", "lb-1 lb-3 lb-2", "lb-2 lb-1 lb-3", "lb-3 lb-2 lb-1")
+		s.awaitRoles("front", "lb-1 lb-2 lb-3", "lb-2 lb-3 lb-1", "lb-3 lb-1 lb-2", "lb-1 lb-3 lb-2", "lb-2 lb-1 lb-3", "lb-3 lb-2 lb-1")
 		lab.Check(t, lab.Contains(machines[1].Sh(t, "ip -brief address show dev eth0"), "10.0.0.2/32", "10.0.0.5/32"))
 		lab.Check(t, lab.Contains(s.Kubectl(t, "get", "keepalivedinstances,appliances"), "1=lb-1,2=lb-2", "2,5", "2/2"))
 
@@ -91,8 +92,8 @@ func TestFailover(t *testing.T) {
 			return errors.Join(says(s.Conditions, "Accepted", "DuplicateID", "6", "front"), says(s.Conditions, "Ready", "NoAppliance"))
 		})
 		s.apply("{apiVersion: v1, kind: Node, metadata: {name: lb-3, labels: {rack: b}}, spec: {unschedulable: true, taints: [{key: repair, effect: NoExecute}]}}")
-		s.elects("a-newer", "lb-3")
-		s.elects("front", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1")
+		s.awaitRoles("a-newer", "lb-3")
+		s.awaitRoles("front", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1")
 		s.instanceStatus("a-newer", func(s v1alpha1.KeepalivedInstanceStatus) error { return says(s.Conditions, "Ready", "NoAppliance") })
 
 		t.Log("An edit that is invalid leaves its group running.")
@@ -108,7 +109,7 @@ func TestFailover(t *testing.T) {
 		lab.Eventually(t, func() error {
 			return lab.Equal("even on a new appliance", slices.ContainsFunc(weirs[0].Status(t).Groups, is), true)
 		})
-		s.elects("front", "lb-1 lb-2", "lb-2 lb-1")
+		s.awaitRoles("front", "lb-1 lb-2", "lb-2 lb-1")
 		lab.Check(t, lab.Contains(machines[0].Sh(t, "ip -brief address show dev eth0"), "10.0.0.1/32"))
 	})
 
@@ -122,7 +123,7 @@ func TestFailover(t *testing.T) {
 		})
 		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "NoAppliance") })
 		s.Kubectl(t, "create", "secret", "generic", "vrrp", "--namespace", cluster.Namespace, "--from-literal=password=hunter2")
-		s.elects("own", "lb-2")
+		s.awaitRoles("own", "lb-2")
 		s.counts(s.namespace, 0, 7)
 
 		vip := s.serve("web", "", echoPorts, s.a).V4
@@ -160,7 +161,7 @@ func TestFailover(t *testing.T) {
 				lab.Check(t, lab.Equal("source", conns[len(conns)-1].Seen.Addr(), snat.Like(to.Addr())))
 			}
 		})
-		goOn := func() {
+		expectOpen := func() {
 			t.Helper()
 			for _, c := range conns {
 				backend, seen := c.Backend, c.Seen
@@ -168,7 +169,7 @@ func TestFailover(t *testing.T) {
 				lab.Check(t, lab.Equal("its way", fmt.Sprint(c.Backend, c.Seen), fmt.Sprint(backend, seen)))
 			}
 		}
-		goOn()
+		expectOpen()
 
 		t.Log("Another pool comes and goes, and its address for source NAT is taken by an instance meanwhile.")
 		spare := func(want string) {
@@ -193,7 +194,7 @@ func TestFailover(t *testing.T) {
 		first.Kill()
 		rest := slices.DeleteFunc(slices.Clone(weirs), func(w *lab.Weir) bool { return w == first })
 		master(t, 42, rest...)
-		goOn()
+		expectOpen()
 
 		first.Start(t)
 		master(t, 42, weirs...)
@@ -201,6 +202,6 @@ func TestFailover(t *testing.T) {
 			w.Kill()
 		}
 		master(t, 42, first)
-		goOn()
+		expectOpen()
 	})
 }

@@ -70,7 +70,8 @@ func (x tenant) routed(name, kind, reason string, words ...string) {
 	x.t.Helper()
 	lab.Eventually(x.t, func() error {
 		var r gw.TCPRoute
-		if lab.Check(x.t, x.get(name, &r)); len(r.Status.Parents) != 1 {
+		lab.Check(x.t, x.get(name, &r))
+		if len(r.Status.Parents) != 1 {
 			return fmt.Errorf("%s has the parents %+v", name, r.Status.Parents)
 		}
 		return errors.Join(says(r.Status.Parents[0].Conditions, kind, reason, words...), current(&r, r.Status.Parents[0].Conditions))
@@ -112,7 +113,8 @@ func (s site) shares(network string, to netip.AddrPort, want map[string]int) {
 
 func TestGateways(t *testing.T) {
 	s := newSite(t, lab.Options{}, "")
-	whole, controller := t, s.StartController(t)
+	whole := t // what starts within a story would end with it
+	controller := s.StartController(t)
 	s.weir = s.NewWeir(t, s.File(t, "")).Start(t)
 	if text := s.weir.Run(t, "status") + controller.Output(); strings.Contains(strings.ToLower(text), "gateway") {
 		t.Fatalf("without the CRDs, there is talk of them:\n%s", text)
@@ -157,10 +159,10 @@ func TestGateways(t *testing.T) {
 		s.shows("rival", "", "AddressInUse", "Gateway g")
 		s.remove(gateway("g", ""))
 		s.has("rival", addrs[0].String())
-		ends(t, c)
+		awaitEnd(t, c)
 	})
 
-	s.story("other namespaces need leave, and the oldest route wins", func(t *testing.T, s site) {
+	s.story("other namespaces need permission, and the oldest route wins", func(t *testing.T, s site) {
 		guest := newTenant(t, s.Cluster, "-guest")
 		s.behind("own", "", "", s.a)
 		guest.behind("theirs", "", "", s.b)
@@ -181,14 +183,14 @@ func TestGateways(t *testing.T) {
 		s.shares("tcp", web(addrs[0]), map[string]int{"a": 100})
 		c := s.Client.Dial(t, "tcp", web(addrs[0]))
 		s.remove(grant)
-		ends(t, c)
+		awaitEnd(t, c)
 		guest.remove(route("TCPRoute", "old", ""))
 		s.shares("tcp", web(addrs[0]), map[string]int{"b": 100})
 	})
 
 	s.story("a Service with the labels attaches itself", func(t *testing.T, s site) {
 		const labels = "service.route.lbapi.run.tanzu.vmware.com/gateway-name: g, service.route.lbapi.run.tanzu.vmware.com/gateway-namespace: "
-		newTenant(t, s.Cluster, "-stranger").behind("intruder", labels+s.namespace, "", s.c)
+		newTenant(t, s.Cluster, "-other").behind("intruder", labels+s.namespace, "", s.c)
 		nextSecond()
 		s.behind("foreign", labels+s.namespace, "type: LoadBalancer, loadBalancerClass: example.org/other, loadBalancerSourceRanges: [198.51.100.0/24]", s.a)
 		s.behind("plain", labels+s.namespace, "type: LoadBalancer", s.b)
@@ -209,12 +211,12 @@ func TestGateways(t *testing.T) {
 		const addr = "192.0.2.141"
 		s.behind("old", "service.route.lbapi.run.tanzu.vmware.com/gateway-name: g", "type: LoadBalancer, loadBalancerClass: ako.vmware.com/avi-lb", s.a)
 		s.give("old", addr)
-		s.apply(policy("old", "old", "firewall: [{action: allow, protocol: tcp}]"), gateway("a-thief", "addresses: [{value: "+addr+"}]", tcp))
-		s.gateway("a-thief", "Programmed", "AddressNotUsable", "Service old")
+		s.apply(policy("old", "old", "firewall: [{action: allow, protocol: tcp}]"), gateway("a-claimant", "addresses: [{value: "+addr+"}]", tcp))
+		s.gateway("a-claimant", "Programmed", "AddressNotUsable", "Service old")
 		s.apply(gateway("g", "addresses: [{value: "+addr+"}]", tcp, udp))
 		_, addrs := s.gateway("g", "Programmed", "Programmed")
 		lab.Check(t, lab.Equal("its address", addrs[0].String(), addr))
-		s.judged("old", "Accepted", "only where Gateway")
+		s.awaitAccepted("old", "Accepted", "only where Gateway")
 		s.shares("tcp", web(addrs[0]), map[string]int{"a": 100})
 		_, err := s.Client.TryDial("udp", web(addrs[0]), lab.Patience/50)
 		lab.Check(t, lab.Equal("its firewall holds", lab.TimedOut(err), true))

@@ -51,7 +51,11 @@ func TestImportedManifestsCarryTraffic(t *testing.T) {
 		}
 	}
 	within := func(name string, f func(*testing.T, site)) {
-		t.Run(name, func(t *testing.T) { s := s; s.t = t; f(t, s) })
+		t.Run(name, func(t *testing.T) {
+			s := s
+			s.t = t
+			f(t, s)
+		})
 	}
 
 	s.apply(service("oldest", "", ""))
@@ -90,7 +94,7 @@ func TestImportedManifestsCarryTraffic(t *testing.T) {
 		for _, name := range []string{"shop", "admin"} {
 			s.endpoints(name, ready(s.a))
 			s.backends(name, "a healthy")
-			s.judged(name, "Accepted")
+			s.awaitAccepted(name, "Accepted")
 		}
 		s.reach("tcp", at("192.0.2.210"), "a")
 		shut(t, s.Client, "udp", at("192.0.2.210"))
@@ -99,7 +103,7 @@ func TestImportedManifestsCarryTraffic(t *testing.T) {
 
 	within("Deckhouse", func(t *testing.T, s site) {
 		s.imports("deckhouse")
-		s.elects("front", "lb-1")
+		s.awaitRoles("front", "lb-1")
 		for _, addr := range []string{"192.0.2.220", "192.0.2.221"} {
 			lab.Eventually(t, func() error { return s.Client.Ping(t, netip.MustParseAddr(addr)) })
 		}
@@ -111,11 +115,15 @@ func TestImportedManifestsCarryTraffic(t *testing.T) {
 			n.Sh(t, "ip route replace default via 192.0.2.254")
 		}
 		s.imports("kube-ovn")
-		s.elects("gw", "lb-1")
+		s.awaitRoles("gw", "lb-1")
 		var all v1alpha1.ElasticIPList
 		lab.Check(t, s.API.List(context.Background(), &all))
 		for _, e := range all.Items {
-			s.elastic(e.Name, map[bool]string{true: "Reserved", false: "Applied"}[strings.HasPrefix(e.Name, "kept")])
+			reason := "Applied"
+			if strings.HasPrefix(e.Name, "kept") {
+				reason = "Reserved"
+			}
+			s.elastic(e.Name, reason)
 		}
 		floating, shared := netip.MustParseAddr("192.0.2.230"), netip.MustParseAddr("192.0.2.231")
 		sees(t, s.Client, echo(floating), "a", s.Client.V4)

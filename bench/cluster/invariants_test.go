@@ -22,8 +22,8 @@ import (
 
 // This file is what must hold throughout TestChaos.
 
-// healed waits until all is as before a fault, and each address on the link has one owner.
-func (c *chaos) healed() {
+// awaitRecovery waits until all is as before a fault, and each address on the link has one owner.
+func (c *chaos) awaitRecovery() {
 	t := c.t
 	lab.Within(t, 4*lab.Patience, func() error {
 		var errs []error
@@ -49,13 +49,17 @@ func (c *chaos) healed() {
 
 // oneOwner asks the link.
 func (c *chaos) oneOwner(addr netip.Addr) error {
-	var asker *arp.Client
 	from := c.Backends[0]
-	lab.Check(c.t, from.Do(func() (err error) { asker, err = arp.Dial(from.Interface(c.t, "eth0")); return err }))
+	link := from.Interface(c.t, "eth0")
+	asker := lab.Inside(c.t, from.Host, func() (*arp.Client, error) { return arp.Dial(link) })
 	defer func() { _ = asker.Close() }()
 	lab.Check(c.t, errors.Join(asker.Request(addr), asker.SetDeadline(time.Now().Add(150*time.Millisecond))))
 	owners := make(map[string]bool)
-	for p, _, err := asker.Read(); err == nil; p, _, err = asker.Read() {
+	for {
+		p, _, err := asker.Read()
+		if err != nil {
+			break
+		}
 		if p.SenderIP == addr {
 			owners[p.SenderHardwareAddr.String()] = true
 		}
@@ -93,25 +97,28 @@ func newSteadyLoad(c *chaos) *steadyLoad {
 // renew opens so many, and closes as many of the younger half. So the older half lives through the whole run.
 func (l *steadyLoad) renew(n int) {
 	for range n {
-		network, addr := []string{"tcp", "udp"}[l.opened%2], []lab.Addrs{l.vip, routed}[l.opened/2%2].Both()[l.opened/4%2]
+		network := []string{"tcp", "udp"}[l.opened%2]
+		addr := []lab.Addrs{l.vip, routed}[l.opened/2%2].Both()[l.opened/4%2]
 		to := web(addr)
 		if addr == routed.Like(addr) {
 			to = netip.AddrPortFrom(addr, lab.EchoPort)
 		}
 		conn := &steadyConn{result: make(chan error, 1)}
 		lab.Eventually(l.t, func() (err error) {
-			if conn.Conn, err = l.Client.TryDial(network, to, 3*time.Second); err == nil && conn.Backend == l.c.Name {
+			conn.Conn, err = l.Client.TryDial(network, to, 3*time.Second)
+			if err == nil && conn.Backend == l.c.Name {
 				return errors.Join(errors.New("it reached the backend that comes and goes"), conn.Close())
 			}
 			return err
 		})
 		go func() { conn.result <- errors.Join(l.keep(conn, network), conn.Close()) }()
-		l.conns, l.opened = append(l.conns, conn), l.opened+1
+		l.conns = append(l.conns, conn)
+		l.opened++
 	}
 	for len(l.conns) > steadyConnections {
 		l.close(steadyConnections / 2)
 	}
-	l.goesOn()
+	l.awaitEchoes()
 	time.Sleep(200 * time.Millisecond) // a crash may lose the connections of the last moment
 }
 
@@ -120,7 +127,8 @@ func (l *steadyLoad) keep(c *steadyConn, network string) error {
 		err := c.TryEcho(200, map[string]time.Duration{"tcp": 10 * lab.Patience, "udp": time.Second}[network])
 		if err != nil && network == "udp" {
 			continue // datagrams may be lost, and flows may not
-		} else if err := errors.Join(err, lab.Equal("its way", fmt.Sprint(c.Backend, " seeing ", c.Seen), way)); err != nil {
+		}
+		if err := errors.Join(err, lab.Equal("its way", fmt.Sprint(c.Backend, " seeing ", c.Seen), way)); err != nil {
 			return fmt.Errorf("%s from %s to %s was lost at %s: %w", network, c.LocalAddr(), c.RemoteAddr(), time.Now().Format(time.StampMilli), err)
 		}
 		c.echoed.Add(1)
@@ -129,8 +137,8 @@ func (l *steadyLoad) keep(c *steadyConn, network string) error {
 	return nil
 }
 
-// goesOn waits until each has echoed again.
-func (l *steadyLoad) goesOn() {
+// awaitEchoes waits until each has echoed again.
+func (l *steadyLoad) awaitEchoes() {
 	var before []int64
 	for _, c := range l.conns {
 		before = append(before, c.echoed.Load())
@@ -160,11 +168,11 @@ func (l *steadyLoad) end() {
 	}
 }
 
-// holdings is what could leak, by appliance and name.
-type holdings map[string]int
+// usage is the resources that could leak, by appliance and name.
+type usage map[string]int
 
-func (c *chaos) holdings() holdings {
-	t, h := c.t, make(holdings)
+func (c *chaos) usage() usage {
+	t, h := c.t, make(usage)
 	for _, w := range c.weirs {
 		response, err := w.Host.HTTP(lab.Patience).Get("http://127.0.0.1:9871/metrics")
 		lab.Check(t, err)
@@ -179,18 +187,20 @@ func (c *chaos) holdings() holdings {
 		frames := s.Workers[0].Frames
 		h[s.Name+" frames"] = frames.Total - frames.Free - frames.Receiving - frames.Sending
 		h[s.Name+" routes"] = strings.Count(w.Host.Sh(t, "ip route show proto 119", "ip -6 route show proto 119"), "\n")
-		h[s.Name+" VIPs"], h[s.Name+" files"] = s.VIPs, len(slices.DeleteFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".json" }))
+		h[s.Name+" VIPs"] = s.VIPs
+		h[s.Name+" files"] = len(slices.DeleteFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".json" }))
 	}
 	h["router routes"] = len(c.router.Routes(t))
 	return h
 }
 
-func (c *chaos) holdsNoMoreThan(before holdings) (after holdings) {
+func (c *chaos) awaitNoLeak(before usage) (after usage) {
 	lab.Within(c.t, 2*lab.Patience, func() (err error) {
-		after = c.holdings()
+		after = c.usage()
 		for name, n := range after {
 			// A probe or a request may be under way.
-			if spare := map[string]int{"goroutines": 4, "fds": 2}[strings.Fields(name)[1]]; n > max(before[name], 0)+spare || strings.HasSuffix(name, "frames") && n != 0 {
+			spare := map[string]int{"goroutines": 4, "fds": 2}[strings.Fields(name)[1]]
+			if n > max(before[name], 0)+spare || strings.HasSuffix(name, "frames") && n != 0 {
 				err = errors.Join(err, fmt.Errorf("%s: %d, and %d before", name, n, before[name]))
 			}
 		}

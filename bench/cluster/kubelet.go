@@ -10,17 +10,60 @@ import (
 // StartWorkloads runs the rest of a control plane, so that Deployments become pods. Nodes then need kubelets.
 func (c *Cluster) StartWorkloads(t lab.T) {
 	t.Helper()
-	c.Control.Start(t, "kube-controller-manager", "--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0", "--root-ca-file", c.CA(),
-		"--service-account-private-key-file", c.path("accounts.key"), "--flex-volume-plugin-dir", c.path("volumes")).Quiet()
-	c.Control.Start(t, "kube-scheduler", "--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0").Quiet()
+	c.startComponent(t, "kube-controller-manager", "--root-ca-file", c.CA(),
+		"--service-account-private-key-file", c.path("accounts.key"), "--flex-volume-plugin-dir", c.path("volumes"))
+	c.startComponent(t, "kube-scheduler")
 }
 
 // StartTokenController runs only the part of the control plane that fills the Secrets of ServiceAccounts.
 func (c *Cluster) StartTokenController(t lab.T) {
 	t.Helper()
-	c.Control.Start(t, "kube-controller-manager", "--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0",
-		"--controllers=serviceaccount-token-controller", "--service-account-private-key-file", c.path("accounts.key")).Quiet()
+	c.startComponent(t, "kube-controller-manager", "--controllers=serviceaccount-token-controller",
+		"--service-account-private-key-file", c.path("accounts.key"))
 }
+
+func (c *Cluster) startComponent(t lab.T, program string, args ...string) {
+	t.Helper()
+	flags := []string{"--kubeconfig", c.Admin, "--leader-elect=false", "--secure-port=0"}
+	c.Control.Start(t, program, append(flags, args...)...).Quiet()
+}
+
+// cniConfig takes the node's two pod CIDRs.
+const cniConfig = `{"cniVersion": "1.0.0", "name": "pods", "plugins": [{
+	"type": "bridge", "bridge": "bridge0", "isDefaultGateway": true,
+	"ipam": {"type": "host-local", "ranges": [[{"subnet": %q}], [{"subnet": %q}]]}}]}`
+
+// containerdConfig takes the folder that has cniConfig.
+const containerdConfig = `
+version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "podserver:latest"
+restrict_oom_score_adj = true
+disable_apparmor = true
+disable_cgroup = true
+containerd.snapshotter = "native"
+cni = {bin_dir = "/usr/lib/cni", conf_dir = %q}
+`
+
+// kubeletConfig suits a user namespace, where the kubelet can change neither cgroups nor kernel settings.
+const kubeletConfig = `
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+featureGates: {KubeletInUserNamespace: true}
+oomScoreAdj: 0
+makeIPTablesUtilChains: false
+failSwapOn: false
+cgroupDriver: cgroupfs
+failCgroupV1: false
+cgroupsPerQOS: false
+enforceNodeAllocatable: []
+localStorageCapacityIsolation: false
+volumePluginDir: /var/lib/volumes
+resolvConf: ""
+authentication: {webhook: {enabled: false}, anonymous: {enabled: true}}
+authorization: {mode: AlwaysAllow}
+`
 
 // AddKubelet adds a node that runs real pods, from image archives. Podserver's must be among them.
 func (c *Cluster) AddKubelet(t lab.T, images ...string) *Node {
@@ -33,31 +76,18 @@ func (c *Cluster) AddKubelet(t lab.T, images ...string) *Node {
 	c.StartProxy(t, n)
 
 	networks := lab.TempDir(t)
-	lab.WriteFile(t, filepath.Join(networks, "pods.conflist"), fmt.Sprintf(`{"cniVersion": "1.0.0", "name": "pods", "plugins": [{
-		"type": "bridge", "bridge": "bridge0", "isDefaultGateway": true,
-		"ipam": {"type": "host-local", "ranges": [[{"subnet": %q}], [{"subnet": %q}]]}}]}`, n.podCIDRs()[0], n.podCIDRs()[1]))
-	n.Start(t, "nsenter", box.Inside("containerd", "--config", c.write(t, n.Name+".toml", fmt.Sprintf(`
-		version = 2
-		disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
-		[plugins."io.containerd.grpc.v1.cri"]
-		sandbox_image = "podserver:latest"
-		restrict_oom_score_adj = true
-		disable_apparmor = true
-		disable_cgroup = true
-		containerd.snapshotter = "native"
-		cni = {bin_dir = "/usr/lib/cni", conf_dir = %q}`, networks)))...).Quiet()
+	lab.WriteFile(t, filepath.Join(networks, "pods.conflist"), fmt.Sprintf(cniConfig, n.podCIDRs()[0], n.podCIDRs()[1]))
+	config := c.write(t, n.Name+".toml", fmt.Sprintf(containerdConfig, networks))
+	n.Start(t, "nsenter", box.Inside("containerd", "--config", config)...).Quiet()
 	for _, image := range images {
 		path, err := filepath.Abs(image)
 		lab.Check(t, err)
 		n.Run(t, "nsenter", box.Inside("ctr", "--namespace=k8s.io", "images", "import", "--snapshotter=native", path)...)
 	}
 
-	n.Start(t, "nsenter", box.Inside("kubelet", "--kubeconfig", c.Admin, "--hostname-override", n.Name, "--node-ip", fmt.Sprint(n.V4, ",", n.V6),
-		"--config", c.write(t, "kubelet.yaml", `---
-{apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration,
-		featureGates: {KubeletInUserNamespace: true}, oomScoreAdj: 0, makeIPTablesUtilChains: false, failSwapOn: false,
-		cgroupDriver: cgroupfs, failCgroupV1: false, cgroupsPerQOS: false, enforceNodeAllocatable: [], localStorageCapacityIsolation: false,
-		volumePluginDir: /var/lib/volumes, resolvConf: "", authentication: {webhook: {enabled: false}, anonymous: {enabled: true}}, authorization: {mode: AlwaysAllow}}`))...).Quiet()
+	kubelet := box.Inside("kubelet", "--kubeconfig", c.Admin, "--hostname-override", n.Name, "--node-ip", n.List(),
+		"--config", c.write(t, "kubelet.yaml", kubeletConfig))
+	n.Start(t, "nsenter", kubelet...).Quiet()
 	n.RouteTo(t, c.Control.Host)
 	c.Kubectl(t, "wait", "--for=condition=Ready", "node/"+n.Name)
 	return n

@@ -121,7 +121,8 @@ func TestKubeletsRollADeploymentWithNoFailedRequest(t *testing.T) {
 	end()
 	clients.Wait()
 	for name, l := range loads {
-		if t.Log(name, l.answers); len(l.failures) > 0 {
+		t.Log(name, l.answers)
+		if len(l.failures) > 0 {
 			t.Errorf("%s: %d requests failed: %v", name, len(l.failures), l.failures)
 		}
 	}

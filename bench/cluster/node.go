@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,7 +23,7 @@ func (n *Node) name() string     { return fmt.Sprint("node", n.number) }
 func (n *Node) addrs() lab.Addrs { return lab.OnLAN(20 + n.number) }
 
 func (n *Node) pod(i int) lab.Addrs {
-	return lab.Addrs{V4: netip.MustParseAddr(fmt.Sprintf("10.244.%d.%d", n.number, i)), V6: netip.MustParseAddr(fmt.Sprintf("fd00:244:0:%d::%d", n.number, i))}
+	return lab.ParseAddrs(fmt.Sprintf("10.244.%d.%d", n.number, i), fmt.Sprintf("fd00:244:0:%d::%d", n.number, i))
 }
 
 func (n *Node) podCIDRs() []string {
@@ -51,9 +50,11 @@ func (c *Cluster) register(t lab.T, n *Node) {
 	}
 	c.Nodes = append(c.Nodes, n)
 	lab.Check(t, c.API.Create(context.Background(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: n.Name}, Spec: corev1.NodeSpec{PodCIDR: n.podCIDRs()[0], PodCIDRs: n.podCIDRs()},
+		ObjectMeta: metav1.ObjectMeta{Name: n.Name},
+		Spec:       corev1.NodeSpec{PodCIDR: n.podCIDRs()[0], PodCIDRs: n.podCIDRs()},
 		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{
-			{Type: corev1.NodeInternalIP, Address: n.V4.String()}, {Type: corev1.NodeInternalIP, Address: n.V6.String()},
+			{Type: corev1.NodeInternalIP, Address: n.V4.String()},
+			{Type: corev1.NodeInternalIP, Address: n.V6.String()},
 		}},
 	}))
 }
@@ -72,7 +73,7 @@ type Pod struct {
 	Node *Node
 }
 
-// AddPod starts one. No object tells of it.
+// AddPod starts a pod behind n. The API server has no object for it.
 func (n *Node) AddPod(t lab.T, name string) Pod {
 	t.Helper()
 	n.pods++
@@ -84,6 +85,8 @@ func (n *Node) AddPod(t lab.T, name string) Pod {
 // StartProxy runs kube-proxy on n, and has it leave the machine's own settings alone.
 func (c *Cluster) StartProxy(t lab.T, n *Node) {
 	t.Helper()
-	n.Start(t, "kube-proxy", "--kubeconfig", c.Admin, "--hostname-override", n.Name, "--proxy-mode=nftables", "--cluster-cidr", podCIDRs,
-		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0").Quiet()
+	n.Start(t, "kube-proxy", "--kubeconfig", c.Admin, "--hostname-override", n.Name,
+		"--proxy-mode=nftables", "--cluster-cidr", podCIDRs,
+		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0",
+		"--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0").Quiet()
 }

@@ -89,7 +89,7 @@ func TestServicesReachTheirNodes(t *testing.T) {
 
 	s.story("dsr shows pods the client, and drains a node", func(t *testing.T, s site) {
 		s.apply(policy("web", "web", "mode: dsr"))
-		s.judged("web", "TargetNotFound")
+		s.awaitAccepted("web", "TargetNotFound")
 		s.apply(service("web", "", local+", allocateLoadBalancerNodePorts: false"))
 		vip := s.address("web")
 		lab.Check(t, lab.Equal("ipMode", *s.service("web").Status.LoadBalancer.Ingress[0].IPMode, "VIP"))
@@ -132,7 +132,7 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		s.a.Node.RouteVia(t, s.Balancer.Addrs)
 		defer s.a.Node.RouteVia(t, s.Router.Addrs)
 		s.apply(policy("web", "web", "mode: nat, backends: pods, maxConnections: 1, portRanges: [{port: 6000, portEnd: 7000}]"))
-		s.judged("web", "TargetNotFound")
+		s.awaitAccepted("web", "TargetNotFound")
 		s.apply(service("web", "", dualStack))
 		s.endpoints("web", ready(s.a))
 		vip := s.address("web")

@@ -107,12 +107,12 @@ func TestAMissingCRDDisablesOnlyPolicies(t *testing.T) {
 
 	s.Kubectl(t, "apply", "--server-side", "--force-conflicts", "-f", chart+"/crds")
 	lab.Eventually(t, func() error { return s.try(policy("web", "web", "weights: {default: 7}")) })
-	s.weighs("web", 7)
+	s.awaitWeight("web", 7)
 
 	t.Log("An appliance that falls silent is shown as such.")
 	lab.Eventually(t, func() error { return s.get("lb-1", new(v1alpha1.Appliance)) })
 	s.weir.Kill()
-	s.judged("web", "Accepted")
+	s.awaitAccepted("web", "Accepted")
 	lab.Within(t, 3*lab.Patience, func() error {
 		var a v1alpha1.Appliance
 		lab.Check(t, s.get("lb-1", &a))

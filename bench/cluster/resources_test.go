@@ -11,7 +11,7 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-func (x tenant) judged(name, reason string, words ...string) {
+func (x tenant) awaitAccepted(name, reason string, words ...string) {
 	x.t.Helper()
 	lab.Eventually(x.t, func() error {
 		var p v1alpha1.ServicePolicy
@@ -28,25 +28,25 @@ func policyStatus(t *testing.T, x tenant) {
 		})
 	}
 	x.apply(x.ownPool("10.20.0.1", ""), policy("older", "web", "mode: dsr"))
-	x.judged("older", "TargetNotFound", "web")
+	x.awaitAccepted("older", "TargetNotFound", "web")
 	x.apply(service("web", "", ""))
-	x.judged("older", "Accepted")
+	x.awaitAccepted("older", "Accepted")
 	mode("VIP")
 
 	nextSecond()
 	x.apply(policy("a-newer", "web", "mode: DSR"))
-	x.judged("a-newer", "Conflicted", "older")
+	x.awaitAccepted("a-newer", "Conflicted", "older")
 	x.event("a-newer", "Warning", "Conflicted")
 
 	x.apply(policy("older", "web", "mode: dsr, healthCheck: {interval: 10ms}"))
-	x.judged("older", "Invalid", "healthCheck.interval", "1s")
+	x.awaitAccepted("older", "Invalid", "healthCheck.interval", "1s")
 	mode("Proxy")
 	x.remove(policy("older", "web", ""))
-	x.judged("a-newer", "Accepted")
+	x.awaitAccepted("a-newer", "Accepted")
 	mode("VIP")
 
 	x.apply(service("theirs", "", "loadBalancerClass: example.org/other"), policy("for-theirs", "theirs", "mode: dsr"))
-	x.judged("for-theirs", "TargetNotFound", "class")
+	x.awaitAccepted("for-theirs", "TargetNotFound", "class")
 	x.untouched("theirs")
 }
 
@@ -111,7 +111,7 @@ func everyField(t *testing.T, x tenant) {
 			rateLimit: {perSourcePacketsPerSecond: 5, burst: 9}, weights: {default: 2, nodes: {big: 1000}}, bgp: {communities: ["64512:1"], peers: [10.21.9.1]}`),
 		resource("BGPPeer", "spine", `address: "2001:db8::1", asn: 4294967295, bfd: true, multihop: 2, gracefulRestart: {enabled: true},
 			passwordSecretRef: {name: spine}, nodeSelector: {matchLabels: {rack: a}}`))
-	x.judged("web", "Accepted")
+	x.awaitAccepted("web", "Accepted")
 	x.has("web", "10.21.0.1")
 
 	var peer v1alpha1.BGPPeer
@@ -137,5 +137,5 @@ func manual(t *testing.T, x tenant) {
 	x.apply(service("web", "", ""))
 	x.Kubectl(t, "label", "namespace", x.namespace, "team=shop")
 	x.has("web", "192.0.2.161")
-	x.judged("web", "Accepted")
+	x.awaitAccepted("web", "Accepted")
 }

@@ -126,7 +126,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 	s.story("weights of 4 to 1", func(t *testing.T, s site) {
 		s.apply(policy("web", "web", "weights: {nodes: {node1: 4}}"))
 		to := web(s.serve("web", "", echoPorts, s.a, s.b).V4)
-		s.weighs("web", 4)
+		s.awaitWeight("web", 4)
 		if shares := s.Client.Shares(t, "tcp", to, 2000); shares["a"] < 1500 || shares["a"] > 1700 { // over five standard deviations
 			t.Fatalf("shares are %v, want about 1600 and 400", shares)
 		}
@@ -135,8 +135,10 @@ func TestServicesReachTheirPods(t *testing.T) {
 	s.story("a SYN limit holds for one Service", func(t *testing.T, s site) {
 		s.apply(policy("limited", "limited", "rateLimit: {perSourcePacketsPerSecond: 2, burst: 10}, weights: {default: 2}"))
 		limited, free := s.serve("limited", "", echoPorts, s.a), s.serve("free", "", echoPorts, s.a)
-		s.weighs("limited", 2) // and so the policy has arrived
-		open, passed, began := s.Client.Dial(t, "tcp", web(limited.V4)), 1, time.Now()
+		s.awaitWeight("limited", 2) // and so the policy has arrived
+		began := time.Now()
+		open := s.Client.Dial(t, "tcp", web(limited.V4))
+		passed := 1
 		results := make(chan error)
 		for range 100 {
 			go func() {
@@ -160,7 +162,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.reach("tcp", web(free.V4), "a")
 	})
 
-	s.story("each Service is judged by its own probe", func(t *testing.T, s site) {
+	s.story("each Service is awaitAccepted by its own probe", func(t *testing.T, s site) {
 		const probe = "healthCheck: {type: http, port: 8080, path: /up, host: shop, interval: 1s, failThreshold: 1, expectStatus: %s}"
 		s.apply(policy("strict", "strict", fmt.Sprintf(probe, "200-299")), policy("lenient", "lenient", fmt.Sprintf(probe, "200-599")))
 		strict, lenient := s.serve("strict", "", "", s.a, s.b), s.serve("lenient", "", "", s.a, s.b)
@@ -202,7 +204,7 @@ func TestServicesReachTheirPods(t *testing.T) {
 		logged(1)
 		s.serve("web", "", "", s.a, s.b)
 		logged(1)
-		s.weighs("web", 1)
+		s.awaitWeight("web", 1)
 		s.apply(policy("web", "web", "weights: {default: 9}, bgp: {communities: ['70000:1']}"))
 		logged(2)
 	})
@@ -231,7 +233,10 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.apply(service("web", "", "loadBalancerIP: 192.0.2.198, "+echoPorts))
 		s.endpoints("web", ready(s.a))
 		s.status("192.0.2.198:80/tcp is also in the appliance's file")
-		lab.Eventually(t, func() error { _, err := s.Client.TryDial("udp", web(lab.OnLAN(198).V4), time.Second); return err })
+		lab.Eventually(t, func() error {
+			_, err := s.Client.TryDial("udp", web(lab.OnLAN(198).V4), time.Second)
+			return err
+		})
 		s.reach("tcp", web(lab.OnLAN(198).V4), "backend1")
 	})
 

@@ -36,7 +36,10 @@ func newSite(t *testing.T, o lab.Options, values string) site {
 }
 
 func (s site) story(name string, f func(*testing.T, site)) {
-	story(s.t, s.Cluster, name, func(t *testing.T, x tenant) { s.tenant = x; f(t, s) })
+	story(s.t, s.Cluster, name, func(t *testing.T, x tenant) {
+		s.tenant = x
+		f(t, s)
+	})
 }
 
 // An endpoint is a pod with conditions.
@@ -84,7 +87,8 @@ func (s site) backends(service string, want ...string) (reasons string) {
 				if i := slices.IndexFunc(machines, func(m lab.Machine) bool { return m.Like(b.Address) == b.Address }); i >= 0 {
 					name = machines[i].Name
 				}
-				got, reasons = append(got, name+" "+string(b.State)), reasons+b.Reason+"\n"
+				got = append(got, name+" "+string(b.State))
+				reasons += b.Reason + "\n"
 			}
 			errs = append(errs, lab.Equal(v.Key().String(), strings.Join(got, ", "), strings.Join(want, ", ")))
 		}
@@ -94,8 +98,8 @@ func (s site) backends(service string, want ...string) (reasons string) {
 	return reasons
 }
 
-// weighs waits until the first backend of a Service has this weight.
-func (s site) weighs(service string, want int) {
+// awaitWeight waits until the first backend of a Service has this weight.
+func (s site) awaitWeight(service string, want int) {
 	s.t.Helper()
 	lab.Eventually(s.t, func() error {
 		for _, v := range s.weir.VIPs(s.t) {
@@ -115,7 +119,8 @@ func (s site) serve(name, annotations, spec string, pods ...cluster.Pod) lab.Add
 		want []string
 	)
 	for _, p := range pods {
-		list, want = append(list, ready(p)), append(want, p.Name+" healthy")
+		list = append(list, ready(p))
+		want = append(want, p.Name+" healthy")
 	}
 	s.apply(service(name, annotations, spec))
 	s.endpoints(name, list...)
@@ -142,7 +147,10 @@ func (s site) reach(network string, to netip.AddrPort, want string) {
 
 func (s site) reachAll(vip lab.Addrs, want string) {
 	s.t.Helper()
-	each(vip, func(network string, to netip.AddrPort) { s.t.Helper(); s.reach(network, to, want) })
+	each(vip, func(network string, to netip.AddrPort) {
+		s.t.Helper()
+		s.reach(network, to, want)
+	})
 }
 
 func (s site) dialUntil(to netip.AddrPort, p cluster.Pod) *lab.Conn {

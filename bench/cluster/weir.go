@@ -9,10 +9,11 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-// Helm runs it as the administrator, in the chart's namespace, and leaves nothing in the home folder.
+// Helm runs helm as the administrator, in the chart's namespace, and leaves nothing in the home folder.
 func (c *Cluster) Helm(t lab.T, args ...string) string {
 	t.Helper()
-	return c.Control.Run(t, "env", append([]string{"HOME=" + c.dir, "helm", "--kubeconfig", c.Admin, "--namespace", Namespace}, args...)...)
+	command := []string{"HOME=" + c.dir, "helm", "--kubeconfig", c.Admin, "--namespace", Namespace}
+	return c.Control.Run(t, "env", append(command, args...)...)
 }
 
 // Install installs or upgrades the chart at a path, with these values. Without kubelets, it runs nothing.
@@ -21,7 +22,7 @@ func (c *Cluster) Install(t lab.T, chart, values string) {
 	c.Helm(t, "upgrade", "--install", "--create-namespace", "--values", c.write(t, "values.yaml", values), "weir", chart)
 }
 
-// Token returns one for an account of the chart.
+// Token returns a bearer token for an account of the chart.
 func (c *Cluster) Token(t lab.T, account string) string {
 	t.Helper()
 	return strings.TrimSpace(c.Kubectl(t, "create", "token", "--namespace", Namespace, account))
@@ -33,11 +34,13 @@ func (c *Cluster) Account(t lab.T, account string) string {
 	return c.kubeconfig(t, account+rand.Text(), c.Token(t, account), Namespace)
 }
 
-// StartController runs it with the chart's account and arguments, but no listeners, and then with these.
+// StartController runs weir-controller with the chart's account and arguments, no listeners, and further arguments.
 func (c *Cluster) StartController(t lab.T, args ...string) *lab.Process {
 	t.Helper()
-	charted := strings.Fields(c.Kubectl(t, "get", "--namespace", Namespace, "deployment/weir-controller", "-o", "jsonpath={.spec.template.spec.containers[0].args[*]}"))
-	p := c.Control.Start(t, c.weir+"-controller", slices.Concat(charted, []string{"--metrics-listen=", "--health-listen=", "--kubeconfig", c.Account(t, "weir-controller")}, args)...)
+	charted := strings.Fields(c.Kubectl(t, "get", "--namespace", Namespace, "deployment/weir-controller",
+		"-o", "jsonpath={.spec.template.spec.containers[0].args[*]}"))
+	own := []string{"--metrics-listen=", "--health-listen=", "--kubeconfig", c.Account(t, "weir-controller")}
+	p := c.Control.Start(t, c.weir+"-controller", slices.Concat(charted, own, args)...)
 	t.Cleanup(func() {
 		if strings.Contains(p.Output(), "panic") {
 			t.Fatalf("the controller has panicked")
@@ -52,7 +55,8 @@ func (c *Cluster) File(t lab.T, keys string, lines ...string) string {
 	if c.appliance == "" {
 		c.appliance = c.Account(t, "weir-appliance")
 	}
-	return fmt.Sprintf("interface: eth0\nname: lb-1\nkubernetes: {kubeconfig: %s, %s}\n%s\n", c.appliance, keys, strings.Join(lines, "\n"))
+	return fmt.Sprintf("interface: eth0\nname: lb-1\nkubernetes: {kubeconfig: %s, %s}\n%s\n",
+		c.appliance, keys, strings.Join(lines, "\n"))
 }
 
 // NewWeir prepares an appliance on the balancer.

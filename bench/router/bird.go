@@ -22,7 +22,8 @@ type bird struct {
 
 func startBIRD(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 	t.Helper()
-	config, more := "log stderr all;\n"+o.common(birdConfig), ""
+	config := "log stderr all;\n" + o.common(birdConfig)
+	more := ""
 	if o.Password != "" {
 		more += fmt.Sprintf("password %q;", o.Password)
 	}
@@ -39,12 +40,13 @@ func startBIRD(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 		config = strings.Replace(config, "ipv6 { import filter from_weir; export none; };", "", 1)
 	}
 	for _, prefix := range o.Announce {
-		family := map[bool]string{true: "ipv6", false: "ipv4"}[strings.Contains(prefix, ":")]
-		config = strings.ReplaceAll(config, "export none", "export where source = RTS_STATIC") + fmt.Sprintf("protocol static { %s; route %s blackhole; }\n", family, prefix)
+		config = strings.ReplaceAll(config, "export none", "export where source = RTS_STATIC")
+		config += fmt.Sprintf("protocol static { %s; route %s blackhole; }\n", familyOf(prefix), prefix)
 	}
+	config = strings.Replace(config, "  bfd;", more, 1)
 	dir := lab.TempDir(t)
 	b := bird{m, filepath.Join(dir, "control")}
-	return b.start(t, lab.WriteFile(t, filepath.Join(dir, "bird.conf"), strings.Replace(config, "  bfd;", more, 1))), b
+	return b.start(t, lab.WriteFile(t, filepath.Join(dir, "bird.conf"), config)), b
 }
 
 func (b bird) start(t lab.T, config string) *lab.Process {
@@ -70,7 +72,8 @@ func (b bird) routes(t lab.T) (routes []Route) {
 			routes = append(routes, Route{Prefix: prefix})
 		}
 		key, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		switch last := len(routes) - 1; key {
+		last := len(routes) - 1
+		switch key {
 		case "BGP.next_hop":
 			routes[last].NextHop = value
 		case "BGP.as_path":
@@ -89,10 +92,13 @@ func (b bird) routes(t lab.T) (routes []Route) {
 // session is the port from which the neighbour has connected. BIRD's own timestamps wobble.
 func (b bird) session(t lab.T, neighbour netip.Addr) string {
 	t.Helper()
-	up := regexp.MustCompile(`BGP state: +Established\n +Neighbor address: ` + regexp.QuoteMeta(neighbour.String()) + `\n`)
-	if !up.MatchString(b.Run(t, "birdc", "-s", b.socket, "show protocols all")) {
+	address := regexp.QuoteMeta(neighbour.String())
+	up := regexp.MustCompile(`BGP state: +Established\n +Neighbor address: ` + address + `\n`)
+	protocols := b.Run(t, "birdc", "-s", b.socket, "show protocols all")
+	if !up.MatchString(protocols) {
 		return ""
 	}
-	fields := strings.Fields(b.Run(t, "ss", "-Htn", "state", "established", "sport", "179", "dst", "["+neighbour.String()+"]"))
+	sockets := b.Run(t, "ss", "-Htn", "state", "established", "sport", "179", "dst", "["+neighbour.String()+"]")
+	fields := strings.Fields(sockets)
 	return strings.Join(fields[min(2, len(fields)):], " ")
 }

@@ -99,8 +99,8 @@ func TestDrain(t *testing.T) {
 		f := newFleet(s, plain, "dsr", "")
 		conns, w := f.open(), f.weirs[0]
 		others := []string{"203.0.113.10/32 192.0.2.3", "2001:db8:5::10/128 2001:db8:1::3"}
-		patient := file("drainDelay: 10m, peers: ["+tor+"]", vip(routed.V4.String(), "mode: dsr", 12), vip(routed.V6.String(), "mode: dsr", 12))
-		lab.Check(t, w.Reload(t, patient))
+		slowDrain := file("drainDelay: 10m, peers: ["+tor+"]", vip(routed.V4.String(), "mode: dsr", 12), vip(routed.V6.String(), "mode: dsr", 12))
+		lab.Check(t, w.Reload(t, slowDrain))
 		drain := s.Balancer.Start(t, binary, "drain", "--state-dir", w.StateDir)
 		f.router.Await(t, append(others, route4+" 65535:0", route6+" 65535:0")...)
 		f.uses(1)
@@ -109,12 +109,13 @@ func TestDrain(t *testing.T) {
 		lab.Check(t, lab.Equal("the first command fails", drain.Wait() != nil, true))
 		f.uses(0, 1)
 
-		w, began := f.weirs[1], time.Now()
+		w = f.weirs[1]
+		began := time.Now()
 		lab.Check(t, lab.Contains(w.Run(t, "drain"), "routes are withdrawn"))
 		lab.Check(t, lab.Equal("it waited", time.Since(began) >= 2*time.Second, true))
 		f.router.Await(t, route4, route6)
 		echoAll(t, conns)
-		lab.Check(t, w.Reload(t, patient))
+		lab.Check(t, w.Reload(t, slowDrain))
 		lab.Check(t, lab.Equal("phase after a longer delay is set", w.Status(t).Drain, "drained"))
 
 		t.Log("It forwards what still arrives, and stays drained through a restart.")

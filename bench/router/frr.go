@@ -28,7 +28,10 @@ func startFRR(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 	p := m.Start(t, "unshare", "--mount", "--pid", "--fork", "--kill-child", "sh", "-ec", fmt.Sprintf(`
 		mount -t tmpfs tmpfs /run
 		mount -t tmpfs tmpfs /var/tmp
-		run() { /usr/lib/frr/$1 -f /dev/null -i %[1]s/$1.pid -z %[1]s/zserv --vty_socket %[1]s -P 0 --log stdout $2 & until [ -S %[1]s/$1.vty ]; do sleep 0.02; done; }
+		run() {
+			/usr/lib/frr/$1 -f /dev/null -i %[1]s/$1.pid -z %[1]s/zserv --vty_socket %[1]s -P 0 --log stdout $2 &
+			until [ -S %[1]s/$1.vty ]; do sleep 0.02; done
+		}
 		run zebra
 		run bfdd --bfdctl=%[1]s/bfdctl
 		run bgpd
@@ -37,7 +40,8 @@ func startFRR(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 	p.Quiet()
 	lab.Eventually(t, func() error { return lab.Contains(p.Output(), "running") })
 
-	config, more := o.common(frrConfig), ""
+	config := o.common(frrConfig)
+	more := ""
 	if o.Password != "" {
 		more += " neighbor weir password " + o.Password + "\n"
 	}
@@ -51,8 +55,9 @@ func startFRR(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 		config = strings.Replace(config, "  neighbor weir activate\n", "", 1)
 	}
 	for _, prefix := range o.Announce {
-		family := map[bool]string{true: "ipv6", false: "ipv4"}[strings.Contains(prefix, ":")]
-		config += fmt.Sprintf("router bgp 65000\n no bgp network import-check\n address-family %s unicast\n  network %s\n exit-address-family\nexit\n", family, prefix)
+		config += "router bgp 65000\n no bgp network import-check\n"
+		config += fmt.Sprintf(" address-family %s unicast\n  network %s\n", familyOf(prefix), prefix)
+		config += " exit-address-family\nexit\n"
 	}
 	config = strings.Replace(config, " neighbor weir bfd profile weir\n", more, 1)
 	f.vtysh(t, "-f", lab.WriteFile(t, filepath.Join(f.dir, "frr.conf"), config))
@@ -61,7 +66,8 @@ func startFRR(t lab.T, m lab.Machine, o Options) (*lab.Process, daemon) {
 
 func (f frr) vtysh(t lab.T, args ...string) []byte {
 	t.Helper()
-	return []byte(f.Run(t, "env", append([]string{"VTYSH_HISTFILE=/dev/null", "vtysh", "--vty_socket", f.dir}, args...)...))
+	command := []string{"VTYSH_HISTFILE=/dev/null", "vtysh", "--vty_socket", f.dir}
+	return []byte(f.Run(t, "env", append(command, args...)...))
 }
 
 type frrText struct {
@@ -76,7 +82,13 @@ type frrPath struct {
 	Sourced                                      bool
 }
 
-var frrNames = strings.NewReplacer("graceful-shutdown", "65535:0", "blackhole", "65535:666", "no-export", "65535:65281", "no-advertise", "65535:65282")
+// frrNames turns the names of well-known communities into numbers.
+var frrNames = strings.NewReplacer(
+	"graceful-shutdown", "65535:0",
+	"blackhole", "65535:666",
+	"no-export", "65535:65281",
+	"no-advertise", "65535:65282",
+)
 
 func (f frr) routes(t lab.T) (routes []Route) {
 	t.Helper()
@@ -88,7 +100,13 @@ func (f frr) routes(t lab.T) (routes []Route) {
 				if len(p.NextHops) == 0 || p.Sourced {
 					continue
 				}
-				r := Route{prefix, p.NextHops[0].IP, strings.TrimPrefix(p.ASPath.String, "Local"), strings.Fields(frrNames.Replace(p.Community.String) + " " + p.LargeCommunity.String), p.LocPrf}
+				r := Route{
+					Prefix:      prefix,
+					NextHop:     p.NextHops[0].IP,
+					Path:        strings.TrimPrefix(p.ASPath.String, "Local"),
+					Communities: strings.Fields(frrNames.Replace(p.Community.String) + " " + p.LargeCommunity.String),
+					LocalPref:   p.LocPrf,
+				}
 				if p.ExtendedCommunity.String != "" {
 					r.Communities = append(r.Communities, "extended")
 				}

@@ -80,8 +80,8 @@ func (s site) weir(config string) *lab.Weir {
 func peer(t *testing.T, w *lab.Weir, parts ...string) (p ctrl.PeerStatus) {
 	t.Helper()
 	lab.Eventually(t, func() error {
-		for _, p = range w.Status(t).Peers {
-			break
+		if peers := w.Status(t).Peers; len(peers) > 0 {
+			p = peers[0]
 		}
 		return lab.Contains(fmt.Sprintf("%+v", p), parts...)
 	})

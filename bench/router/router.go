@@ -29,7 +29,7 @@ type Route struct {
 	LocalPref             int
 }
 
-// A daemon is one of the two.
+// A daemon is a running FRR or BIRD.
 type daemon interface {
 	routes(lab.T) []Route
 	// session returns something that differs for each session with a neighbour, and is empty while there is none.
@@ -43,7 +43,7 @@ type Router struct {
 	daemon
 }
 
-// A Kind starts one on a machine.
+// A Kind is a routing suite that can make a machine a Router.
 type Kind struct {
 	Name  string
 	start func(lab.T, lab.Machine, Options) (*lab.Process, daemon)
@@ -56,10 +56,11 @@ var (
 	Kinds = []Kind{FRR, BIRD}
 )
 
-// Start has the machine spread flows by their ports too.
+// Start runs the suite on m, whose ECMP then hashes the whole 5-tuple.
 func (k Kind) Start(t lab.T, m lab.Machine, o Options) *Router {
 	t.Helper()
-	m.Sysctl(t, "ipv4/fib_multipath_hash_policy=1", "ipv6/fib_multipath_hash_policy=1", "ipv4/conf/all/send_redirects=0")
+	m.Sysctl(t, "ipv4/fib_multipath_hash_policy=1", "ipv6/fib_multipath_hash_policy=1",
+		"ipv4/conf/all/send_redirects=0")
 	r := &Router{Machine: m}
 	r.Process, r.daemon = k.start(t, m, o)
 	return r
@@ -76,6 +77,14 @@ func (o Options) common(config string) string {
 	return config
 }
 
+// familyOf names a prefix's address family, as both languages do.
+func familyOf(prefix string) string {
+	if strings.Contains(prefix, ":") {
+		return "ipv6"
+	}
+	return "ipv4"
+}
+
 // Routes returns what neighbours have sent, in order.
 func (r *Router) Routes(t lab.T) []Route {
 	t.Helper()
@@ -83,7 +92,9 @@ func (r *Router) Routes(t lab.T) []Route {
 	for _, route := range routes {
 		slices.Sort(route.Communities)
 	}
-	slices.SortFunc(routes, func(a, b Route) int { return strings.Compare(a.Prefix+" "+a.NextHop, b.Prefix+" "+b.NextHop) })
+	slices.SortFunc(routes, func(a, b Route) int {
+		return strings.Compare(a.Prefix+" "+a.NextHop, b.Prefix+" "+b.NextHop)
+	})
 	return routes
 }
 
@@ -102,7 +113,7 @@ func (r *Router) Await(t lab.T, want ...string) (routes []Route) {
 	return routes
 }
 
-// Session waits for one with a neighbour, and returns something that differs from that of any other.
+// Session waits for a session with a neighbour, and returns an id that no other session has.
 func (r *Router) Session(t lab.T, neighbour netip.Addr) (id string) {
 	t.Helper()
 	lab.Eventually(t, func() error {
@@ -115,8 +126,12 @@ func (r *Router) Session(t lab.T, neighbour netip.Addr) (id string) {
 // AwaitForwarding waits until the kernel sends packets for addr to just these neighbours.
 func (r *Router) AwaitForwarding(t lab.T, addr netip.Addr, via ...lab.Addrs) {
 	t.Helper()
+	family := "-4"
+	if addr.Is6() {
+		family = "-6"
+	}
 	lab.Eventually(t, func() error {
-		route := r.Run(t, "ip", map[bool]string{true: "-4", false: "-6"}[addr.Is4()], "route", "show", addr.String())
+		route := r.Run(t, "ip", family, "route", "show", addr.String())
 		var hops []string
 		for _, hop := range via {
 			hops = append(hops, fmt.Sprintf("via %s ", hop.Like(addr)))

@@ -33,7 +33,11 @@ func (s Speaker) write(t lab.T, addrs []netip.Addr) {
 	lab.WriteFile(t, s.config, `log stderr all;
 		protocol device {}
 		protocol bfd { interface "*" { interval 100 ms; multiplier 3; }; }
-		protocol bgp { local as 65001; neighbor 192.0.2.1 as 65000; bfd; connect delay time 1; connect retry time 2; error wait time 1, 1; ipv4 { import none; export all; }; }
+		protocol bgp {
+			local as 65001; neighbor 192.0.2.1 as 65000; bfd;
+			connect delay time 1; connect retry time 2; error wait time 1, 1;
+			ipv4 { import none; export all; };
+		}
 		protocol static { ipv4; `+routes.String()+"}\n")
 }
 

@@ -63,6 +63,7 @@ func (b *bench) egress(t lab.T) {
 		return b.startWeir(t, j, fmt.Sprintf(keys, lab.OnLAN(100).V4))
 	}}
 	masquerade := contender{"nftables masquerade", func(t lab.T, j job) tasks { return translate(t, j, "") }}
-	rates, _ := b.compare(t, "egress, 1k flows", turns*b.rounds, under(load{vip: vips.V4, flows: 1 << 10}, weir, masquerade))
+	entrants := under(load{vip: vips.V4, flows: 1 << 10}, weir, masquerade)
+	rates, _ := b.compare(t, "egress, 1k flows", turns*b.rounds, entrants)
 	b.report.ratio("Weir / nftables", rates[0], rates[1], reported)
 }
