@@ -34,7 +34,11 @@ func (s site) holder(kubeconfig string) holder {
 	config.Dial = s.Control.DialContext
 	config.Proxy = cluster.NoProxy
 	config.QPS = -1
-	c, err := client.New(config, client.Options{Scheme: s.API.Scheme(), Mapper: s.API.RESTMapper(), Log: logr.FromSlogHandler(slog.DiscardHandler)})
+	c, err := client.New(config, client.Options{
+		Scheme: s.API.Scheme(),
+		Mapper: s.API.RESTMapper(),
+		Log:    logr.FromSlogHandler(slog.DiscardHandler),
+	})
 	lab.Check(s.t, err)
 	return holder{s, kubeconfig, c}
 }
@@ -44,7 +48,8 @@ func (h holder) object(name, spec string) *unstructured.Unstructured {
 }
 
 func (h holder) patch(name, body string) error {
-	return h.client.Patch(h.t.Context(), h.object(name, ""), client.RawPatch(types.MergePatchType, []byte(body)), client.DryRunAll)
+	return h.client.Patch(h.t.Context(), h.object(name, ""),
+		client.RawPatch(types.MergePatchType, []byte(body)), client.DryRunAll)
 }
 
 func (h holder) patchStatus(name, body string) error {
@@ -78,8 +83,10 @@ func (s site) credentials(name string) holder {
 func (s site) podCredentials(node string) holder {
 	s.t.Helper()
 	s.Apply(s.t, fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: weir, namespace: %s},
-		spec: {nodeName: %s, serviceAccountName: weir-appliance, containers: [{name: c, image: c}]}}`, cluster.Namespace, node))
-	token := s.Kubectl(s.t, "create", "token", "-n", cluster.Namespace, "weir-appliance", "--bound-object-kind=Pod", "--bound-object-name=weir")
+		spec: {nodeName: %s, serviceAccountName: weir-appliance, containers: [{name: c, image: c}]}}`,
+		cluster.Namespace, node))
+	token := s.Kubectl(s.t, "create", "token", "-n", cluster.Namespace,
+		"weir-appliance", "--bound-object-kind=Pod", "--bound-object-name=weir")
 	path := s.Account(s.t, "weir-appliance")
 	s.Kubectl(s.t, "config", "set-credentials", "lab", "--token", strings.TrimSpace(token), "--kubeconfig", path)
 	return s.holder(path)
@@ -107,7 +114,8 @@ func (x tenant) appliance(name, reason string) {
 
 func TestAnApplianceWritesOnlyItsOwnReport(t *testing.T) {
 	s := newSite(t, lab.Options{}, "")
-	shared, pod := s.holder(s.Account(t, "weir-appliance")), s.podCredentials("node1")
+	shared := s.holder(s.Account(t, "weir-appliance"))
+	pod := s.podCredentials("node1")
 	shared.start(s.Join(t, "old", lab.OnLAN(3), 1), "old")
 	pod.start(s.Join(t, "pod", lab.OnLAN(4), 1), "node1")
 	lab.Eventually(t, func() error { // the API server takes a moment to read the policy
@@ -120,9 +128,12 @@ func TestAnApplianceWritesOnlyItsOwnReport(t *testing.T) {
 	for name, h := range map[string]holder{"old": shared, "node1": pod, "lb-1": own} {
 		lab.Check(t, h.report(name))
 		denied(t, h.serverSide(name, "drain: true"), "cannot write spec")
-		denied(t, h.patch(name, `{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "x"}]}}`), "ownerReferences")
+		denied(t, h.patch(name,
+			`{"metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "Node", "name": "x", "uid": "x"}]}}`),
+			"ownerReferences")
 	}
-	denied(t, shared.client.Create(t.Context(), s.parse(resource("Appliance", "new", "drain: true"))), "cannot write spec")
+	denied(t, shared.client.Create(t.Context(), s.parse(resource("Appliance", "new", "drain: true"))),
+		"cannot write spec")
 	denied(t, own.client.Update(t.Context(), own.object("lb-1", "drain: true")), "cannot update")
 	s.Kubectl(t, "patch", "appliance", "lb-1", "--type=merge", "-p", `{"spec": {"drain": true}}`)
 	s.appliance("lb-1", "Drained")
@@ -171,7 +182,8 @@ func TestCredentialsOutlastAnAPIServersLimitOnTokens(t *testing.T) {
 	c.Install(t, chart, "")
 	own := site{tenant: newTenant(t, c, "")}.credentials("lb-1")
 	lab.Check(t, own.serverSide("lb-1", ""))
-	names := c.Kubectl(t, "get", "secrets", "-n", cluster.Namespace, "--field-selector=type=kubernetes.io/service-account-token", "-o=name")
+	names := c.Kubectl(t, "get", "secrets", "-n", cluster.Namespace,
+		"--field-selector=type=kubernetes.io/service-account-token", "-o=name")
 	lab.Check(t, lab.Contains(names, "weir-token-"))
 	c.Kubectl(t, "delete", "serviceaccount", "-n", cluster.Namespace, "weir-appliance-lb-1")
 	lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(own.list()), "Unauthorized") })

@@ -68,7 +68,8 @@ func TestAddresses(t *testing.T) {
 		x.apply(strings.Replace(service("web", "", ""), "LoadBalancer", "ClusterIP", 1))
 		lab.Eventually(t, func() error {
 			s := x.service("web")
-			return lab.Equal("left", fmt.Sprint(s.Finalizers, s.Annotations, s.Status.Conditions, addresses(s)), "[] map[] []")
+			return lab.Equal("left",
+				fmt.Sprint(s.Finalizers, s.Annotations, s.Status.Conditions, addresses(s)), "[] map[] []")
 		})
 		x.counts(x.namespace, 0, 1)
 	})
@@ -76,7 +77,8 @@ func TestAddresses(t *testing.T) {
 	story(t, c, "a pinned address goes to its waiter once it is free", func(_ *testing.T, x tenant) {
 		x.apply(x.ownPool("10.3.0.0/24, '2001:db8:3::/64'", ""), service("holder", "", "loadBalancerIP: 10.3.0.7"))
 		x.has("holder", "10.3.0.7")
-		x.apply(service("waiter", "rivora.zyvor.dev/addresses: ' 2001:DB8:3:0::7 , 10.3.0.7'", "ipFamilyPolicy: RequireDualStack"))
+		x.apply(service("waiter", "rivora.zyvor.dev/addresses: ' 2001:DB8:3:0::7 , 10.3.0.7'",
+			"ipFamilyPolicy: RequireDualStack"))
 		x.shows("waiter", "", "AddressInUse", "10.3.0.7", "holder")
 		x.apply(service("holder", "", "loadBalancerIP: 10.3.0.8"))
 		x.has("holder", "10.3.0.8")
@@ -92,7 +94,8 @@ func TestAddresses(t *testing.T) {
 	story(t, c, "IPv6 joins later", func(_ *testing.T, x tenant) {
 		x.apply(x.ownPool("10.4.0.1-10.4.0.2", ""), service("prefers", "", "ipFamilyPolicy: PreferDualStack"))
 		x.shows("prefers", "10.4.0.1", "Assigned", "IPv6")
-		x.apply(service("requires", "", "ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv6, IPv4], loadBalancerIP: '2001:db8:4::9'"))
+		x.apply(service("requires", "",
+			"ipFamilyPolicy: RequireDualStack, ipFamilies: [IPv6, IPv4], loadBalancerIP: '2001:db8:4::9'"))
 		x.shows("requires", "", "AddressNotInPool")
 
 		x.apply(x.ownPool("10.4.0.1-10.4.0.2, '2001:db8:4::/48'", ""))
@@ -103,7 +106,8 @@ func TestAddresses(t *testing.T) {
 	})
 
 	story(t, c, "a Service or its Namespace names a pool", func(_ *testing.T, x tenant) {
-		x.apply(pool("gold", "10.5.0.1", "autoAssign: false"), pool("silver", "10.5.1.1-10.5.1.2", "autoAssign: false"), service("plain", "", ""))
+		x.apply(pool("gold", "10.5.0.1", "autoAssign: false"),
+			pool("silver", "10.5.1.1-10.5.1.2", "autoAssign: false"), service("plain", "", ""))
 		x.shows("plain", "", "NoPool")
 		x.annotate("rivora.zyvor.dev/address-pool: silver")
 		x.has("plain", "10.5.1.1")
@@ -119,7 +123,8 @@ func TestAddresses(t *testing.T) {
 	story(t, c, "a namespaceSelector holds against names and pins", func(t *testing.T, x tenant) {
 		other := newTenant(t, c, "-other")
 		x.apply(x.ownPool("10.6.0.0/24", ""))
-		other.apply(service("names", "rivora.zyvor.dev/address-pool: "+x.namespace, ""), service("pins", "", "loadBalancerIP: 10.6.0.5"))
+		other.apply(service("names", "rivora.zyvor.dev/address-pool: "+x.namespace, ""),
+			service("pins", "", "loadBalancerIP: 10.6.0.5"))
 		other.shows("names", "", "NamespaceNotAllowed", other.namespace)
 		other.shows("pins", "", "NamespaceNotAllowed")
 	})
@@ -142,7 +147,8 @@ func TestAddresses(t *testing.T) {
 	})
 
 	story(t, c, "overlapping and invalid pools are flagged", func(_ *testing.T, x tenant) {
-		x.apply(x.ownPool("10.8.0.1", ""), pool("twin", "10.8.0.1/32", "autoAssign: false"), pool("backwards", "10.8.1.9-10.8.1.1", ""))
+		x.apply(x.ownPool("10.8.0.1", ""), pool("twin", "10.8.0.1/32", "autoAssign: false"),
+			pool("backwards", "10.8.1.9-10.8.1.1", ""))
 		x.poolStatus("twin", func(s v1alpha1.AddressPoolStatus) error {
 			return says(s.Conditions, "Overlapping", "Overlapping", x.namespace)
 		})
@@ -162,7 +168,8 @@ func TestAddresses(t *testing.T) {
 		const key, dns = "rivora.zyvor.dev/shared-vip: dns", "ports: [{port: 53, protocol: %s}]"
 		x.apply(x.ownPool("10.9.0.1-10.9.0.2", ""), service("tcp", key, fmt.Sprintf(dns, "TCP")))
 		x.has("tcp", "10.9.0.1")
-		x.apply(service("udp", "ako.vmware.com/enable-shared-vip: dns", fmt.Sprintf(dns, "UDP")), service("again", key, fmt.Sprintf(dns, "TCP")))
+		x.apply(service("udp", "ako.vmware.com/enable-shared-vip: dns", fmt.Sprintf(dns, "UDP")),
+			service("again", key, fmt.Sprintf(dns, "TCP")))
 		x.has("udp", "10.9.0.1")
 		x.shows("again", "", "PortInUse", "53/TCP", "Service tcp")
 		x.event("again", "Warning", "PortInUse")
@@ -177,14 +184,16 @@ func TestAddresses(t *testing.T) {
 
 	story(t, c, "a member of a foreign class takes its group down", func(t *testing.T, x tenant) {
 		const key = "ako.vmware.com/enable-shared-vip: key"
-		x.apply(x.ownPool("10.10.0.1", ""), service("a", key, ""), service("b", key, "loadBalancerClass: rivora.zyvor.dev/weir, ports: [{port: 81}]"))
+		x.apply(x.ownPool("10.10.0.1", ""), service("a", key, ""),
+			service("b", key, "loadBalancerClass: rivora.zyvor.dev/weir, ports: [{port: 81}]"))
 		x.has("a", "10.10.0.1")
 		x.has("b", "10.10.0.1")
 
 		foreign := service("foreign", key, "loadBalancerClass: example.org/other, ports: [{port: 82}]")
 		x.apply(foreign)
 		x.shows("b", "10.10.0.1", "ForeignMember", "Service foreign")
-		lab.Check(t, lab.Equal("errors", portErrors(x.shows("a", "10.10.0.1", "ForeignMember")), "80/TCP rivora.zyvor.dev/ForeignMember"))
+		lab.Check(t, lab.Equal("errors", portErrors(x.shows("a", "10.10.0.1", "ForeignMember")),
+			"80/TCP rivora.zyvor.dev/ForeignMember"))
 		x.apply(service("outsider", "", ""))
 		x.shows("outsider", "", "PoolExhausted")
 		x.untouched("foreign")
@@ -199,7 +208,8 @@ func TestAddresses(t *testing.T) {
 		for _, age := range []string{"older", "a-younger"} {
 			nextSecond()
 			for i := range groups {
-				x.apply(service(fmt.Sprint(age, i), fmt.Sprint("rivora.zyvor.dev/shared-vip: key", i), fmt.Sprint("loadBalancerIP: 10.13.0.", i)))
+				x.apply(service(fmt.Sprint(age, i), fmt.Sprint("rivora.zyvor.dev/shared-vip: key", i),
+					fmt.Sprint("loadBalancerIP: 10.13.0.", i)))
 				x.shows(fmt.Sprint(age, i), "", "AddressNotInPool")
 			}
 		}
@@ -213,7 +223,8 @@ func TestAddresses(t *testing.T) {
 	story(t, c, "another load balancer's address stays until a pool takes it over", func(t *testing.T, x tenant) {
 		x.apply(service("old", "", ""))
 		s := x.shows("old", "", "NoPool")
-		lab.Check(t, x.API.Status().Patch(context.Background(), s, client.RawPatch("application/merge-patch+json", []byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "10.14.0.77"}]}}}`))))
+		lab.Check(t, x.API.Status().Patch(context.Background(), s, client.RawPatch("application/merge-patch+json",
+			[]byte(`{"status": {"loadBalancer": {"ingress": [{"ip": "10.14.0.77"}]}}}`))))
 		x.apply(pool("broken", "10.14.0.9-10.14.0.1", ""))
 		x.shows("old", "10.14.0.77", "NoPool", "pool broken, which is invalid")
 		x.apply(x.ownPool("10.14.0.0/24", ""))
@@ -221,19 +232,23 @@ func TestAddresses(t *testing.T) {
 	})
 
 	story(t, c, "SCTP is reported in the port's status", func(t *testing.T, x tenant) {
-		x.apply(x.ownPool("10.11.0.1", ""), service("mixed", "", "ports: [{name: a, port: 80}, {name: b, port: 81, protocol: SCTP}]"))
-		lab.Check(t, lab.Equal("errors", portErrors(x.shows("mixed", "10.11.0.1", "UnsupportedProtocol", "81/SCTP")), "81/SCTP rivora.zyvor.dev/UnsupportedProtocol"))
+		x.apply(x.ownPool("10.11.0.1", ""),
+			service("mixed", "", "ports: [{name: a, port: 80}, {name: b, port: 81, protocol: SCTP}]"))
+		lab.Check(t, lab.Equal("errors", portErrors(x.shows("mixed", "10.11.0.1", "UnsupportedProtocol", "81/SCTP")),
+			"81/SCTP rivora.zyvor.dev/UnsupportedProtocol"))
 	})
 
 	story(t, c, "a deleted Service goes even if another finalizer held it", func(t *testing.T, x tenant) {
-		held := strings.Replace(service("held", "", ""), "annotations:", "finalizers: [example.org/slow], annotations:", 1)
+		held := strings.Replace(service("held", "", ""), "annotations:",
+			"finalizers: [example.org/slow], annotations:", 1)
 		x.apply(x.ownPool("10.12.0.1", ""), held)
 		lab.Check(t, x.API.Delete(context.Background(), x.has("held", "10.12.0.1")))
 		x.apply(service("next", "", ""))
 		x.has("next", "10.12.0.1")
 		s := x.service("held")
 		lab.Check(t, lab.Equal("what it has left", fmt.Sprint(s.Finalizers, addresses(s)), "[example.org/slow]"))
-		lab.Check(t, x.API.Patch(context.Background(), s, client.RawPatch("application/merge-patch+json", []byte(`{"metadata": {"finalizers": null}}`))))
+		lab.Check(t, x.API.Patch(context.Background(), s,
+			client.RawPatch("application/merge-patch+json", []byte(`{"metadata": {"finalizers": null}}`))))
 	})
 
 	story(t, c, "policies say which of them applies", policyStatus)

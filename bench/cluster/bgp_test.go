@@ -58,7 +58,8 @@ func TestBGP(t *testing.T) {
 	const route = "203.0.113.10/32 192.0.2.2"
 	first := frr.Session(t, s.Balancer.V4)
 
-	s.apply(resource("BGPPeer", "rack", "address: 192.0.2.4, asn: 65000, passwordSecretRef: {name: rack}, nodeSelector: {matchLabels: {rack: a, zone: z}}"))
+	s.apply(resource("BGPPeer", "rack",
+		"address: 192.0.2.4, asn: 65000, passwordSecretRef: {name: rack}, nodeSelector: {matchLabels: {rack: a, zone: z}}"))
 	s.story("a peer needs its labels and its Secret", func(t *testing.T, s site) {
 		s.serve("web", "", pinned("203.0.113.10"), s.a)
 		frr.Await(t, route)
@@ -85,7 +86,8 @@ func TestBGP(t *testing.T) {
 	second := bird.Session(t, s.Balancer.V4)
 
 	s.story("for one address the file wins, and then the oldest", func(_ *testing.T, s site) {
-		s.apply(resource("BGPPeer", "tor", "address: 192.0.2.1, asn: 7"), resource("BGPPeer", "a-younger", "address: 192.0.2.4, asn: 7"),
+		s.apply(resource("BGPPeer", "tor", "address: 192.0.2.1, asn: 7"),
+			resource("BGPPeer", "a-younger", "address: 192.0.2.4, asn: 7"),
 			resource("BGPPeer", "internal", "address: 198.51.100.9, asn: 65001, multihop: 2"))
 		s.reports("BGPPeer tor", "State:refused", "the file has this address")
 		s.reports("BGPPeer a-younger", "State:refused", "BGPPeer rack has this address")
@@ -94,7 +96,8 @@ func TestBGP(t *testing.T) {
 
 	s.story("policies shape the route", func(t *testing.T, s site) {
 		const key = "rivora.zyvor.dev/shared-vip: both"
-		s.apply(policy("web", "web", "bgp: {communities: ['65001:7'], peers: [192.0.2.4, 192.0.2.99]}"), policy("dns", "dns", "bgp: {communities: ['65001:1:8']}"))
+		s.apply(policy("web", "web", "bgp: {communities: ['65001:7'], peers: [192.0.2.4, 192.0.2.99]}"),
+			policy("dns", "dns", "bgp: {communities: ['65001:1:8']}"))
 		s.serve("web", key, pinned("203.0.113.10"), s.a)
 		s.serve("dns", key, "ports: [{name: udp, port: 53, protocol: UDP}]", s.a)
 		bird.Await(t, route+" 65001:1:8 65001:7")
@@ -133,18 +136,23 @@ func TestBGP(t *testing.T) {
 
 	s.story("500 Services come and go", func(t *testing.T, s site) {
 		s.serveRouted(frr)
-		changes, want := s.Router.Start(t, "ip", "monitor", "route"), []string{route}
+		changes := s.Router.Start(t, "ip", "monitor", "route")
+		want := []string{route}
 		for i := range 500 {
-			name, address := fmt.Sprint("many", i), fmt.Sprintf("10.1.%d.%d", i/250, 1+i%250)
+			name := fmt.Sprint("many", i)
+			address := fmt.Sprintf("10.1.%d.%d", i/250, 1+i%250)
 			lab.Check(t, s.try(slice(name, name, "IPv4", lab.EchoPort, fmt.Sprintf("{addresses: [%s]}", s.a.V4))))
-			lab.Check(t, s.try(strings.Replace(service(name, "", pinned(address)), "annotations:", "labels: {many: 'yes'}, annotations:", 1)))
+			lab.Check(t, s.try(strings.Replace(service(name, "", pinned(address)),
+				"annotations:", "labels: {many: 'yes'}, annotations:", 1)))
 			want = append(want, address+"/32 192.0.2.2")
 		}
 		routers(t, want...)
-		lab.Check(t, s.API.DeleteAllOf(context.Background(), &corev1.Service{}, client.InNamespace(s.namespace), client.HasLabels{"many"}))
+		lab.Check(t, s.API.DeleteAllOf(context.Background(), &corev1.Service{},
+			client.InNamespace(s.namespace), client.HasLabels{"many"}))
 		routers(t, route)
 		lab.Check(t, lab.Contains(changes.Output(), "Deleted 10.1.1.250"))
-		lab.Check(t, lab.Equal("another route has flapped", strings.Contains(changes.Output(), "Deleted 203.0.113.10"), false))
+		lab.Check(t, lab.Equal("another route has flapped",
+			strings.Contains(changes.Output(), "Deleted 203.0.113.10"), false))
 	})
 
 	s.story("draining", func(t *testing.T, s site) {
@@ -155,7 +163,8 @@ func TestBGP(t *testing.T) {
 		routers(t)
 		s.weir.Run(t, "undrain")
 
-		other := s.Join(t, "balancer2", lab.OnLAN(3), 1).NewWeir(t, binary, strings.Replace(s.File(t, "", bgp), "lb-1", "lb-2", 1)).Start(t)
+		other := s.Join(t, "balancer2", lab.OnLAN(3), 1).NewWeir(t, binary,
+			strings.Replace(s.File(t, "", bgp), "lb-1", "lb-2", 1)).Start(t)
 		frr.Await(t, route, "203.0.113.10/32 192.0.2.3")
 		lab.Eventually(t, func() error {
 			_, err := other.Host.Try(t, binary, "drain", "--state-dir", other.StateDir)

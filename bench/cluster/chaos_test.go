@@ -22,7 +22,8 @@ import (
 
 var (
 	chaosTime = flag.Duration("chaos", time.Minute, "for how long TestChaos causes faults")
-	chaosSeed = flag.Uint64("seed", 7, "decides their order and their lengths") // with 7, an appliance is frozen, cut off and killed early on
+	// With 7, an appliance is frozen, cut off and killed early on.
+	chaosSeed = flag.Uint64("seed", 7, "decides their order and their lengths")
 )
 
 // routed is a DSR VIP of the file, which both appliances announce. The Services are on the link, under VRRP and fullnat.
@@ -66,12 +67,14 @@ func newChaos(t *testing.T) *chaos {
 		b.AcceptVIP(t, routed)
 	}
 	each(routed, func(network string, to netip.AddrPort) {
-		vips += fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, mode: dsr, backends: [{address: '%s'}, {address: '%s'}]}\n",
+		vips += fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, mode: dsr, "+
+			"backends: [{address: '%s'}, {address: '%s'}]}\n",
 			to.Addr(), lab.EchoPort, network, c.Backends[0].Like(to.Addr()), c.Backends[1].Like(to.Addr()))
 	})
 	for i, m := range []lab.Machine{c.Balancer, c.Join(t, "standby", lab.OnLAN(3), 1)} {
 		name := fmt.Sprint("lb-", i+1)
-		file := c.File(t, "", fmt.Sprint("express: ", i == 1), "persist: true", "bpfDir: "+m.BPFDir(t), "bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}", vips)
+		file := c.File(t, "", fmt.Sprint("express: ", i == 1), "persist: true", "bpfDir: "+m.BPFDir(t),
+			"bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}", vips)
 		w := m.NewWeir(t, binary, strings.Replace(file, "lb-1", name, 1))
 		w.StateDir = m.Mount(t, "tmpfs", "size=1m,mode=700")
 		c.weirs = append(c.weirs, w)
@@ -100,7 +103,10 @@ func (c *chaos) faults() (list []fault) {
 			p.process.Signal(t, syscall.SIGSTOP)
 			return func() { p.process.Signal(t, syscall.SIGCONT) }
 		}})
-		for name, states := range map[string][2]string{"partition ": {"nomaster", "master bridge0"}, "unplug ": {"down", "up"}} {
+		for name, states := range map[string][2]string{
+			"partition ": {"nomaster", "master bridge0"},
+			"unplug ":    {"down", "up"},
+		} {
 			set := "ip link set dev " + p.port + " "
 			if p.appliance || p.port != "" && name == "partition " {
 				list = append(list, fault{name: name + p.name, cause: func() func() {
@@ -118,7 +124,8 @@ func (c *chaos) faults() (list []fault) {
 func (c *chaos) fill() (free func()) {
 	ballast := func(w *lab.Weir) string { return filepath.Join(w.StateDir, "ballast") }
 	for _, w := range c.weirs {
-		lab.Check(c.t, lab.Equal("the disk is full", errors.Is(os.WriteFile(ballast(w), make([]byte, 2<<20), 0o600), syscall.ENOSPC), true))
+		lab.Check(c.t, lab.Equal("the disk is full",
+			errors.Is(os.WriteFile(ballast(w), make([]byte, 2<<20), 0o600), syscall.ENOSPC), true))
 	}
 	return func() {
 		for _, w := range c.weirs {
@@ -129,12 +136,17 @@ func (c *chaos) fill() (free func()) {
 
 const churned = 8
 
-// churn makes and deletes Services, and gives the steady one a third backend and takes that away. Many of its requests fail.
+// churn makes and deletes Services, and gives the steady one a third backend and takes that away.
+// Many of its requests fail.
 func (c *chaos) churn(ctx context.Context, random *rand.Rand) (changes int) {
 	third := fmt.Sprintf("{addresses: ['%s'], nodeName: %s}", c.c.V4, c.c.Node.Name)
 	for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
 		name := fmt.Sprint("churned-", random.IntN(churned))
-		object := c.parse([]string{service(name, "", ""), slice(name, name, "IPv4", lab.EchoPort, third), slice("third", "steady", "IPv4", lab.EchoPort, third)}[random.IntN(3)])
+		object := c.parse([]string{
+			service(name, "", ""),
+			slice(name, name, "IPv4", lab.EchoPort, third),
+			slice("third", "steady", "IPv4", lab.EchoPort, third),
+		}[random.IntN(3)])
 		request, cancel := context.WithTimeout(ctx, time.Second)
 		var err error
 		if random.IntN(2) == 0 {
@@ -151,7 +163,8 @@ func (c *chaos) churn(ctx context.Context, random *rand.Rand) (changes int) {
 }
 
 func TestChaos(t *testing.T) {
-	c, random := newChaos(t), rand.New(rand.NewPCG(*chaosSeed, 0))
+	c := newChaos(t)
+	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	c.awaitRecovery()
 	load := newSteadyLoad(c)
 	load.renew(steadyConnections)
@@ -201,5 +214,6 @@ func TestChaos(t *testing.T) {
 	after := c.awaitNoLeak(before)
 	load.end()
 	c.lastFlowsEnd()
-	t.Logf("%d faults, %d changes, %d connections and %d echoes; before: %v; after: %v", caused, changes, load.opened, load.echoes.Load(), before, after)
+	t.Logf("%d faults, %d changes, %d connections and %d echoes; before: %v; after: %v",
+		caused, changes, load.opened, load.echoes.Load(), before, after)
 }

@@ -36,7 +36,8 @@ func admit(s site, set appsv1.DaemonSet) (*corev1.Pod, error) {
 }
 
 func TestChart(t *testing.T) {
-	s := newSite(t, lab.Options{}, "servicePolicy: {enabled: false}\nappliance: {daemonSet: {config: {maxFlows: 1000000}}}")
+	s := newSite(t, lab.Options{},
+		"servicePolicy: {enabled: false}\nappliance: {daemonSet: {config: {maxFlows: 1000000}}}")
 	s.StartController(t)
 
 	// A pod in the lab cannot create BPF maps, so this gives the process what its pod would have.
@@ -48,12 +49,14 @@ func TestChart(t *testing.T) {
 		)
 		lab.Check(t, s.API.Get(context.Background(), key, &set))
 		lab.Check(t, s.API.Get(context.Background(), key, &config))
-		container, dir := set.Spec.Template.Spec.Containers[0], lab.TempDir(t)
+		container := set.Spec.Template.Spec.Containers[0]
+		dir := lab.TempDir(t)
 		lab.Check(t, lab.Equal("privileged", container.SecurityContext.Privileged, nil))
 		lab.WriteFile(t, filepath.Join(dir, "token"), s.Token(t, set.Spec.Template.Spec.ServiceAccountName))
 
 		s.weir = s.NewWeir(t, config.Data["weir.yaml"])
-		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config, "$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))
+		args := strings.NewReplacer("/etc/weir/weir.yaml", s.weir.Config,
+			"$(NODE_NAME)", "edge-1").Replace(strings.Join(container.Args[1:], " "))
 		s.weir.Launch(t, "unshare", "--mount", "sh", "-ec", fmt.Sprintf(`
 			mount -t tmpfs none /run
 			mkdir %s
@@ -62,7 +65,8 @@ func TestChart(t *testing.T) {
 			cp %s/token /run/secrets/kubernetes.io/serviceaccount
 			cp %s /run/secrets/kubernetes.io/serviceaccount/ca.crt
 			export KUBERNETES_SERVICE_HOST=%s KUBERNETES_SERVICE_PORT=6443
-			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, container.VolumeMounts[2].MountPath, dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
+			exec setpriv --no-new-privs --bounding-set %s "$@" %s`, container.VolumeMounts[2].MountPath,
+			dir, s.CA(), s.Control.V4, capabilities(container), args), "sh").AwaitReady(t)
 
 		s.apply(policy("disabled", "web", "mode: dsr"))
 		s.reachAll(s.serve("web", "", dualStack, s.a, s.b), "a b")
@@ -75,7 +79,8 @@ func TestChart(t *testing.T) {
 		s.counts("lan", 0, 100+0x9a-2)
 		lab.Check(t, lab.Equal("output", s.Helm(t, "template", "weir", chart), s.Helm(t, "template", "weir", chart)))
 		versions := func() string {
-			return s.Kubectl(t, "get", "--namespace", cluster.Namespace, "deployments,daemonsets,configmaps,poddisruptionbudgets,addresspools,clusterroles",
+			return s.Kubectl(t, "get", "--namespace", cluster.Namespace,
+				"deployments,daemonsets,configmaps,poddisruptionbudgets,addresspools,clusterroles",
 				"--selector=app.kubernetes.io/name=weir", "-o=jsonpath={.items[*].metadata.resourceVersion}")
 		}
 		before := versions()
@@ -85,22 +90,35 @@ func TestChart(t *testing.T) {
 
 	s.story("its accounts can do no more than they need", func(t *testing.T, s site) {
 		for _, forbidden := range []string{
-			"controller update services", "controller get secrets", "controller patch addresspools", "controller list servicepolicies",
-			"appliance get secrets", "appliance patch services --subresource=status", "appliance patch nodes", "appliance delete appliances",
+			"controller update services",
+			"controller get secrets",
+			"controller patch addresspools",
+			"controller list servicepolicies",
+			"appliance get secrets",
+			"appliance patch services --subresource=status",
+			"appliance patch nodes",
+			"appliance delete appliances",
 		} {
 			words := strings.Fields(forbidden)
-			output, _ := s.TryKubectl(t, append([]string{"auth", "can-i", "-A", "--as=system:serviceaccount:" + cluster.Namespace + ":weir-" + words[0]}, words[1:]...)...)
+			output, _ := s.TryKubectl(t, append([]string{
+				"auth",
+				"can-i",
+				"-A",
+				"--as=system:serviceaccount:" + cluster.Namespace + ":weir-" + words[0],
+			}, words[1:]...)...)
 			lab.Check(t, lab.Equal(forbidden, strings.TrimSpace(output), "no"))
 		}
 	})
 
 	s.story("backendCIDRs reaches the DaemonSet's file", func(t *testing.T, s site) {
-		rendered := s.Helm(t, "template", "--set=appliance.daemonSet.config.kubernetes.backendCIDRs={10.244.0.0/16}", chart)
+		rendered := s.Helm(t, "template",
+			"--set=appliance.daemonSet.config.kubernetes.backendCIDRs={10.244.0.0/16}", chart)
 		lab.Check(t, lab.Contains(rendered, "backendCIDRs:\n      - 10.244.0.0/16\n      loadBalancerClass:"))
 	})
 
 	s.story("the express lane brings its capability", func(t *testing.T, s site) {
-		lab.Check(t, lab.Contains(s.Helm(t, "template", "--set=appliance.daemonSet.express=true", chart), "express: true", "PERFMON"))
+		lab.Check(t, lab.Contains(s.Helm(t, "template", "--set=appliance.daemonSet.express=true", chart),
+			"express: true", "PERFMON"))
 		lab.Check(t, lab.Equal("granted without it", strings.Contains(s.Helm(t, "template", chart), "PERFMON"), false))
 	})
 
@@ -114,7 +132,8 @@ func TestChart(t *testing.T) {
 			"resources.limits.memory=300Mi": "300Mi",
 		} {
 			var set appsv1.DaemonSet
-			text := s.Helm(t, "template", "--show-only=templates/appliance.yaml", "--set=appliance.daemonSet."+value, chart)
+			text := s.Helm(t, "template", "--show-only=templates/appliance.yaml",
+				"--set=appliance.daemonSet."+value, chart)
 			lab.Check(t, yaml.Unmarshal([]byte(text[strings.LastIndex(text, "---"):]), &set))
 			set.Spec.Template.Spec.PriorityClassName = "" // so that it needs no quota
 			pod, err := admit(s, set)
@@ -156,9 +175,14 @@ func TestChart(t *testing.T) {
 
 	s.story("wrong values are refused by name", func(t *testing.T, s site) {
 		for value, words := range map[string]string{
-			"mode=tunnel": "mode", "bakends=pods": "bakends", "pools.lan.autoAssign=true": "addresses", "appliance.daemonSet.config.stateDir=/x": "set by the chart",
-			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef", "vrrp.id=256": "vrrp", "decap.enabled=true": "decap.sources is required",
-			"decap.seLinuxOptions.kind=spc_t": "seLinuxOptions",
+			"mode=tunnel":                                        "mode",
+			"bakends=pods":                                       "bakends",
+			"pools.lan.autoAssign=true":                          "addresses",
+			"appliance.daemonSet.config.stateDir=/x":             "set by the chart",
+			"appliance.daemonSet.config.bgp.peers[0].password=x": "passwordSecretRef",
+			"vrrp.id=256":                                        "vrrp",
+			"decap.enabled=true":                                 "decap.sources is required",
+			"decap.seLinuxOptions.kind=spc_t":                    "seLinuxOptions",
 		} {
 			output, err := s.Control.Try(t, "helm", "template", "--kube-version=1.34.3", "--set", value, chart)
 			lab.Check(t, lab.Contains(fmt.Sprint(err, output), "exit status 1", words))

@@ -38,7 +38,8 @@ func TestAnotherLoadBalancersAddressesStay(t *testing.T) {
 
 	const both = "ipFamilyPolicy: RequireDualStack"
 	x.apply(service("plain", "", ""), service("pinned", "", "loadBalancerIP: 10.2.0.2"), service("named", "", ""))
-	x.apply(service("dual", "", both), service("half", "", both), service("sharer", "", ""), service("other-sharer", "", ""))
+	x.apply(service("dual", "", both), service("half", "", both),
+		service("sharer", "", ""), service("other-sharer", "", ""))
 	x.giveAll("plain", ip("10.2.0.1"))
 	x.giveAll("pinned", ip("10.2.0.2"))
 	x.giveAll("named", corev1.LoadBalancerIngress{Hostname: "lb.example.org"})
@@ -131,11 +132,13 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 	s.StartController(t)
 	// unclaimed checks that, from its call, the balancer claims no address of the printer's before it claims a VIP.
 	unclaimed := func(t *testing.T) func(vip lab.Addrs, taken ...int) {
-		capture, mac := lab.Port{Host: s.LAN.Host, Link: "balancer"}.Capture(t), s.Balancer.Interface(t, "eth0").HardwareAddr
+		capture := lab.Port{Host: s.LAN.Host, Link: "balancer"}.Capture(t)
+		mac := s.Balancer.Interface(t, "eth0").HardwareAddr
 		return func(vip lab.Addrs, taken ...int) {
 			capture.Next(t, func(frame []byte) bool {
 				own := bytes.Equal(frame[6:12], mac)
-				if i := slices.IndexFunc(taken, func(n int) bool { return announced(frame, lab.OnLAN(n)) }); own && i >= 0 {
+				i := slices.IndexFunc(taken, func(n int) bool { return announced(frame, lab.OnLAN(n)) })
+				if own && i >= 0 {
 					t.Fatalf("the balancer has claimed %s", lab.OnLAN(taken[i]).List())
 				}
 				return own && announced(frame, vip)
@@ -156,7 +159,8 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 	s.event("early", "Warning", "AddressInUse", "192.0.2.100", "2001:db8:1::100", printerMAC)
 	s.sources("lan", lab.OnLAN(198))
 	s.event("lan", "Warning", "AddressInUse", "192.0.2.199", "2001:db8:1::199", printerMAC)
-	lab.Check(t, lab.Contains(s.Kubectl(t, "get", "appliance", "lb-1", "-o", "jsonpath={.status.addressProbes.conflicts}"), "192.0.2.199", printerMAC))
+	lab.Check(t, lab.Contains(s.Kubectl(t, "get", "appliance", "lb-1", "-o",
+		"jsonpath={.status.addressProbes.conflicts}"), "192.0.2.199", printerMAC))
 	check(lab.OnLAN(101), 100, 199)
 	s.backends("early", "a healthy")
 	s.reachAll(lab.OnLAN(101), "a")
@@ -192,7 +196,8 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 		occupy(t, printer, 211, 212)
 		s.apply(service("adopted", "rivora.zyvor.dev/address-pool: none-yet", ""))
 		s.giveAll("adopted", ip("192.0.2.212"))
-		s.apply(s.ownPool(between(211, 219), ""), service("adopted", "", ""), service("pinned", "", "loadBalancerIP: 192.0.2.211"))
+		s.apply(s.ownPool(between(211, 219), ""), service("adopted", "", ""),
+			service("pinned", "", "loadBalancerIP: 192.0.2.211"))
 		for name, want := range map[string]string{"pinned": "192.0.2.211", "adopted": "192.0.2.212"} {
 			s.has(name, want)
 			s.endpoints(name, ready(s.a))
@@ -208,12 +213,18 @@ func TestNoMachinesAddressIsGiven(t *testing.T) {
 		lab.Check(t, s.API.Create(context.Background(), off))
 		s.apply(pool("edges", "192.0.2.0-192.0.2.6, 192.0.2.253-192.0.2.255", "autoAssign: false"))
 		for addr, cause := range map[string]string{
-			"192.0.2.0": "subnet address", "192.0.2.1": "router", "192.0.2.2": "appliance lb-1", "192.0.2.3": "Node off", "192.0.2.255": "broadcast",
+			"192.0.2.0":   "subnet address",
+			"192.0.2.1":   "router",
+			"192.0.2.2":   "appliance lb-1",
+			"192.0.2.3":   "Node off",
+			"192.0.2.255": "broadcast",
 		} {
 			s.apply(service("pins", "", "loadBalancerIP: "+addr))
 			s.shows("pins", "", "AddressInUse", addr+" is", cause)
 		}
-		s.poolStatus("edges", func(s v1alpha1.AddressPoolStatus) error { return lab.Contains(fmt.Sprint(s.VRRP), "[192.0.2.253]") })
+		s.poolStatus("edges", func(s v1alpha1.AddressPoolStatus) error {
+			return lab.Contains(fmt.Sprint(s.VRRP), "[192.0.2.253]")
+		})
 
 		s.apply(service("web", "rivora.zyvor.dev/address-pool: edges", ""))
 		s.has("web", "192.0.2.4")
@@ -251,7 +262,8 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 		lab.Eventually(t, func() error {
 			masters := 0
 			for i, w := range weirs {
-				if !w.Exited() && slices.ContainsFunc(w.Status(t).Groups, func(g ctrl.GroupStatus) bool { return g.Role == ctrl.Master }) {
+				isMaster := func(g ctrl.GroupStatus) bool { return g.Role == ctrl.Master }
+				if !w.Exited() && slices.ContainsFunc(w.Status(t).Groups, isMaster) {
 					masters++
 					found = i
 				}
@@ -269,11 +281,14 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 				lab.Eventually(t, func() error { return client.Ping(t, addr) })
 				client.Dial(t, "tcp", web(addr)).Echo(t, 100)
 			}
-			lab.Check(t, lab.Contains(neighbour.Sh(t, "ip neigh show "+addr.String()), machines[by].Interface(t, "eth0").HardwareAddr.String()))
+			lab.Check(t, lab.Contains(neighbour.Sh(t, "ip neigh show "+addr.String()),
+				machines[by].Interface(t, "eth0").HardwareAddr.String()))
 		}
 		const marker = "192.0.2.77"
-		neighbour.Sh(t, "ip neigh flush to "+marker)                                                         // or else the kernel may still wait for its last request
-		_, _ = neighbour.Try(t, "sh", "-c", "ip route replace "+marker+" dev eth0; ping -c1 -W0.01 "+marker) // which nobody answers
+		// Or else the kernel may still wait for its last request.
+		neighbour.Sh(t, "ip neigh flush to "+marker)
+		// Nobody answers this request, which marks the end of the capture.
+		_, _ = neighbour.Try(t, "sh", "-c", "ip route replace "+marker+" dev eth0; ping -c1 -W0.01 "+marker)
 		mac := machines[1-by].Interface(t, "eth0").HardwareAddr
 		backup.Next(t, func(frame []byte) bool {
 			if bytes.Equal(frame[6:12], mac) && announced(frame, vip) {
@@ -294,7 +309,9 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 
 	t.Log("While there is no BGP peer, any pool is answered for.")
 	s.apply(pool("plain", "203.0.113.10-203.0.113.11, '2001:db8:7::10-2001:db8:7::11'", ""))
-	s.poolStatus("plain", func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "SecondSubnet") })
+	s.poolStatus("plain", func(s v1alpha1.AddressPoolStatus) error {
+		return says(s.Conditions, "Failover", "SecondSubnet")
+	})
 	vip := serve("plain")
 	lab.Check(t, lab.Equal("the first that is free", vip, second(11)))
 	answered(vip, master())
@@ -303,9 +320,11 @@ func TestSecondSubnetIsAnswered(t *testing.T) {
 	s.apply(resource("BGPPeer", "router", "address: 192.0.2.1, asn: 65000"))
 	s.poolStatus("plain", func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "Routed") })
 	export := lab.WriteFile(t, lab.TempDir(t)+"/before.yaml", `
-{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: only}, spec: {addresses: [203.0.113.20/32, "2001:db8:7::20/128"]}}
+{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: only},
+  spec: {addresses: [203.0.113.20/32, "2001:db8:7::20/128"]}}
 ---
-{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: also}, spec: {addresses: [203.0.113.30/32, "2001:db8:7::30/128"]}}
+{apiVersion: metallb.io/v1beta1, kind: IPAddressPool, metadata: {name: also},
+  spec: {addresses: [203.0.113.30/32, "2001:db8:7::30/128"]}}
 ---
 {apiVersion: metallb.io/v1beta1, kind: L2Advertisement, metadata: {name: all}}
 ---

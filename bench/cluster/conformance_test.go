@@ -47,7 +47,8 @@ func TestKubeletsPassTheConformanceTestsOfTCPAndUDPRoutes(t *testing.T) {
 	c.Apply(t, gatewayClass("weir", "rivora.zyvor.dev/weir"))
 	c.Kubectl(t, "wait", "--for=condition=Accepted", "gatewayclass/weir")
 
-	p := c.Client.Start(t, "env", suiteVariable+"="+c.Admin, os.Args[0], "-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
+	p := c.Client.Start(t, "env", suiteVariable+"="+c.Admin, os.Args[0],
+		"-test.v", "-test.timeout=10m", "-test.run=^"+t.Name()+"$")
 	lab.Within(t, 11*time.Minute, func() error { return lab.Equal("the suite has ended", p.Exited(), true) })
 	lab.Check(t, p.Wait())
 	manual, err := os.ReadFile("../../docs/gateway-api.md")
@@ -55,7 +56,8 @@ func TestKubeletsPassTheConformanceTestsOfTCPAndUDPRoutes(t *testing.T) {
 	results := regexp.MustCompile(`--- (PASS|SKIP): `+t.Name()+`/(\w+) `).FindAllStringSubmatch(p.Output(), -1)
 	lab.Check(t, lab.Equal("tests", len(results), 17))
 	for _, r := range results {
-		if row := fmt.Sprintf("| %s | %s", r[2], map[string]string{"PASS": "Passes", "SKIP": "Skipped"}[r[1]]); !strings.Contains(string(manual), row) {
+		row := fmt.Sprintf("| %s | %s", r[2], map[string]string{"PASS": "Passes", "SKIP": "Skipped"}[r[1]])
+		if !strings.Contains(string(manual), row) {
 			t.Errorf("the manual lacks %s", row)
 		}
 	}
@@ -68,7 +70,11 @@ func runSuite(t *testing.T, kubeconfig string) {
 	config.Proxy = cluster.NoProxy
 	api, err := client.New(config, client.Options{})
 	lab.Check(t, err)
-	lab.Check(t, errors.Join(gw.Install(api.Scheme()), v1beta1.Install(api.Scheme()), v1alpha2.Install(api.Scheme()), apiextensions.AddToScheme(api.Scheme())))
+	lab.Check(t, errors.Join(
+		gw.Install(api.Scheme()),
+		v1beta1.Install(api.Scheme()),
+		v1alpha2.Install(api.Scheme()),
+		apiextensions.AddToScheme(api.Scheme())))
 
 	chosen := slices.DeleteFunc(slices.Clone(tests.ConformanceTests), func(test suite.ConformanceTest) bool {
 		return !strings.HasPrefix(test.ShortName, "TCPRoute") && !strings.HasPrefix(test.ShortName, "UDPRoute")
@@ -78,12 +84,18 @@ func runSuite(t *testing.T, kubeconfig string) {
 		for _, path := range test.Manifests {
 			text, err := conformance.Manifests.ReadFile(path)
 			lab.Check(t, err)
-			manifests[path] = &fstest.MapFile{Data: regexp.MustCompile(`image: \S+`).ReplaceAll(text, []byte("image: l4server:latest"))}
+			manifests[path] = &fstest.MapFile{
+				Data: regexp.MustCompile(`image: \S+`).ReplaceAll(text, []byte("image: l4server:latest")),
+			}
 		}
 	}
 	s, err := suite.NewConformanceTestSuite(suite.ConformanceOptions{
-		ConfigurableOptions: suite.ConfigurableOptions{GatewayClassName: "weir", CleanupTestResources: true, SkipTests: []string{"TCPRouteInvalidNonTCPListener"}},
-		Client:              api, Clientset: kubernetes.NewForConfigOrDie(config), RestConfig: config,
+		ConfigurableOptions: suite.ConfigurableOptions{
+			GatewayClassName:     "weir",
+			CleanupTestResources: true,
+			SkipTests:            []string{"TCPRouteInvalidNonTCPListener"},
+		},
+		Client: api, Clientset: kubernetes.NewForConfigOrDie(config), RestConfig: config,
 		BaseManifests: "conformance-base.yaml", ManifestFS: []fs.FS{manifests, os.DirFS("testdata")},
 	})
 	lab.Check(t, err)

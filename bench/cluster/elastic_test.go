@@ -39,7 +39,8 @@ func (x tenant) elastic(name, reason string, words ...string) netip.Addr {
 // run tells the API server of a pod, as a kubelet would.
 func (x tenant) run(name, labels string, p cluster.Pod) {
 	x.t.Helper()
-	manifest := fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {%s}}, spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: c}]}}", name, labels)
+	manifest := fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {%s}}, "+
+		"spec: {terminationGracePeriodSeconds: 0, containers: [{name: c, image: c}]}}", name, labels)
 	x.apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}", manifest)
 	var pod corev1.Pod
 	lab.Check(x.t, x.get(name, &pod))
@@ -59,14 +60,17 @@ func sees(t *testing.T, from lab.Machine, to netip.AddrPort, backend string, as 
 			return err
 		}
 		t.Cleanup(func() { _ = c.Close() })
-		return lab.Equal(from.Name+" reaches", fmt.Sprint(c.Backend, " as ", c.Seen.Addr()), fmt.Sprint(backend, " as ", as))
+		return lab.Equal(from.Name+" reaches",
+			fmt.Sprint(c.Backend, " as ", c.Seen.Addr()), fmt.Sprint(backend, " as ", as))
 	})
 	return c
 }
 
 func awaitEnd(t *testing.T, c *lab.Conn) {
 	t.Helper()
-	lab.Eventually(t, func() error { return lab.Equal("the flow has ended", c.TryEcho(1, 300*time.Millisecond) != nil, true) })
+	lab.Eventually(t, func() error {
+		return lab.Equal("the flow has ended", c.TryEcho(1, 300*time.Millisecond) != nil, true)
+	})
 }
 
 func echo(addr netip.Addr) netip.AddrPort { return netip.AddrPortFrom(addr, lab.EchoPort) }
@@ -81,7 +85,9 @@ func TestElasticIPs(t *testing.T) {
 	lab.Check(t, err)
 	routing := regexp.MustCompile("(?s)```sh\n(.*?)```").FindSubmatch(page)[1]
 	for _, n := range s.Nodes {
-		n.Sh(t, strings.ReplaceAll(string(routing), "192.0.2.254", s.Balancer.V4.String()), fmt.Sprint("ip -6 route replace default via ", s.Balancer.V6))
+		n.Sh(t,
+			strings.ReplaceAll(string(routing), "192.0.2.254", s.Balancer.V4.String()),
+			fmt.Sprint("ip -6 route replace default via ", s.Balancer.V6))
 	}
 
 	s.story("a floating address follows its pod, and an older one keeps a target", func(t *testing.T, s site) {
@@ -99,7 +105,8 @@ func TestElasticIPs(t *testing.T) {
 
 		c := s.Client.Dial(t, "tcp", echo(addrs.V4))
 		nextSecond()
-		s.apply(eip("a-rival", fmt.Sprintf("floating: {target: %s}", s.b.V4)), eip("a-claimant", fmt.Sprintf("address: %s", addrs.V4)))
+		s.apply(eip("a-rival", fmt.Sprintf("floating: {target: %s}", s.b.V4)),
+			eip("a-claimant", fmt.Sprintf("address: %s", addrs.V4)))
 		rival := s.elastic("a-rival", "Conflict", "db4", s.b.V4.String())
 		s.elastic("a-claimant", "AddressInUse", "ElasticIP db4")
 		s.event("a-rival", "Warning", "Conflict")
@@ -115,13 +122,16 @@ func TestElasticIPs(t *testing.T) {
 		s.run("a", "app: web", s.a)
 		s.run("b", "app: web", s.b)
 		selector := fmt.Sprintf("namespace: %s, podSelector: {matchLabels: {app: web}}", s.namespace)
-		rules := fmt.Sprintf("egress: {selectors: [{%s}]}, forwards: [{port: 80, backends: [{%[1]s, port: 7000}]}, {port: 81, sessionAffinity: ClientIP, backends: [{%[1]s, port: 7000}]}], ", selector)
+		rules := fmt.Sprintf("egress: {selectors: [{%s}]}, forwards: [{port: 80, backends: [{%[1]s, port: 7000}]}, "+
+			"{port: 81, sessionAffinity: ClientIP, backends: [{%[1]s, port: 7000}]}], ", selector)
 		s.apply(eip("all", "egress: {sourceCIDRs: [10.244.0.0/16]}"), eip("web", rules))
 		all, own := s.elastic("all", "Applied"), s.elastic("web", "Applied")
-		kept, moved := sees(t, s.a.Machine, echo(s.Client.V4), "client", own), sees(t, s.b.Machine, echo(s.Client.V4), "client", own)
+		kept := sees(t, s.a.Machine, echo(s.Client.V4), "client", own)
+		moved := sees(t, s.b.Machine, echo(s.Client.V4), "client", own)
 		sees(t, s.c.Machine, echo(s.Client.V4), "client", all)
 		s.reach("tcp", web(own), "a b")
-		lab.Check(t, lab.Equal("backends under affinity", len(s.Client.Shares(t, "tcp", netip.AddrPortFrom(own, 81), 20)), 1))
+		lab.Check(t, lab.Equal("backends under affinity",
+			len(s.Client.Shares(t, "tcp", netip.AddrPortFrom(own, 81), 20)), 1))
 
 		s.run("b", "app: other", s.b)
 		awaitEnd(t, moved)
@@ -162,7 +172,8 @@ func TestElasticIPs(t *testing.T) {
 		other := newTenant(t, s.Cluster, "-other")
 		s.apply(eip("shop", "address: 192.0.2.150, namespaces: ["+s.namespace+"]"))
 		s.elastic("shop", "Reserved")
-		other.apply(service("pin", "rivora.zyvor.dev/addresses: 192.0.2.150", ""), service("name", "rivora.zyvor.dev/elastic-ip: shop", ""))
+		other.apply(service("pin", "rivora.zyvor.dev/addresses: 192.0.2.150", ""),
+			service("name", "rivora.zyvor.dev/elastic-ip: shop", ""))
 		other.shows("pin", "", "AddressInUse", "ElasticIP shop")
 		other.shows("name", "", "NotReserved", other.namespace)
 
@@ -186,12 +197,17 @@ func TestElasticIPs(t *testing.T) {
 		s.Router.Dial(t, "udp", web(vip))
 		logs(t, s.weir.Process, fmt.Sprintf(`"owner":"%s/web","direction":"ingress","protocol":"udp"`, s.namespace))
 
-		for _, c := range [][2]string{{rules + "mode: dsr, bandwidth: {egress: 1G}", "replies do not pass"}, {"firewall: [{action: allow, sources: [192.0.2.1/24]}]", "bits set past"}} {
+		for _, c := range [][2]string{
+			{rules + "mode: dsr, bandwidth: {egress: 1G}", "replies do not pass"},
+			{"firewall: [{action: allow, sources: [192.0.2.1/24]}]", "bits set past"},
+		} {
 			s.apply(policy("web", "web", c[0]))
 			s.awaitAccepted("web", "Invalid", c[1], "firewall")
 			logs(t, s.weir.Process, c[1])
 			_, err := s.Client.TryDial("tcp", web(vip), 300*time.Millisecond)
-			lab.Check(t, errors.Join(lab.Equal("it stays shut", lab.TimedOut(err), true), welcome.TryEcho(100, lab.Patience)))
+			lab.Check(t, errors.Join(
+				lab.Equal("it stays shut", lab.TimedOut(err), true),
+				welcome.TryEcho(100, lab.Patience)))
 		}
 
 		s.apply(policy("web", "web", "bandwidth: {ingress: 8k, burst: 8k}"))

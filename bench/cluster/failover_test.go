@@ -21,7 +21,8 @@ import (
 func instance(name, spec string, ids ...int) string {
 	var groups string
 	for _, id := range ids {
-		groups += fmt.Sprintf("{id: %d, advertInterval: 200ms, interface: {detectionStrategy: DefaultRoute}, virtualIPAddresses: [{address: 10.0.0.%[1]d/32}]}, ", id)
+		groups += fmt.Sprintf("{id: %d, advertInterval: 200ms, interface: {detectionStrategy: DefaultRoute}, "+
+			"virtualIPAddresses: [{address: 10.0.0.%[1]d/32}]}, ", id)
 	}
 	return resource("KeepalivedInstance", name, fmt.Sprintf("vrrpInstances: [%s], %s", groups, spec))
 }
@@ -43,17 +44,24 @@ func (x tenant) awaitRoles(name string, want ...string) {
 		for _, g := range s.VRRPInstances {
 			got = append(got, strings.Join(append([]string{g.Master}, g.Backups...), " "))
 		}
-		return errors.Join(lab.Equal("groups", strings.Join(got, "; "), strings.Join(want, "; ")), says(s.Conditions, "Ready", "Elected"))
+		return errors.Join(
+			lab.Equal("groups", strings.Join(got, "; "), strings.Join(want, "; ")),
+			says(s.Conditions, "Ready", "Elected"))
 	})
 }
 
 func TestFailover(t *testing.T) {
 	s := newSite(t, lab.Options{}, "vrrp: {id: 42}")
 	controller := s.StartController(t)
-	machines := []lab.Machine{s.Balancer, s.Join(t, "balancer2", lab.OnLAN(3), 1), s.Join(t, "balancer3", lab.OnLAN(4), 1)}
+	machines := []lab.Machine{
+		s.Balancer,
+		s.Join(t, "balancer2", lab.OnLAN(3), 1),
+		s.Join(t, "balancer3", lab.OnLAN(4), 1),
+	}
 	var weirs []*lab.Weir
 	for i, m := range machines {
-		weirs = append(weirs, m.NewWeir(t, binary, strings.Replace(s.File(t, "", "labels: {edge: 'yes'}"), "lb-1", fmt.Sprint("lb-", i+1), 1)).Launch(t))
+		weirs = append(weirs, m.NewWeir(t, binary,
+			strings.Replace(s.File(t, "", "labels: {edge: 'yes'}"), "lb-1", fmt.Sprint("lb-", i+1), 1)).Launch(t))
 	}
 	s.weir = weirs[0]
 	whole := t // what starts within a story would end with it
@@ -64,7 +72,9 @@ func TestFailover(t *testing.T) {
 			masters, current := 0, 0
 			for _, w := range among {
 				status := w.Status(t)
-				if slices.ContainsFunc(status.Groups, func(g ctrl.GroupStatus) bool { return g.ID == id && g.Role == ctrl.Master }) {
+				if slices.ContainsFunc(status.Groups, func(g ctrl.GroupStatus) bool {
+					return g.ID == id && g.Role == ctrl.Master
+				}) {
 					masters++
 					found = w
 				}
@@ -74,7 +84,9 @@ func TestFailover(t *testing.T) {
 					}
 				}
 			}
-			return errors.Join(lab.Equal("masters", masters, 1), lab.Equal("peers in step", current, len(among)*(len(among)-1)))
+			return errors.Join(
+				lab.Equal("masters", masters, 1),
+				lab.Equal("peers in step", current, len(among)*(len(among)-1)))
 		})
 		return found
 	}
@@ -82,19 +94,27 @@ func TestFailover(t *testing.T) {
 	s.story("masters and second choices are spread, and follow labels and taints", func(t *testing.T, s site) {
 		master(t, 42, weirs...)
 		s.apply(instance("front", "nodeSelector: {edge: 'yes'}", 1, 2, 3, 4, 5, 6))
-		s.awaitRoles("front", "lb-1 lb-2 lb-3", "lb-2 lb-3 lb-1", "lb-3 lb-1 lb-2", "lb-1 lb-3 lb-2", "lb-2 lb-1 lb-3", "lb-3 lb-2 lb-1")
+		s.awaitRoles("front", "lb-1 lb-2 lb-3", "lb-2 lb-3 lb-1",
+			"lb-3 lb-1 lb-2", "lb-1 lb-3 lb-2", "lb-2 lb-1 lb-3", "lb-3 lb-2 lb-1")
 		lab.Check(t, lab.Contains(machines[1].Sh(t, "ip -brief address show dev eth0"), "10.0.0.2/32", "10.0.0.5/32"))
 		lab.Check(t, lab.Contains(s.Kubectl(t, "get", "keepalivedinstances,appliances"), "1=lb-1,2=lb-2", "2,5", "2/2"))
 
 		nextSecond()
-		s.apply(instance("a-newer", "nodeSelector: {rack: b}, tolerations: [{key: repair, operator: Exists, effect: NoExecute, tolerationSeconds: 8}]", 6, 7))
+		s.apply(instance("a-newer",
+			"nodeSelector: {rack: b}, "+
+				"tolerations: [{key: repair, operator: Exists, effect: NoExecute, tolerationSeconds: 8}]", 6, 7))
 		s.instanceStatus("a-newer", func(s v1alpha1.KeepalivedInstanceStatus) error {
-			return errors.Join(says(s.Conditions, "Accepted", "DuplicateID", "6", "front"), says(s.Conditions, "Ready", "NoAppliance"))
+			return errors.Join(
+				says(s.Conditions, "Accepted", "DuplicateID", "6", "front"),
+				says(s.Conditions, "Ready", "NoAppliance"))
 		})
-		s.apply("{apiVersion: v1, kind: Node, metadata: {name: lb-3, labels: {rack: b}}, spec: {unschedulable: true, taints: [{key: repair, effect: NoExecute}]}}")
+		s.apply("{apiVersion: v1, kind: Node, metadata: {name: lb-3, labels: {rack: b}}, " +
+			"spec: {unschedulable: true, taints: [{key: repair, effect: NoExecute}]}}")
 		s.awaitRoles("a-newer", "lb-3")
 		s.awaitRoles("front", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1", "lb-1 lb-2", "lb-2 lb-1")
-		s.instanceStatus("a-newer", func(s v1alpha1.KeepalivedInstanceStatus) error { return says(s.Conditions, "Ready", "NoAppliance") })
+		s.instanceStatus("a-newer", func(s v1alpha1.KeepalivedInstanceStatus) error {
+			return says(s.Conditions, "Ready", "NoAppliance")
+		})
 
 		t.Log("An edit that is invalid leaves its group running.")
 		s.apply(strings.Replace(instance("front", "nodeSelector: {edge: 'yes'}", 1, 2), "10.0.0.1/32", "127.0.0.1/32", 1))
@@ -115,14 +135,21 @@ func TestFailover(t *testing.T) {
 
 	s.story("a pool may name an instance", func(t *testing.T, s site) {
 		s.apply(s.ownPool("192.0.2.201-192.0.2.209", "keepalivedInstance: ' Own'"))
-		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "InstanceNotFound") })
-		s.apply("{apiVersion: v1, kind: Node, metadata: {name: lb-2, labels: {rack: a}}}", resource("KeepalivedInstance", "own", `nodeSelector: {rack: a}, vrrpInstances: [{id: 9, version: 2,
-			interface: {name: eth0}, virtualIPAddresses: [{address: 192.0.2.201}], snatAddresses: [192.0.2.202], passwordSecretRef: {name: vrrp}}]`))
+		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error {
+			return says(s.Conditions, "Failover", "InstanceNotFound")
+		})
+		s.apply("{apiVersion: v1, kind: Node, metadata: {name: lb-2, labels: {rack: a}}}",
+			resource("KeepalivedInstance", "own", `nodeSelector: {rack: a}, vrrpInstances: [{id: 9, version: 2,
+			interface: {name: eth0}, virtualIPAddresses: [{address: 192.0.2.201}], snatAddresses: [192.0.2.202],
+			passwordSecretRef: {name: vrrp}}]`))
 		s.instanceStatus("own", func(s v1alpha1.KeepalivedInstanceStatus) error {
 			return says(s.Conditions, "Ready", "NoMaster", "lb-2", "vrrp does not exist")
 		})
-		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error { return says(s.Conditions, "Failover", "NoAppliance") })
-		s.Kubectl(t, "create", "secret", "generic", "vrrp", "--namespace", cluster.Namespace, "--from-literal=password=hunter2")
+		s.poolStatus(s.namespace, func(s v1alpha1.AddressPoolStatus) error {
+			return says(s.Conditions, "Failover", "NoAppliance")
+		})
+		s.Kubectl(t, "create", "secret", "generic", "vrrp", "--namespace",
+			cluster.Namespace, "--from-literal=password=hunter2")
 		s.awaitRoles("own", "lb-2")
 		s.counts(s.namespace, 0, 7)
 
@@ -137,14 +164,19 @@ func TestFailover(t *testing.T) {
 	})
 
 	s.story("a pool's addresses fail over with no set-up, and with no API server", func(t *testing.T, s site) {
-		vip, snat := s.serve("web", "", dualStack, s.a, s.b), lab.OnLAN(199)
+		vip := s.serve("web", "", dualStack, s.a, s.b)
+		snat := lab.OnLAN(199)
 		s.poolStatus("lan", func(s v1alpha1.AddressPoolStatus) error {
-			return errors.Join(says(s.Conditions, "Failover", "BuiltIn", "42"), lab.Equal("available", s.AvailableIPs, 100+0x9a-4))
+			return errors.Join(
+				says(s.Conditions, "Failover", "BuiltIn", "42"),
+				lab.Equal("available", s.AvailableIPs, 100+0x9a-4))
 		})
 		for _, w := range weirs {
 			lab.Eventually(t, func() error {
 				text, _ := os.ReadFile(filepath.Join(w.StateDir, "cluster.json"))
-				return errors.Join(lab.Contains(string(text), s.b.V4.String(), s.b.V6.String(), vip.V6.String()), lab.Equal("groups", len(w.Status(t).Groups), 1))
+				return errors.Join(
+					lab.Contains(string(text), s.b.V4.String(), s.b.V6.String(), vip.V6.String()),
+					lab.Equal("groups", len(w.Status(t).Groups), 1))
 			})
 		}
 		first := master(t, 42, weirs...)
@@ -152,7 +184,8 @@ func TestFailover(t *testing.T) {
 			advert := lab.Port{Host: s.Router.Host, Link: "eth0"}.Capture(t).Next(t, func(f []byte) bool {
 				return len(f) == []int{46, 78}[i] && f[[]int{23, 20}[i]] == 112
 			})
-			lab.Check(t, lab.Equal("the one address that adverts list", strings.HasSuffix(string(advert), string(addr.AsSlice())), true))
+			lab.Check(t, lab.Equal("the one address that adverts list",
+				strings.HasSuffix(string(advert), string(addr.AsSlice())), true))
 		}
 		var conns []*lab.Conn
 		each(vip, func(network string, to netip.AddrPort) {
@@ -174,7 +207,9 @@ func TestFailover(t *testing.T) {
 		t.Log("Another pool comes and goes, and its address for source NAT is taken by an instance meanwhile.")
 		spare := func(want string) {
 			t.Helper()
-			s.poolStatus("other", func(s v1alpha1.AddressPoolStatus) error { return lab.Contains(fmt.Sprint(s.VRRP), want) })
+			s.poolStatus("other", func(s v1alpha1.AddressPoolStatus) error {
+				return lab.Contains(fmt.Sprint(s.VRRP), want)
+			})
 			lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(first.Status(t).Groups), want) })
 		}
 		s.apply(pool("other", "192.0.2.220-192.0.2.229", "autoAssign: false"))

@@ -41,7 +41,8 @@ func TestAServicesFirewallHoldsHoweverItIsReached(t *testing.T) {
 	s.story("by an ElasticIP", func(t *testing.T, s site) {
 		s.behind("web", "", "", s.a)
 		s.apply(policy("web", "web", onlyClient), eip("forward", fmt.Sprintf(`forwards: [
-			{port: 81, backends: [{address: %s, port: %d}]}, {port: 82, backends: [{address: %s, port: %[2]d}]}]`, s.a.V4, lab.EchoPort, s.b.V4)))
+			{port: 81, backends: [{address: %s, port: %d}]}, {port: 82, backends: [{address: %s, port: %[2]d}]}]`,
+			s.a.V4, lab.EchoPort, s.b.V4)))
 		addr := s.elastic("forward", "Applied")
 		s.admits("tcp", netip.AddrPortFrom(addr, 81), true, false)
 		s.admits("tcp", netip.AddrPortFrom(addr, 82), true, true)
@@ -51,7 +52,8 @@ func TestAServicesFirewallHoldsHoweverItIsReached(t *testing.T) {
 		s.endpoints("web", ready(s.b))
 		s.admits("tcp", netip.AddrPortFrom(addr, 82), true, false)
 		s.admits("tcp", netip.AddrPortFrom(addr, 81), true, true)
-		s.apply(eip("forward", fmt.Sprintf("forwards: [{port: 82, backends: [{address: %s, port: %d}]}], %s", s.b.V4, lab.EchoPort, notClient)))
+		s.apply(eip("forward", fmt.Sprintf("forwards: [{port: 82, backends: [{address: %s, port: %d}]}], %s",
+			s.b.V4, lab.EchoPort, notClient)))
 		s.admits("tcp", netip.AddrPortFrom(addr, 82), false, false)
 	})
 

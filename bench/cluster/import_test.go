@@ -20,7 +20,8 @@ import (
 func (s site) imports(source string) {
 	s.t.Helper()
 	out := filepath.Join(lab.TempDir(s.t), "weir-manifests.yaml")
-	s.Control.Sh(s.t, fmt.Sprintf("%s import < ../../appliance/internal/migrate/testdata/%s.yaml > %s", binary, source, out))
+	s.Control.Sh(s.t,
+		fmt.Sprintf("%s import < ../../appliance/internal/migrate/testdata/%s.yaml > %s", binary, source, out))
 	s.Kubectl(s.t, "apply", "-f", out)
 }
 

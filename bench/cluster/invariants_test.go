@@ -31,11 +31,13 @@ func (c *chaos) awaitRecovery() {
 		for _, w := range c.weirs {
 			s := w.Status(t)
 			if len(s.Groups) != 1 || len(s.Peers) != 1 || len(s.FlowSync.Peers) != 1 {
-				return fmt.Errorf("%s has %d groups, %d routers and %d peers", s.Name, len(s.Groups), len(s.Peers), len(s.FlowSync.Peers))
+				return fmt.Errorf("%s has %d groups, %d routers and %d peers",
+					s.Name, len(s.Groups), len(s.Peers), len(s.FlowSync.Peers))
 			} else if s.Groups[0].Role == ctrl.Master {
 				masters++
 			}
-			errs = append(errs, lab.Equal(s.Name, fmt.Sprintln(s.Faults, s.Kubernetes.Connected, s.Peers[0].State, s.Peers[0].BFD, s.FlowSync.Peers[0].State, s.Groups[0].Reason), "[] true established up current \n"))
+			errs = append(errs, lab.Equal(s.Name, fmt.Sprintln(s.Faults, s.Kubernetes.Connected, s.Peers[0].State,
+				s.Peers[0].BFD, s.FlowSync.Peers[0].State, s.Groups[0].Reason), "[] true established up current \n"))
 		}
 		if err := errors.Join(append(errs, lab.Equal("masters", masters, 1))...); err != nil {
 			return err
@@ -129,7 +131,8 @@ func (l *steadyLoad) keep(c *steadyConn, network string) error {
 			continue // datagrams may be lost, and flows may not
 		}
 		if err := errors.Join(err, lab.Equal("its way", fmt.Sprint(c.Backend, " seeing ", c.Seen), way)); err != nil {
-			return fmt.Errorf("%s from %s to %s was lost at %s: %w", network, c.LocalAddr(), c.RemoteAddr(), time.Now().Format(time.StampMilli), err)
+			return fmt.Errorf("%s from %s to %s was lost at %s: %w", network,
+				c.LocalAddr(), c.RemoteAddr(), time.Now().Format(time.StampMilli), err)
 		}
 		c.echoed.Add(1)
 		l.echoes.Add(1)
@@ -148,7 +151,8 @@ func (l *steadyLoad) awaitEchoes() {
 			if len(c.result) > 0 {
 				l.t.Fatal(<-c.result)
 			}
-			return lab.Equal(fmt.Sprint(c.LocalAddr().Network(), " from ", c.LocalAddr(), " to ", c.RemoteAddr(), " goes on"), c.echoed.Load() > before[i], true)
+			return lab.Equal(fmt.Sprint(c.LocalAddr().Network(), " from ", c.LocalAddr(),
+				" to ", c.RemoteAddr(), " goes on"), c.echoed.Load() > before[i], true)
 		})
 	}
 }
@@ -172,14 +176,16 @@ func (l *steadyLoad) end() {
 type usage map[string]int
 
 func (c *chaos) usage() usage {
-	t, h := c.t, make(usage)
+	t := c.t
+	h := make(usage)
 	for _, w := range c.weirs {
 		response, err := w.Host.HTTP(lab.Patience).Get("http://127.0.0.1:9871/metrics")
 		lab.Check(t, err)
 		page, err := io.ReadAll(response.Body)
 		lab.Check(t, errors.Join(err, response.Body.Close()))
 		s := w.Status(t)
-		for _, m := range regexp.MustCompile(`(?m)^(?:go_|process_open_)(goroutines|fds) (\d+)`).FindAllSubmatch(page, 2) {
+		for _, m := range regexp.MustCompile(`(?m)^(?:go_|process_open_)(goroutines|fds) (\d+)`).FindAllSubmatch(page,
+			2) {
 			h[s.Name+" "+string(m[1])], _ = strconv.Atoi(string(m[2]))
 		}
 		files, err := os.ReadDir(w.StateDir)
@@ -188,7 +194,9 @@ func (c *chaos) usage() usage {
 		h[s.Name+" frames"] = frames.Total - frames.Free - frames.Receiving - frames.Sending
 		h[s.Name+" routes"] = strings.Count(w.Host.Sh(t, "ip route show proto 119", "ip -6 route show proto 119"), "\n")
 		h[s.Name+" VIPs"] = s.VIPs
-		h[s.Name+" files"] = len(slices.DeleteFunc(files, func(f os.DirEntry) bool { return filepath.Ext(f.Name()) == ".json" }))
+		h[s.Name+" files"] = len(slices.DeleteFunc(files, func(f os.DirEntry) bool {
+			return filepath.Ext(f.Name()) == ".json"
+		}))
 	}
 	h["router routes"] = len(c.router.Routes(t))
 	return h
@@ -214,7 +222,8 @@ func (c *chaos) lastFlowsEnd() {
 	left := func(filter ...string) {
 		for _, w := range c.weirs {
 			lab.Eventually(c.t, func() error {
-				flows := regexp.MustCompile(`(?m)^.* (closed|leaving|reset) .*\n`).ReplaceAllString(w.Run(c.t, append([]string{"flows"}, filter...)...), "")
+				flows := regexp.MustCompile(`(?m)^.* (closed|leaving|reset) .*\n`).ReplaceAllString(w.Run(c.t,
+					append([]string{"flows"}, filter...)...), "")
 				return lab.Equal(flows, strings.Count(flows, "\n"), 1)
 			})
 		}

@@ -18,9 +18,12 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 3, selector: {matchLabels: {app: web}},
-  template: {metadata: {labels: {app: web}}, spec: {containers: [{name: web, image: "podserver:latest", imagePullPolicy: Never, args: ["-listen=:8080"],
-    ports: [{name: http, containerPort: 8080}], readinessProbe: {httpGet: {port: http}, periodSeconds: 1}, lifecycle: {preStop: {sleep: {seconds: 2}}}}]}}}}`
+const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web},
+  spec: {replicas: 3, selector: {matchLabels: {app: web}},
+  template: {metadata: {labels: {app: web}}, spec: {containers: [{
+    name: web, image: "podserver:latest", imagePullPolicy: Never, args: ["-listen=:8080"],
+    ports: [{name: http, containerPort: 8080}], readinessProbe: {httpGet: {port: http}, periodSeconds: 1},
+    lifecycle: {preStop: {sleep: {seconds: 2}}}}]}}}}`
 
 // A load makes a connection for each request, and so never tries one again.
 type load struct {
@@ -114,7 +117,9 @@ func TestKubeletsRollADeploymentWithNoFailedRequest(t *testing.T) {
 	c.Kubectl(t, "rollout", "restart", "--namespace", cluster.Namespace, "deployment/weir-controller")
 	c.Kubectl(t, "rollout", "restart", "deployment/web")
 	c.Kubectl(t, "rollout", "status", "--timeout=100s", "deployment/web")
-	lab.Within(t, time.Minute, func() error { return lab.Equal("pods", strings.Count(c.Kubectl(t, "get", "pods"), "web-"), 3) })
+	lab.Within(t, time.Minute, func() error {
+		return lab.Equal("pods", strings.Count(c.Kubectl(t, "get", "pods"), "web-"), 3)
+	})
 	for l := range maps.Values(loads) {
 		l.await(t, 6)
 	}
@@ -127,7 +132,8 @@ func TestKubeletsRollADeploymentWithNoFailedRequest(t *testing.T) {
 		}
 	}
 
-	image := c.Kubectl(t, "get", "--namespace", cluster.Namespace, "daemonset/weir-appliance", "-o=jsonpath={.spec.template.spec.containers[0].image}")
+	image := c.Kubectl(t, "get", "--namespace", cluster.Namespace,
+		"daemonset/weir-appliance", "-o=jsonpath={.spec.template.spec.containers[0].image}")
 	c.Kubectl(t, "run", "--restart=Never", "--image", image, "version", "--", "version")
 	c.Kubectl(t, "wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/version")
 }

@@ -14,7 +14,8 @@ func TestControllersTakeTurns(t *testing.T) {
 	story(t, c, "a full pool is adopted before anything is given", func(t *testing.T, x tenant) {
 		const size = 20
 		first := c.StartController(t)
-		x.apply(x.ownPool(fmt.Sprint("10.1.0.1-10.1.0.", size), ""), service("a-oldest", "rivora.zyvor.dev/address-pool: missing", ""))
+		x.apply(x.ownPool(fmt.Sprint("10.1.0.1-10.1.0.", size), ""),
+			service("a-oldest", "rivora.zyvor.dev/address-pool: missing", ""))
 		held := make(map[string]string)
 		for i := range size {
 			x.apply(service(fmt.Sprint("holder", i), "", ""))
@@ -45,7 +46,9 @@ func TestControllersTakeTurns(t *testing.T) {
 
 		frozen.Signal(t, syscall.SIGSTOP)
 		x.apply(service("during", "", ""))
-		lab.Within(t, 2*lab.Patience, func() error { return lab.Equal("address", addresses(x.service("during")), "10.2.0.2") })
+		lab.Within(t, 2*lab.Patience, func() error {
+			return lab.Equal("address", addresses(x.service("during")), "10.2.0.2")
+		})
 		x.apply(service("after", "", ""))
 		frozen.Signal(t, syscall.SIGCONT)
 		lab.Check(t, lab.Contains(fmt.Sprint(frozen.Wait(), frozen.Output()), "exit status 1", "leader election lost"))
@@ -67,7 +70,8 @@ func TestControllersTakeTurns(t *testing.T) {
 
 	story(t, c, "a controller that is not the default serves only its class", func(t *testing.T, x tenant) {
 		c.Install(t, chart, "{loadBalancerClass: ako.vmware.com/avi-lb, defaultLBController: false}")
-		x.apply(x.ownPool("10.3.0.1", ""), service("classless", "", ""), service("weirs", "", "loadBalancerClass: rivora.zyvor.dev/weir"))
+		x.apply(x.ownPool("10.3.0.1", ""), service("classless", "", ""),
+			service("weirs", "", "loadBalancerClass: rivora.zyvor.dev/weir"))
 		c.StartController(t)
 		x.apply(service("avis", "", "loadBalancerClass: ako.vmware.com/avi-lb"))
 		x.has("avis", "10.3.0.1")

@@ -64,7 +64,8 @@ func story(t *testing.T, c *cluster.Cluster, name string, f func(*testing.T, ten
 
 func (x tenant) annotate(annotations string) {
 	x.t.Helper()
-	lab.Check(x.t, x.try(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, annotations: {%s}}}", x.namespace, annotations)))
+	lab.Check(x.t, x.try(fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %s, annotations: {%s}}}",
+		x.namespace, annotations)))
 }
 
 func (x tenant) parse(manifest string) *unstructured.Unstructured {
@@ -79,7 +80,8 @@ func (x tenant) parse(manifest string) *unstructured.Unstructured {
 
 // try creates an object, or replaces what was last said of it.
 func (x tenant) try(manifest string) error {
-	return x.API.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(x.parse(manifest)), client.FieldOwner("story"), client.ForceOwnership)
+	return x.API.Apply(context.Background(), client.ApplyConfigurationFromUnstructured(x.parse(manifest)),
+		client.FieldOwner("story"), client.ForceOwnership)
 }
 
 func (x tenant) apply(manifests ...string) {
@@ -109,7 +111,8 @@ func (x tenant) forbid(name, resource string) {
 	var role rbacv1.ClusterRole
 	lab.Check(x.t, json.Unmarshal([]byte(x.Kubectl(x.t, "get", "clusterrole", name, "-o", "json")), &role))
 	i := slices.IndexFunc(role.Rules, func(r rbacv1.PolicyRule) bool { return slices.Contains(r.Resources, resource) })
-	x.Kubectl(x.t, "patch", "clusterrole", name, "--type=json", "-p", fmt.Sprintf(`[{"op": "replace", "path": "/rules/%d/verbs", "value": ["get"]}]`, i))
+	x.Kubectl(x.t, "patch", "clusterrole", name, "--type=json", "-p",
+		fmt.Sprintf(`[{"op": "replace", "path": "/rules/%d/verbs", "value": ["get"]}]`, i))
 }
 
 func (x tenant) service(name string) *corev1.Service {
@@ -124,11 +127,13 @@ func service(name, annotations, spec string) string {
 	if !strings.Contains(spec, "ports:") {
 		spec = "ports: [{name: tcp, port: 80}], " + spec
 	}
-	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}}, spec: {type: LoadBalancer, %s}}", name, annotations, spec)
+	return fmt.Sprintf("{apiVersion: v1, kind: Service, metadata: {name: %s, annotations: {%s}}, "+
+		"spec: {type: LoadBalancer, %s}}", name, annotations, spec)
 }
 
 func resource(kind, name, spec string) string {
-	return fmt.Sprintf("{apiVersion: rivora.zyvor.dev/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}", kind, name, spec)
+	return fmt.Sprintf("{apiVersion: rivora.zyvor.dev/v1alpha1, kind: %s, metadata: {name: %s}, spec: {%s}}",
+		kind, name, spec)
 }
 
 func pool(name, addresses, spec string) string {
@@ -137,7 +142,8 @@ func pool(name, addresses, spec string) string {
 
 // ownPool is one that no other story can take from.
 func (x tenant) ownPool(addresses, spec string) string {
-	return pool(x.namespace, addresses, fmt.Sprintf("namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, %s", x.namespace, spec))
+	return pool(x.namespace, addresses,
+		fmt.Sprintf("namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %s}}, %s", x.namespace, spec))
 }
 
 func policy(name, service, spec string) string {
@@ -181,7 +187,9 @@ func (x tenant) has(name, want string) *corev1.Service {
 // address waits until a Service has one, and returns those of both families.
 func (x tenant) address(name string) (a lab.Addrs) {
 	x.t.Helper()
-	lab.Eventually(x.t, func() error { return says(x.service(name).Status.Conditions, "rivora.zyvor.dev/Ready", "Assigned") })
+	lab.Eventually(x.t, func() error {
+		return says(x.service(name).Status.Conditions, "rivora.zyvor.dev/Ready", "Assigned")
+	})
 	for text := range strings.FieldsSeq(addresses(x.service(name))) {
 		if addr := netip.MustParseAddr(text); addr.Is4() {
 			a.V4 = addr
@@ -200,7 +208,11 @@ func (x tenant) event(name, kind, reason string, words ...string) {
 			list corev1.EventList
 			text string
 		)
-		lab.Check(x.t, x.API.List(context.Background(), &list, client.MatchingFields{"involvedObject.name": name, "type": kind, "reason": reason}))
+		lab.Check(x.t, x.API.List(context.Background(), &list, client.MatchingFields{
+			"involvedObject.name": name,
+			"type":                kind,
+			"reason":              reason,
+		}))
 		for _, e := range list.Items {
 			if e.InvolvedObject.Namespace == "" || e.InvolvedObject.Namespace == x.namespace {
 				text += e.Reason + ": " + e.Message + "\n"

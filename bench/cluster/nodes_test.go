@@ -68,7 +68,8 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		s.endpoints("web", ready(s.a), ready(s.b), ready(s.c))
 		s.backends("web", "node1 healthy", "node2 healthy")
 		s.proxied(vip, "a", "b", "c")
-		if shares := s.Client.Shares(t, "tcp", web(vip.V4), 1800); shares["a"] < 500 || shares["a"] > 700 { // five standard deviations
+		// Five standard deviations.
+		if shares := s.Client.Shares(t, "tcp", web(vip.V4), 1800); shares["a"] < 500 || shares["a"] > 700 {
 			t.Fatalf("shares are %v, want about 600 each", shares)
 		}
 	})
@@ -77,10 +78,10 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		s.apply(service("web", "", local+", healthCheckNodePort: 30900"))
 		s.endpoints("web", ready(s.a), ready(s.b))
 		s.backends("web", "node1 healthy", "node2 healthy")
-		s.b.Node.Sh(t, "nft 'add table inet broken; add chain inet broken in { type filter hook input priority 0; }; add rule inet broken in tcp dport 30900 reject with tcp reset'")
+		repair := s.b.Node.Filter(t, "input", "tcp dport 30900 reject with tcp reset")
 		s.backends("web", "node1 healthy", "node2 unhealthy")
 		s.proxied(s.address("web"), "a")
-		s.b.Node.Sh(t, "nft delete table inet broken")
+		repair()
 	})
 
 	s.story("without node ports, the pods are the backends", func(_ *testing.T, s site) {
@@ -121,23 +122,28 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		own := fmt.Sprint(s.address("web").V4, "/32 dev lo")
 		s.Balancer.Sh(t, "ip addr add "+own)
 		defer s.Balancer.Sh(t, "ip addr del "+own)
-		s.b.Node.Sh(t, fmt.Sprintf("nft 'add table inet shut; add chain inet shut in { type filter hook prerouting priority -200; }; add rule inet shut in tcp dport %d reject with tcp reset'", s.service("web").Spec.Ports[0].NodePort))
+		s.b.Node.Sh(t, fmt.Sprintf("nft 'add table inet shut; "+
+			"add chain inet shut in { type filter hook prerouting priority -200; }; "+
+			"add rule inet shut in tcp dport %d reject with tcp reset'", s.service("web").Spec.Ports[0].NodePort))
 		defer s.b.Node.Sh(t, "nft delete table inet shut")
 		lab.Eventually(t, func() error {
-			return lab.Contains(s.weir.Run(t, "backends"), "this machine has the VIP", fmt.Sprint("port ", s.service("web").Spec.Ports[0].NodePort))
+			return lab.Contains(s.weir.Run(t, "backends"), "this machine has the VIP",
+				fmt.Sprint("port ", s.service("web").Spec.Ports[0].NodePort))
 		})
 	})
 
 	s.story("nat shows pods the client, under the policy's limits and on its ranges", func(t *testing.T, s site) {
 		s.a.Node.RouteVia(t, s.Balancer.Addrs)
 		defer s.a.Node.RouteVia(t, s.Router.Addrs)
-		s.apply(policy("web", "web", "mode: nat, backends: pods, maxConnections: 1, portRanges: [{port: 6000, portEnd: 7000}]"))
+		s.apply(policy("web", "web",
+			"mode: nat, backends: pods, maxConnections: 1, portRanges: [{port: 6000, portEnd: 7000}]"))
 		s.awaitAccepted("web", "TargetNotFound")
 		s.apply(service("web", "", dualStack))
 		s.endpoints("web", ready(s.a))
 		vip := s.address("web")
 		lab.Eventually(t, func() error {
-			return lab.Contains(s.weir.Run(t, "backends"), vip.V6.String()+"]:6000-7000", s.a.V6.String(), s.a.V4.String())
+			return lab.Contains(s.weir.Run(t, "backends"),
+				vip.V6.String()+"]:6000-7000", s.a.V6.String(), s.a.V4.String())
 		})
 		s.weir.AwaitBackend(t, s.a.Machine, ctrl.Healthy)
 		for _, addr := range vip.Both() {
@@ -154,12 +160,18 @@ func TestServicesReachTheirNodes(t *testing.T) {
 		var set appsv1.DaemonSet
 		lab.Check(t, s.API.Get(t.Context(), client.ObjectKey{Namespace: cluster.Namespace, Name: "weir-decap"}, &set))
 		decap := set.Spec.Template.Spec.Containers[0]
-		s.Balancer.Sysctl(t, "ipv4/conf/all/accept_redirects=0", "ipv4/conf/eth0/accept_redirects=0", "ipv6/conf/eth0/accept_redirects=0")
+		s.Balancer.Sysctl(t, "ipv4/conf/all/accept_redirects=0",
+			"ipv4/conf/eth0/accept_redirects=0", "ipv6/conf/eth0/accept_redirects=0")
 		for _, n := range s.Nodes {
 			for _, addr := range n.Both() {
 				s.Balancer.Sh(t, fmt.Sprint("ip route add ", addr, " via ", s.Router.Like(addr)))
 			}
-			p := n.Start(t, "setpriv", append([]string{"--no-new-privs", "--bounding-set", capabilities(decap), s.weir.Binary}, decap.Args...)...)
+			p := n.Start(t, "setpriv", append([]string{
+				"--no-new-privs",
+				"--bounding-set",
+				capabilities(decap),
+				s.weir.Binary,
+			}, decap.Args...)...)
 			lab.Eventually(t, func() error { return lab.Contains(p.Output(), "ending tunnels") })
 		}
 		s.apply(policy("web", "web", "mode: dsr"), service("web", "", local))

@@ -73,7 +73,8 @@ func TestVIPsOutlastTheControlPlane(t *testing.T) {
 	s.reachAll(vip, "c")
 	s.Kubectl(t, "delete", "--namespace", cluster.Namespace, "rolebinding/weir-appliance")
 	report, err := s.weir.Doctor(t)
-	lab.Check(t, lab.Contains(fmt.Sprint(err, report), "exit status 1", "may not list or watch endpointslices", "may not get secrets"))
+	lab.Check(t, lab.Contains(fmt.Sprint(err, report), "exit status 1",
+		"may not list or watch endpointslices", "may not get secrets"))
 	for _, command := range lab.SuggestedCommands(report) {
 		if strings.HasPrefix(command, "kubectl") {
 			s.Control.Sh(t, "export HOME="+lab.TempDir(t)+" KUBECONFIG="+s.Admin, command)
@@ -92,7 +93,8 @@ func TestVIPsOutlastTheControlPlane(t *testing.T) {
 	s.status("credentials")
 	s.reachAll(vip, "a")
 	s.Kubectl(t, "get", "crd/addresspools.rivora.zyvor.dev")
-	lab.Check(t, lab.Contains(s.Control.Run(t, binary+"-controller", "remove-finalizers", "--kubeconfig", s.Admin), "changed: 1"))
+	lab.Check(t, lab.Contains(s.Control.Run(t, binary+"-controller",
+		"remove-finalizers", "--kubeconfig", s.Admin), "changed: 1"))
 	s.remove(service("web", "", ""))
 }
 

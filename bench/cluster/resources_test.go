@@ -104,22 +104,37 @@ func schemaRules(t *testing.T, x tenant) {
 
 func everyField(t *testing.T, x tenant) {
 	x.apply(
-		x.ownPool("10.21.0.0/24, ' 10.21.1.10 - 10.21.1.40', 10.21.2.1, '2001:DB8:21::/64'", "autoAssign: true, avoidBuggyIPs: true, protocol: layer2"),
+		x.ownPool("10.21.0.0/24, ' 10.21.1.10 - 10.21.1.40', 10.21.2.1, '2001:DB8:21::/64'",
+			"autoAssign: true, avoidBuggyIPs: true, protocol: layer2"),
 		service("web", "", ""),
 		resource("ServicePolicy", "web", `targetRef: {name: web, kind: Service}, backends: nodePorts,
-			healthCheck: {type: HTTP, port: 81, path: /up, host: shop, expectStatus: 204, interval: 2s, timeout: 1s, failThreshold: 3, successThreshold: 1},
-			rateLimit: {perSourcePacketsPerSecond: 5, burst: 9}, weights: {default: 2, nodes: {big: 1000}}, bgp: {communities: ["64512:1"], peers: [10.21.9.1]}`),
-		resource("BGPPeer", "spine", `address: "2001:db8::1", asn: 4294967295, bfd: true, multihop: 2, gracefulRestart: {enabled: true},
+			healthCheck: {type: HTTP, port: 81, path: /up, host: shop, expectStatus: 204,
+				interval: 2s, timeout: 1s, failThreshold: 3, successThreshold: 1},
+			rateLimit: {perSourcePacketsPerSecond: 5, burst: 9}, weights: {default: 2, nodes: {big: 1000}},
+			bgp: {communities: ["64512:1"], peers: [10.21.9.1]}`),
+		resource("BGPPeer", "spine",
+			`address: "2001:db8::1", asn: 4294967295, bfd: true, multihop: 2, gracefulRestart: {enabled: true},
 			passwordSecretRef: {name: spine}, nodeSelector: {matchLabels: {rack: a}}`))
 	x.awaitAccepted("web", "Accepted")
 	x.has("web", "10.21.0.1")
 
 	var peer v1alpha1.BGPPeer
 	lab.Check(t, x.get("spine", &peer))
-	lab.Check(t, lab.Equal("defaults", fmt.Sprint(peer.Spec.PasswordSecretRef.Key, peer.Spec.GracefulRestart.RestartTime), "password120"))
-	lab.Check(t, lab.Contains(x.Kubectl(t, "get", "-A", "rsp,rbp,addresspools"), "SERVICE", "Accepted", "4294967295", "AVAILABLE"))
-	for _, kind := range []string{"addresspool.spec", "servicepolicy.spec", "bgppeer.spec", "keepalivedinstance.spec", "keepalivedinstance.spec.vrrpInstances", "appliance.status", "elasticip.spec"} {
-		if text := x.Kubectl(t, "explain", kind); strings.Contains(text, "<no description>") || strings.Contains(text, "<empty>") {
+	lab.Check(t, lab.Equal("defaults",
+		fmt.Sprint(peer.Spec.PasswordSecretRef.Key, peer.Spec.GracefulRestart.RestartTime), "password120"))
+	lab.Check(t, lab.Contains(x.Kubectl(t, "get", "-A", "rsp,rbp,addresspools"),
+		"SERVICE", "Accepted", "4294967295", "AVAILABLE"))
+	for _, kind := range []string{
+		"addresspool.spec",
+		"servicepolicy.spec",
+		"bgppeer.spec",
+		"keepalivedinstance.spec",
+		"keepalivedinstance.spec.vrrpInstances",
+		"appliance.status",
+		"elasticip.spec",
+	} {
+		text := x.Kubectl(t, "explain", kind)
+		if strings.Contains(text, "<no description>") || strings.Contains(text, "<empty>") {
 			t.Errorf("a field has no description:\n%s", text)
 		}
 	}

@@ -18,7 +18,8 @@ const fileVIP = "vips: [{address: 192.0.2.198, port: 80, backends: [{address: 19
 func TestServicesReachTheirPods(t *testing.T) {
 	s := newSite(t, lab.Options{Backends: 1, Queues: 2}, "")
 	s.StartController(t)
-	s.weir = s.NewWeir(t, s.File(t, "backendCIDRs: [10.244.0.0/16, 'fd00:244::/48', 192.0.2.0/24]", "labels: {rack: a}", fileVIP)).Start(t)
+	s.weir = s.NewWeir(t, s.File(t, "backendCIDRs: [10.244.0.0/16, 'fd00:244::/48', 192.0.2.0/24]",
+		"labels: {rack: a}", fileVIP)).Start(t)
 
 	s.story("both protocols in both families, through the nodes' pod CIDRs", func(t *testing.T, s site) {
 		vip := s.serve("web", "", dualStack, s.a, s.b)
@@ -37,7 +38,8 @@ func TestServicesReachTheirPods(t *testing.T) {
 	})
 
 	s.story("slices are merged, and each pod has its own number for a named port", func(t *testing.T, s site) {
-		s.b.Sh(t, "nft 'add table ip other; add chain ip other in { type nat hook prerouting priority -100; }; add rule ip other in tcp dport 7001 redirect to 7000'")
+		s.b.Sh(t, "nft 'add table ip other; add chain ip other in { type nat hook prerouting priority -100; }; "+
+			"add rule ip other in tcp dport 7001 redirect to 7000'")
 		s.apply(service("web", "", ""),
 			slice("one", "web", "IPv4", 7000, fmt.Sprintf("{addresses: [%s]}", s.a.V4)),
 			slice("two", "web", "IPv4", 7001, fmt.Sprintf("{addresses: [%s]}", s.b.V4)),
@@ -127,13 +129,15 @@ func TestServicesReachTheirPods(t *testing.T) {
 		s.apply(policy("web", "web", "weights: {nodes: {node1: 4}}"))
 		to := web(s.serve("web", "", echoPorts, s.a, s.b).V4)
 		s.awaitWeight("web", 4)
-		if shares := s.Client.Shares(t, "tcp", to, 2000); shares["a"] < 1500 || shares["a"] > 1700 { // over five standard deviations
+		// Over five standard deviations.
+		if shares := s.Client.Shares(t, "tcp", to, 2000); shares["a"] < 1500 || shares["a"] > 1700 {
 			t.Fatalf("shares are %v, want about 1600 and 400", shares)
 		}
 	})
 
 	s.story("a SYN limit holds for one Service", func(t *testing.T, s site) {
-		s.apply(policy("limited", "limited", "rateLimit: {perSourcePacketsPerSecond: 2, burst: 10}, weights: {default: 2}"))
+		s.apply(policy("limited", "limited",
+			"rateLimit: {perSourcePacketsPerSecond: 2, burst: 10}, weights: {default: 2}"))
 		limited, free := s.serve("limited", "", echoPorts, s.a), s.serve("free", "", echoPorts, s.a)
 		s.awaitWeight("limited", 2) // and so the policy has arrived
 		began := time.Now()
@@ -163,8 +167,10 @@ func TestServicesReachTheirPods(t *testing.T) {
 	})
 
 	s.story("each Service is awaitAccepted by its own probe", func(t *testing.T, s site) {
-		const probe = "healthCheck: {type: http, port: 8080, path: /up, host: shop, interval: 1s, failThreshold: 1, expectStatus: %s}"
-		s.apply(policy("strict", "strict", fmt.Sprintf(probe, "200-299")), policy("lenient", "lenient", fmt.Sprintf(probe, "200-599")))
+		const probe = "healthCheck: {type: http, port: 8080, path: /up, host: shop, interval: 1s, failThreshold: 1, " +
+			"expectStatus: %s}"
+		s.apply(policy("strict", "strict", fmt.Sprintf(probe, "200-299")),
+			policy("lenient", "lenient", fmt.Sprintf(probe, "200-599")))
 		strict, lenient := s.serve("strict", "", "", s.a, s.b), s.serve("lenient", "", "", s.a, s.b)
 		s.a.Status.Store(503)
 		defer s.a.Status.Store(200)
@@ -197,7 +203,9 @@ func TestServicesReachTheirPods(t *testing.T) {
 	s.story("an invalid policy applies nothing, and is logged once for each edit", func(t *testing.T, s site) {
 		logged := func(n int) {
 			t.Helper()
-			lab.Eventually(t, func() error { return lab.Equal("lines", strings.Count(s.weir.Output(), "ServicePolicy is invalid"), n) })
+			lab.Eventually(t, func() error {
+				return lab.Equal("lines", strings.Count(s.weir.Output(), "ServicePolicy is invalid"), n)
+			})
 		}
 		s.apply(policy("web", "web", "weights: {default: 9}, healthCheck: {path: /only-for-http}"))
 		s.serve("web", "", "", s.a)
@@ -211,8 +219,10 @@ func TestServicesReachTheirPods(t *testing.T) {
 
 	s.story("a tenant cannot aim the appliance at its own network", func(t *testing.T, s site) {
 		s.apply(service("web", "", "externalIPs: [192.0.2.50]"),
-			slice("web", "web", "IPv4", 7000, "{addresses: [10.244.1.2]}, {addresses: [192.0.2.2]}, {addresses: [192.0.2.198]}, {addresses: [198.51.100.2]}"))
-		lab.Check(t, lab.Contains(s.backends("web", "a healthy", "192.0.2.2 unreachable", "192.0.2.198 unreachable"), "address of this machine", "address of a VIP"))
+			slice("web", "web", "IPv4", 7000,
+				"{addresses: [10.244.1.2]}, {addresses: [192.0.2.2]}, {addresses: [192.0.2.198]}, {addresses: [198.51.100.2]}"))
+		lab.Check(t, lab.Contains(s.backends("web", "a healthy", "192.0.2.2 unreachable", "192.0.2.198 unreachable"),
+			"address of this machine", "address of a VIP"))
 		s.reach("tcp", web(s.address("web").V4), "a")
 		s.unserved(lab.OnLAN(50).V4)
 		s.status(s.namespace+"/web", "backendCIDRs")
@@ -245,7 +255,10 @@ func TestServicesReachTheirPods(t *testing.T) {
 			t.Helper()
 			lab.Eventually(t, func() error {
 				var a v1alpha1.Appliance
-				return cmp.Or(s.get("lb-1", &a), says(a.Status.Conditions, "Ready", reason), lab.Equal("VIPs", a.Status.VIPs, vips))
+				return cmp.Or(
+					s.get("lb-1", &a),
+					says(a.Status.Conditions, "Ready", reason),
+					lab.Equal("VIPs", a.Status.VIPs, vips))
 			})
 		}
 		appliance("Serving", 1)

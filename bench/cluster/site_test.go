@@ -55,8 +55,10 @@ func terminating(p cluster.Pod) endpoint {
 }
 
 func slice(name, service, family string, port int, endpoints string) string {
-	return fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: %s, labels: {kubernetes.io/service-name: %s}},
-		addressType: %s, ports: [{name: tcp, port: %d}, {name: udp, port: %[4]d, protocol: UDP}], endpoints: [%s]}`, name, service, family, port, endpoints)
+	return fmt.Sprintf(`{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
+		metadata: {name: %s, labels: {kubernetes.io/service-name: %s}},
+		addressType: %s, ports: [{name: tcp, port: %d}, {name: udp, port: %[4]d, protocol: UDP}], endpoints: [%s]}`,
+		name, service, family, port, endpoints)
 }
 
 // endpoints writes a slice for each family.
@@ -65,7 +67,8 @@ func (x tenant) endpoints(service string, list ...endpoint) {
 	for i, family := range []string{"IPv4", "IPv6"} {
 		var text string
 		for _, e := range list {
-			text += fmt.Sprintf("{addresses: ['%s'], nodeName: %s, conditions: {%s}}, ", e.Both()[i], e.Node.Name, e.conditions)
+			text += fmt.Sprintf("{addresses: ['%s'], nodeName: %s, conditions: {%s}}, ",
+				e.Both()[i], e.Node.Name, e.conditions)
 		}
 		x.apply(slice(service+"-"+strings.ToLower(family), service, family, lab.EchoPort, text))
 	}
@@ -84,7 +87,8 @@ func (s site) backends(service string, want ...string) (reasons string) {
 			var got []string
 			for _, b := range v.Backends {
 				name := b.Address.String()
-				if i := slices.IndexFunc(machines, func(m lab.Machine) bool { return m.Like(b.Address) == b.Address }); i >= 0 {
+				i := slices.IndexFunc(machines, func(m lab.Machine) bool { return m.Like(b.Address) == b.Address })
+				if i >= 0 {
 					name = machines[i].Name
 				}
 				got = append(got, name+" "+string(b.State))
@@ -93,7 +97,8 @@ func (s site) backends(service string, want ...string) (reasons string) {
 			errs = append(errs, lab.Equal(v.Key().String(), strings.Join(got, ", "), strings.Join(want, ", ")))
 		}
 		object := s.service(service)
-		return errors.Join(append(errs, lab.Equal("VIPs", len(errs), max(len(object.Spec.Ports)*len(object.Status.LoadBalancer.Ingress), 1)))...)
+		return errors.Join(append(errs,
+			lab.Equal("VIPs", len(errs), max(len(object.Spec.Ports)*len(object.Status.LoadBalancer.Ingress), 1)))...)
 	})
 	return reasons
 }

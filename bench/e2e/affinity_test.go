@@ -21,7 +21,8 @@ func TestAffinityHoldsAClientAcrossQueuesAndReloads(t *testing.T) {
 			lab.Check(t, lab.Equal("backend", l.Client.Dial(t, network, to).Backend, other.Name))
 
 			lab.Check(t, w.Reload(t, file("", tcpAndUDP(l.VIP, keys, l.Backends...))))
-			lab.Check(t, lab.Equal("flows that stay with the second", l.Client.Shares(t, network, to, 30)[other.Name], 30))
+			lab.Check(t, lab.Equal("flows that stay with the second",
+				l.Client.Shares(t, network, to, 30)[other.Name], 30))
 		})
 	})
 }

@@ -21,7 +21,8 @@ func TestAnExactPortWinsInsideARange(t *testing.T) {
 - {address: 192.0.2.2, portRange: 6990-7010, backends: [{address: 192.0.2.12, port: 7000}]}`))
 
 	for port, want := range map[uint16]string{7000: "backend1", 6500: "backend2", 6600: "backend2", 6550: "backend3"} {
-		lab.Check(t, lab.Equal(fmt.Sprint("the backend of port ", port), l.Client.Dial(t, "tcp", netip.AddrPortFrom(l.VIP.V4, port)).Backend, want))
+		lab.Check(t, lab.Equal(fmt.Sprint("the backend of port ", port),
+			l.Client.Dial(t, "tcp", netip.AddrPortFrom(l.VIP.V4, port)).Backend, want))
 	}
 	status, _ := get(t, l.Client, "http://192.0.2.100:8080/")
 	lab.Check(t, lab.Equal("the status from the range's last port", status, 200))
@@ -29,7 +30,8 @@ func TestAnExactPortWinsInsideARange(t *testing.T) {
 	contains(t, fmt.Sprint(err), "refused")
 
 	// On the host's own address, the range takes its ports and no others.
-	lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", netip.AddrPortFrom(l.Balancer.V4, 7010)).Backend, "backend2"))
+	lab.Check(t, lab.Equal("backend",
+		l.Client.Dial(t, "tcp", netip.AddrPortFrom(l.Balancer.V4, 7010)).Backend, "backend2"))
 	status, _ = get(t, l.Client, "http://192.0.2.2:9871/healthz")
 	lab.Check(t, lab.Equal("the host's own status", status, 200))
 }
@@ -37,7 +39,8 @@ func TestAnExactPortWinsInsideARange(t *testing.T) {
 func TestLeastConnectionsFillsTheEmptiestBackend(t *testing.T) {
 	t.Parallel()
 	eachMode(t, lab.Options{Backends: 2, Queues: 3}, func(t *testing.T, l *lab.Lab, _ model.Mode, key string) {
-		keys, shares := key+", algorithm: leastConnections, healthCheck: {type: none}", make(map[string]int)
+		keys := key + ", algorithm: leastConnections, healthCheck: {type: none}"
+		shares := make(map[string]int)
 		w := start(t, l, file("", vip(l.VIP, keys, l.Backends[0])))
 		for i := range 30 {
 			if i == 10 {
@@ -86,7 +89,8 @@ func TestAConnectionThatHasExpiredIsReset(t *testing.T) {
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			longLived := lab.OnLAN(101)
 			key := "mode: " + string(mode)
-			w := start(t, l, file("", vip(l.VIP, key+", timeouts: {idle: 1s}", l.Backends...), vip(longLived, key, l.Backends...)))
+			w := start(t, l,
+				file("", vip(l.VIP, key+", timeouts: {idle: 1s}", l.Backends...), vip(longLived, key, l.Backends...)))
 			kept := l.Client.Dial(t, "tcp", echo(longLived.V4))
 			idle := []*lab.Conn{l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "tcp", echo(l.VIP.V6))}
 			lab.Eventually(t, func() error {

@@ -16,7 +16,8 @@ func TestBandwidthIsPoliced(t *testing.T) {
 		l := lab.New(t, lab.Options{Backends: 1})
 		w := start(t, l, file("", vip(l.VIP, "protocol: udp, bandwidth: {ingress: 80k, burst: 80k}", l.Backends...)))
 		for _, addr := range l.VIP.Both() {
-			began, c := time.Now(), l.Client.Dial(t, "udp", echo(addr))
+			began := time.Now()
+			c := l.Client.Dial(t, "udp", echo(addr))
 			for range 100 {
 				_, _ = c.Write(make([]byte, 1000))
 			}
@@ -31,7 +32,8 @@ func TestBandwidthIsPoliced(t *testing.T) {
 				return errors.New("no such VIP")
 			})
 			most := 10_000 * (1 + time.Since(began).Seconds())
-			lab.Check(t, lab.Equal(fmt.Sprint(passed, " bytes are within the limit"), passed > 9000 && float64(passed) <= most, true))
+			lab.Check(t, lab.Equal(fmt.Sprint(passed, " bytes are within the limit"),
+				passed > 9000 && float64(passed) <= most, true))
 		}
 	})
 }

@@ -13,7 +13,8 @@ func TestADrainedBackendKeepsItsFlowsAndGetsNoNewOnes(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 2})
 	w := start(t, l, file("", tcpAndUDP(l.VIP, "", l.Backends...)))
 	leaving, staying := l.Backends[0], l.Backends[1]
-	tcp, udp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), leaving), dialUntil(t, l.Client, "udp", echo(l.VIP.V6), leaving)
+	tcp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), leaving)
+	udp := dialUntil(t, l.Client, "udp", echo(l.VIP.V6), leaving)
 	onlyStaying := func(t *testing.T, network string, to netip.AddrPort) {
 		lab.Check(t, lab.Equal("new flows to the other", l.Client.Shares(t, network, to, 40)[staying.Name], 40))
 	}

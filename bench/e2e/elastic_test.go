@@ -56,7 +56,9 @@ func expectSilence(t *testing.T, from lab.Machine, network string, to netip.Addr
 
 func awaitEnd(t *testing.T, c *lab.Conn) {
 	t.Helper()
-	lab.Eventually(t, func() error { return lab.Equal("the flow has ended", c.TryEcho(1, 200*time.Millisecond) != nil, true) })
+	lab.Eventually(t, func() error {
+		return lab.Equal("the flow has ended", c.TryEcho(1, 200*time.Millisecond) != nil, true)
+	})
 }
 
 func TestElasticAddresses(t *testing.T) {
@@ -65,7 +67,8 @@ func TestElasticAddresses(t *testing.T) {
 		g := newGateway(t)
 		target, worker, server := g.inside[0], g.inside[1], g.inside[2]
 		floating, shared, narrow := lab.OnLAN(110), lab.OnLAN(111), lab.OnLAN(112)
-		const forwards = "forwards: [{port: 7000, backends: [{address: %s}]}, {port: 7000, protocol: udp, mode: nat, backends: [{address: %s}]}]"
+		const forwards = "forwards: [{port: 7000, backends: [{address: %s}]}, " +
+			"{port: 7000, protocol: udp, mode: nat, backends: [{address: %s}]}]"
 		rules := []string{
 			elastic(floating, "floating: {target: %s}", target.Addrs),
 			elastic(shared, forwards+", egress: {sourceCIDRs: [INSIDE]}", server.Addrs, server.Addrs),
@@ -76,12 +79,17 @@ func TestElasticAddresses(t *testing.T) {
 		var conns, ending []*lab.Conn
 		each(t, g.Client.Addrs, func(_ *testing.T, network string, outside netip.AddrPort) {
 			like := func(a lab.Addrs) netip.AddrPort { return echo(a.Like(outside.Addr())) }
-			conns = append(conns, seenAs(t, worker.Machine, network, outside, shared), g.Client.Dial(t, network, like(shared)))
-			ending = append(ending, seenAs(t, target.Machine, network, outside, floating), seenAs(t, server.Machine, network, outside, narrow), seenAs(t, g.Client, network, like(floating), g.Client.Addrs))
+			conns = append(conns, seenAs(t, worker.Machine, network, outside, shared),
+				g.Client.Dial(t, network, like(shared)))
+			ending = append(ending,
+				seenAs(t, target.Machine, network, outside, floating),
+				seenAs(t, server.Machine, network, outside, narrow),
+				seenAs(t, g.Client, network, like(floating), g.Client.Addrs))
 			// A host on the link, which Weir has yet to resolve.
 			conns = append(conns, seenAs(t, server.Machine, network, like(g.Backends[0].Addrs), shared))
 			// Hairpins, the last to the host itself.
-			lab.Check(t, lab.Equal("behind the floating address", worker.Dial(t, network, like(floating)).Backend, target.Name))
+			lab.Check(t, lab.Equal("behind the floating address",
+				worker.Dial(t, network, like(floating)).Backend, target.Name))
 			lab.Check(t, lab.Equal("behind the forward", worker.Dial(t, network, like(shared)).Backend, server.Name))
 			seenAs(t, target.Machine, network, like(floating), floating)
 		})
@@ -103,8 +111,9 @@ func TestElasticAddresses(t *testing.T) {
 		contains(t, w.Run(t, "vips"), "192.0.2.110/all", "floating", "egress")
 
 		t.Log("Deleting a rule ends its flows, and no others.")
-		lab.Check(t, reload(t, w, elastics("", elastic(shared, forwards+", egress: {sourceCIDRs: [%s, %s], destinationCIDRs: [%s, %s]}",
-			server.Addrs, server.Addrs, worker.Addrs, server.Addrs, g.Client.Addrs, g.Backends[0].Addrs))))
+		lab.Check(t, reload(t, w,
+			elastics("", elastic(shared, forwards+", egress: {sourceCIDRs: [%s, %s], destinationCIDRs: [%s, %s]}",
+				server.Addrs, server.Addrs, worker.Addrs, server.Addrs, g.Client.Addrs, g.Backends[0].Addrs))))
 		for _, c := range ending {
 			if c.LocalAddr().Network() == "tcp" {
 				awaitEnd(t, c)
@@ -138,7 +147,9 @@ func TestEgressLearnsThePathMTU(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	start(t, g.Lab, elastics("", elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}")))
-	g.Router.Sh(t, "ip route add 198.51.100.2 dev eth1 mtu lock 1300", "ip route add 2001:db8:2::2 dev eth1 mtu lock 1300")
+	g.Router.Sh(t,
+		"ip route add 198.51.100.2 dev eth1 mtu lock 1300",
+		"ip route add 2001:db8:2::2 dev eth1 mtu lock 1300")
 	for _, outside := range g.Client.Both() {
 		g.inside[0].Dial(t, "tcp", echo(outside)).Echo(t, 100_000)
 		contains(t, g.inside[0].Sh(t, fmt.Sprint("ip route get ", outside)), "mtu 1300")

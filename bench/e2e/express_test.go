@@ -67,7 +67,9 @@ func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 	l.LAN.Wire(t, l.Balancer.Name)
 	config := func(b *lab.Backend) string { return file("express: true", tcpAndUDP(l.VIP, "timeouts: {idle: 3s}", b)) }
 	w := start(t, l, config(l.Backends[0]))
-	busy, idle, datagrams := l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "tcp", echo(l.VIP.V6)), l.Client.Dial(t, "udp", echo(l.VIP.V4))
+	busy := l.Client.Dial(t, "tcp", echo(l.VIP.V6))
+	idle := l.Client.Dial(t, "tcp", echo(l.VIP.V6))
+	datagrams := l.Client.Dial(t, "udp", echo(l.VIP.V4))
 	datagrams.Echo(t, 1)
 
 	counts := func() [3]uint64 {
@@ -78,7 +80,8 @@ func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 		}
 		return [3]uint64{}
 	}
-	before, received := counts(), w.Status(t).Workers[0].Received
+	before := counts()
+	received := w.Status(t).Workers[0].Received
 	for range 50 {
 		busy.Echo(t, 100)
 		datagrams.Echo(t, 100)
@@ -87,7 +90,8 @@ func TestExpressFlowsAreCountedTimedAndEnded(t *testing.T) {
 	lab.Check(t, lab.Equal("counters", counts(), [3]uint64{before[0] + 50, before[1] + 50*(20+8+100), before[2] + 50}))
 	lab.Check(t, lab.Equal("few reached a worker", w.Status(t).Workers[0].Received-received < 10, true))
 	_, page := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
-	lab.Check(t, lab.Equal("the metric counts them", regexp.MustCompile(`weir_express_packets_total \d{3}\n`).MatchString(page), true))
+	lab.Check(t, lab.Equal("the metric counts them",
+		regexp.MustCompile(`weir_express_packets_total \d{3}\n`).MatchString(page), true))
 
 	wasReset := func(c *lab.Conn) error {
 		return lab.Equal("reset", errors.Is(c.TryEcho(1, lab.Patience), syscall.ECONNRESET), true)
@@ -133,5 +137,7 @@ func TestExpressLeavesUnfinishedChecksumsToTheWorkers(t *testing.T) {
 	w := start(t, l, file("express: true", tcpAndUDP(l.VIP, "", l.Backends...)))
 	carries(t, l, l.Client, l.Balancer.Addrs)
 	status := w.Status(t)
-	lab.Check(t, errors.Join(lab.Equal("limits", len(status.Express.Limits), 0), lab.Equal("the worker had many", status.Workers[0].Received > 1000, true)))
+	lab.Check(t, errors.Join(
+		lab.Equal("limits", len(status.Express.Limits), 0),
+		lab.Equal("the worker had many", status.Workers[0].Received > 1000, true)))
 }

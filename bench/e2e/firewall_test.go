@@ -30,7 +30,8 @@ func TestAFirewallEditEndsTheFlowsThatItForbids(t *testing.T) {
 					welcome = append(welcome, l.Router.Dial(t, network, to))
 					banned[len(banned)-1].Echo(t, 100)
 				})
-				lab.Check(t, reload(t, w, config(fmt.Sprintf("{action: drop, sources: ['%s', '%s']}, {action: allow}", l.Client.V4, l.Client.V6))))
+				lab.Check(t, reload(t, w, config(fmt.Sprintf("{action: drop, sources: ['%s', '%s']}, {action: allow}",
+					l.Client.V4, l.Client.V6))))
 				lab.Eventually(t, func() error { return lab.Equal("ended", w.Status(t).FlowsEnded["forbidden"], 4) })
 				for i := range banned {
 					awaitEnd(t, banned[i])
@@ -49,16 +50,22 @@ func TestAFirewallFollowsANameAndOutlastsItsServer(t *testing.T) {
 	var answer atomic.Pointer[lab.Addrs]
 	answer.Store(&g.Client.Addrs)
 	socket := g.Router.ListenPacket(t, "udp", "192.0.2.1:53")
-	go dns.ActivateAndServe(nil, socket, dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) { //nolint:errcheck // it ends with its socket
-		reply, q := new(dns.Msg).SetRcode(question, dns.RcodeServerFailure), question.Question[0]
+	handler := dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
+		reply := new(dns.Msg).SetRcode(question, dns.RcodeServerFailure)
+		q := question.Question[0]
 		if a := answer.Load(); a != nil && q.Name == "api.example.org." {
-			record, _ := dns.NewRR(fmt.Sprintln(q.Name, "1 IN", dns.TypeToString[q.Qtype], map[uint16]netip.Addr{dns.TypeA: a.V4, dns.TypeAAAA: a.V6}[q.Qtype]))
-			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{record}
+			record, _ := dns.NewRR(fmt.Sprintln(q.Name, "1 IN", dns.TypeToString[q.Qtype],
+				map[uint16]netip.Addr{dns.TypeA: a.V4, dns.TypeAAAA: a.V6}[q.Qtype]))
+			reply.Rcode = dns.RcodeSuccess
+			reply.Answer = []dns.RR{record}
 		}
 		_ = w.WriteMsg(reply)
-	}))
+	})
+	go func() { _ = dns.ActivateAndServe(nil, socket, handler) }() // it ends with its socket
 	w := start(t, g.Lab, elastics("dns: {servers: [192.0.2.1]}",
-		elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}, firewall: [{action: allow, direction: egress, protocol: tcp, names: [API.example.org.]}]")))
+		elastic(g.VIP,
+			"egress: {sourceCIDRs: [INSIDE]}, "+
+				"firewall: [{action: allow, direction: egress, protocol: tcp, names: [API.example.org.]}]")))
 	resolves := func(parts ...string) {
 		t.Helper()
 		lab.Eventually(t, func() error { return lab.Contains(fmt.Sprint(w.Status(t).Names), parts...) })

@@ -22,7 +22,14 @@ type injector struct {
 }
 
 func newInjector(t *testing.T, l *lab.Lab, w *lab.Weir) *injector {
-	f := &injector{t: t, weir: w, Wire: lab.Wire{From: l.Router.Interface(t, "eth0").HardwareAddr, To: l.Balancer.Interface(t, "eth0").HardwareAddr}}
+	f := &injector{
+		t:    t,
+		weir: w,
+		Wire: lab.Wire{
+			From: l.Router.Interface(t, "eth0").HardwareAddr,
+			To:   l.Balancer.Interface(t, "eth0").HardwareAddr,
+		},
+	}
 	for queue := range w.Status(t).Interfaces[0].Queues {
 		f.queues = append(f.queues, lab.Port{Host: l.LAN.Host, Link: "balancer"}.OpenQueue(t, queue))
 	}
@@ -63,7 +70,11 @@ func TestSYNLimitsOnOneQueueAndOnSeveral(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	// A worker earns a token in three seconds, which is the most that a slow run can add.
 	const nodeWide = "rateLimit: {enabled: true, perSourcePacketsPerSecond: 1, burst: 30}"
-	usual, second, tight, generous, exempt := lab.OnLAN(100), lab.OnLAN(101), lab.OnLAN(102), lab.OnLAN(103), lab.OnLAN(104)
+	usual := lab.OnLAN(100)
+	second := lab.OnLAN(101)
+	tight := lab.OnLAN(102)
+	generous := lab.OnLAN(103)
+	exempt := lab.OnLAN(104)
 	w := start(t, l, file(nodeWide,
 		tcpAndUDP(usual, "", l.Backends...),
 		vip(second, "", l.Backends...),
@@ -103,7 +114,8 @@ func awaitAccounting(t *testing.T, w *lab.Weir) {
 				dropped += n
 			}
 			errs = append(errs,
-				lab.Equal("packets accounted for", s.Sent+s.Held+dropped, s.Received+s.Made+s.Resets+s.Unreachables+s.TooBigs+s.TimeExceededs),
+				lab.Equal("packets accounted for", s.Sent+s.Held+dropped,
+					s.Received+s.Made+s.Resets+s.Unreachables+s.TooBigs+s.TimeExceededs),
 				lab.Equal("frames at rest", s.Frames.Free+s.Frames.Receiving, s.Frames.Total))
 		}
 		return errors.Join(errs...)
@@ -129,11 +141,13 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 			// A flow that is lost now has an even chance of moving.
 			lab.Check(t, w.Reload(t, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends...))))
 
-			f, random := newInjector(t, l, w), rand.New(rand.NewPCG(1, 1))
+			f := newInjector(t, l, w)
+			random := rand.New(rand.NewPCG(1, 1))
 			for _, kind := range []string{"syn", "ack", "udp"} {
 				var frames [][]byte
 				for range 10 * maxFlows {
-					frames = append(frames, f.frame(netip.AddrFrom4([4]byte{198, 18, byte(random.Uint32()), byte(random.Uint32())}), echo(l.VIP.V4), kind, ""))
+					source := netip.AddrFrom4([4]byte{198, 18, byte(random.Uint32()), byte(random.Uint32())})
+					frames = append(frames, f.frame(source, echo(l.VIP.V4), kind, ""))
 				}
 				for i, burst := range slices.Collect(slices.Chunk(frames, 500)) {
 					lab.Inject(t, f.queues[i%3], burst...)
@@ -150,7 +164,9 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 				lab.Check(t, errors.Join(lab.Equal("source", c.Seen, seen), lab.Equal("backend", c.Backend, backend)))
 			}
 			s := w.Status(t)
-			lab.Check(t, errors.Join(lab.Equal("flows within maxFlows", s.Flows <= maxFlows, true), lab.Equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)))
+			lab.Check(t, errors.Join(
+				lab.Equal("flows within maxFlows", s.Flows <= maxFlows, true),
+				lab.Equal("evictions", s.FlowsEnded["evicted"] > 5*maxFlows, true)))
 		})
 	}
 }
@@ -159,7 +175,8 @@ func TestTheBackendsKernelStillRejectsCorruptPackets(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	w := start(t, l, file("", vip(l.VIP, "protocol: udp", l.Backends...)))
-	f, capture := newInjector(t, l, w), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
+	f := newInjector(t, l, w)
+	capture := lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
 	send := func(payload string, flip byte) {
 		frame := f.frame(netip.MustParseAddr("198.18.0.1"), echo(l.VIP.V4), "udp", payload)
 		frame[len(frame)-2] ^= flip

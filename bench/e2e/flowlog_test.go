@@ -18,7 +18,8 @@ func TestTheFlowLogRecordsStartAndEnd(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	path := filepath.Join(lab.TempDir(t), "flows.jsonl")
-	config := elastics("name: edge\nflowLogFile: "+path, elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}, flowLog: {exclude: [{protocol: udp}]}"))
+	config := elastics("name: edge\nflowLogFile: "+path,
+		elastic(g.VIP, "egress: {sourceCIDRs: [INSIDE]}, flowLog: {exclude: [{protocol: udp}]}"))
 	w := start(t, g.Lab, config)
 	g.inside[0].Dial(t, "udp", echo(g.Client.V4))
 	for _, outside := range g.Client.Both() {
@@ -33,11 +34,13 @@ func TestTheFlowLogRecordsStartAndEnd(t *testing.T) {
 		})
 		tuple := func(from string) string {
 			source := netip.MustParseAddrPort(from)
-			return fmt.Sprintf(`{"source":"%s","sourcePort":%d,"destination":"%s","destinationPort":7000}`, source.Addr(), source.Port(), outside)
+			return fmt.Sprintf(`{"source":"%s","sourcePort":%d,"destination":"%s","destinationPort":7000}`,
+				source.Addr(), source.Port(), outside)
 		}
 		for i, event := range []string{"start", "end"} {
-			contains(t, lines[i], `{"version":1,`, fmt.Sprintf(`"event":"%s","appliance":"edge","owner":"%s","direction":"egress","protocol":"tcp","original":%s,"translated":%s`,
-				event, c.Seen.Addr(), tuple(c.LocalAddr().String()), tuple(c.Seen.String())))
+			contains(t, lines[i], `{"version":1,`,
+				fmt.Sprintf(`"event":"%s","appliance":"edge","owner":"%s","direction":"egress","protocol":"tcp","original":%s,"translated":%s`,
+					event, c.Seen.Addr(), tuple(c.LocalAddr().String()), tuple(c.Seen.String())))
 		}
 		var end struct {
 			Reason            string
@@ -52,7 +55,8 @@ func TestTheFlowLogRecordsStartAndEnd(t *testing.T) {
 
 func TestABlockedReaderOfTheFlowLogHoldsNothingUp(t *testing.T) {
 	t.Parallel()
-	l, pipe := lab.New(t, lab.Options{Backends: 1}), filepath.Join(lab.TempDir(t), "pipe")
+	l := lab.New(t, lab.Options{Backends: 1})
+	pipe := filepath.Join(lab.TempDir(t), "pipe")
 	lab.Check(t, syscall.Mkfifo(pipe, 0o600))
 	// The end of a flow would add a record.
 	const keys = "protocol: udp, timeouts: {idle: 1h}, flowLog: {rateLimit: {burst: 4500}}"

@@ -51,7 +51,8 @@ func TestEveryModeCarriesTCPAndUDPOverThreeQueues(t *testing.T) {
 			}
 			workers := w.Status(t).Workers
 			lab.Check(t, lab.Equal("workers", len(workers), 3))
-			if mode == model.FullNAT && w.Status(t).Express == nil && workers[0].Received*workers[1].Received*workers[2].Received == 0 {
+			if mode == model.FullNAT && w.Status(t).Express == nil &&
+				workers[0].Received*workers[1].Received*workers[2].Received == 0 {
 				t.Errorf("a worker received nothing: %+v", workers)
 			}
 		})
@@ -99,7 +100,8 @@ func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 	t.Parallel()
 	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{Queues: 3})
-		rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
+		rear := lab.NewSwitch(t, "rear")
+		port := lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 		rear.Plug(t, port, 2)
 		rear.Wire(t, port.Name)
 		port.Assign(t, lab.Rear(2))
@@ -107,7 +109,8 @@ func TestFlowsCrossFromOneInterfaceToAnother(t *testing.T) {
 		vips := tcpAndUDP(l.VIP, "", l.Backends...)
 
 		w := start(t, l, file("", vips))
-		contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable), "eth1, which is not among Weir's interfaces")
+		contains(t, w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Unreachable),
+			"eth1, which is not among Weir's interfaces")
 		w.Stop(t)
 
 		w = start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vips)
@@ -129,7 +132,8 @@ func TestWeightsAndPortsOfBackends(t *testing.T) {
 
 	for _, port := range []uint16{80, 443} {
 		// The mean is 800, and the bounds are six standard deviations away.
-		if shares := l.Client.Shares(t, "tcp", netip.AddrPortFrom(l.VIP.V4, port), 1000); shares["backend1"] < 724 || shares["backend1"] > 876 {
+		shares := l.Client.Shares(t, "tcp", netip.AddrPortFrom(l.VIP.V4, port), 1000)
+		if shares["backend1"] < 724 || shares["backend1"] > 876 {
 			t.Errorf("port %d: weights of 4 to 1 gave %v", port, shares)
 		}
 	}
@@ -161,10 +165,12 @@ func TestVIPAnswersPingAndRefusesClosedPorts(t *testing.T) {
 		for _, addr := range l.VIP.Both() {
 			l.Client.ExpectPing(t, addr)
 			l.Client.Run(t, "ping", "-c1", "-s1401", addr.String())
-			if _, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+			_, err := l.Client.TryDial("tcp", netip.AddrPortFrom(addr, 81), lab.Patience)
+			if !errors.Is(err, syscall.ECONNREFUSED) {
 				t.Errorf("a closed port gave %v", err)
 			}
-			if _, err := l.Client.TryDial("udp", netip.AddrPortFrom(addr, 81), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+			_, err = l.Client.TryDial("udp", netip.AddrPortFrom(addr, 81), lab.Patience)
+			if !errors.Is(err, syscall.ECONNREFUSED) {
 				t.Errorf("a closed UDP port gave %v", err)
 			}
 		}
@@ -188,7 +194,8 @@ func TestOptionsAndExtensionHeadersReachTheBackend(t *testing.T) {
 			if to.Addr().Is6() {
 				level, name, option = syscall.IPPROTO_IPV6, syscall.IPV6_DSTOPTS, "\x00\x00\x1e\x04weir"
 			}
-			c, capture := l.Client.Dial(t, network, to), lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
+			c := l.Client.Dial(t, network, to)
+			capture := lab.Port{Host: l.Backends[0].Host, Link: "eth0"}.Capture(t)
 			raw, err := c.Conn.(syscall.Conn).SyscallConn()
 			lab.Check(t, err)
 			lab.Check(t, raw.Control(func(fd uintptr) { err = syscall.SetsockoptString(int(fd), level, name, option) }))
@@ -202,12 +209,14 @@ func TestOptionsAndExtensionHeadersReachTheBackend(t *testing.T) {
 
 func TestNATKeepsOneClientPortsFlowsToTwoVIPsApart(t *testing.T) {
 	t.Parallel()
-	l, second := lab.NewFor(t, model.NAT, binary, lab.Options{Backends: 1}), lab.OnLAN(101)
+	l := lab.NewFor(t, model.NAT, binary, lab.Options{Backends: 1})
+	second := lab.OnLAN(101)
 	const keys = "mode: nat, protocol: udp"
 	start(t, l, file("", vip(l.VIP, keys, l.Backends...), vip(second, keys, l.Backends...)))
 
 	for _, addr := range l.VIP.Both() {
-		conn, answer := listenUDP(t, l.Client.Host, echo(l.Client.Like(addr))), make([]byte, 100)
+		conn := listenUDP(t, l.Client.Host, echo(l.Client.Like(addr)))
+		answer := make([]byte, 100)
 		for _, to := range []netip.Addr{addr, second.Like(addr), addr} {
 			_, err := conn.WriteToUDPAddrPort(nil, echo(to))
 			lab.Check(t, err)

@@ -89,7 +89,8 @@ func cardLab(t *testing.T, name string, onBalancer, onSwitch []string) *lab.Lab 
 		up := "ip link set " + name + " up"
 		balancer.Sh(t, append([]string{up}, onBalancer...)...)
 		// A wire carries finished checksums, and no packet above the MTU.
-		lan.Sh(t, slices.Concat([]string{up, "ethtool -K " + name + " tx off"}, onSwitch, []string{"ip link set eth0 master bridge0"})...)
+		lan.Sh(t, slices.Concat([]string{up, "ethtool -K " + name + " tx off"},
+			onSwitch, []string{"ip link set eth0 master bridge0"})...)
 	}})
 }
 

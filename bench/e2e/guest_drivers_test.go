@@ -19,7 +19,8 @@ import (
 )
 
 func TestCardServesVIPsAndItsMachine(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	lab.Serve(t, l.Balancer)
 	// One worker has every queue, so the machine's packets meet it whichever they hash to.
 	w := startOnCard(t, l, file("workers: {cpus: [1]}", tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
@@ -39,7 +40,8 @@ func TestCardServesVIPsAndItsMachine(t *testing.T) {
 		},
 	} {
 		t.Run(name+" starves nothing", func(t *testing.T) {
-			open, before := l.Client.Dial(t, "tcp", echo(l.VIP.V4)), w.Status(t).Workers[0]
+			open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+			before := w.Status(t).Workers[0]
 			flood := max(before.Frames.Receiving*5/4, 6000)
 			while(t, func() {
 				floodVIP(t, l, flood)
@@ -126,7 +128,8 @@ func carriesEveryMode(t *testing.T, l *lab.Lab, w *lab.Weir) {
 }
 
 func TestCardCarriesEveryMode(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	lab.Serve(t, l.Balancer)
 	vips := serveEveryMode(t, l)
 	copying := c
@@ -150,7 +153,8 @@ func TestCardCarriesEveryMode(t *testing.T) {
 			received += worker.Received
 		}
 		if status.Express.Packets < 10*received {
-			t.Errorf("the lane carried %d packets, and the workers %d: %v", status.Express.Packets, received, status.Express.Limits)
+			t.Errorf("the lane carried %d packets, and the workers %d: %v",
+				status.Express.Packets, received, status.Express.Limits)
 		}
 	})
 	if c.zeroCopy {
@@ -177,9 +181,11 @@ func everyWorkerReceives(t *testing.T, l *lab.Lab, w *lab.Weir) {
 }
 
 func TestCardKeepsConnectionsThroughRestarts(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	lab.Serve(t, l.Balancer)
-	w := startOnCard(t, l, file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
+	w := startOnCard(t, l,
+		file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
 	var open []*lab.Conn
 	for _, addr := range l.VIP.Both() {
 		open = append(open, l.Client.Dial(t, "tcp", echo(addr)), l.Client.Dial(t, "udp", echo(addr)))
@@ -202,7 +208,8 @@ func TestCardKeepsConnectionsThroughRestarts(t *testing.T) {
 }
 
 func TestCardCarriesJumboFrames(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	lab.Serve(t, l.Balancer)
 	backend := addBackend(t, l, 1)
 	config := file("", tcpAndUDP(l.VIP, unprobed, backend))
@@ -229,7 +236,9 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 
 		lab.Check(t, lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric))
 		report, _ := w.Doctor(t) // how it ends depends on the grade
-		fixes := slices.DeleteFunc(lab.SuggestedCommands(report), func(command string) bool { return !strings.Contains(command, "mtu") })
+		fixes := slices.DeleteFunc(lab.SuggestedCommands(report), func(command string) bool {
+			return !strings.Contains(command, "mtu")
+		})
 		if len(fixes) == 0 {
 			t.Fatalf("the doctor has no fix for the MTU:\n%s", report)
 		}
@@ -254,7 +263,9 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 		}
 		widen(t, 9000)
 		if c.onePageXDP {
-			lab.Eventually(t, func() error { return lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric) })
+			lab.Eventually(t, func() error {
+				return lab.Equal("XDP mode", w.Status(t).Interfaces[0].XDPMode, fastpath.XDPGeneric)
+			})
 			w.AwaitReady(t)
 			awaitVIP(t, l)
 			// Native XDP has turned LRO off, and without that QEMU's vmxnet3 fills only one buffer for a packet.
@@ -274,9 +285,11 @@ func TestCardCarriesJumboFrames(t *testing.T) {
 }
 
 func TestCardIsServedAfterItsDriverRestarts(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	l.Balancer.Sysctl(t, "ipv6/conf/eth0/keep_addr_on_down=1")
-	w := startOnCard(t, l, file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
+	w := startOnCard(t, l,
+		file("persist: true\nbpfDir: "+l.Balancer.BPFDir(t), tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
 	open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 	bounce := func() {
 		l.Balancer.Sh(t, "ip link set eth0 down", "ip link set eth0 up")

@@ -40,7 +40,10 @@ func joinHostVLAN(t *testing.T, l *lab.Lab, balancerParent, switchParent string)
 		for _, addr := range machine.Both() {
 			lab.Eventually(t, func() error { return l.LAN.Ping(t, addr) })
 		}
-		wire := lab.Wire{From: l.LAN.Interface(t, "vlan20").HardwareAddr, To: l.Balancer.Interface(t, "vlan20").HardwareAddr}
+		wire := lab.Wire{
+			From: l.LAN.Interface(t, "vlan20").HardwareAddr,
+			To:   l.Balancer.Interface(t, "vlan20").HardwareAddr,
+		}
 		for _, addr := range l.VIP.Both() {
 			from := netip.AddrPortFrom(outsider.Like(addr), 1024)
 			lab.Port{Host: l.LAN.Host, Link: "vlan20"}.Transmit(t,
@@ -54,7 +57,8 @@ func joinHostVLAN(t *testing.T, l *lab.Lab, balancerParent, switchParent string)
 }
 
 func TestCardKeepsAHostsVLANFromAnUntaggedVIP(t *testing.T) {
-	c, l := guestCard(t), cardLab(t, "eth0", nil, nil)
+	c := guestCard(t)
+	l := cardLab(t, "eth0", nil, nil)
 	expectIsolation := joinHostVLAN(t, l, "eth0", "eth0")
 	lab.Check(t, lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), c.stripsTags))
 	w := startOnCard(t, l, file("", tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
@@ -62,7 +66,9 @@ func TestCardKeepsAHostsVLANFromAnUntaggedVIP(t *testing.T) {
 
 	if c.stripsTags {
 		l.Balancer.Sh(t, "ethtool -K eth0 rxvlan on || true") // it fails if Weir is quicker than its own check
-		lab.Eventually(t, func() error { return lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), false) })
+		lab.Eventually(t, func() error {
+			return lab.Equal("the card strips tags", stripsTags(t, l.Balancer.Host, "eth0"), false)
+		})
 		awaitVIP(t, l)
 		expectIsolation(w)
 	}
@@ -78,7 +84,8 @@ func TestCardServesLinksThatAreMadeAgain(t *testing.T) {
 	}
 	for name, create := range map[string][]string{"VLAN": vlan, "bond": bond} {
 		t.Run(name, func(t *testing.T) {
-			c, l := guestCard(t), cardLab(t, "card", create, create)
+			c := guestCard(t)
+			l := cardLab(t, "card", create, create)
 			w := startOnCard(t, l, file("", tcpAndUDP(l.VIP, unprobed, addBackend(t, l, 1))))
 			c.drives(t, w)
 			echoesFullSize(t, l.Client.Host, l.VIP, 1500)

@@ -34,7 +34,9 @@ func plug(t *testing.T, cable int, name string, ends ...*lab.Host) {
 	for end, h := range ends {
 		links, err := netlink.LinkList()
 		lab.Check(t, err)
-		card := links[slices.IndexFunc(links, func(l netlink.Link) bool { return l.Attrs().HardwareAddr.String() == cardMAC(cable, end) })]
+		card := links[slices.IndexFunc(links, func(l netlink.Link) bool {
+			return l.Attrs().HardwareAddr.String() == cardMAC(cable, end)
+		})]
 		ns := lab.Inside(t, h, netns.Get)
 		lab.Check(t, netlink.LinkSetNsFd(card, int(ns)))
 		lab.Check(t, ns.Close())
@@ -54,7 +56,8 @@ func TestGuestVirtio(t *testing.T) {
 	carries(t, l, l.Client, l.Balancer.Addrs)
 	l.Client.Shares(t, "udp", echo(l.VIP.V4), 40) // to meet every queue
 	device := w.Status(t).Interfaces[0]
-	lab.Check(t, lab.Equal("device", fmt.Sprint(device.Driver, " ", device.Queues), "virtio_net 4")) // two of them added for XDP
+	// Two of them added for XDP.
+	lab.Check(t, lab.Equal("device", fmt.Sprint(device.Driver, " ", device.Queues), "virtio_net 4"))
 
 	lab.Check(t, w.Reload(t, file("xdpMode: native", tcpAndUDP(l.VIP, "mode: dsr", l.Backends...))))
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
@@ -67,7 +70,8 @@ func TestGuestVirtio(t *testing.T) {
 			source = l.Client.Addrs
 		}
 		w.Stop(t)
-		w = start(t, l, file("xdpMode: native\nexpress: true\npersist: true\nbpfDir: "+dir, tcpAndUDP(l.VIP, keys, l.Backends...)))
+		w = start(t, l,
+			file("xdpMode: native\nexpress: true\npersist: true\nbpfDir: "+dir, tcpAndUDP(l.VIP, keys, l.Backends...)))
 		carries(t, l, l.Client, source)
 		l.Client.Shares(t, "udp", echo(l.VIP.V4), 40)
 		lab.Check(t, mostWereExpress(t, w))
@@ -112,19 +116,27 @@ func TestGuestBonds(t *testing.T) {
 				plug(t, 2+2*i, "left", balancer, lan.Host)
 				plug(t, 3+2*i, "right", balancer, lan.Host)
 				for _, h := range []*lab.Host{balancer, lan.Host} {
-					h.Sh(t, "ip link add eth0 up type bond miimon 100 mode "+mode, "ip link set left master eth0", "ip link set right master eth0")
+					h.Sh(t,
+						"ip link add eth0 up type bond miimon 100 mode "+mode,
+						"ip link set left master eth0",
+						"ip link set right master eth0")
 				}
 				lan.Sh(t, "ip link set eth0 master bridge0")
 			}})
 			l.LAN.Sh(t, "ethtool -K left tx off", "ethtool -K right tx off")
 			// A probe would rightly fail while LACP negotiates a bond's only member.
-			w := start(t, l, file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
+			w := start(t, l,
+				file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
 			lab.Check(t, lab.Equal("ports", fmt.Sprint(w.Status(t).Interfaces[0].Ports), "[left right]"))
 			// LACP gives up on a partner after three seconds, and this takes longer.
 			carries(t, l, l.Client, l.Balancer.Addrs)
 			open := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
-			for _, change := range []string{"ip link set left down", "ip link set left up; ip link set right nomaster", "ip link set right master eth0; ip link set left down"} {
+			for _, change := range []string{
+				"ip link set left down",
+				"ip link set left up; ip link set right nomaster",
+				"ip link set right master eth0; ip link set left down",
+			} {
 				l.Balancer.Sh(t, change)
 				l.LAN.Sh(t, change)
 				open.Echo(t, 100_000)
@@ -132,7 +144,8 @@ func TestGuestBonds(t *testing.T) {
 					l.Client.Shares(t, "tcp", echo(addr), 10)
 				}
 			}
-			contains(t, refusal(t, l.Balancer.NewWeir(t, binary, "interface: right\nmetricsListen: off")), "name the bond")
+			contains(t, refusal(t, l.Balancer.NewWeir(t, binary, "interface: right\nmetricsListen: off")),
+				"name the bond")
 		})
 	}
 }

@@ -15,13 +15,16 @@ import (
 func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 2, Queues: 3})
-	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...), vip(l.VIP, "protocol: udp, healthCheck: {port: 7000}", l.Backends...)))
+	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...),
+		vip(l.VIP, "protocol: udp, healthCheck: {port: 7000}", l.Backends...)))
 	failing, healthy := l.Backends[0], l.Backends[1]
-	tcp, udp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), failing), dialUntil(t, l.Client, "udp", echo(l.VIP.V6), failing)
+	tcp := dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), failing)
+	udp := dialUntil(t, l.Client, "udp", echo(l.VIP.V6), failing)
 
 	failing.StopListening()
 	contains(t, w.AwaitBackend(t, failing.Machine, ctrl.Unhealthy), "connection refused")
-	lab.Check(t, lab.Equal("new connections to the other", l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[healthy.Name], 100))
+	lab.Check(t, lab.Equal("new connections to the other",
+		l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[healthy.Name], 100))
 	tcp.Echo(t, 100000)
 	udp.Echo(t, 100)
 	lab.Check(t, lab.Equal("the UDP flow's backend", udp.Backend, healthy.Name))
@@ -35,7 +38,8 @@ func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
 
 	failing.Listen(t)
 	w.AwaitBackend(t, failing.Machine, ctrl.Healthy)
-	lab.Check(t, lab.Equal("new connections to the first", l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[failing.Name], 20))
+	lab.Check(t, lab.Equal("new connections to the first",
+		l.Client.Shares(t, "tcp", echo(l.VIP.V6), 20)[failing.Name], 20))
 	logs(t, w, "backend unhealthy")
 	logs(t, w, "backend healthy")
 }
@@ -44,7 +48,8 @@ func TestHTTPProbesJudgeTheStatusAndFollowNoRedirect(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
-	w := start(t, l, file(quickProbes, vip(l.VIP, "healthCheck: {type: http, port: 8080, path: '/healthz?deep=1', host: shop, expectStatus: 200-299}", b)))
+	w := start(t, l, file(quickProbes, vip(l.VIP,
+		"healthCheck: {type: http, port: 8080, path: '/healthz?deep=1', host: shop, expectStatus: 200-299}", b)))
 	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 	lab.Check(t, lab.Equal("request", b.LastProbe.Load().Host+b.LastProbe.Load().RequestURI, "shop/healthz?deep=1"))
 
@@ -81,7 +86,8 @@ func TestProbesOfASilentBackendLeaveNoSocketsBehind(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.Sh(t, "ip route add blackhole 192.0.2.2", "ip route add blackhole 2001:db8:1::2")
-	w := l.Balancer.NewWeir(t, binary, file("healthCheck: {interval: 10ms, timeout: 10ms}", vip(l.VIP, httpProbe, b))).Start(t)
+	w := l.Balancer.NewWeir(t, binary,
+		file("healthCheck: {interval: 10ms, timeout: 10ms}", vip(l.VIP, httpProbe, b))).Start(t)
 
 	lab.Eventually(t, func() error {
 		var opened int
@@ -106,7 +112,8 @@ func TestARangeFailsOpenUnlessItsProbeIsNamed(t *testing.T) {
 	for _, addr := range l.VIP.Both() {
 		l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 10_000)
 	}
-	contains(t, w.Run(t, "explain", l.Client.V4.String()+":5000", echo(l.VIP.V4).String()), "used all the same", "is forwarded")
+	contains(t, w.Run(t, "explain", l.Client.V4.String()+":5000", echo(l.VIP.V4).String()),
+		"used all the same", "is forwarded")
 
 	lab.Check(t, w.Reload(t, ranged("healthCheck: {type: tcp}")))
 	if reason := w.AwaitBackend(t, b.Machine, ctrl.Unhealthy); strings.Contains(reason, "all the same") {

@@ -15,7 +15,8 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	// That leaves 65500 to 65519, of which the host has a socket on one. The kernel's own are in the DSR prober's block,
 	// of which none is reserved.
-	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=53248 57343", "ipv4/ip_local_reserved_ports=1024-53247,57344-65499,65520-65535")
+	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=53248 57343",
+		"ipv4/ip_local_reserved_ports=1024-53247,57344-65499,65520-65535")
 	l.Balancer.ListenPacket(t, "udp", ":65510")
 	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...)))
 	logs(t, w, "few ports are left")
@@ -34,7 +35,8 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 	lab.Eventually(t, func() error { return lab.Equal("counted", drops(t, w, "no_source_port") > 0, true) })
 
 	// The host talks to the same backend and port, as its probes do all along.
-	lab.Check(t, lab.Equal("the host's connections", l.Balancer.Shares(t, "tcp", echo(l.Backends[0].V4), 200)["backend1"], 200))
+	lab.Check(t, lab.Equal("the host's connections",
+		l.Balancer.Shares(t, "tcp", echo(l.Backends[0].V4), 200)["backend1"], 200))
 	w.AwaitBackend(t, l.Backends[0].Machine, ctrl.Healthy)
 	for _, c := range conns {
 		c.Echo(t, 100)
@@ -48,7 +50,8 @@ func TestSNATAddressesOfWeirsOwn(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
 	l.Balancer.Sysctl(t, "ipv4/ip_local_port_range=1024 65535")
-	start(t, l, file("snat: {addresses: [192.0.2.8, 192.0.2.9, '2001:db8:1::8', '2001:db8:1::9']}", tcpAndUDP(l.VIP, "", l.Backends...)))
+	start(t, l, file("snat: {addresses: [192.0.2.8, 192.0.2.9, '2001:db8:1::8', '2001:db8:1::9']}",
+		tcpAndUDP(l.VIP, "", l.Backends...)))
 
 	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
 		used := make(map[netip.Addr]bool)

@@ -24,7 +24,8 @@ func newRing(t *testing.T, start starter, size int, mode string, top func(previo
 	for i := 1; i < size; i++ {
 		machines = append(machines, r.Join(t, fmt.Sprint("appliance", i+1), lab.OnLAN(2+i), 1))
 	}
-	r.Router.Sh(t, fmt.Sprintf("ip route add %s via %s; ip route add %s via %s", r.VIP.V4, r.Balancer.V4, r.VIP.V6, r.Balancer.V6))
+	r.Router.Sh(t, fmt.Sprintf("ip route add %s via %s; ip route add %s via %s",
+		r.VIP.V4, r.Balancer.V4, r.VIP.V6, r.Balancer.V6))
 	for i, m := range machines {
 		next := &lab.Backend{Machine: machines[(i+1)%size]}
 		if mode != "dsr" { // its kernel ends the tunnel, lacks the VIP, and routes the packet to the other appliance
@@ -34,7 +35,8 @@ func newRing(t *testing.T, start starter, size int, mode string, top func(previo
 		}
 		l := *r.Lab
 		l.Balancer = m
-		r.weirs = append(r.weirs, start(t, &l, file(top(machines[(i+size-1)%size], next.Machine), vip(r.VIP, "protocol: udp, mode: "+mode, next))))
+		r.weirs = append(r.weirs, start(t, &l,
+			file(top(machines[(i+size-1)%size], next.Machine), vip(r.VIP, "protocol: udp, mode: "+mode, next))))
 	}
 	return r
 }
@@ -90,7 +92,9 @@ func TestPeersBalanceAPacketOnceWhicheverIsABackend(t *testing.T) {
 		r := newRing(t, start, 3, "dsr", func(previous, _ lab.Machine) string {
 			return fmt.Sprintf("flowSync: {peers: [%s], keyFile: %s}", previous.V4, key)
 		})
-		lab.Eventually(t, func() error { return lab.Equal("peer", r.weirs[1].Status(t).FlowSync.Peers[0].State, ctrl.SyncCurrent) })
+		lab.Eventually(t, func() error {
+			return lab.Equal("peer", r.weirs[1].Status(t).FlowSync.Peers[0].State, ctrl.SyncCurrent)
+		})
 		for _, addr := range r.VIP.Both() {
 			lab.Check(t, lab.Equal("times that 4 datagrams were balanced", r.send(t, addr, 4, "loop"), 4))
 		}
@@ -102,10 +106,12 @@ func TestAPeerGetsNoShareOfADSRVIP(t *testing.T) {
 	key := lab.WriteFile(t, filepath.Join(lab.TempDir(t), "key"), strings.Repeat("a secret ", 5))
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.VIP = lab.Rear(100)
-	l.Router.Sh(t, fmt.Sprintf("ip route add %s via %s; ip route add %s via %s", l.VIP.V4, l.Balancer.V4, l.VIP.V6, l.Balancer.V6))
+	l.Router.Sh(t, fmt.Sprintf("ip route add %s via %s; ip route add %s via %s",
+		l.VIP.V4, l.Balancer.V4, l.VIP.V6, l.Balancer.V6))
 	peer := lab.Serve(t, l.Join(t, "peer", lab.OnLAN(3), 1))
 	l.Backends[0].AcceptVIP(t, l.VIP)
-	config := file(fmt.Sprintf("flowSync: {peers: [%s, %s], keyFile: %s}", l.Balancer.V4, peer.V4, key), vip(l.VIP, "mode: dsr", peer, l.Backends[0]))
+	config := file(fmt.Sprintf("flowSync: {peers: [%s, %s], keyFile: %s}", l.Balancer.V4, peer.V4, key),
+		vip(l.VIP, "mode: dsr", peer, l.Backends[0]))
 	peer.NewWeir(t, binary, config).Start(t)
 	w := start(t, l, config)
 

@@ -46,7 +46,8 @@ func vip(addrs lab.Addrs, keys string, backends ...*lab.Backend) string {
 		for _, b := range backends {
 			list = append(list, fmt.Sprintf("{address: '%s'}", b.Like(addr)))
 		}
-		entries += fmt.Sprintf("- {address: '%s', port: %d, backends: [%s], %s}\n", addr, lab.EchoPort, strings.Join(list, ", "), keys)
+		entries += fmt.Sprintf("- {address: '%s', port: %d, backends: [%s], %s}\n",
+			addr, lab.EchoPort, strings.Join(list, ", "), keys)
 	}
 	return entries
 }

@@ -21,7 +21,8 @@ func TestOnlyAllowedAddressesReadMetrics(t *testing.T) {
 		lab.Check(t, lab.Equal(from.Name+" at "+url, status, want))
 		contains(t, body, parts...)
 	}
-	overIPv6, private := fmt.Sprintf("http://[%s]:9871/metrics", l.Balancer.V6), "http://10.9.0.2:9871/metrics"
+	overIPv6 := fmt.Sprintf("http://[%s]:9871/metrics", l.Balancer.V6)
+	private := "http://10.9.0.2:9871/metrics"
 
 	expect(l.Client, metricsURL+"/metrics", http.StatusForbidden, l.Client.V4.String(), "metricsAllow")
 	expect(l.Client, overIPv6, http.StatusForbidden, "metricsAllow")

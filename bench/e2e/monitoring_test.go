@@ -17,26 +17,32 @@ import (
 
 func TestPrometheusFindsDataForEveryPanelAndAlert(t *testing.T) {
 	t.Parallel()
-	l, dir := lab.New(t, lab.Options{Backends: 1}), lab.TempDir(t)
+	l := lab.New(t, lab.Options{Backends: 1})
+	dir := lab.TempDir(t)
 	folder, err := filepath.Abs("../../deploy/monitoring")
 	lab.Check(t, err)
 	l.Balancer.Run(t, "promtool", "check", "rules", "--lint-fatal", folder+"/alerts.yaml")
 
 	l.Backends[0].StopListening()
 	l.Balancer.Run(t, "openssl", "genpkey", "-algorithm", "ed25519", "-out", dir+"/key")
-	lab.WriteFile(t, dir+"/kubeconfig", "{current-context: a, contexts: [{name: a, context: {cluster: a}}], clusters: [{name: a, cluster: {server: 'http://192.0.2.1:1'}}]}")
+	lab.WriteFile(t, dir+"/kubeconfig",
+		"{current-context: a, contexts: [{name: a, context: {cluster: a}}], "+
+			"clusters: [{name: a, cluster: {server: 'http://192.0.2.1:1'}}]}")
 	l.Balancer.NewWeir(t, binary, file(fmt.Sprintf(`kubernetes: {kubeconfig: %s/kubeconfig}
 flowSync: {peers: [192.0.2.1], keyFile: %[1]s/key}
 bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000}]}
-vrrpInstances: [{id: 7, virtualIPAddresses: [{address: 192.0.2.99}]}]`, dir), tcpAndUDP(l.VIP, "", l.Backends...))).Launch(t)
-	l.Balancer.Start(t, "prometheus", "--web.listen-address=127.0.0.1:9090", "--storage.tsdb.path", dir+"/data", "--config.file", lab.WriteFile(t, dir+"/prometheus.yaml", `
+vrrpInstances: [{id: 7, virtualIPAddresses: [{address: 192.0.2.99}]}]`, dir),
+		tcpAndUDP(l.VIP, "", l.Backends...))).Launch(t)
+	l.Balancer.Start(t, "prometheus", "--web.listen-address=127.0.0.1:9090", "--storage.tsdb.path",
+		dir+"/data", "--config.file", lab.WriteFile(t, dir+"/prometheus.yaml", `
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [`+folder+`/alerts.yaml]
 scrape_configs: [{job_name: weir, static_configs: [{targets: ['127.0.0.1:9871', '127.0.0.1:1']}]}]`))
 	answers := func(query string, parts ...string) {
 		t.Helper()
 		lab.Eventually(t, func() error {
-			answer := request(t, l.Balancer.HTTP(lab.Patience), "GET", "http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query), func(*http.Request) {})
+			answer := request(t, l.Balancer.HTTP(lab.Patience), "GET",
+				"http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query), func(*http.Request) {})
 			return lab.Contains(query+": "+answer, append(parts, `"value":[`)...)
 		})
 	}
@@ -47,14 +53,18 @@ scrape_configs: [{job_name: weir, static_configs: [{targets: ['127.0.0.1:9871', 
 		}
 	}
 	text, err := os.ReadFile(folder + "/dashboard.json")
-	lab.Check(t, errors.Join(err, json.Unmarshal(text, &dashboard), lab.Equal("it has panels", len(dashboard.Panels) > 10, true)))
+	lab.Check(t, errors.Join(
+		err,
+		json.Unmarshal(text, &dashboard),
+		lab.Equal("it has panels", len(dashboard.Panels) > 10, true)))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
 			var labels []string
 			for _, name := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(target.LegendFormat, -1) {
 				labels = append(labels, `"`+name[1]+`":`)
 			}
-			answers(strings.NewReplacer("$instance", ".*", "$vip", ".*", "$__rate_interval", "1m").Replace(target.Expr), labels...)
+			answers(strings.NewReplacer("$instance", ".*", "$vip", ".*",
+				"$__rate_interval", "1m").Replace(target.Expr), labels...)
 		}
 	}
 	text, err = os.ReadFile(folder + "/alerts.yaml")
@@ -62,5 +72,6 @@ scrape_configs: [{job_name: weir, static_configs: [{targets: ['127.0.0.1:9871', 
 	for _, selector := range regexp.MustCompile(`weir_\w+(?:{\w+=~"(.*?)"})?`).FindAllStringSubmatch(string(text), -1) {
 		answers(selector[0], strings.Split(strings.ReplaceAll(`:"`+selector[1], "|", `|:"`), "|")...)
 	}
-	answers("ALERTS", "WeirDown", "WeirNotReady", "WeirVIPHasNoBackend", "WeirBGPSessionDown", "WeirFlowSyncBehind", "WeirClusterNotFollowed")
+	answers("ALERTS", "WeirDown", "WeirNotReady", "WeirVIPHasNoBackend",
+		"WeirBGPSessionDown", "WeirFlowSyncBehind", "WeirClusterNotFollowed")
 }

@@ -49,7 +49,8 @@ func TestTransfersFinishThroughALinkOf1280Bytes(t *testing.T) {
 				c := far.Dial(t, "tcp", echo(addr))
 				c.Echo(t, 2<<20)
 				expectPathMTU(t, far.Host, addr, 1280)
-				expectPathMTU(t, l.Backends[slices.IndexFunc(l.Backends, func(b *lab.Backend) bool { return b.Name == c.Backend })].Host, c.Seen.Addr(), 1280)
+				i := slices.IndexFunc(l.Backends, func(b *lab.Backend) bool { return b.Name == c.Backend })
+				expectPathMTU(t, l.Backends[i].Host, c.Seen.Addr(), 1280)
 			}
 		})
 	})
@@ -115,7 +116,8 @@ func TestJumboFrames(t *testing.T) {
 
 		each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
 			c := l.Client.Dial(t, network, to)
-			for _, size := range map[string][]int{"tcp": {4 << 20}, "udp": {1700, 1800, 3500, 3900, 4100, 8100, 8880}}[network] {
+			sizes := map[string][]int{"tcp": {4 << 20}, "udp": {1700, 1800, 3500, 3900, 4100, 8100, 8880}}
+			for _, size := range sizes[network] {
 				c.Echo(t, size)
 			}
 		})
@@ -132,13 +134,16 @@ func TestANarrowInterfaceOfWeirsOwnIsAnnounced(t *testing.T) {
 	t.Parallel()
 	eachDatapathMostlyExpress(t, func(t *testing.T, start starter) {
 		l := lab.New(t, lab.Options{})
-		rear, port := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
+		rear := lab.NewSwitch(t, "rear")
+		port := lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 		rear.Plug(t, port, 1)
 		rear.Wire(t, port.Name)
 		port.Assign(t, lab.Rear(2))
 		port.Sh(t, "ip link set eth1 mtu 1300")
 		b := lab.Serve(t, rear.NewMachine(t, "server", lab.Rear(11), 1))
-		b.Sh(t, "ip route change 203.0.113.0/24 dev eth0 mtu 1300 advmss 1460", "ip route add 2001:db8:3::2 dev eth0 mtu 1300 advmss 1440")
+		b.Sh(t,
+			"ip route change 203.0.113.0/24 dev eth0 mtu 1300 advmss 1460",
+			"ip route add 2001:db8:3::2 dev eth0 mtu 1300 advmss 1440")
 		start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+vip(l.VIP, "", b))
 
 		for _, addr := range l.VIP.Both() {
@@ -172,10 +177,12 @@ func TestUnderDSRTooBigReachesABackendWithoutAFlow(t *testing.T) {
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b := l.Backends[0]
 			l.Router.Sh(t, "ip link set eth1 mtu 1280")
-			w := start(t, l, file("", strings.ReplaceAll(vip(l.VIP, "protocol: udp, mode: "+string(mode), b), "7000", "7001")))
+			w := start(t, l,
+				file("", strings.ReplaceAll(vip(l.VIP, "protocol: udp, mode: "+string(mode), b), "7000", "7001")))
 
 			for _, addr := range l.VIP.Both() {
-				conn, client := listenUDP(t, b.Host, netip.AddrPortFrom(addr, 7001)), l.Client.Like(addr)
+				conn := listenUDP(t, b.Host, netip.AddrPortFrom(addr, 7001))
+				client := l.Client.Like(addr)
 				lab.Eventually(t, func() error {
 					_, err := conn.WriteToUDPAddrPort(make([]byte, 1400), echo(client))
 					return errors.Join(err, lab.Contains(b.Sh(t, fmt.Sprint("ip route get ", client)), "mtu 1280"))
@@ -189,11 +196,14 @@ func TestUnderDSRTooBigReachesABackendWithoutAFlow(t *testing.T) {
 func TestReplyFragmentsArriveBackwardsAtASNATAddress(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
-	f := newInjector(t, l, start(t, l, file("snat: {addresses: [192.0.2.8, '2001:db8:1::8']}", vip(l.VIP, "protocol: udp", l.Backends...))))
+	f := newInjector(t, l,
+		start(t, l, file("snat: {addresses: [192.0.2.8, '2001:db8:1::8']}", vip(l.VIP, "protocol: udp", l.Backends...))))
 
 	for _, addr := range l.VIP.Both() {
-		c, payload := l.Client.Dial(t, "udp", echo(addr)), strings.Repeat("weir", 300)
-		for i, piece := range slices.Backward(lab.Fragments(f.Frame(t, echo(l.Backends[0].Like(addr)), c.Seen, "udp", payload), 200)) {
+		c := l.Client.Dial(t, "udp", echo(addr))
+		payload := strings.Repeat("weir", 300)
+		reply := f.Frame(t, echo(l.Backends[0].Like(addr)), c.Seen, "udp", payload)
+		for i, piece := range slices.Backward(lab.Fragments(reply, 200)) {
 			lab.Inject(t, f.queues[i%3], piece)
 		}
 		answer := make([]byte, 2000)

@@ -37,7 +37,8 @@ func (s *nameServer) ServeDNS(w dns.ResponseWriter, question *dns.Msg) {
 	}
 	if q.Name == "banned.example.org." {
 		record, _ := dns.NewRR(fmt.Sprintln(q.Name, "60 IN", dns.TypeToString[q.Qtype], addr))
-		reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{record}
+		reply.Rcode = dns.RcodeSuccess
+		reply.Answer = []dns.RR{record}
 	}
 	_ = w.WriteMsg(reply)
 }
@@ -80,7 +81,8 @@ func TestADropRuleIsClosedAfterARestartUntilDNSAnswers(t *testing.T) {
 	logs(t, w, "DNS has not answered") // by now the open flows have been judged again
 	open.Echo(t, 100)
 	contains(t, w.Run(t, "status"), "does not answer", "match every new IPv4 and IPv6 flow")
-	contains(t, w.Run(t, "explain", "198.51.100.7:40000", echo(l.VIP.V4).String()), "until DNS answers for banned.example.org")
+	contains(t, w.Run(t, "explain", "198.51.100.7:40000", echo(l.VIP.V4).String()),
+		"until DNS answers for banned.example.org")
 
 	server.answer(true, false)
 	awaitAdmission(t, l.Router, echo(l.VIP.V4))

@@ -62,7 +62,8 @@ func TestAFlushedNeighbourTableLosesNoPacket(t *testing.T) {
 		for _, c := range conns {
 			c.Echo(t, 10)
 		}
-		return lab.Equal("the kernel's entry", l.Balancer.NeighbourMAC(t, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
+		return lab.Equal("the kernel's entry",
+			l.Balancer.NeighbourMAC(t, l.Backends[0].V6), macOf(t, l.Backends[0].Machine))
 	})
 	lab.Check(t, lab.Equal("drops", drops(t, w, "no_next_hop"), 0))
 }
@@ -76,7 +77,8 @@ func TestStaticNeighboursAndMACsAreUsedAndKept(t *testing.T) {
 	}
 	l.Balancer.Sh(t, "ip neigh replace 192.0.2.11 dev eth0 lladdr "+macOf(t, l.Backends[0].Machine))
 	start(t, l, file("", fmt.Sprintf(
-		"- {address: 192.0.2.100, port: 7000, protocol: udp, backends: [{address: 192.0.2.11}, {address: 192.0.2.12, mac: '%s'}]}",
+		"- {address: 192.0.2.100, port: 7000, protocol: udp, "+
+			"backends: [{address: 192.0.2.11}, {address: 192.0.2.12, mac: '%s'}]}",
 		macOf(t, l.Backends[1].Machine))))
 
 	for _, b := range l.Backends {
@@ -144,7 +146,9 @@ func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	told := func() error {
 		mac := macOf(t, l.Balancer)
-		return errors.Join(lab.Equal("ARP", l.Router.NeighbourMAC(t, l.VIP.V4), mac), lab.Equal("NDP", l.Router.NeighbourMAC(t, l.VIP.V6), mac))
+		return errors.Join(
+			lab.Equal("ARP", l.Router.NeighbourMAC(t, l.VIP.V4), mac),
+			lab.Equal("NDP", l.Router.NeighbourMAC(t, l.VIP.V6), mac))
 	}
 	lab.Eventually(t, told)
 
@@ -158,13 +162,15 @@ func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
 	lab.Eventually(t, func() error {
-		return lab.Equal("in the solicited-node group", strings.Contains(l.Balancer.Sh(t, "ip -6 maddr show dev eth0"), "ff02::1:ff00:100"), true)
+		return lab.Equal("in the solicited-node group",
+			strings.Contains(l.Balancer.Sh(t, "ip -6 maddr show dev eth0"), "ff02::1:ff00:100"), true)
 	})
 
 	for _, addr := range l.VIP.Both() {
 		l.Router.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr %s nud probe", addr, macOf(t, l.Balancer)))
 		lab.Eventually(t, func() error {
-			return lab.Equal("confirmed", strings.Contains(l.Router.Run(t, "ip", "neigh", "show", addr.String()), "REACHABLE"), true)
+			return lab.Equal("confirmed",
+				strings.Contains(l.Router.Run(t, "ip", "neigh", "show", addr.String()), "REACHABLE"), true)
 		})
 	}
 
@@ -172,7 +178,8 @@ func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
 	duplicate.Sysctl(t, "ipv6/conf/eth0/accept_dad=1")
 	duplicate.Sh(t, "ip addr add 2001:db8:1::100/64 dev eth0")
 	lab.Eventually(t, func() error {
-		return lab.Equal("duplicate detected", strings.Contains(duplicate.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
+		return lab.Equal("duplicate detected",
+			strings.Contains(duplicate.Sh(t, "ip addr show dev eth0"), "dadfailed"), true)
 	})
 }
 
@@ -182,12 +189,14 @@ func TestThousandsOfIPv6VIPsAreFound(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	var vips []string
 	for i := range n {
-		vips = append(vips, fmt.Sprintf("- {address: '2001:db8:1::1:%x', port: 7000, backends: [{address: '2001:db8:1::11'}]}\n", i))
+		vips = append(vips,
+			fmt.Sprintf("- {address: '2001:db8:1::1:%x', port: 7000, backends: [{address: '2001:db8:1::11'}]}\n", i))
 	}
 	start(t, l, file("", vips...))
 
 	lab.Eventually(t, func() error {
-		return lab.Equal("groups", strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
+		return lab.Equal("groups",
+			strings.Count(l.Balancer.Sh(t, "cat /proc/net/igmp6"), "ff0200000000000000000001ff01"), n)
 	})
 	l.Client.Dial(t, "tcp", netip.MustParseAddrPort("[2001:db8:1::1:bb7]:7000"))
 }
@@ -199,7 +208,10 @@ func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
 	server := lab.Serve(t, l.Client)
 	router2 := l.Join(t, "router2", lab.OnLAN(3), 1)
 	router2.Forward(t)
-	l.Balancer.Sh(t, "ip -6 route del default", "ip -6 route add default via 2001:db8:1::4 metric 10", fmt.Sprintf("ip -6 route add default via %s metric 20", router2.V6))
+	l.Balancer.Sh(t,
+		"ip -6 route del default",
+		"ip -6 route add default via 2001:db8:1::4 metric 10",
+		fmt.Sprintf("ip -6 route add default via %s metric 20", router2.V6))
 	w := l.Balancer.NewWeir(t, binary, file("", vip(l.VIP, "healthCheck: {type: none}", server))).Launch(t)
 	lab.Eventually(t, func() error {
 		c, err := l.Client.TryDial("tcp", echo(l.VIP.V6), time.Second)
@@ -209,7 +221,9 @@ func TestASilentGatewayGivesWayToASpareRoute(t *testing.T) {
 		defer c.Close()
 		before := received(t, router2)
 		c.Echo(t, 100000)
-		return errors.Join(lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, router2.V6), lab.Equal("both directions took the second router", received(t, router2)-before > 200000, true))
+		return errors.Join(
+			lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, router2.V6),
+			lab.Equal("both directions took the second router", received(t, router2)-before > 200000, true))
 	})
 	first := l.Join(t, "first", lab.OnLAN(4), 1)
 	lab.Eventually(t, func() error { return lab.Equal("gateway", w.VIPs(t)[1].Backends[0].Gateway, first.V6) })

@@ -113,23 +113,28 @@ func addCard(t *testing.T, l *lab.Lab) lab.Port {
 func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 	t.Parallel()
 	for name, setUp := range map[string]string{
-		"in the subnet":       "ip address add 192.0.2.3/24 dev eth1; ip address add 2001:db8:1::3/64 dev eth1 metric 500",
-		"with the best route": "ip address add 192.0.2.3/24 dev eth1; ip address add 2001:db8:1::3/64 dev eth1 metric 1; ip route prepend 192.0.2.0/24 dev eth1 src 192.0.2.3",
-		"in another subnet":   "ip address add 198.18.0.3/24 dev eth1",
-		"without an address":  "true",
+		"in the subnet": "ip address add 192.0.2.3/24 dev eth1; ip address add 2001:db8:1::3/64 dev eth1 metric 500",
+		"with the best route": "ip address add 192.0.2.3/24 dev eth1; " +
+			"ip address add 2001:db8:1::3/64 dev eth1 metric 1; ip route prepend 192.0.2.0/24 dev eth1 src 192.0.2.3",
+		"in another subnet":  "ip address add 198.18.0.3/24 dev eth1",
+		"without an address": "true",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			l := lab.New(t, lab.Options{Backends: 1})
-			backend, card := l.Backends[0], addCard(t, l)
+			backend := l.Backends[0]
+			card := addCard(t, l)
 			card.Sh(t, setUp)
-			backend.Sh(t, fmt.Sprintf("ip neigh replace 192.0.2.2 dev eth0 lladdr %s nud reachable", card.Interface(t, "eth1").HardwareAddr))
-			l.Balancer.Sh(t, "ip neigh replace 192.0.2.11 dev eth0 lladdr "+macOf(t, backend.Machine)) // or else its question would teach the backend
+			backend.Sh(t, fmt.Sprintf("ip neigh replace 192.0.2.2 dev eth0 lladdr %s nud reachable",
+				card.Interface(t, "eth1").HardwareAddr))
+			// Or else its question would teach the backend.
+			l.Balancer.Sh(t, "ip neigh replace 192.0.2.11 dev eth0 lladdr "+macOf(t, backend.Machine))
 			w := start(t, l, file("", tcpAndUDP(l.VIP, "", backend)))
 
 			lab.Eventually(t, func() error {
 				return errors.Join(
-					lab.Equal("what the backend has learned", backend.NeighbourMAC(t, l.Balancer.V4), macOf(t, l.Balancer)),
+					lab.Equal("what the backend has learned",
+						backend.NeighbourMAC(t, l.Balancer.V4), macOf(t, l.Balancer)),
 					lab.Contains(w.Output(), "another card"))
 			})
 			capture := lab.Port{Host: backend.Host, Link: "eth0"}.Capture(t)
@@ -139,7 +144,9 @@ func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 			}
 			backend.ExpectPing(t, l.Router.V4)
 			capture.Next(t, func(frame []byte) bool {
-				if string(frame[12:14]) == "\x08\x06" && string(frame[6:12]) == string(card.Interface(t, "eth1").HardwareAddr) && string(frame[28:32]) == string(l.Balancer.V4.AsSlice()) {
+				if string(frame[12:14]) == "\x08\x06" &&
+					string(frame[6:12]) == string(card.Interface(t, "eth1").HardwareAddr) &&
+					string(frame[28:32]) == string(l.Balancer.V4.AsSlice()) {
 					t.Error("the second card has spoken for the first one's address")
 				}
 				return string(frame[12:14]) == "\x08\x00" && frame[23] == 1 // the ping
@@ -147,7 +154,8 @@ func TestASecondCardOnTheNetworkTakesNoReplies(t *testing.T) {
 			carries(t, l, l.Client, l.Balancer.Addrs)
 
 			w.Stop(t)
-			lab.Check(t, lab.Equal("settings left behind", l.Balancer.Sh(t, "cd /proc/sys/net/ipv4/conf/eth1; cat arp_ignore arp_announce"), "0\n0\n"))
+			lab.Check(t, lab.Equal("settings left behind",
+				l.Balancer.Sh(t, "cd /proc/sys/net/ipv4/conf/eth1; cat arp_ignore arp_announce"), "0\n0\n"))
 		})
 	}
 }
@@ -170,22 +178,27 @@ func TestACardThatTheKernelDoesNotListenOnIsNamed(t *testing.T) {
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4)).Echo(t, 100_000)
 }
 
-// newUplinks returns a lab whose balancer also has eth1, behind a second router that alone reaches the client that is returned.
+// newUplinks returns a lab whose balancer also has eth1,
+// behind a second router that alone reaches the client that is returned.
 func newUplinks(t *testing.T) (l *lab.Lab, far lab.Machine) {
 	l = lab.New(t, lab.Options{Backends: 1})
-	rear, card := lab.NewSwitch(t, "rear"), lab.Port{Host: l.Balancer.Host, Link: "eth1"}
+	rear := lab.NewSwitch(t, "rear")
+	card := lab.Port{Host: l.Balancer.Host, Link: "eth1"}
 	rear.Plug(t, card, 1)
 	card.Assign(t, lab.Rear(2))
 	router := rear.NewMachine(t, "router2", lab.Rear(1), 1)
 	router.Forward(t)
 
-	far, gateway := lab.Machine{Host: lab.NewHost(t, "far"), Addrs: lab.ParseAddrs("198.18.0.2", "2001:db8:4::2")}, lab.ParseAddrs("198.18.0.1", "2001:db8:4::1")
+	far = lab.Machine{Host: lab.NewHost(t, "far"), Addrs: lab.ParseAddrs("198.18.0.2", "2001:db8:4::2")}
+	gateway := lab.ParseAddrs("198.18.0.1", "2001:db8:4::1")
 	inner, outer := lab.Port{Host: router.Host, Link: "eth1"}, lab.Port{Host: far.Host, Link: "eth0"}
 	lab.Connect(t, inner, outer, 1)
 	inner.Assign(t, gateway)
 	outer.Assign(t, far.Addrs)
 	far.RouteVia(t, gateway)
-	l.Balancer.Sh(t, "ip route add default via 203.0.113.1 table 100", "ip -6 route add default via 2001:db8:3::1 table 100")
+	l.Balancer.Sh(t,
+		"ip route add default via 203.0.113.1 table 100",
+		"ip -6 route add default via 2001:db8:3::1 table 100")
 	lab.Eventually(t, func() error { return far.Ping(t, router.V6) })
 	return l, far
 }
@@ -197,7 +210,8 @@ func TestRepliesFollowTheKernelsRules(t *testing.T) {
 	l, far := newUplinks(t)
 	l.Balancer.Sh(t, rulesOfTheSecondUplink)
 	second := lab.Rear(100)
-	start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+tcpAndUDP(l.VIP, "", l.Backends...)+tcpAndUDP(second, "", l.Backends...))
+	start(t, l, "interfaces: [eth0, eth1]\nvips:\n"+tcpAndUDP(l.VIP,
+		"", l.Backends...)+tcpAndUDP(second, "", l.Backends...))
 	conns, expectOpen := holdFlows(t, far, second)
 	carries(t, l, l.Client, l.Balancer.Addrs)
 
@@ -216,7 +230,8 @@ func TestEgressFollowsTheRulesForItsAddress(t *testing.T) {
 	l, far := newUplinks(t)
 	l.Balancer.Sh(t, rulesOfTheSecondUplink)
 	lab.Serve(t, far)
-	inside, address := l.Backends[0], lab.Rear(110)
+	inside := l.Backends[0]
+	address := lab.Rear(110)
 	inside.RouteVia(t, l.Balancer.Addrs)
 	start(t, l, elastics("", elastic(address, "egress: {sourceCIDRs: [%s]}", inside.Addrs)))
 
@@ -231,7 +246,8 @@ func TestEachBackendGetsTheSourcesThatItCanAnswer(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Backends = append(l.Backends, lab.AddInside(t, lab.Rear(2), 1, l.Balancer)...)
 	l.Backends[1].Sh(t, "ip route del default", "ip -6 route del default")
-	sources := fmt.Sprintf("snat: {addresses: ['%s', '%s', '%s', '%s']}", lab.OnLAN(8).V4, lab.OnLAN(8).V6, lab.Rear(8).V4, lab.Rear(8).V6)
+	sources := fmt.Sprintf("snat: {addresses: ['%s', '%s', '%s', '%s']}",
+		lab.OnLAN(8).V4, lab.OnLAN(8).V6, lab.Rear(8).V4, lab.Rear(8).V6)
 	start(t, l, "interfaces: [eth0, eth1]\n"+sources+"\nvips:\n"+tcpAndUDP(l.VIP, "", l.Backends...))
 
 	each(t, l.VIP, func(t *testing.T, network string, to netip.AddrPort) {
@@ -242,7 +258,8 @@ func TestEachBackendGetsTheSourcesThatItCanAnswer(t *testing.T) {
 func TestFlowsAvoidATemporaryAddressAndThatOfAnotherCard(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
-	lab.Connect(t, lab.Port{Host: l.Balancer.Host, Link: "eth1"}, lab.Port{Host: lab.NewHost(t, "elsewhere"), Link: "eth0"}, 1)
+	lab.Connect(t, lab.Port{Host: l.Balancer.Host, Link: "eth1"},
+		lab.Port{Host: lab.NewHost(t, "elsewhere"), Link: "eth0"}, 1)
 	l.Balancer.Sysctl(t, "ipv6/conf/eth0/use_tempaddr=2")
 	l.Balancer.Sh(t, "ip address add 198.18.0.2/24 dev eth1", "ip route replace 192.0.2.0/24 dev eth0 src 198.18.0.2",
 		"ip address change 2001:db8:1::2/64 dev eth0 mngtmpaddr")
@@ -257,7 +274,8 @@ func TestFlowsAvoidATemporaryAddressAndThatOfAnotherCard(t *testing.T) {
 func TestRulesOfEveryKindChooseTheKernelsGateway(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
-	inside, address := l.Backends[0], lab.OnLAN(110)
+	inside := l.Backends[0]
+	address := lab.OnLAN(110)
 	for _, gateway := range []int{1, 21, 22} {
 		for _, addr := range lab.OnLAN(gateway).Both() {
 			l.Balancer.Sh(t, fmt.Sprintf("ip neigh replace %s dev eth0 lladdr 02:00:00:00:00:%02d", addr, gateway))
@@ -268,7 +286,8 @@ func TestRulesOfEveryKindChooseTheKernelsGateway(t *testing.T) {
 	for _, change := range []string{
 		"route add default via GW21 table 21; IP route add default via GW22 table 22",
 		"rule add pref 900 from OURS lookup 21",
-		"rule add pref 800 fwmark 7 lookup 22; IP rule add pref 801 iif eth0 lookup 22; IP rule add pref 802 oif eth0 lookup 22",
+		"rule add pref 800 fwmark 7 lookup 22; IP rule add pref 801 iif eth0 lookup 22; " +
+			"IP rule add pref 802 oif eth0 lookup 22",
 		"rule add pref 700 ipproto tcp dport 443 lookup 22",
 		"rule add pref 701 ipproto udp lookup main",
 		"rule add pref 600 not fwmark 7 lookup 22",
@@ -290,14 +309,17 @@ func TestRulesOfEveryKindChooseTheKernelsGateway(t *testing.T) {
 			for _, flow := range []string{"tcp 443", "tcp 80", "udp 443"} {
 				protocol, port, _ := strings.Cut(flow, " ")
 				for _, to := range []lab.Addrs{l.Client.Addrs, lab.Rear(9)} {
-					// The kernel routes only from its own addresses, and the rules cannot tell this one from the elastic one.
-					route, _ := l.Balancer.Try(t, "ip", "route", "get", of(to), "from", of(l.Balancer.Addrs), "ipproto", protocol, "sport", "40000", "dport", port)
+					// The kernel routes only from its own addresses,
+					// and the rules cannot tell this one from the elastic one.
+					route, _ := l.Balancer.Try(t, "ip", "route", "get", of(to), "from",
+						of(l.Balancer.Addrs), "ipproto", protocol, "sport", "40000", "dport", port)
 					want := "no_next_hop"
 					if via := regexp.MustCompile(`via \S*[.:](\d+) `).FindStringSubmatch(route); via != nil {
 						want = fmt.Sprintf("at 02:00:00:00:00:%02s", via[1])
 					}
 					lab.Eventually(t, func() error {
-						explained := w.Run(t, "explain", net.JoinHostPort(of(inside.Addrs), "40000"), net.JoinHostPort(of(to), port)+"/"+protocol)
+						explained := w.Run(t, "explain", net.JoinHostPort(of(inside.Addrs), "40000"),
+							net.JoinHostPort(of(to), port)+"/"+protocol)
 						return lab.Contains(fmt.Sprintln(change, flow, route)+explained, want)
 					})
 				}

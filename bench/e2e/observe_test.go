@@ -61,15 +61,19 @@ func TestCommandsShowTheLiveState(t *testing.T) {
 	w.AwaitBackend(t, l.Backends[1].Machine, ctrl.Unhealthy)
 	l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
-	contains(t, table(t, w, "status"), "Name lb-1\n", "Ready yes\n", "Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
-	contains(t, table(t, w, "vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ", "[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
+	contains(t, table(t, w, "status"), "Name lb-1\n", "Ready yes\n",
+		"Backends 2 of 4 healthy\n", "Flows 1 of 262144\n", "eth0 veth native copy 1\n")
+	contains(t, table(t, w, "vips"), "192.0.2.100:7000/tcp fullnat 1/2 1 ",
+		"[2001:db8:1::100]:7000/tcp fullnat 1/2 0 0 0 file - -\n")
 	contains(t, table(t, w, "backends"),
 		"192.0.2.100:7000/tcp 192.0.2.11:7000 1 healthy 1 1 eth0 -\n",
 		"192.0.2.100:7000/tcp 192.0.2.12:7000 1 unhealthy 0 0 eth0 tcp probe of port 7000: connection refused\n")
 
 	var rows []map[string]any
-	lab.Check(t, json.Unmarshal([]byte(l.Client.Run(t, "env", "WEIR_STATE_DIR="+w.StateDir, binary, "backends", "-o", "json")), &rows))
-	lab.Check(t, lab.Equal("the first row", fmt.Sprintln(rows[0]["vip"], rows[0]["address"], rows[0]["state"], rows[0]["flows"]), "192.0.2.100:7000/tcp 192.0.2.11 healthy 1\n"))
+	lab.Check(t, json.Unmarshal([]byte(l.Client.Run(t, "env",
+		"WEIR_STATE_DIR="+w.StateDir, binary, "backends", "-o", "json")), &rows))
+	lab.Check(t, lab.Equal("the first row", fmt.Sprintln(rows[0]["vip"], rows[0]["address"],
+		rows[0]["state"], rows[0]["flows"]), "192.0.2.100:7000/tcp 192.0.2.11 healthy 1\n"))
 	lab.Check(t, lab.Equal("status as JSON", ask[lab.Status](t, w, "status").Name, "lb-1"))
 	lab.Check(t, lab.Equal("vips as JSON", ask[[]ctrl.VIPStatus](t, w, "vips")[0].Key(), w.VIPs(t)[0].Key()))
 	info, err := os.Stat(w.StateDir)
@@ -93,11 +97,16 @@ func TestTheFileNamesTheStateFolder(t *testing.T) {
 func TestValidateReportsEveryProblem(t *testing.T) {
 	t.Parallel()
 	h := lab.NewHost(t, "desk")
-	good := h.NewWeir(t, binary, file("", "- {address: 192.0.2.100, ports: [80, 443], backends: [{address: 192.0.2.11}]}"))
+	good := h.NewWeir(t, binary,
+		file("", "- {address: 192.0.2.100, ports: [80, 443], backends: [{address: 192.0.2.11}]}"))
 	contains(t, h.Run(t, binary, "validate", good.Config), "is valid: 2 VIPs, 2 backends")
 
-	bad := h.NewWeir(t, binary, file("maxflow: 1", "- {address: 192.0.2.300, port: 80, backends: [{address: 192.0.2.11}]}"))
+	bad := h.NewWeir(t, binary,
+		file("maxflow: 1", "- {address: 192.0.2.300, port: 80, backends: [{address: 192.0.2.11}]}"))
 	output, err := h.Try(t, binary, "validate", bad.Config)
-	lab.Check(t, errors.Join(lab.Equal("result", fmt.Sprint(err), "exit status 1"), lab.Equal("lines", strings.Count(output, "\n"), 2)))
-	contains(t, output, `weir.yaml:2: unknown key "maxflow"; did you mean "maxFlows"?`, `weir.yaml:4: vips[0].address: "192.0.2.300" is not an IP address`)
+	lab.Check(t, errors.Join(
+		lab.Equal("result", fmt.Sprint(err), "exit status 1"),
+		lab.Equal("lines", strings.Count(output, "\n"), 2)))
+	contains(t, output, `weir.yaml:2: unknown key "maxflow"; did you mean "maxFlows"?`,
+		`weir.yaml:4: vips[0].address: "192.0.2.300" is not an IP address`)
 }

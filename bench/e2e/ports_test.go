@@ -86,7 +86,8 @@ func TestTheHostAndSourceNATShareTheWholeEphemeralRange(t *testing.T) {
 		}
 		return listener.Close()
 	}))
-	if _, err := l.Client.TryDial("udp", netip.AddrPortFrom(l.Balancer.V4, 65535), lab.Patience); !errors.Is(err, syscall.ECONNREFUSED) {
+	_, err := l.Client.TryDial("udp", netip.AddrPortFrom(l.Balancer.V4, 65535), lab.Patience)
+	if !errors.Is(err, syscall.ECONNREFUSED) {
 		t.Errorf("a datagram to a reserved port gave %v", err)
 	}
 }

@@ -56,14 +56,19 @@ func TestATCPProbeNeverReachesAccept(t *testing.T) {
 func TestProbesThatHangHoldUpNoOtherVIP(t *testing.T) {
 	t.Parallel()
 	// They outnumber the probes that may be in flight, or the DSR prober's ports. None times out before the test would.
-	for mode, silent := range map[model.Mode]struct{ vips, backends int }{model.FullNAT: {2, 600}, model.DSRIPIP: {4100, 4100}} {
+	for mode, silent := range map[model.Mode]struct{ vips, backends int }{
+		model.FullNAT: {2, 600},
+		model.DSRIPIP: {4100, 4100},
+	} {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b, key := l.Backends[0], "mode: "+string(mode)
 			others := l.SilentVIPs(t, silent.vips, silent.backends, key+", healthCheck: {timeout: 1m}")
 			w := l.Balancer.NewWeir(t, binary, file(quickProbes, others, vip(l.VIP, key, b))).Start(t)
-			lab.Eventually(t, func() error { return lab.Equal("all are in flight", descriptors(t, w) > silent.backends, true) })
+			lab.Eventually(t, func() error {
+				return lab.Equal("all are in flight", descriptors(t, w) > silent.backends, true)
+			})
 
 			b.StopListening()
 			logs(t, w, `"backend unhealthy" vip=`+echo(l.VIP.V4).String())
@@ -97,7 +102,7 @@ func TestAFreezePastTheTimeoutFailsNoBackend(t *testing.T) {
 		requests atomic.Int32
 	)
 	// The server freezes the appliance in the middle of its third probe, which it never answers.
-	server := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	freeze := func(_ http.ResponseWriter, r *http.Request) {
 		if pid.Load() == 0 {
 			return
 		}
@@ -111,13 +116,15 @@ func TestAFreezePastTheTimeoutFailsNoBackend(t *testing.T) {
 			t.Error(err)
 		}
 		<-r.Context().Done()
-	})}
+	}
+	server := &http.Server{ReadHeaderTimeout: lab.Patience, Handler: http.HandlerFunc(freeze)}
 	listener := listen(t, b)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 
 	const probe = "healthCheck: {type: http, port: 9000, interval: 20ms, timeout: 3s, failThreshold: 1}"
-	w := start(t, l, file("", fmt.Sprintf("- {address: %s, port: 7000, backends: [{address: %s}], %s}\n", l.VIP.V4, b.V4, probe)))
+	w := start(t, l,
+		file("", fmt.Sprintf("- {address: %s, port: 7000, backends: [{address: %s}], %s}\n", l.VIP.V4, b.V4, probe)))
 	pid.Store(int64(w.PID()))
 	lab.Eventually(t, func() error { return lab.Equal("probes went on", requests.Load() > 6, true) })
 	lab.Check(t, lab.Equal("it was unhealthy", strings.Contains(w.Output(), "backend unhealthy"), false))

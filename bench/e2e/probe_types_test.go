@@ -23,7 +23,8 @@ func healthChecker(t *testing.T, l *lab.Lab, keys string) func(probe, reason str
 	w := start(t, l, file(""))
 	return func(probe, reason string) {
 		t.Helper()
-		vips := vip(l.VIP, fmt.Sprintf("%s, healthCheck: {interval: 50ms, timeout: 500ms, %s}", keys, probe), l.Backends[0])
+		vips := vip(l.VIP,
+			fmt.Sprintf("%s, healthCheck: {interval: 50ms, timeout: 500ms, %s}", keys, probe), l.Backends[0])
 		if strings.Contains(keys, "dsr") {
 			vips = strings.ReplaceAll(vips, "7000", "9000")
 		}
@@ -59,11 +60,12 @@ func TestHTTPSProbesNameTheHost(t *testing.T) {
 }
 
 func httpsProbesNameTheHost(t *testing.T, l *lab.Lab, key string) {
-	server := &httptest.Server{Listener: listen(t, l.Backends[0]), Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS.ServerName != "shop" || r.Host != "shop:443" {
 			w.WriteHeader(http.StatusMisdirectedRequest)
 		}
-	})}}
+	})
+	server := &httptest.Server{Listener: listen(t, l.Backends[0]), Config: &http.Server{Handler: handler}}
 	server.StartTLS()
 	defer server.Close()
 
@@ -79,7 +81,9 @@ func TestGRPCProbesAskTheHealthService(t *testing.T) {
 }
 
 func grpcProbesAskTheHealthService(t *testing.T, l *lab.Lab, key string) {
-	server, states, listener := grpc.NewServer(), health.NewServer(), listen(t, l.Backends[0])
+	server := grpc.NewServer()
+	states := health.NewServer()
+	listener := listen(t, l.Backends[0])
 	healthv1.RegisterHealthServer(server, states)
 	states.SetServingStatus("shop.Cart", healthv1.HealthCheckResponse_NOT_SERVING)
 	go func() { _ = server.Serve(listener) }()
@@ -97,7 +101,7 @@ func TestUDPProbes(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
 	l.Backends[0].Sysctl(t, "ipv4/icmp_ratelimit=0", "ipv6/icmp/ratelimit=0")
-	l.Backends[0].Sh(t, "nft 'add table inet quiet; add chain inet quiet in { type filter hook input priority 0; }; add rule inet quiet in udp dport 9000 drop'")
+	l.Backends[0].Filter(t, "input", "udp dport 9000 drop")
 
 	expect := healthChecker(t, l, "protocol: udp")
 	expect("type: udp, send: 0x70696E67ff, expect: ping", "")
@@ -114,17 +118,20 @@ func TestUnderDSRABackendThatLacksTheVIPIsDown(t *testing.T) {
 			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
 			b, key := l.Backends[0], "mode: "+string(mode)
-			b.Sh(t, "nft 'add table inet quiet; add chain inet quiet in { type filter hook input priority 0; }; add rule inet quiet in udp dport 55 drop'")
+			b.Filter(t, "input", "udp dport 55 drop")
 			b.Forward(t) // so that a probe which it does not take comes back to the VIP
 			w := start(t, l, file("healthCheck: {interval: 50ms, timeout: 500ms}",
 				vip(l.VIP, key, b), vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp, send: ping}", b),
 				strings.ReplaceAll(vip(l.VIP, key+", healthCheck: {type: http}", b), "7000", "8080"),
 				strings.ReplaceAll(vip(l.VIP, key+", protocol: udp, "+httpProbe, b), "7000", "53"),
-				strings.Replace(vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp, send: ping, port: 7000}", b), "7000, backends", "54, backends", 2),
+				strings.Replace(vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp, send: ping, port: 7000}", b),
+					"7000, backends", "54, backends", 2),
 				strings.ReplaceAll(vip(l.VIP, key+", protocol: udp, healthCheck: {type: udp}", b), "7000", "55")))
 			w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 
-			b.Sh(t, fmt.Sprint("ip addr del dev lo ", l.VIP.V4, "/32"), fmt.Sprint("ip addr del dev lo ", l.VIP.V6, "/128"))
+			b.Sh(t,
+				fmt.Sprint("ip addr del dev lo ", l.VIP.V4, "/32"),
+				fmt.Sprint("ip addr del dev lo ", l.VIP.V6, "/128"))
 			contains(t, w.AwaitBackend(t, b.Machine, ctrl.Unhealthy), "by "+string(mode), "has the VIP")
 
 			lab.Check(t, w.Reload(t, file(quickProbes, vip(l.VIP, key+", healthCheck: {direct: true}", b))))

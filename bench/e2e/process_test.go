@@ -79,7 +79,8 @@ func TestRefusalsToStartSayWhatToDo(t *testing.T) {
 	contains(t, refusal(t, with("interface: lo")), "not an Ethernet interface")
 	contains(t, refusal(t, with(file("workers: {cpus: [1023]}"))), "CPU 1023", "offline")
 	contains(t, refusal(t, with(file("")), "setpriv", "--bounding-set=-bpf,-sys_admin"), "CAP_BPF")
-	contains(t, refusal(t, with(file("")), "prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"), "need 12 MiB", "the limit is 1 MiB")
+	contains(t, refusal(t, with(file("")), "prlimit", "--memlock=1048576", "setpriv", "--bounding-set=-ipc_lock"),
+		"need 12 MiB", "the limit is 1 MiB")
 	shared := with(file(""))
 	shared.StateDir = filepath.Dir(shared.Config)
 	lab.Check(t, os.Chmod(shared.StateDir, 0o755))
@@ -102,12 +103,14 @@ func TestFourCapabilitiesSuffice(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	for _, keys := range []string{"express: false", "express: true"} {
 		w := l.Balancer.NewWeir(t, binary, file(keys, vip(l.VIP, "", l.Backends...)))
-		w.Launch(t, "setpriv", "--bounding-set=-all,+bpf,+net_admin,+net_raw,+ipc_lock").AwaitBackend(t, l.Backends[0].Machine, "healthy")
+		w.Launch(t, "setpriv", "--bounding-set=-all,+bpf,+net_admin,+net_raw,+ipc_lock").AwaitBackend(t,
+			l.Backends[0].Machine, "healthy")
 		for _, addr := range l.VIP.Both() {
 			l.Client.Dial(t, "tcp", echo(addr)).Echo(t, 100)
 		}
 		w.Stop(t)
-		lab.Check(t, lab.Equal("it asks for a fifth", strings.Contains(w.Output(), "CAP_PERFMON"), keys == "express: true"))
+		lab.Check(t, lab.Equal("it asks for a fifth",
+			strings.Contains(w.Output(), "CAP_PERFMON"), keys == "express: true"))
 	}
 }
 
@@ -118,13 +121,15 @@ func TestGenericXDPIsNeverChosenQuietly(t *testing.T) {
 	l.Balancer.Sh(t, "ethtool -L eth0 rx 1 tx 1")
 	l.LAN.Sh(t, "ethtool -K balancer tso off gso off")
 
-	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))), "native XDP refused", "its veth peer has more queues")
+	contains(t, refusal(t, l.Balancer.NewWeir(t, binary, file("xdpMode: native", vips))),
+		"native XDP refused", "its veth peer has more queues")
 	for mode, warns := range map[string]bool{"auto": true, "generic": false} {
 		w := start(t, l, file("xdpMode: "+mode, vips))
 		lab.Check(t, lab.Equal("mode", w.Status(t).Interfaces[0].XDPMode, "generic"))
 		l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Echo(t, 1<<20)
 		w.Stop(t)
-		lab.Check(t, lab.Equal("warned, with the cause", strings.Contains(w.Output(), "its veth peer has more queues"), warns))
+		lab.Check(t, lab.Equal("warned, with the cause",
+			strings.Contains(w.Output(), "its veth peer has more queues"), warns))
 	}
 }
 
@@ -144,11 +149,14 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 		t.Run(fmt.Sprint("busyPoll=", busyPoll), func(t *testing.T) {
 			t.Parallel()
 			l := lab.New(t, lab.Options{Backends: 1, Queues: 3})
-			w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d], busyPoll: %v}", cpu, busyPoll), tcpAndUDP(l.VIP, "", l.Backends...)))
+			w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d], busyPoll: %v}", cpu, busyPoll),
+				tcpAndUDP(l.VIP, "", l.Backends...)))
 			carries(t, l, l.Client, l.Balancer.Addrs)
 
 			workers := w.Status(t).Workers
-			lab.Check(t, errors.Join(lab.Equal("workers", len(workers), 1), lab.Equal("queues", len(workers[0].Queues), 3)))
+			lab.Check(t, errors.Join(
+				lab.Equal("workers", len(workers), 1),
+				lab.Equal("queues", len(workers[0].Queues), 3)))
 			lab.Check(t, lab.Equal("packets without a socket", w.Status(t).NoSocket, 0))
 			w.SleepingWorker(t, cpu)
 		})
@@ -157,11 +165,13 @@ func TestOnePinnedWorkerServesThreeQueues(t *testing.T) {
 
 func TestAStalledWorkerEndsReadiness(t *testing.T) {
 	t.Parallel()
-	l, cpu := lab.New(t, lab.Options{Backends: 1}), firstCPU(t)
+	l := lab.New(t, lab.Options{Backends: 1})
+	cpu := firstCPU(t)
 	w := start(t, l, file(fmt.Sprintf("workers: {cpus: [%d]}", cpu), vip(l.VIP, "", l.Backends...)))
 	w.WhileStalled(t, func() {
 		lab.Eventually(t, func() error {
-			return lab.Equal("faults", fmt.Sprint(w.Status(t).Faults), fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
+			return lab.Equal("faults", fmt.Sprint(w.Status(t).Faults),
+				fmt.Sprintf("[worker 0 has stalled; see what else runs on CPU %d]", cpu))
 		})
 	})
 

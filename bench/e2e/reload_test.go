@@ -26,7 +26,8 @@ func TestFlowsKeepTheirBackendThroughReloadsUntilItLeaves(t *testing.T) {
 		}
 	}
 
-	lab.Check(t, w.Reload(t, file(quickProbes+"snat: {addresses: [192.0.2.8]}", tcpAndUDP(l.VIP, httpProbe, l.Backends...))))
+	lab.Check(t, w.Reload(t, file(quickProbes+"snat: {addresses: [192.0.2.8]}",
+		tcpAndUDP(l.VIP, httpProbe, l.Backends...))))
 	dialUntil(t, l.Client, "tcp", echo(l.VIP.V4), l.Backends[2])
 	for c := range conns {
 		seen := c.Seen
@@ -69,7 +70,8 @@ func TestReplacingEveryBackendRefusesNoConnection(t *testing.T) {
 		lab.Check(t, w.Reload(t, file("", vip(l.VIP, "", b))))
 		lab.Check(t, lab.Equal("backend", l.Client.Dial(t, "tcp", echo(l.VIP.V6)).Backend, b.Name))
 	}
-	lab.Check(t, lab.Equal("refusals", drops(t, w, "no_backend")+drops(t, w, "no_next_hop")+drops(t, w, "closed_port"), 0))
+	lab.Check(t, lab.Equal("refusals",
+		drops(t, w, "no_backend")+drops(t, w, "no_next_hop")+drops(t, w, "closed_port"), 0))
 }
 
 func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
@@ -80,7 +82,9 @@ func TestABadFileChangesNothingAndSaysWhy(t *testing.T) {
 	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
 
 	for config, why := range map[string]string{
-		file("", other, "- {address: 192.0.2.101, port: 1, backends: [{address: 192.0.2.11, weight: 0}]}"): "weir.yaml:6: vips[2].backends[0].weight: 0 is outside 1-1000",
+		file("", other,
+			"- {address: 192.0.2.101, port: 1, backends: [{address: 192.0.2.11, "+
+				"weight: 0}]}"): "weir.yaml:6: vips[2].backends[0].weight: 0 is outside 1-1000",
 		file("maxFlows: 1000", other): "maxFlows cannot change while Weir runs",
 		file("", other)[:60]:          "weir.yaml:",
 		"":                            "is empty",

@@ -74,7 +74,9 @@ func TestAChangeToOnePortTouchesNoOtherSocket(t *testing.T) {
 	l.Balancer.Sh(t, "ip link set eth1 mtu 3000")
 	lab.Eventually(t, func() error {
 		now := xdpSockets(t, w)
-		return errors.Join(lab.Equal("sockets", len(now), 13), lab.Equal("sockets that outlast the MTU", survivors(grown, now), 1))
+		return errors.Join(
+			lab.Equal("sockets", len(now), 13),
+			lab.Equal("sockets that outlast the MTU", survivors(grown, now), 1))
 	})
 	open.Echo(t, 1<<20)
 	carries(t, l, l.Client, lab.Rear(2))

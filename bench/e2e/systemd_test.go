@@ -16,7 +16,8 @@ import (
 
 func TestSystemdIsNotifiedOfEachStateAndTheLogIsJSON(t *testing.T) {
 	t.Parallel()
-	l, path := lab.New(t, lab.Options{}), filepath.Join(lab.TempDir(t), "notify")
+	l := lab.New(t, lab.Options{})
+	path := filepath.Join(lab.TempDir(t), "notify")
 	socket, err := net.ListenPacket("unixgram", path)
 	lab.Check(t, err)
 	defer func() { _ = socket.Close() }()
@@ -29,7 +30,8 @@ func TestSystemdIsNotifiedOfEachStateAndTheLogIsJSON(t *testing.T) {
 			lab.Check(t, err)
 		}
 	}
-	w := l.Balancer.NewWeir(t, binary, file("")).Launch(t, "sh", "-c", "WATCHDOG_USEC=1000000 NOTIFY_SOCKET="+path+` exec "$@" --log-format JSON`, "sh")
+	w := l.Balancer.NewWeir(t, binary, file("")).Launch(t, "sh", "-c",
+		"WATCHDOG_USEC=1000000 NOTIFY_SOCKET="+path+` exec "$@" --log-format JSON`, "sh")
 	hears("READY=1")
 	hears("WATCHDOG=1\nSTATUS=Ready")
 	w.Signal(t, syscall.SIGHUP)

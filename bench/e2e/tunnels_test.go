@@ -23,7 +23,8 @@ func TestEitherFamilyTravelsInsideTheOther(t *testing.T) {
 				b, vips := l.Backends[0], ""
 				for _, protocol := range []string{"tcp", "udp"} {
 					for inner, outer := range map[netip.Addr]netip.Addr{l.VIP.V4: b.V6, l.VIP.V6: b.V4} {
-						vips += fmt.Sprintf("- {address: '%s', port: 7000, protocol: %s, mode: %s, backends: [{address: '%s'}]}\n", inner, protocol, mode, outer)
+						vips += fmt.Sprintf("- {address: '%s', port: 7000, protocol: %s, mode: %s, "+
+							"backends: [{address: '%s'}]}\n", inner, protocol, mode, outer)
 					}
 				}
 				start(t, l, file("", vips))
@@ -40,7 +41,9 @@ func TestClientsLearnOfANarrowLinkInsideATunnel(t *testing.T) {
 		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 1})
-			l.Router.Sh(t, "ip route change 203.0.113.0/24 dev eth2 mtu lock 1400", "ip route add 2001:db8:3::11 dev eth2 mtu lock 1400")
+			l.Router.Sh(t,
+				"ip route change 203.0.113.0/24 dev eth2 mtu lock 1400",
+				"ip route add 2001:db8:3::11 dev eth2 mtu lock 1400")
 			start(t, l, file("", vip(l.VIP, "mode: "+string(mode), l.Backends...)))
 
 			for addr, header := range map[netip.Addr]int{l.VIP.V4: 20, l.VIP.V6: 40} {
@@ -56,10 +59,12 @@ func TestOuterSourcesVaryByFlow(t *testing.T) {
 	l := lab.NewFor(t, model.DSRIPIP, binary, lab.Options{Backends: 1})
 	b := l.Backends[0]
 	b.Decap(t, binary, "--sources", "198.18.0.0/24, 2001:db8:9::/64", "--vips", l.VIP.List())
-	start(t, l, file("tunnel: {sources: [198.18.0.0/24, '2001:db8:9::/64'], mtu: 1400}", vip(l.VIP, "mode: dsr-ipip, healthCheck: {type: none}", b)))
+	start(t, l, file("tunnel: {sources: [198.18.0.0/24, '2001:db8:9::/64'], mtu: 1400}",
+		vip(l.VIP, "mode: dsr-ipip, healthCheck: {type: none}", b)))
 
 	for _, p := range []netip.Prefix{netip.MustParsePrefix("198.18.0.0/24"), netip.MustParsePrefix("2001:db8:9::/64")} {
-		to, sources := echo(l.VIP.Like(p.Addr())), make(map[netip.Addr]bool)
+		to := echo(l.VIP.Like(p.Addr()))
+		sources := make(map[netip.Addr]bool)
 		sourceAt, header := 14+12, 20
 		if p.Addr().Is6() {
 			sourceAt, header = 14+8, 40
@@ -90,7 +95,8 @@ func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
 		"fromOtherSources": {"--sources", lab.OnLAN(3).List(), "--vips", l.VIP.List()},
 		"forOtherVIPs":     {"--sources", l.Balancer.List(), "--vips", lab.OnLAN(101).List()},
 	} {
-		capture, seen := lab.Port{Host: b.Host, Link: "eth0"}, 0
+		capture := lab.Port{Host: b.Host, Link: "eth0"}
+		seen := 0
 		p := b.Decap(t, binary, flags...)
 		capture.Capture(t).Next(t, func(frame []byte) bool {
 			if frame[23] == syscall.IPPROTO_GRE {
@@ -106,7 +112,8 @@ func TestDecapOpensOnlyWhatIsListed(t *testing.T) {
 		}
 	}
 
-	b.Decap(t, binary, "--sources", "192.0.2.1 - 192.0.2.3,[2001:DB8:1::2]", "--vips", "192.0.2.96/28", "--vips", l.VIP.V6.String(), "--interface", "eth0")
+	b.Decap(t, binary, "--sources", "192.0.2.1 - 192.0.2.3,[2001:DB8:1::2]",
+		"--vips", "192.0.2.96/28", "--vips", l.VIP.V6.String(), "--interface", "eth0")
 	w.AwaitBackend(t, b.Machine, ctrl.Healthy)
 
 	for want, flags := range map[string][]string{

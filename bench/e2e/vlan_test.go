@@ -18,7 +18,8 @@ func TestVLANOffloadsAreOffJustWhileWeirIsAttached(t *testing.T) {
 	l := lab.New(t, lab.Options{})
 	dir := l.Balancer.BPFDir(t)
 	offloadsAre := func(state string) error {
-		return lab.Contains(l.Balancer.Sh(t, "ethtool -k eth0"), "rx-vlan-offload: "+state, "rx-vlan-stag-hw-parse: "+state)
+		return lab.Contains(l.Balancer.Sh(t, "ethtool -k eth0"),
+			"rx-vlan-offload: "+state, "rx-vlan-stag-hw-parse: "+state)
 	}
 
 	w := start(t, l, file(""))
@@ -49,7 +50,8 @@ func TestATaggedPacketNeverCountsAsUntagged(t *testing.T) {
 	sender := lab.Port{Host: l.LAN.Host, Link: "balancer"}.OpenQueue(t, 0)
 	wire := lab.Wire{From: l.Router.Interface(t, "eth0").HardwareAddr, To: l.Balancer.Interface(t, "eth0").HardwareAddr}
 	datagram := func(port uint16) []byte {
-		return wire.Frame(t, netip.AddrPortFrom(l.Client.V4, 1024), netip.AddrPortFrom(l.VIP.V4, port), "udp", strings.Repeat("x", 40))
+		return wire.Frame(t, netip.AddrPortFrom(l.Client.V4, 1024),
+			netip.AddrPortFrom(l.VIP.V4, port), "udp", strings.Repeat("x", 40))
 	}
 
 	const closedPort = 9

@@ -45,7 +45,8 @@ func newVM(t *testing.T, kernelVariable string) *vm {
 // addTap adds an end of the first cable, which is the hypervisor's bridge. Only a tap gives virtio queues and offloads.
 func (v *vm) addTap(t *testing.T, end int, device string, queues int) {
 	t.Helper()
-	tap, flags := fmt.Sprint("tap", end), ""
+	tap := fmt.Sprint("tap", end)
+	flags := ""
 	if queues > 1 {
 		flags = "multi_queue"
 	}

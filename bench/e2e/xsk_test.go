@@ -20,7 +20,8 @@ func TestOneFlushSendsABurstAndFramesOutlastADeadLink(t *testing.T) {
 	near.Sysctl(t, "ipv6/conf/default/disable_ipv6=1")
 	lab.Connect(t, near, far, 1)
 	umem := near.OpenQueue(t, 0)
-	frame := slices.Concat(far.Interface(t, "eth0").HardwareAddr, near.Interface(t, "eth0").HardwareAddr, []byte{0x88, 0xb5}, make([]byte, 50))
+	frame := slices.Concat(far.Interface(t, "eth0").HardwareAddr,
+		near.Interface(t, "eth0").HardwareAddr, []byte{0x88, 0xb5}, make([]byte, 50))
 	queue := func(most int) (n int) {
 		for ; n < most; n++ {
 			f, ok := umem.Alloc()
@@ -67,7 +68,8 @@ func TestCreditKeepsAReserveOfFramesFromAWorkerThatLags(t *testing.T) {
 	const frames, reserve, burst = 512, 256, 400
 	near, far := lab.Port{Host: lab.NewHost(t, "near"), Link: "eth0"}, lab.Port{Host: lab.NewHost(t, "far"), Link: "eth0"}
 	lab.Connect(t, near, far, 1)
-	device, vip := far.Interface(t, "eth0"), lab.OnLAN(100).V4
+	device := far.Interface(t, "eth0")
+	vip := lab.OnLAN(100).V4
 	maps, err := bpf.NewMaps(64, 1)
 	lab.Check(t, err)
 	steering, err := bpf.NewSteering(maps)
@@ -79,12 +81,14 @@ func TestCreditKeepsAReserveOfFramesFromAWorkerThatLags(t *testing.T) {
 	lab.Check(t, far.Do(func() (err error) {
 		attached, err = link.AttachXDP(link.XDPOptions{Program: steering.Program(), Interface: device.Index})
 		if err == nil {
-			umem, err = xsk.Open([]xsk.Queue{{Ifindex: device.Index, ReceiveOnly: true}}, xsk.Config{ReceiveFrames: frames})
+			umem, err = xsk.Open([]xsk.Queue{{Ifindex: device.Index, ReceiveOnly: true}},
+				xsk.Config{ReceiveFrames: frames})
 		}
 		return err
 	}))
 	defer func() { lab.Check(t, errors.Join(umem.Close(), attached.Close(), steering.Close(), maps.Close())) }()
-	socket, credit := umem.Sockets[0], steering.Credit(0)
+	socket := umem.Sockets[0]
+	credit := steering.Credit(0)
 	credit.Reset(true)
 	lab.Check(t, errors.Join(maps.Claim(bpf.Claim{Addr: vip}), steering.SetSocket(0, socket.FD())))
 	sender := near.OpenQueue(t, 0)
@@ -96,7 +100,9 @@ func TestCreditKeepsAReserveOfFramesFromAWorkerThatLags(t *testing.T) {
 		for sent := uint64(1); sent <= burst; sent++ {
 			lab.Inject(t, sender, frame)
 			if sent%100 == 0 { // before the veth's own ring is full
-				lab.Eventually(t, func() error { return lab.Equal("seen", credit.Offered()+credit.Refused(), round*burst+sent) })
+				lab.Eventually(t, func() error {
+					return lab.Equal("seen", credit.Offered()+credit.Refused(), round*burst+sent)
+				})
 			}
 		}
 		lab.Check(t, lab.Equal("frames left to the kernel", socket.Room(0), reserve))

@@ -93,7 +93,8 @@ func TestTheExpressLaneStopsAtTheDeadlineAndGoesOnAfterAThaw(t *testing.T) {
 	before := w.Status(t).Express.Packets
 	lab.Eventually(t, func() error {
 		conn.Echo(t, 1)
-		return lab.Equal("the lane carries again", w.Status(t).Express.Packets > before+150, true) // for longer than persistFor
+		// For longer than persistFor.
+		return lab.Equal("the lane carries again", w.Status(t).Express.Packets > before+150, true)
 	})
 
 	w.Kill()

@@ -18,7 +18,8 @@ func TestABackendsDrainHoldsOnAllPeers(t *testing.T) {
 	awaitSync(t, a)
 	awaitSync(t, b)
 	b.AwaitBackend(t, other.Machine, ctrl.Healthy)
-	lab.Check(t, lab.Equal("output", a.Run(t, "drain", drained.V4.String()), "192.0.2.11 is drained, with 0 flows open.\n"))
+	lab.Check(t, lab.Equal("output", a.Run(t, "drain", drained.V4.String()),
+		"192.0.2.11 is drained, with 0 flows open.\n"))
 
 	a.Kill()
 	awaitRole(t, b, ctrl.Master)
@@ -77,7 +78,9 @@ func TestTheLastOfItsPeersIsNotDrainedWithoutVRRP(t *testing.T) {
 	vips := "vips:\n" + entries(p.VIP, "", p.Backends...)
 	a, b := p.start(p.a, p.sync(), vips), p.start(p.b, p.sync(), vips)
 	peerServes := func(w *lab.Weir, want bool) {
-		lab.Eventually(t, func() error { return lab.Equal("its peer serves", w.Status(t).FlowSync.Peers[0].Serving, want) })
+		lab.Eventually(t, func() error {
+			return lab.Equal("its peer serves", w.Status(t).FlowSync.Peers[0].Serving, want)
+		})
 	}
 	peerServes(a, true)
 	a.Run(t, "drain")

@@ -18,7 +18,8 @@ func outbound(keys string) string {
 	text := "elasticIPs:\n"
 	for i, inside := range lab.Rear(11).Both() {
 		text += fmt.Sprintf("- {address: '%s', floating: {target: '%s'}, %s}\n", lab.OnLAN(110).Both()[i], inside, keys)
-		text += fmt.Sprintf("- {address: '%s', egress: {sourceCIDRs: ['%s']}, %s}\n", lab.OnLAN(111).Both()[i], lab.Subnet(inside), keys)
+		text += fmt.Sprintf("- {address: '%s', egress: {sourceCIDRs: ['%s']}, %s}\n",
+			lab.OnLAN(111).Both()[i], lab.Subnet(inside), keys)
 	}
 	return text
 }
@@ -51,7 +52,8 @@ func TestEgressOutlastsTheFailoverOfItsGateway(t *testing.T) {
 	p := newPair(t, 0)
 	inside := lab.AddInside(t, lab.Rear(1), 3, p.a, p.b)
 	start := func(m lab.Machine, priority int) *lab.Weir {
-		return m.NewWeir(t, binary, fmt.Sprintln("interfaces: [eth0, eth1]\n"+p.sync()+group(priority, "", lab.Rear(1)))+outbound("vrrpInstance: 7")).Start(t)
+		return m.NewWeir(t, binary, fmt.Sprintln("interfaces: [eth0, eth1]\n"+p.sync()+group(priority,
+			"", lab.Rear(1)))+outbound("vrrpInstance: 7")).Start(t)
 	}
 	a, b := start(p.a, 150), start(p.b, 100)
 	awaitRole(t, a, ctrl.Master)
@@ -70,8 +72,10 @@ func TestEgressOutlastsTheFailoverOfItsGateway(t *testing.T) {
 
 func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.T) {
 	p := newPair(t, 1)
-	inside, dir := lab.AddInside(t, lab.Rear(2), 2, p.a), p.a.BPFDir(t)
-	top := fmt.Sprintf("interfaces: [eth0, eth1]\npersist: true\nbpfDir: %s\nvips:\n%s", dir, entries(p.VIP, "healthCheck: {type: none}", p.Backends...))
+	inside := lab.AddInside(t, lab.Rear(2), 2, p.a)
+	dir := p.a.BPFDir(t)
+	top := fmt.Sprintf("interfaces: [eth0, eth1]\npersist: true\nbpfDir: %s\nvips:\n%s",
+		dir, entries(p.VIP, "healthCheck: {type: none}", p.Backends...))
 	w := p.a.NewWeir(t, binary, top).Start(t)
 	old := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
 	w.Stop(t)
@@ -90,7 +94,8 @@ func TestAnEgressMappingOutlastsTheTimeoutOfAVIPsFlow(t *testing.T) {
 	const vipTimeout = 30 * time.Second
 	p := newPair(t, 1)
 	inside := lab.AddInside(t, lab.Rear(2), 2, p.a)[1]
-	w := p.a.NewWeir(t, binary, "interfaces: [eth0, eth1]\n"+outbound("")+"vips:\n"+entries(p.VIP, "", p.Backends...)).Start(t)
+	w := p.a.NewWeir(t, binary,
+		"interfaces: [eth0, eth1]\n"+outbound("")+"vips:\n"+entries(p.VIP, "", p.Backends...)).Start(t)
 	send := func(from net.PacketConn, to net.Addr, receiver net.PacketConn) net.Addr {
 		_, err := from.WriteTo([]byte("hello"), to)
 		lab.Check(t, errors.Join(err, receiver.SetReadDeadline(time.Now().Add(lab.Patience))))

@@ -10,7 +10,8 @@ import (
 
 const shortIdle = "timeouts: {idle: 2s}"
 
-// whileEchoing has each connection exchange data for longer than shortIdle, and meanwhile calls f. One lost datagram fails it.
+// whileEchoing has each connection exchange data for longer than shortIdle, and meanwhile calls f.
+// One lost datagram fails it.
 func whileEchoing(t *testing.T, conns []*lab.Conn, f func()) {
 	t.Helper()
 	stop, result := make(chan struct{}), make(chan error, 1)

@@ -47,7 +47,9 @@ func expectOpen(t *testing.T, conns []*lab.Conn) {
 func awaitCopies(t *testing.T, w *lab.Weir, addrs lab.Addrs) {
 	t.Helper()
 	lacks := func(v ctrl.VIPStatus) bool { return v.Address == addrs.Like(v.Address) && v.Flows == 0 }
-	lab.Eventually(t, func() error { return lab.Equal("flows are missing", slices.ContainsFunc(w.VIPs(t), lacks), false) })
+	lab.Eventually(t, func() error {
+		return lab.Equal("flows are missing", slices.ContainsFunc(w.VIPs(t), lacks), false)
+	})
 }
 
 // outlastMaster fails over and back, with flows that come from source.
@@ -82,7 +84,8 @@ func TestTheFlowsOfARoutedVIPComeFromItsNextHopAndOutlastTheirMaster(t *testing.
 		p.Router.Sh(t, fmt.Sprintf("ip route add %s via %s", addr, gateway.Like(addr)))
 	}
 	start := func(m lab.Machine, priority int, role ctrl.Role) *lab.Weir {
-		w := p.start(m, group(priority, "", gateway, routed), "persist: true", "bpfDir: "+m.BPFDir(t), p.sync(), "vips:", entries(routed, "", p.Backends...))
+		w := p.start(m, group(priority, "", gateway, routed), "persist: true",
+			"bpfDir: "+m.BPFDir(t), p.sync(), "vips:", entries(routed, "", p.Backends...))
 		awaitRole(t, w, role)
 		return w
 	}
@@ -91,7 +94,8 @@ func TestTheFlowsOfARoutedVIPComeFromItsNextHopAndOutlastTheirMaster(t *testing.
 
 func TestAVIPIsNoSourceWhereTheRepliesWouldBeLost(t *testing.T) {
 	p := newPair(t, 2)
-	direct, other := p.Backends[0], lab.OnLAN(101)
+	direct := p.Backends[0]
+	other := lab.OnLAN(101)
 	direct.AcceptVIP(t, p.VIP)
 	vips := entries(p.VIP, "", direct) + entries(other, "", p.Backends[1]) +
 		fmt.Sprintf("- {address: %s, port: 80, mode: dsr, backends: [{address: %s}]}\n", p.VIP.V4, direct.V4) +
@@ -110,13 +114,16 @@ func TestAVIPIsNoSourceWhereTheRepliesWouldBeLost(t *testing.T) {
 
 func TestAFlowFromAVIPTakesNoneOfItsPorts(t *testing.T) {
 	p := newPair(t, 1)
-	wide := fmt.Sprintf("- {address: %s, portRange: 30000-60000, protocol: udp, backends: [{address: %s}]}", p.VIP.V4, p.Backends[0].V4)
-	awaitRole(t, p.start(p.a, group(150, "", p.VIP), p.sync(), "vips:", entries(p.VIP, "", p.Backends...)+wide), ctrl.Master)
+	wide := fmt.Sprintf("- {address: %s, portRange: 30000-60000, protocol: udp, backends: [{address: %s}]}",
+		p.VIP.V4, p.Backends[0].V4)
+	awaitRole(t, p.start(p.a, group(150, "", p.VIP), p.sync(),
+		"vips:", entries(p.VIP, "", p.Backends...)+wide), ctrl.Master)
 	for range 40 {
 		conn := p.Client.Dial(t, "udp", echo(p.VIP.V4))
 		conn.Echo(t, 1)
 		served := conn.Seen.Port() >= 30000 && conn.Seen.Port() <= 60000
-		lab.Check(t, lab.Equal(fmt.Sprint(conn.Seen, " is a free port of the VIP"), conn.Seen.Addr() == p.VIP.V4 && !served, true))
+		lab.Check(t, lab.Equal(fmt.Sprint(conn.Seen, " is a free port of the VIP"),
+			conn.Seen.Addr() == p.VIP.V4 && !served, true))
 	}
 }
 
@@ -150,7 +157,8 @@ func TestAVIPBetweenTwoGroupsNamesItsOwn(t *testing.T) {
 - {id: 8, priority: %d, advertInterval: 200ms, virtualIPAddresses: [192.0.2.99]}`, first, second)
 	}
 	vip := func(keys string) string {
-		return fmt.Sprintf("vips: [{address: %s, port: %d, backends: [{address: %s}], %s}]", p.VIP.V4, lab.EchoPort, p.Backends[0].V4, keys)
+		return fmt.Sprintf("vips: [{address: %s, port: %d, backends: [{address: %s}], %s}]",
+			p.VIP.V4, lab.EchoPort, p.Backends[0].V4, keys)
 	}
 	a, b := p.start(p.a, groups(150, 100), vip("vrrpInstance: 8")), p.start(p.b, groups(100, 150), vip("vrrpInstance: 8"))
 	answeredBy := func(m lab.Machine, addr netip.Addr) {

@@ -61,7 +61,8 @@ func TestAGroupsAddressThatTheOperatorTakesOverStaysTheMachines(t *testing.T) {
 
 	lab.Eventually(t, func() error { // a renewal may be under way
 		p.a.Sh(t, "ip address replace 192.0.2.99/24 dev eth0", "ip address replace 2001:db8:1::99/64 dev eth0")
-		return lab.Contains(strings.Join(w.Status(t).Groups[0].Warnings, "\n"), "192.0.2.99 is on eth0 already", "2001:db8:1::99 is on eth0 already")
+		return lab.Contains(strings.Join(w.Status(t).Groups[0].Warnings, "\n"),
+			"192.0.2.99 is on eth0 already", "2001:db8:1::99 is on eth0 already")
 	})
 	w.Stop(t)
 	lab.Check(t, lab.Contains(p.a.Sh(t, "ip address show dev eth0 permanent"), "192.0.2.99/24", "2001:db8:1::99/64"))
@@ -83,7 +84,12 @@ func TestAGroupsSubnetIsReachedWhereTheMachineHasNoAddressInIt(t *testing.T) {
 func TestAMasterKeepsItsRoleThroughNewSocketsAndGetsItBackOnANewInterface(t *testing.T) {
 	p := newPair(t, 1)
 	config := func(priority int) []string {
-		return []string{p.sync(), group(priority, "snatAddresses: "+quoted(lab.OnLAN(98)), p.VIP), "vips:", entries(p.VIP, "", p.Backends...)}
+		return []string{
+			p.sync(),
+			group(priority, "snatAddresses: "+quoted(lab.OnLAN(98)), p.VIP),
+			"vips:",
+			entries(p.VIP, "", p.Backends...),
+		}
 	}
 	a := p.start(p.a, config(150)...)
 	awaitRole(t, a, ctrl.Master)

@@ -63,7 +63,8 @@ func quoted(addrs ...lab.Addrs) (list string) {
 
 // group has adverts that are slow enough for a machine that other tests share.
 func group(priority int, keys string, addrs ...lab.Addrs) string {
-	return fmt.Sprintf("vrrpInstances: [{id: 7, priority: %d, advertInterval: 200ms, virtualIPAddresses: %s, %s}]", priority, quoted(addrs...), keys)
+	return fmt.Sprintf("vrrpInstances: [{id: 7, priority: %d, advertInterval: 200ms, virtualIPAddresses: %s, %s}]",
+		priority, quoted(addrs...), keys)
 }
 
 // entries has a VIP for each family and protocol.
@@ -74,7 +75,8 @@ func entries(vip lab.Addrs, keys string, backends ...*lab.Backend) (text string)
 			list += fmt.Sprintf("{address: '%s'}, ", b.Like(addr))
 		}
 		for _, protocol := range []string{"tcp", "udp"} {
-			text += fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, backends: [%s], %s}\n", addr, lab.EchoPort, protocol, list, keys)
+			text += fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, backends: [%s], %s}\n",
+				addr, lab.EchoPort, protocol, list, keys)
 		}
 	}
 	return text

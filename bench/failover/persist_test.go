@@ -30,7 +30,8 @@ func fails(t *testing.T, m lab.Machine, command ...string) string {
 
 func TestTheUnitKeepsFlowsUntilDetach(t *testing.T) {
 	p := newPair(t, 1)
-	dir, unit := p.a.BPFDir(t), read(t, "../../deploy/systemd/weir.service")
+	dir := p.a.BPFDir(t)
+	unit := read(t, "../../deploy/systemd/weir.service")
 	setting := func(name string) string {
 		return regexp.MustCompile("(?m)^" + name + "=(.*)").FindStringSubmatch(unit)[1]
 	}
@@ -56,7 +57,9 @@ func TestTheUnitKeepsFlowsUntilDetach(t *testing.T) {
 	w.Kill()
 	lab.Check(t, lab.Contains(w.Run(t, "detach", "--bpf-dir", dir), "Removed"))
 	_, err := os.Stat(dir)
-	lab.Check(t, errors.Join(lab.Equal("attached", attached(t, p.a, "eth0"), false), lab.Equal("the folder is gone", errors.Is(err, os.ErrNotExist), true)))
+	lab.Check(t, errors.Join(
+		lab.Equal("attached", attached(t, p.a, "eth0"), false),
+		lab.Equal("the folder is gone", errors.Is(err, os.ErrNotExist), true)))
 	lab.Check(t, lab.Contains(w.Run(t, "detach", "--bpf-dir", dir), "Nothing is pinned"))
 }
 
@@ -64,19 +67,25 @@ func TestAStartThatFailsPinsNothing(t *testing.T) {
 	p := newPair(t, 0)
 	dir := p.a.BPFDir(t)
 	for config, words := range map[string]string{
-		"bpfDir: " + filepath.Join(lab.TempDir(t), "weir"): "is not on a BPF file system", "bpfDir: " + dir + "\nworkers: {cpus: [1023]}": "CPU 1023",
+		"bpfDir: " + filepath.Join(lab.TempDir(t), "weir"): "is not on a BPF file system",
+		"bpfDir: " + dir + "\nworkers: {cpus: [1023]}":     "CPU 1023",
 	} {
-		lab.Check(t, lab.Contains(fails(t, p.a, p.a.NewWeir(t, binary, file("persist: true", config)).Command()...), words))
+		lab.Check(t, lab.Contains(fails(t, p.a,
+			p.a.NewWeir(t, binary, file("persist: true", config)).Command()...), words))
 	}
 	_, err := os.Stat(dir)
-	lab.Check(t, errors.Join(lab.Equal("attached", attached(t, p.a, "eth0"), false), lab.Equal("the folder is gone", errors.Is(err, os.ErrNotExist), true)))
+	lab.Check(t, errors.Join(
+		lab.Equal("attached", attached(t, p.a, "eth0"), false),
+		lab.Equal("the folder is gone", errors.Is(err, os.ErrNotExist), true)))
 }
 
 func TestWhatTheNewFileLacksIsGivenUp(t *testing.T) {
 	p := newPair(t, 2)
 	lab.Connect(t, lab.Port{Host: p.a.Host, Link: "eth1"}, lab.Port{Host: p.b.Host, Link: "eth1"}, 1)
-	persist, second := "persist: true\nbpfDir: "+p.a.BPFDir(t)+"\nvips:", lab.OnLAN(101)
-	w := p.a.NewWeir(t, binary, strings.Replace(file(persist, entries(p.VIP, "", p.Backends[0]), entries(second, "", p.Backends[0]), entries(lab.OnLAN(102), "", p.Backends[0])), "eth0", "[eth1, eth0]", 1)).Start(t)
+	persist := "persist: true\nbpfDir: " + p.a.BPFDir(t) + "\nvips:"
+	second := lab.OnLAN(101)
+	w := p.a.NewWeir(t, binary, strings.Replace(file(persist, entries(p.VIP, "", p.Backends[0]), entries(second,
+		"", p.Backends[0]), entries(lab.OnLAN(102), "", p.Backends[0])), "eth0", "[eth1, eth0]", 1)).Start(t)
 	kept, orphan := p.Client.Dial(t, "tcp", echo(p.VIP.V4)), p.Client.Dial(t, "tcp", echo(second.V4))
 	w.Stop(t)
 
@@ -87,7 +96,8 @@ func TestWhatTheNewFileLacksIsGivenUp(t *testing.T) {
 	lab.Check(t, lab.Equal("attached to eth1", attached(t, p.a, "eth1"), false))
 	eth0(p.a).Assign(t, lab.OnLAN(102))
 	lab.Serve(t, p.a)
-	lab.Check(t, lab.Equal("who answers for the former VIP", p.Client.Dial(t, "tcp", echo(lab.OnLAN(102).V4)).Backend, p.a.Name))
+	lab.Check(t, lab.Equal("who answers for the former VIP",
+		p.Client.Dial(t, "tcp", echo(lab.OnLAN(102).V4)).Backend, p.a.Name))
 }
 
 func TestAnUnknownLayoutIsReplacedWithAWarning(t *testing.T) {

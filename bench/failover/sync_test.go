@@ -19,7 +19,9 @@ import (
 
 // via has the router send the VIP to one machine.
 func (p *pair) via(m lab.Machine) {
-	p.Router.Sh(p.t, fmt.Sprintf("ip route replace %s via %s", p.VIP.V4, m.V4), fmt.Sprintf("ip route replace %s via %s", p.VIP.V6, m.V6))
+	p.Router.Sh(p.t,
+		fmt.Sprintf("ip route replace %s via %s", p.VIP.V4, m.V4),
+		fmt.Sprintf("ip route replace %s via %s", p.VIP.V6, m.V6))
 }
 
 // awaitFlows waits until the first VIP, which is TCP over IPv4, has so many open flows.
@@ -33,7 +35,8 @@ func resets(t *testing.T, w *lab.Weir) uint64 { return w.Status(t).Workers[0].Re
 func TestClosesActivityAndAffinityAreSynced(t *testing.T) {
 	p := newPair(t, 2)
 	p.via(p.a)
-	vips := "vips:\n" + entries(p.VIP, "algorithm: leastConnections, sessionAffinity: clientIP, timeouts: {idle: 4s}", p.Backends...)
+	vips := "vips:\n" + entries(p.VIP,
+		"algorithm: leastConnections, sessionAffinity: clientIP, timeouts: {idle: 4s}", p.Backends...)
 	a := p.start(p.a, p.sync(), vips)
 	a.AwaitBackend(t, p.Backends[0].Machine, ctrl.Healthy)
 	a.AwaitBackend(t, p.Backends[1].Machine, ctrl.Healthy)
@@ -110,14 +113,13 @@ func TestAMovedFlowShowsEachApplianceOneFINAndStillCloses(t *testing.T) {
 	p.via(p.b)
 
 	// Neither is to hear of the other's FIN before it has seen its own.
-	for _, m := range []lab.Machine{p.a, p.b} {
-		m.Sh(t, "nft add table ip t", "nft add chain ip t c '{type filter hook input priority 0;}'", "nft add rule ip t c tcp sport 9874 drop")
-	}
+	unblockA := p.a.Filter(t, "input", "tcp sport 9874 drop")
+	unblockB := p.b.Filter(t, "input", "tcp sport 9874 drop")
 	lab.Check(t, conn.Conn.(*net.TCPConn).CloseWrite())
 	_, err := io.ReadAll(conn)
 	lab.Check(t, err)
-	p.a.Sh(t, "nft delete table ip t")
-	p.b.Sh(t, "nft delete table ip t")
+	unblockA()
+	unblockB()
 	awaitFlows(t, a, 0)
 	awaitFlows(t, b, 0)
 }
@@ -190,11 +192,13 @@ func TestAPeerWithoutTheKeyCanNeitherReadNorInsertFlows(t *testing.T) {
 	wire.Next(t, func(frame []byte) bool {
 		if len(frame) > 54 && string(frame[26:30]) == string(p.a.V4.AsSlice()) && frame[23] == syscall.IPPROTO_TCP {
 			frames++
-			lab.Check(t, lab.Equal("the client's address is on the wire", strings.Contains(string(frame[54:]), string(p.Client.V4.AsSlice())), false))
+			lab.Check(t, lab.Equal("the client's address is on the wire",
+				strings.Contains(string(frame[54:]), string(p.Client.V4.AsSlice())), false))
 		}
 		return frames > 40
 	})
-	lab.Check(t, lab.Equal("the key is shown", strings.Contains(a.Output()+a.Run(t, "status", "-o", "json"), "secret"), false))
+	lab.Check(t, lab.Equal("the key is shown",
+		strings.Contains(a.Output()+a.Run(t, "status", "-o", "json"), "secret"), false))
 }
 
 func TestAHandshakeThatIsUnderWayFollowsItsGroup(t *testing.T) {
@@ -206,13 +210,13 @@ func TestAHandshakeThatIsUnderWayFollowsItsGroup(t *testing.T) {
 	awaitSync(t, b)
 
 	// The client takes itself for connected, and its last packet of the three is held up.
-	p.Client.Sh(t, "nft add table ip t", "nft add chain ip t c '{type filter hook output priority 0;}'", "nft add rule ip t c tcp flags != syn drop")
+	unblock := p.Client.Filter(t, "output", "tcp flags != syn drop")
 	conn, err := p.Client.DialContext(t.Context(), "tcp", echo(p.VIP.V4).String())
 	lab.Check(t, err)
 	defer conn.Close()
 	a.Stop(t)
 	awaitRole(t, b, ctrl.Master)
-	p.Client.Sh(t, "nft delete table ip t")
+	unblock()
 	lab.Check(t, conn.SetDeadline(time.Now().Add(lab.Patience)))
 	_, err = conn.Read(make([]byte, 1))
 	lab.Check(t, err)

@@ -131,7 +131,8 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
   - {address: 192.0.2.99/32}
   - {address: 203.0.113.99/24, interface: {detectionStrategy: NetworkAddress, networkAddress: 203.0.113.0/24}}
   - {address: "2001:db8:3::99/64", interface: {detectionStrategy: Name, name: eth1}}
-- {id: 2, priority: %[1]d, advertInterval: 200ms, interface: eth1, virtualIPAddresses: ["fe80::1/64", 10.9.9.9]}`, priority)
+- {id: 2, priority: %[1]d, advertInterval: 200ms, interface: eth1, virtualIPAddresses: ["fe80::1/64", 10.9.9.9]}`,
+			priority)
 	}
 	servedBy := func(m lab.Machine) {
 		t.Helper()
@@ -143,12 +144,16 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 					}
 					conn, failure := from.TryDial("tcp", echo(addr), time.Second)
 					if failure == nil {
-						failure = errors.Join(lab.Equal("who answers for "+addr.String(), conn.Backend, m.Name), conn.Close())
+						failure = errors.Join(
+							lab.Equal("who answers for "+addr.String(), conn.Backend, m.Name),
+							conn.Close())
 					}
 					err = errors.Join(err, failure)
 				}
 			}
-			return errors.Join(err, lab.Contains(m.Sh(t, "ip address show dev eth1"), "fe80::1/64", "10.9.9.9/32", "203.0.113.99/32"))
+			return errors.Join(
+				err,
+				lab.Contains(m.Sh(t, "ip address show dev eth1"), "fe80::1/64", "10.9.9.9/32", "203.0.113.99/32"))
 		})
 	}
 	a, b := p.start(p.a, groups(150)), p.start(p.b, groups(100))
@@ -163,15 +168,20 @@ func TestAddressesAreBoundOnTheirInterfacesAndMoveInTandem(t *testing.T) {
 
 	t.Log("They are renewed for as long as the process lives, and no longer.")
 	changes := p.a.Start(t, "ip", "monitor", "address")
-	lab.Eventually(t, func() error { return lab.Equal("renewals", strings.Count(changes.Output(), "10.9.9.9") > 3, true) })
+	lab.Eventually(t, func() error {
+		return lab.Equal("renewals", strings.Count(changes.Output(), "10.9.9.9") > 3, true)
+	})
 	lab.Check(t, lab.Equal("one has expired", strings.Contains(changes.Output(), "Deleted"), false))
 	a.Kill()
-	lab.Eventually(t, func() error { return lab.Equal("left", strings.Contains(p.a.Sh(t, "ip -brief address"), "99/"), false) })
+	lab.Eventually(t, func() error {
+		return lab.Equal("left", strings.Contains(p.a.Sh(t, "ip -brief address"), "99/"), false)
+	})
 	servedBy(p.b)
 
 	t.Log("The operator's own address is never made to expire.")
 	p.b.Sh(t, "ip address add 192.0.2.77/32 dev eth0")
-	lab.Check(t, b.Reload(t, file("vrrpInstances: [{id: 3, advertInterval: 50ms, virtualIPAddresses: [192.0.2.77]}, {id: 4, interface: eth7, virtualIPAddresses: [10.0.0.1]}]")))
+	lab.Check(t, b.Reload(t, file("vrrpInstances: [{id: 3, advertInterval: 50ms, virtualIPAddresses: [192.0.2.77]}, "+
+		"{id: 4, interface: eth7, virtualIPAddresses: [10.0.0.1]}]")))
 	awaitStatus(t, b, "192.0.2.77 is on eth0 already", "master", `no interface "eth7"`)
 	b.Stop(t)
 	lab.Check(t, lab.Contains(p.b.Sh(t, "ip -o address show to 192.0.2.77"), "forever"))
@@ -190,23 +200,38 @@ func TestInvalidAdvertsAreIgnoredAndReported(t *testing.T) {
 		return "vrrpInstances:\n" + text
 	}
 	const quick = "advertInterval: 100ms"
-	p.b.Sh(t, "nft add table inet t", "nft add chain inet t c '{type filter hook output priority 0;}'",
-		"nft add rule inet t c ip protocol 112 @th,8,8 5 ip ttl set 254", "nft add rule inet t c meta l4proto 112 @th,8,8 6 ip6 hoplimit set 254")
-	b := p.start(p.b, groups(200, quick+", virtualIPAddresses: [10.9.9.9]", quick, "version: 2, password: hunter22", quick, quick, quick+", virtualIPAddresses: ['fd00::1']", quick+", pseudoHeader: false"))
-	a := p.start(p.a, groups(100, quick, quick+", allowedPeers: [192.0.2.4]", "version: 2, password: other", "version: 2", quick, quick+", virtualIPAddresses: ['fd00::1']", quick))
+	p.b.Filter(t, "output",
+		"ip protocol 112 @th,8,8 5 ip ttl set 254",
+		"meta l4proto 112 @th,8,8 6 ip6 hoplimit set 254")
+	b := p.start(p.b, groups(200, quick+", virtualIPAddresses: [10.9.9.9]", quick, "version: 2, password: hunter22",
+		quick, quick, quick+", virtualIPAddresses: ['fd00::1']", quick+", pseudoHeader: false"))
+	a := p.start(p.a, groups(100, quick, quick+", allowedPeers: [192.0.2.4]",
+		"version: 2, password: other", "version: 2", quick, quick+", virtualIPAddresses: ['fd00::1']", quick))
 
 	lab.Eventually(t, func() (err error) {
 		groups := a.Status(t).Groups
 		for i, words := range []string{
-			"from 192.0.2.3 with this group's id is ignored, since it is for 10.9.9.9: ANOTHER CLUSTER", "no listed peer", "differs in its password", "has version 3 and not 2", "TTL of 254", "TTL of 254",
+			"from 192.0.2.3 with this group's id is ignored, since it is for 10.9.9.9: ANOTHER CLUSTER",
+			"no listed peer",
+			"differs in its password",
+			"has version 3 and not 2",
+			"TTL of 254",
+			"TTL of 254",
 		} {
-			err = errors.Join(err, lab.Contains(fmt.Sprint(groups[i].Warnings), words), lab.Equal(fmt.Sprint("role in ", i+1), groups[i].Role, ctrl.Master))
+			err = errors.Join(
+				err,
+				lab.Contains(fmt.Sprint(groups[i].Warnings), words),
+				lab.Equal(fmt.Sprint("role in ", i+1), groups[i].Role, ctrl.Master))
 		}
-		return errors.Join(err, lab.Equal("role beside RFC 9568's checksum", groups[6].Role, ctrl.Backup), lab.Contains(fmt.Sprint(groups[6].Warnings), "set pseudoHeader: false"))
+		return errors.Join(
+			err,
+			lab.Equal("role beside RFC 9568's checksum", groups[6].Role, ctrl.Backup),
+			lab.Contains(fmt.Sprint(groups[6].Warnings), "set pseudoHeader: false"))
 	})
 	awaitStatus(t, a, "Warning", "ANOTHER CLUSTER")
 	lab.Check(t, lab.Equal("times that it was logged", strings.Count(a.Output(), "ANOTHER CLUSTER"), 1))
-	lab.Check(t, lab.Equal("the password is shown", strings.Contains(a.Output()+b.Output()+b.Run(t, "status", "-o", "json"), "hunter22"), false))
+	lab.Check(t, lab.Equal("the password is shown",
+		strings.Contains(a.Output()+b.Output()+b.Run(t, "status", "-o", "json"), "hunter22"), false))
 }
 
 func TestARoleGoesOnlyWhereItsVIPsCanBeServed(t *testing.T) {
@@ -214,17 +239,18 @@ func TestARoleGoesOnlyWhereItsVIPsCanBeServed(t *testing.T) {
 	lab.Connect(t, lab.Port{Host: p.a.Host, Link: "eth1"}, lab.Port{Host: p.b.Host, Link: "eth1"}, 1)
 	config := func(m lab.Machine, n, priority int) string {
 		lab.Port{Host: m.Host, Link: "eth1"}.Assign(t, lab.Rear(n))
-		return strings.Replace(file(group(priority, "interface: eth1", p.VIP), "healthCheck: {interval: 100ms}\nvips:", entries(p.VIP, "", p.Backends...)), "eth0", "[eth0, eth1]", 1)
+		return strings.Replace(file(group(priority, "interface: eth1", p.VIP),
+			"healthCheck: {interval: 100ms}\nvips:", entries(p.VIP, "", p.Backends...)), "eth0", "[eth0, eth1]", 1)
 	}
 	b := p.b.NewWeir(t, binary, config(p.b, 3, 100)).Start(t)
 	awaitRole(t, b, ctrl.Master)
 
-	p.Backends[0].Sh(t, "nft add table inet t", "nft add chain inet t c '{type filter hook input priority 0;}'", "nft add rule inet t c ether saddr "+mac(t, p.a.Host)+" tcp dport 7000 reject")
+	unblock := p.Backends[0].Filter(t, "input", "ether saddr "+mac(t, p.a.Host)+" tcp dport 7000 reject")
 	a := p.a.NewWeir(t, binary, config(p.a, 2, 150)).Start(t)
 	lab.Eventually(t, func() error { return lab.Contains(a.Run(t, "backends"), "unhealthy") })
 	time.Sleep(1500 * time.Millisecond) // twice what a takeover would need
 	awaitStatus(t, a, "backup", "a way to its backends")
-	p.Backends[0].Sh(t, "nft delete table inet t")
+	unblock()
 	awaitRole(t, a, ctrl.Master)
 
 	t.Log("The adverts' link is up, and that of the VIPs is not.")
@@ -237,7 +263,8 @@ func TestAnIPv6GroupSparesTheMachinesRoutesAndOutlastsAnEdit(t *testing.T) {
 	p := newPair(t, 0)
 	p.a.Sh(t, "ip address add fd00:1::2/64 dev eth0 valid_lft 9000 preferred_lft 9000")
 	config := func(more string) string {
-		return file("vrrpInstances: [{id: 1, advertInterval: 50ms, virtualIPAddresses: ['fd00:1::99/64', 'fd00:2::99/64'" + more + "]}]")
+		return file("vrrpInstances: [{id: 1, advertInterval: 50ms, " +
+			"virtualIPAddresses: ['fd00:1::99/64', 'fd00:2::99/64'" + more + "]}]")
 	}
 	w := p.a.NewWeir(t, binary, config("")).Start(t)
 	routes := func() string { return p.a.Sh(t, "ip -6 route") }
@@ -253,5 +280,7 @@ func TestAnIPv6GroupSparesTheMachinesRoutesAndOutlastsAnEdit(t *testing.T) {
 	p.a.Sh(t, "ip -6 address flush dev eth0 scope link", "ip address add fe80::2/64 dev eth0")
 	lab.Check(t, lab.Contains(awaitRole(t, w, ctrl.Idle).Reason, "no address of its own"))
 	w.Stop(t)
-	lab.Check(t, errors.Join(lab.Contains(routes(), "fd00:1::/64 dev eth0 proto kernel metric 256 expires 89"), lab.Equal("a route is left", strings.Contains(routes(), "fd00:2::"), false)))
+	lab.Check(t, errors.Join(
+		lab.Contains(routes(), "fd00:1::/64 dev eth0 proto kernel metric 256 expires 89"),
+		lab.Equal("a route is left", strings.Contains(routes(), "fd00:2::"), false)))
 }

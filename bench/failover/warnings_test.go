@@ -17,11 +17,14 @@ func TestCommandsReportWhatTheLogWarnsOf(t *testing.T) {
 		"- {address: 203.0.113.81, port: 80, mode: dsr, backends: [{address: 198.51.100.2}]}",
 	)
 	warnings := []string{
-		"SNAT address 203.0.113.9 is in no interface's subnet", "VRRP group 7 lacks snatAddresses", `no interface \"eth9\"`,
+		"SNAT address 203.0.113.9 is in no interface's subnet",
+		"VRRP group 7 lacks snatAddresses",
+		`no interface \"eth9\"`,
 		"the nat VIP 203.0.113.80 is in no VRRP group", "dsr needs it on the link",
 	}
 	w := p.a.NewWeir(t, binary, sound)
-	lab.Check(t, lab.Equal("output", p.a.Run(t, binary, "validate", w.Config), w.Config+" is valid: 4 VIPs, 4 backends\n"))
+	lab.Check(t, lab.Equal("output", p.a.Run(t, binary, "validate", w.Config),
+		w.Config+" is valid: 4 VIPs, 4 backends\n"))
 
 	lab.WriteFile(t, w.Config, questionable)
 	validated := p.a.Run(t, binary, "validate", w.Config)

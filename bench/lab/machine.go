@@ -69,3 +69,12 @@ func (h *Host) ping(t T, addr netip.Addr, timeout time.Duration) error {
 	}
 	return nil
 }
+
+// Filter adds nftables rules at a hook, such as input or output, until the function that it returns is called.
+func (h *Host) Filter(t T, hook string, rules ...string) (remove func()) {
+	t.Helper()
+	table := "inet lab_" + hook
+	h.Run(t, "nft", fmt.Sprintf("table %s { chain rules { type filter hook %s priority 0; %s; }; }",
+		table, hook, strings.Join(rules, "; ")))
+	return func() { h.Run(t, "nft", "delete table "+table) }
+}

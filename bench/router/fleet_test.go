@@ -22,7 +22,8 @@ func newFleet(s site, o router.Options, mode, keys string) fleet {
 	for _, b := range append(s.Backends, lab.Serve(t, s.Join(t, "backend2", lab.OnLAN(12), 1))) {
 		b.AcceptVIP(t, routed)
 	}
-	config := file("drainDelay: 2s, peers: [{address: 192.0.2.1, asn: 65000, "+keys+"}]", vip(routed.V4.String(), "mode: "+mode, 12), vip(routed.V6.String(), "mode: "+mode, 12))
+	config := file("drainDelay: 2s, peers: [{address: 192.0.2.1, asn: 65000, "+keys+"}]",
+		vip(routed.V4.String(), "mode: "+mode, 12), vip(routed.V6.String(), "mode: "+mode, 12))
 	for _, m := range f.machines {
 		f.weirs = append(f.weirs, m.NewWeir(t, binary, config).Start(t))
 	}
@@ -71,7 +72,8 @@ func TestECMPSpreadsFullNAT(t *testing.T) {
 func TestUnderDSRNoConnectionMissesAnAppliance(t *testing.T) {
 	withEach(t, func(t *testing.T, s site) {
 		// Slower than the manual's, since other tests share the machine.
-		f := newFleet(s, router.Options{}, "dsr", "bfd: true, bfdTimers: {transmitInterval: 100ms, receiveInterval: 1s, multiplier: 30}")
+		f := newFleet(s, router.Options{}, "dsr",
+			"bfd: true, bfdTimers: {transmitInterval: 100ms, receiveInterval: 1s, multiplier: 30}")
 		conns := f.open()
 		for _, w := range f.weirs {
 			peer(t, w, "State:established", "BFD:up")
@@ -97,9 +99,11 @@ func TestUnderDSRNoConnectionMissesAnAppliance(t *testing.T) {
 func TestDrain(t *testing.T) {
 	withEach(t, func(t *testing.T, s site) {
 		f := newFleet(s, plain, "dsr", "")
-		conns, w := f.open(), f.weirs[0]
+		conns := f.open()
+		w := f.weirs[0]
 		others := []string{"203.0.113.10/32 192.0.2.3", "2001:db8:5::10/128 2001:db8:1::3"}
-		slowDrain := file("drainDelay: 10m, peers: ["+tor+"]", vip(routed.V4.String(), "mode: dsr", 12), vip(routed.V6.String(), "mode: dsr", 12))
+		slowDrain := file("drainDelay: 10m, peers: ["+tor+"]",
+			vip(routed.V4.String(), "mode: dsr", 12), vip(routed.V6.String(), "mode: dsr", 12))
 		lab.Check(t, w.Reload(t, slowDrain))
 		drain := s.Balancer.Start(t, binary, "drain", "--state-dir", w.StateDir)
 		f.router.Await(t, append(others, route4+" 65535:0", route6+" 65535:0")...)
@@ -134,8 +138,10 @@ func TestOnlyItsGroupsMasterAnnouncesANATVIP(t *testing.T) {
 		r := s.Start(t, s.Router, plain)
 		s.Backends[0].RouteVia(t, lab.OnLAN(99))
 		start := func(m lab.Machine, priority string) *lab.Weir {
-			return m.NewWeir(t, binary, file("drainDelay: 0s, peers: ["+tor+"]", vip("203.0.113.10", "mode: nat"), vip("203.0.113.11", ""))+
-				"vrrpInstances: [{id: 1, advertInterval: 300ms, virtualIPAddresses: [192.0.2.99, 203.0.113.10, 203.0.113.11], priority: "+priority+"}]").Start(t)
+			return m.NewWeir(t, binary,
+				file("drainDelay: 0s, peers: ["+tor+"]", vip("203.0.113.10", "mode: nat"), vip("203.0.113.11", ""))+
+					"vrrpInstances: [{id: 1, advertInterval: 300ms, "+
+					"virtualIPAddresses: [192.0.2.99, 203.0.113.10, 203.0.113.11], priority: "+priority+"}]").Start(t)
 		}
 		first, second := start(s.Balancer, "150"), start(s.Join(t, "balancer2", lab.OnLAN(3), 1), "100")
 		r.Await(t, route4, "203.0.113.11/32 192.0.2.2", "203.0.113.11/32 192.0.2.3")

@@ -52,7 +52,8 @@ const (
 var plain = router.Options{NoBFD: true}
 
 func file(bgp string, vips ...string) string {
-	return fmt.Sprintf("interface: eth0\nhealthCheck: {interval: 100ms, timeout: 5s}\nbgp: {asn: 65001, %s}\nvips:\n%s", bgp, strings.Join(vips, ""))
+	return fmt.Sprintf("interface: eth0\nhealthCheck: {interval: 100ms, timeout: 5s}\n"+
+		"bgp: {asn: 65001, %s}\nvips:\n%s", bgp, strings.Join(vips, ""))
 }
 
 // vip has the backends from OnLAN(11) up, one unless it is told more.

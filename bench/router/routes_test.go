@@ -13,11 +13,18 @@ import (
 
 func TestRoutesFollowWhatCanBeServed(t *testing.T) {
 	withEach(t, func(t *testing.T, s site) {
-		r, second := s.Start(t, s.Router, plain), lab.Serve(t, s.Join(t, "backend2", lab.OnLAN(12), 1))
+		r := s.Start(t, s.Router, plain)
+		second := lab.Serve(t, s.Join(t, "backend2", lab.OnLAN(12), 1))
 		w := s.weir(file("peers: ["+tor+"]", both(""),
 			vip("203.0.113.11", "bgpMinHealthyBackends: 2", 12), vip("203.0.113.12", "bgpKeepAnnouncing: true"),
 			vip("203.0.113.13", ""), vip("203.0.113.13", "ports: [81]", 12)))
-		all := []string{"203.0.113.12/32 192.0.2.2", "203.0.113.13/32 192.0.2.2", route4, route6, "203.0.113.11/32 192.0.2.2"}
+		all := []string{
+			"203.0.113.12/32 192.0.2.2",
+			"203.0.113.13/32 192.0.2.2",
+			route4,
+			route6,
+			"203.0.113.11/32 192.0.2.2",
+		}
 		lab.Check(t, lab.Equal("path", r.Await(t, all...)[0].Path, "65001"))
 		for _, addr := range routed.Both() {
 			r.AwaitForwarding(t, addr, s.Balancer.Addrs)
@@ -27,7 +34,8 @@ func TestRoutesFollowWhatCanBeServed(t *testing.T) {
 
 		s.Backends[0].StopListening()
 		r.Await(t, all[:2]...)
-		lab.Check(t, lab.Contains(w.Run(t, "vips"), "withdrawn: no backend is usable", "withdrawn: it has 1 of the 2 healthy backends", "announced"))
+		lab.Check(t, lab.Contains(w.Run(t, "vips"), "withdrawn: no backend is usable",
+			"withdrawn: it has 1 of the 2 healthy backends", "announced"))
 		second.StopListening()
 		r.Await(t, all[0])
 		s.Backends[0].Listen(t)
@@ -42,8 +50,10 @@ func TestRoutesFollowWhatCanBeServed(t *testing.T) {
 		r.Await(t, all...)
 		lab.Check(t, lab.Equal("session", r.Session(t, s.Balancer.V4), session))
 
-		lab.Check(t, lab.Contains(strings.Join(strings.Fields(w.Run(t, "peers")), " "), "192.0.2.1 65000 established", "off 5 "))
-		documented(t, s, `weir_bgp_session_up{origin="file",peer="192.0.2.1"} 1`, `kind="advertised",origin="file",peer="192.0.2.1"} 5`)
+		lab.Check(t, lab.Contains(strings.Join(strings.Fields(w.Run(t, "peers")), " "),
+			"192.0.2.1 65000 established", "off 5 "))
+		documented(t, s, `weir_bgp_session_up{origin="file",peer="192.0.2.1"} 1`,
+			`kind="advertised",origin="file",peer="192.0.2.1"} 5`)
 		w.Stop(t)
 		r.Await(t)
 	})
@@ -65,14 +75,17 @@ func TestCommunitiesAndPathsChangeWithoutAReset(t *testing.T) {
 	withEach(t, func(t *testing.T, s site) {
 		r := s.Start(t, s.Router, plain)
 		vips := []string{
-			vip("203.0.113.10", "bgpCommunities: ['65001:7', NO_EXPORT]"), vip("203.0.113.10", "ports: [81], bgpCommunities: ['65001:7', '4200000000:1:2']"),
+			vip("203.0.113.10", "bgpCommunities: ['65001:7', NO_EXPORT]"),
+			vip("203.0.113.10", "ports: [81], bgpCommunities: ['65001:7', '4200000000:1:2']"),
 			vip("2001:db8:5::10", "bgpCommunities: ['65001:9:9']"),
 		}
 		w := s.weir(file("communities: ['65001:100'], peers: ["+tor+"]", vips...))
 		r.Await(t, route4+" 4200000000:1:2 65001:100 65001:7 65535:65281", route6+" 65001:100 65001:9:9")
-		session, changes := r.Session(t, s.Balancer.V4), monitor(t, s.Router)
+		session := r.Session(t, s.Balancer.V4)
+		changes := monitor(t, s.Router)
 
-		lab.Check(t, w.Reload(t, file("peers: [{address: 192.0.2.1, asn: 65000, prepend: 2}, {address: 192.0.2.77, asn: 7}]", vips[1:]...)))
+		lab.Check(t, w.Reload(t, file("peers: [{address: 192.0.2.1, asn: 65000, prepend: 2}, "+
+			"{address: 192.0.2.77, asn: 7}]", vips[1:]...)))
 		r.Await(t, route4+" 4200000000:1:2 65001:7", route6+" 65001:9:9")
 		for i := range 2 {
 			lab.Eventually(t, func() error { return lab.Equal("path", r.Routes(t)[i].Path, "65001 65001 65001") })
@@ -87,7 +100,8 @@ func TestALimitedRouteNeverReachesOtherPeers(t *testing.T) {
 		chosen, other := s.Start(t, s.Router, plain), s.Start(t, s.Join(t, "other", lab.OnLAN(4), 1), plain)
 		heard := monitor(t, other.Machine)
 		config := func(peers, limit string) string {
-			return file("peers: ["+peers+"]", both("bgpPeers: ["+limit+"]"), vip("203.0.113.11", "bgpPeers: 192.0.2.99"), vip("203.0.113.12", ""))
+			return file("peers: ["+peers+"]", both("bgpPeers: ["+limit+"]"),
+				vip("203.0.113.11", "bgpPeers: 192.0.2.99"), vip("203.0.113.12", ""))
 		}
 		const open, two = "203.0.113.12/32 192.0.2.2", tor + ", {address: 192.0.2.4, asn: 65000}"
 		w := s.weir(config(tor, "192.0.2.1"))
@@ -131,7 +145,8 @@ func TestAVIPThatFailsOpenKeepsItsRouteUnlessItsBackendsAreSilent(t *testing.T) 
 	withEach(t, func(t *testing.T, s site) {
 		r := s.Start(t, s.Router, plain)
 		s.Backends[0].StopListening()
-		w := s.weir(file("peers: ["+tor+"]", vip(routed.V4.String(), "ports: [7000-7009], healthCheck: {timeout: 300ms}")))
+		w := s.weir(file("peers: ["+tor+"]",
+			vip(routed.V4.String(), "ports: [7000-7009], healthCheck: {timeout: 300ms}")))
 		lab.Eventually(t, func() error { return lab.Contains(w.Run(t, "backends"), "connection refused") })
 		r.Await(t, route4)
 
