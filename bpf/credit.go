@@ -6,15 +6,15 @@ import (
 )
 
 // A Credit limits how many packets the steering program gives to one queue's socket. It lies in
-// memory that the program shares, and mirrors struct credit in steer.c.
+// memory that the program shares, and mirrors struct credit in xdp.c.
 type Credit struct {
 	enforced, allowed, offered, refused atomic.Uint64
 	_                                   [4]uint64
 }
 
-// Credit returns that of a queue below MaxQueues. It is valid until Close.
+// Credit returns the credit of a queue below MaxQueues. It is valid until Close.
 func (s *Steering) Credit(queue int) *Credit {
-	return (*Credit)(unsafe.Pointer(&s.credits[queue*int(unsafe.Sizeof(steerCredit{}))]))
+	return (*Credit)(unsafe.Pointer(&s.credits[queue*int(unsafe.Sizeof(xdpCredit{}))]))
 }
 
 // Reset prepares the credit for a new socket. One that is enforced allows nothing yet.
@@ -22,11 +22,7 @@ func (c *Credit) Reset(enforced bool) {
 	c.allowed.Store(0)
 	c.offered.Store(0)
 	c.refused.Store(0)
-	if enforced {
-		c.enforced.Store(1)
-	} else {
-		c.enforced.Store(0)
-	}
+	c.enforced.Store(flag[uint64](enforced))
 }
 
 // Offered counts the packets that the program has given to the socket.
@@ -39,5 +35,5 @@ func (c *Credit) Allow(limit uint64) {
 	}
 }
 
-// Refused counts the packets that it has dropped for that.
+// Refused counts the packets that the program has dropped for want of credit.
 func (c *Credit) Refused() uint64 { return c.refused.Load() }

@@ -6,7 +6,9 @@ import (
 	"unsafe"
 )
 
-func (m *Maps) deadlineWord() *atomic.Int64 { return (*atomic.Int64)(unsafe.Pointer(&m.deadline[0])) }
+func (m *Maps) deadlineWord() *atomic.Int64 {
+	return (*atomic.Int64)(unsafe.Pointer(&m.deadline[0]))
+}
 
 // Deadline returns what SetDeadline stored last, in any process.
 func (m *Maps) Deadline() time.Duration { return time.Duration(m.deadlineWord().Load()) }

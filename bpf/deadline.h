@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "flow.h"
+#include "table.h"
 
 /* In nanoseconds of CLOCK_MONOTONIC, or zero for none. */
 MAPPED_ARRAY(deadline, __u64);

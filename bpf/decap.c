@@ -14,11 +14,13 @@
 #include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
-/* Debian 12's headers predate these. */
+/* Debian 12's headers predate TCX's verdicts, and these flags of bpf_skb_adjust_room. */
 #define NEXT -1
 #define DROP 2
 #define DECAP_IPV4 (1ULL << 7)
 #define DECAP_IPV6 (1ULL << 8)
+
+#define IPV4_FRAGMENT_MASK 0x3fff /* "more fragments", and the offset */
 
 /* The length counts the version too, so that no range of one family matches the other. */
 struct range {
@@ -48,43 +50,79 @@ struct {
 	__type(value, __u64);
 } outcomes SEC(".maps");
 
-static __always_inline int count(__u32 outcome)
+/* conclude counts an outcome, and returns its verdict. */
+static __always_inline int conclude(__u32 outcome)
 {
 	__u64 *n = bpf_map_lookup_elem(&outcomes, &outcome);
+
 	if (n)
 		++*n;
 	return outcome == FAILED ? DROP : NEXT;
 }
 
-/* lists looks up the address at an offset. */
-static __always_inline bool lists(void *ranges, struct __sk_buff *skb, __u32 offset, bool ipv6)
+/* is_listed looks up the address at an offset. */
+static __always_inline bool is_listed(void *ranges, struct __sk_buff *skb, __u32 offset, bool ipv6)
 {
 	struct range key = {.length = 32 + 128, .version = ipv6 ? 6 : 4};
+	long err = ipv6 ? bpf_skb_load_bytes(skb, offset, key.addr, 16) : bpf_skb_load_bytes(skb, offset, key.addr, 4);
 
-	if (ipv6 ? bpf_skb_load_bytes(skb, offset, key.addr, 16) : bpf_skb_load_bytes(skb, offset, key.addr, 4))
+	return !err && bpf_map_lookup_elem(ranges, &key);
+}
+
+static __always_inline bool is_from_a_source(struct __sk_buff *skb, bool ipv6)
+{
+	__u32 field = ipv6 ? offsetof(struct ipv6hdr, saddr) : offsetof(struct iphdr, saddr);
+
+	return is_listed(&sources, skb, ETH_HLEN + field, ipv6);
+}
+
+/* is_for_a_vip takes the length of the outer headers. */
+static __always_inline bool is_for_a_vip(struct __sk_buff *skb, __u32 length, bool ipv6)
+{
+	__u32 field = ipv6 ? offsetof(struct ipv6hdr, daddr) : offsetof(struct iphdr, daddr);
+
+	return is_listed(&vips, skb, ETH_HLEN + length + field, ipv6);
+}
+
+/* decapsulate takes length bytes of outer headers off the packet. */
+static __always_inline bool decapsulate(struct __sk_buff *skb, __u32 length, bool inner6)
+{
+	__be16 type = inner6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
+	__u64 flags = BPF_F_ADJ_ROOM_FIXED_GSO | (inner6 ? DECAP_IPV6 : DECAP_IPV4);
+
+	if (bpf_skb_adjust_room(skb, -length, BPF_ADJ_ROOM_MAC, flags))
 		return false;
-	return bpf_map_lookup_elem(ranges, &key);
+	return !bpf_skb_store_bytes(skb, ETH_HLEN - sizeof(type), &type, sizeof(type), 0);
 }
 
 SEC("tcx/ingress")
 int weir_decap(struct __sk_buff *skb)
 {
-	bool outer6 = skb->protocol == bpf_htons(ETH_P_IPV6), inner6;
+	bool outer6 = skb->protocol == bpf_htons(ETH_P_IPV6);
+	bool inner6;
 	union {
 		struct iphdr v4;
 		struct ipv6hdr v6;
 	} ip = {.v6 = {}};
-	__be16 gre[2] = {};
+	struct {
+		__be16 flags;
+		__be16 type;
+	} gre = {};
 
 	/* A tagged frame comes here again, on its VLAN's interface. */
-	if (skb->pkt_type != PACKET_HOST || skb->vlan_present || (!outer6 && skb->protocol != bpf_htons(ETH_P_IP)) ||
-	    bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
+	if (skb->pkt_type != PACKET_HOST || skb->vlan_present)
+		return NEXT;
+	if (!outer6 && skb->protocol != bpf_htons(ETH_P_IP))
+		return NEXT;
+	if (bpf_skb_load_bytes(skb, ETH_HLEN, &ip, sizeof(ip)))
 		return NEXT;
 	if (!outer6 && ip.v4.ihl != 5)
 		return NEXT;
-	/* Only the kernel could put these together again. */
-	if (!outer6 && ip.v4.frag_off & bpf_htons(0x3fff))
-		return (ip.v4.protocol == IPPROTO_IPIP || ip.v4.protocol == IPPROTO_GRE) && lists(&sources, skb, ETH_HLEN + 12, false) ? count(FRAGMENT) : NEXT;
+	/* Only the kernel could reassemble fragments. */
+	if (!outer6 && ip.v4.frag_off & bpf_htons(IPV4_FRAGMENT_MASK)) {
+		bool tunnel = ip.v4.protocol == IPPROTO_IPIP || ip.v4.protocol == IPPROTO_GRE;
+		return tunnel && is_from_a_source(skb, false) ? conclude(FRAGMENT) : NEXT;
+	}
 
 	__u32 length = outer6 ? sizeof(ip.v6) : sizeof(ip.v4);
 	switch (outer6 ? ip.v6.nexthdr : ip.v4.protocol) {
@@ -95,24 +133,22 @@ int weir_decap(struct __sk_buff *skb)
 		inner6 = true;
 		break;
 	case IPPROTO_GRE:
-		if (bpf_skb_load_bytes(skb, ETH_HLEN + length, gre, sizeof(gre)) || gre[0] ||
-		    (gre[1] != bpf_htons(ETH_P_IP) && gre[1] != bpf_htons(ETH_P_IPV6)))
+		if (bpf_skb_load_bytes(skb, ETH_HLEN + length, &gre, sizeof(gre)))
 			return NEXT;
-		inner6 = gre[1] == bpf_htons(ETH_P_IPV6);
+		if (gre.flags || (gre.type != bpf_htons(ETH_P_IP) && gre.type != bpf_htons(ETH_P_IPV6)))
+			return NEXT;
+		inner6 = gre.type == bpf_htons(ETH_P_IPV6);
 		length += sizeof(gre);
 		break;
 	default:
 		return NEXT;
 	}
 
-	if (!lists(&sources, skb, ETH_HLEN + (outer6 ? 8 : 12), outer6))
-		return count(OTHER_SOURCE);
-	if (!lists(&vips, skb, ETH_HLEN + length + (inner6 ? 24 : 16), inner6))
-		return count(OTHER_VIP);
-
-	__be16 type = inner6 ? bpf_htons(ETH_P_IPV6) : bpf_htons(ETH_P_IP);
-	if (bpf_skb_adjust_room(skb, -length, BPF_ADJ_ROOM_MAC, BPF_F_ADJ_ROOM_FIXED_GSO | (inner6 ? DECAP_IPV6 : DECAP_IPV4)) ||
-	    bpf_skb_store_bytes(skb, ETH_HLEN - sizeof(type), &type, sizeof(type), 0))
-		return count(FAILED);
-	return count(OPENED);
+	if (!is_from_a_source(skb, outer6))
+		return conclude(OTHER_SOURCE);
+	if (!is_for_a_vip(skb, length, inner6))
+		return conclude(OTHER_VIP);
+	if (!decapsulate(skb, length, inner6))
+		return conclude(FAILED);
+	return conclude(OPENED);
 }

@@ -10,15 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-//go:generate go tool bpf2go -target bpfel -tags linux decap decap.c
-
 // Decap ends IPIP and GRE tunnels, for as long as it is open.
 type Decap struct {
 	objects  decapObjects
 	attached map[int]link.Link // by interface
 }
 
-// NewDecap loads the program for packets from sources that hold one for vips. It is not attached to anything.
+// NewDecap loads the program for packets from sources that hold one for vips.
+// It is not attached to anything.
 func NewDecap(sources, vips []netip.Prefix) (*Decap, error) {
 	d := &Decap{attached: make(map[int]link.Link)}
 	if err := loadDecapObjects(&d.objects, nil); errors.Is(err, unix.EPERM) {
@@ -38,7 +37,8 @@ func putRanges(m *ebpf.Map, prefixes []netip.Prefix) error {
 	}
 	for _, p := range prefixes {
 		key := decapRange{Length: uint32(32 + p.Bits()), Version: 4}
-		if copy(key.Addr[:], p.Addr().AsSlice()); p.Addr().Is6() {
+		copy(key.Addr[:], p.Addr().AsSlice())
+		if p.Addr().Is6() {
 			key.Version = 6
 		}
 		if err := m.Put(key, uint8(0)); err != nil {
@@ -63,7 +63,12 @@ func (d *Decap) Attach(ifindex int) error {
 	if old := d.attached[ifindex]; old != nil {
 		defer func() { _ = old.Close() }() // its interface is gone
 	}
-	attached, err := link.AttachTCX(link.TCXOptions{Interface: ifindex, Program: d.objects.WeirDecap, Attach: ebpf.AttachTCXIngress, Anchor: link.Head()})
+	attached, err := link.AttachTCX(link.TCXOptions{
+		Interface: ifindex,
+		Program:   d.objects.WeirDecap,
+		Attach:    ebpf.AttachTCXIngress,
+		Anchor:    link.Head(),
+	})
 	if errors.Is(err, ebpf.ErrNotSupported) {
 		return errors.New("this kernel lacks TCX, which came with Linux 6.6; upgrade, or use a tunnel device")
 	} else if err != nil {
@@ -82,8 +87,10 @@ type DecapCounts struct {
 
 // Counts are totals since NewDecap.
 func (d *Decap) Counts() (c DecapCounts, err error) {
+	// These are in the order of enum outcome in decap.c.
 	for outcome, count := range []*uint64{&c.Opened, &c.OtherSource, &c.OtherVIP, &c.Failed, &c.Fragments} {
-		if *count, err = sum(d.objects.Outcomes, uint32(outcome)); err != nil {
+		*count, err = sum(d.objects.Outcomes, uint32(outcome))
+		if err != nil {
 			break
 		}
 	}

@@ -18,88 +18,100 @@ type Egress struct {
 	Except map[netip.Prefix]bool
 }
 
-// The sets of steer.c. Those of destinations are named for their content, so that a pinned one keeps its meaning.
+// The sets of steer.h. Those of destinations are numbered by their content, so that a pinned one keeps its meaning.
 const (
 	setSources = iota
 	setExcept
 	firstDestinationSet
 )
 
-func passageOf(set uint32, p netip.Prefix) steerPassage {
-	return steerPassage{Bits: uint32(32 + 128 - p.Addr().BitLen() + p.Bits()), Set: set, Addr: p.Masked().Addr().As16()}
+// egressTrie is the content of the map that steer.h calls egress.
+type egressTrie map[xdpEgressPrefix]uint32
+
+func egressKey(set uint32, p netip.Prefix) xdpEgressPrefix {
+	const setBits = 32
+	mappedBits := 128 - p.Addr().BitLen() + p.Bits()
+	return xdpEgressPrefix{Bits: uint32(setBits + mappedBits), Set: set, Addr: p.Masked().Addr().As16()}
 }
 
-func (e Egress) passages() map[steerPassage]uint32 {
-	all, named := make(map[steerPassage]uint32), make(map[uint32][]netip.Prefix)
+func (e Egress) trie() egressTrie {
+	trie := make(egressTrie)
 	for p, except := range e.Except {
-		all[passageOf(setExcept, p)] = map[bool]uint32{true: 1}[except]
+		trie[egressKey(setExcept, p)] = flag[uint32](except)
 	}
-	var text []byte
+	sets := make(map[uint32][]netip.Prefix)
 	for source, destinations := range e.Sources {
-		text = text[:0]
-		for _, p := range destinations {
-			text, _ = p.AppendBinary(text) // it cannot fail
-		}
-		set := max(crc32.ChecksumIEEE(text), firstDestinationSet)
-		for named[set] != nil && !slices.Equal(named[set], destinations) {
-			set = max(set+1, firstDestinationSet)
-		}
-		if all[passageOf(setSources, source)] = set; named[set] != nil {
+		set := numberSet(destinations, sets)
+		trie[egressKey(setSources, source)] = set
+		if sets[set] != nil {
 			continue
 		}
-		named[set] = destinations
+		sets[set] = destinations
 		for _, p := range destinations {
-			all[passageOf(set, p)] = 1
+			trie[egressKey(set, p)] = 1
 		}
 	}
-	return all
+	return trie
+}
+
+// numberSet returns a hash of the destinations, or the next number after it that no different set has taken.
+func numberSet(destinations []netip.Prefix, taken map[uint32][]netip.Prefix) uint32 {
+	var text []byte
+	for _, p := range destinations {
+		text, _ = p.AppendBinary(text) // it cannot fail
+	}
+	set := max(crc32.ChecksumIEEE(text), firstDestinationSet)
+	for taken[set] != nil && !slices.Equal(taken[set], destinations) {
+		set = max(set+1, firstDestinationSet)
+	}
+	return set
+}
+
+func (t egressTrie) sourcesFirst() []xdpEgressPrefix {
+	return slices.SortedFunc(maps.Keys(t), func(a, b xdpEgressPrefix) int { return cmp.Compare(a.Set, b.Set) })
 }
 
 // AddEgress steers e to the workers, beside what is steered already.
-func (m *Maps) AddEgress(e Egress) error { return m.putPassages(e.passages()) }
+func (m *Maps) AddEgress(e Egress) error { return m.putEgress(e.trie()) }
 
 // SetEgress steers e to the workers, and leaves all other traffic from its sources to the kernel.
 func (m *Maps) SetEgress(e Egress) error {
-	wanted := e.passages()
-	err := m.putPassages(wanted)
-	for _, key := range sourcesFirst(m.passages) {
+	wanted := e.trie()
+	err := m.putEgress(wanted)
+	for _, key := range m.egress.sourcesFirst() {
 		if _, keep := wanted[key]; keep {
 			continue
 		}
-		if failure := m.shared[steerMapPassages].Delete(&key); failure != nil {
+		if failure := m.shared[xdpMapEgress].Delete(&key); failure != nil {
 			return errors.Join(err, fmt.Errorf("stop steering egress: %w", failure))
 		}
-		delete(m.passages, key)
+		delete(m.egress, key)
 	}
 	return err
 }
 
-// putPassages adds a source only after all that it leads to.
-func (m *Maps) putPassages(wanted map[steerPassage]uint32) error {
-	for _, key := range slices.Backward(sourcesFirst(wanted)) {
-		if old, known := m.passages[key]; known && old == wanted[key] {
+// putEgress adds a source only after all that it leads to.
+func (m *Maps) putEgress(wanted egressTrie) error {
+	for _, key := range slices.Backward(wanted.sourcesFirst()) {
+		if old, known := m.egress[key]; known && old == wanted[key] {
 			continue
 		}
-		if err := m.shared[steerMapPassages].Put(&key, wanted[key]); err != nil {
+		if err := m.shared[xdpMapEgress].Put(&key, wanted[key]); err != nil {
 			return fmt.Errorf("steer egress: %w", err)
 		}
-		m.passages[key] = wanted[key]
+		m.egress[key] = wanted[key]
 	}
 	return nil
 }
 
-func sourcesFirst(passages map[steerPassage]uint32) []steerPassage {
-	return slices.SortedFunc(maps.Keys(passages), func(a, b steerPassage) int { return cmp.Compare(a.Set, b.Set) })
-}
-
-func (m *Maps) readPassages() error {
+func (m *Maps) readEgress() error {
 	var (
-		key   steerPassage
+		key   xdpEgressPrefix
 		value uint32
 	)
-	entries := m.shared[steerMapPassages].Iterate()
+	entries := m.shared[xdpMapEgress].Iterate()
 	for entries.Next(&key, &value) {
-		m.passages[key] = value
+		m.egress[key] = value
 	}
 	return entries.Err()
 }

@@ -15,12 +15,13 @@ import (
 )
 
 // MaxPorts is the most ports over which the express lane spreads a link's flows.
-const MaxPorts = len(steerLink{}.Ports)
+const MaxPorts = len(xdpLink{}.Ports)
 
 // CPUs that count in one shard contend for its cache lines, and each shard costs 32 bytes for each target.
 const maxShards = 8
 
-// Express is what the express programs of all interfaces share. Nothing of it is pinned: the programs keep it alive.
+// Express is what the express programs of all interfaces share.
+// Nothing of it is pinned: the programs keep it alive.
 type Express struct {
 	// WeaklyOrdered has programs that are loaded later order their loads, as all processors but x86 need.
 	WeaklyOrdered bool
@@ -37,17 +38,25 @@ type traffic struct{ packets, bytes [2]uint64 }
 
 // NewExpress prepares an express lane over m. It carries nothing until SetLink.
 func NewExpress(m *Maps) (_ *Express, err error) {
-	targets, shards := int(m.shared[steerMapFlowTargets].MaxEntries()), min(1<<bits.Len(uint(runtime.NumCPU()-1)), maxShards)
-	x := &Express{WeaklyOrdered: runtime.GOARCH != "amd64", maps: m, spec: m.spec.Copy(), own: make(map[string]*ebpf.Map), targets: targets}
-	x.spec.Maps[steerMapExpressTraffic].MaxEntries = uint32(shards * targets)
-	for _, name := range []string{steerMapExpressLinks, steerMapExpressTraffic, steerMapExpressCarried} {
+	targets := int(m.shared[xdpMapFlowTargets].MaxEntries())
+	shards := min(1<<bits.Len(uint(runtime.NumCPU()-1)), maxShards) // a power of two
+	x := &Express{
+		WeaklyOrdered: runtime.GOARCH != "amd64",
+		maps:          m,
+		spec:          m.spec.Copy(),
+		own:           make(map[string]*ebpf.Map),
+		targets:       targets,
+	}
+	x.spec.Maps[xdpMapExpressTraffic].MaxEntries = uint32(shards * targets)
+	for _, name := range []string{xdpMapExpressLinks, xdpMapExpressTraffic, xdpMapExpressCarried} {
 		created, err := ebpf.NewMap(x.spec.Maps[name])
 		if err != nil {
 			return nil, errors.Join(fmt.Errorf("create BPF map %s: %w", name, err), x.Close())
 		}
 		x.own[name] = created
 	}
-	if x.memory, err = mapArray(x.own[steerMapExpressTraffic], unix.PROT_READ); err != nil {
+	x.memory, err = mapArray(x.own[xdpMapExpressTraffic], unix.PROT_READ)
+	if err != nil {
 		return nil, errors.Join(err, x.Close())
 	}
 	x.traffic = unsafe.Slice((*traffic)(unsafe.Pointer(&x.memory[0])), shards*targets)
@@ -78,22 +87,24 @@ type Port struct {
 
 // SetLink describes the n-th link.
 func (x *Express) SetLink(n int, l Link) error {
-	flag := map[bool]uint16{true: 1}
-	value := steerLink{Mac: l.MAC, Mtu: uint32(l.MTU), TunnelMtu: uint32(l.TunnelMTU), Vlan: uint32(l.VLAN)}
+	value := xdpLink{Mac: l.MAC, Mtu: uint32(l.MTU), TunnelMtu: uint32(l.TunnelMTU), Vlan: uint32(l.VLAN)}
 	if len(l.Ports) <= MaxPorts {
 		value.Active = uint32(len(l.Ports))
 		for i, p := range l.Ports {
 			port := &value.Ports[i]
-			port.Ifindex, port.Returns, port.Accepts = uint32(p.Ifindex), flag[p.Returns], flag[p.Accepts]
+			port.Ifindex = uint32(p.Ifindex)
+			port.Returns = flag[uint16](p.Returns)
+			port.Accepts = flag[uint16](p.Accepts)
 		}
 	}
 	if w := l.Watch; w != nil {
 		var addr [16]byte
 		copy(addr[:], w.Addr.AsSlice())
-		value.Watched, value.WatchedPort = 1, uint32(bits.ReverseBytes16(w.Port))
+		value.Watched = 1
+		value.WatchedPort = uint32(bits.ReverseBytes16(w.Port))
 		value.WatchedAddr = [2]uint64{binary.LittleEndian.Uint64(addr[:]), binary.LittleEndian.Uint64(addr[8:])}
 	}
-	if err := x.own[steerMapExpressLinks].Put(uint32(n), &value); err != nil {
+	if err := x.own[xdpMapExpressLinks].Put(uint32(n), &value); err != nil {
 		return fmt.Errorf("tell the express lane of an interface: %w", err)
 	}
 	return nil
@@ -110,20 +121,24 @@ func (x *Express) Traffic(id uint32) (packets, bytes [2]uint64) {
 	return packets, bytes
 }
 
-// Carried counts all its packets.
-func (x *Express) Carried() (uint64, error) { return sum(x.own[steerMapExpressCarried], 0) }
+// Carried counts all the packets that the lane has carried.
+func (x *Express) Carried() (uint64, error) { return sum(x.own[xdpMapExpressCarried], 0) }
 
-// NewSteering loads the express program, which steers what it does not carry. It takes the number of the link for each VLAN id,
-// and whether checksums may arrive unfinished.
+// NewSteering loads the express program, which steers what it does not carry.
+// It takes the number of the link for each VLAN id, and whether checksums may arrive unfinished.
 func (x *Express) NewSteering(links map[uint16]int, unfinished bool) (*Steering, error) {
 	spec := x.spec.Copy()
-	if err := errors.Join(
-		spec.Variables[steerVarTrafficTargets].Set(uint32(x.targets)), spec.Variables[steerVarTrafficShardMask].Set(uint32(len(x.traffic)/x.targets-1)),
-		spec.Variables[steerVarMayBeUnfinished].Set(unfinished), spec.Variables[steerVarWeaklyOrdered].Set(x.WeaklyOrdered),
-	); err != nil {
+	shards := len(x.traffic) / x.targets
+	err := errors.Join(
+		spec.Variables[xdpVarTrafficTargets].Set(uint32(x.targets)),
+		spec.Variables[xdpVarTrafficShardMask].Set(uint32(shards-1)),
+		spec.Variables[xdpVarMayBeUnfinished].Set(unfinished),
+		spec.Variables[xdpVarWeaklyOrdered].Set(x.WeaklyOrdered),
+	)
+	if err != nil {
 		return nil, err
 	}
-	return loadSteering(spec, steerProgWeirExpress, links, x.maps.shared, x.own)
+	return loadSteering(spec, xdpProgWeirExpress, links, x.maps.shared, x.own)
 }
 
 // Close releases the maps. A program that is attached goes on.

@@ -1,83 +1,11 @@
-/* The flow table as XDP reads it. Only Go writes it, but for the time of a flow's
- * last packet. The layout, the hash and the protocol for readers are those of
- * fastpath/internal/flow, and a test holds the two languages to the same answers.
+/* Lookups in the flow table, for any hook: whether a packet is a reply, and where its flow takes it if
+ * that needs no worker. The hash and the protocol for readers are those of fastpath/internal/flow.
  */
 #pragma once
 
-#include <linux/bpf.h>
-#include <stdbool.h>
-#include <bpf/bpf_helpers.h>
-
-#define BUCKET_ENTRIES 16
-#define TAG_SHIFT 25
-#define SIDE_CLIENT 0
-#define SIDE_BACKEND 1
-#define STATE_MASK 0x0f
-#define KIND_TUNNELLED 0x20
-#define KIND_NAT 0x80
-#define SEQUENCE_SHIFT 40
-#define TICK_SHIFT 24
-#define LINK_SHIFT 48
-#define MAC_MASK ((1ULL << LINK_SHIFT) - 1)
-#define BACK_VIA_GATEWAY (1ULL << 63)
-#define META_IPV6 (1ULL << 40)
-
-#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
-
-enum { STATE_ESTABLISHED = 1, STATE_STREAMING = 2, STATE_HALF_CLOSED = 5, STATE_ANSWERED = 7, STATE_UNANSWERED = 10 };
-enum { HEALTH_DOWN = 1, HEALTH_UP, HEALTH_DRAINING };
-
-struct header {
-	__u32 version;
-	__u32 slots;
-	__u64 key[5];
-	__u64 unused[2];
-};
-
-struct bucket {
-	__u32 entries[BUCKET_ENTRIES];
-};
-
-struct slot {
-	__u64 control;
-	__u64 target;
-	__u64 back;
-	__u32 seen;
-	__u32 claimed;
-	struct {
-		__u64 addrs;
-		__u64 meta;
-	} head[2];
-	__u64 tail[2][3];
-	__u32 entry[2];
-	__u32 owner;
-	__u32 unused;
-};
-
-struct target {
-	__u64 status;
-	__u64 hop;
-};
-
-struct tuple {
-	__u64 addrs[4];
-	__u64 meta;
-};
-
-/* The loader sets the number of entries. */
-#define MAPPED_ARRAY(name, element)                  \
-	struct {                                     \
-		__uint(type, BPF_MAP_TYPE_ARRAY);    \
-		__uint(map_flags, BPF_F_MMAPABLE);   \
-		__uint(max_entries, 1);              \
-		__uint(key_size, sizeof(__u32));     \
-		__uint(value_size, sizeof(element)); \
-	} name SEC(".maps")
-
-MAPPED_ARRAY(flow_header, struct header);
-MAPPED_ARRAY(flow_index, struct bucket);
-MAPPED_ARRAY(flow_slots, struct slot);
-MAPPED_ARRAY(flow_targets, struct target);
+#include "deadline.h"
+#include "parse.h"
+#include "table.h"
 
 static __always_inline __u64 hash_word(__u64 word, __u64 key)
 {
@@ -89,7 +17,7 @@ static __always_inline __u64 flow_hash(const struct header *header, const struct
 {
 	__u64 h = hash_word(t->meta, header->key[4]) + hash_word(t->addrs[0], header->key[0]);
 
-	if (t->meta & META_IPV6)
+	if (is_ipv6(t))
 		for (int i = 1; i < 4; i++)
 			h += hash_word(t->addrs[i], header->key[i]);
 	h = (h ^ h >> 32) * 0x9e3779b97f4a7c15ULL;
@@ -97,30 +25,17 @@ static __always_inline __u64 flow_hash(const struct header *header, const struct
 	return h ^ h >> 32;
 }
 
-/* These loads are unordered on arm64. At worst, one packet of a flow that is ending goes the other way. */
-static __always_inline bool slot_expects_reply(const struct slot *slot, const struct tuple *t)
-{
-	__u64 control = READ_ONCE(slot->control);
-
-	if (!(control & STATE_MASK) || READ_ONCE(slot->head[SIDE_BACKEND].meta) != t->meta ||
-	    READ_ONCE(slot->head[SIDE_BACKEND].addrs) != t->addrs[0])
-		return false;
-	if (t->meta & META_IPV6)
-		for (int i = 1; i < 4; i++)
-			if (READ_ONCE(slot->tail[SIDE_BACKEND][i - 1]) != t->addrs[i])
-				return false;
-	return READ_ONCE(slot->control) >> SEQUENCE_SHIFT == control >> SEQUENCE_SHIFT;
-}
-
 static __always_inline __u32 flow_tag(__u64 hash)
 {
 	return (__u32)hash >> TAG_SHIFT | 1;
 }
 
+/* flow_bucket returns t's bucket of the index, and sets its hash. */
 static __always_inline const struct bucket *flow_bucket(const struct tuple *t, __u64 *hash)
 {
 	__u64 key = 0;
 	const struct header *header = bpf_map_lookup_elem(&flow_header, &key);
+
 	if (!header)
 		return 0;
 	*hash = flow_hash(header, t);
@@ -128,25 +43,188 @@ static __always_inline const struct bucket *flow_bucket(const struct tuple *t, _
 	return bpf_map_lookup_elem(&flow_index, &key);
 }
 
+/* These loads are unordered on arm64. At worst, one packet of a flow that is ending goes the other way. */
+static __always_inline bool slot_expects_reply(const struct slot *slot, const struct tuple *t)
+{
+	__u64 control = READ_ONCE(slot->control);
+
+	if ((control & STATE_MASK) == STATE_NONE)
+		return false;
+	if (READ_ONCE(slot->head[SIDE_BACKEND].meta) != t->meta)
+		return false;
+	if (READ_ONCE(slot->head[SIDE_BACKEND].addrs) != t->addrs[0])
+		return false;
+	if (is_ipv6(t))
+		for (int i = 1; i < 4; i++)
+			if (READ_ONCE(slot->tail[SIDE_BACKEND][i - 1]) != t->addrs[i])
+				return false;
+	return READ_ONCE(slot->control) >> SEQUENCE_SHIFT == control >> SEQUENCE_SHIFT;
+}
+
 /* flow_is_reply reports whether t is the backend's side of a live NAT flow. */
 static __always_inline bool flow_is_reply(const struct tuple *t)
 {
-	__u64 hash, key;
+	__u64 hash;
+	__u64 key;
 	const struct bucket *bucket = flow_bucket(t, &hash);
+
 	if (!bucket)
 		return false;
 	__u32 tag = flow_tag(hash);
-
-	/* Without CAP_PERFMON, older kernels cannot verify the loop. */
 #pragma unroll
 	for (int i = 0; i < BUCKET_ENTRIES; i++) {
 		__u32 entry = READ_ONCE(bucket->entries[i]);
-		if (entry >> TAG_SHIFT != tag || (entry & 1) != SIDE_BACKEND)
+		if (entry >> TAG_SHIFT != tag || side_of(entry) != SIDE_BACKEND)
 			continue;
 
-		key = (entry & ((1 << TAG_SHIFT) - 1)) >> 1;
+		key = slot_of(entry);
 		const struct slot *slot = bpf_map_lookup_elem(&flow_slots, &key);
 		if (slot && slot_expects_reply(slot, t))
+			return true;
+	}
+	return false;
+}
+
+/* The loader sets this for a processor that may reorder loads. */
+volatile const bool weakly_ordered;
+
+/* BPF has no fence, but an atomic exchange is one. */
+static __always_inline void order_loads(void)
+{
+	__u64 word = 0;
+
+	if (weakly_ordered)
+		__sync_lock_test_and_set(&word, 0);
+	barrier();
+}
+
+/* is_steady reports that a packet without SYN, FIN or RST cannot change its flow's state. */
+static __always_inline bool is_steady(__u64 control, __u64 side)
+{
+	__u64 steady = 1 << STATE_ESTABLISHED | 1 << STATE_STREAMING | 1 << STATE_HALF_CLOSED;
+
+	if (side == SIDE_BACKEND)
+		steady |= 1 << STATE_ANSWERED;
+	else if (translates(action_of(control)))
+		steady |= 1 << STATE_UNANSWERED;
+	return steady >> (control & STATE_MASK) & 1;
+}
+
+/* read_target returns a target's adjacency, or zero unless healths has the bit of its health. */
+static __always_inline __u64 read_target(__u64 ref, __u64 healths)
+{
+	__u64 id = (__u32)ref;
+	const struct target *target = bpf_map_lookup_elem(&flow_targets, &id);
+
+	if (!target)
+		return 0;
+	/* In this order, the adjacency of the id's next generation is never taken for this one's. */
+	__u64 adjacency = READ_ONCE(target->adjacency);
+	order_loads();
+	__u64 status = READ_ONCE(target->status);
+	bool usable = status >> 32 == ref >> 32 && healths >> (status & HEALTH_MASK) & 1;
+	return usable ? adjacency : 0;
+}
+
+/* read_tuples copies one side of a slot into p, and reports whether the given side is p's tuple. */
+static __always_inline bool read_tuples(struct packet *p, const struct slot *slot, const int side)
+{
+	__u64 differs = READ_ONCE(slot->head[side].meta) ^ p->tuple.meta;
+
+	differs |= READ_ONCE(slot->head[side].addrs) ^ p->tuple.addrs[0];
+	p->other.meta = READ_ONCE(slot->head[!side].meta);
+	p->other.addrs[0] = READ_ONCE(slot->head[!side].addrs);
+	if ((p->tuple.meta | p->other.meta) & META_IPV6)
+#pragma unroll
+		for (int i = 1; i < 4; i++) {
+			p->other.addrs[i] = READ_ONCE(slot->tail[!side][i - 1]);
+			if (is_ipv6(&p->tuple))
+				differs |= READ_ONCE(slot->tail[side][i - 1]) ^ p->tuple.addrs[i];
+		}
+	p->side = side;
+	return !differs;
+}
+
+/* touch records the time of a flow's packet. It returns false if the deadline has passed. */
+static __always_inline bool touch(struct slot *slot)
+{
+	__u64 now = bpf_ktime_get_coarse_ns(); /* which may be just behind a worker's */
+	__u32 tick = now >> TICK_SHIFT;
+
+	if ((__s32)(tick - READ_ONCE(slot->seen)) <= 0)
+		return true;
+	/* Only a flow's first packet in a tick asks. A refusal leaves the time alone, so that the next asks too. */
+	if (is_past_deadline(now))
+		return false;
+	slot->seen = tick;
+	return true;
+}
+
+/* follow_entry completes p if an entry of the index leads to its flow, and that needs no worker. */
+static __always_inline bool follow_entry(struct packet *p, __u64 entry)
+{
+	__u64 n = slot_of(entry);
+	struct slot *slot = bpf_map_lookup_elem(&flow_slots, &n);
+
+	if (!slot)
+		return false;
+	__u64 control = READ_ONCE(slot->control);
+	order_loads();
+	__u64 target = READ_ONCE(slot->target);
+	__u64 back = READ_ONCE(slot->back);
+	/* The side is a constant in each call, and so are the offsets. */
+	bool matches = side_of(entry) == SIDE_BACKEND ? read_tuples(p, slot, SIDE_BACKEND)
+						      : read_tuples(p, slot, SIDE_CLIENT);
+	if (!matches)
+		return false;
+	order_loads();
+	if (READ_ONCE(slot->control) != control || !is_steady(control, p->side))
+		return false;
+
+	/* A backend that is down keeps its connections, but not its other flows. */
+	const __u64 serving = 1 << HEALTH_UP | 1 << HEALTH_DRAINING;
+	__u64 healths = has_handshake(protocol_of(&p->tuple)) ? serving | 1 << HEALTH_DOWN : serving;
+	__u64 adjacency = read_target(target, healths);
+	if (!adjacency)
+		return false;
+	if (p->side == SIDE_BACKEND)
+		adjacency = back & BACK_VIA_GATEWAY ? read_target(back & ~BACK_VIA_GATEWAY, serving) : back;
+	else if (!(back & BACK_VIA_GATEWAY) && back != p->sender)
+		return false; /* the client has moved, or the packet has come round again */
+
+	p->control = control;
+	p->target = (__u32)target;
+	p->adjacency = adjacency;
+	return touch(slot);
+}
+
+__noinline int follow_rare_entry(struct packet *p, __u64 entry)
+{
+	if (!p)
+		return false;
+	return follow_entry(p, entry);
+}
+
+/* find_flow completes p if it has a flow that needs no worker, and sets its hash. */
+static __always_inline bool find_flow(struct packet *p, __u64 *hash)
+{
+	const struct bucket *bucket = flow_bucket(&p->tuple, hash);
+
+	if (!bucket)
+		return false;
+	__u32 tag = flow_tag(*hash);
+	/* Most entries sit in the first place that their hash probes. */
+	__u32 entry = READ_ONCE(bucket->entries[*hash % BUCKET_ENTRIES]);
+	if (entry >> TAG_SHIFT == tag) {
+		if (follow_entry(p, entry))
+			return true;
+	}
+#pragma unroll
+	for (int i = 0; i < BUCKET_ENTRIES; i++) {
+		entry = READ_ONCE(bucket->entries[i]);
+		if (entry >> TAG_SHIFT != tag)
+			continue;
+		if (follow_rare_entry(p, entry))
 			return true;
 	}
 	return false;

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/cilium/ebpf"
 )
@@ -13,60 +12,68 @@ import (
 // PinPrefix begins the name of all that Weir pins, in any version.
 const PinPrefix = "weir_"
 
-func pinPath(dir, name string) string { return filepath.Join(dir, PinPrefix+name) }
-
-// laterMaps are those that an earlier release may have left the others without. They start empty.
-var laterMaps = []string{steerMapPassages, steerMapDeadline}
+func pinPath(dir, name string) string {
+	if name == xdpMapEgress {
+		name = "passages" // the pins' names are a stored format
+	}
+	return filepath.Join(dir, PinPrefix+name)
+}
 
 // LoadMaps opens the maps that Pin left in dir. The error is os.ErrNotExist if there are none.
 func LoadMaps(dir string) (*Maps, error) {
-	m, err := makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
-		pinned, err := ebpf.LoadPinnedMap(pinPath(dir, spec.Name), nil)
-		if errors.Is(err, os.ErrNotExist) && slices.Contains(laterMaps, spec.Name) {
-			return ebpf.NewMap(spec)
-		} else if err != nil {
-			return nil, err
-		}
-		if spec.Flags == mappable {
-			spec.MaxEntries = pinned.MaxEntries()
-		}
-		if err := spec.Compatible(pinned); err != nil {
-			return nil, errors.Join(fmt.Errorf("map %s: %w", spec.Name, err), pinned.Close())
-		}
-		return pinned, nil
-	})
+	m, err := makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) { return loadPinned(dir, spec) })
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range laterMaps {
-		if !m.shared[name].IsPinned() {
-			err = errors.Join(err, m.shared[name].Pin(pinPath(dir, name)))
-		}
+	if deadline := m.shared[xdpMapDeadline]; !deadline.IsPinned() {
+		err = deadline.Pin(pinPath(dir, xdpMapDeadline))
 	}
-	if err = errors.Join(err, m.readPassages()); err != nil {
+	if err := errors.Join(err, m.readEgress()); err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
 	return m, nil
 }
 
-// Pin keeps the maps in dir, in place of any others. The header goes first and comes last, so no mixture is ever loaded.
-func (m *Maps) Pin(dir string) error {
-	remove := func(name string) error {
-		if err := os.Remove(pinPath(dir, name)); !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
-		return nil
+func loadPinned(dir string, spec *ebpf.MapSpec) (*ebpf.Map, error) {
+	pinned, err := ebpf.LoadPinnedMap(pinPath(dir, spec.Name), nil)
+	if errors.Is(err, os.ErrNotExist) && spec.Name == xdpMapDeadline {
+		// Pins without a deadline are migrated: LoadMaps adds this one, once all the others have opened.
+		return ebpf.NewMap(spec)
 	}
-	if err := remove(steerMapFlowHeader); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if spec.Flags == mappable {
+		spec.MaxEntries = pinned.MaxEntries()
+	}
+	if err := spec.Compatible(pinned); err != nil {
+		return nil, errors.Join(fmt.Errorf("map %s: %w", spec.Name, err), pinned.Close())
+	}
+	return pinned, nil
+}
+
+// Pin keeps the maps in dir, in place of any others.
+// The header is removed first and pinned last, so that no mixture is ever loaded.
+func (m *Maps) Pin(dir string) error {
+	header := pinPath(dir, xdpMapFlowHeader)
+	if err := unpin(header); err != nil {
 		return err
 	}
 	for name, shared := range m.shared {
-		if name == steerMapFlowHeader {
+		if name == xdpMapFlowHeader {
 			continue
 		}
-		if err := errors.Join(remove(name), shared.Pin(pinPath(dir, name))); err != nil {
+		path := pinPath(dir, name)
+		if err := errors.Join(unpin(path), shared.Pin(path)); err != nil {
 			return fmt.Errorf("pin map %s: %w", name, err)
 		}
 	}
-	return m.shared[steerMapFlowHeader].Pin(pinPath(dir, steerMapFlowHeader))
+	return m.shared[xdpMapFlowHeader].Pin(header)
+}
+
+func unpin(path string) error {
+	if err := os.Remove(path); !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	return nil
 }

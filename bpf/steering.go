@@ -20,7 +20,7 @@ type Steering struct {
 	links   map[uint16]int // as the kernel has them
 }
 
-var ownMaps = []string{steerMapSockets, steerMapVlans, steerMapCredits}
+var ownMaps = []string{xdpMapSockets, xdpMapVlans, xdpMapCredits}
 
 // NewSteering loads the program over m, for frames with the given VLAN ids. Zero
 // stands for no tag, which is the default. It is not attached to anything.
@@ -32,15 +32,17 @@ func NewSteering(m *Maps, vlans ...uint16) (*Steering, error) {
 	for _, vlan := range vlans {
 		links[vlan] = 0 // steering does not care which
 	}
-	return loadSteering(m.spec.Copy(), steerProgWeirSteer, links, m.shared)
+	return loadSteering(m.spec.Copy(), xdpProgWeirSteer, links, m.shared)
 }
 
-func loadSteering(spec *ebpf.CollectionSpec, program string, links map[uint16]int, shared ...map[string]*ebpf.Map) (*Steering, error) {
+func loadSteering(
+	spec *ebpf.CollectionSpec, program string, links map[uint16]int, shared ...map[string]*ebpf.Map,
+) (*Steering, error) {
 	options := &ebpf.CollectionOptions{MapReplacements: make(map[string]*ebpf.Map)}
 	for _, some := range shared {
 		maps.Copy(options.MapReplacements, some)
 	}
-	// Only what is assigned is loaded.
+	// LoadAndAssign loads only the program that a tag names, and a tag is a constant.
 	spec.Programs["chosen"] = spec.Programs[program]
 	var objects struct {
 		Program *ebpf.Program `ebpf:"chosen"`
@@ -52,9 +54,9 @@ func loadSteering(spec *ebpf.CollectionSpec, program string, links map[uint16]in
 		return nil, fmt.Errorf("load %s: %w", program, err)
 	}
 	s := &Steering{program: objects.Program, links: make(map[uint16]int), own: map[string]*ebpf.Map{
-		steerMapSockets: objects.Sockets,
-		steerMapVlans:   objects.VLANs,
-		steerMapCredits: objects.Credits,
+		xdpMapSockets: objects.Sockets,
+		xdpMapVlans:   objects.VLANs,
+		xdpMapCredits: objects.Credits,
 	}}
 	if err := errors.Join(s.mapCredits(), s.SetLinks(links)); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -63,7 +65,7 @@ func loadSteering(spec *ebpf.CollectionSpec, program string, links map[uint16]in
 }
 
 func (s *Steering) mapCredits() (err error) {
-	s.credits, err = mapArray(s.own[steerMapCredits], unix.PROT_READ|unix.PROT_WRITE)
+	s.credits, err = mapArray(s.own[xdpMapCredits], unix.PROT_READ|unix.PROT_WRITE)
 	return err
 }
 
@@ -72,7 +74,7 @@ func (s *Steering) Program() *ebpf.Program { return s.program }
 
 // SetLinks takes the number of the link for each VLAN id. Frames with other ids are left to the kernel.
 func (s *Steering) SetLinks(links map[uint16]int) error {
-	vlans := s.own[steerMapVlans]
+	vlans := s.own[xdpMapVlans]
 	for vlan := range s.links {
 		if _, kept := links[vlan]; kept {
 			continue
@@ -96,7 +98,7 @@ func (s *Steering) SetLinks(links map[uint16]int) error {
 
 // SetSocket sends what is ours on a queue to an AF_XDP socket, until that closes.
 func (s *Steering) SetSocket(queue, fd int) error {
-	if err := s.own[steerMapSockets].Put(uint32(queue), uint32(fd)); err != nil {
+	if err := s.own[xdpMapSockets].Put(uint32(queue), uint32(fd)); err != nil {
 		return fmt.Errorf("register socket of queue %d: %w", queue, err)
 	}
 	return nil

@@ -20,7 +20,7 @@ const steeringPrefix = PinPrefix + "steering_"
 // steeringPin begins the names of a program's pins. It is the same only for the same object over the same shared maps.
 func (m *Maps) steeringPin(program ebpf.ProgramID) (string, error) {
 	sum := sha256.New()
-	sum.Write(_SteerBytes)
+	sum.Write(_XdpBytes)
 	for _, name := range slices.Sorted(maps.Keys(m.shared)) {
 		info, err := m.shared[name].Info()
 		if err != nil {
@@ -51,7 +51,8 @@ func (s *Steering) Pin(m *Maps, dir string) error {
 	return nil
 }
 
-// LoadSteering takes over a running program. The error is os.ErrNotExist unless NewSteering would load the same over m.
+// LoadSteering takes over a running program.
+// The error is os.ErrNotExist unless NewSteering would load the same over m.
 func LoadSteering(m *Maps, dir string, program ebpf.ProgramID) (*Steering, error) {
 	pin, err := m.steeringPin(program)
 	if err != nil {
@@ -72,7 +73,7 @@ func LoadSteering(m *Maps, dir string, program ebpf.ProgramID) (*Steering, error
 }
 
 func (s *Steering) readLinks() error {
-	vlans := s.own[steerMapVlans]
+	vlans := s.own[xdpMapVlans]
 	ids, links := make([]uint32, vlans.MaxEntries()), make([]uint8, vlans.MaxEntries())
 	n, err := vlans.BatchLookup(new(ebpf.MapBatchCursor), ids, links, nil)
 	if err != nil && !errors.Is(err, ebpf.ErrKeyNotExist) {

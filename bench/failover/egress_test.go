@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -70,7 +68,7 @@ func TestEgressOutlastsTheFailoverOfItsGateway(t *testing.T) {
 	expectAllOpen()
 }
 
-func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.T) {
+func TestEgressBeginsOnPinnedMapsAndOutlastsARestart(t *testing.T) {
 	p := newPair(t, 1)
 	inside := lab.AddInside(t, lab.Rear(2), 2, p.a)
 	dir := p.a.BPFDir(t)
@@ -79,7 +77,6 @@ func TestEgressOutlastsARestartAndBeginsOnThePinsOfAReleaseWithoutIt(t *testing.
 	w := p.a.NewWeir(t, binary, top).Start(t)
 	old := p.Client.Dial(t, "tcp", echo(p.VIP.V4))
 	w.Stop(t)
-	lab.Check(t, os.Remove(filepath.Join(dir, "weir_passages")))
 	lab.WriteFile(t, w.Config, top+outbound(""))
 	w.Start(t)
 	old.Echo(t, 100)

@@ -2,7 +2,7 @@ package flow
 
 // An Action is what is done to a flow's packets. The first packet chooses it, and it never changes.
 //
-// The values are stored in pinned tables, and bpf/flow.h repeats them. Their bits mean nothing: switch on the whole.
+// The values are stored in pinned tables, and bpf/table.h repeats them. Their bits mean nothing: switch on the whole.
 type Action uint8
 
 // The actions.

@@ -4,7 +4,7 @@ import "github.com/weir-lb/weir/fastpath/internal/packet"
 
 // An Adjacency is where a frame goes next. The zero Adjacency leads nowhere.
 //
-// It is one word, which pinned tables store and bpf/flow.h reads. From the top: a bit that is left to Back,
+// It is one word, which pinned tables store and bpf/table.h reads. From the top: a bit that is left to Back,
 // the kind counted from ToNeighbour (7 bits), the link counted from one (8), and a MAC address (48).
 type Adjacency uint64
 

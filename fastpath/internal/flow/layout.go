@@ -1,5 +1,5 @@
 // Package flow is the table of connections that all workers share, and that XDP
-// reads through bpf/flow.h. It knows nothing of VIPs or of how a backend is chosen.
+// reads through bpf/table.h. It knows nothing of VIPs or of how a backend is chosen.
 //
 // A flow is one slot, which holds the tuples of both directions. An index leads
 // from either tuple to the slot. Readers take no lock: they check the slot's

@@ -18,7 +18,9 @@ type node struct {
 
 func newNode(t *testing.T) *node {
 	n := &node{Writer: newTable(t, 64).NewWriter(ignore), t: t}
-	end := func(addr string) packet.Endpoint { return packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(addr)) }
+	end := func(addr string) packet.Endpoint {
+		return packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(addr))
+	}
 	n.spec = Spec{Target: n.NewTarget(0), Status: NewStatus(FullNAT, Established, 0, 0)}
 	n.spec.Tuples[Client].Set(end("198.51.100.7:40000"), end("192.0.2.1:80"))
 	n.spec.Tuples[Backend].Set(end("10.0.0.9:8080"), end("10.0.0.1:2000"))

@@ -6,7 +6,7 @@ import "time"
 type State uint8
 
 // The states. Protocols with a handshake have those of TCP, and all others those of UDP.
-// The values are stored in pinned tables, and bpf/flow.h repeats some. Their order means nothing.
+// The values are stored in pinned tables, and bpf/table.h repeats some. Their order means nothing.
 const (
 	none State = iota // an empty slot
 

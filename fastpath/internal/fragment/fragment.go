@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// Lifetime is how long a datagram may take to arrive. bpf/steer.c has it too.
+	// Lifetime is how long a datagram may take to arrive. bpf/steer.h has it too.
 	Lifetime = 2 * time.Second
 
 	shards = 16

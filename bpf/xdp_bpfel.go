@@ -13,7 +13,7 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type steerClaim struct {
+type xdpClaim struct {
 	_        structs.HostLayout
 	Addr     [16]uint8
 	Port     [2]uint8
@@ -21,7 +21,7 @@ type steerClaim struct {
 	Unused   uint8
 }
 
-type steerCredit struct {
+type xdpCredit struct {
 	_        structs.HostLayout
 	Enforced uint64
 	Allowed  uint64
@@ -30,7 +30,14 @@ type steerCredit struct {
 	Unused   [4]uint64
 }
 
-type steerLink struct {
+type xdpEgressPrefix struct {
+	_    structs.HostLayout
+	Bits uint32
+	Set  uint32
+	Addr [16]uint8
+}
+
+type xdpLink struct {
 	_           structs.HostLayout
 	Mac         uint64
 	Mtu         uint32
@@ -48,14 +55,7 @@ type steerLink struct {
 	}
 }
 
-type steerPassage struct {
-	_    structs.HostLayout
-	Bits uint32
-	Set  uint32
-	Addr [16]uint8
-}
-
-type steerTuple struct {
+type xdpTuple struct {
 	_     structs.HostLayout
 	Addrs [4]uint64
 	Meta  uint64
@@ -65,51 +65,51 @@ type steerTuple struct {
 //
 // Used for safe lookups in a Collection or CollectionSpec.
 const (
-	steerMapClaims           = "claims"
-	steerMapCredits          = "credits"
-	steerMapDatagrams        = "datagrams"
-	steerMapDeadline         = "deadline"
-	steerMapExpressCarried   = "express_carried"
-	steerMapExpressLinks     = "express_links"
-	steerMapExpressTraffic   = "express_traffic"
-	steerMapFlowHeader       = "flow_header"
-	steerMapFlowIndex        = "flow_index"
-	steerMapFlowSlots        = "flow_slots"
-	steerMapFlowTargets      = "flow_targets"
-	steerMapNoSocket         = "no_socket"
-	steerMapPassages         = "passages"
-	steerMapSockets          = "sockets"
-	steerMapVlans            = "vlans"
-	steerProgWeirExpress     = "weir_express"
-	steerProgWeirSteer       = "weir_steer"
-	steerVarMayBeUnfinished  = "may_be_unfinished"
-	steerVarTrafficShardMask = "traffic_shard_mask"
-	steerVarTrafficTargets   = "traffic_targets"
-	steerVarWeaklyOrdered    = "weakly_ordered"
+	xdpMapClaims           = "claims"
+	xdpMapCredits          = "credits"
+	xdpMapDatagrams        = "datagrams"
+	xdpMapDeadline         = "deadline"
+	xdpMapEgress           = "egress"
+	xdpMapExpressCarried   = "express_carried"
+	xdpMapExpressLinks     = "express_links"
+	xdpMapExpressTraffic   = "express_traffic"
+	xdpMapFlowHeader       = "flow_header"
+	xdpMapFlowIndex        = "flow_index"
+	xdpMapFlowSlots        = "flow_slots"
+	xdpMapFlowTargets      = "flow_targets"
+	xdpMapNoSocket         = "no_socket"
+	xdpMapSockets          = "sockets"
+	xdpMapVlans            = "vlans"
+	xdpProgWeirExpress     = "weir_express"
+	xdpProgWeirSteer       = "weir_steer"
+	xdpVarMayBeUnfinished  = "may_be_unfinished"
+	xdpVarTrafficShardMask = "traffic_shard_mask"
+	xdpVarTrafficTargets   = "traffic_targets"
+	xdpVarWeaklyOrdered    = "weakly_ordered"
 )
 
-// loadSteer returns the embedded CollectionSpec for steer.
-func loadSteer() (*ebpf.CollectionSpec, error) {
-	reader := bytes.NewReader(_SteerBytes)
+// loadXdp returns the embedded CollectionSpec for xdp.
+func loadXdp() (*ebpf.CollectionSpec, error) {
+	reader := bytes.NewReader(_XdpBytes)
 	spec, err := ebpf.LoadCollectionSpecFromReader(reader)
 	if err != nil {
-		return nil, fmt.Errorf("can't load steer: %w", err)
+		return nil, fmt.Errorf("can't load xdp: %w", err)
 	}
 
 	return spec, err
 }
 
-// loadSteerObjects loads steer and converts it into a struct.
+// loadXdpObjects loads xdp and converts it into a struct.
 //
 // The following types are suitable as obj argument:
 //
-//	*steerObjects
-//	*steerPrograms
-//	*steerMaps
+//	*xdpObjects
+//	*xdpPrograms
+//	*xdpMaps
 //
 // See ebpf.CollectionSpec.LoadAndAssign documentation for details.
-func loadSteerObjects(obj any, opts *ebpf.CollectionOptions) error {
-	spec, err := loadSteer()
+func loadXdpObjects(obj any, opts *ebpf.CollectionOptions) error {
+	spec, err := loadXdp()
 	if err != nil {
 		return err
 	}
@@ -117,31 +117,32 @@ func loadSteerObjects(obj any, opts *ebpf.CollectionOptions) error {
 	return spec.LoadAndAssign(obj, opts)
 }
 
-// steerSpecs contains maps and programs before they are loaded into the kernel.
+// xdpSpecs contains maps and programs before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
-type steerSpecs struct {
-	steerProgramSpecs
-	steerMapSpecs
-	steerVariableSpecs
+type xdpSpecs struct {
+	xdpProgramSpecs
+	xdpMapSpecs
+	xdpVariableSpecs
 }
 
-// steerProgramSpecs contains programs before they are loaded into the kernel.
+// xdpProgramSpecs contains programs before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
-type steerProgramSpecs struct {
+type xdpProgramSpecs struct {
 	WeirExpress *ebpf.ProgramSpec `ebpf:"weir_express"`
 	WeirSteer   *ebpf.ProgramSpec `ebpf:"weir_steer"`
 }
 
-// steerMapSpecs contains maps before they are loaded into the kernel.
+// xdpMapSpecs contains maps before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
-type steerMapSpecs struct {
+type xdpMapSpecs struct {
 	Claims         *ebpf.MapSpec `ebpf:"claims"`
 	Credits        *ebpf.MapSpec `ebpf:"credits"`
 	Datagrams      *ebpf.MapSpec `ebpf:"datagrams"`
 	Deadline       *ebpf.MapSpec `ebpf:"deadline"`
+	Egress         *ebpf.MapSpec `ebpf:"egress"`
 	ExpressCarried *ebpf.MapSpec `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.MapSpec `ebpf:"express_links"`
 	ExpressTraffic *ebpf.MapSpec `ebpf:"express_traffic"`
@@ -150,45 +151,45 @@ type steerMapSpecs struct {
 	FlowSlots      *ebpf.MapSpec `ebpf:"flow_slots"`
 	FlowTargets    *ebpf.MapSpec `ebpf:"flow_targets"`
 	NoSocket       *ebpf.MapSpec `ebpf:"no_socket"`
-	Passages       *ebpf.MapSpec `ebpf:"passages"`
 	Sockets        *ebpf.MapSpec `ebpf:"sockets"`
 	Vlans          *ebpf.MapSpec `ebpf:"vlans"`
 }
 
-// steerVariableSpecs contains global variables before they are loaded into the kernel.
+// xdpVariableSpecs contains global variables before they are loaded into the kernel.
 //
 // It can be passed ebpf.CollectionSpec.Assign.
-type steerVariableSpecs struct {
+type xdpVariableSpecs struct {
 	MayBeUnfinished  *ebpf.VariableSpec `ebpf:"may_be_unfinished"`
 	TrafficShardMask *ebpf.VariableSpec `ebpf:"traffic_shard_mask"`
 	TrafficTargets   *ebpf.VariableSpec `ebpf:"traffic_targets"`
 	WeaklyOrdered    *ebpf.VariableSpec `ebpf:"weakly_ordered"`
 }
 
-// steerObjects contains all objects after they have been loaded into the kernel.
+// xdpObjects contains all objects after they have been loaded into the kernel.
 //
-// It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
-type steerObjects struct {
-	steerPrograms
-	steerMaps
-	steerVariables
+// It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
+type xdpObjects struct {
+	xdpPrograms
+	xdpMaps
+	xdpVariables
 }
 
-func (o *steerObjects) Close() error {
-	return _SteerClose(
-		&o.steerPrograms,
-		&o.steerMaps,
+func (o *xdpObjects) Close() error {
+	return _XdpClose(
+		&o.xdpPrograms,
+		&o.xdpMaps,
 	)
 }
 
-// steerMaps contains all maps after they have been loaded into the kernel.
+// xdpMaps contains all maps after they have been loaded into the kernel.
 //
-// It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
-type steerMaps struct {
+// It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
+type xdpMaps struct {
 	Claims         *ebpf.Map `ebpf:"claims"`
 	Credits        *ebpf.Map `ebpf:"credits"`
 	Datagrams      *ebpf.Map `ebpf:"datagrams"`
 	Deadline       *ebpf.Map `ebpf:"deadline"`
+	Egress         *ebpf.Map `ebpf:"egress"`
 	ExpressCarried *ebpf.Map `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.Map `ebpf:"express_links"`
 	ExpressTraffic *ebpf.Map `ebpf:"express_traffic"`
@@ -197,17 +198,17 @@ type steerMaps struct {
 	FlowSlots      *ebpf.Map `ebpf:"flow_slots"`
 	FlowTargets    *ebpf.Map `ebpf:"flow_targets"`
 	NoSocket       *ebpf.Map `ebpf:"no_socket"`
-	Passages       *ebpf.Map `ebpf:"passages"`
 	Sockets        *ebpf.Map `ebpf:"sockets"`
 	Vlans          *ebpf.Map `ebpf:"vlans"`
 }
 
-func (m *steerMaps) Close() error {
-	return _SteerClose(
+func (m *xdpMaps) Close() error {
+	return _XdpClose(
 		m.Claims,
 		m.Credits,
 		m.Datagrams,
 		m.Deadline,
+		m.Egress,
 		m.ExpressCarried,
 		m.ExpressLinks,
 		m.ExpressTraffic,
@@ -216,38 +217,37 @@ func (m *steerMaps) Close() error {
 		m.FlowSlots,
 		m.FlowTargets,
 		m.NoSocket,
-		m.Passages,
 		m.Sockets,
 		m.Vlans,
 	)
 }
 
-// steerVariables contains all global variables after they have been loaded into the kernel.
+// xdpVariables contains all global variables after they have been loaded into the kernel.
 //
-// It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
-type steerVariables struct {
+// It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
+type xdpVariables struct {
 	MayBeUnfinished  *ebpf.Variable `ebpf:"may_be_unfinished"`
 	TrafficShardMask *ebpf.Variable `ebpf:"traffic_shard_mask"`
 	TrafficTargets   *ebpf.Variable `ebpf:"traffic_targets"`
 	WeaklyOrdered    *ebpf.Variable `ebpf:"weakly_ordered"`
 }
 
-// steerPrograms contains all programs after they have been loaded into the kernel.
+// xdpPrograms contains all programs after they have been loaded into the kernel.
 //
-// It can be passed to loadSteerObjects or ebpf.CollectionSpec.LoadAndAssign.
-type steerPrograms struct {
+// It can be passed to loadXdpObjects or ebpf.CollectionSpec.LoadAndAssign.
+type xdpPrograms struct {
 	WeirExpress *ebpf.Program `ebpf:"weir_express"`
 	WeirSteer   *ebpf.Program `ebpf:"weir_steer"`
 }
 
-func (p *steerPrograms) Close() error {
-	return _SteerClose(
+func (p *xdpPrograms) Close() error {
+	return _XdpClose(
 		p.WeirExpress,
 		p.WeirSteer,
 	)
 }
 
-func _SteerClose(closers ...io.Closer) error {
+func _XdpClose(closers ...io.Closer) error {
 	for _, closer := range closers {
 		if err := closer.Close(); err != nil {
 			return err
@@ -258,5 +258,5 @@ func _SteerClose(closers ...io.Closer) error {
 
 // Do not access this directly.
 //
-//go:embed steer_bpfel.o
-var _SteerBytes []byte
+//go:embed xdp_bpfel.o
+var _XdpBytes []byte

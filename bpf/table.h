@@ -1,0 +1,160 @@
+/* The layout of the flow table, as fastpath/internal/flow defines it. Only Go writes the table, but
+ * for the time of a flow's last packet. A test holds the two languages to the same answers.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+#include <bpf/bpf_helpers.h>
+
+#define READ_ONCE(x) (*(const volatile typeof(x) *)&(x))
+
+/* An array that Go maps into its memory. The loader sets the number of entries. */
+#define MAPPED_ARRAY(name, element)                  \
+	struct {                                     \
+		__uint(type, BPF_MAP_TYPE_ARRAY);    \
+		__uint(map_flags, BPF_F_MMAPABLE);   \
+		__uint(max_entries, 1);              \
+		__uint(key_size, sizeof(__u32));     \
+		__uint(value_size, sizeof(element)); \
+	} name SEC(".maps")
+
+/* A tuple names one direction of a flow. */
+struct tuple {
+	__u64 addrs[4]; /* source and destination, as on the wire; IPv4 uses the first word */
+	__u64 meta;     /* the two ports as on the wire, then the protocol, then META_IPV6 */
+};
+
+#define PROTOCOL_SHIFT 32
+#define META_IPV6 (1ULL << 40)
+
+static __always_inline bool is_ipv6(const struct tuple *t)
+{
+	return t->meta & META_IPV6;
+}
+
+static __always_inline __u8 protocol_of(const struct tuple *t)
+{
+	return t->meta >> PROTOCOL_SHIFT;
+}
+
+struct header {
+	__u32 version;
+	__u32 slots;
+	__u64 key[5];
+	__u64 unused[2];
+};
+
+/* An entry of the index is a tag from the tuple's hash, then the slot's number, then the side. */
+#define BUCKET_ENTRIES 16
+#define TAG_SHIFT 25
+
+struct bucket {
+	__u32 entries[BUCKET_ENTRIES];
+};
+
+enum { SIDE_CLIENT, SIDE_BACKEND };
+
+static __always_inline __u64 slot_of(__u64 entry)
+{
+	return (entry & ((1 << TAG_SHIFT) - 1)) >> 1;
+}
+
+static __always_inline __u64 side_of(__u64 entry)
+{
+	return entry & 1;
+}
+
+struct slot {
+	__u64 control;
+	__u64 target;
+	__u64 back; /* the way to the client: an adjacency or, with BACK_VIA_GATEWAY, a target */
+	__u32 seen; /* CLOCK_MONOTONIC, shifted by TICK_SHIFT */
+	__u32 claimed;
+	struct {
+		__u64 addrs;
+		__u64 meta;
+	} head[2];        /* by side */
+	__u64 tail[2][3]; /* the rest of the IPv6 addresses */
+	__u32 entry[2];
+	__u32 owner;
+	__u32 synced;
+};
+
+#define BACK_VIA_GATEWAY (1ULL << 63)
+#define TICK_SHIFT 24
+
+/* The parts of a slot's control word. The sequence number advances when the flow ends. */
+#define STATE_MASK 0x0f
+#define ACTION_MASK 0xb0
+#define SEQUENCE_SHIFT 40
+
+/* Only the states that a program needs are here. */
+enum state {
+	STATE_NONE = 0,
+	STATE_ESTABLISHED = 1,
+	STATE_STREAMING = 2,
+	STATE_HALF_CLOSED = 5,
+	STATE_ANSWERED = 7,
+	STATE_UNANSWERED = 10,
+};
+
+/* The bits of an action mean nothing. A switch on one has every case and no default, so that the
+ * compiler finds it when an action is added. After it comes what to do for an unknown action.
+ */
+enum action {
+	ACTION_DIRECT = 0x00,
+	ACTION_ENCAPSULATE = 0x20,
+	ACTION_FULL_NAT = 0x80,
+	ACTION_DNAT = 0x90,
+};
+
+static __always_inline enum action action_of(__u64 control)
+{
+	return control & ACTION_MASK;
+}
+
+static __always_inline bool translates(enum action action)
+{
+	switch (action) {
+	case ACTION_FULL_NAT:
+	case ACTION_DNAT:
+		return true;
+	case ACTION_DIRECT:
+	case ACTION_ENCAPSULATE:
+		break;
+	}
+	return false;
+}
+
+/* A slot refers to its target by a generation in the high half of a word, and an id in the low. */
+struct target {
+	__u64 status; /* the generation over the health */
+	__u64 adjacency;
+};
+
+/* The mask includes the flag NeedsWorker, so a target with that has none of these healths. */
+#define HEALTH_MASK 7
+enum { HEALTH_DOWN = 1, HEALTH_UP, HEALTH_DRAINING };
+
+/* An adjacency is a kind, a link that is counted from one (8 bits), and a MAC address. Zero leads nowhere. */
+#define LINK_SHIFT 48
+#define MAC_MASK ((1ULL << LINK_SHIFT) - 1)
+
+static __always_inline __u64 neighbour(__u64 link, __u64 mac)
+{
+	return link << LINK_SHIFT | mac;
+}
+
+/* neighbour_link returns the link of a neighbour, whose kind is stored as zero.
+ * For any other adjacency, it returns a number that no link has.
+ */
+static __always_inline __u64 neighbour_link(__u64 adjacency)
+{
+	return adjacency >> LINK_SHIFT;
+}
+
+MAPPED_ARRAY(flow_header, struct header);
+MAPPED_ARRAY(flow_index, struct bucket);
+MAPPED_ARRAY(flow_slots, struct slot);
+MAPPED_ARRAY(flow_targets, struct target);

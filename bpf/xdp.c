@@ -1,0 +1,194 @@
+//go:build ignore
+
+/* The XDP programs. weir_steer gives what is ours to the workers' sockets, and all else
+ * to the kernel. weir_express first carries the packets that need no worker.
+ */
+#define context xdp_md
+#define load_bytes bpf_xdp_load_bytes
+
+#include "deadline.h"
+#include "flow.h"
+#include "lane.h"
+#include "parse.h"
+#include "steer.h"
+#include "xdp_rewrite.h"
+
+/* Each port has a copy of the program, with the next three maps of its own. */
+
+/* Weir's links on this port, counted from one, by VLAN id. Zero stands for no tag. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 4096);
+	__type(key, __u32);
+	__type(value, __u8);
+} vlans SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_XSKMAP);
+	__uint(max_entries, 1024);
+	__type(key, __u32);
+	__type(value, __u32);
+} sockets SEC(".maps");
+
+/* Under zero-copy the card receives every packet into a socket's frames, the host's too. So a
+ * queue may give its socket only as many packets as the worker has allowed, and the frames that
+ * are left keep ARP, VRRP and SSH alive however far behind the worker is.
+ */
+struct credit {
+	__u64 enforced; /* written by the loader */
+	__u64 allowed;  /* by the worker */
+	__u64 offered;  /* by the program, as is the next */
+	__u64 refused;
+	__u64 unused[4]; /* so that each queue has its own cache line */
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, 1024);
+	__type(key, __u32);
+	__type(value, struct credit);
+} credits SEC(".maps");
+
+/* Counts the packets that were dropped because their queue had no socket. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} no_socket SEC(".maps");
+
+/* ingress_link returns the link that an IP packet came on, or zero, and sets the length of its VLAN tag. */
+static __always_inline __u64 ingress_link(struct xdp_md *ctx, __u64 *tag_len)
+{
+	struct {
+		__be16 control;
+		__be16 type;
+	} *tag = frame_start(ctx) + ETH_HLEN;
+	__u64 vlan = 0;
+
+	*tag_len = 0;
+	if ((void *)(tag + 1) > frame_end(ctx))
+		return 0;
+	__be16 type = type_before(tag);
+	if (type == bpf_htons(ETH_P_8021Q)) {
+		vlan = bpf_ntohs(tag->control) & VLAN_ID_MASK;
+		type = tag->type;
+		*tag_len = VLAN_TAG_LEN;
+	}
+	if (type != bpf_htons(ETH_P_IP) && type != bpf_htons(ETH_P_IPV6))
+		return 0;
+	__u8 *link = bpf_map_lookup_elem(&vlans, &vlan);
+	return link ? *link : 0;
+}
+
+/* A zero-copy queue runs on one CPU at a time, so its counts need no atomic operation. */
+static __always_inline bool take_credit(__u64 queue)
+{
+	struct credit *credit = bpf_map_lookup_elem(&credits, &queue);
+
+	if (!credit || !credit->enforced)
+		return true;
+	if (credit->offered >= credit->allowed) {
+		credit->refused++;
+		return false;
+	}
+	credit->offered++;
+	return true;
+}
+
+/* Until the deadline, a packet whose queue has no socket is dropped: the kernel would answer it with a reset. */
+static __always_inline int without_socket(void)
+{
+	if (is_past_deadline(bpf_ktime_get_coarse_ns()))
+		return XDP_PASS;
+
+	__u64 zero = 0;
+	__u64 *count = bpf_map_lookup_elem(&no_socket, &zero);
+	if (count)
+		++*count;
+	return XDP_DROP;
+}
+
+static __always_inline int steer(struct xdp_md *ctx)
+{
+	__u64 tag_len;
+
+	if (!ingress_link(ctx, &tag_len))
+		return XDP_PASS;
+	if (!is_ours(ctx, ETH_HLEN + tag_len))
+		return XDP_PASS;
+	int verdict = bpf_redirect_map(&sockets, ctx->rx_queue_index, XDP_DROP);
+	if (verdict == XDP_DROP)
+		return without_socket();
+	return take_credit(ctx->rx_queue_index) ? verdict : XDP_DROP;
+}
+
+SEC("xdp.frags")
+int weir_steer(struct xdp_md *ctx)
+{
+	return steer(ctx);
+}
+
+__noinline int read_tagged_packet(struct xdp_md *ctx, struct packet *p)
+{
+	if (!p)
+		return false;
+	return read_packet(ctx, p, ETH_HLEN + VLAN_TAG_LEN);
+}
+
+/* express returns XDP_PASS, and has not changed the frame, unless it carries the packet. */
+static __always_inline int express(struct xdp_md *ctx)
+{
+	struct packet p = {};
+	__u64 tag_len;
+	__u64 link = ingress_link(ctx, &tag_len);
+	const struct link *in = find_link(link);
+	void *frame = frame_start(ctx);
+
+	if (!in || frame + ETH_HLEN > frame_end(ctx) || read_mac(frame) != in->mac)
+		return XDP_PASS;
+	p.sender = neighbour(link, read_mac(frame + ETH_ALEN));
+	if (tag_len) {
+		if (!read_tagged_packet(ctx, &p))
+			return XDP_PASS;
+	} else if (!read_packet(ctx, &p, ETH_HLEN)) {
+		return XDP_PASS;
+	}
+
+	__u64 hash;
+	if (!find_flow(&p, &hash))
+		return XDP_PASS;
+	if (in->watched && is_watched(&p, in->watched_addr[0], in->watched_addr[1], in->watched_port))
+		return XDP_PASS;
+
+	const struct link *out = find_link(neighbour_link(p.adjacency));
+	if (!out || !has_port(in, ctx->ingress_ifindex))
+		return XDP_PASS;
+	if (ETH_HLEN + tag_len + p.length > bpf_xdp_get_buff_len(ctx) || !can_forward(&p, out))
+		return XDP_PASS;
+	const struct port *port = choose_port(out, hash);
+	__u64 ifindex = port->ifindex;
+	__u64 returning = ifindex == ctx->ingress_ifindex;
+	/* A choice between the two fields would be a load at a variable offset. */
+	if (!((returning && port->returns) || (!returning && port->accepts)))
+		return XDP_PASS;
+
+	if (!rewrite(ctx, &p, out, tag_len, hash))
+		return XDP_ABORTED;
+	count_packet(&p);
+	return returning ? XDP_TX : bpf_redirect(ifindex, 0);
+}
+
+__noinline int steer_the_rest(struct xdp_md *ctx)
+{
+	return steer(ctx);
+}
+
+SEC("xdp.frags")
+int weir_express(struct xdp_md *ctx)
+{
+	int verdict = express(ctx);
+
+	return verdict == XDP_PASS ? steer_the_rest(ctx) : verdict;
+}
