@@ -2,6 +2,7 @@ package migrate
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -12,108 +13,120 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// add gives a port's backends to the forward that already has it, if they are shared.
-func (e *elastic) add(from *field, f v1alpha1.Forward, shared bool) {
-	f.Protocol, f.Mode = cmp.Or(from.at("protocol").word(), "tcp"), "nat" // backends saw their clients
+// addForward completes f from a rule. If an earlier forward has the port, f joins it only if shared is set.
+func (e *elasticIP) addForward(from *field, f v1alpha1.Forward, shared bool) {
+	f.Protocol = cmp.Or(from.at("protocol").word(), "tcp")
+	f.Mode = "nat" // the backends saw their clients' addresses
 	f.SessionAffinity = from.spec("sessionAffinity").oneOf("none", "clientIP")
-	if seconds := from.spec("sessionAffinityTimeoutSeconds").number(1, 86400); seconds != 0 && f.SessionAffinity == "clientIP" {
+	seconds := from.spec("sessionAffinityTimeoutSeconds").number(1, 86400)
+	if seconds != 0 && f.SessionAffinity == "clientIP" {
 		f.SessionAffinityTimeout = v1alpha1.Duration(fmt.Sprint(seconds, "s"))
 	}
-	switch i := slices.IndexFunc(e.Spec.Forwards, func(other v1alpha1.Forward) bool { return other.Port == f.Port && other.Protocol == f.Protocol }); {
+	earlier := slices.IndexFunc(e.Spec.Forwards, func(other v1alpha1.Forward) bool {
+		return other.Port == f.Port && other.Protocol == f.Protocol
+	})
+	switch {
 	case f.Protocol != "tcp" && f.Protocol != "udp":
-		from.note("Weir forwards only TCP and UDP, so it is left out")
+		from.lose("Weir forwards only TCP and UDP, so it is left out")
 	case len(f.Backends) == 0:
-		from.note("has no backend, so it is left out")
-	case i < 0:
+		from.lose("has no backend, so it is left out")
+	case earlier < 0:
 		e.Spec.Forwards = append(e.Spec.Forwards, f)
 	case shared:
-		e.Spec.Forwards[i].Backends = append(e.Spec.Forwards[i].Backends, f.Backends...)
+		e.Spec.Forwards[earlier].Backends = append(e.Spec.Forwards[earlier].Backends, f.Backends...)
 	default:
-		from.note("an earlier rule has this port of the address, so it is left out")
+		from.lose("an earlier rule has this port of the address, so it is left out")
 	}
 }
 
-// forwardTo reads a DNAT rule.
-func (e *elastic) forwardTo(o *object, to netip.Addr) {
-	outer, inner := parse(o.spec("externalPort").required(), model.ParsePortRange), parse(o.spec("internalPort").required(), model.ParsePortRange)
-	f := v1alpha1.Forward{Port: int32(outer.First), Backends: []v1alpha1.Backend{{Address: v1alpha1.Address(to.String()), Port: int32(inner.First)}}}
-	if outer.Last != outer.First {
-		f.PortEnd = int32(outer.Last)
-	}
-	switch {
-	case inner.Last == inner.First:
-	case inner == outer:
-		f.Backends[0].Port = 0
-	default:
-		o.spec().note("Weir cannot shift a range of ports, so it is left out")
+// addDNAT converts a DNAT rule.
+func (e *elasticIP) addDNAT(rule *object, to netip.Addr) {
+	external := parse(rule.spec("externalPort").required(), model.ParsePortRange)
+	internal := parse(rule.spec("internalPort").required(), model.ParsePortRange)
+	backend := v1alpha1.Backend{Address: v1alpha1.Address(to.String())}
+	if internal.First == internal.Last {
+		backend.Port = int32(internal.First)
+	} else if internal != external {
+		rule.spec().lose("Weir cannot shift a range of ports, so it is left out")
 		return
 	}
-	shared := o.spec("type").oneOf("exclusive", "share") == "share"
+	f := v1alpha1.Forward{Port: int32(external.First), Backends: []v1alpha1.Backend{backend}}
+	if external.Last != external.First {
+		f.PortEnd = int32(external.Last)
+	}
+	shared := rule.spec("type").oneOf("exclusive", "share") == "share"
 	if !shared || f.PortEnd != 0 {
 		f.HealthCheck = &v1alpha1.HealthCheck{Type: "none"}
 	}
-	e.add(o.spec(), f, shared)
+	e.addForward(rule.spec(), f, shared)
 }
 
-// balance reads a SwitchLBRule or a RouterLBRule.
-func (e *elastic) balance(o *object) {
+// addLBRule converts a SwitchLBRule or a RouterLBRule.
+func (e *elasticIP) addLBRule(rule *object) {
 	var backends []v1alpha1.Backend
-	for _, addr := range o.spec("endpoints").addrs() {
-		if e.fits(addr) {
-			backends = append(backends, v1alpha1.Backend{Address: v1alpha1.Address(addr.String())})
-		}
+	for _, addr := range filter(rule.spec("endpoints").addrs(), e.inFamily) {
+		backends = append(backends, v1alpha1.Backend{Address: v1alpha1.Address(addr.String())})
 	}
-	namespace := cmp.Or(o.spec("namespace").word(), metav1.NamespaceDefault)
-	if labels := o.spec("selector").labelList(); len(labels) > 0 {
-		backends = append(backends, v1alpha1.Backend{Pods: v1alpha1.Pods{Namespace: namespace, PodSelector: &metav1.LabelSelector{MatchLabels: labels}}})
+	namespace := cmp.Or(rule.spec("namespace").word(), metav1.NamespaceDefault)
+	if selector := rule.spec("selector").labelList(); len(selector) > 0 {
+		pods := v1alpha1.Pods{Namespace: namespace, PodSelector: &metav1.LabelSelector{MatchLabels: selector}}
+		backends = append(backends, v1alpha1.Backend{Pods: pods})
 	}
-	for _, p := range o.spec("ports").required().items() {
+	for _, p := range rule.spec("ports").required().items() {
 		f := v1alpha1.Forward{Port: p.at("port").required().port(), Backends: slices.Clone(backends)}
 		for i := range f.Backends {
 			f.Backends[i].Port = p.at("targetPort").port()
 		}
-		p.at("name").read = true // which does nothing
-		e.add(p, f, false)
+		p.at("name").markRead() // it has no effect
+		e.addForward(p, f, false)
 	}
 }
 
-// switchRules keeps their addresses to the VPC, as they were.
-func (m *Import) switchRules() {
-	for _, o := range m.all(ovnGroup, "SwitchLBRule") {
-		for _, e := range o.addElastics(o.spec("vip").required().addrs()) {
-			e.balance(o)
+// convertSwitchRules keeps each address reachable only from its VPC, as it was.
+func (m *Import) convertSwitchRules() {
+	for _, o := range m.take(ovnGroup, "SwitchLBRule") {
+		for _, e := range o.addElasticIPs(o.spec("vip").required().addrs()) {
+			e.addLBRule(o)
 			for i := range e.Spec.Forwards {
-				e.Spec.Forwards[i].Mode = "" // its clients were its backends' neighbours
+				e.Spec.Forwards[i].Mode = "" // fullnat, since its clients are on its backends' subnet
 			}
-			if sources, doubt := m.vpcAround(e.addr); doubt == "" {
-				e.Spec.Firewall = []v1alpha1.Rule{{Action: "allow", Match: v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}}}
-			} else {
-				e.Spec.Firewall = shut
-				o.spec("vip").note("was reached only from its VPC, and " + doubt)
+			sources, err := m.vpcSubnets(e.addr)
+			if err != nil {
+				e.Spec.Firewall = dropAll
+				o.spec("vip").lose("was reached only from its VPC, and " + err.Error())
+				continue
 			}
+			e.Spec.Firewall = []v1alpha1.Rule{{Action: "allow", Match: v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}}}
 		}
 	}
 }
 
-// vpcAround returns the subnets of the VPC that has addr, or why those do not tell its clients from others.
-func (m *Import) vpcAround(addr netip.Addr) (own []netip.Prefix, doubt string) {
+// vpcSubnets returns the subnets of the VPC that has addr, or why those would not tell its clients from others.
+func (m *Import) vpcSubnets(addr netip.Addr) ([]netip.Prefix, error) {
 	vpcs := make(map[string][]netip.Prefix)
-	for _, s := range m.context(ovnGroup, "Subnet") {
+	for _, s := range m.list(ovnGroup, "Subnet") {
 		name := cmp.Or(s.spec("vpc").word(), "ovn-cluster")
 		vpcs[name] = append(vpcs[name], s.spec("cidrBlock").prefixes()...)
 	}
-	var others []netip.Prefix
+	var own, others []netip.Prefix
 	for _, subnets := range vpcs {
-		if own == nil && slices.ContainsFunc(subnets, func(p netip.Prefix) bool { return p.Contains(addr) }) {
+		if own == nil && anyContains(subnets, addr) {
 			own = subnets
 		} else {
 			others = append(others, subnets...)
 		}
 	}
 	if own == nil {
-		return nil, "no Subnet of the input has it, so the firewall lets nobody in; add the Subnets, or allow the sources"
-	} else if slices.ContainsFunc(own, func(p netip.Prefix) bool { return slices.ContainsFunc(others, p.Overlaps) }) {
-		return nil, "another VPC has some of the same addresses, so the firewall lets nobody in; allow the sources"
+		return nil, errors.New("no Subnet of the input has it, so the firewall lets nobody in; " +
+			"add the Subnets, or allow the sources")
 	}
-	return own, ""
+	if slices.ContainsFunc(own, func(p netip.Prefix) bool { return slices.ContainsFunc(others, p.Overlaps) }) {
+		return nil, errors.New("another VPC has some of the same addresses, so the firewall lets nobody in; " +
+			"allow the sources")
+	}
+	return own, nil
+}
+
+func anyContains(prefixes []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(prefixes, func(p netip.Prefix) bool { return p.Contains(addr) })
 }

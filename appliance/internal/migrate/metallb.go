@@ -3,9 +3,7 @@ package migrate
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
@@ -13,128 +11,171 @@ import (
 
 const metalGroup = "metallb.io"
 
-func (m *Import) metalLB() {
-	peers, aliases := m.metalPeers(), make(map[string]string)
-	for _, o := range m.all(metalGroup, "Community") {
+// advertisements holds all that says how MetalLB's pools are announced.
+type advertisements struct {
+	bgp, l2 []*object
+	peers   map[string]v1alpha1.IP // by name
+	aliases map[string]string      // of communities
+}
+
+func (m *Import) convertMetalLB() {
+	ads := advertisements{
+		peers:   m.convertMetalPeers(),
+		aliases: m.communityAliases(),
+		bgp:     m.take(metalGroup, "BGPAdvertisement"),
+		l2:      m.take(metalGroup, "L2Advertisement"),
+	}
+	for _, ad := range ads.bgp {
+		checkAggregation(ad.spec("aggregationLength"), 32)
+		checkAggregation(ad.spec("aggregationLengthV6"), 128)
+	}
+	m.convertMetalAnnotations()
+	pools := m.take(metalGroup, "IPAddressPool")
+	for _, o := range pools {
+		p := o.newPool(o.name)
+		p.addRanges(o.spec("addresses").required())
+		p.Spec.AutoAssign = new(o.spec("autoAssign").booleanOrTrue())
+		p.Spec.AvoidBuggyIPs = o.spec("avoidBuggyIPs").boolean()
+		p.limitToNamespaces(o.spec("serviceAllocation"))
+		p.limitToServices(o.spec("serviceAllocation", "serviceSelectors"))
+		ads.applyTo(p, o)
+	}
+	all := slices.Concat(ads.bgp, ads.l2)
+	for _, ad := range all {
+		for _, name := range ad.spec("ipAddressPools").items() {
+			name.resolve(pools, "it is not limited by this advertisement")
+		}
+	}
+	loseUnused(all, "applies to no pool of the input")
+}
+
+func (m *Import) communityAliases() map[string]string {
+	aliases := make(map[string]string)
+	for _, o := range m.take(metalGroup, "Community") {
 		for _, c := range o.spec("communities").items() {
 			aliases[c.at("name").required().text()] = c.at("value").required().text()
 		}
 	}
-	bgp, l2 := m.all(metalGroup, "BGPAdvertisement"), m.all(metalGroup, "L2Advertisement")
-	for _, ad := range bgp {
-		for key, usual := range map[string]int64{"aggregationLength": 32, "aggregationLengthV6": 128} {
-			if length := ad.spec(key); length.number(0, usual) != usual && length.exists() {
-				length.note("each address is announced by itself; for a wider route, set bgp.aggregates in the file")
-			}
-		}
-	}
-	m.metalServices()
-	pools := m.all(metalGroup, "IPAddressPool")
-	for _, o := range pools {
-		p := o.newPool(o.name)
-		p.addAll(o.spec("addresses").required())
-		p.Spec.AutoAssign, p.Spec.AvoidBuggyIPs = new(!o.spec("autoAssign").off()), o.spec("avoidBuggyIPs").flag()
-		allocate(p, o.spec("serviceAllocation"))
-
-		routed, linked := covering(bgp, o), covering(l2, o)
-		switch {
-		case len(bgp)+len(l2) == 0:
-			o.root.advise("the input has no advertisement; Weir announces a pool without one, on its link and to all peers")
-		case len(routed)+len(linked) == 0:
-			p.withheld = true
-			o.root.note("no advertisement that is carried over has this pool, and Weir would announce it, so it is left out")
-		default:
-			p.Spec.BGP = poolRoute(routed, peers, aliases)
-			if len(linked) > 0 && (p.Spec.BGP == nil || p.Spec.BGP.Enabled == nil) { // one that is kept from BGP is so anyway
-				p.Spec.Protocol = "layer2"
-			}
-		}
-	}
-	for _, ad := range slices.Concat(bgp, l2) {
-		for _, name := range ad.spec("ipAddressPools").items() {
-			name.named(pools, "it is not limited by this advertisement")
-		}
-	}
-	loseUnused(slices.Concat(bgp, l2), "applies to no pool of the input")
+	return aliases
 }
 
-func allocate(p *pool, f *field) {
-	selectors := f.at("namespaceSelectors").items()
-	if names := f.at("namespaces").words(); len(names) > 0 {
+func checkAggregation(f *field, hostLength int64) {
+	length := f.number(0, hostLength)
+	if f.exists() && length != hostLength {
+		f.lose("each address is announced by itself; for a wider route, set bgp.aggregates in the file")
+	}
+}
+
+func (p *pool) limitToNamespaces(allocation *field) {
+	selectors := allocation.at("namespaceSelectors").items()
+	if names := allocation.at("namespaces").words(); len(names) > 0 {
 		p.Spec.NamespaceSelector = inNamespaces(names...)
 	} else if len(selectors) > 0 {
-		p.Spec.NamespaceSelector, selectors = selectors[0].selector(), selectors[1:]
+		p.Spec.NamespaceSelector = selectors[0].selector()
+		selectors = selectors[1:]
 	}
 	for _, other := range selectors {
-		other.note("a pool of Weir's has one selector, so the namespaces of this one get no address")
+		other.lose("a pool of Weir's has one selector, so the namespaces of this one get no address")
 	}
-	chosen := f.at("serviceSelectors")
-	if len(chosen.items()) == 0 {
+}
+
+// limitToServices comes as close as it can to selecting Services by label, which a pool of Weir's cannot do.
+func (p *pool) limitToServices(f *field) {
+	if len(f.items()) == 0 {
 		return
 	}
+	selectors := f.selectors()
 	var namespaces []string
 	for _, s := range f.services {
-		mayHave := len(s.addrs()) == 0 || slices.ContainsFunc(s.addrs(), p.has)
-		if !chosen.selects(s.labels()) || !mayHave || len(s.given()) == 0 && !p.admits(s) {
+		if !anyMatches(selectors, s.labels()) || !p.mayServe(s) {
 			continue
 		}
-		if namespaces = append(namespaces, s.home()); *p.Spec.AutoAssign && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {
+		namespaces = append(namespaces, s.effectiveNamespace())
+		if *p.Spec.AutoAssign && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {
 			s.annotate(v1alpha1.AnnotationPool, p.Name)
 		}
 	}
-	p.Spec.AutoAssign, p.Spec.NamespaceSelector = new(false), inNamespaces(slices.Compact(slices.Sorted(slices.Values(namespaces)))...)
-	chosen.note("Weir does not choose a pool by a Service's labels, so this one is for the namespaces of the input's Services that match, and a Service must name it")
+	p.Spec.AutoAssign = new(false)
+	p.Spec.NamespaceSelector = inNamespaces(sortedSet(namespaces)...)
+	f.lose("Weir does not choose a pool by a Service's labels, " +
+		"so this one is for the namespaces of the input's Services that match, and a Service must name it")
 }
 
-// covering returns the advertisements that apply to all of a pool.
-func covering(ads []*object, pool *object) (list []*object) {
+// mayServe reports whether the Service has an address from p, or could get one.
+func (p *pool) mayServe(s *service) bool {
+	if len(s.addrs()) > 0 && !slices.ContainsFunc(s.addrs(), p.contains) {
+		return false
+	}
+	return len(s.assigned()) > 0 || p.admits(s)
+}
+
+// applyTo has p announced as the IPAddressPool was.
+func (a advertisements) applyTo(p *pool, from *object) {
+	bgp := advertising(from, a.bgp)
+	l2 := advertising(from, a.l2)
+	switch {
+	case len(a.bgp)+len(a.l2) == 0:
+		from.root.advise("the input has no advertisement; Weir announces a pool without one, on its link and to all peers")
+	case len(bgp)+len(l2) == 0:
+		p.withheld = true
+		from.root.lose("no advertisement that is carried over has this pool, and Weir would announce it, so it is left out")
+	default:
+		p.Spec.BGP = a.route(bgp)
+		bgpOff := p.Spec.BGP != nil && p.Spec.BGP.Enabled != nil // which implies layer 2
+		if len(l2) > 0 && !bgpOff {
+			p.Spec.Protocol = "layer2"
+		}
+	}
+}
+
+// advertising returns those of the advertisements that apply to all of a pool.
+func advertising(pool *object, ads []*object) (list []*object) {
 	for _, ad := range ads {
-		names, selectors, services := ad.spec("ipAddressPools").words(), ad.spec("ipAddressPoolSelectors"), ad.spec("serviceSelectors")
-		switch selected := selectors.selects(pool.labels()); {
+		names := ad.spec("ipAddressPools").words()
+		selectors := ad.spec("ipAddressPoolSelectors").selectors()
+		selected := anyMatches(selectors, pool.labels()) || slices.Contains(names, pool.name)
+		services := ad.spec("serviceSelectors")
+		switch {
 		case len(services.items()) > 0:
-			services.note("Weir announces all of a pool or none, so this advertisement is left out")
-			ad.spec().read, ad.used = true, true
-		case selected || slices.Contains(names, pool.name) || len(names)+len(selectors.items()) == 0:
-			list, ad.used = append(list, ad), true
+			services.lose("Weir announces all of a pool or none, so this advertisement is left out")
+			ad.spec().markRead()
+			ad.used = true
+		case selected || len(names)+len(selectors) == 0:
+			list = append(list, ad)
+			ad.used = true
 		}
 	}
 	return list
 }
 
-// poolRoute returns nil for a pool that goes to all peers, with no community.
-func poolRoute(ads []*object, peers map[string]v1alpha1.IP, aliases map[string]string) *v1alpha1.PoolRoute {
-	var (
-		route    v1alpha1.PoolRoute
-		everyone bool
-	)
+// route joins a pool's BGP advertisements. It returns nil for a route that goes to all peers, with no community.
+func (a advertisements) route(ads []*object) *v1alpha1.PoolRoute {
+	var route v1alpha1.PoolRoute
+	allPeers := false
 	for _, ad := range ads {
-		everyone = everyone || len(ad.spec("peers").items()) == 0
-		for _, name := range ad.spec("peers").items() {
-			if addr, known := peers[name.word()]; known {
+		names := ad.spec("peers").items()
+		allPeers = allPeers || len(names) == 0
+		for _, name := range names {
+			if addr, known := a.peers[name.word()]; known {
 				route.Peers = append(route.Peers, addr)
 			} else {
-				name.note("no such peer is carried over, so it is not sent the routes")
+				name.lose("no such peer is carried over, so it is not sent the routes")
 			}
 		}
 		for _, c := range ad.spec("communities").items() {
-			community := parse(c, func(text string) (model.Community, error) {
-				community, err := model.ParseCommunity(strings.TrimPrefix(cmp.Or(aliases[text], text), "large:"))
-				if err != nil {
-					err = fmt.Errorf("is no alias of a Community in the input, and %w", err)
-				}
-				return community, err
-			})
-			route.Communities = append(route.Communities, community.String())
-			if slices.ContainsFunc(ads, func(other *object) bool { return !slices.Equal(other.spec("peers").words(), ad.spec("peers").words()) }) {
-				c.note("a route of Weir's has the same communities for all its peers, so those of the pool's other advertisements get this one too")
+			route.Communities = append(route.Communities, parse(c, a.parseCommunity).String())
+			if !samePeers(ads) {
+				c.lose("a route of Weir's has the same communities for all its peers, " +
+					"so those of the pool's other advertisements get this one too")
 			}
 		}
 	}
-	route.Peers, route.Communities = slices.Compact(slices.Sorted(slices.Values(route.Peers))), slices.Compact(slices.Sorted(slices.Values(route.Communities)))
+	route.Peers = sortedSet(route.Peers)
+	route.Communities = sortedSet(route.Communities)
 	switch {
-	case everyone && len(route.Communities) == 0:
+	case allPeers && len(route.Communities) == 0:
 		return nil
-	case everyone:
+	case allPeers:
 		route.Peers = nil
 	case len(route.Peers) == 0:
 		return &v1alpha1.PoolRoute{Enabled: new(false)}
@@ -142,47 +183,15 @@ func poolRoute(ads []*object, peers map[string]v1alpha1.IP, aliases map[string]s
 	return &route
 }
 
-func (m *Import) metalServices() {
-	keys := make(map[*service]*field)
-	for _, s := range m.services {
-		for _, a := range s.root.at("metadata", "annotations").children {
-			switch prefix, key, _ := strings.Cut(strings.ToLower(a.key), "/"); {
-			case prefix != metalGroup && prefix != "metallb.universe.tf", key == "ip-allocated-from-pool":
-			case key == "address-pool":
-				s.annotate(v1alpha1.AnnotationPool, a.word())
-			case key == "loadbalancerips":
-				s.pins = a.addrs()
-			case key == "allow-shared-ip":
-				keys[s] = a
-			default:
-				a.note("Weir has no such annotation")
-			}
-		}
-	}
-	m.share(keys)
+func samePeers(ads []*object) bool {
+	first := ads[0].spec("peers").words()
+	return !slices.ContainsFunc(ads, func(ad *object) bool { return !slices.Equal(ad.spec("peers").words(), first) })
 }
 
-// share adds an address to each key. To MetalLB a key permits sharing, and to Weir it demands it.
-func (m *Import) share(keys map[*service]*field) {
-	// Those that have both families go first, and so join the Services that have one of either.
-	sharers := slices.DeleteFunc(slices.Clone(m.services), func(s *service) bool { return keys[s] == nil })
-	slices.SortStableFunc(sharers, func(a, b *service) int { return len(b.addrs()) - len(a.addrs()) })
-	firsts := make(map[netip.Addr]*service)
-	for _, s := range sharers {
-		key, first := keys[s], s
-		for _, addr := range s.addrs() {
-			first = cmp.Or(firsts[addr], first)
-		}
-		for _, addr := range s.addrs() {
-			firsts[addr] = first
-		}
-		if len(s.addrs()) == 0 {
-			s.annotate(v1alpha1.AnnotationSharedVIP, key.text())
-			continue
-		}
-		s.annotate(v1alpha1.AnnotationSharedVIP, key.text()+"@"+slices.MinFunc(first.addrs(), netip.Addr.Compare).String())
-		if first.home() != s.home() {
-			key.note(fmt.Sprintf("Weir shares an address only within a namespace, so either this or %s must have another", first.object))
-		}
+func (a advertisements) parseCommunity(text string) (model.Community, error) {
+	community, err := model.ParseCommunity(cmp.Or(a.aliases[text], text))
+	if err != nil {
+		return community, fmt.Errorf("is no alias of a Community in the input, and %w", err)
 	}
+	return community, nil
 }

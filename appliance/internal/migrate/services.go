@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -17,61 +16,70 @@ import (
 // A service is one of type LoadBalancer.
 type service struct {
 	*object
-	pins  []netip.Addr // that its annotations or its rule ask for
-	added map[string]string
+	requested []netip.Addr      // by its annotations, or by its L4Rule
+	added     map[string]string // annotations for Weir
 }
 
 func (m *Import) readServices() {
-	for _, o := range m.context("", "Service") {
+	for _, o := range m.list("", "Service") {
 		if !strings.EqualFold(o.spec("type").peek(), string(corev1.ServiceTypeLoadBalancer)) {
 			continue
 		}
 		o.checkName("name", o.name, validation.IsDNS1123Label)
 		o.checkName("namespace", o.namespace, validation.IsDNS1123Label)
-		o.head("Service", o.namespace, o.name)
+		o.newManifest("Service", o.namespace, o.name) // only to refuse one that is listed twice
 		m.services = append(m.services, &service{object: o, added: make(map[string]string)})
 		if class := o.spec("loadBalancerClass"); class.peek() != v1alpha1.DefaultClass {
-			class.lose("cannot be edited; give the chart this loadBalancerClass, or make the Service again without it")
+			class.loseIfSet("cannot be edited; give the chart this loadBalancerClass, or make the Service again without it")
 		}
 	}
 }
 
-// annotate leaves alone what the Service already says to Weir.
+// annotate adds an annotation, unless the Service already has it.
 func (s *service) annotate(key, value string) {
 	if value != "" && s.annotation(key).peek() == "" {
 		s.added[key] = value
 	}
 }
 
-func (s *service) given() (list []netip.Addr) {
+// assigned returns the addresses in the Service's status.
+func (s *service) assigned() (list []netip.Addr) {
 	for _, ingress := range s.status("loadBalancer", "ingress").items() {
 		list = append(list, ingress.at("ip").addrs()...)
 	}
 	return list
 }
 
-// addrs returns those that it has, or else those that it asks for.
+// addrs returns the addresses that the Service has, or else those that it asks for.
 func (s *service) addrs() []netip.Addr {
-	if given := s.given(); len(given) > 0 {
-		return given
-	} else if len(s.pins) > 0 {
-		return s.pins
+	if assigned := s.assigned(); len(assigned) > 0 {
+		return assigned
+	}
+	if len(s.requested) > 0 {
+		return s.requested
 	}
 	return s.spec("loadBalancerIP").addrs()
 }
 
-// keepAddresses pins each Service's, so that it keeps them even if its old controller takes them from its status.
-func (m *Import) keepAddresses() {
+// namespaces returns the Service's Namespace, as often as the input has it.
+func (s *service) namespaces() []*object {
+	return filter(s.list("", "Namespace"), func(o *object) bool { return o.name == s.effectiveNamespace() })
+}
+
+// pinAddresses annotates each Service with its addresses, so that it keeps them even if its old controller removes them
+// from its status.
+func (m *Import) pinAddresses() {
 	for _, s := range m.services {
 		addrs := s.addrs()
 		list := strings.Join(texts[string](addrs), ",")
 		if gateway := s.root.at("metadata", "labels", v1alpha1.LabelGatewayName); gateway.peek() == "" {
 			s.annotate(v1alpha1.AnnotationAddresses, list)
 		} else {
-			gateway.note(fmt.Sprintf("the Service is reached through that Gateway, which is not imported; make it, with a listener for each port, and the addresses [%s]", list))
+			gateway.lose("the Service is reached through that Gateway, which is not imported; " +
+				"make it, with a listener for each port, and the addresses [" + list + "]")
 		}
 		for _, addr := range addrs {
-			if m.poolOf(addr) == nil {
+			if !m.inSomePool(addr) {
 				s.root.advise(fmt.Sprintf("no pool of the input has %s; Weir serves it once an AddressPool does", addr))
 			}
 		}
@@ -84,19 +92,18 @@ type serviceManifest struct {
 	Spec              *field `json:"spec"`
 }
 
-// manifest is the whole Service, since kubectl apply would remove what a part left out. The old annotations stay, for the way back.
+// manifest is the whole Service, since kubectl apply would remove whatever it left out. The old annotations stay, so
+// that the move can be undone.
 func (s *service) manifest() *serviceManifest {
 	annotations := make(map[string]string)
-	for _, a := range s.root.at("metadata", "annotations").children {
+	for _, a := range s.annotations() {
 		annotations[a.key] = a.scalar
 	}
 	maps.Copy(annotations, s.added)
 	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	return &serviceManifest{
-		metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
-		metav1.ObjectMeta{Namespace: s.namespace, Name: s.name, Labels: s.labels(), Annotations: annotations}, s.spec(),
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Service"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: s.name, Labels: s.labels(), Annotations: annotations},
+		Spec:       s.spec(),
 	}
 }
-
-// home is the namespace that kubectl would most likely give it.
-func (o *object) home() string { return cmp.Or(o.namespace, metav1.NamespaceDefault) }

@@ -1,0 +1,68 @@
+package migrate
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/k8s/api/v1alpha1"
+)
+
+// An elasticIP is an ElasticIP that is being built.
+type elasticIP struct {
+	v1alpha1.ElasticIP
+	from *object
+	addr netip.Addr // zero if a pool is to give it one
+}
+
+// addElasticIPs makes one for each address, of which the second is the IPv6 one. Without an address, it makes one.
+func (o *object) addElasticIPs(addrs []netip.Addr) (list []*elasticIP) {
+	if len(addrs) == 0 {
+		addrs = []netip.Addr{{}}
+		o.root.advise("has no address yet, so it gets one from a pool of Weir's")
+	}
+	for i, addr := range addrs {
+		name := o.name
+		if i > 0 {
+			name += "-v6"
+		}
+		list = append(list, o.addElasticIP(name, addr))
+	}
+	return list
+}
+
+func (o *object) addElasticIP(name string, addr netip.Addr) *elasticIP {
+	e := &elasticIP{from: o, addr: addr}
+	e.TypeMeta, e.ObjectMeta = o.newManifest("ElasticIP", "", name)
+	o.elasticIPs = append(o.elasticIPs, e)
+	if !addr.IsValid() {
+		return e
+	}
+	e.Spec.Address = v1alpha1.IP(addr.String())
+	if !o.inSomePool(addr) {
+		p := o.sharedPool("kube-ovn")
+		p.Spec.NamespaceSelector = inNamespaces() // the pool is for ElasticIPs alone
+		p.addAddr(addr)
+	}
+	return e
+}
+
+func (e *elasticIP) inFamily(addr netip.Addr) bool { return addr.Is6() == e.addr.Is6() }
+
+func (e *elasticIP) hasRules() bool {
+	return e.Spec.Floating != nil || e.Spec.Egress != nil || len(e.Spec.Forwards) > 0
+}
+
+// addEgressSources skips those of the other family, and those that e has.
+func (e *elasticIP) addEgressSources(sources []netip.Prefix) {
+	for _, p := range sources {
+		if !e.inFamily(p.Addr()) {
+			continue
+		}
+		if e.Spec.Egress == nil {
+			e.Spec.Egress = new(v1alpha1.Egress)
+		}
+		if source := v1alpha1.Subnet(p.String()); !slices.Contains(e.Spec.Egress.SourceCIDRs, source) {
+			e.Spec.Egress.SourceCIDRs = append(e.Spec.Egress.SourceCIDRs, source)
+		}
+	}
+}
