@@ -42,6 +42,56 @@ linters:
     depguard:
       # Imports run one way: appliance -> ctrl -> fastpath -> bpf, and appliance -> k8s -> ctrl/model.
       rules:
+        # These know nothing of load balancing.
+        appliance-plumbing:
+          files:
+            - "${base-path}/appliance/internal/connlimit/**"
+            - "${base-path}/appliance/internal/keys/**"
+            - "${base-path}/appliance/internal/logqueue/**"
+            - "${base-path}/appliance/internal/statedir/**"
+            - "${base-path}/appliance/internal/yamltext/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/appliance/internal/yamltext
+          deny: [{pkg: github.com/weir-lb/weir/}]
+        # The merger sees only models.
+        appliance-merge:
+          files:
+            - "${base-path}/appliance/internal/merge/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/k8s
+          deny: [{pkg: github.com/weir-lb/weir/}]
+        # The importer knows resources, and no appliance.
+        appliance-migrate:
+          files:
+            - "${base-path}/appliance/internal/migrate/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/appliance/internal/yamltext
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/k8s/api
+          deny: [{pkg: github.com/weir-lb/weir/}]
+        # The file does not know the running appliance.
+        appliance-config:
+          files:
+            - "${base-path}/appliance/internal/config/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/appliance/internal/keys
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/fastpath
+            - github.com/weir-lb/weir/k8s
+          deny: [{pkg: github.com/weir-lb/weir/}]
+        # Only the command knows the daemon, and only the daemon wires the merger and the drainer.
+        appliance-parts:
+          files: ["${base-path}/appliance/internal/**", "!${base-path}/appliance/internal/daemon/**"]
+          deny:
+            - pkg: github.com/weir-lb/weir/appliance/internal/daemon
+            - pkg: github.com/weir-lb/weir/appliance/internal/drain
+            - pkg: github.com/weir-lb/weir/appliance/internal/merge
+            - pkg: github.com/spf13/cobra
         bpf:
           files: ["${base-path}/bpf/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]
