@@ -220,6 +220,91 @@ linters:
             - github.com/weir-lb/weir/ctrl/internal/nexthop
             - github.com/weir-lb/weir/ctrl/internal/reserve
           deny: [{pkg: github.com/weir-lb/weir/ctrl}]
+        # Each part of the control loop may import the parts below it, and the types of the drivers that it serves.
+        ctrl-decide:
+          files: ["${base-path}/ctrl/internal/decide/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/health
+            - github.com/weir-lb/weir/ctrl/internal/names
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}]
+        ctrl-catalog:
+          files: ["${base-path}/ctrl/internal/catalog/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/decide
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/fastpath}]
+        ctrl-placement:
+          files: ["${base-path}/ctrl/internal/placement/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/catalog
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+            - github.com/weir-lb/weir/ctrl/internal/vrrp
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/fastpath}]
+        ctrl-observe:
+          files: ["${base-path}/ctrl/internal/observe/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/catalog
+            - github.com/weir-lb/weir/ctrl/internal/decide
+            - github.com/weir-lb/weir/ctrl/internal/dsrprobe
+            - github.com/weir-lb/weir/ctrl/internal/health
+            - github.com/weir-lb/weir/ctrl/internal/names
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}]
+        ctrl-snat:
+          files: ["${base-path}/ctrl/internal/snat/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/catalog
+            - github.com/weir-lb/weir/ctrl/internal/decide
+            - github.com/weir-lb/weir/ctrl/internal/dsrprobe
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+            - github.com/weir-lb/weir/ctrl/internal/placement
+            - github.com/weir-lb/weir/ctrl/internal/reserve
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}]
+        ctrl-ha:
+          files: ["${base-path}/ctrl/internal/ha/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/decide
+            - github.com/weir-lb/weir/ctrl/internal/placement
+            - github.com/weir-lb/weir/ctrl/internal/vrrp
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/fastpath}]
+        ctrl-advertise:
+          files: ["${base-path}/ctrl/internal/advertise/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/announce
+            - github.com/weir-lb/weir/ctrl/internal/bgp
+            - github.com/weir-lb/weir/ctrl/internal/bind
+            - github.com/weir-lb/weir/ctrl/internal/catalog
+            - github.com/weir-lb/weir/ctrl/internal/decide
+            - github.com/weir-lb/weir/ctrl/internal/ha
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+            - github.com/weir-lb/weir/ctrl/internal/placement
+            - github.com/weir-lb/weir/ctrl/internal/vrrp
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/fastpath}]
+        ctrl-warnings:
+          files: ["${base-path}/ctrl/internal/warnings/**"]
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/ctrl/model
+            - github.com/weir-lb/weir/ctrl/internal/catalog
+            - github.com/weir-lb/weir/ctrl/internal/decide
+            - github.com/weir-lb/weir/ctrl/internal/nexthop
+            - github.com/weir-lb/weir/ctrl/internal/placement
+            - github.com/weir-lb/weir/ctrl/internal/snat
+          deny: [{pkg: github.com/weir-lb/weir/ctrl}, {pkg: github.com/weir-lb/weir/fastpath}]
         model:
           files: ["${base-path}/ctrl/model/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]

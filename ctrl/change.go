@@ -4,25 +4,30 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/weir-lb/weir/ctrl/internal/decide"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// A change waits this long for its new backends to be resolved and probed, while
-// the old state goes on serving. So replacing every backend refuses no flow.
-// A source that knows of readiness sends a stream of changes, and has no probes to wait for.
+// A change waits so long for its new backends to be resolved and probed, while the old state goes on serving.
+// So replacing every backend refuses no flow.
 const (
 	settleLimit = 300 * time.Millisecond
+	// A source that knows of readiness sends a stream of changes, and has no health checks to wait for.
 	streamLimit = 25 * time.Millisecond
 )
 
 type change struct {
 	model.Change
+	result chan error
+
+	// These are for the time in which it is staged.
+	deadline  time.Time
 	unsettled []model.VIP
-	overdue   <-chan time.Time
-	result    chan error
+	portUsers map[model.Protocol]bool // nil until ports are scarce
 }
 
 // Apply makes all of a change take effect at once and returns when it has, or
@@ -52,147 +57,194 @@ func (c *Controller) Apply(ctx context.Context, m model.Change) error {
 	}
 }
 
-func (c *Controller) stage(change *change) {
-	// A key that is both removed and given is replaced.
-	after := make(map[model.Key]int)
-	for _, key := range change.Removed {
-		after[key] = -1
-	}
-	for _, v := range change.VIPs {
-		after[v.Key] = len(v.Backends)
-	}
-	change.Removed = nil
-	vips, backends := len(c.vips), c.backends
-	for key, n := range after {
-		if old := c.vips[key]; old != nil {
-			vips, backends = vips-1, backends-len(old.Backends)
-			if n < 0 {
-				change.Removed = append(change.Removed, key)
-			}
-		}
-		if n >= 0 {
-			vips, backends = vips+1, backends+n
-		}
-	}
-	if vips > model.MaxVIPs || backends > model.MaxBackends {
-		change.result <- fmt.Errorf("%d VIP ports with %d backends; the most is %d with %d", vips, backends, model.MaxVIPs, model.MaxBackends)
+// stage starts to observe what a change needs. A later step commits it.
+func (l *loop) stage(now time.Time, c *change) {
+	c.Removed = l.trulyRemoved(c.Change)
+	if err := l.checkSize(c.Change); err != nil {
+		c.result <- err
 		return
 	}
-
-	if change.Routes != nil {
-		c.watcher.SetRoutes(*change.Routes)
+	if c.Routes != nil {
+		l.out.watcher.SetRoutes(*c.Routes)
 	}
-	if change.Node != nil {
-		c.resolver.SetServers(change.Node.DNS)
+	if c.Node != nil {
+		l.out.resolver.SetServers(c.Node.DNS)
 	}
 	limit := streamLimit
-	for _, v := range change.VIPs {
-		if c.watch(v); len(v.Backends) > 0 && v.Backends[0].Readiness == "" || c.awaitsNames(v) {
+	for _, v := range c.VIPs {
+		l.observer.Watch(v)
+		lacksReadiness := len(v.Backends) > 0 && v.Backends[0].Readiness == ""
+		if lacksReadiness || l.observer.AwaitsNames(v) {
 			limit = settleLimit
 		}
 	}
-	change.unsettled, change.overdue = change.VIPs, time.After(limit)
-	c.staged, c.backends = change, backends
+	c.deadline = now.Add(limit)
+	c.unsettled = c.VIPs
+	l.staged = c
 }
 
-// settled reports whether no VIP of the staged change has reason to wait.
-func (c *Controller) settled() bool {
-	for change := c.staged; len(change.unsettled) > 0; change.unsettled = change.unsettled[1:] {
-		v := change.unsettled[0]
-		if c.awaitsNames(v) {
-			return false
+// trulyRemoved lists once each VIP that is in force, and that a change removes without giving it again.
+func (l *loop) trulyRemoved(c model.Change) []model.Key {
+	removed := make(map[model.Key]bool)
+	for _, key := range c.Removed {
+		if l.vips.Get(key) != nil {
+			removed[key] = true
 		}
-		_, judged := decide(v, c.node, c.host, c.observe(v))
-		serving := slices.ContainsFunc(judged, func(j judgement) bool { return j.state == Healthy || j.state == Draining })
-		for i, j := range judged {
-			if j.state == Pending && (!serving || v.Backends[i].Readiness == "") {
-				return false
-			}
+	}
+	for _, v := range c.VIPs {
+		delete(removed, v.Key)
+	}
+	return slices.Collect(maps.Keys(removed))
+}
+
+func (l *loop) checkSize(c model.Change) error {
+	vips := l.vips.Len() - len(c.Removed)
+	backends := l.vips.Backends()
+	for _, key := range c.Removed {
+		backends -= len(l.vips.Get(key).Backends)
+	}
+	for _, v := range c.VIPs {
+		backends += len(v.Backends)
+		if old := l.vips.Get(v.Key); old != nil {
+			backends -= len(old.Backends)
+		} else {
+			vips++
+		}
+	}
+	if vips > model.MaxVIPs || backends > model.MaxBackends {
+		return fmt.Errorf("%d VIP ports with %d backends; the most is %d with %d",
+			vips, backends, model.MaxVIPs, model.MaxBackends)
+	}
+	return nil
+}
+
+// takeDue returns the staged change if that has no more reason or no more time to wait.
+func (l *loop) takeDue(now time.Time) *change {
+	c := l.staged
+	if c == nil {
+		return nil
+	}
+	for len(c.unsettled) > 0 && now.Before(c.deadline) {
+		if !l.isSettled(c.unsettled[0]) {
+			return nil
+		}
+		c.unsettled = c.unsettled[1:]
+	}
+	l.staged = nil
+	return c
+}
+
+// isSettled reports whether a staged VIP has no reason to wait.
+func (l *loop) isSettled(v model.VIP) bool {
+	if l.observer.AwaitsNames(v) {
+		return false
+	}
+	judgements := l.decide(v).Judgements
+	serving := slices.ContainsFunc(judgements, func(j decide.Judgement) bool {
+		return j.State == decide.Healthy || j.State == decide.Draining
+	})
+	for i, j := range judgements {
+		if j.State == decide.Pending && (!serving || v.Backends[i].Readiness == "") {
+			return false
 		}
 	}
 	return true
 }
 
-func (c *Controller) awaitsNames(v model.VIP) bool {
-	return slices.ContainsFunc(v.FlowPolicy.Names(), func(name string) bool { return !c.names.get(name).Tried })
+// commit hands each part of a change to its owner.
+func (l *loop) commit(now time.Time, c model.Change) {
+	before := l.switches()
+	if c.Node != nil {
+		l.config.given = true
+		l.config.node = *c.Node
+		l.observer.SetNode(*c.Node)
+		l.sync.stale = true
+		l.pending.host = true
+		l.pending.answers = true
+	}
+	if c.Stage != nil {
+		l.config.stage = *c.Stage
+		l.sync.stale = true
+	}
+	if c.FlowSync != nil {
+		l.sync.wanted = *c.FlowSync
+		l.sync.stale = true
+	}
+	if c.Groups != nil {
+		l.config.groups = *c.Groups
+	}
+	l.addDrains(c.Drains)
+	l.routes.Configure(now, c, l.vips)
+
+	after := l.switches()
+	if after.flowSync != before.flowSync || after.bgp != before.bgp { // the choice of source addresses depends on both
+		l.vips.InvalidateAll()
+	}
+	// The file always gives groups, and any edit of it may deserve a warning.
+	if c.Groups != nil || after != before {
+		l.pending.answers = true
+	}
+	replace := c.Groups != nil || after.bgpPeers != before.bgpPeers || l.concernsGroups(c)
+	for _, v := range c.VIPs {
+		l.put(now, v)
+	}
+	for _, key := range c.Removed {
+		l.remove(key)
+	}
+	if replace {
+		l.placeGroups()
+	}
 }
 
-func (c *Controller) commit() {
-	change := c.staged
-	if c.staged = nil; change.Node != nil {
-		c.configured = true
-		sources := slices.Concat(c.node.SNAT, change.Node.SNAT)
-		c.node, c.hostDirty, c.addrsDirty = *change.Node, true, true
-		for _, addr := range sources {
-			c.reconsider(addr)
+// switches says which of the features that others depend on are on.
+type switches struct{ flowSync, bgp, bgpPeers bool }
+
+func (l *loop) switches() switches {
+	return switches{flowSync: l.sync.on(), bgp: l.routes.On(), bgpPeers: l.routes.HasPeers()}
+}
+
+// concernsGroups reports whether the VIPs of a change, which is yet to be committed, may move the VRRP groups.
+func (l *loop) concernsGroups(c model.Change) bool {
+	layout := l.ha.Roles().Layout
+	for _, v := range c.VIPs {
+		old := l.vips.Get(v.Key)
+		if old != nil && old.VRRPGroup == v.VRRPGroup && old.Mode == v.Mode && old.Origin == v.Origin {
+			continue
 		}
-		c.dirtyAll()
-		c.gateAllProbes()
-	}
-	c.addDrains(change.Drains)
-	c.configureRouting(change.Change)
-	if change.Groups != nil {
-		c.roles.wanted, c.roles.restless = *change.Groups, true
-		c.addrsDirty = true // the file always gives groups, and any edit of it may deserve a warning
-	}
-	if change.Stage != nil {
-		c.recovery.stage = *change.Stage
-	}
-	if change.FlowSync != nil {
-		if (change.FlowSync.Port == 0) != (c.flowSync.Port == 0) {
-			c.reconsiderSources()
+		if layout.DependsOn(v) || old != nil && layout.DependsOn(old.VIP) {
+			return true
 		}
-		c.flowSync = *change.FlowSync
 	}
-	for _, v := range change.VIPs {
-		c.put(v)
-	}
-	for _, key := range change.Removed {
-		c.remove(key)
-	}
-	if c.roles.restless {
-		c.placeGroups()
-	}
-	err := c.publish()
-	if change.Node != nil || change.Stage != nil || change.FlowSync != nil {
-		c.configureSync()
-	}
-	change.result <- errors.Join(err, c.flush())
+	return slices.ContainsFunc(c.Removed, func(key model.Key) bool { return layout.DependsOn(l.vips.Get(key).VIP) })
 }
 
-func (c *Controller) put(v model.VIP) {
-	next, addr := &vip{VIP: v}, v.Addr.Addr()
-	old := c.vips[v.Key]
-	if old == nil || old.VRRPGroup != v.VRRPGroup || old.Mode != v.Mode || old.Origin != v.Origin {
-		c.roles.restless = c.roles.restless || c.roles.concernsGroups(v) || old != nil && c.roles.concernsGroups(old.VIP)
+func (l *loop) put(now time.Time, v model.VIP) {
+	addr := v.Addr.Addr()
+	newAddr := !l.vips.Has(addr)
+	old := l.vips.Get(v.Key)
+	l.vips.Put(v)
+	if old != nil {
+		l.observer.Unwatch(old.VIP)
+		l.observer.NoteEdit(now, old.VIP, v)
 	}
-	switch {
-	case old != nil:
-		c.unwatch(old.VIP)
-		c.noteEdit(old.VIP, v)
-		next.judged, next.probed, next.tally = old.judged, old.probed, old.tally
-	case c.addrs[addr] == nil:
-		c.addrs[addr], c.addrsDirty = &address{vips: make(map[model.Key]*vip), ruling: ruling{withdrawn: "it is new"}}, true
-		c.reconsider(addr)
-	case slices.Contains(c.host.Addrs, addr):
-		c.addrsDirty = true // its port may deserve a warning
+	if newAddr {
+		l.observer.Reconsider(addr)
 	}
-	if v.IsElastic() {
-		c.addrsDirty = true
+	mayDeserveWarning := v.IsElastic() || old == nil && slices.Contains(l.host.Addrs, addr)
+	if newAddr || mayDeserveWarning {
+		l.pending.answers = true
 	}
-	c.vips[v.Key], c.addrs[addr].vips[v.Key], c.dirty[v.Key] = next, next, true
 }
 
-func (c *Controller) remove(key model.Key) {
+func (l *loop) remove(key model.Key) {
 	addr := key.Addr.Addr()
-	c.unwatch(c.vips[key].VIP)
-	c.recovery.count(c.vips[key], -1)
-	c.roles.restless = c.roles.restless || c.roles.concernsGroups(c.vips[key].VIP)
-	delete(c.vips, key)
-	c.removed, c.routing.unruled[addr] = append(c.removed, fastKey(key)), true
-	if delete(c.addrs[addr].vips, key); len(c.addrs[addr].vips) == 0 {
-		delete(c.addrs, addr)
-		c.addrsDirty, c.routing.dirty = true, true
-		c.reconsider(addr)
+	l.observer.Unwatch(l.vips.Get(key).VIP)
+	l.vips.Remove(key)
+	l.ports.SetUser(key, false)
+	l.routes.Reconsider(addr)
+	l.pending.removed = append(l.pending.removed, key)
+	if !l.vips.Has(addr) {
+		l.observer.Reconsider(addr)
+		l.pending.answers = true
 	}
 }

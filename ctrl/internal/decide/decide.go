@@ -1,0 +1,205 @@
+// Package decide turns a VIP, and what is observed of its backends, into a service for the fast path.
+// Its functions are pure: they keep no state, read no clock and do no I/O.
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/weir-lb/weir/ctrl/internal/health"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
+	"github.com/weir-lb/weir/ctrl/model"
+	"github.com/weir-lb/weir/fastpath"
+)
+
+// An Observation is what is known of one backend.
+type Observation struct {
+	Path    nexthop.Path
+	Verdict health.Verdict
+	Taken   bool // this appliance takes the traffic for the backend's address
+	Peer    bool // the backend is another appliance
+	Drained bool
+
+	Sources []netip.Addr // those of the VIP's VRRP group, which replace the node's
+	Bound   bool         // Sources is one address that the kernel has, or is about to have
+	Ports   PortSupply   // on the machine's addresses, for the VIP's protocol
+}
+
+// A Decision is what the fast path should do for one VIP, and why.
+type Decision struct {
+	Service    fastpath.Service
+	Judgements []Judgement // in the order of the VIP's backends
+}
+
+// Service decides for a VIP, given one observation for each of its backends. The Guard is left to the caller,
+// since many VIPs may share one.
+func Service(vip model.VIP, node model.Node, host nexthop.Host, seen []Observation) Decision {
+	d := Decision{Service: settings(vip, node)}
+	if vip.IsElastic() {
+		d.Service.Mode = fastpath.NAT
+		if slices.Contains(host.Addrs, vip.Addr.Addr()) { // a whole address cannot be taken from the kernel
+			own := unreachable("its elastic address is this machine's own")
+			d.Judgements = slices.Repeat([]Judgement{own}, len(vip.Backends))
+			return d
+		}
+		d.Service.Egress = fastpath.Egress{Sources: vip.Egress.Sources, Destinations: vip.Egress.Destinations}
+	}
+	for i, spec := range vip.Backends {
+		b := fastpath.Backend{Addr: spec.Addr, Weight: spec.Weight}
+		j := route(&b, &vip, spec, node, host, seen[i])
+		j = judge(j, &vip, spec, seen[i])
+		if seen[i].Taken {
+			b.Hop = fastpath.Hop{}
+		}
+		// A pending backend may have flows from the last process, or from a peer.
+		b.Draining = j.State == Draining || j.State == Pending
+		if seen[i].Drained {
+			b.Draining = b.Draining || j.State == Healthy || j.Fallback
+			j = Judgement{State: Drained, Reason: "by 'weir drain'"}
+		}
+		d.Service.Backends = append(d.Service.Backends, b)
+		d.Judgements = append(d.Judgements, j)
+	}
+	d.markUsable()
+	d.awaitPaths(seen)
+	return d
+}
+
+// KeepFlows lets unhealthy and unreachable backends keep all their flows. It is for an appliance that is
+// recovering from a fault of its own, which may be all that is wrong with them.
+func (d *Decision) KeepFlows() {
+	for i := range d.Service.Backends {
+		if d.Judgements[i].State.Failing() {
+			d.Service.Backends[i].Draining = true
+		}
+	}
+}
+
+// settings returns the part of a service that no observation affects.
+func settings(vip model.VIP, node model.Node) fastpath.Service {
+	limit := fastpath.Limit{PerSecond: node.RateLimit.PerSecond, Burst: node.RateLimit.Burst}
+	if own := vip.RateLimit; own != nil {
+		limit = fastpath.Limit{Scope: cmp.Or(vip.Group, vip.String()), PerSecond: own.PerSecond, Burst: own.Burst}
+	}
+	return fastpath.Service{
+		Key:               ServiceKey(vip.Key),
+		Mode:              modes[vip.Mode],
+		MaglevSize:        vip.MaglevSize,
+		Affinity:          vip.Affinity,
+		SourceRanges:      vip.SourceRanges,
+		LeastConnections:  vip.Algorithm == model.LeastConnections,
+		MaxConnections:    vip.MaxConnections,
+		RefusedShare:      vip.RefusedShare,
+		IdleTimeout:       vip.Timeouts.Idle,
+		HalfClosedTimeout: vip.Timeouts.HalfClosed,
+		Limit:             limit,
+	}
+}
+
+// route sets b's next hop and source addresses. It returns Healthy if packets can be sent to the backend.
+func route(
+	b *fastpath.Backend, vip *model.VIP, spec model.Backend, node model.Node, host nexthop.Host, seen Observation,
+) Judgement {
+	j := setNextHop(b, vip.Mode, spec.MAC, seen.Path)
+	if vip.Mode.Tunnels() { // a peer's flows need the source even while the next hop is unknown
+		b.TunnelSource = TunnelSource(spec.Addr.Addr(), node, seen.Path)
+	}
+	if j.State != Healthy || vip.IsElastic() {
+		return j
+	}
+	switch {
+	case vip.Mode == model.FullNAT:
+		return setSources(b, node, host, seen)
+	case vip.Mode == model.NAT:
+		setSources(b, node, host, seen) // only clients on the backend's own link need one
+	case vip.Mode.Tunnels() && !b.TunnelSource.IsValid():
+		return unreachable("this machine has no address to begin its tunnel at; add one, or set tunnel.sources")
+	}
+	return j
+}
+
+func setNextHop(b *fastpath.Backend, mode model.Mode, fixedMAC [6]byte, path nexthop.Path) Judgement {
+	fixed := fixedMAC != [6]byte{}
+	mac := cmp.Or(fixedMAC, path.MAC)
+	switch {
+	case path.NoRoute != "":
+		return unreachable(path.NoRoute)
+	case mode == model.DSR && path.Gateway.IsValid() && !fixed:
+		return unreachable(fmt.Sprintf(
+			"dsr needs it on the link, and its route goes through %s; use dsr-ipip or fullnat", path.Gateway))
+	case path.Silent && !fixed:
+		hop := cmp.Or(path.Gateway, b.Addr.Addr())
+		return unreachable(fmt.Sprintf("its next hop, %s, does not answer ARP or NDP", hop))
+	case path.Ifindex == 0 || mac == [6]byte{}:
+		return Judgement{State: Pending, Reason: "waiting for its next hop to answer"}
+	}
+	b.Hop = fastpath.Hop{Ifindex: path.Ifindex, MAC: mac}
+	b.OnLink = !path.Gateway.IsValid()
+	return Judgement{State: Healthy}
+}
+
+// judge adds a backend's readiness and health check to what route made of it.
+func judge(routed Judgement, vip *model.VIP, spec model.Backend, seen Observation) Judgement {
+	switch {
+	case seen.Taken:
+		return unreachable("it is the address of a VIP or for source NAT, so its packets would come back here")
+	case seen.Peer && vip.Mode == model.DSR:
+		return unreachable("it is another appliance, which takes the VIP's packets for itself; use dsr-ipip or fullnat")
+	case !spec.Readiness.Serves():
+		return Judgement{State: Unready, Reason: spec.Reason}
+	case spec.Readiness == model.Draining && routed.State == Healthy:
+		return Judgement{State: Draining, Reason: spec.Reason}
+	case routed.State == Unreachable, spec.Readiness == model.Draining, vip.HealthCheck.Type == model.ProbeNone:
+		return routed
+	case !seen.Verdict.Known:
+		return Judgement{State: Pending, Reason: "waiting for its first probe"}
+	case !seen.Verdict.Healthy:
+		fallback := vip.HealthCheck.Implicit && routed.State == Healthy
+		return Judgement{
+			State:      Unhealthy,
+			Reason:     seen.Verdict.Reason,
+			Fallback:   fallback,
+			PortClosed: fallback && seen.Verdict.Refused,
+		}
+	}
+	return routed
+}
+
+// markUsable gives new flows to the healthy backends, or else to the draining ones. Without either the VIP
+// fails open: to those that are pending, and to those that fail only an implicit health check.
+func (d *Decision) markUsable() {
+	best := Pending
+	for _, j := range d.Judgements {
+		if j.State == Healthy || j.State == Draining && best == Pending {
+			best = j.State
+		}
+	}
+	for i := range d.Judgements {
+		j := &d.Judgements[i]
+		failsOpen := j.Fallback && best == Pending
+		if failsOpen {
+			j.Reason += "; it is used all the same, since no backend passes and nobody asked for this probe"
+		}
+		d.Service.Backends[i].Usable = j.State == best || failsOpen
+	}
+}
+
+// awaitPaths marks a service that has nowhere to forward only for a moment, as while a network manager
+// renews an address. Its backends then keep their flows, which have no other to go to.
+func (d *Decision) awaitPaths(seen []Observation) {
+	s := &d.Service
+	if slices.ContainsFunc(s.Backends, func(b fastpath.Backend) bool { return b.Usable && b.Hop != fastpath.Hop{} }) {
+		return
+	}
+	for i, j := range d.Judgements {
+		interrupted := seen[i].Path.Interrupted && j.State != Unready
+		if interrupted {
+			s.Backends[i].Draining = true
+		}
+		if interrupted || j.State == Pending {
+			s.Waiting = true
+		}
+	}
+}
