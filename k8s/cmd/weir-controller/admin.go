@@ -9,19 +9,26 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/weir-lb/weir/k8s/internal/controller"
+	"github.com/weir-lb/weir/k8s/internal/controller/services"
+	"github.com/weir-lb/weir/k8s/internal/credentials"
 )
 
 // These commands run with an administrator's credentials.
 
 func removeFinalizersCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.Command {
 	return &cobra.Command{
-		Use: "remove-finalizers", Short: "Let Services be deleted after the controller is uninstalled", Args: cobra.NoArgs,
+		Use: "remove-finalizers", Short: "Let Services be deleted after the controller is uninstalled",
+		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			config, _, err := load(rules)
 			if err != nil {
 				return err
 			}
-			n, err := controller.RemoveFinalizers(cmd.Context(), config)
+			c, err := controller.NewClient(config)
+			if err != nil {
+				return err
+			}
+			n, err := services.RemoveFinalizers(cmd.Context(), c)
 			cmd.Println("Services changed:", n)
 			return err
 		},
@@ -29,14 +36,23 @@ func removeFinalizersCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.C
 }
 
 func kubeconfigCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.Command {
-	cmd := &cobra.Command{Use: "appliance-kubeconfig FILE", Short: "Write the credentials of an appliance outside the cluster", Args: cobra.ExactArgs(1)}
-	var wanted controller.Credentials
+	cmd := &cobra.Command{
+		Use:   "appliance-kubeconfig FILE",
+		Short: "Write the credentials of an appliance outside the cluster",
+		Args:  cobra.ExactArgs(1),
+	}
+	var wanted credentials.Request
 	flags := cmd.Flags()
 	flags.StringVar(&wanted.Appliance, "name", "", "the appliance's `name`; without it, the token that appliances share")
 	flags.StringVarP(&wanted.Namespace, "namespace", "n", "weir-system", "where the chart is installed")
-	flags.StringVar(&wanted.Server, "server", "", "the API server's `URL`, if the appliance reaches it at another than you do")
+	flags.StringVar(&wanted.Server, "server", "",
+		"the API server's `URL`, if the appliance reaches it at another than you do")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		config, _, err := load(rules)
+		if err != nil {
+			return err
+		}
+		c, err := controller.NewClient(config)
 		if err != nil {
 			return err
 		}
@@ -48,7 +64,7 @@ func kubeconfigCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.Command
 		if err != nil {
 			return err
 		}
-		text, err := controller.ApplianceKubeconfig(cmd.Context(), config, wanted)
+		text, err := credentials.Kubeconfig(cmd.Context(), c, config, wanted)
 		if err == nil {
 			_, err = file.Write(text)
 		}
@@ -57,7 +73,7 @@ func kubeconfigCommand(rules *clientcmd.ClientConfigLoadingRules) *cobra.Command
 		}
 		if wanted.Appliance != "" {
 			cmd.Printf("To revoke these credentials: kubectl delete serviceaccount --namespace %s %s\n",
-				wanted.Namespace, controller.AccountOf(wanted.Appliance))
+				wanted.Namespace, credentials.AccountOf(wanted.Appliance))
 		}
 		return nil
 	}

@@ -39,47 +39,66 @@ func rootCommand() *cobra.Command {
 		Args: cobra.NoArgs, SilenceUsage: true, SilenceErrors: true,
 	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	root.PersistentFlags().StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig `file`; by default kubectl's, or the pod's account")
+	root.PersistentFlags().StringVar(&rules.ExplicitPath, "kubeconfig", "",
+		"the kubeconfig `file`; by default kubectl's, or the pod's account")
 
-	o, flags := controller.Options{}, root.Flags()
+	var o controller.Options
+	flags := root.Flags()
 	flags.StringVar(&o.Class.Name, "load-balancer-class", v1alpha1.DefaultClass, "the spec.loadBalancerClass to serve")
 	flags.BoolVar(&o.Class.Default, "default-lb-controller", true, "also serve Services that name no class")
 	flags.BoolVar(&o.Policies, "service-policy", true, "apply ServicePolicies")
-	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "take turns with other replicas, by a Lease in the account's namespace")
+	flags.BoolVar(&o.LeaderElect, "leader-elect", false,
+		"take turns with other replicas, by a Lease in the account's namespace")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", "", "the `address` of /metrics; none by default")
 	flags.StringVar(&o.HealthListen, "health-listen", "", "the `address` of /healthz and /readyz; none by default")
-	flags.Int32Var(&o.VRRP.ID, "vrrp-id", v1alpha1.DefaultVRRPID, "the `id` of the pools' built-in VRRP group, or 0 for none")
-	interval := flags.String("vrrp-advert-interval", string(v1alpha1.DefaultAdvertInterval), "the `time` between that group's adverts")
+	flags.Int32Var(&o.VRRP.ID, "vrrp-id", v1alpha1.DefaultVRRPID,
+		"the `id` of the pools' built-in VRRP group, or 0 for none")
+	interval := flags.String("vrrp-advert-interval", string(v1alpha1.DefaultAdvertInterval),
+		"the `time` between that group's adverts")
 	mode := flags.String("mode", "fullnat", "fullnat, nat, dsr, dsr-ipip or dsr-gre, where no policy says otherwise")
 	backends := flags.String("backends", "pods", "where fullnat and nat go, likewise: pods or nodePorts")
 	logFormat := flags.String("log-format", "text", "the log's `format`: text or json")
 
-	root.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		handler := map[string]slog.Handler{"text": slog.NewTextHandler(os.Stderr, nil), "json": slog.NewJSONHandler(os.Stderr, nil)}[strings.ToLower(*logFormat)]
-		if handler == nil {
-			return fmt.Errorf("--log-format: %q is not text or json", *logFormat)
+	root.RunE = func(cmd *cobra.Command, _ []string) error {
+		handler, err := logHandler(*logFormat)
+		if err != nil {
+			return err
 		}
 		o.Log = slog.New(handler)
 		klog.SetSlogLogger(o.Log)
 		runtimelog.SetLogger(logr.FromSlogHandler(handler))
-		if o.Method, err = policy.ParseMethod(*mode, *backends); err != nil {
+		o.Method, err = policy.ParseMethod(*mode, *backends)
+		if err != nil {
 			return fmt.Errorf("--%w", err)
 		}
 		if problems := content.IsLabelKey(o.Class.Name); len(problems) > 0 {
 			return fmt.Errorf("--load-balancer-class: %s", strings.Join(problems, "; "))
 		}
-		if o.VRRP.AdvertInterval, err = checkVRRP(o.VRRP.ID, *interval); err != nil {
+		o.VRRP.AdvertInterval, err = checkVRRP(o.VRRP.ID, *interval)
+		if err != nil {
 			return err
 		}
-		var config *rest.Config
-		if config, o.Namespace, err = load(rules); err != nil {
+		config, namespace, err := load(rules)
+		if err != nil {
 			return err
 		}
-		o.Log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding", policy.Method{}.Or(o.Method))
+		o.Namespace = namespace
+		o.Log.Info("starting", "version", root.Version, "class", o.Class.Name, "default", o.Class.Default, "forwarding",
+			policy.Method{}.Or(o.Method))
 		return controller.Run(cmd.Context(), config, o)
 	}
 	root.AddCommand(kubeconfigCommand(rules), removeFinalizersCommand(rules))
 	return root
+}
+
+func logHandler(format string) (slog.Handler, error) {
+	switch strings.ToLower(format) {
+	case "text":
+		return slog.NewTextHandler(os.Stderr, nil), nil
+	case "json":
+		return slog.NewJSONHandler(os.Stderr, nil), nil
+	}
+	return nil, fmt.Errorf("--log-format: %q is not text or json", format)
 }
 
 // checkVRRP returns the interval in the form that a pool's status takes.
@@ -101,10 +120,11 @@ func checkVRRP(id int32, text string) (v1alpha1.Duration, error) {
 
 func load(rules *clientcmd.ClientConfigLoadingRules) (config *rest.Config, namespace string, err error) {
 	loaded := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil)
-	if config, err = loaded.ClientConfig(); err != nil {
+	config, err = loaded.ClientConfig()
+	if err != nil {
 		return nil, "", fmt.Errorf("--kubeconfig: %w", err)
 	}
-	config.QPS = -1 // the API server shares itself out
+	config.QPS = -1 // the API server's priority and fairness does the rate limiting
 	namespace, _, err = loaded.Namespace()
 	return config, namespace, err
 }

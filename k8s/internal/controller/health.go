@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
-// An informer asks again within a minute, so a refusal that is older than this has been mended.
+// An informer asks again within a minute, so a refusal that is older than this has been fixed.
 const refusalLife = 65 * time.Second
 
 // health serves /healthz, and /readyz, which names the permission that a watch lacks.
@@ -46,5 +46,8 @@ func (h *health) serve(m manager.Manager, address string) error {
 			ok(w, r)
 		}
 	})
-	return m.Add(&manager.Server{Name: "health", Server: &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second}})
+	return m.Add(&manager.Server{
+		Name:   "health",
+		Server: &http.Server{Addr: address, Handler: mux, ReadHeaderTimeout: 10 * time.Second},
+	})
 }

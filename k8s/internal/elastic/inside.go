@@ -1,14 +1,12 @@
 package elastic
 
 import (
+	"cmp"
 	"fmt"
-	"iter"
 	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
@@ -22,7 +20,7 @@ const (
 	ReasonTooMany  = "TooManyPods"
 )
 
-// So that the status fits in an object.
+// A status lists at most so many pods, so that the object stays within the API server's limit.
 const maxPods = 8192
 
 // A Problem says which part of an ElasticIP is not served, and what to do.
@@ -30,76 +28,119 @@ type Problem struct {
 	Reason, Message string
 }
 
-// A Resolver is given the ElasticIPs from the oldest on, and gives each inside address to the first that asks for it.
-type Resolver struct {
-	Namespaces []corev1.Namespace
-	Pods       map[string][]*corev1.Pod // by namespace
-
-	targets map[netip.Addr]string
-	sources map[netip.Prefix][]exit
+func problemf(reason, format string, args ...any) Problem {
+	return Problem{reason, fmt.Sprintf(format, args...)}
 }
 
-type exit struct {
-	name string
+// A Resolver is given the ElasticIPs from the oldest on, and gives each inside address to the first that asks for it.
+type Resolver struct {
+	namespaces []corev1.Namespace
+	pods       map[string][]*corev1.Pod // by namespace
+
+	targets map[netip.Addr]string // the ElasticIP that floats to each
+	sources map[netip.Prefix][]egressRule
+}
+
+type egressRule struct {
+	owner string
 	model.Egress
 }
 
-// UsesPods reports whether rules, which may be nil, name or select any.
-func UsesPods(rules *v1alpha1.ElasticRules) bool {
-	selects := func(f v1alpha1.Forward) bool {
-		return slices.ContainsFunc(f.Backends, func(b v1alpha1.Backend) bool { return b.Address == "" })
+// NewResolver sorts namespaces and pods by name, so that a status does not change with their order.
+func NewResolver(namespaces []corev1.Namespace, pods []corev1.Pod) *Resolver {
+	r := &Resolver{
+		namespaces: namespaces,
+		pods:       make(map[string][]*corev1.Pod),
+		targets:    make(map[netip.Addr]string),
+		sources:    make(map[netip.Prefix][]egressRule),
 	}
-	return rules != nil && (rules.Floating != nil && rules.Floating.Pod != nil || rules.Egress != nil && len(rules.Egress.Selectors) > 0 || slices.ContainsFunc(rules.Forwards, selects))
+	slices.SortFunc(r.namespaces, func(a, b corev1.Namespace) int { return cmp.Compare(a.Name, b.Name) })
+	for i := range pods {
+		pod := &pods[i]
+		r.pods[pod.Namespace] = append(r.pods[pod.Namespace], pod)
+	}
+	for _, list := range r.pods {
+		slices.SortFunc(list, func(a, b *corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
+	}
+	return r
 }
 
-// Resolve needs rules that have passed Check.
-func (r *Resolver) Resolve(name string, addr netip.Addr, rules *v1alpha1.ElasticRules) (inside v1alpha1.Inside, lack Problem) {
-	if r.targets == nil {
-		r.targets, r.sources = make(map[netip.Addr]string), make(map[netip.Prefix][]exit)
+// UsesPods reports whether rules, which may be nil, name or select any pod.
+func UsesPods(rules *v1alpha1.ElasticRules) bool {
+	if rules == nil {
+		return false
 	}
+	floatsToPod := rules.Floating != nil && rules.Floating.Pod != nil
+	selectsSources := rules.Egress != nil && len(rules.Egress.Selectors) > 0
+	selectsBackends := slices.ContainsFunc(rules.Forwards, func(f v1alpha1.Forward) bool {
+		return slices.ContainsFunc(f.Backends, func(b v1alpha1.Backend) bool { return b.Address == "" })
+	})
+	return floatsToPod || selectsSources || selectsBackends
+}
+
+// Resolve finds the inside addresses of one ElasticIP, whose rules must have passed Check.
+func (r *Resolver) Resolve(
+	name string, addr netip.Addr, rules *v1alpha1.ElasticRules,
+) (inside v1alpha1.Inside, problem Problem) {
 	if rules.Floating != nil {
-		inside.Target, lack = r.float(name, addr, rules.Floating)
+		inside.Target, problem = r.floatingTarget(name, addr, rules.Floating)
 	}
 	if rules.Egress != nil {
-		inside.Sources, lack = r.letOut(name, addr, rules.Egress)
+		inside.Sources, problem = r.egressSources(name, addr, rules.Egress)
 	}
-	for i, f := range rules.Forwards {
+	inside.Pods = r.backendPods(addr, rules.Forwards)
+	if len(inside.Pods) > maxPods || len(inside.Sources) > model.MaxEgressSources {
+		inside.Pods = inside.Pods[:min(len(inside.Pods), maxPods)]
+		inside.Sources = inside.Sources[:min(len(inside.Sources), model.MaxEgressSources)]
+		problem = problemf(ReasonTooMany,
+			"Only %d pods are backends, counted once for each forward, and %d are sources. Narrow the selectors.",
+			maxPods, model.MaxEgressSources)
+	}
+	return inside, problem
+}
+
+func (r *Resolver) backendPods(addr netip.Addr, forwards []v1alpha1.Forward) (pods []v1alpha1.SelectedPod) {
+	for i, f := range forwards {
 		for k, b := range f.Backends {
 			for podAddr, pod := range r.selected(b.Pods, addr) {
-				ready := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue })
-				inside.Pods = append(inside.Pods, v1alpha1.SelectedPod{Forward: int32(i), Backend: int32(k), Address: podAddr.String(), Ready: ready, Terminating: pod.DeletionTimestamp != nil})
+				pods = append(pods, v1alpha1.SelectedPod{
+					Forward:     int32(i),
+					Backend:     int32(k),
+					Address:     podAddr.String(),
+					Ready:       isReady(pod),
+					Terminating: pod.DeletionTimestamp != nil,
+				})
 			}
 		}
 	}
-	if len(inside.Pods) > maxPods || len(inside.Sources) > model.MaxEgressSources {
-		inside.Pods, inside.Sources = inside.Pods[:min(len(inside.Pods), maxPods)], inside.Sources[:min(len(inside.Sources), model.MaxEgressSources)]
-		lack = Problem{ReasonTooMany, fmt.Sprintf("Only %d pods are backends, counted once for each forward, and %d are sources. Narrow the selectors.", maxPods, model.MaxEgressSources)}
-	}
-	return inside, lack
+	return pods
 }
 
-func (r *Resolver) float(name string, addr netip.Addr, f *v1alpha1.Floating) (string, Problem) {
+func (r *Resolver) floatingTarget(name string, addr netip.Addr, f *v1alpha1.Floating) (string, Problem) {
 	target := f.Target.Addr()
 	if f.Pod != nil {
-		pods := r.Pods[spec.Word(f.Pod.Namespace)]
+		pods := r.pods[spec.Word(f.Pod.Namespace)]
 		if i := slices.IndexFunc(pods, func(p *corev1.Pod) bool { return p.Name == spec.Word(f.Pod.Name) }); i >= 0 {
 			target = addrOf(pods[i], addr)
 		}
 	}
 	if !target.IsValid() {
-		return "", Problem{ReasonNoPod, fmt.Sprintf("No pod %s/%s runs with an address of its own in the family of %s. The address floats to it once one does.", f.Pod.Namespace, f.Pod.Name, addr)}
+		return "", problemf(ReasonNoPod,
+			"No pod %s/%s runs with an address of its own in the family of %s. The address floats to it once one does.",
+			f.Pod.Namespace, f.Pod.Name, addr)
 	}
 	if older := r.targets[target]; older != "" {
-		return "", Problem{ReasonConflict, fmt.Sprintf("The older ElasticIP %s floats to %s, which can have only one floating address. Change or delete one of the two.", older, target)}
+		return "", problemf(ReasonConflict, "The older ElasticIP %s floats to %s, "+
+			"which can have only one floating address. Change or delete one of the two.", older, target)
 	}
 	r.targets[target] = name
 	return target.String(), Problem{}
 }
 
-func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kept []string, lack Problem) {
-	var valid spec.Reader
-	own := exit{name, model.Egress{Destinations: spec.List(&valid, "", x.DestinationCIDRs, model.ParsePrefix)}}
-	sources := spec.List(&valid, "", x.SourceCIDRs, model.ParsePrefix)
+func (r *Resolver) egressSources(name string, addr netip.Addr, x *v1alpha1.Egress) (kept []string, problem Problem) {
+	var checked spec.Reader // Check has already found any mistake
+	own := egressRule{name, model.Egress{Destinations: spec.List(&checked, "", x.DestinationCIDRs, model.ParsePrefix)}}
+	sources := spec.List(&checked, "", x.SourceCIDRs, model.ParsePrefix)
 	for _, s := range x.Selectors {
 		for podAddr := range r.selected(s, addr) {
 			sources = append(sources, netip.PrefixFrom(podAddr, podAddr.BitLen()))
@@ -107,68 +148,14 @@ func (r *Resolver) letOut(name string, addr netip.Addr, x *v1alpha1.Egress) (kep
 	}
 	slices.SortFunc(sources, netip.Prefix.Compare)
 	for _, source := range slices.Compact(sources) {
-		if i := slices.IndexFunc(r.sources[source], func(older exit) bool { return older.Overlaps(own.Egress) }); i >= 0 {
-			lack = Problem{ReasonConflict, fmt.Sprintf("%s leaves from the older ElasticIP %s, and so not from this one. Narrow one, or give them different destinationCIDRs.", source, r.sources[source][i].name)}
+		older := r.sources[source]
+		if i := slices.IndexFunc(older, func(rule egressRule) bool { return rule.Overlaps(own.Egress) }); i >= 0 {
+			problem = problemf(ReasonConflict, "%s leaves from the older ElasticIP %s, and so not from this one. "+
+				"Narrow one, or give them different destinationCIDRs.", source, older[i].owner)
 			continue
 		}
-		kept, r.sources[source] = append(kept, source.String()), append(r.sources[source], own)
+		kept = append(kept, source.String())
+		r.sources[source] = append(older, own)
 	}
-	return kept, lack
-}
-
-// readSelector returns the selectors of namespaces and of pods.
-func readSelector(r *spec.Reader, s v1alpha1.Pods) (namespaces, pods labels.Selector) {
-	parse := func(field string, s *metav1.LabelSelector) labels.Selector {
-		selector, err := metav1.LabelSelectorAsSelector(s)
-		if err != nil {
-			r.Add(field, err.Error())
-			return labels.Nothing()
-		} else if s == nil {
-			return labels.Everything()
-		}
-		return selector
-	}
-	if s.Namespace == "" && s.NamespaceSelector == nil {
-		r.Add("namespace", "is required, or else namespaceSelector; write namespaceSelector: {} for all")
-		return labels.Nothing(), labels.Nothing()
-	}
-	return parse("namespaceSelector", s.NamespaceSelector), parse("podSelector", s.PodSelector)
-}
-
-// selected yields the pods that have an address in the family of like.
-func (r *Resolver) selected(s v1alpha1.Pods, like netip.Addr) iter.Seq2[netip.Addr, *corev1.Pod] {
-	namespaces, selector := readSelector(new(spec.Reader), s)
-	return func(yield func(netip.Addr, *corev1.Pod) bool) {
-		for i := range r.Namespaces {
-			n := &r.Namespaces[i]
-			if s.Namespace != "" && spec.Word(s.Namespace) != n.Name || !namespaces.Matches(labels.Set(n.Labels)) {
-				continue
-			}
-			for _, pod := range r.Pods[n.Name] {
-				if addr := addrOf(pod, like); addr.IsValid() && selector.Matches(labels.Set(pod.Labels)) && !yield(addr, pod) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// addrOf returns none for a pod that has its node's address, or has finished and so may have passed its own on.
-func addrOf(pod *corev1.Pod, like netip.Addr) netip.Addr {
-	if pod.Spec.HostNetwork || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed {
-		return netip.Addr{}
-	}
-	for _, ip := range pod.Status.PodIPs {
-		if addr := v1alpha1.IP(ip.IP).Addr(); model.Routable(addr) && addr.Is4() == like.Is4() {
-			return addr
-		}
-	}
-	return netip.Addr{}
-}
-
-// Trim leaves of a pod what a Resolver reads.
-func Trim(pod *corev1.Pod) {
-	conditions := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(c corev1.PodCondition) bool { return c.Type != corev1.PodReady })
-	pod.Annotations, pod.ManagedFields, pod.OwnerReferences, pod.Spec = nil, nil, nil, corev1.PodSpec{HostNetwork: pod.Spec.HostNetwork}
-	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, PodIPs: pod.Status.PodIPs, Conditions: slices.Clone(conditions)}
+	return kept, problem
 }

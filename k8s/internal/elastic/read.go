@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-lb/weir/ctrl/model"
@@ -13,10 +14,10 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
-// Kind stands where a Service has its namespace.
+// Kind is the kind of an ElasticIP. In an origin it stands where a Service has its namespace.
 const Kind = "ElasticIP"
 
-// Origin returns that of an object's VIPs.
+// Origin returns the origin of an ElasticIP's VIPs.
 func Origin(name string) string { return Kind + "/" + name }
 
 // Reserves reports whether rules leave the address unused.
@@ -26,12 +27,12 @@ func Reserves(rules *v1alpha1.ElasticRules) bool {
 
 // Read returns what an object's status says to serve. Timing fills what its probes leave out.
 func Read(object *v1alpha1.ElasticIP, timing model.Timing) (model.ElasticIP, error) {
-	var (
-		r      spec.Reader
-		status = object.Status
-	)
-	e := read(&r, object.Name, v1alpha1.IP(status.Address).Addr(), cmp.Or(status.Applied, new(v1alpha1.ElasticRules)), status.Inside.Pods, timing)
-	e.Floating, e.Egress.Sources = v1alpha1.IP(status.Inside.Target).Addr(), spec.List(&r, "egress.sourceCIDRs", status.Inside.Sources, model.ParsePrefix)
+	var r spec.Reader
+	s := object.Status
+	rules := cmp.Or(s.Applied, new(v1alpha1.ElasticRules))
+	e := read(&r, object.Name, v1alpha1.IP(s.Address).Addr(), rules, s.Inside.Pods, timing)
+	e.Floating = v1alpha1.IP(s.Inside.Target).Addr()
+	e.Egress.Sources = spec.List(&r, "egress.sourceCIDRs", s.Inside.Sources, model.ParsePrefix)
 	if len(r) == 0 {
 		r.AddAll(model.Change{VIPs: e.VIPs()}.Validate())
 	}
@@ -43,22 +44,29 @@ func Check(rules *v1alpha1.ElasticRules, addr netip.Addr) error {
 	var r spec.Reader
 	e := read(&r, "", addr, rules, nil, model.DefaultTiming())
 	if f := rules.Floating; f != nil && f.Pod != nil {
-		e.Egress.On = true // so flows leave from it, wherever the pod may be
+		e.Egress.On = true // the pod's flows will leave from it, though the pod's address is not known here
 	}
 	if Reserves(rules) && e.FlowPolicy != nil {
-		r.Add("forwards", "is missing, as are floating and egress, so firewall, bandwidth and flowLog have no effect; remove them")
+		r.Add("forwards", "is missing, as are floating and egress, so firewall, "+
+			"bandwidth and flowLog have no effect; remove them")
 	}
 	if len(r) == 0 {
-		e.VRRPGroup = 0 // which is another object's
+		e.VRRPGroup = 0 // whether the group exists is up to another object
 		r.AddAll(e.Validate())
 	}
 	return r.Err()
 }
 
-func read(r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticRules, pods []v1alpha1.SelectedPod, timing model.Timing) model.ElasticIP {
+func read(
+	r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticRules, pods []v1alpha1.SelectedPod, timing model.Timing,
+) model.ElasticIP {
 	e := model.ElasticIP{
-		Addr: addr, Origin: Origin(name), FlowPolicy: r.Guard(Origin(name), rules.Guard), VRRPGroup: int(rules.VRRPInstance),
-		Route: model.RouteOptions{Communities: spec.List(r, "bgpCommunities", rules.BGPCommunities, model.ParseCommunity), Peers: r.Peers("bgpPeers", rules.BGPPeers)},
+		Addr: addr, Origin: Origin(name), FlowPolicy: r.FlowPolicy(Origin(name), rules.Guard),
+		VRRPGroup: int(rules.VRRPInstance),
+		Route: model.RouteOptions{
+			Communities: spec.List(r, "bgpCommunities", rules.BGPCommunities, model.ParseCommunity),
+			Peers:       r.Peers("bgpPeers", rules.BGPPeers),
+		},
 	}
 	if f := rules.Floating; f != nil {
 		e.Floating = f.Target.Addr()
@@ -75,16 +83,21 @@ func read(r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticR
 	for i, f := range rules.Forwards {
 		r.Within(fmt.Sprintf("forwards[%d]", i), func() {
 			v := forward(r, addr, f, timing)
-			v.Backends = backends(r, v.Key, f.Backends, slices.DeleteFunc(slices.Clone(pods), func(p v1alpha1.SelectedPod) bool { return int(p.Forward) != i }))
+			own := slices.DeleteFunc(slices.Clone(pods), func(p v1alpha1.SelectedPod) bool { return int(p.Forward) != i })
+			v.Backends = backends(r, v.Key, f.Backends, own)
 			e.Forwards = append(e.Forwards, v)
 		})
 	}
 	return e
 }
 
+// forward maps a forward's fields to those of a VIP.
 func forward(r *spec.Reader, addr netip.Addr, f v1alpha1.Forward, timing model.Timing) model.VIP {
 	v := model.VIP{
-		Key:  model.Key{Addr: netip.AddrPortFrom(addr, uint16(f.Port)), Protocol: cmp.Or(model.Protocol(spec.Word(f.Protocol)), model.TCP)},
+		Key: model.Key{
+			Addr:     netip.AddrPortFrom(addr, uint16(f.Port)),
+			Protocol: cmp.Or(model.Protocol(spec.Word(f.Protocol)), model.TCP),
+		},
 		Mode: cmp.Or(model.Mode(spec.Word(f.Mode)), model.FullNAT), Algorithm: r.Algorithm(f.Algorithm),
 	}
 	if f.PortEnd != f.Port {
@@ -93,7 +106,8 @@ func forward(r *spec.Reader, addr netip.Addr, f v1alpha1.Forward, timing model.T
 	v.HealthCheck = r.HealthCheck(cmp.Or(f.HealthCheck, new(v1alpha1.HealthCheck)), timing).WithDefaults(v.Protocol)
 	v.HealthCheck.Implicit = f.HealthCheck == nil && v.HealthCheck.Type != model.ProbeNone
 	if spec.Word(f.SessionAffinity) == "clientip" {
-		v.Affinity = r.Duration("sessionAffinityTimeout", string(f.SessionAffinityTimeout), model.DefaultAffinity, time.Second, 24*time.Hour)
+		v.Affinity = r.Duration("sessionAffinityTimeout", string(f.SessionAffinityTimeout), model.DefaultAffinity,
+			time.Second, 24*time.Hour)
 	} else if f.SessionAffinityTimeout != "" {
 		r.Add("sessionAffinityTimeout", "has no effect without sessionAffinity: clientIP")
 	}
@@ -101,13 +115,18 @@ func forward(r *spec.Reader, addr netip.Addr, f v1alpha1.Forward, timing model.T
 }
 
 // backends puts the addresses first, so that they keep their indexes in the model's messages as far as can be.
-func backends(r *spec.Reader, key model.Key, specs []v1alpha1.Backend, pods []v1alpha1.SelectedPod) (list []model.Backend) {
+func backends(
+	r *spec.Reader, key model.Key, specs []v1alpha1.Backend, pods []v1alpha1.SelectedPod,
+) (list []model.Backend) {
 	one := func(b v1alpha1.Backend, addr string) model.Backend {
 		port := uint16(b.Port)
 		if port == 0 && key.LastPort == 0 {
 			port = key.Addr.Port()
 		}
-		return model.Backend{Addr: netip.AddrPortFrom(spec.Parse(r, "address", addr, model.ParseAddr), port), Weight: int(cmp.Or(b.Weight, 1))}
+		return model.Backend{
+			Addr:   netip.AddrPortFrom(spec.Parse(r, "address", addr, model.ParseAddr), port),
+			Weight: int(cmp.Or(b.Weight, 1)),
+		}
 	}
 	seen := make(map[netip.AddrPort]bool)
 	for i, b := range specs {
@@ -118,18 +137,21 @@ func backends(r *spec.Reader, key model.Key, specs []v1alpha1.Backend, pods []v1
 			case b.Pods != v1alpha1.Pods{}:
 				r.Add("address", "cannot stand beside selectors; give each a backend of its own")
 			default:
-				list = append(list, one(b, string(b.Address)))
-				seen[list[len(list)-1].Addr] = true
+				backend := one(b, string(b.Address))
+				list = append(list, backend)
+				seen[backend.Addr] = true
 			}
 		})
 	}
 	for _, pod := range pods {
-		if uint(pod.Backend) >= uint(len(specs)) {
+		if pod.Backend < 0 || int(pod.Backend) >= len(specs) {
 			continue
 		}
 		b := one(specs[pod.Backend], pod.Address)
-		if b.Readiness, b.Reason = readiness(pod); !seen[b.Addr] && len(list) < model.MaxVIPBackends {
-			list, seen[b.Addr] = append(list, b), true
+		b.Readiness, b.Reason = readiness(pod)
+		if !seen[b.Addr] && len(list) < model.MaxVIPBackends {
+			list = append(list, b)
+			seen[b.Addr] = true
 		}
 	}
 	return list
@@ -147,29 +169,34 @@ func readiness(pod v1alpha1.SelectedPod) (model.Readiness, string) {
 	return model.Unready, "the pod is not ready"
 }
 
-// Families returns those of which an object would take an address, the best first.
+// Families returns the address families in which an object would take an address, the best first.
+// An edit must not cost it its address, so that counts for more than the addresses in its rules.
 func Families(object *v1alpha1.ElasticIP) []string {
 	s := object.Spec
-	hints := []string{s.IPFamily, string(s.Address)}
-	if s.Floating != nil {
-		hints = append(hints, string(s.Floating.Target))
-	}
-	if s.Egress != nil {
-		for _, cidr := range slices.Concat(s.Egress.SourceCIDRs, s.Egress.DestinationCIDRs) {
-			hints = append(hints, string(cidr))
-		}
-	}
-	for _, f := range s.Forwards {
-		for _, b := range f.Backends {
-			hints = append(hints, string(b.Address))
-		}
-	}
-	// An edit must not cost it its address, unless it asks for another.
-	switch hint := cmp.Or(cmp.Or(hints[:2]...), object.Status.Address, cmp.Or(hints...)); {
+	hint := cmp.Or(s.IPFamily, string(s.Address), object.Status.Address, firstAddressIn(s.ElasticRules))
+	switch {
 	case hint == "":
 		return []string{"IPv4", "IPv6"}
-	case spec.Word(hint) == "ipv6" || slices.Contains([]byte(hint), ':'):
+	case spec.Word(hint) == "ipv6" || strings.Contains(hint, ":"):
 		return []string{"IPv6"}
 	}
 	return []string{"IPv4"}
+}
+
+func firstAddressIn(rules v1alpha1.ElasticRules) string {
+	var texts []string
+	if rules.Floating != nil {
+		texts = append(texts, string(rules.Floating.Target))
+	}
+	if rules.Egress != nil {
+		for _, cidr := range slices.Concat(rules.Egress.SourceCIDRs, rules.Egress.DestinationCIDRs) {
+			texts = append(texts, string(cidr))
+		}
+	}
+	for _, f := range rules.Forwards {
+		for _, b := range f.Backends {
+			texts = append(texts, string(b.Address))
+		}
+	}
+	return cmp.Or(texts...)
 }

@@ -23,7 +23,10 @@ func rules(t *testing.T, text string) (r *v1alpha1.ElasticRules) {
 func TestEveryFieldHasItsEffect(t *testing.T) {
 	e, err := Read(&v1alpha1.ElasticIP{Status: v1alpha1.ElasticIPStatus{
 		Address: "192.0.2.111",
-		Inside:  v1alpha1.Inside{Sources: []string{"10.0.0.1/32"}, Pods: []v1alpha1.SelectedPod{{Backend: 1, Address: "10.0.0.1", Ready: true, Terminating: true}}},
+		Inside: v1alpha1.Inside{
+			Sources: []string{"10.0.0.1/32"},
+			Pods:    []v1alpha1.SelectedPod{{Backend: 1, Address: "10.0.0.1", Ready: true, Terminating: true}},
+		},
 		Applied: rules(t, `vrrpInstance: 7, bgpCommunities: [no-export], bgpPeers: [192.0.2.1], egress: {selectors: [{namespace: a}], destinationCIDRs: [198.51.100.7]},
 			forwards: [{port: 80, portEnd: 90, protocol: UDP, mode: " NAT", algorithm: leastconnections, sessionAffinity: ClientIP, sessionAffinityTimeout: 1m, healthCheck: {port: 81},
 				backends: [{address: 10.0.0.9, port: 8, weight: 3}, {namespace: a}]}],
@@ -34,9 +37,12 @@ func TestEveryFieldHasItsEffect(t *testing.T) {
 		t.Fatal(err)
 	}
 	f, l := e.Forwards[0], e.FlowPolicy.FlowLog
-	got := fmt.Sprintln(e.VRRPGroup, e.Route, e.Egress, f.Key, f.Mode, f.Algorithm, f.Affinity, f.HealthCheck.Type, f.HealthCheck.Port, f.Backends, e.FlowPolicy.Bandwidth, *l)
-	const want = "7 {[no-export] [192.0.2.1] 0 false false} {true [10.0.0.1/32] [198.51.100.7/32]} 192.0.2.111:80-90/udp nat leastConnections 1m0s tcp 81 " +
-		"[{10.0.0.9:8 3 [0 0 0 0 0 0]  } {10.0.0.1:0 1 [0 0 0 0 0 0] draining the pod is terminating}] {{invalid Prefix 5000000 1000000000 500000} [{10.0.0.0/8 0 9000 0}]} " +
+	got := fmt.Sprintln(e.VRRPGroup, e.Route, e.Egress, f.Key, f.Mode, f.Algorithm, f.Affinity, f.HealthCheck.Type,
+		f.HealthCheck.Port, f.Backends, e.FlowPolicy.Bandwidth, *l)
+	const want = "7 {[no-export] [192.0.2.1] 0 false false} {true [10.0.0.1/32] [198.51.100.7/32]} " +
+		"192.0.2.111:80-90/udp nat leastConnections 1m0s tcp 81 " +
+		"[{10.0.0.9:8 3 [0 0 0 0 0 0]  } {10.0.0.1:0 1 [0 0 0 0 0 0] draining the pod is terminating}] {{invalid " +
+		"Prefix 5000000 1000000000 500000} [{10.0.0.0/8 0 9000 0}]} " +
 		"{false true [{ 17 [] [] [{1 2}] []}] [{ 0 [] [] [] [{53 53}]}] 100 6}\n"
 	if got != want {
 		t.Fatal(got)

@@ -1,79 +1,97 @@
 package gateway
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	api "sigs.k8s.io/gateway-api/apis/v1"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
 )
 
-// A Backend is one backend of a route.
+// A Backend is a Service that a route gives a share of its traffic.
 type Backend struct {
 	Name   types.NamespacedName
 	Weight int
-	// These are set unless there is a Fault.
+	// Service and Port are set unless there is a Fault.
 	Service *corev1.Service
 	Port    corev1.ServicePort
 	Fault   Verdict
 }
 
 // Resolve returns the backends of the route that has l's traffic.
-func (l *Listener) Resolve(w Cluster) []Backend {
+func (l *Listener) Resolve(c Cluster) []Backend {
 	if len(l.Routes) == 0 {
 		return nil
 	}
-	if s, labelled := l.Routes[0].Object.(*corev1.Service); labelled {
-		return []Backend{{Name: types.NamespacedName{Namespace: s.Namespace, Name: s.Name}, Weight: 1, Service: s, Port: *portOf(s, l.Port, l.Protocol)}}
+	s, labelled := l.Routes[0].Object.(*corev1.Service)
+	if !labelled {
+		return l.Routes[0].Resolve(c)
 	}
-	return l.Routes[0].Resolve(w)
+	name := types.NamespacedName{Namespace: s.Namespace, Name: s.Name}
+	return []Backend{{Name: name, Weight: 1, Service: s, Port: *portOf(s, l.Port, l.Protocol)}}
 }
 
-// Resolve resolves the backends of a TCPRoute or a UDPRoute.
-func (r *Route) Resolve(w Cluster) (list []Backend) {
-	for _, ref := range r.Backends {
-		s := Backend{Name: types.NamespacedName{Namespace: string(ptr.Deref(ref.Namespace, api.Namespace(r.GetNamespace()))), Name: string(ref.Name)}, Weight: int(ptr.Deref(ref.Weight, 1))}
-		s.Fault = r.resolve(w, ref, &s)
-		list = append(list, s)
+// Resolve returns the backends of a TCPRoute or a UDPRoute.
+func (r *Route) Resolve(c Cluster) (list []Backend) {
+	for _, ref := range r.backends {
+		b := Backend{Name: r.qualify(ref.Namespace, ref.Name), Weight: int(ptr.Deref(ref.Weight, 1))}
+		b.Service, b.Port, b.Fault = r.lookUp(c, ref, b.Name)
+		list = append(list, b)
 	}
 	return list
 }
 
-func (r *Route) resolve(w Cluster, ref api.BackendRef, s *Backend) Verdict {
+func (r *Route) lookUp(
+	c Cluster, ref gw.BackendRef, name types.NamespacedName,
+) (*corev1.Service, corev1.ServicePort, Verdict) {
+	fail := func(reason gw.RouteConditionReason, format string, args ...any) (*corev1.Service, corev1.ServicePort, Verdict) {
+		return nil, corev1.ServicePort{}, Refuse(reason, format, args...)
+	}
 	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
-		return Verdict{string(api.RouteReasonInvalidKind), fmt.Sprintf("Backend %s is not a Service. Name one.", s.Name)}
+		return fail(gw.RouteReasonInvalidKind, "Backend %s is not a Service. Name one.", name)
 	}
-	// Before the lookup, which would tell whether it exists.
-	if s.Name.Namespace != r.GetNamespace() && !slices.ContainsFunc(w.Grants(s.Name.Namespace), func(g *api.ReferenceGrant) bool { return r.granted(g, ref.Name) }) {
-		return Verdict{string(api.RouteReasonRefNotPermitted), fmt.Sprintf("No ReferenceGrant in namespace %s lets this route use Service %s. Have one created.", s.Name.Namespace, s.Name.Name)}
+	// The grant comes first, or else the verdict would tell whether another namespace has such a Service.
+	if !r.mayUse(c, name) {
+		return fail(gw.RouteReasonRefNotPermitted,
+			"No ReferenceGrant in namespace %s lets this route use Service %s. Have one created.", name.Namespace,
+			name.Name)
 	}
-	service, protocol := w.Service(s.Name), api.ProtocolType(strings.TrimSuffix(r.Kind, "Route"))
+	service := c.Service(name)
 	if service == nil {
-		return Verdict{string(api.RouteReasonBackendNotFound), fmt.Sprintf("There is no Service %s. Create it, or correct the reference.", s.Name)}
+		return fail(gw.RouteReasonBackendNotFound, "There is no Service %s. Create it, or correct the reference.", name)
 	}
 	if service.Spec.Type == corev1.ServiceTypeExternalName {
-		return Verdict{string(api.RouteReasonInvalidKind), fmt.Sprintf("Service %s is an ExternalName. Name one that has endpoints.", s.Name)}
+		return fail(gw.RouteReasonInvalidKind, "Service %s is an ExternalName. Name one that has endpoints.", name)
 	}
-	port := portOf(service, ptr.Deref(ref.Port, 0), protocol)
+	number := ptr.Deref(ref.Port, 0)
+	protocol := gw.ProtocolType(strings.TrimSuffix(r.Kind, "Route"))
+	port := portOf(service, number, protocol)
 	if port == nil {
-		return Verdict{string(api.RouteReasonBackendNotFound), fmt.Sprintf("Service %s has no port %d/%s. Add it, or correct the reference.", s.Name, ptr.Deref(ref.Port, 0), protocol)}
+		return fail(gw.RouteReasonBackendNotFound, "Service %s has no port %d/%s. Add it, or correct the reference.",
+			name, number, protocol)
 	}
-	s.Service, s.Port = service, *port
-	return Verdict{}
+	return service, *port, Verdict{}
 }
 
-func (r *Route) granted(g *api.ReferenceGrant, service api.ObjectName) bool {
-	return slices.ContainsFunc(g.Spec.From, func(from api.ReferenceGrantFrom) bool {
-		return from.Group == api.GroupName && string(from.Kind) == r.Kind && string(from.Namespace) == r.GetNamespace()
-	}) && slices.ContainsFunc(g.Spec.To, func(to api.ReferenceGrantTo) bool {
-		return to.Group == "" && to.Kind == "Service" && ptr.Deref(to.Name, service) == service
+// mayUse reports whether a Service is in r's namespace, or a ReferenceGrant opens it to r.
+func (r *Route) mayUse(c Cluster, service types.NamespacedName) bool {
+	if service.Namespace == r.GetNamespace() {
+		return true
+	}
+	fromRoute := func(from gw.ReferenceGrantFrom) bool {
+		return from.Group == gw.GroupName && string(from.Kind) == r.Kind && string(from.Namespace) == r.GetNamespace()
+	}
+	toService := func(to gw.ReferenceGrantTo) bool {
+		return to.Group == "" && to.Kind == "Service" && (to.Name == nil || string(*to.Name) == service.Name)
+	}
+	return slices.ContainsFunc(c.Grants(service.Namespace), func(g *gw.ReferenceGrant) bool {
+		return slices.ContainsFunc(g.Spec.From, fromRoute) && slices.ContainsFunc(g.Spec.To, toService)
 	})
 }
 
-func portOf(s *corev1.Service, number api.PortNumber, protocol api.ProtocolType) *corev1.ServicePort {
+func portOf(s *corev1.Service, number gw.PortNumber, protocol gw.ProtocolType) *corev1.ServicePort {
 	for i, p := range s.Spec.Ports {
 		if p.Port == number && string(p.Protocol) == string(protocol) {
 			return &s.Spec.Ports[i]

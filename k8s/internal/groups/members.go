@@ -20,44 +20,52 @@ type Member struct {
 	Taints []corev1.Taint
 }
 
-// never is a time that no toleration outlasts.
-var never = time.Unix(1<<40, 0)
+// forever is a time that no toleration outlasts.
+var forever = time.Unix(1<<40, 0)
 
-// admits returns until when a member takes part, which is the zero time if it does not.
-func (i Instance) admits(m Member) time.Time {
+// eligibleUntil returns until when a member takes part, which is the zero time if it does not.
+func (i Instance) eligibleUntil(m Member) time.Time {
 	if !labels.SelectorFromValidatedSet(i.Spec.NodeSelector).Matches(m.Labels) {
 		return time.Time{}
 	}
-	until := never
+	until := forever
 	for _, taint := range m.Taints {
-		if end := borne(taint, i.Spec.Tolerations); end.Before(until) {
+		if end := toleratedUntil(taint, i.Spec.Tolerations); end.Before(until) {
 			until = end
 		}
 	}
 	return until
 }
 
-func borne(taint corev1.Taint, tolerations []v1alpha1.Toleration) time.Time {
-	i := slices.IndexFunc(tolerations, func(t v1alpha1.Toleration) bool {
-		return (t.Effect == "" || t.Effect == string(taint.Effect)) && (t.Key == "" || t.Key == taint.Key) && (t.Operator == "Exists" || t.Value == taint.Value)
-	})
+// toleratedUntil returns the zero time for a taint that is not tolerated at all.
+func toleratedUntil(taint corev1.Taint, tolerations []v1alpha1.Toleration) time.Time {
+	i := slices.IndexFunc(tolerations, func(t v1alpha1.Toleration) bool { return tolerates(t, taint) })
 	switch {
 	case i >= 0 && taint.Effect == corev1.TaintEffectNoExecute && tolerations[i].TolerationSeconds != nil:
-		return taint.TimeAdded.Add(time.Duration(min(max(*tolerations[i].TolerationSeconds, 0), math.MaxInt32)) * time.Second)
+		seconds := min(max(*tolerations[i].TolerationSeconds, 0), math.MaxInt32)
+		return taint.TimeAdded.Add(time.Duration(seconds) * time.Second)
 	case i >= 0, taint.Effect == corev1.TaintEffectPreferNoSchedule:
-		return never
-	// Those of a cordon and of a Node's conditions, which VRRP judges better.
+		return forever
+	// These taints stand for a cordon or a Node's conditions, and VRRP knows better whether the appliance works.
 	case strings.HasPrefix(taint.Key, "node.kubernetes.io/") && taint.Key != corev1.TaintNodeOutOfService:
-		return never
+		return forever
 	}
 	return time.Time{}
 }
 
-// A spreader orders the members of one group after another, so that a newer group never moves an older one.
-type spreader map[string]int // how many groups each leads
+func tolerates(t v1alpha1.Toleration, taint corev1.Taint) bool {
+	effect := t.Effect == "" || t.Effect == string(taint.Effect)
+	key := t.Key == "" || t.Key == taint.Key
+	value := t.Operator == "Exists" || t.Value == taint.Value
+	return effect && key && value
+}
+
+// masterCounts has the number of groups of which each member is master.
+// It orders the members of one group after another, so that a newer group never moves an older one.
+type masterCounts map[string]int
 
 // order makes the member with the fewest groups the master. Its groups fall to each of the others in turn.
-func (s spreader) order(names []string) []string {
+func (s masterCounts) order(names []string) []string {
 	if len(names) == 0 {
 		return nil
 	}
@@ -73,34 +81,39 @@ func (s spreader) order(names []string) []string {
 	return slices.Concat(names[first:first+1], others[turn:], others[:turn])
 }
 
+// lastResortPriority is below that of any rank.
+const lastResortPriority = 2
+
 // priority is zero for a name that is not in the order. High ones take over sooner.
 func priority(order []string, name string) int {
 	rank := slices.Index(order, name)
 	if rank < 0 {
 		return 0
 	}
-	return max(250-rank*min(50, max(240/len(order), 1)), 3)
+	step := min(max(240/len(order), 1), 50)
+	return max(250-rank*step, lastResortPriority+1)
 }
 
 // Assign returns the groups as they are for one of the members, which are in the order of their
 // names, and the time at which a toleration runs out, if any does.
-func Assign(instances []Instance, members []Member, self string, now time.Time) (groups []Group, review time.Time) {
-	led := make(spreader)
+func Assign(instances []Instance, members []Member, self string, now time.Time) (groups []Group, expiry time.Time) {
+	masters := make(masterCounts)
 	for _, instance := range instances {
 		var names []string
 		for _, m := range members {
-			until := instance.admits(m)
+			until := instance.eligibleUntil(m)
 			if !until.After(now) {
 				continue
 			}
-			if names = append(names, m.Name); until.Before(never) && (review.IsZero() || until.Before(review)) {
-				review = until
+			names = append(names, m.Name)
+			if until.Before(forever) && (expiry.IsZero() || until.Before(expiry)) {
+				expiry = until
 			}
 		}
 		for _, g := range instance.Groups {
-			g.Priority = priority(led.order(names), self)
+			g.Priority = priority(masters.order(names), self)
 			groups = append(groups, g)
 		}
 	}
-	return groups, review
+	return groups, expiry
 }

@@ -23,7 +23,10 @@ func TestMastersAndTheirSuccessorsAreEvenlySpread(t *testing.T) {
 	}
 	for n := 2; n <= 7; n++ {
 		names := []string{"a", "b", "c", "d", "e", "f", "g"}[:n]
-		s, masters, seconds, successors := make(spreader), make(map[string]int), make(map[string]int), make(map[string]map[string]int)
+		s := make(masterCounts)
+		masters := make(map[string]int)
+		seconds := make(map[string]int)
+		successors := make(map[string]map[string]int)
 		for _, name := range names {
 			successors[name] = make(map[string]int)
 		}
@@ -32,7 +35,8 @@ func TestMastersAndTheirSuccessorsAreEvenlySpread(t *testing.T) {
 			masters[order[0]]++
 			seconds[order[1]]++
 			successors[order[0]][order[1]]++
-			if !even(names, masters) || !even(names, seconds) || !even(order[1:], successors[order[0]]) || !slices.Equal(slices.Sorted(slices.Values(order)), names) {
+			if !even(names, masters) || !even(names, seconds) || !even(order[1:], successors[order[0]]) ||
+				!slices.Equal(slices.Sorted(slices.Values(order)), names) {
 				t.Fatalf("%d appliances with %d groups: %v, then %v", n, groups+1, masters, successors)
 			}
 		}
@@ -49,18 +53,21 @@ func TestTaints(t *testing.T) {
 		toleration v1alpha1.Toleration
 		want       time.Time
 	}{
-		{taint("k", "NoSchedule"), v1alpha1.Toleration{Key: "k", Value: "v"}, never},
+		{taint("k", "NoSchedule"), v1alpha1.Toleration{Key: "k", Value: "v"}, forever},
 		{taint("k", "NoSchedule"), v1alpha1.Toleration{Key: "k", Value: "w"}, time.Time{}},
 		{taint("k", "NoSchedule"), v1alpha1.Toleration{Key: "j", Operator: "Exists"}, time.Time{}},
 		{taint("k", "NoSchedule"), v1alpha1.Toleration{Operator: "Exists", Effect: "NoExecute"}, time.Time{}},
-		{taint("k", "NoSchedule"), v1alpha1.Toleration{Operator: "Exists", TolerationSeconds: new(int64(5))}, never},
-		{taint("k", "NoExecute"), v1alpha1.Toleration{Operator: "Exists", TolerationSeconds: new(int64(5))}, added.Add(5 * time.Second)},
+		{taint("k", "NoSchedule"), v1alpha1.Toleration{Operator: "Exists", TolerationSeconds: new(int64(5))}, forever},
+		{
+			taint("k", "NoExecute"), v1alpha1.Toleration{Operator: "Exists", TolerationSeconds: new(int64(5))},
+			added.Add(5 * time.Second),
+		},
 		{taint("k", "NoExecute"), v1alpha1.Toleration{Operator: "Exists", TolerationSeconds: new(int64(-5))}, added.Time},
-		{taint("k", "PreferNoSchedule"), v1alpha1.Toleration{Key: "j"}, never},
-		{taint(corev1.TaintNodeUnreachable, "NoExecute"), v1alpha1.Toleration{Key: "j"}, never},
+		{taint("k", "PreferNoSchedule"), v1alpha1.Toleration{Key: "j"}, forever},
+		{taint(corev1.TaintNodeUnreachable, "NoExecute"), v1alpha1.Toleration{Key: "j"}, forever},
 		{taint(corev1.TaintNodeOutOfService, "NoExecute"), v1alpha1.Toleration{Key: "j"}, time.Time{}},
 	} {
-		if got := borne(c.taint, []v1alpha1.Toleration{c.toleration}); !got.Equal(c.want) {
+		if got := toleratedUntil(c.taint, []v1alpha1.Toleration{c.toleration}); !got.Equal(c.want) {
 			t.Errorf("%s by %s: until %v", c.taint.ToString(), fmt.Sprint(c.toleration), got)
 		}
 	}

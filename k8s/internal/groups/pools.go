@@ -14,18 +14,18 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/pool"
 )
 
-// PoolSet is what the pools ask of VRRP. It never changes.
+// A PoolSet is what the pools ask of VRRP. It never changes.
 type PoolSet struct {
 	// Known is whether the controller has ever told the built-in group's settings. An ID of zero then turns it off.
 	Known          bool
 	ID             int
 	AdvertInterval time.Duration
 	Pools          []PoolAddrs
-	// HasOrphans is whether a Service's address has outlasted its place in a pool.
+	// HasOrphans says that an address is served which no pool has any more.
 	HasOrphans bool
 }
 
-// A PoolAddrs is the addresses of one pool.
+// PoolAddrs has the addresses of one pool.
 type PoolAddrs struct {
 	Name     string
 	Instance string // the KeepalivedInstance that it names
@@ -33,74 +33,95 @@ type PoolAddrs struct {
 	SNAT     []netip.Addr
 }
 
-// ReadPools reads the pools. An address that is served stays with its group and its source addresses, even once its pool is gone.
+// ReadPools reads the pools. An address that is served stays with its group and its addresses for source NAT,
+// even once its pool is gone.
 func ReadPools(old PoolSet, objects []*v1alpha1.AddressPool, served iter.Seq[netip.Addr]) PoolSet {
 	next := PoolSet{Known: old.Known, ID: old.ID, AdvertInterval: old.AdvertInterval}
+	byName := func(a, b *v1alpha1.AddressPool) int { return cmp.Compare(a.Name, b.Name) }
 	var pools []*pool.Pool
-	for _, object := range slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.AddressPool) int { return cmp.Compare(a.Name, b.Name) }) {
+	for _, object := range slices.SortedFunc(slices.Values(objects), byName) {
 		p := pool.Parse(object)
-		h := PoolAddrs{Name: p.Name, Instance: p.Instance, Ranges: p.Ranges()}
-		if told := object.Status.VRRP; told != nil {
-			next.Known, next.ID, h.SNAT = true, int(told.ID), v1alpha1.Addrs(told.SNATAddresses)
-			next.AdvertInterval, _ = model.ParseDuration(string(told.AdvertInterval)) // or else the model refuses it
-		} else if i := slices.IndexFunc(old.Pools, func(h PoolAddrs) bool { return h.Name == p.Name }); i >= 0 {
-			h.SNAT = old.Pools[i].SNAT
+		addrs := PoolAddrs{Name: p.Name, Instance: p.Instance, Ranges: p.Ranges()}
+		if vrrp := object.Status.VRRP; vrrp != nil {
+			next.Known = true
+			next.ID = int(vrrp.ID)
+			next.AdvertInterval, _ = model.ParseDuration(string(vrrp.AdvertInterval)) // the model refuses zero
+			addrs.SNAT = v1alpha1.Addrs(vrrp.SNATAddresses)
+		} else if i := old.indexOf(p.Name); i >= 0 {
+			addrs.SNAT = old.Pools[i].SNAT
 		}
-		next.Pools, pools = append(next.Pools, h), append(pools, p)
+		next.Pools = append(next.Pools, addrs)
+		pools = append(pools, p)
 	}
 
-	var all netipx.IPSetBuilder
+	var orphans netipx.IPSetBuilder
 	for addr := range served {
 		if !slices.ContainsFunc(pools, func(p *pool.Pool) bool { return p.Contains(addr) }) {
-			all.Add(addr)
+			orphans.Add(addr)
+			next.HasOrphans = true
 		}
 	}
-	strays, _ := all.IPSet() // the addresses are valid
-	next.HasOrphans = len(strays.Ranges()) > 0
-	for _, former := range append(slices.Clip(old.Pools), PoolAddrs{}) {
+	for _, former := range old.Pools {
 		var own netipx.IPSetBuilder
 		for _, r := range former.Ranges {
 			own.AddRange(netipx.IPRangeFrom(r.First, r.Last))
 		}
-		if own.Intersect(strays); former.Name == "" { // of no pool that is known
-			own.AddSet(strays)
+		own.Intersect(build(&orphans))
+		if former.Name == "" { // it takes all that are left, as below
+			own.AddSet(build(&orphans))
 		}
-		found, _ := own.IPSet()
-		all.RemoveSet(found)
-		strays, _ = all.IPSet()
-		next.keep(former, found)
+		orphans.RemoveSet(build(&own))
+		next.keep(former, build(&own))
 	}
+	next.keep(PoolAddrs{}, build(&orphans)) // these are of no pool that is known
 	return next
 }
 
+func build(b *netipx.IPSetBuilder) *netipx.IPSet {
+	set, _ := b.IPSet() // it fails only for an invalid address, which it leaves out
+	return set
+}
+
+func (s *PoolSet) indexOf(name string) int {
+	return slices.IndexFunc(s.Pools, func(p PoolAddrs) bool { return p.Name == name })
+}
+
 // keep adds addresses to the pool that they came from.
-func (h *PoolSet) keep(former PoolAddrs, addrs *netipx.IPSet) {
+func (s *PoolSet) keep(former PoolAddrs, addrs *netipx.IPSet) {
 	for _, r := range addrs.Ranges() {
-		i := slices.IndexFunc(h.Pools, func(p PoolAddrs) bool { return p.Name == former.Name })
+		i := s.indexOf(former.Name)
 		if i < 0 {
-			i, h.Pools = len(h.Pools), append(h.Pools, PoolAddrs{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
+			i = len(s.Pools)
+			s.Pools = append(s.Pools, PoolAddrs{Name: former.Name, Instance: former.Instance, SNAT: former.SNAT})
 		}
 		layer2 := slices.ContainsFunc(former.Ranges, func(old model.Range) bool {
 			return old.Layer2 && r.Overlaps(netipx.IPRangeFrom(old.First, old.Last))
 		})
-		h.Pools[i].Ranges = append(h.Pools[i].Ranges, model.Range{First: r.From(), Last: r.To(), Layer2: layer2})
+		s.Pools[i].Ranges = append(s.Pools[i].Ranges, model.Range{First: r.From(), Last: r.To(), Layer2: layer2})
 	}
 }
 
-// Join gives each pool's addresses to the first group of the instance that it names, and the rest to the built-in group, which comes last.
-// An appliance that is too new to serve the strays stands behind all that do.
-func (h *PoolSet) Join(groups []Group, members []Member, self string, lacksOrphans bool) []Group {
+// Join gives each pool's addresses to the first group of the instance that it names, and the rest to the built-in
+// group, which comes last. An appliance that is too new to serve the orphans comes after all that do.
+func (s *PoolSet) Join(groups []Group, members []Member, self string, lacksOrphans bool) []Group {
 	groups = slices.Clone(groups)
 	var names []string
 	for _, m := range members {
 		names = append(names, m.Name)
 	}
-	// With one group, a second move gains nothing, unless the master is such a one.
-	builtIn := model.VRRPGroup{ID: h.ID, Version: 3, AdvertInterval: h.AdvertInterval, Priority: priority(names, self), Preempt: h.HasOrphans, Origin: BuiltIn}
-	if lacksOrphans {
-		builtIn.Priority = 2
+	// With one group, preemption gains nothing, unless the master lacks the orphans.
+	builtIn := model.VRRPGroup{
+		ID:             s.ID,
+		Version:        3,
+		AdvertInterval: s.AdvertInterval,
+		Priority:       priority(names, self),
+		Preempt:        s.HasOrphans,
+		Origin:         builtInOrigin,
 	}
-	for _, p := range h.Pools {
+	if lacksOrphans {
+		builtIn.Priority = lastResortPriority
+	}
+	for _, p := range s.Pools {
 		if i := slices.IndexFunc(groups, func(g Group) bool { return g.Origin == Origin(p.Instance) }); i >= 0 {
 			groups[i].Ranges = slices.Concat(groups[i].Ranges, p.Ranges)
 			continue
@@ -118,9 +139,9 @@ func (h *PoolSet) Join(groups []Group, members []Member, self string, lacksOrpha
 		}
 	}
 	switch {
-	case len(builtIn.Ranges) == 0 || h.Known && h.ID == 0:
+	case len(builtIn.Ranges) == 0 || s.Known && s.ID == 0:
 		return groups
-	case !h.Known:
+	case !s.Known:
 		builtIn.Refusal = "the controller has yet to write the status of a pool, which has the group's id"
 	}
 	return append(groups, Group{VRRPGroup: builtIn})

@@ -12,8 +12,12 @@ import (
 )
 
 func TestAServedAddressOutlastsItsPoolInItsGroup(t *testing.T) {
-	lan := &v1alpha1.AddressPool{ObjectMeta: metav1.ObjectMeta{Name: "lan"}, Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1-10.0.0.9"}}}
-	served, members := slices.Values([]netip.Addr{netip.MustParseAddr("10.0.0.2")}), []Member{{Name: "a"}, {Name: "b"}}
+	lan := &v1alpha1.AddressPool{
+		ObjectMeta: metav1.ObjectMeta{Name: "lan"},
+		Spec:       v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1-10.0.0.9"}},
+	}
+	served := slices.Values([]netip.Addr{netip.MustParseAddr("10.0.0.2")})
+	members := []Member{{Name: "a"}, {Name: "b"}}
 	var h PoolSet
 	expect := func(want string, lacksOrphans bool, pools ...*v1alpha1.AddressPool) {
 		t.Helper()

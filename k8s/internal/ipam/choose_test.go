@@ -16,7 +16,8 @@ import (
 func ledgerOfFour(probes Probes) *Ledger {
 	var object v1alpha1.AddressPool
 	object.Spec.Addresses = append(object.Spec.Addresses, "203.0.113.0/30")
-	probes.AnyRunning, probes.Free = true, make(map[netip.Addr]bool)
+	probes.AnyRunning = true
+	probes.Free = make(map[netip.Addr]bool)
 	for last := range byte(4) {
 		probes.Free[netip.AddrFrom4([4]byte{203, 0, 113, last})] = true
 	}

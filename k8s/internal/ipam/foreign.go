@@ -31,24 +31,25 @@ func (p *planner) mustKeepShown() bool {
 func (p *planner) adoptShown() (addrs pair, missing, refusal *Refusal) {
 	for _, ingress := range p.service.Status.LoadBalancer.Ingress {
 		if ingress.IP == "" && ingress.Hostname != "" {
-			return pair{}, nil, p.leave(ingress.Hostname, "is a name", "name a pool or pin an address, which replaces the name")
+			return pair{}, nil, p.leave(ingress.Hostname, "is a name",
+				"name a pool or pin an address, which replaces the name")
 		}
 	}
-	theirs := slices.DeleteFunc(shown(p.service), func(addr netip.Addr) bool {
+	addrsShown := slices.DeleteFunc(shown(p.service), func(addr netip.Addr) bool {
 		return !slices.Contains(p.families, familyOf(addr))
 	})
-	for _, addr := range theirs {
+	for _, addr := range addrsShown {
 		if len(p.containing(addr)) == 0 {
 			return pair{}, nil, p.leave(addr.String(), "is in no AddressPool",
 				"add the address to a pool, name a pool, or pin another address")
 		}
-		if r := p.permit(addr); r != nil {
+		if r := p.forbids(addr); r != nil {
 			p.waiting[p.e] = true
 			return pair{}, nil, r
 		}
 	}
 	addrs, missing, refusal = p.chooseAll()
-	for _, addr := range theirs {
+	for _, addr := range addrsShown {
 		if refusal == nil && addrs[familyOf(addr)] != addr {
 			p.waiting[p.e] = true
 			return pair{}, nil, p.leaveUnadopted(addr)
@@ -63,18 +64,20 @@ func (p *planner) leaveUnadopted(addr netip.Addr) *Refusal {
 	case p.occupant(addr) != nil:
 		return p.leave(addr.String(), "is shared with another object", "give all Services that share it, "+
 			"which must be of one namespace, the same annotation "+v1alpha1.AnnotationSharedVIP+", or pin another address")
-	case p.senior(familyOf(addr)) != nil:
+	case p.primary(familyOf(addr)) != nil:
 		return p.leave(addr.String(), "is not the address of its shared-vip group",
 			"change its key, or pin the group's address")
 	}
 	return p.leave(addr.String(), "is one of several in its family", "name a pool, which leaves it one of each family")
 }
 
-func (p *planner) leave(what, why, cure string) *Refusal {
-	reason, invalid := ReasonForeignAddress, p.invalidPools()
-	if invalid != "" { // which may be the very pool that is meant to take it over
+// leave refuses to touch what another load balancer has given the Service.
+func (p *planner) leave(what, why, remedy string) *Refusal {
+	reason := ReasonForeignAddress
+	invalid := p.invalidPools()
+	if invalid != "" { // that may be the very pool which is meant to take the address over
 		reason = ReasonNoPool
 	}
 	return refuse(reason, "%.253s is from another load balancer and %s, so Weir leaves it alone. "+
-		"To have Weir serve it, %s.%s", what, why, cure, invalid)
+		"To have Weir serve it, %s.%s", what, why, remedy, invalid)
 }

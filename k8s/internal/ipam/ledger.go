@@ -1,18 +1,16 @@
-// Package ipam decides which Service, or Claimant, has which address. It does no I/O.
+// Package ipam decides which Service, or other Claimant, has which address. It does no I/O.
 //
-// They are the only record. A Ledger starts from all of them, reserves an
-// address before it is written to one, and frees an address only once a write
-// has shown that it is gone. So neither a stale cache nor a failed write gives one twice.
+// The objects themselves are the only record. A Ledger starts from all of them, reserves an address before it is
+// written to one, and frees an address only once a write has shown that it is gone.
+// So neither a stale cache nor a failed write gives an address twice.
 package ipam
 
 import (
-	"cmp"
 	"iter"
 	"maps"
 	"net/netip"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,27 +20,27 @@ import (
 
 // A Ledger knows who has what. Its methods may be called from any goroutine, but for one Service only in turn.
 type Ledger struct {
-	class Class
-	wake  func(types.NamespacedName)
+	class   Class
+	enqueue func(types.NamespacedName) // nil before Adopt
 
 	mu      sync.Mutex
 	entries map[types.NamespacedName]*entry
 	users   index[netip.Addr]           // who has, shows or waits for an address
-	groups  index[types.NamespacedName] // by namespace and key
+	groups  index[types.NamespacedName] // who shares an address, by namespace and key
 	waiting map[*entry]bool             // for any address to be freed
-	ranks   int
+	ranks   int                         // the last rank that was given
 	version int
 
 	pools    []*pool.Pool
 	reserved reservations
-	cursors  map[poolFamily]netip.Addr // going round, so that a freed address rests
-	full     map[poolFamily]bool
+	cursors  map[poolFamily]netip.Addr // the last address given; allocation goes round, so a freed one is reused late
+	full     map[poolFamily]bool       // known to have no free address
 
-	owned   map[string]map[netip.Addr]string // as SetOwned was told
-	owners  map[netip.Addr]map[string]string // the same, by address
-	probes  Probes
-	probing map[*entry]int      // those that have candidates, and for how many ticks
-	trials  map[netip.Addr]bool // given before they could be probed
+	owned       map[string]map[netip.Addr]string // as SetOwned was told
+	owners      map[netip.Addr]map[string]string // the same, by address
+	probes      Probes
+	probing     map[*entry]int      // those that have candidates, and for how many ticks
+	provisional map[netip.Addr]bool // given before they could be probed
 }
 
 type poolFamily struct {
@@ -50,85 +48,28 @@ type poolFamily struct {
 	family
 }
 
-// An entry is one LoadBalancer Service, or a Claimant.
-type entry struct {
-	name      types.NamespacedName
-	uid       types.UID
-	created   time.Time
-	due       bool // it has been woken, and not planned since
-	borrowers []string
-	claim
-}
-
-type claim struct {
-	key     string
-	foreign bool         // of another class
-	rank    int          // the order in which the members of a group got its address; zero until then
-	addrs   pair         // all entries that have one address are of one group
-	written pair         // addrs, as of the last write that is known to have happened
-	ports   []port       // that are its own on those
-	showing []netip.Addr // other addresses that its status may still have
-	theirs  []netip.Addr // that it shows from another load balancer
-	wishes  pair         // pinned addresses that it waits for
-	// candidates are chosen for it, and are being probed.
-	candidates pair
-	// heir is the Gateway that its labels name, which may take theirs over.
-	heir types.NamespacedName
-}
-
-func (c claim) occupied() []netip.Addr { return slices.Concat(c.addrs.list(), c.showing, c.theirs) }
-
-func (c claim) touches() []netip.Addr {
-	return slices.Concat(c.occupied(), c.wishes.list(), c.candidates.list())
-}
-
-func shrinks(old, next []netip.Addr) bool {
-	return slices.ContainsFunc(old, func(addr netip.Addr) bool { return !slices.Contains(next, addr) })
-}
-
-func (e *entry) group() types.NamespacedName {
-	return types.NamespacedName{Namespace: e.name.Namespace, Name: e.key}
-}
-
-func (e *entry) has(addr netip.Addr) bool { return e.addrs[familyOf(addr)] == addr }
-
-func (e *entry) occupies(addr netip.Addr) bool {
-	return e.has(addr) || slices.Contains(e.showing, addr) || slices.Contains(e.theirs, addr)
-}
-
-func (e *entry) bequeaths(addr netip.Addr, to *entry) bool {
-	return e.heir == to.name && slices.Contains(e.theirs, addr)
-}
-
-// shares reports whether e is in the group that other would be in under key.
-func (e *entry) shares(other *entry, key string) bool {
-	return key != "" && e.key == key && e.name.Namespace == other.name.Namespace
-}
-
-func byAge(a, b *entry) int {
-	return cmp.Or(a.created.Compare(b.created), cmp.Compare(a.name.Namespace, b.name.Namespace), cmp.Compare(a.name.Name, b.name.Name))
-}
-
-type index[K netip.Addr | types.NamespacedName] map[K][]*entry
-
-func (x index[K]) remove(key K, e *entry) {
-	if x[key] = slices.DeleteFunc(x[key], func(other *entry) bool { return other == e }); len(x[key]) == 0 {
-		delete(x, key)
-	}
-}
-
 // NewLedger returns a Ledger that can plan once it has adopted the Services.
 func NewLedger(class Class) *Ledger {
 	return &Ledger{
-		class: class, entries: make(map[types.NamespacedName]*entry), users: make(index[netip.Addr]), groups: make(index[types.NamespacedName]),
-		waiting: make(map[*entry]bool), cursors: make(map[poolFamily]netip.Addr), full: make(map[poolFamily]bool),
-		reserved: reservations{pools: make(map[string][]netip.Addr), candidates: make(map[string]pair)},
-		owned:    make(map[string]map[netip.Addr]string), owners: make(map[netip.Addr]map[string]string),
-		probing: make(map[*entry]int), trials: make(map[netip.Addr]bool),
+		class:       class,
+		entries:     make(map[types.NamespacedName]*entry),
+		users:       make(index[netip.Addr]),
+		groups:      make(index[types.NamespacedName]),
+		waiting:     make(map[*entry]bool),
+		reserved:    reservations{pools: make(map[string][]netip.Addr), candidates: make(map[string]pair)},
+		cursors:     make(map[poolFamily]netip.Addr),
+		full:        make(map[poolFamily]bool),
+		owned:       make(map[string]map[netip.Addr]string),
+		owners:      make(map[netip.Addr]map[string]string),
+		probing:     make(map[*entry]int),
+		provisional: make(map[netip.Addr]bool),
 	}
 }
 
-// entry returns that of s. What an earlier Service of that name had is not passed on.
+// Class says which Services the Ledger gives addresses to.
+func (l *Ledger) Class() Class { return l.class }
+
+// entry returns the entry of s, which it creates if need be. What an earlier Service of that name had is not passed on.
 func (l *Ledger) entry(s *corev1.Service) *entry {
 	name := types.NamespacedName{Namespace: s.Namespace, Name: s.Name}
 	e := l.entries[name]
@@ -137,63 +78,59 @@ func (l *Ledger) entry(s *corev1.Service) *entry {
 		l.entries[name] = e
 	}
 	if e.uid != s.UID {
-		e.uid, e.created = s.UID, s.CreationTimestamp.Time
-		l.set(e, claim{showing: e.occupied()})
+		e.uid = s.UID
+		e.created = s.CreationTimestamp.Time
+		l.set(e, claim{stale: e.occupied()})
 	}
 	return e
 }
 
-// set replaces e's claim, and wakes those to whom that may matter.
+// set replaces e's claim, and queues those to whom that may matter.
 func (l *Ledger) set(e *entry, next claim) {
-	old, oldGroup := e.claim, e.group()
-	for _, addr := range old.touches() {
-		l.users.remove(addr, e)
-	}
+	old := e.claim
+	oldGroup := e.group()
 	e.claim = next
 	l.version++
-	for _, addr := range next.touches() {
-		l.users[addr] = append(l.users[addr], e)
+	for _, addr := range old.involved() {
+		l.users.remove(addr, e)
+	}
+	for _, addr := range next.involved() {
+		l.users.add(addr, e)
 	}
 	l.noteProbing(e, old)
 	if old.key != next.key {
-		if l.groups.remove(oldGroup, e); next.key != "" {
-			l.groups[e.group()] = append(l.groups[e.group()], e)
+		l.groups.remove(oldGroup, e)
+		if next.key != "" {
+			l.groups.add(e.group(), e)
 		}
 	}
 
-	var woken []*entry
-	if old.key != next.key || old.foreign != next.foreign || old.rank != next.rank || old.addrs != next.addrs || !slices.Equal(old.ports, next.ports) {
-		woken = slices.Concat(l.groups[oldGroup], l.groups[e.group()])
+	var affected []*entry
+	if !old.sameForGroup(next) {
+		affected = slices.Concat(l.groups[oldGroup], l.groups[e.group()])
 	}
-	if shrinks(old.occupied(), next.occupied()) || shrinks(old.touches(), next.touches()) || e.elastic() && old.addrs != next.addrs || old.heir != next.heir {
+	freed := loses(old.occupied(), next.occupied()) || loses(old.involved(), next.involved())
+	reservationMoved := e.elastic() && old.addrs != next.addrs
+	if freed || reservationMoved || old.gateway != next.gateway {
 		clear(l.full)
-		woken = slices.AppendSeq(woken, maps.Keys(l.waiting))
+		affected = slices.AppendSeq(affected, maps.Keys(l.waiting))
 	}
 	if !slices.Equal(old.occupied(), next.occupied()) {
 		for _, addr := range slices.Concat(old.occupied(), next.occupied()) {
 			if lender := l.user(e, addr, (*entry).elastic); lender != nil {
-				woken = append(woken, lender)
+				affected = append(affected, lender)
 			}
 		}
 	}
-	l.rouseAll(slices.Values(woken))
+	l.requeue(slices.Values(affected))
 }
 
-// rival returns another that has addr and does not share it with e under key. What was once lent stays with both.
-func (l *Ledger) rival(e *entry, key string, addr netip.Addr) *entry {
+// otherHolder returns another entry that has addr, and does not share it with e under key.
+// An address that an ElasticIP has once lent stays with both, so those do not count against each other.
+func (l *Ledger) otherHolder(e *entry, key string, addr netip.Addr) *entry {
 	return l.user(e, addr, func(other *entry) bool {
 		return other.has(addr) && !other.shares(e, key) && other.elastic() == e.elastic()
 	})
-}
-
-// portOwner returns another Service that has p on one of addrs.
-func (l *Ledger) portOwner(e *entry, addrs pair, p port) *entry {
-	for _, addr := range addrs.list() {
-		if owner := l.user(e, addr, func(other *entry) bool { return other.has(addr) && slices.Contains(other.ports, p) }); owner != nil {
-			return owner
-		}
-	}
-	return nil
 }
 
 // user returns the oldest user of addr, other than e, that matches.
@@ -211,23 +148,24 @@ func (l *Ledger) SetPools(pools []*pool.Pool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.pools = pools
-	l.reconsider()
+	l.requeueAll()
 }
 
-// reconsider follows a change in what may be given out.
-func (l *Ledger) reconsider() {
+// requeueAll follows a change in what may be given out.
+func (l *Ledger) requeueAll() {
 	l.version++
 	clear(l.full)
-	l.rouseAll(maps.Values(l.entries))
+	l.requeue(maps.Values(l.entries))
 }
 
-func (l *Ledger) rouseAll(entries iter.Seq[*entry]) {
-	if l.wake == nil {
+// requeue has entries planned again, from the oldest on.
+func (l *Ledger) requeue(entries iter.Seq[*entry]) {
+	if l.enqueue == nil {
 		return
 	}
 	for _, e := range slices.SortedFunc(entries, byAge) {
-		e.due = true
-		l.wake(e.name)
+		e.queued = true
+		l.enqueue(e.name)
 	}
 }
 
@@ -235,7 +173,7 @@ func (l *Ledger) rouseAll(entries iter.Seq[*entry]) {
 func (l *Ledger) Version() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.wake == nil {
+	if l.enqueue == nil {
 		return 0
 	}
 	return l.version + 1
@@ -247,7 +185,8 @@ func (l *Ledger) Written(name types.NamespacedName) {
 	defer l.mu.Unlock()
 	if e := l.entries[name]; e != nil {
 		next := e.claim
-		next.written, next.showing = next.addrs, nil
+		next.written = next.addrs
+		next.stale = nil
 		l.set(e, next)
 	}
 }
@@ -257,7 +196,7 @@ func (l *Ledger) Knows(name types.NamespacedName) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	e := l.entries[name]
-	return e != nil && (e.key != "" || len(e.touches()) > 0)
+	return e != nil && (e.key != "" || len(e.involved()) > 0)
 }
 
 // Forget frees all that a Service had. The API server itself must have said that it is gone, unless Knows is false.
@@ -285,7 +224,10 @@ func (l *Ledger) Count(p *pool.Pool) (assigned, reserved int64) {
 			reserved++
 		}
 	}
-	kept := slices.Concat(slices.Collect(maps.Keys(l.reserved.named)), slices.Concat(slices.Collect(maps.Values(l.reserved.pools))...))
+	kept := slices.Collect(maps.Keys(l.reserved.named))
+	for _, addrs := range l.reserved.pools {
+		kept = append(kept, addrs...)
+	}
 	kept = slices.AppendSeq(kept, maps.Keys(l.takenOf(p)))
 	slices.SortFunc(kept, netip.Addr.Compare)
 	for _, addr := range slices.Compact(kept) {

@@ -35,10 +35,10 @@ type world struct {
 
 var class = Class{Name: v1alpha1.DefaultClass, Default: true}
 
-type fate int
+type outcome int
 
 const (
-	succeeds fate = iota
+	succeeds outcome = iota
 	fails
 	seemsToFail
 )
@@ -46,7 +46,8 @@ const (
 func (w *world) String() (text string) {
 	for _, n := range sortedNames(w.stored) {
 		s := w.stored[n]
-		text += fmt.Sprintln(n, s.UID, s.Annotations, s.Spec.LoadBalancerIP, *s.Spec.IPFamilyPolicy, s.Spec.Ports[0].Port, shown(s), reason(s))
+		text += fmt.Sprintln(n, s.UID, s.Annotations, s.Spec.LoadBalancerIP, *s.Spec.IPFamilyPolicy,
+			s.Spec.Ports[0].Port, shown(s), reason(s))
 	}
 	return text
 }
@@ -56,7 +57,8 @@ func (w *world) restart() {
 	for _, s := range w.stored {
 		all = append(all, *s)
 	}
-	w.ledger, w.queue = NewLedger(class), make(map[name]bool)
+	w.ledger = NewLedger(class)
+	w.queue = make(map[name]bool)
 	w.ledger.SetPools(w.pools)
 	w.ledger.SetProbes(w.probes)
 	w.ledger.Adopt(all, func(n name) { w.queue[n] = true })
@@ -67,22 +69,25 @@ func (w *world) restart() {
 
 func (w *world) deliver(n name) {
 	if w.cached[n] != w.stored[n] {
-		w.cached[n], w.queue[n] = w.stored[n], true
+		w.cached[n] = w.stored[n]
+		w.queue[n] = true
 	}
 }
 
 func (w *world) store(n name, s *corev1.Service) {
-	if w.stored[n] = s; s.DeletionTimestamp != nil && len(s.Finalizers) == 0 {
+	w.stored[n] = s
+	if s.DeletionTimestamp != nil && len(s.Finalizers) == 0 {
 		delete(w.stored, n)
 	}
 }
 
 // reconcile does as the controller does.
-func (w *world) reconcile(t *rapid.T, n name, f fate) {
+func (w *world) reconcile(t *rapid.T, n name, f outcome) {
 	delete(w.queue, n)
 	s := w.cached[n]
 	if s == nil && w.ledger.Knows(n) {
-		if s = w.stored[n]; s != nil {
+		s = w.stored[n]
+		if s != nil {
 			w.queue[n] = true
 		}
 	}
@@ -90,17 +95,20 @@ func (w *world) reconcile(t *rapid.T, n name, f fate) {
 		w.ledger.Forget(n)
 		return
 	}
-	plan, next := w.ledger.Plan(s, &metav1.ObjectMeta{Name: n.Namespace}), s.DeepCopy()
+	plan := w.ledger.Plan(s, &metav1.ObjectMeta{Name: n.Namespace})
 	if plan.Wait {
 		w.queue[n] = true
 		return
 	}
-	if plan.Render(next, v1alpha1.ForwardToPods); plan.Ignore || !plan.Releases && equality.Semantic.DeepEqual(s, next) {
+	next := s.DeepCopy()
+	plan.Render(next, v1alpha1.ForwardToPods)
+	if plan.Ignore || !plan.Releases && equality.Semantic.DeepEqual(s, next) {
 		return
 	}
 	if s == w.stored[n] && f != fails {
 		w.checkWrite(t, n, s, next)
-		if w.store(n, next); f == succeeds {
+		w.store(n, next)
+		if f == succeeds {
 			w.ledger.Written(n)
 			return
 		}
@@ -115,7 +123,8 @@ func (w *world) checkWrite(t *rapid.T, n name, old, next *corev1.Service) {
 	}
 	for _, addr := range shown(next) {
 		for other, s := range w.stored {
-			if other != n && !slices.Contains(shown(old), addr) && slices.Contains(shown(s), addr) && (key == "" || other.Namespace != n.Namespace) {
+			if other != n && !slices.Contains(shown(old), addr) && slices.Contains(shown(s), addr) &&
+				(key == "" || other.Namespace != n.Namespace) {
 				t.Fatalf("%s is given %s, which %s has", n, addr, other)
 			}
 		}
@@ -142,8 +151,10 @@ func (w *world) settle(t *rapid.T) {
 		for _, n := range slices.Concat(sortedNames(w.cached), sortedNames(w.stored)) {
 			w.deliver(n)
 		}
-		if len(w.queue) == 0 && !w.probe() {
-			return
+		if len(w.queue) == 0 {
+			if changed := w.probe(); !changed {
+				return
+			}
 		}
 		for _, n := range sortedNames(w.queue) {
 			w.reconcile(t, n, succeeds)
@@ -155,7 +166,7 @@ func (w *world) settle(t *rapid.T) {
 // printer is in the pools, and answers probes.
 var printer = netip.MustParseAddr("10.0.0.2")
 
-// probe does as an appliance does, if one runs, and reports whether that is news.
+// probe does as an appliance does, if one runs, and reports whether it has found anything new.
 func (w *world) probe() bool {
 	if !w.probes.AnyRunning {
 		return false
@@ -178,11 +189,12 @@ func (w *world) probe() bool {
 func (w *world) checkSettled(t *rapid.T) {
 	holders, ports := make(map[netip.Addr]string), make(map[string]name)
 	for n, s := range w.stored {
-		r, holder := readRequest(s), n.String()
+		r := readRequest(s)
+		holder := n.String()
 		if r.key != "" {
 			holder = n.Namespace + " " + r.key
 		}
-		if s.DeletionTimestamp != nil || !class.Owns(s) && Marked(s) {
+		if s.DeletionTimestamp != nil || !class.Owns(s) && marked(s) {
 			t.Fatalf("%s is not let go", n)
 		}
 		for i, addr := range shown(s) {
@@ -231,7 +243,8 @@ func (w *world) edit(t *rapid.T, n name) {
 	if s == nil {
 		w.created++
 		s = &corev1.Service{ObjectMeta: metav1.ObjectMeta{
-			Namespace: n.Namespace, Name: n.Name, UID: types.UID(fmt.Sprint(w.created)), CreationTimestamp: metav1.Unix(int64(w.created/2), 0),
+			Namespace: n.Namespace, Name: n.Name, UID: types.UID(fmt.Sprint(w.created)),
+			CreationTimestamp: metav1.Unix(int64(w.created/2), 0),
 		}}
 		s.Spec.Type = corev1.ServiceTypeLoadBalancer
 		if rapid.IntRange(0, 7).Draw(t, "foreign") == 7 {
@@ -243,8 +256,10 @@ func (w *world) edit(t *rapid.T, n name) {
 	metav1.SetMetaDataAnnotation(&s.ObjectMeta, v1alpha1.AnnotationPool, pick("pool", "", "", "", "p", "q"))
 	s.Spec.LoadBalancerIP = pick("pin", "", "", "", "10.0.0.1", "10.0.0.3")
 	s.Spec.Ports = []corev1.ServicePort{{Port: rapid.Int32Range(1, 3).Draw(t, "port"), Protocol: corev1.ProtocolTCP}}
-	s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicy(pick("families", "SingleStack", "SingleStack", "PreferDualStack", "RequireDualStack")))
-	if s.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}; *s.Spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack {
+	s.Spec.IPFamilyPolicy = new(corev1.IPFamilyPolicy(pick("families", "SingleStack", "SingleStack", "PreferDualStack",
+		"RequireDualStack")))
+	s.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
+	if *s.Spec.IPFamilyPolicy != corev1.IPFamilyPolicySingleStack {
 		s.Spec.IPFamilies = append(s.Spec.IPFamilies, corev1.IPv6Protocol)
 	}
 	delete(w.settled, n)
@@ -256,23 +271,38 @@ func (w *world) drawPools(t *rapid.T) {
 	for _, name := range []string{"p", "q"} {
 		choices := []v1alpha1.Addresses{"10.0.0.1-10.0.0.2", "10.0.0.2-10.0.0.3", "10.0.0.4", "2001:db8::1-2001:db8::2"}
 		objects = append(objects, &v1alpha1.AddressPool{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.AddressPoolSpec{Addresses: rapid.SliceOfN(rapid.SampledFrom(choices), 1, 3).Draw(t, name)},
+			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.AddressPoolSpec{
+				Addresses: rapid.SliceOfN(rapid.SampledFrom(choices), 1, 3).Draw(t, name),
+			},
 		})
 	}
 	w.pools = pool.ParseAll(objects)
 }
 
 func TestNoAddressIsGivenTwiceMovedOrLost(t *testing.T) {
-	names := rapid.SampledFrom([]name{{Namespace: "x", Name: "a"}, {Namespace: "x", Name: "b"}, {Namespace: "x", Name: "c"}, {Namespace: "y", Name: "a"}})
+	names := rapid.SampledFrom([]name{
+		{Namespace: "x", Name: "a"}, {Namespace: "x", Name: "b"}, {Namespace: "x", Name: "c"},
+		{Namespace: "y", Name: "a"},
+	})
 	rapid.Check(t, func(t *rapid.T) {
-		w := &world{stored: make(map[name]*corev1.Service), cached: make(map[name]*corev1.Service), settled: make(map[name][]netip.Addr)}
+		w := &world{
+			stored:  make(map[name]*corev1.Service),
+			cached:  make(map[name]*corev1.Service),
+			settled: make(map[name][]netip.Addr),
+		}
 		w.drawPools(t)
 		w.restart()
 		settle := func(t *rapid.T) {
 			w.settle(t)
 			w.checkSettled(t)
 			// If a new controller had anything to give or to correct, this one had missed it.
-			fresh := &world{stored: maps.Clone(w.stored), cached: maps.Clone(w.cached), settled: w.settled, pools: w.pools, probes: w.probes}
+			fresh := &world{
+				stored:  maps.Clone(w.stored),
+				cached:  maps.Clone(w.cached),
+				settled: w.settled,
+				pools:   w.pools,
+				probes:  w.probes,
+			}
 			fresh.restart()
 			fresh.settle(t)
 			for n, s := range fresh.stored {
@@ -286,15 +316,22 @@ func TestNoAddressIsGivenTwiceMovedOrLost(t *testing.T) {
 			if rapid.IntRange(0, 3).Draw(t, "stale") < 3 {
 				w.deliver(n)
 			}
-			w.reconcile(t, n, rapid.SampledFrom([]fate{succeeds, succeeds, fails, seemsToFail}).Draw(t, "fate"))
+			w.reconcile(t, n, rapid.SampledFrom([]outcome{succeeds, succeeds, fails, seemsToFail}).Draw(t, "outcome"))
 		}
 		edit := func(t *rapid.T) { w.edit(t, names.Draw(t, "service")) }
 		t.Repeat(map[string]func(*rapid.T){
-			"edit": edit, "edit too": edit, "reconcile": step, "reconcile too": step, "reconcile again": step, "settle": settle,
+			"edit": edit, "edit too": edit, "reconcile": step, "reconcile too": step, "reconcile again": step,
+			"settle":  settle,
 			"restart": func(*rapid.T) { w.restart() },
-			"probe":   func(*rapid.T) { w.probes.AnyRunning = true; w.probe() },
-			"wait":    func(*rapid.T) { w.ledger.Tick() },
-			"pools":   func(t *rapid.T) { w.drawPools(t); w.ledger.SetPools(w.pools) },
+			"probe": func(*rapid.T) {
+				w.probes.AnyRunning = true
+				w.probe()
+			},
+			"wait": func(*rapid.T) { w.ledger.Tick() },
+			"pools": func(t *rapid.T) {
+				w.drawPools(t)
+				w.ledger.SetPools(w.pools)
+			},
 			"delete": func(t *rapid.T) {
 				n := names.Draw(t, "service")
 				if s := w.stored[n].DeepCopy(); s != nil {

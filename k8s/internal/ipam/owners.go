@@ -31,10 +31,10 @@ func (l *Ledger) SetOwned(source string, owned map[netip.Addr]string) {
 	if len(owned) == 0 {
 		delete(l.owned, source)
 	}
-	l.reconsiderOnly(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(owned)))
+	l.requeueUsers(slices.AppendSeq(slices.Collect(maps.Keys(old)), maps.Keys(owned)))
 }
 
-// owner says whose an address is, or nothing. That of a VRRP group is Weir's, even if machines route through it.
+// owner says whose an address is, or nothing. A VRRP group's address is Weir's, even if machines route through it.
 func (l *Ledger) owner(addr netip.Addr) string {
 	if _, named := l.reserved.named[addr]; named || len(l.owners[addr]) == 0 {
 		return ""
@@ -42,25 +42,26 @@ func (l *Ledger) owner(addr netip.Addr) string {
 	return slices.Min(slices.Collect(maps.Values(l.owners[addr])))
 }
 
-// reconsiderOnly follows a change in what is known of some addresses.
-func (l *Ledger) reconsiderOnly(addrs []netip.Addr) {
+// requeueUsers follows a change in what is known of some addresses.
+func (l *Ledger) requeueUsers(addrs []netip.Addr) {
 	l.version++
 	clear(l.full)
-	woken := maps.Clone(l.waiting)
+	affected := maps.Clone(l.waiting)
 	for _, addr := range addrs {
 		for _, e := range l.users[addr] {
-			woken[e] = true
+			affected[e] = true
 		}
 	}
-	l.rouseAll(maps.Keys(woken))
+	l.requeue(maps.Keys(affected))
 }
 
-// contested says if a Service keeps an address that has turned out to be a machine's. Its clients know it by that,
-// and a Node may claim any address, so it is not moved.
-func (p *planner) contested(addrs pair) *Refusal {
+// ownerConflict explains that a Service keeps an address that has turned out to be a machine's. Its clients know it by
+// that, and a Node may claim any address, so it is not moved.
+func (p *planner) ownerConflict(addrs pair) *Refusal {
 	for _, addr := range addrs.list() {
 		if owner := p.owner(addr); owner != "" {
-			return refuse(ReasonAddressInUse, "%s is also %s. Give that another, or pin another address here.", addr, owner)
+			return refuse(ReasonAddressInUse, "%s is also %s. Give that another, or pin another address here.", addr,
+				owner)
 		}
 	}
 	return nil

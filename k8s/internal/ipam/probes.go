@@ -11,8 +11,8 @@ import (
 )
 
 // An address that the Ledger chooses may be some machine's, which only an appliance on its link can tell.
-// Until one has, it is a candidate: reserved, and not given. If no appliance can be asked, it is given on
-// trial: appliances probe it before they serve it, and it is replaced if it is in use.
+// Until one has, it is a candidate: reserved, and not given. If no appliance can be asked, it is given
+// provisionally: appliances probe it before they serve it, and it is replaced if it is in use.
 // An address that is pinned or adopted is not probed, since the last load balancer may still answer for it.
 // But a new pin waits while its address is already known to be in use.
 
@@ -20,19 +20,19 @@ import (
 type Probes struct {
 	// AnyRunning says that some appliance runs.
 	AnyRunning bool
-	// Links, Layer2 and Unrouted tell which addresses are answered for by ARP or NDP, by appliances that can probe:
-	// those in these subnets, those of layer-2 pools, and all.
-	Links            []netip.Prefix
-	Layer2, Unrouted bool
+	// The next three say for which addresses an appliance that can probe would answer ARP or NDP.
+	Links    []netip.Prefix // for those in these subnets
+	Layer2   bool           // for those of layer-2 pools
+	Unrouted bool           // for all, since it has no BGP peer
 
 	Free  map[netip.Addr]bool
 	InUse map[netip.Addr]string // by whom
 }
 
-// A candidate is given on trial after so many calls of Tick, since its appliances may be dead or cut off.
-const probePatience = 5
+// A candidate is given provisionally after so many calls of Tick, since its appliances may be dead or cut off.
+const probeTimeoutTicks = 5
 
-// SetProbes replaces them, and keeps the maps.
+// SetProbes replaces the appliances' findings. The Ledger keeps the maps.
 func (l *Ledger) SetProbes(next Probes) (changed bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -41,7 +41,7 @@ func (l *Ledger) SetProbes(next Probes) (changed bool) {
 	}
 	old := l.probes
 	l.probes = next
-	concerned := slices.Collect(maps.Keys(l.trials))
+	concerned := slices.Collect(maps.Keys(l.provisional))
 	for e := range l.probing {
 		concerned = append(concerned, e.candidates.list()...)
 	}
@@ -50,7 +50,7 @@ func (l *Ledger) SetProbes(next Probes) (changed bool) {
 			return old.Free[addr] == next.Free[addr] && old.InUse[addr] == next.InUse[addr]
 		})
 	}
-	l.reconsiderOnly(concerned)
+	l.requeueUsers(concerned)
 	return true
 }
 
@@ -67,15 +67,15 @@ func (l *Ledger) Tick() {
 	var overdue []*entry
 	for e := range l.probing {
 		l.probing[e]++
-		if l.probing[e] == probePatience {
+		if l.probing[e] == probeTimeoutTicks {
 			overdue = append(overdue, e)
 		}
 	}
-	l.rouseAll(slices.Values(overdue))
+	l.requeue(slices.Values(overdue))
 }
 
-// unproven reports whether addr might yet turn out to be in use.
-func (l *Ledger) unproven(addr netip.Addr) bool {
+// unverified reports whether addr might yet turn out to be in use.
+func (l *Ledger) unverified(addr netip.Addr) bool {
 	return !l.probes.Free[addr] && (!l.probes.AnyRunning || l.answered(addr))
 }
 
@@ -111,32 +111,35 @@ func (p *planner) answeredByAnother(pin netip.Addr) *Refusal {
 		"%s is in use by %s. It comes here when that machine gives it up. Otherwise pin another address.", pin, user)
 }
 
-// failedTrial reports whether addr must be replaced. An appliance that has found it free serves it,
-// and may be the one that another hears.
-func (l *Ledger) failedTrial(addr netip.Addr) bool {
-	return l.trials[addr] && (l.owner(addr) != "" || l.probes.InUse[addr] != "" && !l.probes.Free[addr])
+// mustReplace reports whether a provisional address has turned out to be somebody else's. An appliance that has found
+// it free serves it, and may be the one that another hears.
+func (l *Ledger) mustReplace(addr netip.Addr) bool {
+	inUse := l.probes.InUse[addr] != "" && !l.probes.Free[addr]
+	return l.provisional[addr] && (inUse || l.owner(addr) != "")
 }
 
-// recallTrials is for a stale Service, which may still show an address whose trial has failed and been forgotten.
-func (p *planner) recallTrials() {
+// recallProvisional is for a stale Service, which may still show a provisional address that has been replaced and
+// forgotten.
+func (p *planner) recallProvisional() {
 	for _, addr := range v1alpha1.Probing(p.service.Status.Conditions) {
 		if len(p.users[addr]) == 0 && slices.Contains(shown(p.service), addr) {
-			p.trials[addr] = true
+			p.provisional[addr] = true
 		}
 	}
 }
 
-// judgeTrial returns the address that the Service may keep in a family, if any.
-func (p *planner) judgeTrial(f family) netip.Addr {
+// settleProvisional returns the address that the Service may keep in a family, if any.
+// It drops a provisional address that is in use, and confirms one that is free or pinned.
+func (p *planner) settleProvisional(f family) netip.Addr {
 	addr := p.keepable(f)
 	switch {
-	case !p.trials[addr]:
-	case addr != p.pins[f] && p.failedTrial(addr):
+	case !p.provisional[addr]:
+	case addr != p.pins[f] && p.mustReplace(addr):
 		p.skip(addr)
 		return netip.Addr{}
-	case addr == p.pins[f] || !p.unproven(addr):
-		delete(p.trials, addr)
-		p.rouseAll(slices.Values(slices.DeleteFunc(slices.Clone(p.users[addr]), func(e *entry) bool { return e == p.e })))
+	case addr == p.pins[f] || !p.unverified(addr):
+		delete(p.provisional, addr)
+		p.requeue(slices.Values(p.users.without(addr, p.e)))
 	}
 	return addr
 }
@@ -145,7 +148,7 @@ func (p *planner) skip(addr netip.Addr) {
 	p.skipped = append(p.skipped, addr.String()+" is "+p.taken(addr)+", so another address is chosen.")
 }
 
-// candidate returns the one that the Service or its group is waiting for, if one of the pools can still give it.
+// candidate returns the address that the Service or its group is waiting for, if one of the pools can still give it.
 func (p *planner) candidate(f family, pools []*pool.Pool) netip.Addr {
 	for _, e := range slices.SortedFunc(slices.Values(append(p.members(), p.e)), byAge) {
 		addr := e.candidates[f]
@@ -165,13 +168,14 @@ func (p *planner) candidate(f family, pools []*pool.Pool) netip.Addr {
 
 // awaitProbes returns a refusal while any address that has just been chosen can be expected to be probed.
 func (p *planner) awaitProbes() *Refusal {
-	unproven := slices.DeleteFunc(p.chosen.list(), func(addr netip.Addr) bool { return !p.unproven(addr) })
-	overdue := p.chosen == p.e.candidates && p.probing[p.e] >= probePatience
-	if len(unproven) > 0 && p.probes.AnyRunning && !overdue {
-		return refuse(ReasonProbing, "The appliances are making sure that no machine has the address that is chosen for it.")
+	unverified := slices.DeleteFunc(p.chosen.list(), func(addr netip.Addr) bool { return !p.unverified(addr) })
+	overdue := p.chosen == p.e.candidates && p.probing[p.e] >= probeTimeoutTicks
+	if len(unverified) > 0 && p.probes.AnyRunning && !overdue {
+		return refuse(ReasonProbing,
+			"The appliances are making sure that no machine has the address that is chosen for it.")
 	}
-	for _, addr := range unproven {
-		p.trials[addr] = true
+	for _, addr := range unverified {
+		p.provisional[addr] = true
 	}
 	return nil
 }
@@ -179,14 +183,14 @@ func (p *planner) awaitProbes() *Refusal {
 // noteProbing follows a change of e's claim.
 func (l *Ledger) noteProbing(e *entry, old claim) {
 	switch {
-	case e.candidates == pair{}:
+	case e.candidates.empty():
 		delete(l.probing, e)
 	case e.candidates != old.candidates:
 		l.probing[e] = 0
 	}
-	for _, addr := range old.touches() {
+	for _, addr := range old.involved() {
 		if len(l.users[addr]) == 0 {
-			delete(l.trials, addr)
+			delete(l.provisional, addr)
 		}
 	}
 }

@@ -36,5 +36,5 @@ func refuse(reason, format string, args ...any) *Refusal {
 
 // endsWithRelease reports whether another Service could end r by giving up an address.
 func (r *Refusal) endsWithRelease() bool {
-	return r != nil && (r.Reason == ReasonExhausted || r.Reason == ReasonAddressInUse)
+	return r.Reason == ReasonExhausted || r.Reason == ReasonAddressInUse
 }

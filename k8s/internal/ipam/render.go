@@ -17,36 +17,46 @@ import (
 func (p Plan) Render(s *corev1.Service, wanted v1alpha1.Forwarding) {
 	has := len(p.addrs) > 0
 	if !has {
-		p.pool, p.key = "", ""
 		RemoveFinalizer(s)
 	} else if !slices.Contains(s.Finalizers, v1alpha1.Finalizer) {
 		s.Finalizers = append(s.Finalizers, v1alpha1.Finalizer)
 	}
 
 	// Under Proxy, kube-proxy leaves the address alone, so that clients in the cluster go through Weir too.
-	method, mode := forwarding(s, wanted), corev1.LoadBalancerIPModeProxy
-	if named, _ := policy.Named(wanted); named.Mode().IsDSR() {
+	mode := corev1.LoadBalancerIPModeProxy
+	if method, _ := policy.Named(wanted); method.Mode().IsDSR() {
 		mode = corev1.LoadBalancerIPModeVIP
 	}
 	if has || Holds(s) { // what another load balancer gave stays, until there is something to replace it
 		s.Status.LoadBalancer.Ingress = nil
 	}
 	for _, addr := range p.addrs {
-		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode, Ports: p.ports})
+		ingress := corev1.LoadBalancerIngress{IP: addr.String(), IPMode: &mode, Ports: p.ports}
+		s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, ingress)
 	}
 
-	set := func(c metav1.Condition, present bool) {
-		if c.ObservedGeneration = s.Generation; present {
-			meta.SetStatusCondition(&s.Status.Conditions, c)
-		} else {
-			meta.RemoveStatusCondition(&s.Status.Conditions, c.Type)
-		}
+	conditions := &s.Status.Conditions
+	setCondition(conditions, p.ready(), has || p.refusal != nil, s.Generation)
+	setCondition(conditions, forwarding(s, wanted), has, s.Generation)
+	v1alpha1.SetProbing(conditions, p.probing, s.Generation)
+	p.setGranted(conditions, v1alpha1.ConditionPool, p.pool, s.Generation)
+	p.setGranted(conditions, v1alpha1.ConditionShared, p.key, s.Generation)
+}
+
+// setCondition sets c if it is to be present, and otherwise removes it.
+func setCondition(conditions *[]metav1.Condition, c metav1.Condition, present bool, generation int64) {
+	if !present {
+		meta.RemoveStatusCondition(conditions, c.Type)
+		return
 	}
-	set(p.ready(), has || p.refusal != nil)
-	set(method, has)
-	v1alpha1.SetProbing(&s.Status.Conditions, p.probing, s.Generation)
-	set(metav1.Condition{Type: v1alpha1.ConditionPool, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.pool}, p.pool != "")
-	set(metav1.Condition{Type: v1alpha1.ConditionShared, Status: metav1.ConditionTrue, Reason: "Granted", Message: p.key}, p.key != "")
+	c.ObservedGeneration = generation
+	meta.SetStatusCondition(conditions, c)
+}
+
+// setGranted records the pool or the key under which the addresses were given, as a condition's message.
+func (p Plan) setGranted(conditions *[]metav1.Condition, kind, value string, generation int64) {
+	c := metav1.Condition{Type: kind, Status: metav1.ConditionTrue, Reason: "Granted", Message: value}
+	setCondition(conditions, c, value != "" && len(p.addrs) > 0, generation)
 }
 
 // RemoveFinalizer lets s be deleted.
@@ -60,35 +70,53 @@ func (p Plan) ready() metav1.Condition {
 		addrs = append(addrs, addr.String())
 	}
 	c := metav1.Condition{
-		Type: v1alpha1.ConditionServiceReady, Status: metav1.ConditionTrue,
-		Reason: ReasonAssigned, Message: fmt.Sprintf("The Service has %s.%s", strings.Join(addrs, " and "), p.remark),
+		Type:    v1alpha1.ConditionServiceReady,
+		Status:  metav1.ConditionTrue,
+		Reason:  ReasonAssigned,
+		Message: fmt.Sprintf("The Service has %s.%s", strings.Join(addrs, " and "), p.remark),
 	}
 	if p.refusal != nil {
-		c.Status, c.Reason, c.Message = metav1.ConditionFalse, p.refusal.Reason, p.refusal.Message
+		c.Status = metav1.ConditionFalse
+		c.Reason = p.refusal.Reason
+		c.Message = p.refusal.Message
 	} else if p.outsidePool {
 		c.Reason = ReasonOutsidePools
-		c.Message += " It keeps an address that no AddressPool offers any more, which only the appliances that already serve it will serve. Add that to a pool again, or pin another." + p.invalidPools
+		c.Message += " It keeps an address that no AddressPool offers any more, " +
+			"which only the appliances that already serve it will serve. Add that to a pool again, or pin another." + p.invalidPools
 	}
 	return c
 }
 
 // Explain returns the message of the condition Forwarding.
-func Explain(method v1alpha1.Forwarding) string {
-	return map[v1alpha1.Forwarding]string{
-		v1alpha1.ForwardToPods:           "Appliances are told to forward to the pods, which see an appliance's address.",
-		v1alpha1.ForwardToNodePorts:      "Appliances are told to forward to the node ports.",
-		v1alpha1.ForwardByNATToPods:      "Appliances are told to forward to the pods, which see the client. Replies must be routed through the appliance.",
-		v1alpha1.ForwardByNATToNodePorts: "Appliances are told to forward to the node ports. Replies must be routed through the appliance.",
-		v1alpha1.ForwardByDSR:            "Appliances are told to hand packets to the nodes, which answer clients directly.",
-		v1alpha1.ForwardByIPIP:           "Appliances are told to send packets through IPIP tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
-		v1alpha1.ForwardByGRE:            "Appliances are told to send packets through GRE tunnels to the nodes, which answer clients directly. The nodes must end those, as the chart's decap does.",
-	}[method]
+func Explain(name v1alpha1.Forwarding) string { return explanations[name] }
+
+var explanations = map[v1alpha1.Forwarding]string{
+	v1alpha1.ForwardToPods:      "Appliances are told to forward to the pods, which see an appliance's address.",
+	v1alpha1.ForwardToNodePorts: "Appliances are told to forward to the node ports.",
+	v1alpha1.ForwardByNATToPods: "Appliances are told to forward to the pods, which see the client. " +
+		"Replies must be routed through the appliance.",
+	v1alpha1.ForwardByNATToNodePorts: "Appliances are told to forward to the node ports. " +
+		"Replies must be routed through the appliance.",
+	v1alpha1.ForwardByDSR: "Appliances are told to hand packets to the nodes, which answer clients directly.",
+	v1alpha1.ForwardByIPIP: "Appliances are told to send packets through IPIP tunnels to the nodes, " +
+		"which answer clients directly. The nodes must end those, as the chart's decap does.",
+	v1alpha1.ForwardByGRE: "Appliances are told to send packets through GRE tunnels to the nodes, " +
+		"which answer clients directly. The nodes must end those, as the chart's decap does.",
 }
 
 func forwarding(s *corev1.Service, wanted v1alpha1.Forwarding) metav1.Condition {
 	message := Explain(wanted)
-	if method, _ := policy.Named(wanted); method.ToNodePorts() && slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 }) {
-		wanted, message = method.ToPods(), "Appliances are told to forward to the pods, since a port has no node port. If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
+	method, _ := policy.Named(wanted)
+	lacksNodePort := slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool { return p.NodePort == 0 })
+	if method.ToNodePorts() && lacksNodePort {
+		wanted = method.ToPods()
+		message = "Appliances are told to forward to the pods, since a port has no node port. " +
+			"If they cannot reach pods, set allocateLoadBalancerNodePorts: true."
 	}
-	return metav1.Condition{Type: v1alpha1.ConditionForwarding, Status: metav1.ConditionTrue, Reason: string(wanted), Message: message}
+	return metav1.Condition{
+		Type:    v1alpha1.ConditionForwarding,
+		Status:  metav1.ConditionTrue,
+		Reason:  string(wanted),
+		Message: message,
+	}
 }

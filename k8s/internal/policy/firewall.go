@@ -8,8 +8,8 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// Closed returns a firewall that lets nobody in.
-func Closed() []model.Rule { return []model.Rule{{Match: model.Match{Direction: model.Inbound}}} }
+// DenyAll returns a firewall that lets nobody in.
+func DenyAll() []model.Rule { return []model.Rule{{Match: model.Match{Direction: model.Inbound}}} }
 
 // An Exposure is some of a Service's ports, as another address offers them.
 type Exposure struct {
@@ -20,9 +20,11 @@ type Exposure struct {
 
 // Confine returns a firewall that judges an exposure as the Service's rules judge its own ports, and allows all else.
 func Confine(rules []model.Rule, e Exposure) (confined []model.Rule) {
-	scope := model.Rule{Match: model.Match{Direction: model.Inbound, Protocol: e.Protocol, Ports: []model.PortRange{e.Ports}}}
+	scope := model.Rule{
+		Match: model.Match{Direction: model.Inbound, Protocol: e.Protocol, Ports: []model.PortRange{e.Ports}},
+	}
 	shift := e.First - e.Ports.First
-	for _, r := range slices.Concat(rules, Closed()) {
+	for _, r := range slices.Concat(rules, DenyAll()) {
 		r, overlaps := overlap(scope, r)
 		if !overlaps {
 			continue
@@ -50,34 +52,42 @@ func Intersect(first []model.Rule, others ...[]model.Rule) ([]model.Rule, bool) 
 			outbound = append(outbound, r)
 		}
 	}
-	work := 0
+	budget := maxWork
 	for _, other := range others {
 		if len(inbound) == 0 {
 			inbound = other
 			continue
 		}
-		inner := slices.Concat(inbound, Closed())
-		inbound = nil
-		for _, outer := range other {
-			if !outer.Allow {
-				inbound = append(inbound, outer)
-				continue
-			}
-			for _, r := range inner {
-				work += size(outer) + size(r)
-				if work > maxWork {
-					return nil, false
-				}
-				if both, overlaps := overlap(outer, r); overlaps {
-					inbound = append(inbound, both)
-				}
-				if r.Protocol == 0 && size(r) == 1 { // it matches all, so no later one counts
-					break
-				}
-			}
+		inbound = product(other, slices.Concat(inbound, DenyAll()), &budget)
+		if budget < 0 {
+			return nil, false
 		}
 	}
 	return slices.Concat(inbound, outbound), true
+}
+
+// product replaces each rule of outer that allows with the rules of inner, narrowed to its flows.
+// It takes its work from budget, and gives up once that is negative.
+func product(outer, inner []model.Rule, budget *int) (rules []model.Rule) {
+	for _, scope := range outer {
+		if !scope.Allow {
+			rules = append(rules, scope)
+			continue
+		}
+		for _, r := range inner {
+			*budget -= size(scope) + size(r)
+			if *budget < 0 {
+				return nil
+			}
+			if both, overlaps := overlap(scope, r); overlaps {
+				rules = append(rules, both)
+			}
+			if r.Protocol == 0 && size(r) == 1 { // it matches all, so no later rule counts
+				break
+			}
+		}
+	}
+	return rules
 }
 
 func size(r model.Rule) int {
@@ -87,7 +97,8 @@ func size(r model.Rule) int {
 // overlap returns r for only the flows that scope matches too. A name's addresses are not known here, so where
 // both have sources and either has names, a rule that allows may match fewer flows, and one that drops more.
 func overlap(scope, r model.Rule) (model.Rule, bool) {
-	if r.Direction != scope.Direction || scope.Protocol != 0 && r.Protocol != 0 && scope.Protocol != r.Protocol {
+	otherProtocol := scope.Protocol != 0 && r.Protocol != 0 && scope.Protocol != r.Protocol
+	if r.Direction != scope.Direction || otherProtocol {
 		return r, false
 	}
 	r.Protocol = cmp.Or(r.Protocol, scope.Protocol)
@@ -101,7 +112,9 @@ func overlap(scope, r model.Rule) (model.Rule, bool) {
 		r.Sources, r.Names = scope.Sources, scope.Names
 	case r.Allow || len(scope.Names)+len(r.Names) == 0:
 		r.Sources = commonPrefixes(scope.Sources, r.Sources)
-		r.Names = slices.DeleteFunc(slices.Clone(r.Names), func(name string) bool { return !slices.Contains(scope.Names, name) })
+		r.Names = slices.DeleteFunc(slices.Clone(r.Names), func(name string) bool {
+			return !slices.Contains(scope.Names, name)
+		})
 		sources = len(r.Sources)+len(r.Names) > 0
 	}
 	return r, ports && sourcePorts && sources
@@ -117,7 +130,8 @@ func commonPorts(a, b []model.PortRange) (common []model.PortRange, some bool) {
 	}
 	for _, p := range a {
 		for _, q := range b {
-			if both := (model.PortRange{First: max(p.First, q.First), Last: min(p.Last, q.Last)}); both.First <= both.Last {
+			both := model.PortRange{First: max(p.First, q.First), Last: min(p.Last, q.Last)}
+			if both.First <= both.Last {
 				common = append(common, both)
 			}
 		}
@@ -138,7 +152,7 @@ func commonPrefixes(a, b []netip.Prefix) (common []netip.Prefix) {
 		}
 	}
 	slices.SortFunc(all, func(p, q entry) int { return cmp.Or(p.Addr().Compare(q.Addr()), p.Bits()-q.Bits()) })
-	var widest [2]netip.Prefix // of each list, around the address in hand
+	var widest [2]netip.Prefix // of each list, around the current address
 	for _, e := range all {
 		if widest[1-e.list].Contains(e.Addr()) {
 			common = append(common, e.Prefix)

@@ -37,7 +37,8 @@ func allows(rules []model.Rule, f flow) bool {
 func randomFirewall(random *rand.Rand, names bool) (rules []model.Rule) {
 	for range 1 + random.IntN(4) {
 		r := model.Rule{Allow: random.IntN(3) > 0}
-		r.Direction, r.Protocol = model.Inbound, []model.IPProtocol{0, 0, 6, 17}[random.IntN(4)]
+		r.Direction = model.Inbound
+		r.Protocol = []model.IPProtocol{0, 0, 6, 17}[random.IntN(4)]
 		for range random.IntN(3) {
 			r.Sources = append(r.Sources, netip.PrefixFrom(host(random.IntN(8)), 29+random.IntN(4)).Masked())
 		}

@@ -1,5 +1,5 @@
 // Package policy says which ServicePolicy applies to a Service, and what it asks
-// for. The controller and the appliances both judge by it, and so agree.
+// for. The controller and the appliances both decide by it, and so agree.
 package policy
 
 import (
@@ -19,7 +19,7 @@ func Target(p *v1alpha1.ServicePolicy) types.NamespacedName {
 	return types.NamespacedName{Namespace: p.Namespace, Name: p.Spec.TargetRef.Name}
 }
 
-// Winner returns the one that counts among the policies of one Service, valid or not; or nil.
+// Winner returns the policy that counts among those of one Service, valid or not. It returns nil if there is none.
 func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 	if len(policies) == 0 {
 		return nil
@@ -27,74 +27,80 @@ func Winner(policies []*v1alpha1.ServicePolicy) *v1alpha1.ServicePolicy {
 	return slices.MinFunc(policies, spec.Older)
 }
 
-// Settings is what a valid policy asks for. The zero Settings asks for nothing.
+// HasFirewall reports whether p, which may be nil, has firewall rules.
+func HasFirewall(p *v1alpha1.ServicePolicy) bool { return p != nil && len(p.Spec.Firewall) > 0 }
+
+// Settings is what a policy asks for. The zero Settings asks for nothing.
 type Settings struct {
+	// Template has the options that are the same for every VIP of the Service.
+	Template model.VIP
+
+	// The rest depends on the mode, the port or the node, and so is completed by the translation.
 	Method      Method
-	Balancing   Balancing
+	PortRanges  []model.Key        // without an address
 	HealthCheck *model.HealthCheck // its Type is empty if the policy names none
-	RateLimit   *model.RateLimit
-	Route       model.RouteOptions
-	Guard       *model.FlowPolicy
-	// FirewallInvalid says that the policy is invalid, and has a firewall which cannot be read.
+	FlowPolicy  *model.FlowPolicy
+	weights     v1alpha1.Weights
+
+	// FirewallInvalid says that the policy has a firewall which cannot be read.
 	FirewallInvalid bool
-	weights         v1alpha1.Weights
 }
 
-// Weight returns that of an endpoint on the named node.
+// Weight returns the weight of an endpoint on the named node.
 func (s Settings) Weight(node string) int {
 	return int(cmp.Or(s.weights.Nodes[node], s.weights.Default, 1))
 }
 
-// Read returns all that p asks for, or else why not, and only its fence.
-// P may be nil. Timing fills what its probe leaves out.
+// Read returns all that p, which may be nil, asks for. For an invalid policy it returns an error, and only the
+// restrictions. Timing fills in what the health check leaves out.
 func Read(p *v1alpha1.ServicePolicy, timing model.Timing, allowed Allowed) (Settings, error) {
 	if p == nil {
 		return Settings{}, nil
 	}
-	var (
-		r spec.Reader
-		s Settings
-	)
-	var err error
-	if s.Method, err = ParseMethod(p.Spec.Mode, p.Spec.Backends); err != nil {
+	var r spec.Reader
+	method, err := ParseMethod(p.Spec.Mode, p.Spec.Backends)
+	if err != nil {
 		r = append(r, err.Error())
 	}
-	s.Balancing = balancing(&r, p.Spec)
-	if h := p.Spec.HealthCheck; h != nil {
-		s.HealthCheck = r.HealthCheck(h, timing)
+	s := Settings{
+		Template:   readOptions(&r, p.Spec, allowed),
+		Method:     method,
+		PortRanges: readPortRanges(&r, p.Spec.PortRanges),
+		FlowPolicy: readFlowPolicy(&r, p, p.Spec.Guard, method.Mode()),
 	}
-	if l := p.Spec.RateLimit; l != nil {
-		s.RateLimit = &model.RateLimit{PerSecond: int(l.PerSourcePacketsPerSecond), Burst: int(l.Burst)}
-		r.AddAll(s.RateLimit.Validate())
+	if p.Spec.HealthCheck != nil {
+		s.HealthCheck = r.HealthCheck(p.Spec.HealthCheck, timing)
 	}
 	if p.Spec.Weights != nil {
 		s.weights = *p.Spec.Weights
 		checkWeights(&r, s)
 	}
-	if p.Spec.BGP != nil {
-		s.Route = route(&r, p.Spec.BGP, allowed)
-	}
-	if s.Guard = guard(&r, p, p.Spec.Guard, s.Method.Mode()); len(r) > 0 {
-		return fence(p, s), r.Err()
+	if err := r.Err(); err != nil {
+		return restrictions(p, s), err
 	}
 	return s, nil
 }
 
-func guard(r *spec.Reader, p *v1alpha1.ServicePolicy, blocks v1alpha1.Guard, mode model.Mode) *model.FlowPolicy {
+func readFlowPolicy(r *spec.Reader, p *v1alpha1.ServicePolicy, blocks v1alpha1.Guard, mode model.Mode) *model.FlowPolicy {
 	before := len(*r)
-	g := r.Guard(Target(p).String(), blocks)
-	if g != nil && len(*r) == before {
-		r.AddAll(g.Validate(mode))
+	flowPolicy := r.FlowPolicy(Target(p).String(), blocks)
+	if flowPolicy != nil && len(*r) == before {
+		r.AddAll(flowPolicy.Validate(mode))
 	}
-	return g
+	return flowPolicy
 }
 
-// fence is what is left of an invalid policy: a typo in it must neither send the route to all peers, nor let all clients in.
-func fence(p *v1alpha1.ServicePolicy, s Settings) Settings {
+// restrictions returns what still holds of an invalid policy.
+// A typo must neither send the route to all peers, nor let all clients in.
+func restrictions(p *v1alpha1.ServicePolicy, s Settings) Settings {
+	var left Settings
+	left.Template.Route.Peers = s.Template.Route.Peers
 	var r spec.Reader
-	left := Settings{Route: model.RouteOptions{Peers: s.Route.Peers}, Guard: guard(&r, p, v1alpha1.Guard{Firewall: p.Spec.Firewall}, "")}
-	if len(r) > 0 {
-		left.Guard, left.FirewallInvalid = nil, true
+	firewall := readFlowPolicy(&r, p, v1alpha1.Guard{Firewall: p.Spec.Firewall}, "")
+	if r.Err() == nil {
+		left.FlowPolicy = firewall
+	} else {
+		left.FirewallInvalid = true
 	}
 	return left
 }

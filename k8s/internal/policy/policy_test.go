@@ -25,7 +25,9 @@ func read(t *testing.T, spec string) (Settings, error) {
 
 func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 	at := func(name string, second int64) *v1alpha1.ServicePolicy {
-		return &v1alpha1.ServicePolicy{ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(second, 0)}}
+		return &v1alpha1.ServicePolicy{
+			ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.Unix(second, 0)},
+		}
 	}
 	if got := Winner([]*v1alpha1.ServicePolicy{at("a", 2), at("c", 1), at("b", 1), at("d", 1)}).Name; got != "b" {
 		t.Fatalf("%s wins", got)
@@ -75,7 +77,8 @@ func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 		"weights: {nodes: {a: 0}}":                                   `spec.weights.nodes["a"]: 0 is outside 1-1000`,
 		"bgp: {communities: ['1:2', '4294967296:1:1', '7']}":         "spec.bgp.communities[1]",
 	} {
-		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) || !strings.Contains(fmt.Sprint(err), want) {
+		if got, err := read(t, "mode: dsr, "+spec); !reflect.DeepEqual(got, Settings{}) ||
+			!strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %+v and %v, want nothing and %s", spec, got, err, want)
 		}
 	}
@@ -83,7 +86,9 @@ func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 
 func TestAnInvalidPolicyKeepsItsRouteFromOtherPeers(t *testing.T) {
 	got, err := read(t, "weights: {default: 4}, bgp: {communities: ['65535:666'], peers: [192.0.2.1]}")
-	if want := (Settings{Route: model.RouteOptions{Peers: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}}); !reflect.DeepEqual(got, want) || !strings.Contains(fmt.Sprint(err), "blackhole is not allowed") {
+	var want Settings
+	want.Template.Route.Peers = []netip.Addr{netip.MustParseAddr("192.0.2.1")}
+	if !reflect.DeepEqual(got, want) || !strings.Contains(fmt.Sprint(err), "blackhole is not allowed") {
 		t.Fatalf("got %+v and %v", got, err)
 	}
 }

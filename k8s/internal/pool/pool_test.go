@@ -19,14 +19,16 @@ func parse(addresses ...v1alpha1.Addresses) *Pool {
 func TestAPoolGivesExactlyWhatAListOfItsAddressesWould(t *testing.T) {
 	at := func(n int) netip.Addr { return netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)}) }
 	rapid.Check(t, func(t *rapid.T) {
-		spec, want := v1alpha1.AddressPoolSpec{AvoidBuggyIPs: rapid.Bool().Draw(t, "avoid")}, make(map[netip.Addr]bool)
+		spec := v1alpha1.AddressPoolSpec{AvoidBuggyIPs: rapid.Bool().Draw(t, "avoid")}
+		want := make(map[netip.Addr]bool)
 		for _, list := range []*[]v1alpha1.Addresses{&spec.Addresses, &spec.Exclude} {
 			for range rapid.IntRange(0, 3).Draw(t, "entries") {
 				first := rapid.IntRange(0, 600).Draw(t, "first")
 				last := first + rapid.IntRange(0, 300).Draw(t, "more")
 				*list = append(*list, v1alpha1.Addresses(fmt.Sprint(at(first), "-", at(last))))
 				for n := first; n <= last; n++ {
-					if want[at(n)] = true; list == &spec.Exclude || spec.AvoidBuggyIPs && (n%256 == 0 || n%256 == 255) {
+					want[at(n)] = true
+					if list == &spec.Exclude || spec.AvoidBuggyIPs && (n%256 == 0 || n%256 == 255) {
 						delete(want, at(n))
 					}
 				}
@@ -36,13 +38,18 @@ func TestAPoolGivesExactlyWhatAListOfItsAddressesWould(t *testing.T) {
 		if p.Available(0) != int64(len(want)) {
 			t.Fatalf("counts %d of %d", p.Available(0), len(want))
 		}
-		given, last := make(map[netip.Addr]bool), at(rapid.IntRange(0, 1000).Draw(t, "start"))
-		for ok := true; ok; {
-			if last, ok = p.Next(false, last, func(a netip.Addr) bool { return !given[a] }); ok {
-				if given[last] = true; !want[last] || !p.Contains(last) {
-					t.Fatalf("gave %s", last)
-				}
+		given := make(map[netip.Addr]bool)
+		last := at(rapid.IntRange(0, 1000).Draw(t, "start"))
+		for {
+			addr, ok := p.Next(false, last, func(a netip.Addr) bool { return !given[a] })
+			if !ok {
+				break
 			}
+			if !want[addr] || !p.Contains(addr) {
+				t.Fatalf("gave %s", addr)
+			}
+			given[addr] = true
+			last = addr
 		}
 		if len(given) != len(want) {
 			t.Fatalf("gave %d of %d", len(given), len(want))
@@ -54,7 +61,7 @@ func TestHugePoolsSaturateAndCostNothing(t *testing.T) {
 	p := parse("2001:DB8:1::/64", " 10.0.0.0/24 ", "10.0.1.10 - 10.0.1.40")
 	v6, _ := p.Next(true, netip.Addr{}, func(netip.Addr) bool { return true })
 	v4, _ := p.Next(false, netip.Addr{}, func(netip.Addr) bool { return true })
-	if got := fmt.Sprint(v6, v4, p.Available(7)); got != fmt.Sprint("2001:db8:1::1 10.0.0.0 ", MaxCount) {
+	if got := fmt.Sprint(v6, v4, p.Available(7)); got != fmt.Sprint("2001:db8:1::1 10.0.0.0 ", maxCount) {
 		t.Error(got, p.Err)
 	}
 	if n := parse("2001:db8::/126", "10.0.0.1").Available(1); n != 4 {
@@ -76,19 +83,22 @@ func TestAnInvalidPoolSaysWhyAndHasNoAddresses(t *testing.T) {
 		}
 	}
 	selector := &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{{Key: "a", Operator: "Near"}}}
-	if p := Parse(&v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1"}, NamespaceSelector: selector}}); p.Err == nil || p.HasFamily(false) {
+	spec := v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"10.0.0.1"}, NamespaceSelector: selector}
+	if p := Parse(&v1alpha1.AddressPool{Spec: spec}); p.Err == nil || p.HasFamily(false) {
 		t.Error("a pool with a bad selector has addresses")
 	}
 }
 
-func TestWhatAPoolCanSpare(t *testing.T) {
+func TestTheAddressForSourceNATIsTheLastThatAHostCouldHave(t *testing.T) {
 	links := []netip.Prefix{netip.MustParsePrefix("192.0.2.254/24"), netip.MustParsePrefix("2001:db8::2/64")}
 	for addresses, want := range map[v1alpha1.Addresses]string{
-		"192.0.2.0/24": "192.0.2.252", "192.0.2.9-192.0.3.9": "192.0.2.252", "192.0.2.8/31": "192.0.2.9", "2001:db8::/64": "2001:db8::ffff:ffff:ffff:ff7f",
-		"192.0.2.9": "invalid IP", "203.0.113.0/24": "invalid IP",
+		"192.0.2.0/24": "192.0.2.252", "192.0.2.9-192.0.3.9": "192.0.2.252", "192.0.2.8/31": "192.0.2.9",
+		"2001:db8::/64": "2001:db8::ffff:ffff:ffff:ff7f",
+		"192.0.2.9":     "invalid IP", "203.0.113.0/24": "invalid IP",
 	} {
 		p := Parse(&v1alpha1.AddressPool{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{addresses}}})
-		if got := p.SNATAddr(p.HasFamily(true), links, func(a netip.Addr) bool { return a.String() != "192.0.2.253" }); got.String() != want {
+		free := func(a netip.Addr) bool { return a.String() != "192.0.2.253" }
+		if got := p.SNATAddr(p.HasFamily(true), links, free); got.String() != want {
 			t.Errorf("%s: got %s, want %s", addresses, got, want)
 		}
 	}

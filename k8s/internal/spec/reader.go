@@ -12,7 +12,7 @@ import (
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
-// Word drops letter case and spaces.
+// Word returns s in lower case, without surrounding spaces.
 func Word(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
 
 // A Reader collects problems, each of which begins with its path.
@@ -21,7 +21,7 @@ type Reader []string
 // Add records a problem.
 func (r *Reader) Add(field, message string) { *r = append(*r, field+": "+message) }
 
-// AddAll records the model's.
+// AddAll records the problems that the model's validator has found.
 func (r *Reader) AddAll(problems []model.Problem) {
 	for _, p := range problems {
 		r.Add(p.Field, p.Message)
@@ -37,7 +37,7 @@ func (r *Reader) Within(path string, read func()) {
 	}
 }
 
-// Err returns nil if there are no problems, and otherwise as many as suit a condition.
+// Err returns nil if there are no problems, and otherwise as many as fit in a condition's message.
 func (r *Reader) Err() error {
 	if len(*r) == 0 {
 		return nil
@@ -83,7 +83,7 @@ func (r *Reader) Duration(field, text string, otherwise, least, most time.Durati
 	})
 }
 
-// Algorithm is empty for Maglev.
+// Algorithm reads the name of one. Maglev, the default, comes back empty.
 func (r *Reader) Algorithm(text string) model.Algorithm {
 	switch Word(text) {
 	case "", Word(string(model.Maglev)):
@@ -95,7 +95,7 @@ func (r *Reader) Algorithm(text string) model.Algorithm {
 	return ""
 }
 
-// Peers returns those that are valid.
+// Peers reads the addresses of BGP peers, and returns the valid ones.
 func (r *Reader) Peers(field string, texts []v1alpha1.IP) (peers []netip.Addr) {
 	for i, text := range texts {
 		if model.Routable(text.Addr()) {

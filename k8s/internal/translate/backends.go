@@ -7,122 +7,117 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-const excluded = "its node has the label " + corev1.LabelNodeExcludeBalancers
+const reasonExcluded = "its node has the label " + corev1.LabelNodeExcludeBalancers
 
-// An endpoint is one pod's port.
-type endpoint struct {
-	addr      netip.AddrPort
-	node      string
-	readiness model.Readiness
-	reason    string
+func sameAddr(a, b model.Backend) bool { return a.Addr == b.Addr }
+
+func byAddrThenReadiness(a, b model.Backend) int {
+	return cmp.Or(a.Addr.Compare(b.Addr), byReadiness(a.Readiness, b.Readiness))
 }
 
-// better puts the readier first.
-func better(a, b model.Readiness) int {
-	order := []model.Readiness{model.Ready, model.Draining, model.Leaving, model.Unready}
-	return slices.Index(order, a) - slices.Index(order, b)
-}
-
-func (t *translation) backends(vip netip.Addr, port corev1.ServicePort) []model.Backend {
-	var list []model.Backend
-	if endpoints := t.endpoints(vip, port); t.UsesNodes {
-		list = t.nodes(vip, port, endpoints)
+// backends returns the pods or the nodes behind one of the Service's ports.
+func (t *translation) backends(vip netip.Addr, port corev1.ServicePort) (list []model.Backend) {
+	endpoints := t.endpoints(vip, port)
+	if t.UsesNodes {
+		list = t.nodeBackends(vip, port, endpoints)
 	} else {
-		list = t.pods(vip, endpoints)
+		list = t.podBackends(vip, endpoints)
 	}
 	if len(list) > model.MaxVIPBackends {
 		t.problem("port %d has more than %d backends, and the rest are not used", port.Port, model.MaxVIPBackends)
-		slices.SortStableFunc(list, func(a, b model.Backend) int { return better(a.Readiness, b.Readiness) })
+		slices.SortStableFunc(list, func(a, b model.Backend) int { return byReadiness(a.Readiness, b.Readiness) })
 		list = list[:model.MaxVIPBackends]
 	}
 	return list
 }
 
-// endpoints merges all slices. One that is moving between two is listed once, as the readier has it.
-func (t *translation) endpoints(vip netip.Addr, port corev1.ServicePort) (list []endpoint) {
-	family := map[bool]discoveryv1.AddressType{true: discoveryv1.AddressTypeIPv4, false: discoveryv1.AddressTypeIPv6}[vip.Is4()]
-	for _, slice := range t.Slices {
-		i := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool {
-			return ptr.Deref(p.Name, "") == port.Name && ptr.Deref(p.Protocol, corev1.ProtocolTCP) == port.Protocol && ptr.Deref(p.Port, 0) > 0 && *p.Port < 1<<16
-		})
-		if slice.AddressType == discoveryv1.AddressTypeFQDN {
-			t.problem("EndpointSlices of type FQDN are not used; list addresses")
-		}
-		if i < 0 || slice.AddressType != family {
-			continue
-		}
-		for _, e := range slice.Endpoints {
-			if len(e.Addresses) == 0 {
-				continue
-			}
-			addr, _ := netip.ParseAddr(e.Addresses[0]) // the others have no meaning; the zero address is refused later
-			one := endpoint{addr: netip.AddrPortFrom(addr, uint16(*slice.Ports[i].Port)), node: ptr.Deref(e.NodeName, "")}
-			one.readiness, one.reason = readiness(e.Conditions)
-			list = append(list, one)
-		}
-	}
-	slices.SortFunc(list, func(a, b endpoint) int {
-		return cmp.Or(a.addr.Compare(b.addr), better(a.readiness, b.readiness), cmp.Compare(a.node, b.node))
-	})
-	return slices.CompactFunc(list, func(a, b endpoint) bool { return a.addr == b.addr })
-}
-
-func readiness(c discoveryv1.EndpointConditions) (model.Readiness, string) {
-	switch terminating := ptr.Deref(c.Terminating, false); {
-	case ptr.Deref(c.Ready, !terminating): // with publishNotReadyAddresses, even while it terminates
-		return model.Ready, ""
-	case terminating && ptr.Deref(c.Serving, true):
-		return model.Draining, "the endpoint is terminating"
-	case terminating:
-		return model.Leaving, "the endpoint is terminating, and no longer serves"
-	}
-	return model.Unready, "the endpoint is not ready"
-}
-
-// permitted keeps a tenant from aiming the appliance at what only it can reach.
-func (t *translation) permitted(addr, vip netip.Addr) bool {
+// checkBackend reports whether addr may be a backend of vip, and records a problem if not.
+// It keeps a tenant from aiming the appliance at what only the appliance can reach.
+func (t *translation) checkBackend(addr, vip netip.Addr) bool {
+	wrongFamily := addr.Is4() != vip.Is4() && !t.method.Mode().Tunnels()
 	switch {
-	case !model.Routable(addr) || addr.Is4() != vip.Is4() && !t.method.Mode().Tunnels():
+	case !model.Routable(addr) || wrongFamily:
 		t.problem("backends that are not routable unicast addresses are not used; remove them")
+		return false
 	case !t.Allows(addr):
-		t.problem("backends outside kubernetes.backendCIDRs are not used; remove them, or have the appliance's list widened")
-	default:
-		return true
+		t.problem("backends outside kubernetes.backendCIDRs are not used; remove them, " +
+			"or have the appliance's list widened")
+		return false
 	}
-	return false
+	return true
 }
 
 // Allows reports whether the operator lets addr be a backend.
 func (c *Cluster) Allows(addr netip.Addr) bool {
-	return len(c.BackendCIDRs) == 0 || slices.ContainsFunc(c.BackendCIDRs, func(p netip.Prefix) bool { return p.Contains(addr) })
+	return len(c.BackendCIDRs) == 0 || slices.ContainsFunc(c.BackendCIDRs, func(p netip.Prefix) bool {
+		return p.Contains(addr)
+	})
 }
 
-func (t *translation) pods(vip netip.Addr, endpoints []endpoint) (list []model.Backend) {
-	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool { return !t.permitted(e.addr.Addr(), vip) })
-	// The label is on every control-plane node, so it cannot shut out the only pods that there are.
-	elsewhere := slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.readiness == model.Ready && !t.Nodes[e.node].Excluded })
+func (t *translation) podBackends(vip netip.Addr, endpoints []endpoint) (list []model.Backend) {
+	endpoints = slices.DeleteFunc(endpoints, func(e endpoint) bool { return !t.checkBackend(e.addr.Addr(), vip) })
+	// The excluding label is on every control-plane node, so it must not shut out the only pods that there are.
+	readyElsewhere := slices.ContainsFunc(endpoints, func(e endpoint) bool {
+		return e.readiness == model.Ready && !t.Nodes[e.node].Excluded
+	})
 	for _, e := range endpoints {
-		if elsewhere && e.readiness == model.Ready && t.Nodes[e.node].Excluded {
-			e.readiness, e.reason = model.Unready, excluded
+		b := model.Backend{Addr: e.addr, Weight: t.Policy.Weight(e.node), Readiness: e.readiness, Reason: e.reason}
+		if readyElsewhere && e.readiness == model.Ready && t.Nodes[e.node].Excluded {
+			b.Readiness, b.Reason = model.Unready, reasonExcluded
 		}
-		list = append(list, model.Backend{Addr: e.addr, Weight: t.Policy.Weight(e.node), Readiness: e.readiness, Reason: e.reason})
+		list = append(list, b)
 	}
 	return list
 }
 
-// nodes lists, under the policy Local, those that have endpoints, each as heavy
-// as its endpoints together. Under Cluster it lists all, since each passes flows on to any endpoint.
-func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints []endpoint) (list []model.Backend) {
-	local := t.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+// nodeBackends lists the nodes that can pass a flow to an endpoint, each as heavy as its readiest endpoints together.
+func (t *translation) nodeBackends(vip netip.Addr, port corev1.ServicePort, endpoints []endpoint) (list []model.Backend) {
+	number := uint16(port.NodePort)
+	if t.method.Mode().IsDSR() {
+		number = uint16(port.Port)
+	}
+	behind := t.endpointsByNode(endpoints)
+	// When the control plane loses touch with every node, the nodes are seldom to blame.
+	anyReady := t.anyNodeReady(behind)
+	for _, name := range slices.Sorted(maps.Keys(behind)) {
+		node := t.Nodes[name]
+		addr, usable := t.nodeAddr(node, vip)
+		if !usable {
+			continue
+		}
+		best := behind[name][0]
+		b := model.Backend{Addr: netip.AddrPortFrom(addr, number), Readiness: best.readiness, Reason: best.reason}
+		for _, e := range behind[name] {
+			if e.readiness == best.readiness {
+				b.Weight += t.Policy.Weight(name)
+			}
+		}
+		if node.Excluded {
+			b.Readiness, b.Reason = model.Unready, reasonExcluded
+		} else if node.NotReady && anyReady {
+			b.Readiness, b.Reason = model.Unready, "the node is not ready"
+		}
+		list = append(list, b)
+	}
+	capWeights(list)
+	slices.SortStableFunc(list, byAddrThenReadiness)
+	return slices.CompactFunc(list, sameAddr) // a replaced machine's Node may linger
+}
+
+func (t *translation) isLocal() bool {
+	return t.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal
+}
+
+// endpointsByNode puts each node's readiest endpoint first. Under externalTrafficPolicy Cluster, any node passes
+// flows to any endpoint, so the readiest of all stands for them on every node.
+func (t *translation) endpointsByNode(endpoints []endpoint) map[string][]endpoint {
+	slices.SortStableFunc(endpoints, func(a, b endpoint) int { return byReadiness(a.readiness, b.readiness) })
 	behind := make(map[string][]endpoint)
-	slices.SortStableFunc(endpoints, func(a, b endpoint) int { return better(a.readiness, b.readiness) })
-	if local {
+	if t.isLocal() {
 		for _, e := range endpoints {
 			behind[e.node] = append(behind[e.node], e)
 		}
@@ -131,45 +126,40 @@ func (t *translation) nodes(vip netip.Addr, port corev1.ServicePort, endpoints [
 			behind[name] = endpoints[:1]
 		}
 	}
-	number := uint16(port.NodePort)
-	if t.method.Mode().IsDSR() {
-		number = uint16(port.Port)
-	}
+	return behind
+}
 
-	// When the control plane loses touch with every node, the nodes are seldom to blame.
-	anyReady := slices.ContainsFunc(slices.Collect(maps.Keys(behind)), func(name string) bool {
+func (t *translation) anyNodeReady(behind map[string][]endpoint) bool {
+	for name, endpoints := range behind {
 		node, known := t.Nodes[name]
-		return known && !node.NotReady && !node.Excluded && behind[name][0].readiness.Serves()
-	})
+		if known && !node.NotReady && !node.Excluded && endpoints[0].readiness.Serves() {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *translation) nodeAddr(node Node, vip netip.Addr) (addr netip.Addr, usable bool) {
+	addr = node.addr(vip)
+	if t.method.Mode().Tunnels() { // a tunnel carries either family
+		addr = cmp.Or(addr, node.V4, node.V6)
+	}
+	if addr.IsValid() {
+		return addr, t.checkBackend(addr, vip)
+	}
+	if t.isLocal() {
+		t.problem("endpoints whose Node is unknown, or has no address in the family of %s, are not used", vip)
+	}
+	return addr, false
+}
+
+// capWeights scales all weights down if the heaviest is beyond the model's range.
+func capWeights(backends []model.Backend) {
 	heaviest := model.MaxWeight
-	for _, name := range slices.Sorted(maps.Keys(behind)) {
-		node, best := t.Nodes[name], behind[name][0]
-		addr := node.addr(vip)
-		if t.method.Mode().Tunnels() { // which carry either family
-			addr = cmp.Or(addr, node.V4, node.V6)
-		}
-		if !addr.IsValid() && local {
-			t.problem("endpoints whose Node is unknown, or has no address in the family of %s, are not used", vip)
-		}
-		if !addr.IsValid() || !t.permitted(addr, vip) {
-			continue
-		}
-		b := model.Backend{Addr: netip.AddrPortFrom(addr, number), Readiness: best.readiness, Reason: best.reason}
-		for _, e := range behind[name] {
-			if e.readiness == best.readiness {
-				b.Weight += t.Policy.Weight(name)
-			}
-		}
-		if node.Excluded {
-			b.Readiness, b.Reason = model.Unready, excluded
-		} else if node.NotReady && anyReady {
-			b.Readiness, b.Reason = model.Unready, "the node is not ready"
-		}
-		list, heaviest = append(list, b), max(heaviest, b.Weight)
+	for _, b := range backends {
+		heaviest = max(heaviest, b.Weight)
 	}
-	for i := range list {
-		list[i].Weight = max(list[i].Weight*model.MaxWeight/heaviest, 1)
+	for i, b := range backends {
+		backends[i].Weight = max(b.Weight*model.MaxWeight/heaviest, 1)
 	}
-	slices.SortStableFunc(list, func(a, b model.Backend) int { return cmp.Or(a.Addr.Compare(b.Addr), better(a.Readiness, b.Readiness)) })
-	return slices.CompactFunc(list, func(a, b model.Backend) bool { return a.Addr == b.Addr }) // a replaced machine's Node may linger
 }

@@ -26,12 +26,11 @@ func (c *Cluster) ElasticIP(object *v1alpha1.ElasticIP, served []netip.Addr) Res
 	}
 	t.OperatorCommunities = slices.Clip(e.Route.Communities)
 	for _, v := range e.VIPs() {
-		v.Backends = slices.DeleteFunc(v.Backends, func(b model.Backend) bool { return !t.permitted(b.Addr.Addr(), addr) })
+		v.Backends = slices.DeleteFunc(v.Backends, func(b model.Backend) bool {
+			return !t.checkBackend(b.Addr.Addr(), addr)
+		})
 		t.VIPs = append(t.VIPs, v)
 	}
-	guard := t.elasticGuard(t.VIPs)
-	for i := range t.VIPs {
-		t.VIPs[i].FlowPolicy = guard
-	}
+	t.setFlowPolicy(t.elasticFlowPolicy(t.VIPs))
 	return t.Result
 }

@@ -1,11 +1,9 @@
 package translate
 
 import (
-	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -15,7 +13,7 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
-// A Firewall is that of a Service's policy, with the places where the Service can be reached without its address.
+// A Firewall is the firewall of a Service's policy, with the places where the Service can be reached without its address.
 type Firewall struct {
 	Rules []model.Rule
 	// Hosts has its endpoints and its cluster IPs.
@@ -28,13 +26,15 @@ var ipProtocols = map[model.Protocol]model.IPProtocol{model.TCP: 6, model.UDP: 1
 // exposure is one port of a Service, under another number.
 func exposure(port corev1.ServicePort, as uint16) policy.Exposure {
 	return policy.Exposure{
-		Protocol: ipProtocols[model.Protocol(strings.ToLower(string(port.Protocol)))],
+		Protocol: ipProtocols[protocolOf(port.Protocol)],
 		Ports:    model.PortRange{First: uint16(port.Port), Last: uint16(port.Port)}, First: as,
 	}
 }
 
-// ReadFirewall takes a nil Service for one that is not known.
-func ReadFirewall(rules []model.Rule, ranges []model.Key, s *corev1.Service, endpoints []*discoveryv1.EndpointSlice) *Firewall {
+// ReadFirewall finds where a Service's rules apply. The Service is nil if it is not known.
+func ReadFirewall(
+	rules []model.Rule, ranges []model.Key, s *corev1.Service, endpoints []*discoveryv1.EndpointSlice,
+) *Firewall {
 	f := &Firewall{Rules: rules, Hosts: make(map[netip.Addr][]policy.Exposure)}
 	if s == nil {
 		return f
@@ -56,10 +56,16 @@ func ReadFirewall(rules []model.Rule, ranges []model.Key, s *corev1.Service, end
 			addr, _ := netip.ParseAddr(text) // a headless Service has none
 			add(addr, exposure(port, uint16(port.Port)))
 		}
-		for _, e := range append(t.endpoints(netip.IPv4Unspecified(), port), t.endpoints(netip.IPv6Unspecified(), port)...) {
+		v4 := t.endpoints(netip.IPv4Unspecified(), port)
+		v6 := t.endpoints(netip.IPv6Unspecified(), port)
+		for _, e := range slices.Concat(v4, v6) {
 			add(e.addr.Addr(), exposure(port, e.addr.Port()))
 			for _, key := range ranges {
-				add(e.addr.Addr(), policy.Exposure{Protocol: ipProtocols[key.Protocol], Ports: portsOf(key), First: key.Addr.Port()})
+				add(e.addr.Addr(), policy.Exposure{
+					Protocol: ipProtocols[key.Protocol],
+					Ports:    portsOf(key),
+					First:    key.Addr.Port(),
+				})
 			}
 		}
 	}
@@ -77,32 +83,33 @@ func portsOf(key model.Key) model.PortRange {
 func (c *Cluster) NodeAddrs() map[netip.Addr]bool {
 	nodes := make(map[netip.Addr]bool)
 	for _, node := range c.Nodes {
-		nodes[node.V4], nodes[node.V6] = true, true
+		nodes[node.V4] = true
+		nodes[node.V6] = true
 	}
 	return nodes
 }
 
-// Covers reports whether f, which may be nil, might bear on a VIP's backends.
+// Covers reports whether f, which may be nil, might apply to a VIP's backends.
 func (f *Firewall) Covers(v model.VIP, nodes map[netip.Addr]bool) bool {
 	return f != nil && slices.ContainsFunc(v.Backends, func(b model.Backend) bool {
 		return len(f.NodePorts) > 0 && nodes[b.Addr.Addr()] || f.Hosts[b.Addr.Addr()] != nil
 	})
 }
 
-// routeGuard holds a listener to the firewalls of all the Services that its route gives
+// routeFlowPolicy holds a listener to the firewalls of all the Services that its route gives
 // traffic to. A firewall judges a flow before a backend is chosen, so a client must pass each.
-func (t *translation) routeGuard(name string, key model.Key, shares []gateway.Backend) *model.FlowPolicy {
+func (t *translation) routeFlowPolicy(name string, key model.Key, services []gateway.Backend) *model.FlowPolicy {
 	var firewalls [][]model.Rule
-	for _, share := range shares {
-		if f := t.Firewalls[share.Name.String()]; f != nil && share.Service != nil && share.Weight > 0 {
-			firewalls = append(firewalls, policy.Confine(f.Rules, exposure(share.Port, key.Addr.Port())))
+	for _, service := range services {
+		if f := t.Firewalls[service.Name.String()]; f != nil && service.Service != nil && service.Weight > 0 {
+			firewalls = append(firewalls, policy.Confine(f.Rules, exposure(service.Port, key.Addr.Port())))
 		}
 	}
 	return t.join(model.VIP{Key: key, Mode: t.method.Mode()}, name, firewalls)
 }
 
-// elasticGuard adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.
-func (t *translation) elasticGuard(vips []model.VIP) *model.FlowPolicy {
+// elasticFlowPolicy adds to an ElasticIP's own firewall those of the Services that its VIPs lead to.
+func (t *translation) elasticFlowPolicy(vips []model.VIP) *model.FlowPolicy {
 	t.UsesNodes = true // a backend may turn out to be one, after a Service has got a firewall
 	if len(t.Firewalls) == 0 {
 		return vips[0].FlowPolicy
@@ -127,7 +134,8 @@ func (f *Firewall) exposedBy(vips []model.VIP, nodes map[netip.Addr]bool) (list 
 				inside = slices.Concat(inside, f.NodePorts)
 			}
 			for _, e := range inside {
-				if outside, reached := through(v.Key, b.Addr.Port(), e); reached && !slices.Contains(list, outside) {
+				outside, reached := through(v.Key, b.Addr.Port(), e)
+				if reached && !slices.Contains(list, outside) {
 					list = append(list, outside)
 				}
 			}
@@ -142,16 +150,18 @@ func through(key model.Key, port uint16, e policy.Exposure) (policy.Exposure, bo
 	if port == 0 {
 		reached = portsOf(key)
 	}
-	first, last := max(reached.First, e.First), min(reached.Last, e.First+e.Ports.Last-e.Ports.First)
+	first := max(reached.First, e.First)
+	last := min(reached.Last, e.First+e.Ports.Last-e.Ports.First)
 	shift := e.Ports.First - e.First
 	outside := policy.Exposure{
 		Protocol: e.Protocol, Ports: model.PortRange{First: first + shift, Last: last + shift},
 		First: portsOf(key).First + first - reached.First,
 	}
-	return outside, first <= last && cmp.Or(ipProtocols[key.Protocol], e.Protocol) == e.Protocol
+	sameProtocol := key.Protocol == model.All || ipProtocols[key.Protocol] == e.Protocol
+	return outside, first <= last && sameProtocol
 }
 
-// join returns v's guard, held to further firewalls. If they do not fit in one, it lets nobody in.
+// join returns v's flow policy, held to further firewalls. If they do not fit in one, it lets nobody in.
 func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *model.FlowPolicy {
 	if len(firewalls) == 0 {
 		return v.FlowPolicy
@@ -164,8 +174,9 @@ func (t *translation) join(v model.VIP, name string, firewalls [][]model.Rule) *
 	rules, fits := policy.Intersect(own, firewalls...)
 	joined.Firewall = rules
 	if !fits || !fitsModel(rules) {
-		t.problem("the firewalls of the Services behind %s are too large to join, so nobody is let in; shorten them", v.Key)
-		joined.Firewall, _ = policy.Intersect(own, policy.Closed())
+		t.problem("the firewalls of the Services behind %s are too large to join, so nobody is let in; shorten them",
+			v.Key)
+		joined.Firewall, _ = policy.Intersect(own, policy.DenyAll())
 	}
 	return &joined
 }

@@ -14,14 +14,20 @@ import (
 
 func TestWhichPortsOfAnElasticIPLeadToAService(t *testing.T) {
 	service := &corev1.Service{Spec: corev1.ServiceSpec{
-		ClusterIPs: []string{"10.96.0.7"}, Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80, NodePort: 30080}},
+		ClusterIPs: []string{"10.96.0.7"}, Ports: []corev1.ServicePort{
+			{Protocol: corev1.ProtocolTCP, Port: 80, NodePort: 30080},
+		},
 	}}
 	slice := &discoveryv1.EndpointSlice{
 		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Port: new(int32(8080))}},
 		Endpoints: []discoveryv1.Endpoint{{Addresses: []string{"10.244.1.2"}}},
 	}
 	key := func(protocol model.Protocol, first, last uint16) model.Key {
-		return model.Key{Addr: netip.AddrPortFrom(netip.MustParseAddr("192.0.2.100"), first), LastPort: last, Protocol: protocol}
+		return model.Key{
+			Addr:     netip.AddrPortFrom(netip.MustParseAddr("192.0.2.100"), first),
+			LastPort: last,
+			Protocol: protocol,
+		}
 	}
 	f := ReadFirewall(nil, []model.Key{key(model.UDP, 5000, 5100)}, service, []*discoveryv1.EndpointSlice{slice})
 	nodes := map[netip.Addr]bool{netip.MustParseAddr("192.0.2.21"): true}

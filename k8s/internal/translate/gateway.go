@@ -1,17 +1,13 @@
 package translate
 
 import (
-	"cmp"
-	"math"
 	"net/netip"
 	"slices"
-	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	api "sigs.k8s.io/gateway-api/apis/v1"
+	gw "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
@@ -19,153 +15,126 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/policy"
 )
 
-// A Gateway is one, with what belongs to it.
+// A Gateway is a Gateway of Gateway API with what belongs to it.
 type Gateway struct {
-	*api.Gateway
+	*gw.Gateway
 	Cluster gateway.Cluster
 	Routes  []*gateway.Route
 	Slices  func(service types.NamespacedName) []*discoveryv1.EndpointSlice
-	// Policy returns that of a Service which has attached itself to a listener.
+	// Policy returns the policy of a Service that has attached itself to a listener.
 	Policy func(service types.NamespacedName, listener model.Key) policy.Settings
+	// Served lists the addresses that it had last time.
 	Served []netip.Addr
-}
-
-// Granted reports whether the controller has given a Gateway addresses.
-func Granted(g *api.Gateway) bool {
-	return meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionForwarding) != nil
 }
 
 // Gateway serves the addresses that the controller has granted.
 func (c *Cluster) Gateway(g Gateway) Result {
-	if !Granted(g.Gateway) || g.DeletionTimestamp != nil {
+	granted := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionForwarding)
+	if granted == nil || g.DeletionTimestamp != nil {
 		return Result{}
 	}
-	reason := meta.FindStatusCondition(g.Status.Conditions, v1alpha1.ConditionForwarding).Reason
-	method, known := policy.Named(v1alpha1.Forwarding(reason))
-	t := &translation{Cluster: c, Service: Service{Served: g.Served}, method: method}
-	if !known {
-		t.problem("this version of Weir cannot forward by %q; upgrade the appliance", reason)
+	t := &translation{Cluster: c, Service: Service{Served: g.Served}}
+	if err := t.setMethod(granted); err != nil {
+		t.problem("%v", err)
 		return t.Result
 	}
 	listeners := gateway.Listeners(g.Cluster, g.Gateway, g.Routes)
 	for _, a := range g.Status.Addresses {
 		addr, admitted := t.admit(a.Value)
 		for _, l := range listeners {
-			if admitted && l.Refusal.Reason == "" && t.hasRoom() {
-				t.listen(g, addr, l)
+			if admitted && l.Valid() {
+				t.addListener(g, addr, l)
 			}
 		}
 	}
 	return t.Result
 }
 
-func (t *translation) listen(g Gateway, addr netip.Addr, l *gateway.Listener) {
-	key := model.Key{Addr: netip.AddrPortFrom(addr, uint16(l.Port)), Protocol: model.Protocol(strings.ToLower(string(l.Protocol)))}
-	v, open := model.VIP{Key: key, Mode: t.method.Mode(), HealthCheck: model.HealthCheck{Timing: t.Timing}.WithDefaults(key.Protocol)}, true
-	if t.Policy = (policy.Settings{}); !t.Probes {
-		v.HealthCheck.Type = model.ProbeNone
+func (t *translation) addListener(g Gateway, addr netip.Addr, l *gateway.Listener) {
+	if !t.checkRoom() {
+		return
 	}
-	v.HealthCheck.Implicit = v.HealthCheck.Type != model.ProbeNone
-	var (
-		shares         = l.Resolve(g.Cluster)
-		weighed        []weighed
-		total, refused float64
-	)
-	for _, share := range shares {
-		var backends []model.Backend
-		if t.Uses = append(t.Uses, share.Name.String()); share.Service != nil {
-			part := &translation{Cluster: t.Cluster, Service: Service{Service: share.Service, Slices: g.Slices(share.Name)}, method: t.method}
-			part.UsesNodes = t.method.ToNodePorts() && share.Port.NodePort != 0
-			if l.Routes[0].Kind == "Service" { // which has the listener to itself
-				t.Policy = g.Policy(share.Name, key)
-				v, open = part.attached(key, share.Port, t.Policy)
-			}
-			backends, t.UsesNodes = part.backends(addr, share.Port), t.UsesNodes || part.UsesNodes
-			for _, problem := range part.Problems {
-				t.problem("Service %s: %s", share.Name, problem)
-			}
-		}
-		if total += float64(share.Weight); !slices.ContainsFunc(backends, func(b model.Backend) bool { return b.Readiness.Serves() }) {
-			refused += float64(share.Weight)
-		} else if len(shares) > 1 {
-			lastResort(backends)
-		}
-		weighed = append(weighed, weigh(backends, share.Weight)...)
+	key := model.Key{Addr: netip.AddrPortFrom(addr, uint16(l.Port)), Protocol: protocolOf(l.Protocol)}
+	origin := gateway.Origin(types.NamespacedName{Namespace: g.Namespace, Name: g.Name})
+	services := l.Resolve(g.Cluster)
+	for _, s := range services {
+		t.Uses = append(t.Uses, s.Name.String())
 	}
-	if refused < total {
-		v.RefusedShare = refused / total
+
+	var v model.VIP
+	reachable := true
+	if len(l.Routes) > 0 && l.Routes[0].IsService() {
+		v, reachable = t.labelledVIP(g, key, services[0])
+	} else {
+		v = t.routedVIP(g, key, services)
+		v.FlowPolicy = t.routeFlowPolicy(origin+"/"+string(l.Name), key, services)
 	}
-	v.Origin = gateway.Origin(types.NamespacedName{Namespace: g.Namespace, Name: g.Name})
-	if len(shares) > 0 && l.Routes[0].Kind != "Service" {
-		v.FlowPolicy = t.routeGuard(v.Origin+"/"+string(l.Name), key, shares)
-	}
-	if v.Group, v.Backends = v.Origin, merge(weighed); open {
+	v.Origin = origin
+	v.Group = origin
+	if reachable {
 		t.serve(v)
 	}
 }
 
-// attached is common for a Service that has the gateway labels. The address is the Gateway's, and so are its route and its mode.
-func (t *translation) attached(key model.Key, port corev1.ServicePort, p policy.Settings) (model.VIP, bool) {
-	p.Route = model.RouteOptions{}
-	t.Policy = p
-	v, open := t.common()
-	v.Key, v.FlowPolicy = key, t.guard()
-	v.HealthCheck = t.probe(v, port)
-	return v, open
+// labelledVIP is for a Service that has the gateway labels. It has the listener to itself, so its policy applies,
+// except that the address is the Gateway's, and so are the route and the mode.
+func (t *translation) labelledVIP(g Gateway, key model.Key, service gateway.Backend) (v model.VIP, reachable bool) {
+	part := t.forService(g, service)
+	part.Policy = g.Policy(service.Name, key)
+	v, reachable = part.template()
+	v.Key = key
+	v.Route = model.RouteOptions{}
+	v.FlowPolicy = part.flowPolicy()
+	v.HealthCheck = part.healthCheck(v, service.Port)
+	v.Backends = merge(weigh(part.backends(key.Addr.Addr(), service.Port), service.Weight))
+	t.absorb(part, service.Name)
+	return v, reachable
 }
 
-// lastResort has a Service keep its share while all its endpoints terminate, where any other Service's ready one would take it.
-func lastResort(backends []model.Backend) {
-	if slices.ContainsFunc(backends, func(b model.Backend) bool { return b.Readiness == model.Ready }) {
-		return
-	}
-	for i, b := range backends {
-		if b.Readiness == model.Draining {
-			backends[i].Readiness, backends[i].Reason = model.Ready, ""
-		}
-	}
-}
-
-type weighed struct {
-	model.Backend
-	weight float64
-}
-
-// weigh divides a Service's weight among those of its backends that are ready.
-func weigh(backends []model.Backend, weight int) (list []weighed) {
-	sum := 0
-	for _, b := range backends {
-		if b.Readiness == model.Ready {
-			sum += b.Weight
-		}
-	}
-	for _, b := range backends {
-		if weight == 0 {
-			b.Readiness, b.Reason = model.Unready, "its Service has the weight 0 in the route"
-		}
-		list = append(list, weighed{b, float64(weight*b.Weight) / float64(cmp.Or(sum, len(backends)))})
-	}
-	return list
-}
-
-// merge adds up the weights of a pod that is behind several Services, and scales all to the model's range.
-func merge(all []weighed) (list []model.Backend) {
-	slices.SortStableFunc(all, func(a, b weighed) int { return cmp.Or(a.Addr.Compare(b.Addr), better(a.Readiness, b.Readiness)) })
+// routedVIP divides a listener's flows among a route's Services by their weights.
+// The share of a Service that cannot take flows is refused, as Gateway API requires.
+func (t *translation) routedVIP(g Gateway, key model.Key, services []gateway.Backend) model.VIP {
 	var (
-		distinct []weighed
-		heaviest = math.SmallestNonzeroFloat64
+		all            []weighted
+		total, refused float64
 	)
-	for _, b := range all {
-		if last := len(distinct) - 1; last < 0 || distinct[last].Addr != b.Addr {
-			distinct = append(distinct, b)
-		} else if distinct[last].Readiness == b.Readiness {
-			distinct[last].weight += b.weight
+	for _, service := range services {
+		var backends []model.Backend
+		if service.Service != nil {
+			part := t.forService(g, service)
+			backends = part.backends(key.Addr.Addr(), service.Port)
+			t.absorb(part, service.Name)
 		}
-		heaviest = max(heaviest, distinct[len(distinct)-1].weight)
+		total += float64(service.Weight)
+		if !slices.ContainsFunc(backends, func(b model.Backend) bool { return b.Readiness.Serves() }) {
+			refused += float64(service.Weight)
+		} else if len(services) > 1 {
+			promoteDraining(backends)
+		}
+		all = append(all, weigh(backends, service.Weight)...)
 	}
-	for _, b := range distinct {
-		b.Weight = max(int(math.Round(b.weight/heaviest*model.MaxWeight)), 1)
-		list = append(list, b.Backend)
+	v := model.VIP{Key: key, Mode: t.method.Mode(), HealthCheck: t.defaultHealthCheck(key.Protocol), Backends: merge(all)}
+	if refused < total {
+		v.RefusedShare = refused / total
 	}
-	return list
+	return v
+}
+
+// forService starts the translation of one Service behind a Gateway.
+func (t *translation) forService(g Gateway, service gateway.Backend) *translation {
+	part := &translation{
+		Cluster: t.Cluster,
+		Service: Service{Service: service.Service, Slices: g.Slices(service.Name)},
+		method:  t.method,
+	}
+	part.UsesNodes = t.method.ToNodePorts() && service.Port.NodePort != 0
+	return part
+}
+
+// absorb takes over what the translation of a Service has found.
+func (t *translation) absorb(part *translation, service types.NamespacedName) {
+	t.UsesNodes = t.UsesNodes || part.UsesNodes
+	for _, problem := range part.Problems {
+		t.problem("Service %s: %s", service, problem)
+	}
 }

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -10,7 +11,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
-// A Node is all that matters of one. A cordon is not among that.
+// A Node is what matters of a Kubernetes Node. A cordon does not, since its pods go on serving.
 type Node struct {
 	V4, V6   netip.Addr
 	PodCIDRs [2]netip.Prefix
@@ -20,17 +21,10 @@ type Node struct {
 
 // ReadNode prefers internal addresses to external ones.
 func ReadNode(object *corev1.Node) (n Node) {
-	for _, kind := range []corev1.NodeAddressType{corev1.NodeExternalIP, corev1.NodeInternalIP} {
-		for _, a := range slices.Backward(object.Status.Addresses) {
-			switch addr, _ := netip.ParseAddr(a.Address); {
-			case a.Type != kind || !model.Routable(addr):
-			case addr.Is4():
-				n.V4 = addr
-			default:
-				n.V6 = addr
-			}
-		}
-	}
+	n.V4 = cmp.Or(firstAddr(object, corev1.NodeInternalIP, netip.Addr.Is4),
+		firstAddr(object, corev1.NodeExternalIP, netip.Addr.Is4))
+	n.V6 = cmp.Or(firstAddr(object, corev1.NodeInternalIP, netip.Addr.Is6),
+		firstAddr(object, corev1.NodeExternalIP, netip.Addr.Is6))
 	for i := range min(len(object.Spec.PodCIDRs), len(n.PodCIDRs)) {
 		prefix, _ := netip.ParsePrefix(object.Spec.PodCIDRs[i]) // the zero prefix makes no route
 		n.PodCIDRs[i] = prefix.Masked()
@@ -42,6 +36,17 @@ func ReadNode(object *corev1.Node) (n Node) {
 	return n
 }
 
+func firstAddr(object *corev1.Node, kind corev1.NodeAddressType, inFamily func(netip.Addr) bool) netip.Addr {
+	for _, a := range object.Status.Addresses {
+		addr, _ := netip.ParseAddr(a.Address) // the zero address is not routable
+		if a.Type == kind && model.Routable(addr) && inFamily(addr) {
+			return addr
+		}
+	}
+	return netip.Addr{}
+}
+
+// addr returns the node's address in the family of like.
 func (n Node) addr(like netip.Addr) netip.Addr {
 	if like.Is4() {
 		return n.V4
@@ -55,7 +60,8 @@ func (c *Cluster) Routes() []model.Route {
 	for _, name := range slices.Sorted(maps.Keys(c.Nodes)) {
 		for _, prefix := range c.Nodes[name].PodCIDRs {
 			r := model.Route{Prefix: prefix, Via: c.Nodes[name].addr(prefix.Addr())}
-			if r.Valid() && (len(c.BackendCIDRs) == 0 || slices.ContainsFunc(c.BackendCIDRs, prefix.Overlaps)) {
+			allowed := len(c.BackendCIDRs) == 0 || slices.ContainsFunc(c.BackendCIDRs, prefix.Overlaps)
+			if r.Valid() && allowed {
 				byPrefix[prefix] = r
 			}
 		}

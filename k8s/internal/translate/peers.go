@@ -16,13 +16,13 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/spec"
 )
 
-// A Peer still lacks its password.
+// A Peer is a BGP peer without its password, and the place where that is kept.
 type Peer struct {
 	model.Peer
 	Secret v1alpha1.SecretKey // zero for none
 }
 
-// Peers returns those that select an appliance with these labels, the oldest first.
+// Peers reads the BGPPeers that select an appliance with these labels, the oldest first.
 func Peers(objects []*v1alpha1.BGPPeer, own labels.Set) (peers []Peer) {
 	for _, object := range slices.SortedFunc(slices.Values(objects), spec.Older) {
 		selector, err := metav1.LabelSelectorAsSelector(cmp.Or(object.Spec.NodeSelector, new(metav1.LabelSelector)))
@@ -30,7 +30,8 @@ func Peers(objects []*v1alpha1.BGPPeer, own labels.Set) (peers []Peer) {
 			continue
 		}
 		p := readPeer(object.Spec)
-		if p.Origin = "BGPPeer " + object.Name; err != nil {
+		p.Origin = "BGPPeer " + object.Name
+		if err != nil {
 			p.Refusal = fmt.Sprintf("nodeSelector: %.200v", err)
 		}
 		peers = append(peers, p)
@@ -50,21 +51,29 @@ func readPeer(spec v1alpha1.BGPPeerSpec) (p Peer) {
 		}
 		return d
 	}
-	p.Addr, p.Source, p.ASN, p.LocalASN = spec.Address.Addr(), spec.SourceAddress.Addr(), uint32(spec.ASN), uint32(spec.LocalASN)
-	p.Multihop, p.Prepend = int(spec.Multihop), int(spec.Prepend)
-	p.HoldTime, p.KeepaliveTime = duration("holdTime", spec.HoldTime, model.DefaultHoldTime), duration("keepaliveTime", spec.KeepaliveTime, 0)
+	p.Addr = spec.Address.Addr()
+	p.Source = spec.SourceAddress.Addr()
+	p.ASN = uint32(spec.ASN)
+	p.LocalASN = uint32(spec.LocalASN)
+	p.Multihop = int(spec.Multihop)
+	p.Prepend = int(spec.Prepend)
+	p.HoldTime = duration("holdTime", spec.HoldTime, model.DefaultHoldTime)
+	p.KeepaliveTime = duration("keepaliveTime", spec.KeepaliveTime, 0)
 	if restart := spec.GracefulRestart; restart != nil && restart.Enabled {
 		p.RestartTime = cmp.Or(time.Duration(restart.RestartTime)*time.Second, model.DefaultRestartTime)
 	}
-	if timers, usual := cmp.Or(spec.BFDTimers, new(v1alpha1.BFDTimers)), model.DefaultBFD(); spec.BFD {
+	if spec.BFD {
+		timers := cmp.Or(spec.BFDTimers, new(v1alpha1.BFDTimers))
+		defaults := model.DefaultBFD()
 		p.BFD = model.BFD{
-			TransmitInterval: duration("bfdTimers.transmitInterval", timers.TransmitInterval, usual.TransmitInterval),
-			ReceiveInterval:  duration("bfdTimers.receiveInterval", timers.ReceiveInterval, usual.ReceiveInterval),
-			Multiplier:       cmp.Or(int(timers.Multiplier), usual.Multiplier),
+			TransmitInterval: duration("bfdTimers.transmitInterval", timers.TransmitInterval, defaults.TransmitInterval),
+			ReceiveInterval:  duration("bfdTimers.receiveInterval", timers.ReceiveInterval, defaults.ReceiveInterval),
+			Multiplier:       cmp.Or(int(timers.Multiplier), defaults.Multiplier),
 		}
 	}
 	for _, text := range spec.Import {
-		if prefix, err := netip.ParsePrefix(strings.TrimSpace(string(text))); err == nil { // or else it lets nothing in
+		prefix, err := netip.ParsePrefix(strings.TrimSpace(string(text)))
+		if err == nil { // an invalid prefix imports nothing
 			p.Import = append(p.Import, prefix.Masked())
 		}
 	}

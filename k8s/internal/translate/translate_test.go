@@ -40,15 +40,27 @@ type story struct {
 }
 
 func (s story) translate(t *testing.T) Result {
-	c := Cluster{Class: v1alpha1.DefaultClass, BackendCIDRs: s.BackendCIDRs, Probes: !s.NoProbes, Timing: model.DefaultTiming(), Nodes: s.Nodes}
-	c.Pools = pool.ParseAll([]*v1alpha1.AddressPool{{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"192.0.2.100", "2001:db8::100"}}}})
+	c := Cluster{
+		Class:        v1alpha1.DefaultClass,
+		BackendCIDRs: s.BackendCIDRs,
+		Probes:       !s.NoProbes,
+		Timing:       model.DefaultTiming(),
+		Nodes:        s.Nodes,
+	}
+	c.Pools = pool.ParseAll([]*v1alpha1.AddressPool{
+		{Spec: v1alpha1.AddressPoolSpec{Addresses: []v1alpha1.Addresses{"192.0.2.100", "2001:db8::100"}}},
+	})
 	settings, err := policy.Read(&v1alpha1.ServicePolicy{Spec: s.Policy}, c.Timing, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	service := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: s.Annotations}, Spec: s.Spec}
-	if service.Spec.Type = corev1.ServiceTypeLoadBalancer; s.Spec.IPFamilies == nil {
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Annotations: s.Annotations},
+		Spec:       s.Spec,
+	}
+	service.Spec.Type = corev1.ServiceTypeLoadBalancer
+	if s.Spec.IPFamilies == nil {
 		service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol}
 	}
 	if s.Spec.Ports == nil {
@@ -70,18 +82,24 @@ func (s story) translate(t *testing.T) Result {
 	}
 
 	in := Service{Service: service, Slices: s.Slices, Policy: settings, Served: s.Served}
-	result := c.Translate(in)
+	result := c.Service(in)
 	slices.Reverse(in.Slices)
-	if describe(c.Translate(in)) != describe(result) {
+	if describe(c.Service(in)) != describe(result) {
 		t.Errorf("%s: the order of the slices matters", s.Name)
 	}
 	return result
 }
 
+// nameFlags names the booleans in a printed health check.
+var nameFlags = strings.NewReplacer(
+	" false false 0", "", " true false 0", " direct", " false true", " proxied", " false}", " }", " true}", " implicit}",
+)
+
 func describe(r Result) string {
 	var lines []string
 	for _, v := range r.VIPs {
-		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", strings.NewReplacer(" false false 0", "", " true false 0", " direct", " false true", " proxied", " false}", " }", " true}", " implicit}").Replace(strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " ")))
+		check := strings.Join(strings.Fields(fmt.Sprint(v.HealthCheck)), " ")
+		line := fmt.Sprint(v.Key, " ", v.Mode, " probe=", nameFlags.Replace(check))
 		if v.Affinity != 0 || v.SourceRanges != nil || v.RateLimit != nil {
 			line += fmt.Sprintf(" affinity=%v sources=%v limit=%v", v.Affinity, v.SourceRanges, v.RateLimit)
 		}
@@ -90,7 +108,8 @@ func describe(r Result) string {
 		}
 		lines = append(lines, line)
 		for _, b := range v.Backends {
-			lines = append(lines, strings.TrimRight(fmt.Sprintf("  %s x%d %s %s", b.Addr, b.Weight, b.Readiness, b.Reason), " "))
+			lines = append(lines, strings.TrimRight(fmt.Sprintf("  %s x%d %s %s", b.Addr, b.Weight, b.Readiness,
+				b.Reason), " "))
 		}
 	}
 	for _, problem := range r.Problems {
@@ -133,14 +152,18 @@ func TestGolden(t *testing.T) {
 func TestOneServiceCannotFillTheAppliance(t *testing.T) {
 	s := story{Slices: []*discoveryv1.EndpointSlice{{}}}
 	for i := range 10_000 {
-		e := discoveryv1.Endpoint{Addresses: []string{fmt.Sprintf("10.0.%d.%d", i/250, 1+i%250)}, Conditions: discoveryv1.EndpointConditions{Ready: new(i >= 1000)}}
+		e := discoveryv1.Endpoint{
+			Addresses:  []string{fmt.Sprintf("10.0.%d.%d", i/250, 1+i%250)},
+			Conditions: discoveryv1.EndpointConditions{Ready: new(i >= 1000)},
+		}
 		s.Slices[0].Endpoints = append(s.Slices[0].Endpoints, e)
 	}
 	for port := range int32(100) {
 		s.Spec.Ports = append(s.Spec.Ports, corev1.ServicePort{Port: port + 1, Protocol: corev1.ProtocolTCP})
 	}
 	r := s.translate(t)
-	if len(r.VIPs) != 7 || len(r.VIPs[0].Backends) != model.MaxVIPBackends || !strings.Contains(r.Problems[len(r.Problems)-1], "split it") {
+	if len(r.VIPs) != 7 || len(r.VIPs[0].Backends) != model.MaxVIPBackends ||
+		!strings.Contains(r.Problems[len(r.Problems)-1], "split it") {
 		t.Fatalf("%d VIPs, and %q", len(r.VIPs), r.Problems)
 	}
 	if slices.ContainsFunc(r.VIPs[0].Backends, func(b model.Backend) bool { return b.Readiness != model.Ready }) {
