@@ -29,7 +29,7 @@ func HasChains() bool {
 		return true // Open will say what is wrong
 	}
 	defer func() { _ = unix.Close(fd) }()
-	// It looks at the flags before it misses the interface.
+	// The kernel checks the flags before the interface.
 	return !errors.Is(unix.Bind(fd, &unix.SockaddrXDP{Flags: unix.XDP_USE_SG}), unix.EINVAL)
 }
 
@@ -50,10 +50,13 @@ func (u *UMEM) addSocket(queue Queue) error {
 	first := u.Sockets[0]
 
 	addr := &unix.SockaddrXDP{Ifindex: uint32(queue.Ifindex), QueueID: uint32(queue.ID), Flags: u.bindFlags()}
-	if s != first { // it inherits the flags
-		addr.Flags, addr.SharedUmemFD = unix.XDP_SHARED_UMEM, uint32(first.fd)
-	} else if err := s.register(); err != nil {
-		return err
+	if s == first {
+		if err := s.register(); err != nil {
+			return err
+		}
+	} else {
+		addr.Flags = unix.XDP_SHARED_UMEM // it inherits the others
+		addr.SharedUmemFD = uint32(first.fd)
 	}
 	if err := s.mapRings(); err != nil {
 		return err
@@ -62,7 +65,7 @@ func (u *UMEM) addSocket(queue Queue) error {
 		return err
 	}
 	// Some drivers look at the fill ring once, as the socket is bound.
-	s.stock()
+	s.replenish()
 	err = s.bind(addr)
 	if err != nil && s.zeroCopy && !errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("%w: %w", ErrNoZeroCopy, err)
@@ -86,7 +89,8 @@ func (u *UMEM) bindFlags() uint16 {
 
 func (s *Socket) register() error {
 	u := s.umem
-	err := setOption(s.fd, unix.XDP_UMEM_REG, &unix.XDPUmemReg{Addr: addressOf(u.memory), Len: uint64(len(u.memory)), Size: uint32(u.chunk)})
+	region := &unix.XDPUmemReg{Addr: addressOf(u.memory), Len: uint64(len(u.memory)), Size: uint32(u.chunk)}
+	err := setOption(s.fd, unix.XDP_UMEM_REG, region)
 	if errors.Is(err, unix.ENOBUFS) || errors.Is(err, unix.EPERM) {
 		err = ErrLockedMemory
 	}

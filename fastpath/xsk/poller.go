@@ -15,7 +15,7 @@ type Poller struct {
 	polled  []unix.PollFd // the waker, and then the sockets
 }
 
-// NewPoller returns one that watches nothing.
+// NewPoller returns a Poller that watches nothing.
 func NewPoller() (*Poller, error) {
 	waker, err := unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK)
 	if err != nil {
@@ -26,7 +26,8 @@ func NewPoller() (*Poller, error) {
 
 // Watch replaces the watched sockets by those that the UMEMs have now.
 func (p *Poller) Watch(umems ...*UMEM) {
-	p.sockets, p.polled = p.sockets[:0], p.polled[:1]
+	p.sockets = p.sockets[:0]
+	p.polled = p.polled[:1]
 	for _, u := range umems {
 		for _, s := range u.Sockets {
 			p.sockets = append(p.sockets, s)

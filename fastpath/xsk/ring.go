@@ -39,7 +39,8 @@ type ring[E entry] struct {
 }
 
 func (r *ring[E]) mmap(fd int, page int64, offsets unix.XDPRingOffset, size int) (err error) {
-	r.memory, err = unix.Mmap(fd, page, int(offsets.Desc)+size*sizeOf[E](), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+	length := int(offsets.Desc) + size*sizeOf[E]()
+	r.memory, err = unix.Mmap(fd, page, length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
 	if err != nil {
 		return fmt.Errorf("map ring: %w", err)
 	}

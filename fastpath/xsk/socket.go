@@ -35,7 +35,7 @@ func (s *Socket) FD() int { return s.fd }
 // ZeroCopy reports whether the driver works directly on the UMEM.
 func (s *Socket) ZeroCopy() bool { return s.zeroCopy }
 
-// UMEM returns the one whose frames the socket receives into, and can Send.
+// UMEM returns the UMEM whose frames the socket receives into, and can Send.
 func (s *Socket) UMEM() *UMEM { return s.umem }
 
 // Sends reports whether the socket has a transmit ring.
@@ -48,7 +48,7 @@ func (s *Socket) Unbound() bool {
 	return err == nil && unix.Errno(errno) == unix.ENETDOWN
 }
 
-// Room returns how many more packets can arrive before the kernel is down to so many frames.
+// Room returns how many more packets can arrive before the kernel is down to so many frames in reserve.
 func (s *Socket) Room(reserve int) int {
 	held := int(s.fill.next - s.rx.producer.Load())
 	room := max(held-reserve, 0)
@@ -98,7 +98,8 @@ func (s *Socket) SendCopy(packet []byte) bool {
 	}
 	for part := range slices.Chunk(packet, most) {
 		f := Frame{addr: u.pop() + headroom, Len: uint32(len(part))}
-		if n--; n > 0 {
+		n--
+		if n > 0 {
 			f.options = unix.XDP_PKT_CONTD
 		}
 		copy(u.Bytes(f), part)
@@ -107,12 +108,14 @@ func (s *Socket) SendCopy(packet []byte) bool {
 	return true
 }
 
+// transmit kicks the kernel until it has taken all that is queued, or takes no more.
 func (s *Socket) transmit() {
 	s.tx.publish()
 	s.backlogged = false
 	taken := s.tx.consumer.Load()
 	// A kernel with the small budget moves its index only once it has taken all that it saw.
-	unseen := int(s.tx.next-taken) / s.budget
+	// So many kicks may therefore show no progress.
+	silentKicks := int(s.tx.next-taken) / s.budget
 	for taken != s.tx.next {
 		if s.zeroCopy && !s.busyPoll && !s.tx.needsWakeup() {
 			return
@@ -126,16 +129,18 @@ func (s *Socket) transmit() {
 			return
 		}
 		before := taken
-		if taken = s.tx.consumer.Load(); taken == before {
-			unseen--
+		taken = s.tx.consumer.Load()
+		if taken == before {
+			silentKicks--
 		}
-		if s.zeroCopy || unseen < 0 {
+		if s.zeroCopy || silentKicks < 0 {
 			s.backlogged = taken != s.tx.next
 			return
 		}
 	}
 }
 
+// complete takes back the frames that have been sent.
 func (s *Socket) complete() {
 	n := s.completion.available()
 	if n == 0 {
@@ -148,13 +153,14 @@ func (s *Socket) complete() {
 }
 
 func (s *Socket) refill() {
-	s.stock()
+	s.replenish()
 	if s.fill.needsWakeup() {
 		s.kick(unix.SYS_RECVFROM)
 	}
 }
 
-func (s *Socket) stock() {
+// replenish gives the kernel frames to receive into.
+func (s *Socket) replenish() {
 	n := min(s.receiveFrames-int(s.fill.next-s.rx.next), len(s.umem.free))
 	for range n {
 		*s.fill.advance() = s.umem.pop()

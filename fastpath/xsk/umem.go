@@ -48,7 +48,8 @@ func (e *QueueError) Error() string {
 
 func (e *QueueError) Unwrap() error { return e.Err }
 
-// Open binds a socket to each queue. All have the same mode: zero-copy, if config allows it and all their drivers can.
+// Open binds a socket to each queue.
+// All have the same mode: zero-copy, if config allows it and all their drivers can.
 func Open(queues []Queue, config Config) (*UMEM, error) {
 	if len(queues) == 0 {
 		return nil, errors.New("open AF_XDP sockets: need a queue")
@@ -64,7 +65,8 @@ func Open(queues []Queue, config Config) (*UMEM, error) {
 func open(queues []Queue, config Config) (_ *UMEM, err error) {
 	u := &UMEM{config: config, chunk: uint64(config.chunk()), chains: config.Chains()}
 	frames := config.frames(queues)
-	u.memory, err = unix.Mmap(-1, 0, frames*config.chunk(), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	size := frames * config.chunk()
+	u.memory, err = unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return nil, fmt.Errorf("allocate UMEM: %w", err)
 	}

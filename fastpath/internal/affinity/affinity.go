@@ -22,7 +22,7 @@ type entry struct {
 
 const ways = 4 // a set is one cache line
 
-// A Table forgets first the clients that it has not seen for longest.
+// A Table is a set-associative cache. It evicts the client that was least recently remembered.
 type Table struct {
 	sets  [][ways]entry
 	addrs [][2]uint64 // by place, and only for Recent
@@ -30,13 +30,19 @@ type Table struct {
 }
 
 // New returns a Table with so many places, which cost memory only once they are used.
-func New(places int) (t *Table, err error) {
-	t = &Table{key: [4]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}}
-	if t.sets, err = mapped.New[[ways]entry](t, places/ways); err != nil {
+func New(places int) (*Table, error) {
+	t := &Table{key: [4]uint64{rand.Uint64(), rand.Uint64(), rand.Uint64(), rand.Uint64()}}
+	sets, err := mapped.New[[ways]entry](t, places/ways)
+	if err != nil {
 		return nil, err
 	}
-	t.addrs, err = mapped.New[[2]uint64](t, places)
-	return t, err
+	addrs, err := mapped.New[[2]uint64](t, places)
+	if err != nil {
+		return nil, err
+	}
+	t.sets = sets
+	t.addrs = addrs
+	return t, nil
 }
 
 // A Client names an address within one scope.
@@ -47,7 +53,8 @@ type Client struct {
 
 // Client hashes with a secret key, so that nobody can aim at another's place.
 func (t *Table) Client(scope uint64, from packet.Endpoint) Client {
-	return Client{mix(mix(from.Head^t.key[0], from.Tail^t.key[1])^t.key[2], scope^t.key[3]), [2]uint64{from.Head, from.Tail}}
+	addrHash := mix(from.Head^t.key[0], from.Tail^t.key[1])
+	return Client{hash: mix(addrHash^t.key[2], scope^t.key[3]), addr: [2]uint64{from.Head, from.Tail}}
 }
 
 func (t *Table) setOf(c Client) int { return int(c.hash >> 32 * uint64(len(t.sets)) >> 32) }
@@ -65,8 +72,11 @@ func (t *Table) Recall(c Client, now flow.Tick, timeout time.Duration) (choice u
 
 // Remember records c's choice as of now.
 func (t *Table) Remember(c Client, choice uint32, now flow.Tick) {
-	set, next := &t.sets[t.setOf(c)], uint64(choice)<<32|uint64(now)
-	way, longest := 0, time.Duration(0)
+	set := &t.sets[t.setOf(c)]
+	var (
+		way     int
+		longest time.Duration
+	)
 	for i := range set {
 		value := set[i].value.Load()
 		if value == 0 || value^set[i].check.Load() == c.hash { // places fill in order, and never empty
@@ -74,9 +84,11 @@ func (t *Table) Remember(c Client, choice uint32, now flow.Tick) {
 			break
 		}
 		if idle := now.Sub(flow.Tick(value)); idle > longest {
-			way, longest = i, idle
+			way = i
+			longest = idle
 		}
 	}
+	next := uint64(choice)<<32 | uint64(now)
 	t.addrs[t.setOf(c)*ways+way] = c.addr
 	set[way].value.Store(next)
 	set[way].check.Store(next ^ c.hash)
@@ -98,12 +110,16 @@ func (m Memory) Addr(like packet.Endpoint) packet.Endpoint {
 func (t *Table) Recent(now flow.Tick, within time.Duration) iter.Seq[Memory] {
 	return func(yield func(Memory) bool) {
 		for place := range len(t.sets) * ways {
-			e, addr := &t.sets[place/ways][place%ways], &t.addrs[place]
+			e := &t.sets[place/ways][place%ways]
 			value := e.value.Load()
 			if value == 0 || now.Sub(flow.Tick(value)) > within {
 				continue
 			}
-			c := Client{value ^ e.check.Load(), [2]uint64{atomic.LoadUint64(&addr[0]), atomic.LoadUint64(&addr[1])}}
+			addr := &t.addrs[place]
+			c := Client{
+				hash: value ^ e.check.Load(),
+				addr: [2]uint64{atomic.LoadUint64(&addr[0]), atomic.LoadUint64(&addr[1])},
+			}
 			if !yield(Memory{c, uint32(value >> 32), flow.Tick(value)}) {
 				return
 			}

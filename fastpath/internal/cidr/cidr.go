@@ -41,7 +41,7 @@ type span[V any] struct {
 	value V
 }
 
-// NewMap needs prefixes that are masked.
+// NewMap flattens prefixes, which must be masked.
 func NewMap[V any](values map[netip.Prefix]V) Map[V] {
 	m := Map[V]{v4: []span[V]{{}}, v6: []span[V]{{}}}
 	// Prefixes come before the ones inside them, so each cuts a hole in the span that it starts in.
@@ -52,7 +52,8 @@ func NewMap[V any](values map[netip.Prefix]V) Map[V] {
 		}
 		first, last := Bounds(p)
 		lo, carry := bits.Add64(last.Lo, 1, 0)
-		after, i := Number{last.Hi + carry, lo}, search(*spans, first)
+		after := Number{last.Hi + carry, lo} // zero past the last address
+		i := search(*spans, first)
 		cut := []span[V]{{first, values[p]}}
 		if after != (Number{}) && (i+1 == len(*spans) || after.Less((*spans)[i+1].first)) {
 			cut = append(cut, span[V]{after, (*spans)[i].value})

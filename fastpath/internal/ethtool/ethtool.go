@@ -1,7 +1,8 @@
 // Package ethtool reads and sets what 'ethtool -i', '-l' and '-k' show.
+// It knows nothing of what Weir wants of a device.
 //
-// The usual library gives the kernel the address of a stack variable as a number. When the
-// stack moves meanwhile, the answer is lost, and written over other memory.
+// github.com/safchain/ethtool gives the kernel the address of a stack variable as a number.
+// When the stack moves meanwhile, the answer is lost, and written over other memory.
 package ethtool
 
 import (
@@ -33,7 +34,7 @@ func Open() (*Client, error) {
 	return &Client{socket: socket}, nil
 }
 
-// Close frees its socket.
+// Close frees the socket.
 func (c *Client) Close() error { return unix.Close(c.socket) }
 
 // call sends a command, which has the layout of one of the kernel's structures, and takes the answer in it.
@@ -51,7 +52,7 @@ func (c *Client) call(device string, command unsafe.Pointer) error {
 	return nil
 }
 
-// Driver returns the name of a device's.
+// Driver returns the name of a device's driver.
 func (c *Client) Driver(device string) (string, error) {
 	info, err := unix.IoctlGetEthtoolDrvinfo(c.socket, device)
 	if err != nil {
@@ -66,7 +67,7 @@ type Channels struct {
 	RxCount, TxCount, OtherCount, CombinedCount uint32
 }
 
-// Channels returns a device's.
+// Channels returns a device's numbers of queues.
 func (c *Client) Channels(device string) (Channels, error) {
 	get := struct {
 		command uint32
@@ -83,7 +84,7 @@ type Feature struct {
 	Active    bool
 }
 
-// Feature returns the state of one of a device's.
+// Feature returns the state of one of a device's features.
 func (c *Client) Feature(device, name string) (Feature, error) {
 	block, mask, err := c.locate(device, name)
 	if err != nil {
@@ -100,7 +101,7 @@ func (c *Client) Feature(device, name string) (Feature, error) {
 	return Feature{Available: b.available&mask != 0, Requested: b.requested&mask != 0, Active: b.active&mask != 0}, nil
 }
 
-// SetFeatures turns some of a device's on or off, in one step.
+// SetFeatures turns some of a device's features on or off, in one step.
 func (c *Client) SetFeatures(device string, features map[string]bool) error {
 	set := struct {
 		command, size uint32

@@ -13,7 +13,7 @@ import (
 type Rule struct {
 	Allow    bool
 	Outbound bool
-	// Protocol is zero for all or, beside ports, for TCP and UDP. ICMP also stands for ICMPv6.
+	// Protocol is zero for all or, beside ports, for all that have ports. ICMP also stands for ICMPv6.
 	Protocol              uint8
 	Sources, Destinations []netip.Prefix
 	SourcePorts, Ports    []PortRange
@@ -24,11 +24,12 @@ type PortRange struct{ First, Last uint16 }
 
 // A Firewall never changes. A nil one allows all.
 type Firewall struct {
-	trees [2][2]*node // by direction, and then by family
-	ruled [2]bool     // by direction
-	allow []bool      // by rule
+	trees    [2][2]*node // by direction, and then by family
+	hasRules [2]bool     // by direction
+	allow    []bool      // by rule
 }
 
+// index returns 1 for true.
 func index(b bool) int {
 	if b {
 		return 1
@@ -45,14 +46,15 @@ func New(rules []Rule) *Firewall {
 	var boxes [2][2][]*box
 	for i, r := range rules {
 		direction := index(r.Outbound)
-		f.ruled[direction], f.allow = true, append(f.allow, r.Allow)
+		f.hasRules[direction] = true
+		f.allow = append(f.allow, r.Allow)
 		for family, list := range boxes[direction] {
 			boxes[direction][family] = append(list, r.region(family == 1).boxes(i)...)
 		}
 	}
 	for direction := range boxes {
 		for family, list := range boxes[direction] {
-			f.trees[direction][family] = grow(list, 0)
+			f.trees[direction][family] = build(list, 0)
 		}
 	}
 	return f
@@ -60,22 +62,27 @@ func New(rules []Rule) *Firewall {
 
 // Allows follows the first rule that matches. If none does, it allows only a direction that has no rules.
 func (f *Firewall) Allows(t *packet.Tuple, outbound bool) bool {
-	return f == nil || !f.ruled[index(outbound)] || f.judge(t, outbound)
+	return f == nil || !f.hasRules[index(outbound)] || f.firstAllows(t, outbound)
 }
 
-func (f *Firewall) judge(t *packet.Tuple, outbound bool) bool {
+func (f *Firewall) firstAllows(t *packet.Tuple, outbound bool) bool {
 	first := f.first(t, outbound)
 	return first < len(f.allow) && f.allow[first]
 }
 
-// Match returns the first rule that matches, counted from one, or zero. It also reports whether the direction has any rules.
-func (f *Firewall) Match(t *packet.Tuple, outbound bool) (rule int, ruled bool) {
-	if f == nil || !f.ruled[index(outbound)] {
+// Match returns the first rule that matches, counted from one, or zero.
+// It also reports whether the direction has any rules.
+func (f *Firewall) Match(t *packet.Tuple, outbound bool) (rule int, hasRules bool) {
+	if f == nil || !f.hasRules[index(outbound)] {
 		return 0, false
 	}
-	return (f.first(t, outbound) + 1) % (len(f.allow) + 1), true
+	if first := f.first(t, outbound); first < len(f.allow) {
+		return first + 1, true
+	}
+	return 0, true
 }
 
+// first returns the earliest rule that matches, or the number of rules.
 func (f *Firewall) first(t *packet.Tuple, outbound bool) int {
 	src, dst := t.Src(), t.Dst()
 	p := point{cidr.Of(src), cidr.Of(dst), small(t.Protocol()), small(src.Port()), small(dst.Port())}
@@ -86,23 +93,43 @@ func small[N uint8 | uint16](n N) cidr.Number { return cidr.Number{Hi: uint64(n)
 
 var everything = interval{last: cidr.Number{Hi: 1<<64 - 1, Lo: 1<<64 - 1}}
 
-// region has its sets in the order of a point.
-func (r *Rule) region(ipv6 bool) *region {
-	protocols := []interval{everything}
-	switch one := func(n uint8) interval { return interval{small(n), small(n)} }; {
-	case r.Protocol == packet.ICMP && ipv6:
-		protocols = []interval{one(packet.ICMPv6)}
-	case r.Protocol != 0:
-		protocols = []interval{one(r.Protocol)}
-	case r.SourcePorts != nil || r.Ports != nil:
-		protocols = []interval{one(packet.TCP), one(packet.UDP)}
+func protocolInterval(protocol uint8) interval { return interval{small(protocol), small(protocol)} }
+
+var protocolsWithPorts = func() (set []interval) {
+	for n := range 256 {
+		if packet.TraitsOf(uint8(n)).Ports {
+			set = append(set, protocolInterval(uint8(n)))
+		}
 	}
+	return set
+}()
+
+func (r *Rule) protocols(ipv6 bool) []interval {
+	switch {
+	case r.Protocol == packet.ICMP && ipv6:
+		return []interval{protocolInterval(packet.ICMPv6)}
+	case r.Protocol != 0:
+		return []interval{protocolInterval(r.Protocol)}
+	case r.SourcePorts != nil || r.Ports != nil:
+		return protocolsWithPorts
+	}
+	return []interval{everything}
+}
+
+// region returns the flows of one family that r matches.
+func (r *Rule) region(ipv6 bool) *region {
 	addresses := func(p netip.Prefix) (interval, bool) {
 		first, last := cidr.Bounds(p)
 		return interval{first, last}, p.Addr().Is6() == ipv6
 	}
 	ports := func(r PortRange) (interval, bool) { return interval{small(r.First), small(r.Last)}, true }
-	return &region{setOf(r.Sources, addresses), setOf(r.Destinations, addresses), protocols, setOf(r.SourcePorts, ports), setOf(r.Ports, ports)}
+	return &region{ // in the order of a point
+		setOf(r.Sources, addresses),
+		setOf(r.Destinations, addresses),
+		r.protocols(ipv6),
+		setOf(r.SourcePorts, ports),
+		setOf(r.Ports, ports),
+	}
 }
 
 // setOf returns intervals that are in order and apart.

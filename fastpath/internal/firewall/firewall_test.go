@@ -23,7 +23,8 @@ func slowly(rules []Rule, f flow) bool {
 	}
 	among := func(list []PortRange, a netip.AddrPort) bool {
 		hasPorts := f.protocol == packet.TCP || f.protocol == packet.UDP
-		return list == nil || hasPorts && slices.ContainsFunc(list, func(r PortRange) bool { return r.First <= a.Port() && a.Port() <= r.Last })
+		has := func(r PortRange) bool { return r.First <= a.Port() && a.Port() <= r.Last }
+		return list == nil || hasPorts && slices.ContainsFunc(list, has)
 	}
 	closed := false
 	for _, r := range rules {
@@ -34,7 +35,9 @@ func slowly(rules []Rule, f flow) bool {
 		if r.Protocol == packet.ICMP && f.from.Addr().Is6() {
 			r.Protocol = packet.ICMPv6
 		}
-		if (r.Protocol == 0 || r.Protocol == f.protocol) && within(r.Sources, f.from) && within(r.Destinations, f.to) && among(r.SourcePorts, f.from) && among(r.Ports, f.to) {
+		from := within(r.Sources, f.from) && among(r.SourcePorts, f.from)
+		to := within(r.Destinations, f.to) && among(r.Ports, f.to)
+		if (r.Protocol == 0 || r.Protocol == f.protocol) && from && to {
 			return r.Allow
 		}
 	}
@@ -76,8 +79,11 @@ func maybe[E any](t *rapid.T, g *rapid.Generator[E]) []E {
 func TestAgreesWithASlowModel(t *testing.T) {
 	rule := rapid.Custom(func(t *rapid.T) Rule {
 		r := Rule{
-			Allow: rapid.Bool().Draw(t, "allow"), Outbound: rapid.Bool().Draw(t, "outbound"), Sources: maybe(t, prefixes), Destinations: maybe(t, prefixes),
-			Protocol: rapid.SampledFrom([]uint8{0, packet.TCP, packet.UDP, packet.ICMP, 47}).Draw(t, "protocol"),
+			Allow:        rapid.Bool().Draw(t, "allow"),
+			Outbound:     rapid.Bool().Draw(t, "outbound"),
+			Sources:      maybe(t, prefixes),
+			Destinations: maybe(t, prefixes),
+			Protocol:     rapid.SampledFrom([]uint8{0, packet.TCP, packet.UDP, packet.ICMP, 47}).Draw(t, "protocol"),
 		}
 		if r.Protocol != packet.ICMP && r.Protocol != 47 {
 			r.SourcePorts, r.Ports = maybe(t, ranges), maybe(t, ranges)
@@ -91,7 +97,8 @@ func TestAgreesWithASlowModel(t *testing.T) {
 		for range 200 {
 			family := addrs(sizes.Draw(t, "size"))
 			end := func() netip.AddrPort { return netip.AddrPortFrom(family.Draw(t, "addr"), ports.Draw(t, "port")) }
-			f := flow{rapid.Bool().Draw(t, "outbound"), rapid.SampledFrom([]uint8{packet.TCP, packet.UDP, packet.ICMP, packet.ICMPv6, 47}).Draw(t, "protocol"), end(), end()}
+			protocols := rapid.SampledFrom([]uint8{packet.TCP, packet.UDP, packet.ICMP, packet.ICMPv6, packet.GRE})
+			f := flow{rapid.Bool().Draw(t, "outbound"), protocols.Draw(t, "protocol"), end(), end()}
 			var tuple packet.Tuple
 			tuple.Set(packet.NewEndpoint(f.protocol, f.from), packet.NewEndpoint(f.protocol, f.to))
 			if got := wall.Allows(&tuple, f.outbound); got != slowly(rules, f) {

@@ -40,21 +40,28 @@ type box struct {
 
 // boxes cuts r only along its longest set, so that lists add up and do not multiply.
 func (r *region) boxes(rule int) (list []*box) {
-	hull, longest, lists := box{rule: rule}, 0, 0
+	hull := box{rule: rule}
+	longest := 0 // the dimension with the most intervals
+	lists := 0   // how many dimensions have more than one
 	for d, set := range r {
 		if len(set) == 0 {
 			return nil
 		}
-		if hull.sides[d] = (interval{set[0].first, set[len(set)-1].last}); len(set) > len(r[longest]) {
+		hull.sides[d] = interval{set[0].first, set[len(set)-1].last}
+		if len(set) > len(r[longest]) {
 			longest = d
 		}
-		lists += index(len(set) > 1)
+		if len(set) > 1 {
+			lists++
+		}
 	}
 	if lists > 1 {
 		hull.region = r
 	}
-	for _, hull.sides[longest] = range r[longest] {
-		list = append(list, new(hull))
+	for _, side := range r[longest] {
+		b := hull
+		b.sides[longest] = side
+		list = append(list, &b)
 	}
 	return list
 }
@@ -68,8 +75,8 @@ func (b *box) has(p *point) bool {
 	return b.region == nil || b.region.has(p)
 }
 
-// A node parts boxes at a pivot in one dimension. Those that lie across it are searched
-// from both sides, and parted in other ways. So no box is stored twice.
+// A node splits boxes at a pivot in one dimension. Those that lie across it are searched
+// from both sides, and split in other ways. So no box is stored twice.
 type node struct {
 	first                int // the earliest of its rules
 	dimension            int
@@ -84,49 +91,70 @@ const (
 	samples   = 63 // of which a pivot is the median
 )
 
-// grow needs boxes in the order of their rules.
-func grow(boxes []*box, depth int) *node {
+// The places of a box, relative to a node's pivot.
+const (
+	below = iota
+	above
+	across
+	places
+)
+
+// build returns the tree of boxes, which must be in the order of their rules.
+func build(boxes []*box, depth int) *node {
 	if len(boxes) == 0 {
 		return nil
 	}
-	n, least := &node{first: boxes[0].rule, leaf: boxes}, len(boxes)+1
-	if len(boxes) <= leafBoxes || depth == maxDepth {
-		return n
+	var n *node
+	if len(boxes) > leafBoxes && depth < maxDepth {
+		n = bestSplit(boxes)
 	}
-	for d := range dimensions {
-		candidate := node{first: n.first, dimension: d, pivot: pivot(boxes, d)}
-		var counts [3]int
-		for _, b := range boxes {
-			counts[candidate.place(b)]++
-		}
-		if searched := max(counts[0], counts[1]) + counts[2]; searched < least && slices.Max(counts[:]) < len(boxes) {
-			*n, least = candidate, searched
-		}
+	if n == nil {
+		return &node{first: boxes[0].rule, leaf: boxes}
 	}
-	if n.leaf != nil {
-		return n
-	}
-	var parts [3][]*box
+	var parts [places][]*box
 	for _, b := range boxes {
-		parts[n.place(b)] = append(parts[n.place(b)], b)
+		place := n.place(b)
+		parts[place] = append(parts[place], b)
 	}
-	n.below, n.above, n.across = grow(parts[0], depth+1), grow(parts[1], depth+1), grow(parts[2], depth+1)
+	n.below = build(parts[below], depth+1)
+	n.above = build(parts[above], depth+1)
+	n.across = build(parts[across], depth+1)
 	return n
 }
 
-// place returns 0 for below, 1 for above and 2 for across.
-func (n *node) place(b *box) int {
-	side := &b.sides[n.dimension]
-	if side.last.Less(n.pivot) {
-		return 0
+// bestSplit returns the node that leaves a search the fewest boxes, or nil if no pivot separates any.
+func bestSplit(boxes []*box) (best *node) {
+	fewest := len(boxes) + 1
+	for d := range dimensions {
+		candidate := node{first: boxes[0].rule, dimension: d, pivot: pivot(boxes, d)}
+		var counts [places]int
+		for _, b := range boxes {
+			counts[candidate.place(b)]++
+		}
+		searched := max(counts[below], counts[above]) + counts[across]
+		if searched < fewest && slices.Max(counts[:]) < len(boxes) {
+			best = new(candidate)
+			fewest = searched
+		}
 	}
-	return 1 + index(side.first.Less(n.pivot))
+	return best
+}
+
+func (n *node) place(b *box) int {
+	switch side := &b.sides[n.dimension]; {
+	case side.last.Less(n.pivot):
+		return below
+	case side.first.Less(n.pivot):
+		return across
+	}
+	return above
 }
 
 // pivot is the median of the distinct places at which boxes begin.
 func pivot(boxes []*box, d int) cidr.Number {
 	var starts []cidr.Number
-	for i := 0; i < len(boxes); i += len(boxes)/samples | 1 {
+	step := len(boxes)/samples | 1
+	for i := 0; i < len(boxes); i += step {
 		starts = append(starts, boxes[i].sides[d].first)
 	}
 	slices.SortFunc(starts, compare)

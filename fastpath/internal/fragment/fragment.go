@@ -42,7 +42,7 @@ type shard struct {
 
 type datagram struct {
 	key          packet.Tuple // zero in a free place
-	born         time.Duration
+	began        time.Duration
 	verdict      Verdict // zero until the first fragment has come
 	passed, size int     // bytes; the size is known from the last fragment
 	held         chain
@@ -57,10 +57,14 @@ type Verdict struct {
 }
 
 // New returns a Store of about 9 MiB, which costs memory only once it is used.
-func New() (s *Store, err error) {
-	s = &Store{seed: maphash.MakeSeed()}
-	s.shards, err = mapped.New[shard](s, shards)
-	return s, err
+func New() (*Store, error) {
+	s := &Store{seed: maphash.MakeSeed()}
+	memory, err := mapped.New[shard](s, shards)
+	if err != nil {
+		return nil, err
+	}
+	s.shards = memory
+	return s, nil
 }
 
 // lock returns key's datagram, which is new if there was none, and its locked shard.
@@ -75,13 +79,14 @@ func (s *Store) lock(key packet.Tuple, now time.Duration) (*shard, *datagram) {
 			d = &set[i]
 			break
 		}
-		if set[i].born < d.born {
+		if set[i].began < d.began {
 			d = &set[i]
 		}
 	}
-	if d.key != key || now-d.born > Lifetime {
+	if d.key != key || now-d.began > Lifetime {
 		s.forget(d)
-		d.key, d.born = key, now
+		d.key = key
+		d.began = now
 	}
 	return shard, d
 }
@@ -96,7 +101,8 @@ func (s *Store) forget(d *datagram) {
 // pass counts a fragment, and frees the datagram's id once all have passed.
 func (d *datagram) pass(piece packet.Piece) Verdict {
 	verdict := d.verdict
-	if d.passed += piece.Len; piece.Last {
+	d.passed += piece.Len
+	if piece.Last {
 		d.size = piece.Offset + piece.Len
 	}
 	if d.passed == d.size {
@@ -110,18 +116,18 @@ func (s *Store) First(p *packet.Packet, now time.Duration) (Verdict, Held) {
 	piece := p.Piece()
 	shard, d := s.lock(piece.Datagram, now)
 	defer shard.Unlock()
-	if d.verdict.Meta == p.Tuple.Meta { // a copy
+	if d.verdict.Meta == p.Tuple.Meta { // a duplicate
 		return d.verdict, Held{}
 	}
 	held := Held{shard, d.held}
-	*d = datagram{key: d.key, born: now, verdict: Verdict{p.Tuple.Meta, s.NewID()}}
+	*d = datagram{key: d.key, began: now, verdict: Verdict{p.Tuple.Meta, s.NewID()}}
 	return d.pass(piece), held
 }
 
 // Fate is what became of a later fragment.
 type Fate uint8
 
-// The fates.
+// The fates of a later fragment.
 const (
 	Known   Fate = iota // its Verdict is valid
 	Waiting             // a copy is held
@@ -156,7 +162,8 @@ func (s *Store) Take(h *Held, buffer []byte) (frame []byte, link uint8) {
 	}
 	h.shard.Lock()
 	defer h.shard.Unlock()
-	if frame, link = h.shard.ring.pop(&h.chain); frame == nil {
+	frame, link = h.shard.ring.pop(&h.chain)
+	if frame == nil {
 		s.lost.Add(uint64(h.chain.n))
 		h.chain = chain{}
 		return nil, 0
@@ -174,7 +181,7 @@ func (s *Store) Sweep(now time.Duration) {
 		shard.Lock()
 		for set := range shard.sets {
 			for way := range ways {
-				if d := &shard.sets[set][way]; d.held.n > 0 && now-d.born > Lifetime {
+				if d := &shard.sets[set][way]; d.held.n > 0 && now-d.began > Lifetime {
 					s.forget(d)
 				}
 			}
@@ -183,5 +190,5 @@ func (s *Store) Sweep(now time.Duration) {
 	}
 }
 
-// Lost counts the fragments that were held in vain.
+// Lost counts the fragments that were held, and then dropped for their age or for room.
 func (s *Store) Lost() uint64 { return s.lost.Load() }

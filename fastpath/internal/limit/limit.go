@@ -48,7 +48,7 @@ type bucket struct {
 	fullAt time.Duration
 }
 
-// A Limiter tracks the 65,536 or so sources that owe the most.
+// A Limiter tracks the 65,536 or so sources whose buckets are emptiest.
 type Limiter struct {
 	sets [sets][ways]bucket
 	key  [4]uint64
@@ -64,9 +64,11 @@ type Source uint64
 
 // Source returns the bucket of t's sender under r. An IPv6 sender is its /64.
 func (l *Limiter) Source(r *Rule, t *packet.Tuple) Source {
-	addr, scope := t.Addrs[0], r.scope
+	addr := t.Addrs[0]
+	scope := r.scope
 	if !t.IPv6() {
-		addr, scope = addr&0xffffffff, ^scope
+		addr &= 0xffffffff
+		scope = ^scope // so that no IPv6 prefix shares the bucket
 	}
 	return Source(mix(mix(addr^l.key[0], scope^l.key[1])^l.key[2], l.key[3]))
 }
@@ -91,13 +93,15 @@ func (l *Limiter) Allow(r *Rule, source Source, now time.Duration) bool {
 		}
 	}
 	// A new source replaces the fullest bucket, so a flood of sources that send
-	// once each cannot push out one that is being held back.
+	// once each cannot push out one that is being limited. The way goes in the low
+	// bits of the minimum, since a flood would make a branch here unpredictable.
 	fullest := min(set[0].fullAt<<2, set[1].fullAt<<2|1, set[2].fullAt<<2|2, set[3].fullAt<<2|3)
 	set[fullest&3] = bucket{source, now + r.interval}
 	return true
 }
 
-// Empty reports whether Allow would refuse. Any goroutine may ask, and at worst gets an answer that is a moment old.
+// Empty reports whether Allow would refuse.
+// Any goroutine may ask, and at worst gets an answer that is a moment old.
 //
 //go:norace
 func (l *Limiter) Empty(r *Rule, source Source, now time.Duration) bool {

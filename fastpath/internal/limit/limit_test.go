@@ -34,7 +34,8 @@ func TestMatchesAPlainTokenBucket(t *testing.T) {
 		const token = 8000
 		capacity := max(burst*token/workers, token)
 		tokens, now := capacity, time.Duration(0)
-		for _, ms := range rapid.SliceOfN(rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 3000)), 1, 200).Draw(t, "gaps") {
+		gap := rapid.OneOf(rapid.IntRange(0, 3), rapid.IntRange(0, 3000))
+		for _, ms := range rapid.SliceOfN(gap, 1, 200).Draw(t, "gaps") {
 			now += time.Duration(ms) * time.Millisecond
 			tokens = min(tokens+ms*rate*8/workers, capacity)
 			want := tokens >= token
@@ -90,7 +91,8 @@ func TestAFloodOfSourcesFreesNoOffenderAndHoldsBackNobodyElse(t *testing.T) {
 	}
 	source := addr("10.0.0.0")
 	for i := range 10 * sets * ways {
-		if source = source.Next(); !allow(l, rule, source, time.Duration(i)) {
+		source = source.Next()
+		if !allow(l, rule, source, time.Duration(i)) {
 			t.Fatalf("the first packet of %s was refused", source)
 		}
 	}

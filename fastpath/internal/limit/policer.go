@@ -25,9 +25,10 @@ func NewPolicer(perSecond, burst float64) *Policer {
 	return &Policer{cost: int64(cost * (1 << costShift)), slack: int64(min(cost*burst, 1<<60))}
 }
 
-// Allow takes tokens, if it has so many. A full bucket allows any number.
+// Allow takes tokens, if the bucket has so many. A full bucket allows any number.
 func (p *Policer) Allow(tokens int, now time.Duration) bool {
-	t, cost := int64(now)<<timeShift, int64(tokens)*p.cost>>costShift
+	t := int64(now) << timeShift
+	cost := int64(tokens) * p.cost >> costShift
 	for {
 		fullAt := p.fullAt.Load()
 		debt := max(fullAt-t, 0)

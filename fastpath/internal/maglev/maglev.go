@@ -55,16 +55,20 @@ func New(backends []Backend, size int) *Table {
 		walks[i] = walk{int(h % uint64(size)), int(mix(h)%uint64(size-1)) + 1}
 	}
 
-	slots, taken, order := make([]uint16, size), make([]bool, size), turns(backends, size)
+	slots := make([]uint16, size)
+	taken := make([]bool, size)
+	order := turns(backends, size)
 	for left := size; left > 0; left -= len(order) {
 		for _, i := range order[:min(len(order), left)] {
 			w := &walks[i]
 			for taken[w.at] {
-				if w.at += w.step; w.at >= size {
+				w.at += w.step
+				if w.at >= size {
 					w.at -= size
 				}
 			}
-			slots[w.at], taken[w.at] = i, true
+			slots[w.at] = i
+			taken[w.at] = true
 		}
 	}
 	return &Table{slots}
@@ -73,15 +77,17 @@ func New(backends []Backend, size int) *Table {
 // turns returns who takes a slot when, up to where that repeats or the table is full.
 // In each round a backend earns its weight, and a slot costs the heaviest's.
 func turns(backends []Backend, size int) (order []uint16) {
-	heaviest, credits := 0, make([]int, len(backends))
+	heaviest := 0
 	for _, b := range backends {
 		heaviest = max(heaviest, b.Weight)
 	}
+	credits := make([]int, len(backends))
 	for round := 0; round < heaviest && len(order) < size; round++ {
 		for i, b := range backends {
 			// Each buys its first slot on credit, however light it is.
 			if credits[i] >= 0 {
-				credits[i], order = credits[i]-heaviest, append(order, uint16(i))
+				credits[i] -= heaviest
+				order = append(order, uint16(i))
 			}
 			credits[i] += b.Weight
 		}

@@ -23,7 +23,10 @@ func backends(weights ...int) (list []Backend) {
 
 func tuple(src, dst string) *packet.Tuple {
 	t := new(packet.Tuple)
-	t.Set(packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(src)), packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(dst)))
+	end := func(addr string) packet.Endpoint {
+		return packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(addr))
+	}
+	t.Set(end(src), end(dst))
 	return t
 }
 
@@ -128,7 +131,9 @@ func TestGolden(t *testing.T) {
 		table := New(list, Size(n))
 		_ = binary.Write(digest, binary.BigEndian, table.slots)
 		for i := range 1000 {
-			_, _ = fmt.Fprint(digest, table.Pick(tuple(fmt.Sprint("198.18.0.1:", i), "192.0.2.1:80")), table.Pick(tuple(fmt.Sprint("[2001:db8::7]:", i), "[2001:db8:1::1]:80")))
+			v4 := table.Pick(tuple(fmt.Sprint("198.18.0.1:", i), "192.0.2.1:80"))
+			v6 := table.Pick(tuple(fmt.Sprint("[2001:db8::7]:", i), "[2001:db8:1::1]:80"))
+			_, _ = fmt.Fprint(digest, v4, v6)
 		}
 	}
 	if got := fmt.Sprintf("%x", digest.Sum(nil)[:12]); got != "810ffe0b0ecb35ebb9b6c385" {

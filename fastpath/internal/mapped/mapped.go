@@ -1,5 +1,5 @@
 // Package mapped gives types to memory that the Go collector does not manage.
-// Those types must hold no pointers.
+// It knows nothing of those types, which must hold no pointers.
 package mapped
 
 import (
@@ -24,7 +24,8 @@ func Cast[To, From any](element *From) *To { return (*To)(unsafe.Pointer(element
 func New[T, Owner any](owner *Owner, n int) ([]T, error) {
 	var element T
 	size := n * int(unsafe.Sizeof(element))
-	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_NORESERVE)
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANONYMOUS | unix.MAP_NORESERVE
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, flags)
 	if err != nil {
 		return nil, fmt.Errorf("reserve %d bytes: %w", size, err)
 	}
