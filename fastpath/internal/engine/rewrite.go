@@ -98,13 +98,7 @@ func (e *Engine) translate(j *Job, willFragment bool) bool {
 		quote, _ := j.Quote() // relayError has checked it
 		return j.TranslateError(&quote, &j.Flow.Other)
 	}
-	var translated bool
-	if j.Tuple.HasPorts() {
-		translated = j.Translate(&j.Flow.Other)
-	} else {
-		translated = j.TranslateOther(&j.Flow.Other)
-	}
-	if !translated {
+	if translated := j.Translate(&j.Flow.Other); !translated {
 		return false
 	}
 	if j.kind == packet.Fragment {

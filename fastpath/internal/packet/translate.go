@@ -62,9 +62,6 @@ func (p *Packet) Translate(reply *Tuple) bool {
 	return true
 }
 
-// TranslateOther is Translate.
-func (p *Packet) TranslateOther(reply *Tuple) bool { return p.Translate(reply) }
-
 func (p *Packet) translateByTraits(reply *Tuple) {
 	sent := reply.Reversed()
 	translatePayload(p.Frame[p.l4:p.end], &p.Tuple, &sent)

@@ -1,4 +1,4 @@
-package flow
+package datapath
 
 import (
 	"net/netip"
@@ -7,11 +7,12 @@ import (
 	"github.com/cilium/ebpf"
 
 	"github.com/weir-lb/weir/bpf"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
 // laneCarries gives the express program a UDP packet whose flow has the action and the adjacency.
-func laneCarries(t *testing.T) func(Action, Adjacency) bool {
+func laneCarries(t *testing.T) func(flow.Action, flow.Adjacency) bool {
 	const (
 		loopback          = 1 // on which a test run receives
 		xdpPass, xdpTX    = 2, 3
@@ -35,21 +36,27 @@ func laneCarries(t *testing.T) func(Action, Adjacency) bool {
 	check(err)
 	t.Cleanup(func() { check(steering.Close()) })
 
-	w := New(Memory{maps.Header, maps.Index, maps.Slots, maps.Targets, maps.Names}).NewWriter(ignore)
+	table := flow.New(flow.Memory{
+		Header: maps.Header, Index: maps.Index, Slots: maps.Slots, Targets: maps.Targets, Names: maps.Names,
+	})
+	w := table.NewWriter(func(flow.Move) {})
 	end := func(addr string) packet.Endpoint {
 		return packet.NewEndpoint(packet.UDP, netip.MustParseAddrPort(addr))
 	}
-	c := Copy{Spec: Spec{Target: w.NewTarget(0), Back: BackTo(Neighbour(0, clientMAC))}}
-	c.Tuples[Client].Set(end("198.51.100.7:40000"), end("192.0.2.1:80"))
-	c.Tuples[Backend].Set(end("10.0.0.9:8080"), end("10.0.0.1:2000"))
+	spec := flow.Spec{Target: w.NewTarget(0), Back: flow.BackTo(flow.Neighbour(0, clientMAC))}
+	spec.Tuples[flow.Client].Set(end("198.51.100.7:40000"), end("192.0.2.1:80"))
+	spec.Tuples[flow.Backend].Set(end("10.0.0.9:8080"), end("10.0.0.1:2000"))
+	spec.Hashes = [2]flow.Hash{w.Hash(&spec.Tuples[flow.Client]), w.Hash(&spec.Tuples[flow.Backend])}
 	p := packet.Packet{Buffer: make([]byte, 256)}
-	p.Compose(&c.Tuples[Client], clientMAC, ourMAC)
+	p.Compose(&spec.Tuples[flow.Client], clientMAC, ourMAC)
 
-	return func(action Action, adjacency Adjacency) bool {
-		w.Purge(func(*packet.Tuple, *Flow) bool { return true })
-		w.SetTarget(c.Target, adjacency, Up)
-		c.Status = NewStatus(action, Streaming, 0, 0)
-		w.insertCopy(&c, 0)
+	return func(action flow.Action, adjacency flow.Adjacency) bool {
+		w.Purge(func(*packet.Tuple, *flow.Flow) bool { return true })
+		w.SetTarget(spec.Target, adjacency, flow.Up)
+		spec.Status = flow.NewStatus(action, flow.Streaming, 0, 0)
+		if outcome := w.Insert(&spec, 0, new(flow.Flow)); outcome != flow.Inserted {
+			t.Fatalf("action %#x: outcome %d", action, outcome)
+		}
 		verdict, err := steering.Program().Run(&ebpf.RunOptions{Data: p.Frame})
 		check(err)
 		if verdict != xdpTX && verdict != xdpPass {
@@ -61,16 +68,16 @@ func laneCarries(t *testing.T) func(Action, Adjacency) bool {
 
 func TestTheLaneCarriesOnlyKnownActionsToNeighbours(t *testing.T) {
 	carries := laneCarries(t)
-	known := map[Action]bool{Direct: true, Encapsulate: true, FullNAT: true, DNAT: true}
-	for bits := range actionMask + 1 {
-		if bits&^actionMask != 0 {
-			continue
+	known := map[flow.Action]bool{flow.Direct: true, flow.Encapsulate: true, flow.FullNAT: true, flow.DNAT: true}
+	for bits := range 256 {
+		action := flow.Action(bits)
+		if flow.Status(bits).Action() != action {
+			continue // a slot cannot hold it
 		}
-		action := Action(bits)
-		if got := carries(action, Neighbour(0, 6)); got != known[action] {
+		if got := carries(action, flow.Neighbour(0, 6)); got != known[action] {
 			t.Errorf("action %#x: carried is %v", action, got)
 		}
-		if carries(action, Kernel(0)) || carries(action, 0) {
+		if carries(action, flow.Kernel(0)) || carries(action, 0) {
 			t.Errorf("action %#x was carried without a neighbour", action)
 		}
 	}
