@@ -25,7 +25,8 @@ func (c *checker) followers(config Config) {
 	chosen := make(map[netip.Addr]int)
 	for i, v := range config.VIPs {
 		c.vip = i
-		addr, id := v.Addr.Addr(), v.VRRPGroup
+		addr := v.Addr.Addr()
+		id := v.VRRPGroup
 		switch {
 		case id == 0 || id == chosen[addr]:
 			continue

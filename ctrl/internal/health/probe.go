@@ -25,7 +25,7 @@ type Probe struct {
 	Path *dsrprobe.Path
 }
 
-// DSR, unless zero, makes a probe check that the backend accepts a VIP's packets as DSR delivers them.
+// DSR makes a probe check that the backend accepts a VIP's packets as DSR delivers them. It is zero under NAT.
 type DSR struct {
 	VIP  model.Key
 	Mode model.Mode

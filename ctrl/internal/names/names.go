@@ -52,7 +52,7 @@ type Result struct {
 	Answer
 }
 
-// A Resolver's methods are for one goroutine, and never block.
+// A Resolver is for one goroutine, and its methods never block.
 type Resolver struct {
 	ctx     context.Context
 	results chan Result

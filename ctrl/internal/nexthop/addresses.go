@@ -62,7 +62,8 @@ func (w *Watcher) readAddresses(host *Host) error {
 	links := host.byIndex()
 	w.kinds = make(map[netip.Addr]addressKind)
 	for _, a := range addrs {
-		addr, link := addrOf(a.IP), links[a.LinkIndex]
+		addr := addrOf(a.IP)
+		link := links[a.LinkIndex]
 		host.Addrs = append(host.Addrs, addr)
 		if bind.IsFloating(a) {
 			w.kinds[addr] = floating
