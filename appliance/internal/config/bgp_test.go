@@ -48,39 +48,50 @@ func TestEveryKeyOfBGPHasItsEffect(t *testing.T) {
 	tor := addr("192.0.2.1")
 	want := model.Config{
 		BGP: model.BGP{
-			ASN: 4200000001, RouterID: addr("10.0.0.2"), IPv4NextHop: addr("192.0.2.2"), IPv6NextHop: addr("2001:db8::2"),
+			ASN: 4200000001, RouterID: addr("10.0.0.2"), IPv4NextHop: addr("192.0.2.2"),
+			IPv6NextHop: addr("2001:db8::2"),
 			Communities: []model.Community{{ASN: 65001, Value: 100}}, LocalPref: 200, DrainDelay: 9 * time.Second,
 			Aggregates: []model.Aggregate{{
-				Prefix: netip.MustParsePrefix("203.0.113.0/24"), SuppressSpecifics: true, Communities: []model.Community{{Large: true, ASN: 1, Function: 2, Value: 3}}, Peers: []netip.Addr{tor},
+				Prefix: netip.MustParsePrefix("203.0.113.0/24"), SuppressSpecifics: true,
+				Communities: []model.Community{{Large: true, ASN: 1, Function: 2, Value: 3}},
+				Peers:       []netip.Addr{tor},
 			}},
 		},
 		Peers: []model.Peer{
 			{Session: model.Session{Addr: tor, ASN: 65000, Password: "hunter2", HoldTime: 90 * time.Second}},
 			{Prepend: 2, Import: []netip.Prefix{netip.MustParsePrefix("10.244.0.0/16")}, Session: model.Session{
-				Addr: tor, ASN: 65002, LocalASN: 65003, Source: addr("192.0.2.9"), Multihop: 3, HoldTime: 9 * time.Second, KeepaliveTime: 2 * time.Second,
-				RestartTime: time.Minute, BFD: model.BFD{TransmitInterval: 50 * time.Millisecond, ReceiveInterval: 60 * time.Millisecond, Multiplier: 4},
+				Addr: tor, ASN: 65002, LocalASN: 65003, Source: addr("192.0.2.9"), Multihop: 3,
+				HoldTime: 9 * time.Second, KeepaliveTime: 2 * time.Second,
+				RestartTime: time.Minute,
+				BFD: model.BFD{TransmitInterval: 50 * time.Millisecond, ReceiveInterval: 60 * time.Millisecond,
+					Multiplier: 4},
 			}},
 		},
 		VIPs: []model.VIP{f.Model.VIPs[0]},
 	}
-	want.VIPs[0].Route = model.RouteOptions{Communities: []model.Community{{ASN: 65535, Value: 65281}}, Peers: []netip.Addr{tor}, MinHealthy: 2}
+	want.VIPs[0].Route = model.RouteOptions{Communities: []model.Community{{ASN: 65535, Value: 65281}},
+		Peers: []netip.Addr{tor}, MinHealthy: 2}
 	if diff := cmp.Diff(want, f.Model, addrs); diff != "" {
 		t.Fatal(diff)
 	}
-	if encoded, _ := json.Marshal(f.Model); strings.Contains(fmt.Sprintf("%s %v %#v", encoded, f.Model, f.Model), "hunter2") {
+	encoded, _ := json.Marshal(f.Model)
+	if strings.Contains(fmt.Sprintf("%s %v %#v", encoded, f.Model, f.Model), "hunter2") {
 		t.Error("the password can be printed")
 	}
 	if err := f.specialise("LB-2"); err != nil || len(f.Model.Peers) != 1 || f.Model.Peers[0].ASN != 65002 {
 		t.Errorf("lb-2 has %v: %v", f.Model.Peers, err)
 	}
-	if off := mustParse(t, strings.Replace(speaking, "enabled: true", "enabled: false", 1)).Model; off.BGP.ASN != 0 || off.Peers != nil {
+	if off := mustParse(t, strings.Replace(speaking, "enabled: true", "enabled: false", 1)).Model; off.BGP.ASN != 0 ||
+		off.Peers != nil {
 		t.Error("it cannot be turned off")
 	}
 }
 
 func TestSpellingsOfBGP(t *testing.T) {
-	text := strings.NewReplacer("65000", "AS65000", "4200000001", "' 4200000001'", `"65001:100"`, "'(65001, 100)'", "1:2:3", "large:1:2:3",
-		"no-export", "NO_EXPORT", "restartTime: 60", "restartTime: 1m", "holdTime: 9s", "holdTime: 9", "hunter2", "' hunter2 '", "routerId", "routerID").Replace(speaking)
+	text := strings.NewReplacer("65000", "AS65000", "4200000001", "' 4200000001'", `"65001:100"`, "'(65001, 100)'",
+		"1:2:3", "large:1:2:3",
+		"no-export", "NO_EXPORT", "restartTime: 60", "restartTime: 1m", "holdTime: 9s", "holdTime: 9", "hunter2",
+		"' hunter2 '", "routerId", "routerID").Replace(speaking)
 	if diff := cmp.Diff(mustParse(t, speaking), mustParse(t, text), addrs); diff != "" {
 		t.Fatal(diff)
 	}
@@ -98,7 +109,8 @@ func TestEachMistakeInBGPGetsOneMessage(t *testing.T) {
 		{"203.0.113.0/24", "0.0.0.0/0", "11: bgp.aggregates[0].prefix:"},
 		{"asn: 65000, ", "", "13: bgp.peers[0].asn: is required"},
 		{"[lb-2]", "[LB-1]", "14: bgp.peers[1].address: 192.0.2.1 is listed twice"},
-		{"65003\n      sourceAddress: 192.0.2.9\n      multihop: 3", "65002", "prepend: would make a peer in our own AS refuse"},
+		{"65003\n      sourceAddress: 192.0.2.9\n      multihop: 3", "65002",
+			"prepend: would make a peer in our own AS refuse"},
 		{"asn: 65000, ", "asn: 4200000001, multihop: 2, ", "13: bgp.peers[0].multihop: is for external peers"},
 		{"multihop: 3", "multihop: 1", "18: bgp.peers[1].multihop: 1 is outside 2-255"},
 		{"192.0.2.9", "2001:db8::9", "is not in the family of the peer"},
@@ -108,7 +120,8 @@ func TestEachMistakeInBGPGetsOneMessage(t *testing.T) {
 		{"bfd: true", "bfd: false", "23: bgp.peers[1].bfdTimers: has no effect"},
 		{"50ms", "5ms", "bfdTimers.transmitInterval: 5ms is outside"},
 		{"Backends: 2", "Backends: 2, bgpKeepAnnouncing: true", "28: vips[0].bgpMinHealthyBackends: has no effect"},
-		{speaking[len("interface: eth0\n"):max(strings.Index(speaking, "vips:"), 0)], "", "bgp: is required, since vips[0]"},
+		{speaking[len("interface: eth0\n"):max(strings.Index(speaking, "vips:"), 0)], "",
+			"bgp: is required, since vips[0]"},
 
 		{"hunter2", "hunter2, passwordFile: /x", "cannot stand beside password"},
 		{"hunter2", strings.Repeat("hunter2", 12), "longer than TCP MD5 allows"},
@@ -121,7 +134,9 @@ func TestEachMistakeInBGPGetsOneMessage(t *testing.T) {
 	} {
 		t.Run(c[2], func(t *testing.T) {
 			_, err := parse("weir.yaml", []byte(strings.Replace(speaking, c[0], c[1], 1)))
-			if message := fmt.Sprint(err); !strings.Contains(message, c[2]) || strings.Contains(message, "\n") || strings.Contains(message, "hunter2") {
+			message := fmt.Sprint(err)
+			if !strings.Contains(message, c[2]) || strings.Contains(message, "\n") ||
+				strings.Contains(message, "hunter2") {
 				t.Fatalf("got:\n%s\nwant one line with:\n%s", message, c[2])
 			}
 		})

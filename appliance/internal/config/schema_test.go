@@ -118,7 +118,8 @@ func TestEveryKeyHasAMeaningAndEveryDefaultFitsItsKey(t *testing.T) {
 		alone := *k.schema
 		alone.Definitions = definitions
 		text, _ := json.Marshal(alone)
-		if err := checkBySchema(t, jsonschema.MustCompileString("key.json", string(text)), string(alone.Default)); err != nil {
+		if err := checkBySchema(t, jsonschema.MustCompileString("key.json", string(text)),
+			string(alone.Default)); err != nil {
 			t.Errorf("%s: %v", k.path, err)
 		}
 	}

@@ -96,7 +96,8 @@ func (m *Import) convertSwitchRules() {
 				o.spec("vip").lose("was reached only from its VPC, and " + err.Error())
 				continue
 			}
-			e.Spec.Firewall = []v1alpha1.Rule{{Action: "allow", Match: v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}}}
+			match := v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}
+			e.Spec.Firewall = []v1alpha1.Rule{{Action: "allow", Match: match}}
 		}
 	}
 }

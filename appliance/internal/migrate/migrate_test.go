@@ -33,9 +33,10 @@ func samples(t testing.TB) map[string]string {
 	all := make(map[string]string)
 	for _, path := range paths {
 		text, err := os.ReadFile(path)
-		if all[strings.TrimSuffix(path, ".yaml")] = string(text); err != nil {
+		if err != nil {
 			t.Fatal(err)
 		}
+		all[strings.TrimSuffix(path, ".yaml")] = string(text)
 	}
 	return all
 }
@@ -50,7 +51,8 @@ func TestSamplesGiveTheirGoldenFilesHoweverTheyAreSaved(t *testing.T) {
 		if diff := cmp.Diff(string(want), got); err != nil || diff != "" || strings.Contains(got, "hunter2") {
 			t.Errorf("%s: %v\n%s", name, err, diff)
 		}
-		edits := strings.NewReplacer("\n", "\r\n", "65001,", "'65001',", "addresses:", "Addresses:", "DefaultRoute", "defaultroute", "eip: db", "eip: ' DB'", "db8:ff::", "DB8:00ff::")
+		edits := strings.NewReplacer("\n", "\r\n", "65001,", "'65001',", "addresses:", "Addresses:", "DefaultRoute",
+			"defaultroute", "eip: db", "eip: ' DB'", "db8:ff::", "DB8:00ff::")
 		if again, err := convert("\ufeff" + edits.Replace(text)); again != got {
 			t.Errorf("%s: %v\n%s", name, err, cmp.Diff(got, again))
 		}
@@ -68,7 +70,8 @@ func TestNoFieldIsDroppedInSilence(t *testing.T) {
 					added = "novelty: x\n" + indent
 				}
 				got, err := convert(strings.Replace(text, document, document[:at[1]]+added+document[at[1]:], 1))
-				if err != nil || !strings.Contains(got, "novelty") && !regexp.MustCompile("kind: Subnet|vrf:|type: lrp").MatchString(document) {
+				if err != nil || !strings.Contains(got, "novelty") &&
+					!regexp.MustCompile("kind: Subnet|vrf:|type: lrp").MatchString(document) {
 					t.Errorf("%s: %v\n%s", name, err, document)
 				}
 			}
@@ -79,11 +82,15 @@ func TestNoFieldIsDroppedInSilence(t *testing.T) {
 func TestWhatCannotBeReadIsClosed(t *testing.T) {
 	all := samples(t)
 	for _, c := range [][4]string{
-		{"ako", "name: guarded", "name: other", "name: admin\n  namespace: default\nspec:\n  firewall:\n  - action: drop\n"},
+		{"ako", "name: guarded", "name: other",
+			"name: admin\n  namespace: default\nspec:\n  firewall:\n  - action: drop\n"},
 		{"ako", "enableRhi: false", "bgpPeerLabels: [a]", "bgp:\n    enabled: false"},
-		{"metallb", "peers: [tor]", "peers: [red]", "name: routed\nspec:\n  addresses:\n  - 203.0.113.0/28\n  - 2001:db8:ff::/120\n  autoAssign: false\n  avoidBuggyIPs: true\n  bgp:\n    enabled: false"},
-		{"kube-ovn", "cidrBlock: 10.244.2.0/24", "cidrBlock: 10.7.0.0/24", "address: 10.244.2.200\n  firewall:\n  - action: drop\n"},
-		{"kube-ovn", "security_groups: office", "security_groups: 'office,lost'", "firewall:\n  - action: drop\n    direction: ingress\n  - action: drop\n    direction: egress\n  floating:\n    target: 10.244.1.2"},
+		{"metallb", "peers: [tor]", "peers: [red]",
+			"name: routed\nspec:\n  addresses:\n  - 203.0.113.0/28\n  - 2001:db8:ff::/120\n  autoAssign: false\n  avoidBuggyIPs: true\n  bgp:\n    enabled: false"},
+		{"kube-ovn", "cidrBlock: 10.244.2.0/24", "cidrBlock: 10.7.0.0/24",
+			"address: 10.244.2.200\n  firewall:\n  - action: drop\n"},
+		{"kube-ovn", "security_groups: office", "security_groups: 'office,lost'",
+			"firewall:\n  - action: drop\n    direction: ingress\n  - action: drop\n    direction: egress\n  floating:\n    target: 10.244.1.2"},
 	} {
 		if got, err := convert(strings.Replace(all["testdata/"+c[0]], c[1], c[2], 1)); !strings.Contains(got, c[3]) {
 			t.Errorf("%q: %v\n%s", c[2], err, got)
