@@ -235,3 +235,20 @@ func TestIdleMappingsLastAsLongAsHostsExpectOfANAT(t *testing.T) {
 		}
 	})
 }
+
+func TestEgressCountsAsOutward(t *testing.T) {
+	exit := ipv4.egress(1, ipv4.backends.Masked())
+	r := gatewayRig(t, ipv4, exit)
+	r.connect(ipv4.outbound(1, "udp")) // two packets leave, and one comes back
+	stats := r.serviceStats(exit.Key)
+	same(t, "packets in and out", [2]uint64{stats.PacketsIn, stats.PacketsOut}, [2]uint64{1, 2})
+}
+
+func TestASourceOfEgressMustComeByItsRoute(t *testing.T) {
+	r := gatewayRig(t, ipv4, ipv4.egress(1, ipv4.backends.Masked()))
+	r.setHost(func(h *Host) {
+		h.Links = append(h.Links, Link{Ifindex: ifindex + 1, MAC: ourMAC, MTU: 1500})
+		h.Routes = []Route{h.Routes[0], {Prefix: ipv4.backends.Masked(), Near: ifindex + 1}}
+	})
+	r.refuses(ipv4.outbound(1, "udp"), counters.DropBadSource)
+}

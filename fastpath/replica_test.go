@@ -261,3 +261,16 @@ func TestAffinityIsReplicatedAndOutlastsTheProcess(t *testing.T) {
 		}
 	})
 }
+
+func TestAHairpinFlowIsReplicated(t *testing.T) {
+	services := ipv4.services(NAT, ipv4.backend(0))
+	a, from := replicated(t, services...)
+	b, to := replicated(t, services...)
+	toItself := ipv4.request(0, "syn")
+	toItself.src = netip.AddrPortFrom(ipv4.backends.Addr(), 40000)
+
+	c := a.connect(toItself)
+	same(t, "whom the backend sees", c.backend.dst.Addr(), ipv4.self.Addr())
+	same(t, "refusals", to.Insert(slices.Collect(from.Changes())), Refusals{})
+	b.alive(c)
+}

@@ -301,3 +301,11 @@ func same[V comparable](t testing.TB, what string, got, want V) {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
 }
+
+func (r *rig) onlyFlow() (only flow.Copy) {
+	same(r, "flows", r.flows.Len(), 1)
+	for c := range r.flows.All() {
+		only = *c
+	}
+	return only
+}
