@@ -9,20 +9,33 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/vrrp"
 )
 
-// The types of a Controller's answers. Each is described where it is made.
+// The types of a Controller's answers are defined, and their fields described, where they are made.
+
 type (
-	Status         = report.Status
-	VIPStatus      = report.VIPStatus
-	BackendStatus  = report.BackendStatus
-	BackendState   = decide.State
-	GroupStatus    = report.GroupStatus
-	Role           = vrrp.State
-	PeerStatus     = bgp.PeerStatus
-	SyncStatus     = flowsync.Status
+	// Status is the state of an appliance as a whole.
+	Status = report.Status
+	// VIPStatus is the state of one VIP.
+	VIPStatus = report.VIPStatus
+	// BackendStatus is the state of one backend of one VIP.
+	BackendStatus = report.BackendStatus
+	// BackendState is what an appliance makes of a backend.
+	BackendState = decide.State
+	// GroupStatus is the state of one VRRP group.
+	GroupStatus = report.GroupStatus
+	// Role is an appliance's part in a VRRP group.
+	Role = vrrp.State
+	// PeerStatus is the state of one BGP peer.
+	PeerStatus = bgp.PeerStatus
+	// SyncStatus is the state of flow sync.
+	SyncStatus = flowsync.Status
+	// SyncPeerStatus is how well the appliance knows one peer's flows.
 	SyncPeerStatus = flowsync.PeerStatus
-	Availability   = report.Availability
-	Outage         = report.Outage
-	Explanation    = report.Explanation
+	// Availability says what becomes of traffic for the VIPs that have an origin.
+	Availability = report.Availability
+	// Outage is a VIP that has no healthy backend.
+	Outage = report.Outage
+	// Explanation says what would happen to a new flow, and why.
+	Explanation = report.Explanation
 )
 
 // The states of a backend.

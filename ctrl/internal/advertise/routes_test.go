@@ -75,7 +75,8 @@ func newAppliance(t *testing.T) *appliance {
 func (a *appliance) configure(c model.Change) { a.routes.Configure(a.now, c, a.VIPs) }
 
 func vipAt(address string) model.VIP {
-	return model.VIP{Key: model.Key{Addr: netip.AddrPortFrom(addr(address), 80), Protocol: model.TCP}, Mode: model.FullNAT}
+	key := model.Key{Addr: netip.AddrPortFrom(addr(address), 80), Protocol: model.TCP}
+	return model.VIP{Key: key, Mode: model.FullNAT}
 }
 
 // put serves a VIP with a backend for each judgement.
@@ -121,15 +122,17 @@ func (a *appliance) expectRoutes(want string) {
 	}
 }
 
-func (a *appliance) expectWithdrawn(address, why string) {
+// expectWithdrawn is for an appliance whose one VIP is on 203.0.113.1.
+func (a *appliance) expectWithdrawn(why string) {
 	a.Helper()
 	a.expectRoutes("[]")
-	if _, got := a.routes.Route(addr(address)); !strings.Contains(got, why) {
+	if _, got := a.routes.Route(addr("203.0.113.1")); !strings.Contains(got, why) {
 		a.Errorf("the reason is %q, want %q", got, why)
 	}
 }
 
 func TestWhichBackendsAreWorthARoute(t *testing.T) {
+	silent := decide.Judgement{State: decide.Unhealthy, Fallback: true}
 	closed := decide.Judgement{State: decide.Unhealthy, Fallback: true, PortClosed: true}
 	for name, c := range map[string]struct {
 		options  model.RouteOptions
@@ -139,7 +142,7 @@ func TestWhichBackendsAreWorthARoute(t *testing.T) {
 		"one healthy":       {backends: []decide.Judgement{unhealthy, healthy}},
 		"one draining":      {backends: []decide.Judgement{{State: decide.Draining}}},
 		"a closed port":     {backends: []decide.Judgement{closed}},
-		"a silent fallback": {backends: []decide.Judgement{{State: decide.Unhealthy, Fallback: true}}, want: "no backend"},
+		"a silent fallback": {backends: []decide.Judgement{silent}, want: "no backend"},
 		"none healthy":      {backends: []decide.Judgement{unhealthy}, want: "no backend"},
 		"always":            {options: model.RouteOptions{Always: true}},
 		"never":             {model.RouteOptions{Never: true}, []decide.Judgement{healthy}, "its pool allows it no peer"},
@@ -203,14 +206,14 @@ func TestNoRouteIsAnnouncedThatCannotBeForwarded(t *testing.T) {
 	a := newAppliance(t)
 	a.put(vipAt("203.0.113.1"), healthy)
 	a.Joined = false
-	a.expectWithdrawn("203.0.113.1", "peers' flows")
+	a.expectWithdrawn("peers' flows")
 	if !a.told.Loading {
 		t.Error("the speaker would end a graceful restart before the routes have come")
 	}
 	a.Joined = true
 	a.expectRoutes("[203.0.113.1]")
 	a.Faulty = true
-	a.expectWithdrawn("203.0.113.1", "not ready")
+	a.expectWithdrawn("not ready")
 	a.Faulty = false
 	a.expectRoutes("[203.0.113.1]")
 }
@@ -242,9 +245,9 @@ func TestADrainDepreferencesRoutesBeforeItWithdrawsThem(t *testing.T) {
 
 	a.configure(model.Change{Drained: new(true)}) // a repeated order does not start the delay again
 	a.now = start.Add(5 * time.Second)
-	a.expectWithdrawn("203.0.113.1", "drained")
+	a.expectWithdrawn("drained")
 	a.configure(model.Change{BGP: &model.BGP{ASN: 64512, DrainDelay: time.Hour}})
-	a.expectWithdrawn("203.0.113.1", "drained")
+	a.expectWithdrawn("drained")
 
 	a.configure(model.Change{Drained: new(false)})
 	a.expectRoutes("[203.0.113.1]")
@@ -258,7 +261,7 @@ func TestAnApplianceThatStartsDrainedAnnouncesNothing(t *testing.T) {
 	a.configure(model.Change{Peers: new([]model.Peer)})
 	a.put(vipAt("203.0.113.1"), healthy)
 	a.configure(model.Change{Drained: new(true), Peers: onePeer()})
-	a.expectWithdrawn("203.0.113.1", "drained")
+	a.expectWithdrawn("drained")
 }
 
 func TestARouteStaysUntilTheFlowsOfADrainedBackendEnd(t *testing.T) {
@@ -273,7 +276,10 @@ func TestARouteStaysUntilTheFlowsOfADrainedBackendEnd(t *testing.T) {
 }
 
 func TestOnlyTheMasterAnnouncesANATVIP(t *testing.T) {
-	for role, want := range map[vrrp.State]string{vrrp.Master: "[192.0.2.100 192.0.2.101]", vrrp.Backup: "[192.0.2.101]"} {
+	for role, want := range map[vrrp.State]string{
+		vrrp.Master: "[192.0.2.100 192.0.2.101]",
+		vrrp.Backup: "[192.0.2.101]",
+	} {
 		a := newAppliance(t)
 		nat := vipAt("192.0.2.100")
 		nat.Mode = model.NAT

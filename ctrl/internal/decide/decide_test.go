@@ -20,13 +20,18 @@ var (
 	direct  = nexthop.Path{Ifindex: 2, Source: self, MAC: [6]byte{2}}
 	passing = health.Verdict{Known: true, Healthy: true}
 	failing = health.Verdict{Known: true, Reason: "refused"}
+
+	up       = Observation{Path: direct, Verdict: passing}
+	down     = Observation{Path: direct, Verdict: failing}
+	unprobed = Observation{Path: direct}
 )
 
 func testVIP(mode model.Mode, backends int) model.VIP {
 	v := model.VIP{Key: model.Key{Addr: netip.MustParseAddrPort("192.0.2.100:80"), Protocol: model.TCP}, Mode: mode}
 	v.HealthCheck.Type = model.ProbeTCP
 	for i := range backends {
-		v.Backends = append(v.Backends, model.Backend{Addr: netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:80", 11+i)), Weight: 1})
+		backend := netip.MustParseAddrPort(fmt.Sprintf("192.0.2.%d:80", 11+i))
+		v.Backends = append(v.Backends, model.Backend{Addr: backend, Weight: 1})
 	}
 	return v
 }
@@ -37,22 +42,24 @@ func decide(v model.VIP, node model.Node, host nexthop.Host, seen []Observation)
 }
 
 func TestWhichBackendsAreUsed(t *testing.T) {
-	routed, silent, sourceless := direct, direct, direct
-	routed.Gateway = addr("192.0.2.1")
-	silent.MAC, silent.Silent = [6]byte{}, true
-	sourceless.Source = netip.Addr{}
+	routed, silent, sourceless := up, down, up
+	routed.Path.Gateway = addr("192.0.2.1")
+	silent.Path.MAC = [6]byte{}
+	silent.Path.Silent = true
+	sourceless.Path.Source = netip.Addr{}
+	noRoute := Observation{Path: nexthop.Path{NoRoute: "none"}, Verdict: passing}
 
 	for want, c := range map[string]struct {
 		mode model.Mode
 		seen []Observation
 	}{
-		"healthy* unhealthy pending":   {model.FullNAT, []Observation{{Path: direct, Verdict: passing}, {Path: direct, Verdict: failing}, {Path: direct}}},
-		"unhealthy pending*":           {model.FullNAT, []Observation{{Path: direct, Verdict: failing}, {Path: direct}}},
-		"unhealthy":                    {model.FullNAT, []Observation{{Path: direct, Verdict: failing}}},
-		"healthy* pending":             {model.FullNAT, []Observation{{Path: routed, Verdict: passing}, {Verdict: passing}}},
-		"unreachable unreachable":      {model.FullNAT, []Observation{{Path: silent, Verdict: failing}, {Path: sourceless, Verdict: passing}}},
-		"unreachable healthy*":         {model.DSR, []Observation{{Path: routed, Verdict: passing}, {Path: sourceless, Verdict: passing}}},
-		"unreachable healthy* pending": {model.DSR, []Observation{{Path: nexthop.Path{NoRoute: "none"}, Verdict: passing}, {Path: direct, Verdict: passing}, {}}},
+		"healthy* unhealthy pending":   {model.FullNAT, []Observation{up, down, unprobed}},
+		"unhealthy pending*":           {model.FullNAT, []Observation{down, unprobed}},
+		"unhealthy":                    {model.FullNAT, []Observation{down}},
+		"healthy* pending":             {model.FullNAT, []Observation{routed, {Verdict: passing}}},
+		"unreachable unreachable":      {model.FullNAT, []Observation{silent, sourceless}},
+		"unreachable healthy*":         {model.DSR, []Observation{routed, sourceless}},
+		"unreachable healthy* pending": {model.DSR, []Observation{noRoute, up, {}}},
 	} {
 		service, judged := decide(testVIP(c.mode, len(c.seen)), model.Node{}, host, c.seen)
 		var got []string
@@ -73,7 +80,7 @@ func TestSourcesAreTheListedOnesOfTheFamilyOrElseThePaths(t *testing.T) {
 		"[{192.0.2.2 true}]":                   {addr("2001:db8::8")},
 		"[{192.0.2.8 false} {192.0.2.2 true}]": {addr("192.0.2.8"), addr("2001:db8::8"), self},
 	} {
-		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []Observation{{Path: direct, Verdict: passing}})
+		service, _ := decide(testVIP(model.FullNAT, 1), model.Node{SNAT: snat}, host, []Observation{up})
 		if got := fmt.Sprint(service.Backends[0].Sources); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
@@ -96,17 +103,19 @@ func TestAVIPsLimitReplacesTheNodes(t *testing.T) {
 }
 
 func TestWhatTheSourceKnowsComesBeforeTheProbe(t *testing.T) {
-	up, down := Observation{Path: direct, Verdict: passing}, Observation{Path: direct, Verdict: failing}
+	taken := Observation{Path: direct, Verdict: passing, Taken: true}
+	drained := Observation{Path: direct, Drained: true}
+	unresolved := Observation{Verdict: passing}
 	for want, c := range map[string]struct {
 		readiness [2]model.Readiness
 		seen      []Observation
 	}{
 		"healthy* draining":   {[2]model.Readiness{model.Ready, model.Draining}, []Observation{up, up}},
-		"unready draining*":   {[2]model.Readiness{model.Unready, model.Draining}, []Observation{up, {Path: direct}}},
+		"unready draining*":   {[2]model.Readiness{model.Unready, model.Draining}, []Observation{up, unprobed}},
 		"unhealthy draining*": {[2]model.Readiness{model.Ready, model.Draining}, []Observation{down, up}},
-		"draining* pending":   {[2]model.Readiness{model.Draining, model.Ready}, []Observation{up, {Verdict: passing}}},
-		"unreachable unready": {[2]model.Readiness{model.Ready, model.Unready}, []Observation{{Path: direct, Verdict: passing, Taken: true}, up}},
-		"drained unhealthy":   {[2]model.Readiness{model.Draining, model.Ready}, []Observation{{Path: direct, Drained: true}, down}},
+		"draining* pending":   {[2]model.Readiness{model.Draining, model.Ready}, []Observation{up, unresolved}},
+		"unreachable unready": {[2]model.Readiness{model.Ready, model.Unready}, []Observation{taken, up}},
+		"drained unhealthy":   {[2]model.Readiness{model.Draining, model.Ready}, []Observation{drained, down}},
 	} {
 		v := testVIP(model.FullNAT, 2)
 		v.Backends[0].Readiness, v.Backends[1].Readiness = c.readiness[0], c.readiness[1]
@@ -122,7 +131,8 @@ func TestWhatTheSourceKnowsComesBeforeTheProbe(t *testing.T) {
 }
 
 func TestAVIPFailsOpenOnlyToBackendsThatFailAnImplicitProbe(t *testing.T) {
-	up, down := Observation{Path: direct, Verdict: passing}, Observation{Path: direct, Verdict: failing}
+	drained := Observation{Path: direct, Verdict: failing, Drained: true}
+	noRoute := Observation{Path: nexthop.Path{NoRoute: "none"}, Verdict: failing}
 	for want, c := range map[string]struct {
 		implicit bool
 		second   model.Readiness
@@ -133,9 +143,9 @@ func TestAVIPFailsOpenOnlyToBackendsThatFailAnImplicitProbe(t *testing.T) {
 		"unhealthy healthy*":     {true, model.Ready, []Observation{down, up}},
 		"unhealthy draining*":    {true, model.Draining, []Observation{down, up}},
 		"unhealthy* unready":     {true, model.Unready, []Observation{down, down}},
-		"unhealthy* pending*":    {true, "", []Observation{down, {Path: direct}}},
-		"unhealthy* drained":     {true, model.Ready, []Observation{down, {Path: direct, Verdict: failing, Drained: true}}},
-		"unhealthy* unreachable": {true, model.Ready, []Observation{down, {Path: nexthop.Path{NoRoute: "none"}, Verdict: failing}}},
+		"unhealthy* pending*":    {true, "", []Observation{down, unprobed}},
+		"unhealthy* drained":     {true, model.Ready, []Observation{down, drained}},
+		"unhealthy* unreachable": {true, model.Ready, []Observation{down, noRoute}},
 	} {
 		v := testVIP(model.FullNAT, 2)
 		v.HealthCheck.Implicit, v.Backends[1].Readiness = c.implicit, c.second
@@ -174,7 +184,6 @@ func TestOnlyTheRefusalOfAnImplicitProbeShowsThatABackendIsWithinReach(t *testin
 func TestFailingBackendsKeepAllTheirFlowsOnlyWhenAsked(t *testing.T) {
 	v := testVIP(model.FullNAT, 4)
 	v.Backends[3].Readiness = model.Unready
-	up, down := Observation{Path: direct, Verdict: passing}, Observation{Path: direct, Verdict: failing}
 	d := Service(v, model.Node{}, host, []Observation{up, down, {Path: nexthop.Path{NoRoute: "none"}}, up})
 	expect := func(want ...bool) {
 		t.Helper()
@@ -196,7 +205,8 @@ func TestABackendIsPendingWhileItsSourcePortsAreTaken(t *testing.T) {
 		PortsUnsafe:  "pending []",
 		PortsLacking: "unreachable []",
 	} {
-		service, judged := decide(testVIP(model.FullNAT, 1), model.Node{}, host, []Observation{{Path: direct, Verdict: passing, Ports: ports}})
+		seen := Observation{Path: direct, Verdict: passing, Ports: ports}
+		service, judged := decide(testVIP(model.FullNAT, 1), model.Node{}, host, []Observation{seen})
 		if got := fmt.Sprint(judged[0].State, " ", service.Backends[0].Sources); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}

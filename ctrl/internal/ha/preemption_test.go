@@ -217,7 +217,9 @@ func TestAfterAFaultBackendsGetTimeToPassAgain(t *testing.T) {
 func TestWhatShowsThatARecoveringApplianceReachesItsBackends(t *testing.T) {
 	closed := decide.TallyOf(
 		model.VIP{HealthCheck: model.HealthCheck{Type: model.ProbeTCP}},
-		[]decide.Judgement{{State: decide.Unhealthy, PortClosed: true}, {State: decide.Unhealthy}, {State: decide.Unreachable}},
+		[]decide.Judgement{
+			{State: decide.Unhealthy, PortClosed: true}, {State: decide.Unhealthy}, {State: decide.Unreachable},
+		},
 	)
 	for name, c := range map[string]struct {
 		backends decide.Tally

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/catalog"
 	"github.com/weir-lb/weir/ctrl/internal/health"
 	"github.com/weir-lb/weir/ctrl/internal/names"
+	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/model"
 )
 
@@ -109,4 +110,26 @@ func TestVIPsShareProbesAndPathsForAsLongAsOneNeedsThem(t *testing.T) {
 	expect("with one", 2)
 	o.Unwatch(second)
 	expect("with none", 0)
+}
+
+func TestAProbeRunsOnlyWhilePacketsCouldBeForwardedToItsAddress(t *testing.T) {
+	o, _ := newObserver(t)
+	v := silentVIP()
+	backend := v.Backends[0].Addr.Addr()
+	expect := func(when string, want bool) {
+		t.Helper()
+		if got := o.probes[backend][0].running; got != want {
+			t.Errorf("%s: running is %t", when, got)
+		}
+	}
+	o.Watch(v)
+	expect("without a path", false)
+	o.SetPath(backend, nexthop.Path{Ifindex: 2})
+	expect("with a path", true)
+	o.SetGroupSNAT([]netip.Addr{backend})
+	expect("as a group's source address", false)
+	o.SetGroupSNAT(nil)
+	expect("as that no more", true)
+	o.SetNode(model.Node{SNAT: []netip.Addr{backend}})
+	expect("as the node's source address", false)
 }

@@ -19,7 +19,8 @@ type Explanation struct {
 	Verdict Verdict `json:"verdict"`
 	Drop    string  `json:"drop,omitempty"` // the reason
 	VIP     string  `json:"vip,omitempty"`  // that would take it
-	// Existing is the flow that the table has with these ends. The Verdict is for a new one, unless these are its replies.
+	// Existing is the flow that the table has with these ends.
+	// The Verdict is for a new flow, unless these are its replies.
 	Existing *fastpath.Entry `json:"existing,omitempty"`
 	Flow     *fastpath.Entry `json:"flow,omitempty"`
 	Steps    []Step          `json:"steps"`
