@@ -282,7 +282,8 @@ func TestRacingWritersGetOneFlowForEachTupleAndPort(t *testing.T) {
 
 	ports, w := make(map[uint32]bool), table.NewWriter(ignore)
 	for client := range clients {
-		// A writer gives way to one that has lost its CPU. If that then gives way too, the client's next packet succeeds.
+		// A writer gives way to one that has lost its CPU.
+		// If that then gives way too, the client's next packet succeeds.
 		for port := 2*clients + client%2; wins[client].Load() == 0; port += 2 {
 			if insert(w, client, port, 0) == Inserted {
 				wins[client].Add(1)
@@ -290,7 +291,8 @@ func TestRacingWritersGetOneFlowForEachTupleAndPort(t *testing.T) {
 		}
 		q := lookup(table, Client, client, 0)
 		if wins[client].Load() != 1 || !q.Found || !intact(q) || ports[q.Flow.Target.ID()] {
-			t.Fatalf("client %d: %d winners; found %v, on port %d", client, wins[client].Load(), q.Found, q.Flow.Target.ID())
+			t.Fatalf("client %d: %d winners; found %v, on port %d",
+				client, wins[client].Load(), q.Found, q.Flow.Target.ID())
 		}
 		ports[q.Flow.Target.ID()] = true
 	}
@@ -313,7 +315,8 @@ func TestReadersNeverSeeATornFlowOrMissAnAssuredOne(t *testing.T) {
 				q := lookup(table, Side(i%2), n, 0)
 				switch {
 				case q.Found && !intact(q), !q.Found && n < kept:
-					t.Errorf("number %d: found %v, with target %x and other side %v", n, q.Found, q.Flow.Target, &q.Flow.Other)
+					t.Errorf("number %d: found %v, with target %x and other side %v",
+						n, q.Found, q.Flow.Target, &q.Flow.Other)
 					return
 				case n < kept:
 				case q.Found:
