@@ -72,7 +72,8 @@ func (w *Weir) Launch(t T, wrapper ...string) *Weir {
 			Check(t, p.Wait())
 		}
 	})
-	Eventually(t, func() error {
+	// A large file takes seconds of CPU time, of which a busy machine gives little.
+	Within(t, commandTimeout, func() error {
 		if p.Exited() {
 			t.Fatalf("weir ended: %v", p.Wait())
 		}
