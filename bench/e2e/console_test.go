@@ -97,6 +97,17 @@ func TestTheAPIOnlyReadsAndOnlyForItsOwnHost(t *testing.T) {
 		"connection refused")
 }
 
+func TestTheConsoleCannotBeFramedOrCached(t *testing.T) {
+	t.Parallel()
+	l := lab.New(t, lab.Options{})
+	start(t, l, file(""))
+	response, err := l.Balancer.HTTP(lab.Patience).Get(consoleURL)
+	lab.Check(t, err)
+	defer response.Body.Close()
+	contains(t, response.Header.Get("Content-Security-Policy"), "default-src 'none'", "frame-ancestors 'none'")
+	contains(t, response.Header.Get("Cache-Control"), "no-store")
+}
+
 func TestBeyondLoopbackTheAPINeedsTLSAndAToken(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{})

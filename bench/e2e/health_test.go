@@ -23,6 +23,11 @@ func TestAnUnhealthyBackendKeepsItsConnectionsAndGetsNoNewOnes(t *testing.T) {
 
 	failing.StopListening()
 	contains(t, w.AwaitBackend(t, failing.Machine, ctrl.Unhealthy), "connection refused")
+	_, metrics := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
+	contains(t, metrics,
+		`weir_backend_healthy{backend="192.0.2.11:7000",protocol="tcp",vip="192.0.2.100:7000"} 0`,
+		`weir_backend_healthy{backend="192.0.2.12:7000",protocol="tcp",vip="192.0.2.100:7000"} 1`,
+		`weir_vip_healthy_backends{protocol="tcp",vip="192.0.2.100:7000"} 1`)
 	lab.Check(t, lab.Equal("new connections to the other",
 		l.Client.Shares(t, "tcp", echo(l.VIP.V4), 100)[healthy.Name], 100))
 	tcp.Echo(t, 100000)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -155,6 +156,27 @@ func TestArrivingVIPsCorrectTheNeighboursCaches(t *testing.T) {
 	l.Balancer.Sh(t, "ip link set eth0 address 02:00:00:00:00:98")
 	lab.Eventually(t, told)
 	lab.Eventually(t, func() error { return l.Client.Ping(t, l.VIP.V4) })
+}
+
+// Nothing acknowledges an announcement, so a neighbour that misses the first depends on the repeats.
+func TestANewVIPIsAnnouncedFiveTimes(t *testing.T) {
+	t.Parallel()
+	const arpSender, icmpType, ndpTarget, advertisement = 28, 54, 62, 136
+	l := lab.New(t, lab.Options{Backends: 1})
+	capture := lab.Port{Host: l.Router.Host, Link: "eth0"}.Capture(t)
+	start(t, l, file("", vip(l.VIP, "", l.Backends...)))
+
+	var byARP, byNDP int
+	capture.Next(t, func(frame []byte) bool {
+		switch {
+		case string(frame[12:14]) == "\x08\x06" && bytes.HasPrefix(frame[arpSender:], l.VIP.V4.AsSlice()):
+			byARP++
+		case len(frame) > ndpTarget && frame[icmpType] == advertisement &&
+			bytes.HasPrefix(frame[ndpTarget:], l.VIP.V6.AsSlice()):
+			byNDP++
+		}
+		return byARP >= 5 && byNDP >= 5
+	})
 }
 
 func TestVIPsAnswerUnicastProbesAndDefendThemselves(t *testing.T) {
