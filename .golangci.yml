@@ -197,6 +197,135 @@ linters:
           list-mode: lax
           allow: [github.com/weir-lb/weir/k8s, github.com/weir-lb/weir/ctrl/model]
           deny: [{pkg: github.com/weir-lb/weir/}]
+        # The API types are public, and depend on nothing else of Weir's.
+        k8s-api:
+          files:
+            - "${base-path}/k8s/api/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/
+        # The controller and the appliances both decide by these, which do no I/O.
+        k8s-pure:
+          files:
+            - "${base-path}/k8s/internal/elastic/**"
+            - "${base-path}/k8s/internal/gateway/**"
+            - "${base-path}/k8s/internal/groups/**"
+            - "${base-path}/k8s/internal/ipam/**"
+            - "${base-path}/k8s/internal/policy/**"
+            - "${base-path}/k8s/internal/pool/**"
+            - "${base-path}/k8s/internal/spec/**"
+            - "${base-path}/k8s/internal/translate/**"
+          list-mode: lax
+          allow:
+            - github.com/weir-lb/weir/k8s/internal/elastic
+            - github.com/weir-lb/weir/k8s/internal/gateway
+            - github.com/weir-lb/weir/k8s/internal/groups
+            - github.com/weir-lb/weir/k8s/internal/ipam
+            - github.com/weir-lb/weir/k8s/internal/policy
+            - github.com/weir-lb/weir/k8s/internal/pool
+            - github.com/weir-lb/weir/k8s/internal/spec
+            - github.com/weir-lb/weir/k8s/internal/translate
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal
+            - pkg: k8s.io/client-go
+            - pkg: sigs.k8s.io/controller-runtime
+        # The appliance's side knows nothing of the controller or its ledger.
+        k8s-source:
+          files:
+            - "${base-path}/k8s/*.go"
+            - "${base-path}/k8s/internal/apiserver/**"
+            - "${base-path}/k8s/internal/dad/**"
+            - "${base-path}/k8s/internal/desired/**"
+            - "${base-path}/k8s/internal/report/**"
+            - "${base-path}/k8s/internal/secrets/**"
+            - "${base-path}/k8s/internal/store/**"
+            - "${base-path}/k8s/internal/wakeup/**"
+            - "${base-path}/k8s/internal/watch/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller
+            - pkg: github.com/weir-lb/weir/k8s/internal/credentials
+            - pkg: github.com/weir-lb/weir/k8s/internal/ipam
+            - pkg: sigs.k8s.io/controller-runtime
+        # These feed the desired state or report on it. Only it and the facade join them together.
+        k8s-inputs:
+          files:
+            - "${base-path}/k8s/internal/apiserver/**"
+            - "${base-path}/k8s/internal/dad/**"
+            - "${base-path}/k8s/internal/report/**"
+            - "${base-path}/k8s/internal/secrets/**"
+            - "${base-path}/k8s/internal/store/**"
+            - "${base-path}/k8s/internal/wakeup/**"
+            - "${base-path}/k8s/internal/watch/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/dad
+            - pkg: github.com/weir-lb/weir/k8s/internal/desired
+            - pkg: github.com/weir-lb/weir/k8s/internal/report
+            - pkg: github.com/weir-lb/weir/k8s/internal/secrets
+            - pkg: github.com/weir-lb/weir/k8s/internal/store
+            - pkg: github.com/weir-lb/weir/k8s/internal/watch
+        # The controller knows nothing of the appliance's side.
+        k8s-controller:
+          files:
+            - "${base-path}/k8s/cmd/**"
+            - "${base-path}/k8s/internal/controller/**"
+            - "${base-path}/k8s/internal/credentials/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/apiserver
+            - pkg: github.com/weir-lb/weir/k8s/internal/dad
+            - pkg: github.com/weir-lb/weir/k8s/internal/desired
+            - pkg: github.com/weir-lb/weir/k8s/internal/report
+            - pkg: github.com/weir-lb/weir/k8s/internal/secrets
+            - pkg: github.com/weir-lb/weir/k8s/internal/store
+            - pkg: github.com/weir-lb/weir/k8s/internal/translate
+            - pkg: github.com/weir-lb/weir/k8s/internal/watch
+        # What the reconcilers share knows none of them.
+        k8s-below-reconcilers:
+          files:
+            - "${base-path}/k8s/internal/controller/claims/**"
+            - "${base-path}/k8s/internal/controller/controllertest/**"
+            - "${base-path}/k8s/internal/controller/fleet/**"
+            - "${base-path}/k8s/internal/controller/lease/**"
+            - "${base-path}/k8s/internal/controller/network/**"
+            - "${base-path}/k8s/internal/controller/queue/**"
+            - "${base-path}/k8s/internal/controller/served/**"
+            - "${base-path}/k8s/internal/controller/status/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/elasticips
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/gateways
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/heartbeats
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/instances
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/policies
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/pools
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/services
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/synckey
+        # No reconciler knows another, except that services asks policies, and pools asks instances.
+        k8s-reconcilers:
+          files:
+            - "${base-path}/k8s/internal/controller/elasticips/**"
+            - "${base-path}/k8s/internal/controller/gateways/**"
+            - "${base-path}/k8s/internal/controller/heartbeats/**"
+            - "${base-path}/k8s/internal/controller/instances/**"
+            - "${base-path}/k8s/internal/controller/policies/**"
+            - "${base-path}/k8s/internal/controller/synckey/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/elasticips
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/gateways
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/heartbeats
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/instances
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/policies
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/pools
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/services
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/synckey
+        k8s-services-and-pools:
+          files:
+            - "${base-path}/k8s/internal/controller/services/**"
+            - "${base-path}/k8s/internal/controller/pools/**"
+          deny:
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/elasticips
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/gateways
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/heartbeats
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/pools
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/services
+            - pkg: github.com/weir-lb/weir/k8s/internal/controller/synckey
         # The packages that do I/O for the control loop know neither the loop nor its decisions.
         ctrl-io:
           files:
