@@ -58,7 +58,8 @@ func Check(rules *v1alpha1.ElasticRules, addr netip.Addr) error {
 }
 
 func read(
-	r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticRules, pods []v1alpha1.SelectedPod, timing model.Timing,
+	r *spec.Reader, name string, addr netip.Addr, rules *v1alpha1.ElasticRules,
+	pods []v1alpha1.SelectedPod, timing model.Timing,
 ) model.ElasticIP {
 	e := model.ElasticIP{
 		Addr: addr, Origin: Origin(name), FlowPolicy: r.FlowPolicy(Origin(name), rules.Guard),

@@ -27,11 +27,14 @@ func TestEveryFieldHasItsEffect(t *testing.T) {
 			Sources: []string{"10.0.0.1/32"},
 			Pods:    []v1alpha1.SelectedPod{{Backend: 1, Address: "10.0.0.1", Ready: true, Terminating: true}},
 		},
-		Applied: rules(t, `vrrpInstance: 7, bgpCommunities: [no-export], bgpPeers: [192.0.2.1], egress: {selectors: [{namespace: a}], destinationCIDRs: [198.51.100.7]},
-			forwards: [{port: 80, portEnd: 90, protocol: UDP, mode: " NAT", algorithm: leastconnections, sessionAffinity: ClientIP, sessionAffinityTimeout: 1m, healthCheck: {port: 81},
+		Applied: rules(t, `vrrpInstance: 7, bgpCommunities: [no-export], bgpPeers: [192.0.2.1],
+			egress: {selectors: [{namespace: a}], destinationCIDRs: [198.51.100.7]},
+			forwards: [{port: 80, portEnd: 90, protocol: UDP, mode: " NAT", algorithm: leastconnections,
+				sessionAffinity: ClientIP, sessionAffinityTimeout: 1m, healthCheck: {port: 81},
 				backends: [{address: 10.0.0.9, port: 8, weight: 3}, {namespace: a}]}],
 			bandwidth: {ingress: 5, egress: 1G, burst: "0.5", ranges: [{cidr: 10.0.0.0/8, egress: 9k}]},
-			flowLog: {events: [End], include: [{protocol: 17, sourcePorts: [1-2]}], exclude: [{ports: [53]}], rateLimit: {burst: 6}}`),
+			flowLog: {events: [End], include: [{protocol: 17, sourcePorts: [1-2]}],
+				exclude: [{ports: [53]}], rateLimit: {burst: 6}}`),
 	}}, model.DefaultTiming())
 	if err != nil {
 		t.Fatal(err)
@@ -50,18 +53,31 @@ func TestEveryFieldHasItsEffect(t *testing.T) {
 }
 
 func TestEachMistakeIsNamed(t *testing.T) {
-	for text, want := range map[string]string{
-		"egress: {selectors: [{podSelector: {}}]}":                                           "spec.egress.selectors[0].namespace: is required",
-		"egress: {sourceCIDRs: ['fd00::/64']}":                                               "spec.egress.sourceCIDRs[0]: fd00::/64 is not in the family",
-		"forwards: [{port: 1, backends: [{address: 10.0.0.1, namespace: a}]}]":               "spec.forwards[0].backends[0].address: cannot stand beside",
-		"forwards: [{port: 1, backends: [{address: 127.0.0.1}]}]":                            "spec.forwards[0].backends[0].address: 127.0.0.1 is not",
-		"forwards: [{port: 1, backends: [{namespace: a}]}, {port: 1, backends: []}]":         "spec.forwards[1].port: 192.0.2.111:1/tcp is listed twice",
-		"forwards: [{port: 1, backends: []}], firewall: [{action: drop, direction: egress}]": "no flow leaves from this address",
-		"flowLog: {}": "have no effect",
-		"floating: {pod: {namespace: a, name: b}}, firewall: [{action: drop, direction: egress}]": "<nil>",
+	for _, c := range []struct{ text, want string }{
+		{"egress: {selectors: [{podSelector: {}}]}", "spec.egress.selectors[0].namespace: is required"},
+		{"egress: {sourceCIDRs: ['fd00::/64']}", "spec.egress.sourceCIDRs[0]: fd00::/64 is not in the family"},
+		{
+			"forwards: [{port: 1, backends: [{address: 10.0.0.1, namespace: a}]}]",
+			"spec.forwards[0].backends[0].address: cannot stand beside",
+		},
+		{
+			"forwards: [{port: 1, backends: [{address: 127.0.0.1}]}]",
+			"spec.forwards[0].backends[0].address: 127.0.0.1 is not",
+		},
+		{
+			"forwards: [{port: 1, backends: [{namespace: a}]}, {port: 1, backends: []}]",
+			"spec.forwards[1].port: 192.0.2.111:1/tcp is listed twice",
+		},
+		{
+			"forwards: [{port: 1, backends: []}], firewall: [{action: drop, direction: egress}]",
+			"no flow leaves from this address",
+		},
+		{"flowLog: {}", "have no effect"},
+		{"floating: {pod: {namespace: a, name: b}}, firewall: [{action: drop, direction: egress}]", "<nil>"},
 	} {
-		if err := Check(rules(t, text), netip.MustParseAddr("192.0.2.111")); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s: got %v, want %s", text, err, want)
+		err := Check(rules(t, c.text), netip.MustParseAddr("192.0.2.111"))
+		if !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%s: got %v, want %s", c.text, err, c.want)
 		}
 	}
 }

@@ -36,18 +36,17 @@ func (l *Listener) Resolve(c Cluster) []Backend {
 // Resolve returns the backends of a TCPRoute or a UDPRoute.
 func (r *Route) Resolve(c Cluster) (list []Backend) {
 	for _, ref := range r.backends {
-		b := Backend{Name: r.qualify(ref.Namespace, ref.Name), Weight: int(ptr.Deref(ref.Weight, 1))}
-		b.Service, b.Port, b.Fault = r.lookUp(c, ref, b.Name)
-		list = append(list, b)
+		list = append(list, r.lookUp(c, ref))
 	}
 	return list
 }
 
-func (r *Route) lookUp(
-	c Cluster, ref gw.BackendRef, name types.NamespacedName,
-) (*corev1.Service, corev1.ServicePort, Verdict) {
-	fail := func(reason gw.RouteConditionReason, format string, args ...any) (*corev1.Service, corev1.ServicePort, Verdict) {
-		return nil, corev1.ServicePort{}, Refuse(reason, format, args...)
+func (r *Route) lookUp(c Cluster, ref gw.BackendRef) Backend {
+	name := r.qualify(ref.Namespace, ref.Name)
+	b := Backend{Name: name, Weight: int(ptr.Deref(ref.Weight, 1))}
+	fail := func(reason gw.RouteConditionReason, format string, args ...any) Backend {
+		b.Fault = Refuse(reason, format, args...)
+		return b
 	}
 	if ptr.Deref(ref.Group, "") != "" || ptr.Deref(ref.Kind, "Service") != "Service" {
 		return fail(gw.RouteReasonInvalidKind, "Backend %s is not a Service. Name one.", name)
@@ -72,7 +71,9 @@ func (r *Route) lookUp(
 		return fail(gw.RouteReasonBackendNotFound, "Service %s has no port %d/%s. Add it, or correct the reference.",
 			name, number, protocol)
 	}
-	return service, *port, Verdict{}
+	b.Service = service
+	b.Port = *port
+	return b
 }
 
 // mayUse reports whether a Service is in r's namespace, or a ReferenceGrant opens it to r.

@@ -58,6 +58,15 @@ func KindOf(name types.NamespacedName) (kind, own string) {
 	return "Service", name.Name
 }
 
+// ObjectKey returns the API server's name for the object that the Ledger knows by a name.
+func ObjectKey(name types.NamespacedName) types.NamespacedName {
+	kind, own := KindOf(name)
+	if kind == elasticKind {
+		return types.NamespacedName{Name: own}
+	}
+	return types.NamespacedName{Namespace: name.Namespace, Name: own}
+}
+
 func (e *entry) elastic() bool { return e.name.Namespace == elasticKind }
 
 // Name returns the name by which the Ledger knows the Claimant.

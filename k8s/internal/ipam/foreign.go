@@ -63,7 +63,8 @@ func (p *planner) leaveUnadopted(addr netip.Addr) *Refusal {
 	switch {
 	case p.occupant(addr) != nil:
 		return p.leave(addr.String(), "is shared with another object", "give all Services that share it, "+
-			"which must be of one namespace, the same annotation "+v1alpha1.AnnotationSharedVIP+", or pin another address")
+			"which must be of one namespace, the same annotation "+v1alpha1.AnnotationSharedVIP+
+			", or pin another address")
 	case p.primary(familyOf(addr)) != nil:
 		return p.leave(addr.String(), "is not the address of its shared-vip group",
 			"change its key, or pin the group's address")

@@ -82,7 +82,8 @@ func (p Plan) ready() metav1.Condition {
 	} else if p.outsidePool {
 		c.Reason = ReasonOutsidePools
 		c.Message += " It keeps an address that no AddressPool offers any more, " +
-			"which only the appliances that already serve it will serve. Add that to a pool again, or pin another." + p.invalidPools
+			"which only the appliances that already serve it will serve. Add that to a pool again, or pin another." +
+			p.invalidPools
 	}
 	return c
 }

@@ -35,8 +35,10 @@ func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 }
 
 func TestSpellingsMeanTheSame(t *testing.T) {
-	want, err := read(t, `algorithm: leastConnections, backends: nodePorts, healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
-	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts", healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
+	want, err := read(t, `algorithm: leastConnections, backends: nodePorts,
+		healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
+	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts",
+		healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
 	if err != nil || want.Method.Or(Method{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)
 	}
@@ -65,7 +67,7 @@ func TestWhatAPolicyLeavesOutIsTheCharts(t *testing.T) {
 func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 	for spec, want := range map[string]string{
 		"healthCheck: {interval: 999ms}":                             `spec.healthCheck.interval: "999ms" is outside 1s-`,
-		"healthCheck: {timeout: '5'}":                                "spec.healthCheck.timeout: \"5\" is not a duration with a unit",
+		"healthCheck: {timeout: '5'}":                                `spec.healthCheck.timeout: "5" is not a duration with a unit`,
 		"healthCheck: {type: http, path: up}":                        "spec.healthCheck.path",
 		`healthCheck: {type: http, host: "a\r\nCookie: b"}`:          "spec.healthCheck.host",
 		"healthCheck: {type: http, expectStatus: 299-200}":           "not a rising range",

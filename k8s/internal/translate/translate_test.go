@@ -174,8 +174,9 @@ func TestOneServiceCannotFillTheAppliance(t *testing.T) {
 func TestRoutesLeadThroughEachNodesInternalAddress(t *testing.T) {
 	var node corev1.Node
 	if err := yaml.Unmarshal([]byte(`{spec: {podCIDRs: [10.244.1.0/24, "fd00:1::/64"]}, status: {addresses: [
-		{type: ExternalIP, address: 203.0.113.1}, {type: InternalIP, address: 192.0.2.21}, {type: InternalIP, address: 192.0.2.99},
-		{type: Hostname, address: node1}, {type: ExternalIP, address: "2001:db8::21"}]}}`), &node); err != nil {
+		{type: ExternalIP, address: 203.0.113.1}, {type: InternalIP, address: 192.0.2.21},
+		{type: InternalIP, address: 192.0.2.99}, {type: Hostname, address: node1},
+		{type: ExternalIP, address: "2001:db8::21"}]}}`), &node); err != nil {
 		t.Fatal(err)
 	}
 	c := Cluster{Nodes: map[string]Node{"node1": ReadNode(&node), "bare": {}}}

@@ -21,15 +21,15 @@ import (
 // ReleaseDeleted frees the addresses of the claimants of one kind that are not among those cached. The cache may only
 // be behind, so the API server itself must say that each is gone. Scratch is an empty object of the kind.
 func ReleaseDeleted(
-	ctx context.Context, live client.Reader, ledger *ipam.Ledger, kind string, scratch client.Object, cached []types.NamespacedName,
+	ctx context.Context, live client.Reader, ledger *ipam.Ledger,
+	kind string, scratch client.Object, cached []types.NamespacedName,
 ) error {
 	var errs []error
 	for _, name := range ledger.Claimants(kind) {
 		if slices.Contains(cached, name) {
 			continue
 		}
-		_, own := ipam.KindOf(name)
-		err := live.Get(ctx, types.NamespacedName{Namespace: name.Namespace, Name: own}, scratch)
+		err := live.Get(ctx, ipam.ObjectKey(name), scratch)
 		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 			ledger.Forget(name)
 		} else {

@@ -46,7 +46,8 @@ func claimantOf(g *gw.Gateway) ipam.Claimant {
 
 // writeGateway takes a nil class for one that is another controller's. Such a Gateway only loses what Weir gave it.
 func (r *Reconciler) writeGateway(
-	ctx context.Context, g *gw.Gateway, class *gw.GatewayClass, namespace *metav1.ObjectMeta, listeners []*gateway.Listener,
+	ctx context.Context, g *gw.Gateway, class *gw.GatewayClass, namespace *metav1.ObjectMeta,
+	listeners []*gateway.Listener,
 ) error {
 	claimant := claimantOf(g)
 	claimant.Foreign = class == nil

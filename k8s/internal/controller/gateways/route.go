@@ -17,7 +17,8 @@ import (
 // writeRoute gives a route one entry for each Gateway of Weir's that it names, and leaves other controllers' entries
 // as they are. Listeners has those of Weir's Gateways.
 func (r *Reconciler) writeRoute(
-	ctx context.Context, cluster gateway.Cluster, route *gateway.Route, listeners map[types.NamespacedName][]*gateway.Listener,
+	ctx context.Context, cluster gateway.Cluster, route *gateway.Route,
+	listeners map[types.NamespacedName][]*gateway.Listener,
 ) error {
 	next, s := copyRoute(route)
 	if next == nil {

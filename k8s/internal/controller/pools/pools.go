@@ -52,7 +52,8 @@ type inputs struct {
 
 // New returns a Reconciler that puts pools in the VRRP group builtIn, unless they name a KeepalivedInstance.
 func New(
-	api status.Client, ledger *ipam.Ledger, fleet *fleet.Fleet, instances *instances.Reconciler, builtIn v1alpha1.PoolVRRP,
+	api status.Client, ledger *ipam.Ledger, fleet *fleet.Fleet, instances *instances.Reconciler,
+	builtIn v1alpha1.PoolVRRP,
 ) *Reconciler {
 	return &Reconciler{
 		api:       api,

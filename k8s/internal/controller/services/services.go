@@ -42,7 +42,8 @@ type Reconciler struct {
 
 // New returns a Reconciler that uses defaultMethod where a Service's policy names none.
 func New(
-	api status.Client, ledger *ipam.Ledger, served *served.Tracker, policies *policies.Reconciler, defaultMethod policy.Method,
+	api status.Client, ledger *ipam.Ledger, served *served.Tracker, policies *policies.Reconciler,
+	defaultMethod policy.Method,
 ) *Reconciler {
 	return &Reconciler{api, ledger, served, policies, defaultMethod}
 }
