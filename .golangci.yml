@@ -26,6 +26,8 @@ linters:
       - {path: _test\.go, linters: [modernize], text: stringsbuilder}
       # Only flow.Action and flow.AdjacencyKind need every case. The pattern matches the types that do not begin "flow.A".
       - {linters: [exhaustive], text: 'of type ([^f]|f[^l]|fl[^o]|flo[^w]|flow[^.]|flow\.[^A])'}
+      # The linter does not see that a generic type's methods are used through a generic interface.
+      - {path: appliance/internal/keys/, linters: [unused], text: '\.(read|schema|needsRestart) is unused'}
   settings:
     errcheck:
       # Nothing that is closed in a defer has been written to.

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,10 +36,11 @@ func checkBySchema(t *testing.T, schema *jsonschema.Schema, text string) error {
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
 		t.Fatal(err)
 	}
-	if err := schema.Validate(document); err != nil {
-		return fmt.Errorf("%#v", err)
+	err := schema.Validate(document)
+	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
+		return errors.New(invalid.GoString())
 	}
-	return nil
+	return err
 }
 
 func TestTheSchemaAcceptsWhatTheReaderDoes(t *testing.T) {

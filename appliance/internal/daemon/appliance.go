@@ -63,8 +63,8 @@ func newAppliance(
 
 func (a *appliance) name() string { return a.file.Load().Name }
 
-// start applies all that is known at the start, and only then lets BGP and VRRP begin.
-func (a *appliance) start(ctx context.Context, stateDir string, drains drain.State) (err error) {
+// resume applies all that is known at the start, and only then lets BGP and VRRP begin.
+func (a *appliance) resume(ctx context.Context, stateDir string, drains drain.State) (err error) {
 	if err := a.Apply(ctx, model.Change{Stage: new(model.Partial)}); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (a *appliance) start(ctx context.Context, stateDir string, drains drain.Sta
 	if err != nil {
 		return err
 	}
-	return a.Merger.Start(ctx)
+	return a.Start(ctx)
 }
 
 // Status adds what the other parts know to the controller's status.

@@ -29,7 +29,7 @@ type Options struct {
 	Log        *slog.Logger
 }
 
-// ErrInterrupted, as the cause of the end of Run's context, removes the pins unless persist was asked for.
+// ErrInterrupted is a cause for the end of Run's context. Run then removes the pins, unless persist was asked for.
 var ErrInterrupted = errors.New("interrupted")
 
 // Run serves until ctx ends, and leaves nothing behind but the state folder, and what persist has pinned.
@@ -88,7 +88,7 @@ func Run(ctx context.Context, o Options) (err error) {
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	a := newAppliance(controller, forwarder, cluster, file, o)
-	if err := a.start(running, stateDir, drains); err != nil {
+	if err := a.resume(running, stateDir, drains); err != nil {
 		return err
 	}
 	forwarder.KeepAlive()

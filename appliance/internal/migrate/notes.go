@@ -29,7 +29,7 @@ func sorted(notes []Note) []Note {
 }
 
 func (f *field) newNote(text string, loss bool) Note {
-	parts := slices.DeleteFunc([]string{f.object.String(), f.path, text}, func(s string) bool { return s == "" })
+	parts := slices.DeleteFunc([]string{f.String(), f.path, text}, func(s string) bool { return s == "" })
 	return Note{File: f.file, Line: f.line, Text: strings.Join(parts, ": "), Loss: loss}
 }
 
