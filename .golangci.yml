@@ -68,9 +68,11 @@ linters:
         # The importer knows resources, and no appliance.
         appliance-migrate:
           files:
+            - "${base-path}/appliance/internal/manifest/**"
             - "${base-path}/appliance/internal/migrate/**"
           list-mode: lax
           allow:
+            - github.com/weir-lb/weir/appliance/internal/manifest
             - github.com/weir-lb/weir/appliance/internal/yamltext
             - github.com/weir-lb/weir/ctrl/model
             - github.com/weir-lb/weir/k8s/api

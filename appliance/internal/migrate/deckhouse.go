@@ -4,44 +4,45 @@ import (
 	"errors"
 	"net/netip"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 func (m *Import) convertDeckhouse() {
-	for _, o := range m.take("deckhouse.io", "KeepalivedInstance") {
-		k := o.newKeepalivedInstance(o.spec("nodeSelector").pairs())
-		for _, f := range o.spec("vrrpInstances").required().items() {
-			k.Spec.VRRPInstances = append(k.Spec.VRRPInstances, f.vrrpInstance())
+	for _, o := range m.Take("deckhouse.io", "KeepalivedInstance") {
+		k := m.newKeepalivedInstance(o, o.Spec("nodeSelector").Pairs())
+		for _, f := range o.Spec("vrrpInstances").Required().Items() {
+			k.Spec.VRRPInstances = append(k.Spec.VRRPInstances, vrrpInstance(f))
 		}
 	}
 }
 
-func (f *field) vrrpInstance() v1alpha1.VRRPInstance {
+func vrrpInstance(f *manifest.Field) v1alpha1.VRRPInstance {
 	g := v1alpha1.VRRPInstance{
-		ID:        int32(f.at("id").required().number(1, 255)),
-		Interface: f.at("interface").interfaceSelector(),
+		ID:        int32(f.At("id").Required().Number(1, 255)),
+		Interface: interfaceSelector(f.At("interface")),
 	}
 	if g.ID == v1alpha1.DefaultVRRPID {
-		f.at("id").advise("is also that of Weir's built-in group; give the chart another vrrp.id")
+		f.At("id").Advise("is also that of Weir's built-in group; give the chart another vrrp.id")
 	}
-	if preempt := f.at("preempt"); preempt.exists() {
-		g.Preempt = new(preempt.boolean())
+	if preempt := f.At("preempt"); preempt.Exists() {
+		g.Preempt = new(preempt.Boolean())
 	}
-	for _, item := range f.at("virtualIPAddresses").required().items() {
-		a := v1alpha1.VirtualIPAddress{Address: parse(item.at("address").required(), parseInterfaceAddress)}
-		if own := item.at("interface"); !own.blank() {
-			a.Interface = new(own.interfaceSelector())
+	for _, item := range f.At("virtualIPAddresses").Required().Items() {
+		a := v1alpha1.VirtualIPAddress{Address: manifest.Parse(item.At("address").Required(), parseInterfaceAddress)}
+		if own := item.At("interface"); !own.Blank() {
+			a.Interface = new(interfaceSelector(own))
 		}
 		g.VirtualIPAddresses = append(g.VirtualIPAddresses, a)
 	}
 	return g
 }
 
-func (f *field) interfaceSelector() v1alpha1.InterfaceSelector {
+func interfaceSelector(f *manifest.Field) v1alpha1.InterfaceSelector {
 	return v1alpha1.InterfaceSelector{
-		DetectionStrategy: f.at("detectionStrategy").oneOf("Name", "NetworkAddress", "DefaultRoute"),
-		Name:              f.at("name").text(),
-		NetworkAddress:    parse(f.at("networkAddress"), parseInterfaceAddress),
+		DetectionStrategy: f.At("detectionStrategy").OneOf("Name", "NetworkAddress", "DefaultRoute"),
+		Name:              f.At("name").Text(),
+		NetworkAddress:    manifest.Parse(f.At("networkAddress"), parseInterfaceAddress),
 	}
 }
 

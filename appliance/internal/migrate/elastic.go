@@ -4,42 +4,43 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // An elasticIP is an ElasticIP that is being built.
 type elasticIP struct {
 	v1alpha1.ElasticIP
-	from *object
+	from *manifest.Object
 	addr netip.Addr // zero if a pool is to give it one
 }
 
 // addElasticIPs makes one for each address, of which the second is the IPv6 one. Without an address, it makes one.
-func (o *object) addElasticIPs(addrs []netip.Addr) (list []*elasticIP) {
+func (m *Import) addElasticIPs(o *manifest.Object, addrs []netip.Addr) (list []*elasticIP) {
 	if len(addrs) == 0 {
 		addrs = []netip.Addr{{}}
-		o.root.advise("has no address yet, so it gets one from a pool of Weir's")
+		o.Root.Advise("has no address yet, so it gets one from a pool of Weir's")
 	}
 	for i, addr := range addrs {
-		name := o.name
+		name := o.Name
 		if i > 0 {
 			name += "-v6"
 		}
-		list = append(list, o.addElasticIP(name, addr))
+		list = append(list, m.addElasticIP(o, name, addr))
 	}
 	return list
 }
 
-func (o *object) addElasticIP(name string, addr netip.Addr) *elasticIP {
+func (m *Import) addElasticIP(o *manifest.Object, name string, addr netip.Addr) *elasticIP {
 	e := &elasticIP{from: o, addr: addr}
-	e.TypeMeta, e.ObjectMeta = o.newManifest("ElasticIP", "", name)
-	o.elasticIPs = append(o.elasticIPs, e)
+	e.TypeMeta, e.ObjectMeta = m.newManifest(o, "ElasticIP", "", name)
+	m.elasticIPs = append(m.elasticIPs, e)
 	if !addr.IsValid() {
 		return e
 	}
 	e.Spec.Address = v1alpha1.IP(addr.String())
-	if !o.inSomePool(addr) {
-		p := o.sharedPool("kube-ovn")
+	if !m.inSomePool(addr) {
+		p := m.sharedPool(o, "kube-ovn")
 		p.Spec.NamespaceSelector = inNamespaces() // the pool is for ElasticIPs alone
 		p.addAddr(addr)
 	}

@@ -2,29 +2,31 @@ package migrate
 
 import (
 	"net/netip"
+
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 )
 
 const ovnGroup = "kubeovn.io"
 
 func (m *Import) convertKubeOVN() {
-	for _, o := range m.take(ovnGroup, "IPPool") {
-		convertIPPool(o)
+	for _, o := range m.Take(ovnGroup, "IPPool") {
+		m.convertIPPool(o)
 	}
-	for _, o := range m.take(ovnGroup, "Vip") {
-		for _, e := range o.addElasticIPs(o.dualStackAddrs()) {
-			e.Spec.Namespaces = o.spec("namespace").words()
+	for _, o := range m.Take(ovnGroup, "Vip") {
+		for _, e := range m.addElasticIPs(o, dualStackAddrs(o)) {
+			e.Spec.Namespaces = o.Spec("namespace").Words()
 		}
 	}
-	for _, o := range m.take(ovnGroup, "BgpConf") {
+	for _, o := range m.Take(ovnGroup, "BgpConf") {
 		s := session{
-			localASN:        o.spec("localASN"),
-			peerASN:         o.spec("peerASN"),
-			multihop:        o.spec("ebgpMultiHop").boolean(),
-			gracefulRestart: o.spec("gracefulRestart").boolean(),
+			localASN:        o.Spec("localASN"),
+			peerASN:         o.Spec("peerASN"),
+			multihop:        o.Spec("ebgpMultiHop").Boolean(),
+			gracefulRestart: o.Spec("gracefulRestart").Boolean(),
 		}
-		addNeighbours(o.spec("neighbours"), s.spec(o.spec()))
+		m.addNeighbours(o.Spec("neighbours"), s.toSpec(o.Spec()))
 	}
-	for _, o := range m.list(ovnGroup, "Subnet") {
+	for _, o := range m.List(ovnGroup, "Subnet") {
 		skipSubnet(o)
 	}
 	m.convertNATRules()
@@ -34,42 +36,42 @@ func (m *Import) convertKubeOVN() {
 	m.convertSecurityGroups()
 }
 
-func convertIPPool(o *object) {
-	p := o.newPool(o.name)
-	p.addRanges(o.specOrStatus("ips"))
+func (m *Import) convertIPPool(o *manifest.Object) {
+	p := m.newPool(o, o.Name)
+	p.addRanges(o.SpecOrStatus("ips"))
 	if len(p.ranges) > 0 {
-		o.spec("ipCount").markRead()
+		o.Spec("ipCount").MarkRead()
 	}
-	if names := o.spec("namespaces").words(); len(names) > 0 {
+	if names := o.Spec("namespaces").Words(); len(names) > 0 {
 		p.Spec.NamespaceSelector = inNamespaces(names...)
 	}
 }
 
 // skipSubnet says that a Subnet is not converted. Of its fields, it names only those that filter traffic.
-func skipSubnet(o *object) {
-	o.taken = true
-	o.spec().markRead()
-	o.root.advise(podNetwork + "; only its addresses were looked up")
+func skipSubnet(o *manifest.Object) {
+	o.Taken = true
+	o.Spec().MarkRead()
+	o.Root.Advise(podNetwork + "; only its addresses were looked up")
 	for _, key := range []string{"acls", "private"} {
-		o.spec(key).loseIfSet("filters in the pod network, and is not part of any firewall of Weir's")
+		o.Spec(key).LoseIfSet("filters in the pod network, and is not part of any firewall of Weir's")
 	}
 }
 
 // dualStackAddrs returns the addresses in the fields v4ip and v6ip. In an IptablesEIP's status, the first is called ip.
-func (o *object) dualStackAddrs() []netip.Addr {
-	v4 := o.specOrStatus("v4ip")
-	if ip := o.status("ip"); ip.exists() && o.spec("v4ip").blank() {
+func dualStackAddrs(o *manifest.Object) []netip.Addr {
+	v4 := o.SpecOrStatus("v4ip")
+	if ip := o.Status("ip"); ip.Exists() && o.Spec("v4ip").Blank() {
 		v4 = ip
 	}
-	return append(v4.addrs(), o.specOrStatus("v6ip").addrs()...)
+	return append(v4.Addrs(), o.SpecOrStatus("v6ip").Addrs()...)
 }
 
 // subnetPrefixes returns the addresses of the Subnets that f names.
-func (f *field) subnetPrefixes() (list []netip.Prefix) {
-	for _, name := range f.items() {
-		subnet := name.resolve(f.list(ovnGroup, "Subnet"), "its addresses are not let out; add the Subnet")
+func subnetPrefixes(f *manifest.Field) (list []netip.Prefix) {
+	for _, name := range f.Items() {
+		subnet := name.Resolve(f.List(ovnGroup, "Subnet"), "its addresses are not let out; add the Subnet")
 		if subnet != nil {
-			list = append(list, subnet.spec("cidrBlock").prefixes()...)
+			list = append(list, subnet.Spec("cidrBlock").Prefixes()...)
 		}
 	}
 	return list

@@ -6,12 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // addFirewall adds the security groups' rules for one direction, and drops the rest, as a group does.
-func (e *elasticIP) addFirewall(direction string, rules []*field) {
-	slices.SortStableFunc(rules, func(a, b *field) int { return cmp.Or(byTier(a, b), byPriority(a, b), dropsFirst(a, b)) })
+func (e *elasticIP) addFirewall(direction string, rules []*manifest.Field) {
+	slices.SortStableFunc(rules, func(a, b *manifest.Field) int {
+		return cmp.Or(byTier(a, b), byPriority(a, b), dropsFirst(a, b))
+	})
 	for _, f := range rules {
 		if r := e.convertRule(direction, f); !r.omitted {
 			e.Spec.Firewall = append(e.Spec.Firewall, r.Rule)
@@ -20,14 +23,14 @@ func (e *elasticIP) addFirewall(direction string, rules []*field) {
 	e.Spec.Firewall = append(e.Spec.Firewall, v1alpha1.Rule{Action: "drop", Match: v1alpha1.Match{Direction: direction}})
 }
 
-func byTier(a, b *field) int {
-	return cmp.Compare(a.spec("tier").number(0, 255), b.spec("tier").number(0, 255))
+func byTier(a, b *manifest.Field) int {
+	return cmp.Compare(a.Spec("tier").Number(0, 255), b.Spec("tier").Number(0, 255))
 }
 
 // dropsFirst fails closed between rules of one priority, where OVN's choice is undefined.
-func dropsFirst(a, b *field) int {
-	rank := func(f *field) int {
-		if f.at("policy").word() == "allow" {
+func dropsFirst(a, b *manifest.Field) int {
+	rank := func(f *manifest.Field) int {
+		if f.At("policy").Word() == "allow" {
 			return 1
 		}
 		return 0
@@ -42,37 +45,37 @@ type groupRule struct {
 }
 
 // loseCondition is for a condition that Weir cannot express: an allow is left out, and a drop matches without it.
-func (r *groupRule) loseCondition(f *field, why string) {
+func (r *groupRule) loseCondition(f *manifest.Field, why string) {
 	if r.Action == "allow" {
 		r.omitted = true
-		f.lose(why + ", so the rule is left out")
+		f.Lose(why + ", so the rule is left out")
 	} else {
-		f.lose(why + ", so the rule drops more")
+		f.Lose(why + ", so the rule drops more")
 	}
 }
 
-func (e *elasticIP) convertRule(direction string, f *field) groupRule {
-	f.at("priority").markRead()
+func (e *elasticIP) convertRule(direction string, f *manifest.Field) groupRule {
+	f.At("priority").MarkRead()
 	var r groupRule
 	r.Direction = direction
-	r.Action = f.at("policy").required().oneOf("allow", "drop", "pass")
+	r.Action = f.At("policy").Required().OneOf("allow", "drop", "pass")
 	if r.Action == "pass" {
 		r.Action = "drop"
-		f.at("policy").lose("Weir has no further tier, so the rule drops")
+		f.At("policy").Lose("Weir has no further tier, so the rule drops")
 	}
-	isIPv6 := f.at("ipVersion").oneOf("ipv4", "ipv6") == "ipv6"
+	isIPv6 := f.At("ipVersion").OneOf("ipv4", "ipv6") == "ipv6"
 	r.omitted = isIPv6 != e.addr.Is6()
 	e.convertAddresses(&r, f)
 	e.convertPorts(&r, f)
 	return r
 }
 
-func (e *elasticIP) convertAddresses(r *groupRule, f *field) {
-	remote := f.at("remoteAddress").cidrs()
-	local := f.at("localAddress").prefixes()
-	if f.at("remoteType").oneOf("address", "securityGroup") == "securityGroup" {
+func (e *elasticIP) convertAddresses(r *groupRule, f *manifest.Field) {
+	remote := cidrs(f.At("remoteAddress"))
+	local := f.At("localAddress").Prefixes()
+	if f.At("remoteType").OneOf("address", "securityGroup") == "securityGroup" {
 		remote = nil
-		r.loseCondition(f.at("remoteSecurityGroup"), "Weir does not know a group's members")
+		r.loseCondition(f.At("remoteSecurityGroup"), "Weir does not know a group's members")
 	}
 	if r.Direction == "egress" {
 		r.Sources = texts[v1alpha1.Subnet](local)
@@ -83,18 +86,18 @@ func (e *elasticIP) convertAddresses(r *groupRule, f *field) {
 	switch {
 	case len(local) == 0:
 	case e.Spec.Floating == nil:
-		r.loseCondition(f.at("localAddress"), "Weir's firewall comes before the choice of a backend")
+		r.loseCondition(f.At("localAddress"), "Weir's firewall comes before the choice of a backend")
 	case !anyContains(local, e.Spec.Floating.Target.Addr()):
 		r.omitted = true
 	}
 }
 
-func (e *elasticIP) convertPorts(r *groupRule, f *field) {
-	protocol := f.at("protocol").oneOf("all", "icmp", "tcp", "udp")
-	first := f.at("portRangeMin")
-	last := f.at("portRangeMax")
+func (e *elasticIP) convertPorts(r *groupRule, f *manifest.Field) {
+	protocol := f.At("protocol").OneOf("all", "icmp", "tcp", "udp")
+	first := f.At("portRangeMin")
+	last := f.At("portRangeMax")
 	ports := portRange(first, last)
-	sourcePorts := portRange(f.at("sourcePortRangeMin"), f.at("sourcePortRangeMax"))
+	sourcePorts := portRange(f.At("sourcePortRangeMin"), f.At("sourcePortRangeMax"))
 	if protocol != "all" && protocol != "" {
 		r.Protocol = new(intstr.FromString(protocol))
 	}
@@ -105,7 +108,7 @@ func (e *elasticIP) convertPorts(r *groupRule, f *field) {
 	r.SourcePorts = sourcePorts
 	// A group sees the pods' ports, and Weir's firewall those of the forwards.
 	if r.Direction == "ingress" && e.Spec.Floating == nil && len(ports) > 0 {
-		r.Ports = e.externalPorts(protocol, max(first.port(), 1), cmp.Or(last.port(), first.port()), r.Action == "allow")
+		r.Ports = e.externalPorts(protocol, max(first.Port(), 1), cmp.Or(last.Port(), first.Port()), r.Action == "allow")
 		r.omitted = r.omitted || len(r.Ports) == 0
 	}
 }

@@ -9,16 +9,17 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // addForward completes f from a rule. If an earlier forward has the port, f joins it only if shared is set.
-func (e *elasticIP) addForward(from *field, f v1alpha1.Forward, shared bool) {
-	f.Protocol = cmp.Or(from.at("protocol").word(), "tcp")
+func (e *elasticIP) addForward(from *manifest.Field, f v1alpha1.Forward, shared bool) {
+	f.Protocol = cmp.Or(from.At("protocol").Word(), "tcp")
 	f.Mode = "nat" // the backends saw their clients' addresses
-	f.SessionAffinity = from.spec("sessionAffinity").oneOf("none", "clientIP")
-	seconds := from.spec("sessionAffinityTimeoutSeconds").number(1, 86400)
+	f.SessionAffinity = from.Spec("sessionAffinity").OneOf("none", "clientIP")
+	seconds := from.Spec("sessionAffinityTimeoutSeconds").Number(1, 86400)
 	if seconds != 0 && f.SessionAffinity == "clientIP" {
 		f.SessionAffinityTimeout = v1alpha1.Duration(fmt.Sprint(seconds, "s"))
 	}
@@ -27,65 +28,65 @@ func (e *elasticIP) addForward(from *field, f v1alpha1.Forward, shared bool) {
 	})
 	switch {
 	case f.Protocol != "tcp" && f.Protocol != "udp":
-		from.lose("Weir forwards only TCP and UDP, so it is left out")
+		from.Lose("Weir forwards only TCP and UDP, so it is left out")
 	case len(f.Backends) == 0:
-		from.lose("has no backend, so it is left out")
+		from.Lose("has no backend, so it is left out")
 	case earlier < 0:
 		e.Spec.Forwards = append(e.Spec.Forwards, f)
 	case shared:
 		e.Spec.Forwards[earlier].Backends = append(e.Spec.Forwards[earlier].Backends, f.Backends...)
 	default:
-		from.lose("an earlier rule has this port of the address, so it is left out")
+		from.Lose("an earlier rule has this port of the address, so it is left out")
 	}
 }
 
 // addDNAT converts a DNAT rule.
-func (e *elasticIP) addDNAT(rule *object, to netip.Addr) {
-	external := parse(rule.spec("externalPort").required(), model.ParsePortRange)
-	internal := parse(rule.spec("internalPort").required(), model.ParsePortRange)
+func (e *elasticIP) addDNAT(rule *manifest.Object, to netip.Addr) {
+	external := manifest.Parse(rule.Spec("externalPort").Required(), model.ParsePortRange)
+	internal := manifest.Parse(rule.Spec("internalPort").Required(), model.ParsePortRange)
 	backend := v1alpha1.Backend{Address: v1alpha1.Address(to.String())}
 	if internal.First == internal.Last {
 		backend.Port = int32(internal.First)
 	} else if internal != external {
-		rule.spec().lose("Weir cannot shift a range of ports, so it is left out")
+		rule.Spec().Lose("Weir cannot shift a range of ports, so it is left out")
 		return
 	}
 	f := v1alpha1.Forward{Port: int32(external.First), Backends: []v1alpha1.Backend{backend}}
 	if external.Last != external.First {
 		f.PortEnd = int32(external.Last)
 	}
-	shared := rule.spec("type").oneOf("exclusive", "share") == "share"
+	shared := rule.Spec("type").OneOf("exclusive", "share") == "share"
 	if !shared || f.PortEnd != 0 {
 		f.HealthCheck = &v1alpha1.HealthCheck{Type: "none"}
 	}
-	e.addForward(rule.spec(), f, shared)
+	e.addForward(rule.Spec(), f, shared)
 }
 
 // addLBRule converts a SwitchLBRule or a RouterLBRule.
-func (e *elasticIP) addLBRule(rule *object) {
+func (e *elasticIP) addLBRule(rule *manifest.Object) {
 	var backends []v1alpha1.Backend
-	for _, addr := range filter(rule.spec("endpoints").addrs(), e.inFamily) {
+	for _, addr := range filter(rule.Spec("endpoints").Addrs(), e.inFamily) {
 		backends = append(backends, v1alpha1.Backend{Address: v1alpha1.Address(addr.String())})
 	}
-	namespace := cmp.Or(rule.spec("namespace").word(), metav1.NamespaceDefault)
-	if selector := rule.spec("selector").labelList(); len(selector) > 0 {
+	namespace := cmp.Or(rule.Spec("namespace").Word(), metav1.NamespaceDefault)
+	if selector := labelList(rule.Spec("selector")); len(selector) > 0 {
 		pods := v1alpha1.Pods{Namespace: namespace, PodSelector: &metav1.LabelSelector{MatchLabels: selector}}
 		backends = append(backends, v1alpha1.Backend{Pods: pods})
 	}
-	for _, p := range rule.spec("ports").required().items() {
-		f := v1alpha1.Forward{Port: p.at("port").required().port(), Backends: slices.Clone(backends)}
+	for _, p := range rule.Spec("ports").Required().Items() {
+		f := v1alpha1.Forward{Port: p.At("port").Required().Port(), Backends: slices.Clone(backends)}
 		for i := range f.Backends {
-			f.Backends[i].Port = p.at("targetPort").port()
+			f.Backends[i].Port = p.At("targetPort").Port()
 		}
-		p.at("name").markRead() // it has no effect
+		p.At("name").MarkRead() // it has no effect
 		e.addForward(p, f, false)
 	}
 }
 
 // convertSwitchRules keeps each address reachable only from its VPC, as it was.
 func (m *Import) convertSwitchRules() {
-	for _, o := range m.take(ovnGroup, "SwitchLBRule") {
-		for _, e := range o.addElasticIPs(o.spec("vip").required().addrs()) {
+	for _, o := range m.Take(ovnGroup, "SwitchLBRule") {
+		for _, e := range m.addElasticIPs(o, o.Spec("vip").Required().Addrs()) {
 			e.addLBRule(o)
 			for i := range e.Spec.Forwards {
 				e.Spec.Forwards[i].Mode = "" // fullnat, since its clients are on its backends' subnet
@@ -93,7 +94,7 @@ func (m *Import) convertSwitchRules() {
 			sources, err := m.vpcSubnets(e.addr)
 			if err != nil {
 				e.Spec.Firewall = dropAll
-				o.spec("vip").lose("was reached only from its VPC, and " + err.Error())
+				o.Spec("vip").Lose("was reached only from its VPC, and " + err.Error())
 				continue
 			}
 			match := v1alpha1.Match{Sources: texts[v1alpha1.Subnet](sources)}
@@ -105,9 +106,9 @@ func (m *Import) convertSwitchRules() {
 // vpcSubnets returns the subnets of the VPC that has addr, or why those would not tell its clients from others.
 func (m *Import) vpcSubnets(addr netip.Addr) ([]netip.Prefix, error) {
 	vpcs := make(map[string][]netip.Prefix)
-	for _, s := range m.list(ovnGroup, "Subnet") {
-		name := cmp.Or(s.spec("vpc").word(), "ovn-cluster")
-		vpcs[name] = append(vpcs[name], s.spec("cidrBlock").prefixes()...)
+	for _, s := range m.List(ovnGroup, "Subnet") {
+		name := cmp.Or(s.Spec("vpc").Word(), "ovn-cluster")
+		vpcs[name] = append(vpcs[name], s.Spec("cidrBlock").Prefixes()...)
 	}
 	var own, others []netip.Prefix
 	for _, subnets := range vpcs {

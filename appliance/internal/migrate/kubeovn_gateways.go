@@ -4,117 +4,118 @@ import (
 	"net/netip"
 	"slices"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // convertNATGateways gives each ElasticIP the VRRP group of its gateway, and its bandwidth limit.
 func (m *Import) convertNATGateways() {
-	gateways := m.take(ovnGroup, "VpcNatGateway")
-	policies := m.take(ovnGroup, "QoSPolicy")
-	groups := make(map[*object]int32)
+	gateways := m.Take(ovnGroup, "VpcNatGateway")
+	policies := m.Take(ovnGroup, "QoSPolicy")
+	groups := make(map[*manifest.Object]int32)
 	for _, o := range gateways {
-		groups[o] = convertNATGateway(o)
+		groups[o] = m.convertNATGateway(o)
 	}
 	for _, e := range m.elasticIPs {
-		qos := e.from.spec("qosPolicy")
-		gateway := e.from.spec("natGwDp").resolve(gateways, "the ElasticIP names no VRRP group")
+		qos := e.from.Spec("qosPolicy")
+		gateway := e.from.Spec("natGwDp").Resolve(gateways, "the ElasticIP names no VRRP group")
 		e.Spec.VRRPInstance = groups[gateway]
-		if gateway != nil && qos.blank() {
-			qos = gateway.spec("qosPolicy")
-			qos.loseIfSet("Weir has no limit over several addresses, " +
+		if gateway != nil && qos.Blank() {
+			qos = gateway.Spec("qosPolicy")
+			qos.LoseIfSet("Weir has no limit over several addresses, " +
 				"so each EIP that has none of its own gets all of this one")
 		}
 		if !e.hasRules() {
-			qos.loseIfSet("the EIP has no rule, so there is nothing to limit")
+			qos.LoseIfSet("the EIP has no rule, so there is nothing to limit")
 			continue
 		}
-		if policy := qos.resolve(policies, "its bandwidth is not limited"); policy != nil {
-			e.Spec.Bandwidth = e.bandwidth(policy)
+		if policy := qos.Resolve(policies, "its bandwidth is not limited"); policy != nil {
+			e.Spec.Bandwidth = e.bandwidth(policy, m.elasticIPs)
 		}
 	}
 	loseUnused(policies, "limits no EIP of the input")
 }
 
 // convertNATGateway returns the id of the gateway's VRRP group, or zero.
-func convertNATGateway(o *object) (group int32) {
-	if addrs := o.spec("lanIp").addrs(); len(addrs) > 0 {
-		group = o.addGatewayGroup(addrs, o.spec("selector").labelList())
+func (m *Import) convertNATGateway(o *manifest.Object) (group int32) {
+	if addrs := o.Spec("lanIp").Addrs(); len(addrs) > 0 {
+		group = m.addGatewayGroup(o, addrs, labelList(o.Spec("selector")))
 	} else {
-		o.root.lose("has no lanIp to become a VRRP address; " +
+		o.Root.Lose("has no lanIp to become a VRRP address; " +
 			"make a KeepalivedInstance for the gateway, and name its id in the ElasticIPs")
 	}
-	speaker := o.spec("bgpSpeaker")
-	if !speaker.at("enabled").boolean() {
-		speaker.markRead()
+	speaker := o.Spec("bgpSpeaker")
+	if !speaker.At("enabled").Boolean() {
+		speaker.MarkRead()
 		return group
 	}
 	s := session{
-		localASN:        speaker.at("asn"),
-		peerASN:         speaker.at("remoteAsn"),
-		gracefulRestart: speaker.at("enableGracefulRestart").boolean(),
+		localASN:        speaker.At("asn"),
+		peerASN:         speaker.At("remoteAsn"),
+		gracefulRestart: speaker.At("enableGracefulRestart").Boolean(),
 	}
-	addNeighbours(speaker.at("neighbors"), s.spec(speaker))
+	m.addNeighbours(speaker.At("neighbors"), s.toSpec(speaker))
 	return group
 }
 
 func (m *Import) convertEgressGateways() {
-	for _, o := range m.take(ovnGroup, "VpcEgressGateway") {
-		sources := egressSources(o.spec("policies"))
+	for _, o := range m.Take(ovnGroup, "VpcEgressGateway") {
+		sources := egressSources(o.Spec("policies"))
 		var selectors []v1alpha1.Pods
-		for _, s := range o.spec("selectors").items() {
-			selectors = append(selectors, s.pods())
+		for _, s := range o.Spec("selectors").Items() {
+			selectors = append(selectors, selectedPods(s))
 		}
-		o.spec("bgpConf").resolve(m.take(ovnGroup, "BgpConf"), "no peer is made for it")
+		o.Spec("bgpConf").Resolve(m.Take(ovnGroup, "BgpConf"), "no peer is made for it")
 		var group int32
-		if addrs := firstReplica(o.specOrStatus("internalIPs")); len(addrs) > 0 {
-			group = o.addGatewayGroup(addrs, map[string]string{})
+		if addrs := firstReplica(o.SpecOrStatus("internalIPs")); len(addrs) > 0 {
+			group = m.addGatewayGroup(o, addrs, map[string]string{})
 		}
-		for _, e := range o.addElasticIPs(firstReplica(o.specOrStatus("externalIPs"))) {
-			e.Spec.Pool = o.spec("externalIPPool").word()
+		for _, e := range m.addElasticIPs(o, firstReplica(o.SpecOrStatus("externalIPs"))) {
+			e.Spec.Pool = o.Spec("externalIPPool").Word()
 			if len(selectors) > 0 {
 				e.Spec.Egress = &v1alpha1.Egress{Selectors: selectors}
 			}
 			e.addEgressSources(sources)
 			if e.hasRules() {
 				e.Spec.VRRPInstance = group
-				e.Spec.Bandwidth = gatewayBandwidth(o.spec("bandwidth"))
-				e.Spec.FlowLog = conntrackLog(o.spec("observability", "conntrack", "log"))
+				e.Spec.Bandwidth = gatewayBandwidth(o.Spec("bandwidth"))
+				e.Spec.FlowLog = conntrackLog(o.Spec("observability", "conntrack", "log"))
 			}
 		}
 	}
 }
 
 // firstReplica returns the addresses of a gateway's first replica. Each had its own, where now one VRRP group moves.
-func firstReplica(list *field) []netip.Addr {
-	replicas := list.items()
+func firstReplica(list *manifest.Field) []netip.Addr {
+	replicas := list.Items()
 	if len(replicas) == 0 {
 		return nil
 	}
 	for _, other := range replicas[1:] {
-		other.lose("Weir's gateway has one address, which moves between appliances")
+		other.Lose("Weir's gateway has one address, which moves between appliances")
 	}
-	return replicas[0].addrs()
+	return replicas[0].Addrs()
 }
 
-func egressSources(policies *field) (sources []netip.Prefix) {
-	for _, p := range policies.items() {
-		if p.at("snat").boolean() {
-			sources = slices.Concat(sources, p.at("ipBlocks").prefixes(), p.at("subnets").subnetPrefixes())
+func egressSources(policies *manifest.Field) (sources []netip.Prefix) {
+	for _, p := range policies.Items() {
+		if p.At("snat").Boolean() {
+			sources = slices.Concat(sources, p.At("ipBlocks").Prefixes(), subnetPrefixes(p.At("subnets")))
 		} else {
-			p.lose("is routed without source NAT, which Weir leaves to the network")
+			p.Lose("is routed without source NAT, which Weir leaves to the network")
 		}
 	}
 	return sources
 }
 
-func (f *field) pods() v1alpha1.Pods {
+func selectedPods(f *manifest.Field) v1alpha1.Pods {
 	pods := v1alpha1.Pods{
-		NamespaceSelector: f.at("namespaceSelector").optionalSelector(),
-		PodSelector:       f.at("podSelector").optionalSelector(),
+		NamespaceSelector: f.At("namespaceSelector").OptionalSelector(),
+		PodSelector:       f.At("podSelector").OptionalSelector(),
 	}
 	if pods.NamespaceSelector == nil {
-		pods.Namespace = f.effectiveNamespace()
-		f.advise("has no namespaceSelector, so it selects only in the gateway's namespace")
+		pods.Namespace = f.EffectiveNamespace()
+		f.Advise("has no namespaceSelector, so it selects only in the gateway's namespace")
 	}
 	return pods
 }

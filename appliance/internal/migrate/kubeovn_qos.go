@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -27,25 +28,25 @@ func quantity(bits int64) *intstr.IntOrString {
 	return new(intstr.FromString(strconv.FormatFloat(float64(bits)/1e3, 'f', -1, 64) + "k"))
 }
 
-func (f *field) bits() int64 {
-	if f.blank() {
+func bits(f *manifest.Field) int64 {
+	if f.Blank() {
 		return 0
 	}
-	return parse(f, model.ParseBits)
+	return manifest.Parse(f, model.ParseBits)
 }
 
-func gatewayBandwidth(f *field) *v1alpha1.Bandwidth {
-	if f.blank() {
+func gatewayBandwidth(f *manifest.Field) *v1alpha1.Bandwidth {
+	if f.Blank() {
 		return nil
 	}
 	return &v1alpha1.Bandwidth{Limit: v1alpha1.Limit{
-		Ingress: quantity(f.at("ingress").bits()),
-		Egress:  quantity(f.at("egress").bits()),
+		Ingress: quantity(bits(f.At("ingress"))),
+		Egress:  quantity(bits(f.At("egress"))),
 	}}
 }
 
-func byPriority(a, b *field) int {
-	return cmp.Compare(a.at("priority").number(0, 1<<31), b.at("priority").number(0, 1<<31))
+func byPriority(a, b *manifest.Field) int {
+	return cmp.Compare(a.At("priority").Number(0, 1<<31), b.At("priority").Number(0, 1<<31))
 }
 
 // A qosRule is one of a QoSPolicy.
@@ -56,17 +57,17 @@ type qosRule struct {
 	matchesEIP  bool         // cidr is about the EIP's end of the traffic, and not the far end
 }
 
-func (f *field) qosRule() qosRule {
+func readQoSRule(f *manifest.Field) qosRule {
 	for _, key := range []string{"name", "matchType", "priority"} {
-		f.at(key).markRead()
+		f.At(key).MarkRead()
 	}
 	r := qosRule{
-		cidr:      parse(f.at("matchValue"), parseMatchValue),
-		direction: f.at("direction").required().oneOf("ingress", "egress"),
-		rate:      f.at("rateMax").required().bits(),
-		burst:     8 * f.at("burstMax").bits(), // it counts megabytes
+		cidr:      manifest.Parse(f.At("matchValue"), parseMatchValue),
+		direction: f.At("direction").Required().OneOf("ingress", "egress"),
+		rate:      bits(f.At("rateMax").Required()),
+		burst:     8 * bits(f.At("burstMax")), // it counts megabytes
 	}
-	isDestination := strings.HasPrefix(f.at("matchValue").word(), "dst")
+	isDestination := strings.HasPrefix(f.At("matchValue").Word(), "dst")
 	r.matchesEIP = r.cidr.IsValid() && isDestination == (r.direction == "ingress")
 	return r
 }
@@ -85,16 +86,16 @@ func (r qosRule) shadows(later qosRule) bool {
 	return r.rate != 0 && r.direction == later.direction && covers
 }
 
-// bandwidth converts a QoSPolicy.
-func (e *elasticIP) bandwidth(policy *object) *v1alpha1.Bandwidth {
-	policy.spec("shared").markRead()
-	policy.spec("bindingType").markRead()
+// bandwidth converts a QoSPolicy for e, which is one of all.
+func (e *elasticIP) bandwidth(policy *manifest.Object, all []*elasticIP) *v1alpha1.Bandwidth {
+	policy.Spec("shared").MarkRead()
+	policy.Spec("bindingType").MarkRead()
 	var rules []qosRule
-	for _, f := range slices.SortedStableFunc(slices.Values(policy.spec("bandwidthLimitRules").items()), byPriority) {
-		r := f.qosRule()
+	for _, f := range slices.SortedStableFunc(slices.Values(policy.Spec("bandwidthLimitRules").Items()), byPriority) {
+		r := readQoSRule(f)
 		if r.matchesEIP && !r.cidr.Contains(e.addr) {
-			if !slices.ContainsFunc(policy.elasticIPs, func(other *elasticIP) bool { return r.cidr.Contains(other.addr) }) {
-				f.at("matchValue").lose("has no EIP of the input at the near end, so it limits nothing")
+			if !slices.ContainsFunc(all, func(other *elasticIP) bool { return r.cidr.Contains(other.addr) }) {
+				f.At("matchValue").Lose("has no EIP of the input at the near end, so it limits nothing")
 			}
 			continue
 		}
@@ -103,7 +104,7 @@ func (e *elasticIP) bandwidth(policy *object) *v1alpha1.Bandwidth {
 		}
 		// In Kube-OVN the first match wins, and in Weir the narrowest, so a shadowed rule would come to life.
 		if slices.ContainsFunc(rules, func(earlier qosRule) bool { return earlier.shadows(r) }) {
-			f.lose("a rule with a better priority limits the same traffic")
+			f.Lose("a rule with a better priority limits the same traffic")
 			continue
 		}
 		rules = append(rules, r)

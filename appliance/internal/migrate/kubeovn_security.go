@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -14,21 +15,21 @@ const groupsSuffix = ".kubernetes.io/security_groups"
 
 // convertSecurityGroups gives each ElasticIP a firewall from the groups of the pods behind it.
 func (m *Import) convertSecurityGroups() {
-	all := m.take(ovnGroup, "SecurityGroup")
+	all := m.Take(ovnGroup, "SecurityGroup")
 	for _, e := range filter(m.elasticIPs, (*elasticIP).hasRules) {
 		groups, known := e.securityGroups(all)
 		if known && len(groups) == 0 {
 			continue
 		}
-		var ingress, egress []*field
+		var ingress, egress []*manifest.Field
 		for _, g := range groups {
-			g.used = true
-			g.spec("tier").markRead()
-			ingress = append(ingress, g.spec("ingressRules").items()...)
-			egress = append(egress, g.spec("egressRules").items()...)
+			g.Used = true
+			g.Spec("tier").MarkRead()
+			ingress = append(ingress, g.Spec("ingressRules").Items()...)
+			egress = append(egress, g.Spec("egressRules").Items()...)
 		}
 		if len(e.Spec.Firewall) > 0 {
-			e.from.root.lose("its pods have security groups as well, which are not merged with its own firewall, " +
+			e.from.Root.Lose("its pods have security groups as well, which are not merged with its own firewall, " +
 				"so that lets nobody in; write it")
 			e.Spec.Firewall = dropAll
 			continue
@@ -42,16 +43,16 @@ func (m *Import) convertSecurityGroups() {
 }
 
 // securityGroups returns those of the pods behind e. If it cannot tell which they are, it says so and returns false.
-func (e *elasticIP) securityGroups(all []*object) (groups []*object, known bool) {
-	var lists []*field // the distinct ones
+func (e *elasticIP) securityGroups(all []*manifest.Object) (groups []*manifest.Object, known bool) {
+	var lists []*manifest.Field // the distinct ones
 	var podAddrs []netip.Addr
-	for _, pod := range filter(e.from.list("", "Pod"), e.leadsTo) {
-		for _, list := range pod.groupLists() {
-			if !slices.ContainsFunc(lists, func(other *field) bool { return other.peek() == list.peek() }) {
+	for _, pod := range filter(e.from.List("", "Pod"), e.leadsTo) {
+		for _, list := range groupLists(pod) {
+			if !slices.ContainsFunc(lists, func(other *manifest.Field) bool { return other.Peek() == list.Peek() }) {
 				lists = append(lists, list)
 			}
 		}
-		podAddrs = append(podAddrs, pod.podAddrs()...)
+		podAddrs = append(podAddrs, addrsOfPod(pod)...)
 	}
 	lacksPod := slices.ContainsFunc(e.backends(), func(b v1alpha1.Backend) bool {
 		return b.Address != "" && !coversAny(b.Address, podAddrs)
@@ -59,16 +60,16 @@ func (e *elasticIP) securityGroups(all []*object) (groups []*object, known bool)
 	switch {
 	case len(lists) == 0 && len(all) <= 1:
 		for _, g := range all {
-			g.root.advise("the input has no Pod behind " + e.Name + ", so this, its only group, is taken to guard that")
+			g.Root.Advise("the input has no Pod behind " + e.Name + ", so this, its only group, is taken to guard that")
 		}
 		return all, true
 	case len(lists) != 1, lacksPod && len(all) > 0:
-		e.from.root.lose("the input does not show one set of security groups for the pods behind it, " +
+		e.from.Root.Lose("the input does not show one set of security groups for the pods behind it, " +
 			"so its firewall lets nothing through; add the Pods, or write that")
 		return nil, false
 	}
-	for _, name := range lists[0].parts() {
-		g := name.resolve(all, "the firewall of "+e.Name+" lets nothing through")
+	for _, name := range lists[0].Parts() {
+		g := name.Resolve(all, "the firewall of "+e.Name+" lets nothing through")
 		if g == nil {
 			return nil, false
 		}
@@ -78,18 +79,20 @@ func (e *elasticIP) securityGroups(all []*object) (groups []*object, known bool)
 }
 
 // groupLists returns a pod's annotations that name groups or, if it has none, one missing field.
-func (o *object) groupLists() []*field {
-	lists := filter(o.annotations(), func(a *field) bool { return strings.HasSuffix(strings.ToLower(a.key), groupsSuffix) })
+func groupLists(o *manifest.Object) []*manifest.Field {
+	lists := filter(o.Annotations(), func(a *manifest.Field) bool {
+		return strings.HasSuffix(strings.ToLower(a.Key), groupsSuffix)
+	})
 	if len(lists) == 0 {
-		return []*field{o.annotation("ovn" + groupsSuffix)}
+		return []*manifest.Field{o.Annotation("ovn" + groupsSuffix)}
 	}
 	return lists
 }
 
-func (o *object) podAddrs() []netip.Addr {
-	addrs := o.status("podIP").addrs()
-	for _, ip := range o.status("podIPs").items() {
-		addrs = append(addrs, ip.at("ip").addrs()...)
+func addrsOfPod(o *manifest.Object) []netip.Addr {
+	addrs := o.Status("podIP").Addrs()
+	for _, ip := range o.Status("podIPs").Items() {
+		addrs = append(addrs, ip.At("ip").Addrs()...)
 	}
 	return addrs
 }
@@ -102,31 +105,32 @@ func (e *elasticIP) backends() (all []v1alpha1.Backend) {
 }
 
 // leadsTo reports whether the pod is e's target, one of its backends, or one of its egress sources.
-func (e *elasticIP) leadsTo(pod *object) bool {
-	addrs := pod.podAddrs()
+func (e *elasticIP) leadsTo(pod *manifest.Object) bool {
+	addrs := addrsOfPod(pod)
 	if e.Spec.Floating != nil && coversAny(e.Spec.Floating.Target, addrs) {
 		return true
 	}
 	if egress := e.Spec.Egress; egress != nil {
+		selects := func(pods v1alpha1.Pods) bool { return maySelect(pod, pods) }
 		isSource := func(cidr v1alpha1.Subnet) bool { return coversAny(cidr, addrs) }
-		if slices.ContainsFunc(egress.SourceCIDRs, isSource) || slices.ContainsFunc(egress.Selectors, pod.mayBeIn) {
+		if slices.ContainsFunc(egress.SourceCIDRs, isSource) || slices.ContainsFunc(egress.Selectors, selects) {
 			return true
 		}
 	}
 	return slices.ContainsFunc(e.backends(), func(b v1alpha1.Backend) bool {
 		if b.Address == "" {
-			return pod.mayBeIn(b.Pods)
+			return maySelect(pod, b.Pods)
 		}
 		return coversAny(b.Address, addrs)
 	})
 }
 
-// mayBeIn reports whether pods may select o, a Pod. It takes a namespace selector to match any namespace.
-func (o *object) mayBeIn(pods v1alpha1.Pods) bool {
-	if pods.Namespace != "" && pods.Namespace != o.effectiveNamespace() {
+// maySelect reports whether pods may select o, a Pod. It takes a namespace selector to match any namespace.
+func maySelect(o *manifest.Object, pods v1alpha1.Pods) bool {
+	if pods.Namespace != "" && pods.Namespace != o.EffectiveNamespace() {
 		return false
 	}
-	return pods.PodSelector == nil || matches(pods.PodSelector, o.labels())
+	return pods.PodSelector == nil || matches(pods.PodSelector, o.Labels())
 }
 
 // coversAny reports whether an address or a CIDR covers any of addrs.

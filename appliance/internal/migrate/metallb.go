@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -13,7 +14,7 @@ const metalGroup = "metallb.io"
 
 // advertisements holds all that says how MetalLB's pools are announced.
 type advertisements struct {
-	bgp, l2 []*object
+	bgp, l2 []*manifest.Object
 	peers   map[string]v1alpha1.IP // by name
 	aliases map[string]string      // of communities
 }
@@ -22,28 +23,28 @@ func (m *Import) convertMetalLB() {
 	ads := advertisements{
 		peers:   m.convertMetalPeers(),
 		aliases: m.communityAliases(),
-		bgp:     m.take(metalGroup, "BGPAdvertisement"),
-		l2:      m.take(metalGroup, "L2Advertisement"),
+		bgp:     m.Take(metalGroup, "BGPAdvertisement"),
+		l2:      m.Take(metalGroup, "L2Advertisement"),
 	}
 	for _, ad := range ads.bgp {
-		checkAggregation(ad.spec("aggregationLength"), 32)
-		checkAggregation(ad.spec("aggregationLengthV6"), 128)
+		checkAggregation(ad.Spec("aggregationLength"), 32)
+		checkAggregation(ad.Spec("aggregationLengthV6"), 128)
 	}
 	m.convertMetalAnnotations()
-	pools := m.take(metalGroup, "IPAddressPool")
+	pools := m.Take(metalGroup, "IPAddressPool")
 	for _, o := range pools {
-		p := o.newPool(o.name)
-		p.addRanges(o.spec("addresses").required())
-		p.Spec.AutoAssign = new(o.spec("autoAssign").booleanOrTrue())
-		p.Spec.AvoidBuggyIPs = o.spec("avoidBuggyIPs").boolean()
-		p.limitToNamespaces(o.spec("serviceAllocation"))
-		p.limitToServices(o.spec("serviceAllocation", "serviceSelectors"))
+		p := m.newPool(o, o.Name)
+		p.addRanges(o.Spec("addresses").Required())
+		p.Spec.AutoAssign = new(o.Spec("autoAssign").BooleanOrTrue())
+		p.Spec.AvoidBuggyIPs = o.Spec("avoidBuggyIPs").Boolean()
+		p.limitToNamespaces(o.Spec("serviceAllocation"))
+		p.limitToServices(o.Spec("serviceAllocation", "serviceSelectors"), m.services)
 		ads.applyTo(p, o)
 	}
 	all := slices.Concat(ads.bgp, ads.l2)
 	for _, ad := range all {
-		for _, name := range ad.spec("ipAddressPools").items() {
-			name.resolve(pools, "it is not limited by this advertisement")
+		for _, name := range ad.Spec("ipAddressPools").Items() {
+			name.Resolve(pools, "it is not limited by this advertisement")
 		}
 	}
 	loseUnused(all, "applies to no pool of the input")
@@ -51,53 +52,53 @@ func (m *Import) convertMetalLB() {
 
 func (m *Import) communityAliases() map[string]string {
 	aliases := make(map[string]string)
-	for _, o := range m.take(metalGroup, "Community") {
-		for _, c := range o.spec("communities").items() {
-			aliases[c.at("name").required().text()] = c.at("value").required().text()
+	for _, o := range m.Take(metalGroup, "Community") {
+		for _, c := range o.Spec("communities").Items() {
+			aliases[c.At("name").Required().Text()] = c.At("value").Required().Text()
 		}
 	}
 	return aliases
 }
 
-func checkAggregation(f *field, hostLength int64) {
-	length := f.number(0, hostLength)
-	if f.exists() && length != hostLength {
-		f.lose("each address is announced by itself; for a wider route, set bgp.aggregates in the file")
+func checkAggregation(f *manifest.Field, hostLength int64) {
+	length := f.Number(0, hostLength)
+	if f.Exists() && length != hostLength {
+		f.Lose("each address is announced by itself; for a wider route, set bgp.aggregates in the file")
 	}
 }
 
-func (p *pool) limitToNamespaces(allocation *field) {
-	selectors := allocation.at("namespaceSelectors").items()
-	if names := allocation.at("namespaces").words(); len(names) > 0 {
+func (p *pool) limitToNamespaces(allocation *manifest.Field) {
+	selectors := allocation.At("namespaceSelectors").Items()
+	if names := allocation.At("namespaces").Words(); len(names) > 0 {
 		p.Spec.NamespaceSelector = inNamespaces(names...)
 	} else if len(selectors) > 0 {
-		p.Spec.NamespaceSelector = selectors[0].selector()
+		p.Spec.NamespaceSelector = selectors[0].Selector()
 		selectors = selectors[1:]
 	}
 	for _, other := range selectors {
-		other.lose("a pool of Weir's has one selector, so the namespaces of this one get no address")
+		other.Lose("a pool of Weir's has one selector, so the namespaces of this one get no address")
 	}
 }
 
 // limitToServices comes as close as it can to selecting Services by label, which a pool of Weir's cannot do.
-func (p *pool) limitToServices(f *field) {
-	if len(f.items()) == 0 {
+func (p *pool) limitToServices(f *manifest.Field, services []*service) {
+	if len(f.Items()) == 0 {
 		return
 	}
-	selectors := f.selectors()
+	selectors := f.Selectors()
 	var namespaces []string
-	for _, s := range f.services {
-		if !anyMatches(selectors, s.labels()) || !p.mayServe(s) {
+	for _, s := range services {
+		if !anyMatches(selectors, s.Labels()) || !p.mayServe(s) {
 			continue
 		}
-		namespaces = append(namespaces, s.effectiveNamespace())
+		namespaces = append(namespaces, s.EffectiveNamespace())
 		if *p.Spec.AutoAssign && len(s.addrs()) == 0 && s.added[v1alpha1.AnnotationPool] == "" {
 			s.annotate(v1alpha1.AnnotationPool, p.Name)
 		}
 	}
 	p.Spec.AutoAssign = new(false)
 	p.Spec.NamespaceSelector = inNamespaces(sortedSet(namespaces)...)
-	f.lose("Weir does not choose a pool by a Service's labels, " +
+	f.Lose("Weir does not choose a pool by a Service's labels, " +
 		"so this one is for the namespaces of the input's Services that match, and a Service must name it")
 }
 
@@ -110,15 +111,15 @@ func (p *pool) mayServe(s *service) bool {
 }
 
 // applyTo has p announced as the IPAddressPool was.
-func (a advertisements) applyTo(p *pool, from *object) {
+func (a advertisements) applyTo(p *pool, from *manifest.Object) {
 	bgp := advertising(from, a.bgp)
 	l2 := advertising(from, a.l2)
 	switch {
 	case len(a.bgp)+len(a.l2) == 0:
-		from.root.advise("the input has no advertisement; Weir announces a pool without one, on its link and to all peers")
+		from.Root.Advise("the input has no advertisement; Weir announces a pool without one, on its link and to all peers")
 	case len(bgp)+len(l2) == 0:
 		p.withheld = true
-		from.root.lose("no advertisement that is carried over has this pool, and Weir would announce it, so it is left out")
+		from.Root.Lose("no advertisement that is carried over has this pool, and Weir would announce it, so it is left out")
 	default:
 		p.Spec.BGP = a.route(bgp)
 		bgpOff := p.Spec.BGP != nil && p.Spec.BGP.Enabled != nil // which implies layer 2
@@ -129,43 +130,43 @@ func (a advertisements) applyTo(p *pool, from *object) {
 }
 
 // advertising returns those of the advertisements that apply to all of a pool.
-func advertising(pool *object, ads []*object) (list []*object) {
+func advertising(pool *manifest.Object, ads []*manifest.Object) (list []*manifest.Object) {
 	for _, ad := range ads {
-		names := ad.spec("ipAddressPools").words()
-		selectors := ad.spec("ipAddressPoolSelectors").selectors()
-		selected := anyMatches(selectors, pool.labels()) || slices.Contains(names, pool.name)
-		services := ad.spec("serviceSelectors")
+		names := ad.Spec("ipAddressPools").Words()
+		selectors := ad.Spec("ipAddressPoolSelectors").Selectors()
+		selected := anyMatches(selectors, pool.Labels()) || slices.Contains(names, pool.Name)
+		services := ad.Spec("serviceSelectors")
 		switch {
-		case len(services.items()) > 0:
-			services.lose("Weir announces all of a pool or none, so this advertisement is left out")
-			ad.spec().markRead()
-			ad.used = true
+		case len(services.Items()) > 0:
+			services.Lose("Weir announces all of a pool or none, so this advertisement is left out")
+			ad.Spec().MarkRead()
+			ad.Used = true
 		case selected || len(names)+len(selectors) == 0:
 			list = append(list, ad)
-			ad.used = true
+			ad.Used = true
 		}
 	}
 	return list
 }
 
 // route joins a pool's BGP advertisements. It returns nil for a route that goes to all peers, with no community.
-func (a advertisements) route(ads []*object) *v1alpha1.PoolRoute {
+func (a advertisements) route(ads []*manifest.Object) *v1alpha1.PoolRoute {
 	var route v1alpha1.PoolRoute
 	allPeers := false
 	for _, ad := range ads {
-		names := ad.spec("peers").items()
+		names := ad.Spec("peers").Items()
 		allPeers = allPeers || len(names) == 0
 		for _, name := range names {
-			if addr, known := a.peers[name.word()]; known {
+			if addr, known := a.peers[name.Word()]; known {
 				route.Peers = append(route.Peers, addr)
 			} else {
-				name.lose("no such peer is carried over, so it is not sent the routes")
+				name.Lose("no such peer is carried over, so it is not sent the routes")
 			}
 		}
-		for _, c := range ad.spec("communities").items() {
-			route.Communities = append(route.Communities, parse(c, a.parseCommunity).String())
+		for _, c := range ad.Spec("communities").Items() {
+			route.Communities = append(route.Communities, manifest.Parse(c, a.parseCommunity).String())
 			if !samePeers(ads) {
-				c.lose("a route of Weir's has the same communities for all its peers, " +
+				c.Lose("a route of Weir's has the same communities for all its peers, " +
 					"so those of the pool's other advertisements get this one too")
 			}
 		}
@@ -183,9 +184,11 @@ func (a advertisements) route(ads []*object) *v1alpha1.PoolRoute {
 	return &route
 }
 
-func samePeers(ads []*object) bool {
-	first := ads[0].spec("peers").words()
-	return !slices.ContainsFunc(ads, func(ad *object) bool { return !slices.Equal(ad.spec("peers").words(), first) })
+func samePeers(ads []*manifest.Object) bool {
+	first := ads[0].Spec("peers").Words()
+	return !slices.ContainsFunc(ads, func(ad *manifest.Object) bool {
+		return !slices.Equal(ad.Spec("peers").Words(), first)
+	})
 }
 
 func (a advertisements) parseCommunity(text string) (model.Community, error) {

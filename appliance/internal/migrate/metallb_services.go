@@ -7,27 +7,28 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 func (m *Import) convertMetalAnnotations() {
-	sharingKeys := make(map[*service]*field)
+	sharingKeys := make(map[*service]*manifest.Field)
 	for _, s := range m.services {
-		for _, a := range s.annotations() {
-			prefix, key, _ := strings.Cut(strings.ToLower(a.key), "/")
+		for _, a := range s.Annotations() {
+			prefix, key, _ := strings.Cut(strings.ToLower(a.Key), "/")
 			if prefix != metalGroup && prefix != "metallb.universe.tf" {
 				continue
 			}
 			switch key {
 			case "ip-allocated-from-pool": // MetalLB writes this itself
 			case "address-pool":
-				s.annotate(v1alpha1.AnnotationPool, a.word())
+				s.annotate(v1alpha1.AnnotationPool, a.Word())
 			case "loadbalancerips":
-				s.requested = a.addrs()
+				s.requested = a.Addrs()
 			case "allow-shared-ip":
 				sharingKeys[s] = a
 			default:
-				a.lose("Weir has no such annotation")
+				a.Lose("Weir has no such annotation")
 			}
 		}
 	}
@@ -36,7 +37,7 @@ func (m *Import) convertMetalAnnotations() {
 
 // convertSharing adds an address to each sharing key. To MetalLB a key permits sharing, and to Weir it demands it, so
 // Services that have one key and different addresses need different keys.
-func (m *Import) convertSharing(keys map[*service]*field) {
+func (m *Import) convertSharing(keys map[*service]*manifest.Field) {
 	// Services that have both families go first, and so join the Services that have one of either.
 	sharers := filter(m.services, func(s *service) bool { return keys[s] != nil })
 	slices.SortStableFunc(sharers, func(a, b *service) int { return len(b.addrs()) - len(a.addrs()) })
@@ -44,7 +45,7 @@ func (m *Import) convertSharing(keys map[*service]*field) {
 	for _, s := range sharers {
 		key := keys[s]
 		if len(s.addrs()) == 0 {
-			s.annotate(v1alpha1.AnnotationSharedVIP, key.text())
+			s.annotate(v1alpha1.AnnotationSharedVIP, key.Text())
 			continue
 		}
 		first := s
@@ -55,10 +56,10 @@ func (m *Import) convertSharing(keys map[*service]*field) {
 			firstOn[addr] = first
 		}
 		lowest := slices.MinFunc(first.addrs(), netip.Addr.Compare)
-		s.annotate(v1alpha1.AnnotationSharedVIP, key.text()+"@"+lowest.String())
-		if first.effectiveNamespace() != s.effectiveNamespace() {
-			key.lose(fmt.Sprintf("Weir shares an address only within a namespace, so either this or %s must have another",
-				first.object))
+		s.annotate(v1alpha1.AnnotationSharedVIP, key.Text()+"@"+lowest.String())
+		if first.EffectiveNamespace() != s.EffectiveNamespace() {
+			key.Lose(fmt.Sprintf("Weir shares an address only within a namespace, so either this or %s must have another",
+				first.Object))
 		}
 	}
 }

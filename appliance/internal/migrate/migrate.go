@@ -1,22 +1,19 @@
 // Package migrate turns the resources of MetalLB, Kube-OVN, AKO and Deckhouse into Weir's. It talks to no cluster.
 //
 // The conversion fails closed: where something cannot be carried over, the result lets less traffic through, and a
-// Note says so. Each field of the input remembers whether it was read, so that none is dropped in silence.
+// note says so.
 package migrate
 
 import (
 	"errors"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // An Import is given all its input, and is then converted once. Its zero value is ready.
 type Import struct {
-	objects []*object
-	bytes   int // read so far
-	values  int // likewise
-	notes   []Note
-	errs    []Note
+	manifest.Input
 
 	// These are the output.
 	pools      []*pool
@@ -25,31 +22,36 @@ type Import struct {
 	elasticIPs []*elasticIP
 	policies   []*v1alpha1.ServicePolicy
 	services   []*service
-	origins    map[string]*object // of each manifest, by its kind and name
+	origins    map[string]*manifest.Object // of each manifest, by its kind and name
 }
 
 // Convert returns manifests, or else every error of the input.
-func (m *Import) Convert() (manifests []byte, notes []Note, err error) {
-	if len(m.objects)+len(m.errs) == 0 {
+func (m *Import) Convert() (manifests []byte, notes []manifest.Note, err error) {
+	if len(m.Objects) == 0 && m.Err() == nil {
 		return nil, nil, errors.New("the input has no object")
 	}
-	m.origins = make(map[string]*object)
+	m.origins = make(map[string]*manifest.Object)
 	m.readServices()
 	m.convertMetalLB()
 	m.convertAKO()
 	m.convertDeckhouse()
 	m.convertKubeOVN()
 	m.pinAddresses()
-	for _, o := range m.objects {
-		o.reportUnconverted()
+	for _, o := range m.Objects {
+		reportUnconverted(o)
 	}
-	var errs []error
-	for _, e := range sorted(m.errs) {
-		errs = append(errs, e)
-	}
-	if len(errs) > 0 {
-		return nil, nil, errors.Join(errs...)
+	if err := m.Err(); err != nil {
+		return nil, nil, err
 	}
 	manifests, err = m.marshal()
-	return manifests, sorted(m.notes), err
+	return manifests, m.Notes(), err
+}
+
+func filter[T any](list []T, keep func(T) bool) (kept []T) {
+	for _, item := range list {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }

@@ -115,7 +115,7 @@ func TestBadInputIsRefusedWithItsPlace(t *testing.T) {
 		pool + "spec: []":               "spec: must be a mapping",
 		bomb:                            "once its aliases are expanded",
 		"&a [*a]":                       "once its aliases are expanded",
-		strings.Repeat("#", maxBytes+1): "larger than the limit of 16 MiB",
+		strings.Repeat("#", 16<<20+1):   "larger than the limit of 16 MiB",
 		pool + "---\n" + pool:           "would become AddressPool a, as would IPAddressPool a at in:1",
 		pool + "spec: {addresses: [10.0.0.1], serviceAllocation: {namespaceSelectors: [{team: a}]}}": "is not matchLabels",
 	} {

@@ -2,24 +2,28 @@ package migrate
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // newManifest returns the type and the name of a manifest that o causes. Two objects may not cause the same one.
-func (o *object) newManifest(kind, namespace, name string) (metav1.TypeMeta, metav1.ObjectMeta) {
-	key := kind + " " + qualified(namespace, name)
-	if other := o.origins[key]; other != nil {
-		o.root.fail(fmt.Sprintf("would become %s, as would %s at %s:%d; rename one, or list it once",
-			key, other, other.file, other.root.line))
+func (m *Import) newManifest(o *manifest.Object, kind, namespace, name string) (metav1.TypeMeta, metav1.ObjectMeta) {
+	key := kind + " " + strings.TrimPrefix(namespace+"/"+name, "/")
+	if other := m.origins[key]; other != nil {
+		o.Root.Fail(fmt.Sprintf("would become %s, as would %s at %s:%d; rename one, or list it once",
+			key, other, other.File, other.Root.Line))
 	}
-	o.origins[key] = o
+	m.origins[key] = o
 	return metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: kind},
 		metav1.ObjectMeta{Namespace: namespace, Name: name}
 }
@@ -55,8 +59,8 @@ func (m *Import) manifests() []metav1.Object {
 
 func (m *Import) marshal() ([]byte, error) {
 	var text bytes.Buffer
-	for _, manifest := range m.manifests() {
-		document, err := yaml.Marshal(manifest)
+	for _, item := range m.manifests() {
+		document, err := yaml.Marshal(item)
 		if err != nil {
 			return nil, err
 		}
@@ -85,3 +89,20 @@ func portOrRange(first, last int32) intstr.IntOrString {
 	}
 	return intstr.FromString(fmt.Sprintf("%d-%d", first, last))
 }
+
+// portRange reads two fields as a firewall rule's ports. It returns nothing for all ports.
+func portRange(first, last *manifest.Field) []intstr.IntOrString {
+	from := max(first.Port(), 1)
+	to := cmp.Or(last.Port(), first.Port(), math.MaxUint16)
+	if to < from {
+		last.Fail("is below the first port")
+		return nil
+	}
+	if from == 1 && to == math.MaxUint16 {
+		return nil
+	}
+	return []intstr.IntOrString{portOrRange(from, to)}
+}
+
+// cidrs is Prefixes as Weir's resources hold them.
+func cidrs(f *manifest.Field) []v1alpha1.Subnet { return texts[v1alpha1.Subnet](f.Prefixes()) }

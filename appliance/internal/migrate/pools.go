@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
@@ -20,21 +21,21 @@ type pool struct {
 }
 
 // newPool returns a pool that assigns no address unless it is asked for.
-func (o *object) newPool(name string) *pool {
+func (m *Import) newPool(o *manifest.Object, name string) *pool {
 	p := new(pool)
-	p.TypeMeta, p.ObjectMeta = o.newManifest("AddressPool", "", name)
+	p.TypeMeta, p.ObjectMeta = m.newManifest(o, "AddressPool", "", name)
 	p.Spec.AutoAssign = new(false)
-	o.pools = append(o.pools, p)
+	m.pools = append(m.pools, p)
 	return p
 }
 
 // sharedPool is newPool for a pool that several objects may cause. It never returns one of MetalLB's.
-func (o *object) sharedPool(name string) *pool {
-	i := slices.IndexFunc(o.pools, func(p *pool) bool { return p.Name == name })
-	if i >= 0 && o.origins["AddressPool "+name].group != metalGroup {
-		return o.pools[i]
+func (m *Import) sharedPool(o *manifest.Object, name string) *pool {
+	i := slices.IndexFunc(m.pools, func(p *pool) bool { return p.Name == name })
+	if i >= 0 && m.origins["AddressPool "+name].Group != metalGroup {
+		return m.pools[i]
 	}
-	return o.newPool(name)
+	return m.newPool(o, name)
 }
 
 func (m *Import) inSomePool(addr netip.Addr) bool {
@@ -47,9 +48,9 @@ func (p *pool) contains(addr netip.Addr) bool {
 
 // admits reports whether p is for the Service's namespace. Of one that is not in the input, it knows only the name.
 func (p *pool) admits(s *service) bool {
-	set := labels.Set{corev1.LabelMetadataName: s.effectiveNamespace()}
+	set := labels.Set{corev1.LabelMetadataName: s.EffectiveNamespace()}
 	for _, namespace := range s.namespaces() {
-		set = labels.Merge(namespace.labels(), set)
+		set = labels.Merge(namespace.Labels(), set)
 	}
 	return p.Spec.NamespaceSelector == nil || matches(p.Spec.NamespaceSelector, set)
 }
@@ -68,9 +69,9 @@ func (p *pool) addRange(r netipx.IPRange) {
 	p.Spec.Addresses = append(p.Spec.Addresses, v1alpha1.Addresses(text))
 }
 
-func (p *pool) addRanges(list *field) {
-	for _, item := range list.parts() {
-		if r := parse(item, parseRange); r.IsValid() {
+func (p *pool) addRanges(list *manifest.Field) {
+	for _, item := range list.Parts() {
+		if r := manifest.Parse(item, parseRange); r.IsValid() {
 			p.addRange(r)
 		}
 	}

@@ -2,7 +2,10 @@ package migrate
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 )
 
 const (
@@ -69,11 +72,31 @@ var keyReasons = map[string]string{
 }
 
 // reasonFor says why a field that nothing has read is not carried over.
-func reasonFor(f *field) string {
-	key := strings.ToLower(f.key)
+func reasonFor(f *manifest.Field) string {
+	key := strings.ToLower(f.Key)
 	isReference := strings.HasSuffix(key, "ref") || strings.HasSuffix(key, "refs")
-	if f.group == akoGroup && isReference {
+	if f.Group == akoGroup && isReference {
 		return inAvi
 	}
 	return cmp.Or(keyReasons[key], "Weir has no such setting")
+}
+
+// loseUnused reports the objects that have had no part in the result.
+func loseUnused(objects []*manifest.Object, reason string) {
+	for _, o := range objects {
+		if !o.Used {
+			o.Spec().LoseIfSet(reason)
+		}
+	}
+}
+
+// reportUnconverted reports the fields of o that no converter has read, or o itself if none has taken it.
+func reportUnconverted(o *manifest.Object) {
+	kind := strings.ToLower(o.Kind)
+	isContext := o.Group == "" && slices.Contains([]string{"service", "pod", "namespace"}, kind)
+	if o.Taken {
+		o.Spec().LoseUnread(reasonFor)
+	} else if !isContext {
+		o.Root.Lose(cmp.Or(kindReasons[kind], "Weir imports no such kind"))
+	}
 }

@@ -5,39 +5,40 @@ import (
 	"math"
 	"net/netip"
 
+	"github.com/weir-lb/weir/appliance/internal/manifest"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 )
 
 // newKeepalivedInstance returns one for those nodes, with the object's tolerations and no group yet.
-func (o *object) newKeepalivedInstance(nodes map[string]string) *v1alpha1.KeepalivedInstance {
+func (m *Import) newKeepalivedInstance(o *manifest.Object, nodes map[string]string) *v1alpha1.KeepalivedInstance {
 	k := &v1alpha1.KeepalivedInstance{Spec: v1alpha1.KeepalivedInstanceSpec{NodeSelector: nodes}}
-	k.TypeMeta, k.ObjectMeta = o.newManifest("KeepalivedInstance", "", o.name)
-	for _, f := range o.spec("tolerations").items() {
+	k.TypeMeta, k.ObjectMeta = m.newManifest(o, "KeepalivedInstance", "", o.Name)
+	for _, f := range o.Spec("tolerations").Items() {
 		t := v1alpha1.Toleration{
-			Key:      f.at("key").text(),
-			Operator: f.at("operator").oneOf("Exists", "Equal"),
-			Value:    f.at("value").text(),
-			Effect:   f.at("effect").oneOf("NoSchedule", "PreferNoSchedule", "NoExecute"),
+			Key:      f.At("key").Text(),
+			Operator: f.At("operator").OneOf("Exists", "Equal"),
+			Value:    f.At("value").Text(),
+			Effect:   f.At("effect").OneOf("NoSchedule", "PreferNoSchedule", "NoExecute"),
 		}
-		if seconds := f.at("tolerationSeconds"); seconds.exists() {
-			t.TolerationSeconds = new(seconds.number(math.MinInt64, math.MaxInt64))
+		if seconds := f.At("tolerationSeconds"); seconds.Exists() {
+			t.TolerationSeconds = new(seconds.Number(math.MinInt64, math.MaxInt64))
 		}
 		k.Spec.Tolerations = append(k.Spec.Tolerations, t)
 	}
-	o.instances = append(o.instances, k)
+	m.instances = append(m.instances, k)
 	return k
 }
 
 // addGatewayGroup makes a VRRP group for a gateway's inside addresses, and returns its id.
-func (o *object) addGatewayGroup(addrs []netip.Addr, nodes map[string]string) int32 {
-	g := v1alpha1.VRRPInstance{ID: o.freeGroupID()}
+func (m *Import) addGatewayGroup(o *manifest.Object, addrs []netip.Addr, nodes map[string]string) int32 {
+	g := v1alpha1.VRRPInstance{ID: m.freeGroupID()}
 	if g.ID == 0 {
-		o.root.fail("needs a VRRP group, and the input has taken every id")
+		o.Root.Fail("needs a VRRP group, and the input has taken every id")
 	}
 	for _, addr := range addrs {
 		g.VirtualIPAddresses = append(g.VirtualIPAddresses, v1alpha1.VirtualIPAddress{Address: hostPrefix(addr)})
 	}
-	k := o.newKeepalivedInstance(nodes)
+	k := m.newKeepalivedInstance(o, nodes)
 	k.Spec.VRRPInstances = []v1alpha1.VRRPInstance{g}
 	return g.ID
 }

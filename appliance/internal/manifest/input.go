@@ -1,4 +1,6 @@
-package migrate
+// Package manifest reads Kubernetes objects of any kind as trees of fields. Each field remembers its place and whether
+// it was read, so that a converter drops none in silence. The package knows no kind, and nothing of the output.
+package manifest
 
 import (
 	"bytes"
@@ -20,14 +22,23 @@ const (
 	maxDepth  = 64
 )
 
+// An Input holds objects, and what has been reported about them. Its zero value is ready.
+type Input struct {
+	Objects []*Object
+	bytes   int // read so far
+	values  int // likewise
+	notes   []Note
+	errs    []Note
+}
+
 // Read takes in YAML or JSON: any number of documents, each an object or a list of them.
-func (m *Import) Read(file string, r io.Reader) error {
-	text, err := io.ReadAll(io.LimitReader(r, int64(maxBytes-m.bytes+1)))
+func (in *Input) Read(file string, r io.Reader) error {
+	text, err := io.ReadAll(io.LimitReader(r, int64(maxBytes-in.bytes+1)))
 	if err != nil {
 		return err
 	}
-	m.bytes += len(text)
-	if m.bytes > maxBytes {
+	in.bytes += len(text)
+	if in.bytes > maxBytes {
 		return fmt.Errorf("%s: the input is larger than the limit of %d MiB; import it in parts", file, maxBytes>>20)
 	}
 	if err := yamltext.CheckDensity(file, text); err != nil {
@@ -43,8 +54,8 @@ func (m *Import) Read(file string, r io.Reader) error {
 		if err != nil {
 			return yamltext.SyntaxError(file, err)
 		}
-		m.readObjects(file, document.Content[0], 0)
-		if m.overLimit() {
+		in.readObjects(file, document.Content[0], 0)
+		if in.overLimit() {
 			return fmt.Errorf("%s: the input has more than %d values, or %d levels, once its aliases are expanded",
 				file, maxValues, maxDepth)
 		}
@@ -52,53 +63,53 @@ func (m *Import) Read(file string, r io.Reader) error {
 }
 
 // countValue counts a value that is too deep as more than the limit.
-func (m *Import) countValue(depth int) {
-	m.values++
+func (in *Input) countValue(depth int) {
+	in.values++
 	if depth > maxDepth {
-		m.values += maxValues
+		in.values += maxValues
 	}
 }
 
-func (m *Import) overLimit() bool { return m.values > maxValues }
+func (in *Input) overLimit() bool { return in.values > maxValues }
 
 // readObjects reads one object, a sequence of them, or a List.
-func (m *Import) readObjects(file string, node *yaml.Node, depth int) {
+func (in *Input) readObjects(file string, node *yaml.Node, depth int) {
 	node = resolveAlias(node)
-	m.countValue(depth)
-	if m.overLimit() || node.Tag == "!!null" {
+	in.countValue(depth)
+	if in.overLimit() || node.Tag == "!!null" {
 		return
 	}
 	if node.Kind == yaml.SequenceNode {
 		for _, item := range node.Content {
-			m.readObjects(file, item, depth+1)
+			in.readObjects(file, item, depth+1)
 		}
 		return
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
 		if strings.EqualFold(pair[0].Value, "items") {
-			m.readObjects(file, pair[1], depth+1)
+			in.readObjects(file, pair[1], depth+1)
 			return
 		}
 	}
-	m.readObject(file, node, depth)
+	in.readObject(file, node, depth)
 }
 
-func (m *Import) readObject(file string, node *yaml.Node, depth int) {
-	o := &object{Import: m, file: file}
-	o.root = o.newField(node, "", depth)
-	if o.root.shape != mapping {
-		o.root.fail("is not a Kubernetes object, with an apiVersion and a kind")
+func (in *Input) readObject(file string, node *yaml.Node, depth int) {
+	o := &Object{Input: in, File: file}
+	o.Root = o.newField(node, "", depth)
+	if o.Root.shape != mapping {
+		o.Root.Fail("is not a Kubernetes object, with an apiVersion and a kind")
 		return
 	}
-	o.kind = printable(o.root.at("kind").required().text())
-	if group, _, ok := strings.Cut(o.root.at("apiVersion").required().word(), "/"); ok {
-		o.group = group
+	o.Kind = printable(o.Root.At("kind").Required().Text())
+	if group, _, ok := strings.Cut(o.Root.At("apiVersion").Required().Word(), "/"); ok {
+		o.Group = group
 	}
-	namespace := o.root.at("metadata", "namespace").word()
-	name := o.root.at("metadata", "name").required().word()
-	o.namespace = printable(namespace)
-	o.name = printable(name)
-	m.objects = append(m.objects, o)
+	namespace := o.Root.At("metadata", "namespace").Word()
+	name := o.Root.At("metadata", "name").Required().Word()
+	o.Namespace = printable(namespace)
+	o.Name = printable(name)
+	in.Objects = append(in.Objects, o)
 }
 
 func resolveAlias(node *yaml.Node) *yaml.Node {
@@ -108,15 +119,15 @@ func resolveAlias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func (o *object) newField(node *yaml.Node, path string, depth int) *field {
-	f := &field{object: o, path: path, line: node.Line}
+func (o *Object) newField(node *yaml.Node, path string, depth int) *Field {
+	f := &Field{Object: o, path: path, Line: node.Line}
 	node = resolveAlias(node)
 	o.countValue(depth)
 	switch {
 	case o.overLimit() || node.Tag == "!!null":
 	case node.Kind == yaml.ScalarNode:
 		f.shape = scalar
-		f.scalar = node.Value
+		f.Scalar = node.Value
 		f.isString = node.Tag == "!!str"
 	case node.Kind == yaml.SequenceNode:
 		f.shape = sequence
@@ -131,31 +142,31 @@ func (o *object) newField(node *yaml.Node, path string, depth int) *field {
 }
 
 // addKeys gives a mapping its own keys, and then those that it merges with <<.
-func (f *field) addKeys(node *yaml.Node, depth int) {
-	var merged []*field
+func (f *Field) addKeys(node *yaml.Node, depth int) {
+	var merged []*Field
 	seen := make(map[string]bool)
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := strings.TrimSpace(resolveAlias(pair[0]).Value)
 		switch {
 		case key == "managedFields":
 		case pair[0].Tag == "!!merge":
-			for _, other := range f.newField(pair[1], f.path, depth+1).items() {
+			for _, other := range f.newField(pair[1], f.path, depth+1).Items() {
 				merged = append(merged, other.children...)
 			}
 		default:
 			child := f.newField(pair[1], f.pathOf(printable(key)), depth+1)
-			child.key = key
-			child.line = pair[0].Line
+			child.Key = key
+			child.Line = pair[0].Line
 			if seen[key] {
-				child.fail("is given twice; keep one, or put --- between two objects")
+				child.Fail("is given twice; keep one, or put --- between two objects")
 			}
 			seen[key] = true
 			f.children = append(f.children, child)
 		}
 	}
 	for _, child := range merged {
-		if !seen[child.key] {
-			seen[child.key] = true
+		if !seen[child.Key] {
+			seen[child.Key] = true
 			f.children = append(f.children, child)
 		}
 	}
