@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -19,6 +20,7 @@ import (
 	"github.com/weir-lb/weir/k8s/internal/controller/fleet"
 	"github.com/weir-lb/weir/k8s/internal/controller/queue"
 	"github.com/weir-lb/weir/k8s/internal/controller/served"
+	"github.com/weir-lb/weir/k8s/internal/ipam"
 )
 
 // informers counts the watches that are started, and says whether they have synced.
@@ -137,4 +139,24 @@ func TestAnAddressIsFreedOnlyWhenTheAPIServerSaysThatItsObjectIsGone(t *testing.
 	r.Delete(first)
 	r.expect(second, "False PoolExhausted") // this pass frees the address at its end
 	r.expect(second, "True Reserved 192.0.2.100")
+}
+
+func TestNoRuleAppliesWhileAnotherObjectHasClaimedTheAddress(t *testing.T) {
+	r := newRig(t, "192.0.2.100")
+	e := r.add("kept", "namespaces: [shop]")
+	r.expect(e, "True Reserved 192.0.2.100")
+	borrower := ipam.Claimant{
+		Kind:         "Gateway",
+		Object:       &metav1.ObjectMeta{Namespace: "shop", Name: "edge"},
+		Reservations: "kept",
+		Families:     []string{"IPv4"},
+	}
+	r.ledger.PlanClaimant(borrower, new(metav1.ObjectMeta))
+	r.expect(e, "True Claimed 192.0.2.100")
+
+	next := ct.Latest(r.Cluster, e)
+	next.Spec.Floating = &v1alpha1.Floating{Target: "10.0.0.1"}
+	r.Put(next)
+	r.Update(e, next, new(ct.Queue))
+	r.expect(e, "False Conflict 192.0.2.100")
 }
