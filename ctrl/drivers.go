@@ -50,7 +50,7 @@ func startDrivers(ctx context.Context, forwarder *fastpath.Forwarder, log *slog.
 		flux.Close()
 		return nil, host, err
 	}
-	replica := forwarder.Mirror()
+	replica := forwarder.Replica()
 	return &drivers{
 		forwarder:  forwarder,
 		watcher:    watcher,

@@ -113,15 +113,15 @@ func (l *loop) publish(decisions map[*catalog.VIP]*decide.Decision) error {
 	return l.out.forwarder.Apply(u)
 }
 
-// services gives VIPs that share a flow policy one Guard, so that the fast path compiles its firewall once.
+// services gives VIPs that share a flow policy one Policy, so that the fast path compiles its firewall once.
 func (l *loop) services(decisions map[*catalog.VIP]*decide.Decision) []fastpath.Service {
 	services := make([]fastpath.Service, 0, len(decisions))
-	guards := make(map[*model.FlowPolicy]*fastpath.Guard)
+	policies := make(map[*model.FlowPolicy]*fastpath.Policy)
 	for v, d := range decisions {
-		if guards[v.FlowPolicy] == nil {
-			guards[v.FlowPolicy] = decide.Guard(v.FlowPolicy, l.observer.Edited(v.Key), l.observer.Answer)
+		if policies[v.FlowPolicy] == nil {
+			policies[v.FlowPolicy] = decide.Policy(v.FlowPolicy, l.observer.Edited(v.Key), l.observer.Answer)
 		}
-		d.Service.Guard = guards[v.FlowPolicy]
+		d.Service.Policy = policies[v.FlowPolicy]
 		services = append(services, d.Service)
 	}
 	return services

@@ -48,7 +48,7 @@ type (
 	Backend   = spec.Backend
 	Source    = spec.Source
 	Egress    = spec.Egress
-	Guard     = spec.Policy
+	Policy    = spec.Policy
 	Rule      = spec.Rule
 	PortRange = spec.PortRange
 	Bandwidth = spec.Bandwidth
@@ -88,7 +88,7 @@ const (
 
 // Flow sync.
 type (
-	Mirror    = replica.Replica
+	Replica   = replica.Replica
 	Affinity  = replica.Affinity
 	Refusals  = replica.Refusals
 	Flow      = record.Flow
@@ -96,8 +96,8 @@ type (
 	Treatment = record.Treatment
 )
 
-// BothTranslated is the Treatment of a flow whose source is one of the appliance's.
-const BothTranslated = record.AsFullNAT
+// AsFullNAT is the Treatment of a flow whose source is one of the appliance's.
+const AsFullNAT = record.AsFullNAT
 
 // What operators are shown.
 type (
@@ -110,17 +110,17 @@ type (
 	FlowRecord     = flowlog.Record
 	Entry          = record.Entry
 	Filter         = record.Filter
-	Forecast       = engine.Explanation
+	Explanation    = engine.Explanation
 	Capture        = worker.Capture
 	CaptureSpec    = worker.CaptureSpec
-	Sighting       = worker.CapturedPacket
+	CapturedPacket = worker.CapturedPacket
 	Finding        = check.Finding
 	Grade          = check.Grade
 )
 
 // The grades of a Finding.
 const (
-	Sound    = check.OK
-	Doubtful = check.Warning
-	Broken   = check.Failed
+	OK      = check.OK
+	Warning = check.Warning
+	Failed  = check.Failed
 )

@@ -42,7 +42,7 @@ func TestAFlowThatRacesWithAFirewallEditIsEndedByTheNextSweep(t *testing.T) {
 	r.connect(ipv4.request(0, "syn"))
 	late := r.onlyFlow()
 
-	r.serve(withPolicy(Guard{Name: "closed", Firewall: []Rule{{}}}, services...)...)
+	r.serve(withPolicy(Policy{Name: "closed", Firewall: []Rule{{}}}, services...)...)
 	r.wait(time.Second)
 	same(t, "flows after the first sweep", r.flows.Len(), 0)
 	r.newWriter(r.counters.Workers[0]).Merge(&late, late.Seen, true)

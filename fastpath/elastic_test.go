@@ -181,8 +181,8 @@ func TestAnEditEndsTheFlowsThatItForbidsAndNoOthers(t *testing.T) {
 		welcome, banned := r.connect(fam.request(0, "syn")), r.connect(fam.request(1, "syn"))
 
 		exit.Egress.Sources = []netip.Prefix{host(1), host(3)}
-		exit.Guard = &Guard{Name: "exit", Firewall: []Rule{{Outbound: true, Sources: []netip.Prefix{host(3)}}, {Outbound: true, Allow: true}}}
-		vip.Guard = &Guard{Name: "vip", Firewall: []Rule{{Allow: true, Sources: []netip.Prefix{single(fam.clients)}}}}
+		exit.Policy = &Policy{Name: "exit", Firewall: []Rule{{Outbound: true, Sources: []netip.Prefix{host(3)}}, {Outbound: true, Allow: true}}}
+		vip.Policy = &Policy{Name: "vip", Firewall: []Rule{{Allow: true, Sources: []netip.Prefix{single(fam.clients)}}}}
 		r.serve(exit, vip)
 		r.wait(time.Second)
 		r.alive(stays)

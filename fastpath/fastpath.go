@@ -96,11 +96,11 @@ func (f *Forwarder) Settle() error {
 }
 
 // Explain says what would become of a flow's first packet, and changes nothing. Both ends must be in one family.
-func (f *Forwarder) Explain(protocol uint8, from, to netip.AddrPort) (Forecast, error) {
+func (f *Forwarder) Explain(protocol uint8, from, to netip.AddrPort) (Explanation, error) {
 	if f.explainer == nil {
 		explainer, err := engine.NewExplainer(f.core.engines)
 		if err != nil {
-			return Forecast{}, err
+			return Explanation{}, err
 		}
 		f.explainer = explainer
 	}
@@ -121,8 +121,8 @@ func (f *Forwarder) Entries(filter Filter) iter.Seq[Entry] {
 	}
 }
 
-// Mirror returns the Forwarder's end of flow sync.
-func (f *Forwarder) Mirror() *Mirror { return f.core.replica }
+// Replica returns the Forwarder's end of flow sync.
+func (f *Forwarder) Replica() *Replica { return f.core.replica }
 
 // FlowLog never makes a worker wait, and is never closed.
 func (f *Forwarder) FlowLog() <-chan FlowRecord { return f.core.log.Records() }
@@ -171,6 +171,6 @@ func (f *Forwarder) stopSweeper() {
 // Detach removes the programs and the flows that a Forwarder with this PinDir left, and reports whether there were any.
 func Detach(dir string) (found bool, err error) { return pins.Detach(dir) }
 
-// Examine checks whether this process could Open c, and how well that would work. It attaches nothing, and
+// Check checks whether this process could Open c, and how well that would work. It attaches nothing, and
 // changes nothing. Running describes the Forwarder that has the interfaces already, if one has.
-func Examine(c Config, running []InterfaceStats) ([]Finding, error) { return check.Machine(c, running) }
+func Check(c Config, running []InterfaceStats) ([]Finding, error) { return check.Machine(c, running) }

@@ -82,7 +82,7 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 			}
 			f.rigs, f.seeds = append(f.rigs, onePortRig(t, fam, mode, mode == DSR)), append(f.seeds, seeds)
 		}
-		guard := Guard{Name: "a", Firewall: manyRules(10), Limits: []Bandwidth{{PerSecond: 1e12, Burst: 1e9}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1, Burst: 1}}
+		policy := Policy{Name: "a", Firewall: manyRules(10), Limits: []Bandwidth{{PerSecond: 1e12, Burst: 1e9}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1, Burst: 1}}
 		seeds := longDatagram(fam.outbound(1, "udp"), 100).pieces(48, 1)
 		for _, kind := range []string{"syn", "udp", "ping"} {
 			for _, first := range []frame{fam.request(0, kind), fam.outbound(0, kind), fam.outbound(1, kind)} {
@@ -90,7 +90,7 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 				seeds = append(seeds, first.bytes(), sent.answer(kind).bytes(), fam.about("too big", sent.bytes(), 100).bytes())
 			}
 		}
-		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, withPolicy(guard, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
+		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, withPolicy(policy, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
 	}
 	return f
 }

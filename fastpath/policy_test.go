@@ -9,9 +9,9 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-func withPolicy(g Guard, services ...Service) []Service {
+func withPolicy(g Policy, services ...Service) []Service {
 	for i := range services {
-		services[i].Guard = &g
+		services[i].Policy = &g
 	}
 	return services
 }
@@ -30,7 +30,7 @@ func (r *rig) offer(f frame) (bits int) {
 func TestALimitIsSharedByWorkersAndHasADirectionAndARange(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		r := newRig(t, rigOptions{workers: 4})
-		r.serve(withPolicy(Guard{Name: "a", Limits: []Bandwidth{
+		r.serve(withPolicy(Policy{Name: "a", Limits: []Bandwidth{
 			{PerSecond: 1e6, Burst: 1e5}, {Outward: true, PerSecond: 2e6, Burst: 1e5}, {Prefix: single(plus(fam.clients, 1)), PerSecond: 4e6, Burst: 1e5},
 		}}, fam.services(FullNAT, fam.backend(0))...)...)
 		usual, favoured := r.connect(fam.request(0, "udp")), r.connect(fam.request(1, "udp"))
@@ -45,17 +45,17 @@ func TestALimitIsSharedByWorkersAndHasADirectionAndARange(t *testing.T) {
 
 func TestAnEditGrantsNoNewBurst(t *testing.T) {
 	r, limits := newRig(t, rigOptions{}), []Bandwidth{{PerSecond: 1e5, Burst: 1e6}}
-	r.serve(withPolicy(Guard{Name: "a", Limits: limits}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+	r.serve(withPolicy(Policy{Name: "a", Limits: limits}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
 	c := r.connect(ipv4.request(0, "udp"))
 	same(t, "the burst passes", r.offer(c.client) > 1e6, true)
-	r.serve(withPolicy(Guard{Name: "a", Limits: limits, Firewall: []Rule{{Allow: true}}}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+	r.serve(withPolicy(Policy{Name: "a", Limits: limits, Firewall: []Rule{{Allow: true}}}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
 	same(t, "only the rate passes", r.offer(c.client) < 1.2e5, true)
 }
 
 func TestALogHasOnlyTheEventsThatItAsksFor(t *testing.T) {
 	for ended, log := range map[string]*FlowLog{"": {Start: true, PerSecond: 100, Burst: 100}, "expired": {End: true, PerSecond: 100, Burst: 100}} {
 		r := newRig(t, rigOptions{})
-		r.serve(withPolicy(Guard{Name: "a", Log: log}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+		r.serve(withPolicy(Policy{Name: "a", Log: log}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
 		r.connect(ipv4.request(0, "udp"))
 		r.wait(24 * time.Hour)
 		same(t, "records", len(r.log.Records()), 1)
@@ -66,7 +66,7 @@ func TestALogHasOnlyTheEventsThatItAsksFor(t *testing.T) {
 func TestAFlowIsLoggedAtItsStartAndItsEnd(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		log := &FlowLog{Start: true, End: true, PerSecond: 100, Burst: 100, Filter: []Rule{{Sources: []netip.Prefix{single(plus(fam.clients, 1))}}, {Allow: true}}}
-		r := gatewayRig(t, fam, withPolicy(Guard{Name: "shop", Log: log}, append(fam.services(FullNAT, fam.backend(0)), fam.egress(1, fam.backends.Masked()))...)...)
+		r := gatewayRig(t, fam, withPolicy(Policy{Name: "shop", Log: log}, append(fam.services(FullNAT, fam.backend(0)), fam.egress(1, fam.backends.Masked()))...)...)
 		r.connect(fam.request(1, "syn"))
 		c := r.connect(fam.request(0, "syn"))
 		r.pass(c.fromClient("rst"))
@@ -88,7 +88,7 @@ func TestAFlowIsLoggedAtItsStartAndItsEnd(t *testing.T) {
 func TestRecordsPastTheRateOrTheQueueAreCounted(t *testing.T) {
 	for burst, want := range map[int][2]uint64{10: {4990, 0}, 10_000: {0, 5000 - flowlog.QueueLen}} {
 		r := newRig(t, rigOptions{flows: 8192})
-		r.serve(withPolicy(Guard{Name: "a", Log: &FlowLog{Start: true, PerSecond: 1, Burst: burst}}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
+		r.serve(withPolicy(Policy{Name: "a", Log: &FlowLog{Start: true, PerSecond: 1, Burst: burst}}, ipv4.services(FullNAT, ipv4.backend(0))...)...)
 		began := time.Now()
 		for n := range 5000 {
 			r.pass(ipv4.request(n, "udp"))
@@ -102,7 +102,7 @@ func TestRecordsPastTheRateOrTheQueueAreCounted(t *testing.T) {
 
 func TestPoliciesAllocateNothing(t *testing.T) {
 	l := newLoad(t, ipv4, rigOptions{flows: 1024}, FullNAT, "udp", Limit{})
-	g := Guard{Name: "a", Firewall: manyRules(100), Limits: []Bandwidth{{PerSecond: 1e9, Burst: 1e6}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1e5, Burst: 1e5}}
+	g := Policy{Name: "a", Firewall: manyRules(100), Limits: []Bandwidth{{PerSecond: 1e9, Burst: 1e6}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1e5, Burst: 1e5}}
 	l.serve(withPolicy(g, l.services...)...)
 	fresh, again := counting(), randomOf(100)
 	same(t, "allocations", testing.AllocsPerRun(100, func() { l.run(fresh); l.run(again) }), 0)
@@ -112,15 +112,15 @@ func TestExpressCarriesFilteredFlowsAndLeavesThePolicedAndEgress(t *testing.T) {
 	eachFamily(t, func(t *testing.T, fam family) {
 		x := newTwin(t, true)
 		x.routed(fam)
-		serve := func(g Guard) { x.serve(withPolicy(g, fam.services(FullNAT, fam.backend(0))...)...) }
-		serve(Guard{Name: "a", Firewall: []Rule{{Allow: true}}})
+		serve := func(g Policy) { x.serve(withPolicy(g, fam.services(FullNAT, fam.backend(0))...)...) }
+		serve(Policy{Name: "a", Firewall: []Rule{{Allow: true}}})
 		x.serve(fam.egress(1, fam.backends.Masked()))
 		c, out := x.connect(fam.request(0, "syn")), x.connect(fam.outbound(1, "syn"))
 		x.carries("behind a firewall", c.fromClient("ack"), true)
 		x.carries("egress", out.fromClient("ack"), false)
-		serve(Guard{Name: "a", Limits: []Bandwidth{{PerSecond: 1e9, Burst: 1e9}}})
+		serve(Policy{Name: "a", Limits: []Bandwidth{{PerSecond: 1e9, Burst: 1e9}}})
 		x.carries("under a limit", c.fromClient("ack"), false)
-		serve(Guard{Name: "a"})
+		serve(Policy{Name: "a"})
 		x.carries("once that is lifted", c.fromClient("ack"), true)
 	})
 }
@@ -130,10 +130,10 @@ func TestAnOpenFlowAnswersOnlyToItsOwnServicesFirewall(t *testing.T) {
 	wide.LastPort = 90
 	r.serve(wide)
 	c := r.connect(ipv4.request(0, "syn"))
-	r.serve(withPolicy(Guard{Name: "narrow", Firewall: []Rule{{}}}, ipv4.services(FullNAT, ipv4.backend(1))...)...)
+	r.serve(withPolicy(Policy{Name: "narrow", Firewall: []Rule{{}}}, ipv4.services(FullNAT, ipv4.backend(1))...)...)
 	r.wait(time.Second)
 	r.alive(c)
-	r.serve(withPolicy(Guard{Name: "wide", Firewall: []Rule{{}}}, wide)...)
+	r.serve(withPolicy(Policy{Name: "wide", Firewall: []Rule{{}}}, wide)...)
 	r.wait(time.Second)
 	same(t, "flows", r.flows.Len(), 0)
 }

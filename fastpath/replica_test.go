@@ -11,8 +11,8 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/record"
 )
 
-// replicated returns a rig with its Mirror, which is watched.
-func replicated(t *testing.T, services ...Service) (*rig, *Mirror) {
+// replicated returns a rig with its Replica, which is watched.
+func replicated(t *testing.T, services ...Service) (*rig, *Replica) {
 	r := newRig(t, rigOptions{})
 	r.serve(services...)
 	r.replica.Watch(true)
@@ -81,11 +81,11 @@ func TestAFlowThatTheModelDoesNotAllowIsRefused(t *testing.T) {
 
 	b, to := replicated(t, services...)
 	good.Source = other
-	to.Borrow([]netip.Addr{other.Addr()})
+	to.SetPeerSources([]netip.Addr{other.Addr()})
 	to.Insert([]Flow{good})
 	b.wait(time.Second)
 	same(t, "flows from a borrowed source", b.flows.Len(), 1)
-	to.Borrow(nil)
+	to.SetPeerSources(nil)
 	b.wait(time.Second)
 	same(t, "once its lender is gone", b.flows.Len(), 0)
 }
@@ -171,11 +171,11 @@ func TestWhatMayBeOfAPeersFlowIsAnsweredOnlyOnceThatHasCaughtUp(t *testing.T) {
 		r, m := replicated(t, c.services...)
 		r.setHost(func(h *Host) { h.SNAT = []netip.Addr{snat} })
 		answered := func() bool { return r.batch(0, c.packet.bytes())[0] != nil }
-		m.SetHorizon(time.Now().Add(-time.Second))
+		m.SetSyncedUntil(time.Now().Add(-time.Second))
 		same(t, name+", at first", answered(), false)
 		r.now += time.Hour
 		same(t, name+", while they lag", answered(), false)
-		m.SetHorizon(time.Now().Add(-time.Second))
+		m.SetSyncedUntil(time.Now().Add(-time.Second))
 		same(t, name+", afterwards", answered(), true)
 	}
 }
@@ -186,7 +186,7 @@ func TestAPeerThatWasAwayBringsNoClosedFlowBack(t *testing.T) {
 	b, stayed := replicated(t, services...)
 	c := a.connect(ipv4.request(0, "syn"))
 	stayed.Insert(slices.Collect(away.Flows()))
-	stayed.Owe()
+	stayed.RetainClosed()
 	a.now += 100 * time.Millisecond
 	b.now = a.now
 	b.pass(c.fromClient("rst"))
@@ -197,7 +197,7 @@ func TestAPeerThatWasAwayBringsNoClosedFlowBack(t *testing.T) {
 
 	stayed.Insert(slices.Collect(away.Flows()))
 	away.Insert(slices.Collect(stayed.Flows()))
-	stayed.Forgive()
+	stayed.ReleaseClosed()
 	for _, r := range []*rig{a, b} {
 		r.wait(time.Second)
 		same(t, "flows", r.flows.Len(), 0)

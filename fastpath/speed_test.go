@@ -146,7 +146,7 @@ func opening(next func() uint32, rules []Rule) func(*testing.B) {
 
 func (l *load) filter(rules []Rule) {
 	if rules != nil {
-		l.serve(withPolicy(Guard{Name: "a", Firewall: rules}, l.services...)...)
+		l.serve(withPolicy(Policy{Name: "a", Firewall: rules}, l.services...)...)
 	}
 }
 

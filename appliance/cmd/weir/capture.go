@@ -78,7 +78,7 @@ func writePcapng(ctx context.Context, cmd *cobra.Command, w io.Writer, from admi
 	return copyPackets(ctx, cmd, file.Write, from, count)
 }
 
-type packetWriter func(fastpath.Sighting) error
+type packetWriter func(fastpath.CapturedPacket) error
 
 // copyPackets goes on until ctx ends or, unless count is zero, it has written so many packets.
 func copyPackets(ctx context.Context, cmd *cobra.Command, write packetWriter, from admin.Stream, count uint) error {
@@ -96,7 +96,7 @@ func copyPackets(ctx context.Context, cmd *cobra.Command, write packetWriter, fr
 		}
 		captured++
 		missed = packet.Missed
-		if err := write(packet.Sighting); err != nil {
+		if err := write(packet.CapturedPacket); err != nil {
 			return err
 		}
 	}

@@ -34,7 +34,7 @@ It changes nothing, and fails if any check does. Without a flag, it reads the ru
 		if err := show(cmd, *format, new(table), showFindings, findings); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(findings, func(f fastpath.Finding) bool { return f.Grade == fastpath.Broken }) {
+		if slices.ContainsFunc(findings, func(f fastpath.Finding) bool { return f.Grade == fastpath.Failed }) {
 			return errors.New("some checks have failed")
 		}
 		return nil
@@ -52,8 +52,8 @@ func diagnose(cmd *cobra.Command, path string, interfaces []string) ([]fastpath.
 func showFindings(t *table, findings []fastpath.Finding) {
 	for _, f := range findings {
 		t.row(string(f.Grade), f.Check, f.Message)
-		if f.Mend != "" {
-			t.row("", "", "$ "+f.Mend)
+		if f.Fix != "" {
+			t.row("", "", "$ "+f.Fix)
 		}
 	}
 }

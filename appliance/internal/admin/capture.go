@@ -21,7 +21,7 @@ const captureWriteTimeout = time.Minute
 
 // A Captured is one line of a capture's stream.
 type Captured struct {
-	fastpath.Sighting
+	fastpath.CapturedPacket
 	Missed uint64 `json:"missed,omitempty"` // so far
 }
 
@@ -49,7 +49,7 @@ func streamCapture(ctx context.Context, w http.ResponseWriter, c *fastpath.Captu
 	}
 	encoder := json.NewEncoder(w)
 	for {
-		if len(c.Sightings()) == 0 {
+		if len(c.Packets()) == 0 {
 			if err := conn.Flush(); err != nil {
 				return err
 			}
@@ -57,7 +57,7 @@ func streamCapture(ctx context.Context, w http.ResponseWriter, c *fastpath.Captu
 		select {
 		case <-ctx.Done():
 			return nil
-		case packet := <-c.Sightings():
+		case packet := <-c.Packets():
 			if err := conn.SetWriteDeadline(time.Now().Add(captureWriteTimeout)); err != nil {
 				return err
 			}

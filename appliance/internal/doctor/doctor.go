@@ -21,7 +21,7 @@ import (
 // CheckInterfaces checks the machine for an appliance that has no file yet.
 func CheckInterfaces(ctx context.Context, stateDir statedir.Choice, names []string) ([]fastpath.Finding, error) {
 	running, _ := admin.Client{StateDir: stateDir.Resolve("")}.Status(ctx) // none need be running
-	return fastpath.Examine(fastpath.Config{Interfaces: names, PinDir: running.Config.BPFDir}, running.Interfaces)
+	return fastpath.Check(fastpath.Config{Interfaces: names, PinDir: running.Config.BPFDir}, running.Interfaces)
 }
 
 // CheckFile checks all that a file needs. With an empty path, it takes the running appliance's file, or else the
@@ -46,7 +46,7 @@ func CheckFile(ctx context.Context, stateDir statedir.Choice, path string) ([]fa
 	if running.Config.BPFDir != "" {
 		machine.Persistence = fastpath.PersistAlways
 	}
-	found, err := fastpath.Examine(machine, running.Interfaces)
+	found, err := fastpath.Check(machine, running.Interfaces)
 	if err != nil {
 		return nil, err
 	}
@@ -63,35 +63,35 @@ func CheckFile(ctx context.Context, stateDir statedir.Choice, path string) ([]fa
 type findings []fastpath.Finding
 
 func (f *findings) add(grade fastpath.Grade, check, message, fix string) {
-	*f = append(*f, fastpath.Finding{Grade: grade, Check: check, Message: message, Mend: fix})
+	*f = append(*f, fastpath.Finding{Grade: grade, Check: check, Message: message, Fix: fix})
 }
 
 func (f *findings) addPermissions(ctx context.Context, file *config.File) {
 	user, denials, err := k8s.Denials(ctx, file.Kubernetes.Options)
 	for _, d := range denials {
-		grade := fastpath.Broken
+		grade := fastpath.Failed
 		if d.Optional {
-			grade = fastpath.Doubtful
+			grade = fastpath.Warning
 		}
 		f.add(grade, "rbac", d.Message, d.Fix)
 	}
 	switch {
 	case err != nil:
-		f.add(fastpath.Broken, "rbac", err.Error(), "weir-controller appliance-kubeconfig --name "+file.Name+
+		f.add(fastpath.Failed, "rbac", err.Error(), "weir-controller appliance-kubeconfig --name "+file.Name+
 			" kubeconfig  # as the cluster's administrator; then copy that here")
 	case len(denials) == 0:
-		f.add(fastpath.Sound, "rbac", user+" may do all that an appliance needs", "")
+		f.add(fastpath.OK, "rbac", user+" may do all that an appliance needs", "")
 	}
 }
 
 // addWarnings lists a warning once, even if the running appliance has it too.
 func (f *findings) addWarnings(ofFile, ofAppliance []string) {
 	for _, warning := range ofFile {
-		f.add(fastpath.Doubtful, "config", warning, "")
+		f.add(fastpath.Warning, "config", warning, "")
 	}
 	for _, warning := range ofAppliance {
 		if !slices.Contains(ofFile, warning) {
-			f.add(fastpath.Doubtful, "appliance", warning, "")
+			f.add(fastpath.Warning, "appliance", warning, "")
 		}
 	}
 }
@@ -99,12 +99,12 @@ func (f *findings) addWarnings(ofFile, ofAppliance []string) {
 // addReadiness says nothing if no appliance is running, as before the first start.
 func (f *findings) addReadiness(running admin.Status, statusErr error) {
 	for _, fault := range running.Faults {
-		f.add(fastpath.Doubtful, "appliance", "not ready: "+fault, "weir status")
+		f.add(fastpath.Warning, "appliance", "not ready: "+fault, "weir status")
 	}
 	switch {
 	case running.Ready:
-		f.add(fastpath.Sound, "appliance", running.Name+" is running, and ready", "")
+		f.add(fastpath.OK, "appliance", running.Name+" is running, and ready", "")
 	case statusErr != nil && !errors.Is(statusErr, admin.ErrNotRunning):
-		f.add(fastpath.Doubtful, "appliance", statusErr.Error(), "sudo weir status")
+		f.add(fastpath.Warning, "appliance", statusErr.Error(), "sudo weir status")
 	}
 }

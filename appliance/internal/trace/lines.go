@@ -14,7 +14,7 @@ import (
 )
 
 // verdict is in, out or drop.
-func verdict(s fastpath.Sighting) string {
+func verdict(s fastpath.CapturedPacket) string {
 	switch {
 	case s.Sent:
 		return "out"
@@ -25,7 +25,7 @@ func verdict(s fastpath.Sighting) string {
 }
 
 // Line describes the headers of a packet, the outermost first.
-func Line(s fastpath.Sighting) string {
+func Line(s fastpath.CapturedPacket) string {
 	parts := append(describeHeaders(s.Frame), fmt.Sprint(s.Length, " bytes"))
 	line := fmt.Sprintf("%s %s %-4s %s",
 		s.Time.Local().Format("15:04:05.000000"), s.Interface, verdict(s), strings.Join(parts, ", "))
@@ -108,7 +108,7 @@ type Lines struct {
 }
 
 // Write writes one packet.
-func (l Lines) Write(s fastpath.Sighting) error {
+func (l Lines) Write(s fastpath.CapturedPacket) error {
 	_, err := fmt.Fprintln(l.To, Line(s))
 	return err
 }

@@ -16,7 +16,7 @@ func TestAHeaderThatIsCutShortShowsNoMadeUpValues(t *testing.T) {
 		40: " 198.51.100.2 > 192.0.2.100 tcp (cut short), 54 bytes",
 		20: "in   54 bytes",
 	} {
-		if got := Line(fastpath.Sighting{Frame: syn[:length], Length: len(syn)}); !strings.HasSuffix(got, want) {
+		if got := Line(fastpath.CapturedPacket{Frame: syn[:length], Length: len(syn)}); !strings.HasSuffix(got, want) {
 			t.Errorf("%d bytes: got %q, want %q", length, got, want)
 		}
 	}

@@ -33,7 +33,7 @@ func NewFile(w io.Writer) (*File, error) {
 }
 
 // Write holds nothing back, so that the file can be read as it grows.
-func (f *File) Write(s fastpath.Sighting) error {
+func (f *File) Write(s fastpath.CapturedPacket) error {
 	index, err := f.interfaceIndex(strings.TrimSpace(s.Interface + " " + verdict(s) + " " + s.Drop))
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ type Decision struct {
 	Judgements []Judgement // in the order of the VIP's backends
 }
 
-// Service decides for a VIP, given one observation for each of its backends. The Guard is left to the caller,
+// Service decides for a VIP, given one observation for each of its backends. The Policy is left to the caller,
 // since many VIPs may share one.
 func Service(vip model.VIP, node model.Node, host nexthop.Host, seen []Observation) Decision {
 	d := Decision{Service: settings(vip, node)}

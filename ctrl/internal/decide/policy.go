@@ -10,30 +10,30 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
-// Guard returns a flow policy in the fast path's terms, with the addresses of DNS names in its rules.
+// Policy returns a flow policy in the fast path's terms, with the addresses of DNS names in its rules.
 // Edited says that the firewall has changed lately.
-func Guard(policy *model.FlowPolicy, edited bool, resolve func(string) names.Answer) *fastpath.Guard {
+func Policy(policy *model.FlowPolicy, edited bool, resolve func(string) names.Answer) *fastpath.Policy {
 	if policy == nil {
 		return nil
 	}
-	guard := &fastpath.Guard{Name: policy.Name, Log: flowLog(policy.FlowLog)}
+	out := &fastpath.Policy{Name: policy.Name, Log: flowLog(policy.FlowLog)}
 	hasNames := len(policy.Names()) > 0
 	for _, r := range policy.Firewall {
 		forNew, forOpen := withNames(r, edited, resolve)
-		guard.Firewall = append(guard.Firewall, forNew)
+		out.Firewall = append(out.Firewall, forNew)
 		if hasNames {
-			guard.Lenient = append(guard.Lenient, forOpen)
+			out.Lenient = append(out.Lenient, forOpen)
 		}
 	}
 	for _, l := range append([]model.Limit{policy.Bandwidth.Limit}, policy.Bandwidth.Ranges...) {
 		if l.Ingress != 0 {
-			guard.Limits = append(guard.Limits, bandwidth(l, l.Ingress, false))
+			out.Limits = append(out.Limits, bandwidth(l, l.Ingress, false))
 		}
 		if l.Egress != 0 {
-			guard.Limits = append(guard.Limits, bandwidth(l, l.Egress, true))
+			out.Limits = append(out.Limits, bandwidth(l, l.Egress, true))
 		}
 	}
-	return guard
+	return out
 }
 
 func bandwidth(l model.Limit, rate int64, outward bool) fastpath.Bandwidth {

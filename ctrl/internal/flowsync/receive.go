@@ -37,7 +37,7 @@ func (s *Syncer) follow(ctx context.Context, p *peer, config *tls.Config) {
 		}
 		s.update(func() {
 			if p.State != Connecting { // it will miss the flows that close while it is away
-				s.table.Owe()
+				s.table.RetainClosed()
 			}
 			p.lost(err, s.log)
 		})

@@ -19,7 +19,7 @@ type refusingTable struct {
 
 func (t *refusingTable) Insert([]fastpath.Flow) fastpath.Refusals { return t.refusals }
 func (t *refusingTable) Generation() (uint64, uint64)             { return t.generation, t.revivals }
-func (*refusingTable) SetHorizon(time.Time)                       {}
+func (*refusingTable) SetSyncedUntil(time.Time)                   {}
 
 // A requestCounter counts what a receiver sends.
 type requestCounter struct {

@@ -34,10 +34,10 @@ type Table interface {
 
 	Insert([]fastpath.Flow) fastpath.Refusals
 	Remember([]fastpath.Affinity) (unserved int)
-	Borrow([]netip.Addr)
-	SetHorizon(time.Time)
-	Owe()
-	Forgive()
+	SetPeerSources([]netip.Addr)
+	SetSyncedUntil(time.Time)
+	RetainClosed()
+	ReleaseClosed()
 }
 
 // Status is the state of flow sync.
@@ -86,7 +86,7 @@ func Start(table Table, log *slog.Logger) *Syncer {
 		synced:       true,
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
-	table.SetHorizon(epoch) // until Set, there may be peers
+	table.SetSyncedUntil(epoch) // until Set, there may be peers
 	s.running.Go(func() { s.feed.run(s.ctx) })
 	return s
 }
@@ -193,12 +193,12 @@ func (s *Syncer) update(change func()) {
 		haveOurs = haveOurs && p.current(now) && now.Sub(p.awaitedSince) > retainTime
 	}
 
-	s.table.SetHorizon(until)
+	s.table.SetSyncedUntil(until)
 	if sourcesChanged {
 		s.setPeerSources()
 	}
 	if haveOurs {
-		s.table.Forgive()
+		s.table.ReleaseClosed()
 	}
 	if synced != s.synced {
 		s.synced = synced
@@ -211,7 +211,7 @@ func (s *Syncer) setPeerSources() {
 	for _, p := range s.peers {
 		sources = append(sources, p.sources...)
 	}
-	s.table.Borrow(sources)
+	s.table.SetPeerSources(sources)
 }
 
 // Addresses gives each peer's source addresses, by the one at which it is reached.

@@ -17,7 +17,7 @@ var addrPort = netip.MustParseAddrPort
 
 var (
 	someFlow = fastpath.Flow{
-		Protocol: 6, Treatment: fastpath.BothTranslated, State: 5, ByBackend: true,
+		Protocol: 6, Treatment: fastpath.AsFullNAT, State: 5, ByBackend: true,
 		Awaits: 0x01020304, Idle: time.Second, Neighbour: [6]byte{2, 5: 1},
 		Client: addrPort("198.51.100.2:40000"), VIP: addrPort("192.0.2.100:80"),
 		Backend: addrPort("192.0.2.11:8080"), Source: addrPort("192.0.2.98:2000"),

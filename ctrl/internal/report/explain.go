@@ -60,7 +60,7 @@ func (v *View) Explain(client netip.AddrPort, to model.Key) (Explanation, error)
 	if err != nil {
 		return Explanation{}, err
 	}
-	if f.Reply && !f.Outlived {
+	if f.Reply && !f.Stale {
 		return explainReply(f.Existing), nil
 	}
 	return v.explainNew(f, to.Addr.Addr()), nil
@@ -73,7 +73,7 @@ func explainReply(e *fastpath.Entry) Explanation {
 	return x
 }
 
-func (v *View) explainNew(f fastpath.Forecast, addr netip.Addr) Explanation {
+func (v *View) explainNew(f fastpath.Explanation, addr netip.Addr) Explanation {
 	x := Explanation{Verdict: Forwarded, Drop: f.Drop, Existing: f.Existing}
 	if f.Refused {
 		x.Verdict = Refused
@@ -119,7 +119,7 @@ func (v *View) explainNew(f fastpath.Forecast, addr netip.Addr) Explanation {
 	return x
 }
 
-func explainRanges(f fastpath.Forecast, vip *catalog.VIP) string {
+func explainRanges(f fastpath.Explanation, vip *catalog.VIP) string {
 	switch {
 	case len(vip.SourceRanges) == 0:
 		return ""
@@ -129,7 +129,7 @@ func explainRanges(f fastpath.Forecast, vip *catalog.VIP) string {
 	return "exclude the client"
 }
 
-func (v *View) explainFirewall(f fastpath.Forecast, vip *catalog.VIP) string {
+func (v *View) explainFirewall(f fastpath.Explanation, vip *catalog.VIP) string {
 	rule := f.Rule - 1
 	switch {
 	case !f.Ruled:
@@ -158,7 +158,7 @@ func (v *View) whyRuleIsWide(vip *catalog.VIP, rule int) string {
 	return ""
 }
 
-func (v *View) explainRateLimit(f fastpath.Forecast, vip *catalog.VIP) string {
+func (v *View) explainRateLimit(f fastpath.Explanation, vip *catalog.VIP) string {
 	limit := cmp.Or(vip.RateLimit, &v.Node.RateLimit).PerSecond
 	switch {
 	case limit == 0 || f.Leaves || vip.Protocol == model.UDP:
@@ -169,7 +169,7 @@ func (v *View) explainRateLimit(f fastpath.Forecast, vip *catalog.VIP) string {
 	return fmt.Sprintf("the client is past %d a second, on %d of %d workers", limit, f.Throttled, f.Workers)
 }
 
-func (v *View) explainBandwidth(f fastpath.Forecast, vip *catalog.VIP) string {
+func (v *View) explainBandwidth(f fastpath.Explanation, vip *catalog.VIP) string {
 	p := vip.FlowPolicy
 	if p == nil || p.Bandwidth.Limit == (model.Limit{}) && len(p.Bandwidth.Ranges) == 0 {
 		return ""
@@ -178,13 +178,13 @@ func (v *View) explainBandwidth(f fastpath.Forecast, vip *catalog.VIP) string {
 	return fmt.Sprintf("is limited, which has dropped %d packets of all clients", dropped)
 }
 
-func explainExisting(f fastpath.Forecast) string {
+func explainExisting(f fastpath.Explanation) string {
 	e := f.Existing
 	if e == nil {
 		return "none"
 	}
 	fate := "its packets keep to it"
-	if f.Outlived {
+	if f.Stale {
 		fate = "it has expired or lost its backend, and ends with its next packet"
 	}
 	return fmt.Sprintf("%s, to %s, idle for %gs; %s", e.State, e.Backend, e.IdleSeconds, fate)
@@ -220,7 +220,7 @@ func explainNoBackend(vip *catalog.VIP) string {
 	return fmt.Sprintf("none of %d is usable; %s is %s: %s", len(vip.Backends), first, j.State, j.Reason)
 }
 
-func (v *View) explainNextHop(f fastpath.Forecast) string {
+func (v *View) explainNextHop(f fastpath.Explanation) string {
 	to := f.Flow.Backend.Addr()
 	text := cmp.Or(v.Host.Link(f.Hop.Ifindex).Name, "none; see 'ip route get "+to.String()+"'")
 	if gateway := v.Observer.Path(to).Gateway; gateway.IsValid() {

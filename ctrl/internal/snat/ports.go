@@ -63,7 +63,7 @@ func InUse(flows func() iter.Seq[fastpath.Flow]) reserve.InUse {
 	return func(protocol model.Protocol, held func(uint16) bool) bool {
 		number := decide.ProtocolNumber(protocol)
 		for f := range flows() {
-			if f.Treatment == fastpath.BothTranslated && f.Protocol == number && held(f.Source.Port()) {
+			if f.Treatment == fastpath.AsFullNAT && f.Protocol == number && held(f.Source.Port()) {
 				return true
 			}
 		}

@@ -14,9 +14,9 @@ import (
 
 // An Explanation is what would become of a flow's first packet.
 type Explanation struct {
-	// Existing is the flow that the table has for it. Its packets follow that, unless it is Outlived.
+	// Existing is the flow that the table has for it. Its packets follow that, unless it is Stale.
 	Existing *record.Entry
-	Outlived bool
+	Stale    bool
 	// Reply says that the packets are those of Existing's backend.
 	Reply bool
 
@@ -124,7 +124,7 @@ func (e *Engine) explainExisting(j Job) Explanation {
 	j.Flags = packet.ACK // a segment from the middle
 	return Explanation{
 		Existing: new(record.EntryOf(&c, e.tick)),
-		Outlived: isStale(&j, health) || c.Status.State() == flow.TimedOut,
+		Stale:    isStale(&j, health) || c.Status.State() == flow.TimedOut,
 		Reply:    j.Flow.Side() == flow.Backend,
 	}
 }

@@ -33,9 +33,9 @@ func New(current *table.Current, writer *flow.Writer, clients *affinity.Table, n
 // Sources lists the addresses from which flows may come, always in the same order, and the machine's own first.
 func (r *Replica) Sources() []netip.Addr { return r.current.Load().Sources() }
 
-// Borrow sets the Sources of the other appliances. Flows may come from those too, and
+// SetPeerSources sets the Sources of the other appliances. Flows may come from those too, and
 // their replies then pass there. Flows from any other address end.
-func (r *Replica) Borrow(addrs []netip.Addr) { r.current.Sync.SetPeerSources(addrs) }
+func (r *Replica) SetPeerSources(addrs []netip.Addr) { r.current.Sync.SetPeerSources(addrs) }
 
 // Generation counts the updates, and of those the ones that have
 // brought back a backend or a source address whose flows had ended with it.
@@ -44,16 +44,16 @@ func (r *Replica) Generation() (updates, revivals uint64) {
 	return t.Generation, t.Revivals
 }
 
-// Owe says that another appliance has this one's flows, and hears no more of them. Until Forgive,
+// RetainClosed says that another appliance has this one's flows, and hears no more of them. Until ReleaseClosed,
 // those of them that close stay among Flows, or that appliance would bring them back as open.
-func (r *Replica) Owe() { r.flows.RetainClosed() }
+func (r *Replica) RetainClosed() { r.flows.RetainClosed() }
 
-// Forgive undoes Owe.
-func (r *Replica) Forgive() { r.flows.ReleaseClosed() }
+// ReleaseClosed undoes RetainClosed.
+func (r *Replica) ReleaseClosed() { r.flows.ReleaseClosed() }
 
-// SetHorizon says that all flows which other appliances had at a time have been inserted. A packet without a flow
+// SetSyncedUntil says that all flows which other appliances had at a time have been inserted. A packet without a flow
 // is refused, or sent by its hash, only if one like it came before then. The zero time lifts that rule.
-func (r *Replica) SetHorizon(t time.Time) {
+func (r *Replica) SetSyncedUntil(t time.Time) {
 	if t.IsZero() {
 		r.current.Sync.SetSyncedUntil(table.AlwaysSynced)
 	} else {

@@ -52,7 +52,7 @@ type Service struct {
 	// are then not refused, and so try again.
 	Waiting bool
 	Egress  Egress
-	Guard   *Policy
+	Policy  *Policy
 }
 
 // A Limit caps the SYNs of each source. The zero Limit allows all.

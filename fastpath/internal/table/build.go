@@ -37,7 +37,7 @@ func (d *draft) buildService(old *Service, want spec.Service) *Service {
 		MaxConnections:   want.MaxConnections,
 		refused:          uint32(want.RefusedShare * math.MaxUint32),
 		Limit:            limit.NewRule(scope, want.Limit.PerSecond, want.Limit.Burst, d.workers),
-		Policy:           d.policies.acquire(want.Guard),
+		Policy:           d.policies.acquire(want.Policy),
 		Affinity:         want.Affinity,
 	}
 	if len(want.SourceRanges) > 0 {
@@ -60,7 +60,7 @@ func (d *draft) buildService(old *Service, want spec.Service) *Service {
 	if s.Affinity != 0 {
 		s.byMark = sortedByMark(s.Usable)
 	}
-	if s.PolicyDrops == nil && want.Guard != nil {
+	if s.PolicyDrops == nil && want.Policy != nil {
 		s.PolicyDrops = make(counters.PolicyDrops, d.workers)
 	}
 	d.Current.Policies.setFor(s)

@@ -14,7 +14,7 @@ type Finding struct {
 	Grade   Grade  `json:"grade"`
 	Check   string `json:"check"`
 	Message string `json:"message"`
-	Mend    string `json:"mend,omitempty"` // a command
+	Fix     string `json:"mend,omitempty"` // a command; the key is promised
 }
 
 // A Grade says how much a Finding matters.

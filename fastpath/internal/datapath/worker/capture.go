@@ -42,8 +42,8 @@ func NewCapture(spec CaptureSpec) *Capture {
 	return &Capture{spec: spec, packets: make(chan CapturedPacket, captureQueueLen)}
 }
 
-// Sightings is never closed.
-func (c *Capture) Sightings() <-chan CapturedPacket { return c.packets }
+// Packets is never closed.
+func (c *Capture) Packets() <-chan CapturedPacket { return c.packets }
 
 // Missed counts the packets for which the reader was too slow.
 func (c *Capture) Missed() uint64 { return c.missed.Load() }
