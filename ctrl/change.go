@@ -231,20 +231,24 @@ func (l *loop) put(now time.Time, v model.VIP) {
 		l.observer.Reconsider(addr)
 	}
 	mayDeserveWarning := v.IsElastic() || old == nil && slices.Contains(l.host.Addrs, addr)
-	if newAddr || mayDeserveWarning {
+	movesOnOrOffBGP := old == nil && v.Route.Never || old != nil && old.Route.Never != v.Route.Never
+	if newAddr || mayDeserveWarning || movesOnOrOffBGP {
 		l.pending.answers = true
 	}
 }
 
 func (l *loop) remove(key model.Key) {
 	addr := key.Addr.Addr()
-	l.observer.Unwatch(l.vips.Get(key).VIP)
+	old := l.vips.Get(key).VIP
+	l.observer.Unwatch(old)
 	l.vips.Remove(key)
 	l.ports.SetUser(key, false)
 	l.routes.Reconsider(addr)
 	l.pending.removed = append(l.pending.removed, key)
 	if !l.vips.Has(addr) {
 		l.observer.Reconsider(addr)
+	}
+	if !l.vips.Has(addr) || old.Route.Never {
 		l.pending.answers = true
 	}
 }

@@ -287,3 +287,20 @@ func TestAChangeWaitsForItsBackendsButNotForEver(t *testing.T) {
 		t.Fatal("it is not committed in time")
 	}
 }
+
+// A pool's address outside the subnets is answered for by ARP only while BGP does not announce it.
+func TestKeepingAVIPFromAllPeersRenewsTheARPAnswers(t *testing.T) {
+	a := inService(t)
+	v := testVIP(80, 1)
+	v.Addr = netip.MustParseAddrPort("203.0.113.7:80")
+	v.Origin = "service shop/web"
+	a.stage(model.Change{VIPs: []model.VIP{v}})
+
+	for _, never := range []bool{true, false} {
+		v.Route.Never = never
+		a.stage(model.Change{VIPs: []model.VIP{v}})
+		if got := a.loop.neighbours.Everywhere(v.Addr.Addr()); got != never {
+			t.Errorf("with Never %t, it is answered for: %t", never, got)
+		}
+	}
+}

@@ -46,7 +46,7 @@ func (s scrape) flowSync(status *ctrl.SyncStatus) {
 		return
 	}
 	put(s, syncSubscribers, status.Subscribers)
-	put(s, syncRejected, status.TurnedAway)
+	put(s, syncRejected, status.Rejected)
 	for _, p := range status.Peers {
 		peer := p.Address.String()
 		put(s, syncCurrent, flag(p.State == ctrl.SyncCurrent), peer)

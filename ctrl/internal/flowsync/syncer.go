@@ -45,9 +45,9 @@ type Status struct {
 	Port uint16 `json:"port"`
 	// Error says why peers cannot get this appliance's flows.
 	Error string `json:"error,omitempty"`
-	// Subscribers counts the peers that get them, and TurnedAway the connections that failed to authenticate.
+	// Subscribers counts the peers that get them, and Rejected the connections that failed to authenticate.
 	Subscribers int          `json:"subscribers"`
-	TurnedAway  uint64       `json:"turnedAway"`
+	Rejected    uint64       `json:"turnedAway"`
 	Peers       []PeerStatus `json:"peers"`
 }
 
@@ -272,7 +272,7 @@ func (s *Syncer) Status() *Status {
 		Port:        s.config.Port,
 		Error:       cmp.Or(s.config.Refusal, s.failure),
 		Subscribers: subscribers,
-		TurnedAway:  s.rejected.Load(),
+		Rejected:    s.rejected.Load(),
 		Peers:       []PeerStatus{},
 	}
 	for _, addr := range slices.SortedFunc(maps.Keys(s.peers), netip.AddrPort.Compare) {
