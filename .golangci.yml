@@ -96,6 +96,9 @@ linters:
             - pkg: github.com/weir-lb/weir/appliance/internal/drain
             - pkg: github.com/weir-lb/weir/appliance/internal/merge
             - pkg: github.com/spf13/cobra
+        lab:
+          files: ["${base-path}/bench/lab/**"]
+          deny: [{pkg: github.com/weir-lb/weir/appliance}, {pkg: github.com/weir-lb/weir/k8s}, {pkg: k8s.io/}]
         bpf:
           files: ["${base-path}/bpf/**"]
           deny: [{pkg: github.com/weir-lb/weir/}]

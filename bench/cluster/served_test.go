@@ -67,7 +67,7 @@ func TestConditionsSayWhetherAnAddressIsServed(t *testing.T) {
 	s.elasticServed("e", "BackendsUnreachable")
 	s.event("e", "Warning", "BackendsUnreachable")
 
-	t.Log("Each is mended.")
+	t.Log("Each is fixed.")
 	version := s.service("web").ResourceVersion
 	s.apply(forward(s.a.V4.String()))
 	s.Router.Sh(t, "ip route add 203.0.113.0/28 via "+s.Balancer.V4.String())

@@ -1,5 +1,6 @@
 // Package lab builds hosts, links and routers in private network namespaces,
-// and runs Weir and its peers in them. It needs root.
+// and runs Weir and its peers in them. It needs root. It drives Weir only as a
+// program, and knows nothing of Kubernetes or BGP routers.
 //
 // Nothing in a lab touches the machine's own network, and nothing outlives the
 // process, even if that is killed: namespaces have no names, and children die
