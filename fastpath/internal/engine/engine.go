@@ -139,7 +139,8 @@ func (e *Engine) parse(jobs []Job) (syns, fragments jobSet) {
 		j.FragmentTo = 0
 		j.kind = packet.Transport
 		mac := links[j.In%spec.MaxInterfaces].MAC
-		if !j.ParseUsual(mac) {
+		j.usual = j.ParseUsual(mac)
+		if !j.usual {
 			j.kind = j.Parse(mac)
 			if j.kind == packet.Fragment {
 				fragments |= only(i)

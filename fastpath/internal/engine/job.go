@@ -17,6 +17,8 @@ type Job struct {
 	Out  flow.Adjacency
 	next flow.Adjacency // where its flow takes it
 	kind packet.Kind
+	// usual says that it is whole TCP or UDP with a plain IP header.
+	usual bool
 	// In is the link on which it came.
 	In uint8
 	// FragmentTo, unless zero, is an MTU for which Frame is too long. It must be sent by Engine.Fragment.

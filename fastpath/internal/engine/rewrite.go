@@ -31,10 +31,10 @@ func (e *Engine) rewrite(jobs []Job) {
 		next := j.next
 		out := &links[next.Link()&(spec.MaxInterfaces-1)]
 		done := false
-		if next != 0 && j.Len() <= out.MTU && j.kind == packet.Transport {
+		if next != 0 && j.Len() <= out.MTU && j.usual {
 			switch j.Flow.Status().Action() {
 			case flow.FullNAT, flow.DNAT:
-				done = j.Translate(&j.Flow.Other)
+				done = j.TranslateUsual(&j.Flow.Other)
 			case flow.Direct:
 				done = true
 			case flow.Encapsulate:

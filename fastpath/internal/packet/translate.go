@@ -8,10 +8,21 @@ const oneHopLess = ^uint64(1)
 // Translate rewrites p so that its receiver answers with the tuple reply, and
 // counts one hop. If p has no hop left, it does nothing and returns false.
 // Afterwards p.Tuple still describes the packet as it arrived.
-//
-// Nearly every packet under NAT comes here. So TCP and UDP have their traits written
-// out, with fixed offsets and no call, which saves a sixth of the instructions.
 func (p *Packet) Translate(reply *Tuple) bool {
+	if !p.TranslateUsual(reply) {
+		return false
+	}
+	if protocol := p.Tuple.Protocol(); protocol != TCP && protocol != UDP && p.Part != Later {
+		p.translateByTraits(reply)
+	}
+	return true
+}
+
+// TranslateUsual is Translate for TCP and UDP. Of any other protocol it rewrites only the IP header.
+//
+// Nearly every packet under NAT comes here. So the two have their traits written
+// out, with fixed offsets and no call, which saves a sixth of the instructions.
+func (p *Packet) TranslateUsual(reply *Tuple) bool {
 	b := p.Frame
 	var delta uint64
 	if p.Tuple.IPv6() {
@@ -56,8 +67,6 @@ func (p *Packet) Translate(reply *Tuple) bool {
 		if sum := le.Uint16(h[udpChecksum:]); sum != 0 {
 			le.PutUint16(h[udpChecksum:], nonzero(adjust(sum, delta)))
 		}
-	default:
-		p.translateByTraits(reply)
 	}
 	return true
 }
