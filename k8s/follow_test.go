@@ -175,7 +175,7 @@ func TestANewAddressIsServedOnlyOnceItIsFoundFree(t *testing.T) {
 	s := newStory(t, `, {"type": "rivora.zyvor.dev/Probing", "message": "192.0.2.100"}`)
 	s.owner = "a printer"
 	s.start(t.TempDir())
-	s.waitFor("a probe", func() bool { return s.probes > 0 })
+	s.waitFor("a probe", func() bool { return s.probes > 0 || len(s.vips) > 0 })
 	s.locked(func() {
 		if len(s.vips) > 0 {
 			t.Error("the printer's address is served")

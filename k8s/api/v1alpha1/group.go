@@ -25,7 +25,8 @@ var GroupVersion = schema.GroupVersion{Group: Group, Version: "v1alpha1"}
 // AddToScheme registers the kinds.
 func AddToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(GroupVersion,
-		&AddressPool{}, &AddressPoolList{}, &ServicePolicy{}, &ServicePolicyList{}, &BGPPeer{}, &BGPPeerList{}, &Appliance{}, &ApplianceList{},
+		&AddressPool{}, &AddressPoolList{}, &ServicePolicy{}, &ServicePolicyList{},
+		&BGPPeer{}, &BGPPeerList{}, &Appliance{}, &ApplianceList{},
 		&KeepalivedInstance{}, &KeepalivedInstanceList{}, &ElasticIP{}, &ElasticIPList{})
 	metav1.AddToGroupVersion(s, GroupVersion)
 	return nil

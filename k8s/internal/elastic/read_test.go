@@ -39,7 +39,8 @@ func TestEveryFieldHasItsEffect(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	f, l := e.Forwards[0], e.FlowPolicy.FlowLog
+	f := e.Forwards[0]
+	l := e.FlowPolicy.FlowLog
 	got := fmt.Sprintln(e.VRRPGroup, e.Route, e.Egress, f.Key, f.Mode, f.Algorithm, f.Affinity, f.HealthCheck.Type,
 		f.HealthCheck.Port, f.Backends, e.FlowPolicy.Bandwidth, *l)
 	const want = "7 {[no-export] [192.0.2.1] 0 false false} {true [10.0.0.1/32] [198.51.100.7/32]} " +

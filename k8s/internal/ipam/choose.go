@@ -25,8 +25,7 @@ func (p *planner) choose(f family) (netip.Addr, *Refusal) {
 	if pin.IsValid() {
 		return p.takePin(pin)
 	}
-	// It prefers an address that another load balancer gave it, or that is reserved for a move which is yet to be
-	// written.
+	// Before a new address comes one from another load balancer, or one reserved for a move that is not written yet.
 	for _, addr := range append(shown(p.service), p.e.addrs[f]) {
 		if !addr.IsValid() || familyOf(addr) != f {
 			continue

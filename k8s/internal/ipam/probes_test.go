@@ -41,7 +41,8 @@ func TestAFindingQueuesOnlyTheServiceThatWaitsForIt(t *testing.T) {
 			t.Errorf("queued %v, want %v", queued, want)
 		}
 	}
-	free, inUse := map[netip.Addr]bool{candidates["a"]: true}, map[netip.Addr]string{candidates["b"]: "a printer"}
+	free := map[netip.Addr]bool{candidates["a"]: true}
+	inUse := map[netip.Addr]string{candidates["b"]: "a printer"}
 	expect(Probes{AnyRunning: true, Unrouted: true, Free: free}, "a")
 	expect(Probes{AnyRunning: true, Unrouted: true, Free: free, InUse: inUse}, "b")
 	expect(Probes{AnyRunning: true, Free: free, InUse: inUse}, "a", "b", "c")

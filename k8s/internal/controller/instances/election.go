@@ -19,7 +19,7 @@ func summarize(id int32, roles []fleet.Role) election {
 	var (
 		e       election
 		masters []fleet.Role
-		whyIdle string
+		whyIdle []string
 	)
 	for _, r := range roles {
 		switch r.Role {
@@ -28,7 +28,7 @@ func summarize(id int32, roles []fleet.Role) election {
 		case "backup":
 			e.Backups = append(e.Backups, r.Appliance)
 		default:
-			whyIdle += fmt.Sprintf(" Appliance %s: %s.", r.Appliance, r.Reason)
+			whyIdle = append(whyIdle, fmt.Sprintf(" Appliance %s: %s.", r.Appliance, r.Reason))
 		}
 	}
 	var names []string
@@ -46,7 +46,7 @@ func summarize(id int32, roles []fleet.Role) election {
 		e.message = fmt.Sprintf("No running appliance takes part in group %d; see nodeSelector and tolerations.", id)
 	case len(names) == 0:
 		e.reason = "NoMaster"
-		e.message = fmt.Sprintf("No appliance is master of group %d.%s", id, whyIdle)
+		e.message = fmt.Sprintf("No appliance is master of group %d.%s", id, strings.Join(whyIdle, ""))
 	case len(names) > 1: // split brain
 		e.reason = "SeveralMasters"
 		e.message = fmt.Sprintf("The masters of group %d do not hear each other; let IP protocol 112 pass between "+

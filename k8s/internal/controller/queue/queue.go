@@ -23,6 +23,7 @@ import (
 // A Queue holds the requests of all reconcilers.
 type Queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
+// How long a request waits before it is reconciled again.
 const (
 	// MinBackoff and MaxBackoff bound the pause before a failed write is tried again.
 	MinBackoff = 50 * time.Millisecond

@@ -76,7 +76,8 @@ func TestAFailoverWritesNothingAndAnOutageEachServiceOnce(t *testing.T) {
 		}
 	}
 	pool := []string{"10.0.0.0-10.0.255.255"}
-	master, backup := &v1alpha1.Serving{Announced: pool}, &v1alpha1.Serving{Withheld: pool}
+	master := &v1alpha1.Serving{Announced: pool}
+	backup := &v1alpha1.Serving{Withheld: pool}
 	pass("the start", 20, services, reporting(master, backup))
 	pass("an election", 4, 0, reporting(backup, backup))
 	pass("the new master", 20, 0, reporting(backup, master))
