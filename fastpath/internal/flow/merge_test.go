@@ -144,3 +144,28 @@ func TestACloseWithoutSequenceNumbersEndsNoLaterConnection(t *testing.T) {
 	exchange(a, b, 10*time.Second)
 	expectState(t, HalfClosed, a, b)
 }
+
+// An end that has closed its socket answers a stale FIN with a reset, which may come before the record of that FIN.
+func TestAResetAfterTheCloseDoesNotLetAStaleFINIn(t *testing.T) {
+	segments := orderlyClose(Client, 1000, 5000)
+	thawed, successor := newNode(t), newNode(t)
+	successor.forward(time.Second, segments...)
+	thawed.forward(10*time.Second, segments[0])
+	successor.forward(10*time.Second, segment{Backend, packet.RST, 5000, 0})
+	exchange(thawed, successor, 10*time.Second)
+	expectState(t, Closed, thawed, successor)
+}
+
+// The client's FIN is known here only from a peer of an earlier release, and so without its number.
+func TestACloseWithOneSequenceNumberEndsNoLaterConnection(t *testing.T) {
+	own, earlier := newNode(t), newNode(t)
+	earlier.spec.Status = NewStatus(FullNAT, HalfClosed, Client, 0)
+	earlier.connect(time.Second)
+	own.forward(time.Second, orderlyClose(Client, 1000, 5000)[2])
+	own.Merge(earlier.record(), TickOf(time.Second), true)
+	expectState(t, Closed, own)
+
+	earlier.connect(10 * time.Second)
+	own.Merge(earlier.record(), TickOf(10*time.Second), true)
+	expectState(t, HalfClosed, own)
+}

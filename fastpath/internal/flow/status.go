@@ -94,6 +94,8 @@ func (s Status) afterReset(from Side) Status {
 		return s.to(Reset, from, 0)
 	case state == Accepted && from == Client:
 		return s // the real client may yet complete the handshake
+	case state == Closed:
+		return s // with its closeID: a stale FIN often draws a reset
 	}
 	return s.to(Closed, 0, 0)
 }
@@ -162,17 +164,17 @@ func (s Status) afterFIN(from Side, next uint32) Status {
 }
 
 // closeID returns one side's half of the number that tells a closed connection from the next with
-// the same tuples: the low 16 bits of the acknowledgement of its FIN. Zero stands for an unknown close.
+// the same tuples: the low 16 bits of the acknowledgement of its FIN. A half of zero is unknown.
 func closeID(by Side, finAck uint32) uint32 { return finAck & 0xffff << (16 * by) }
 
 // concludes reports whether s is the end of the very close that the other status is still in.
 func (s Status) concludes(other Status) bool {
-	if s.State() != Closed || s.awaits() == 0 {
+	if s.State() != Closed {
 		return false
 	}
 	if state := other.State(); !state.hasOneFIN() && state != Closing {
 		return false
 	}
-	half := closeID(other.side(), 0xffff)
-	return s.awaits()&half == closeID(other.side(), other.awaits())
+	half := s.awaits() & closeID(other.side(), 0xffff)
+	return half != 0 && half == closeID(other.side(), other.awaits())
 }

@@ -18,7 +18,8 @@ type Flow struct {
 	Backend, Source netip.AddrPort
 	Treatment       Treatment
 	State           State
-	// ByBackend says which end has brought the State about, and Awaits which acknowledgement would end it.
+	// ByBackend says which end has brought the State about. Awaits is the number of a flow.Status:
+	// the acknowledgement that would end the State or, late in a close, what identifies its FINs.
 	ByBackend bool
 	Awaits    uint32
 	Idle      time.Duration
