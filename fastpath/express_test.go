@@ -213,7 +213,8 @@ func TestExpressAgreesOnRandomTraffic(t *testing.T) {
 				}
 				f := known[random.IntN(len(known))]
 				if f.kind != "udp" {
-					if f.kind, f.seq, f.ack = "ack", 1001, 1001; random.IntN(8) == 0 {
+					f.kind, f.seq, f.ack = "ack", 1001, 1001
+					if random.IntN(8) == 0 {
 						f.kind = pick("syn", "syn ack", "syn ack", "syn ack", "fin ack", "rst")
 						f.seq--
 					}

@@ -171,6 +171,6 @@ func (f *Forwarder) stopSweeper() {
 // Detach removes the programs and the flows that a Forwarder with this PinDir left, and reports whether there were any.
 func Detach(dir string) (found bool, err error) { return pins.Detach(dir) }
 
-// Check checks whether this process could Open c, and how well that would work. It attaches nothing, and
+// Check finds out whether this process could Open c, and how well that would work. It attaches nothing, and
 // changes nothing. Running describes the Forwarder that has the interfaces already, if one has.
 func Check(c Config, running []InterfaceStats) ([]Finding, error) { return check.Machine(c, running) }

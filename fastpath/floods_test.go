@@ -53,7 +53,8 @@ func TestClosedFlowsYieldTheirPortsBeforeHandshakesDo(t *testing.T) {
 	for n := range 6000 {
 		r.now += time.Millisecond
 		syn := ipv4.request(n, "syn")
-		if talks = append(talks, conversation{syn, r.pass(syn).answer("")}); n < inFlight {
+		talks = append(talks, conversation{syn, r.pass(syn).answer("")})
+		if n < inFlight {
 			continue
 		}
 		c := talks[n-inFlight]

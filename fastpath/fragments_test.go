@@ -126,7 +126,8 @@ func TestAnIPv4PacketWithoutDFIsFragmented(t *testing.T) {
 
 	out = onePortRig(t, ipv4, GRE, true).batch(0, in.bytes())[1:]
 	for i, b := range out {
-		if out[i] = slices.Concat(b[:14], b[38:]); len(b) > 1514 {
+		out[i] = slices.Concat(b[:14], b[38:])
+		if len(b) > 1514 {
 			t.Errorf("a tunnel's frame has %d bytes", len(b))
 		}
 	}

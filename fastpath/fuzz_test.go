@@ -30,7 +30,8 @@ func checksumsValid(ip []byte) bool {
 		protocol       byte
 		addrs, payload []byte
 	)
-	if ip = slices.Clip(ip); ip[0]>>4 == 4 {
+	ip = slices.Clip(ip)
+	if ip[0]>>4 == 4 {
 		protocol, addrs, payload = ip[9], ip[12:20], ip[ip[0]&0xf*4:binary.BigEndian.Uint16(ip[2:])]
 		if fragment := binary.BigEndian.Uint16(ip[6:])&0x3fff != 0; fragment || !headerValid(ip) {
 			return headerValid(ip)

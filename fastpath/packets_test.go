@@ -141,7 +141,8 @@ func packetCases(fam family) []packetCase {
 		{name: "a truncated packet is dropped", in: udp.bytes()[:len(udp.bytes())-1], reason: "malformed"},
 		{name: "a TCP header longer than its packet is dropped", in: edit(syn.bytes(), func(b []byte) { b[transportOffset(b)+12] = 0xf0 }), reason: "malformed"},
 	}
-	if cases = slices.Concat(cases, errorCases(fam), tunnelCases(fam)); fam.vip.Addr().Is6() {
+	cases = slices.Concat(cases, errorCases(fam), tunnelCases(fam))
+	if fam.vip.Addr().Is6() {
 		return append(cases,
 			packetCase{name: "a packet that is routed onward is dropped", in: edit(udp.with(options).bytes(), func(b []byte) { b[65] = 1 }), reason: "unsupported"},
 			packetCase{name: "an extension header longer than its packet is dropped", in: edit(udp.with(options).bytes(), func(b []byte) { b[55] = 99 }), reason: "malformed"},

@@ -20,7 +20,9 @@ func withPolicy(g Policy, services ...Service) []Service {
 func (r *rig) offer(f frame) (bits int) {
 	b := f.with(func(f *frame) { f.payload = string(make([]byte, 1000)) }).bytes()
 	for i := range 1000 {
-		if r.now += time.Millisecond; r.batch(i%len(r.engines), b)[0] != nil {
+		r.now += time.Millisecond
+		out := r.batch(i%len(r.engines), b)
+		if out[0] != nil {
 			bits += 8 * len(ipPacket(b))
 		}
 	}

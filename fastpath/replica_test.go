@@ -84,7 +84,7 @@ func TestAFlowThatTheModelDoesNotAllowIsRefused(t *testing.T) {
 	to.SetPeerSources([]netip.Addr{other.Addr()})
 	to.Insert([]Flow{good})
 	b.wait(time.Second)
-	same(t, "flows from a borrowed source", b.flows.Len(), 1)
+	same(t, "flows from a peer's source", b.flows.Len(), 1)
 	to.SetPeerSources(nil)
 	b.wait(time.Second)
 	same(t, "once its lender is gone", b.flows.Len(), 0)

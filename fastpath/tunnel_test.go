@@ -22,7 +22,8 @@ func (fam family) tunnelled(mode Mode, inner []byte) []byte {
 	}
 	const class = 0x28 // the client's, without ECN
 	eth, from, to := &layers.Ethernet{SrcMAC: ourMAC[:], DstMAC: b.Hop.MAC[:]}, fam.self.Addr().AsSlice(), b.Addr.Addr().AsSlice()
-	if eth.EthernetType = layers.EthernetTypeIPv6; len(to) == 16 {
+	eth.EthernetType = layers.EthernetTypeIPv6
+	if len(to) == 16 {
 		return serialize(eth, &layers.IPv6{Version: 6, HopLimit: 64, TrafficClass: class, NextHeader: protocol, SrcIP: from, DstIP: to}, gopacket.Payload(payload))
 	}
 	eth.EthernetType = layers.EthernetTypeIPv4

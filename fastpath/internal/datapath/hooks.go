@@ -193,7 +193,7 @@ func (h *hooks) adopt(d *device, t *netdev.Topology, port *netdev.Port, card net
 
 	// If this process would load the same program, the pinned one stays, and the card is not reset.
 	if h.lane == nil && !d.forgetsProgram() {
-		d.steering, _ = bpf.LoadSteering(h.maps, h.pins.Path(), d.link.ProgramID()) // a new program mends any failure
+		d.steering, _ = bpf.LoadSteering(h.maps, h.pins.Path(), d.link.ProgramID()) // on any failure, a new one is loaded
 	}
 	if d.steering != nil {
 		return d.steering.SetLinks(h.linksByVLAN(port))

@@ -172,7 +172,7 @@ func (d *draft) put(old, s *Service) {
 		d.elastic[s.Key] = s
 		d.staleExits = true
 	}
-	if old == nil && len(d.elastic) > 0 { // exits lead to no VIP
+	if old == nil && len(d.elastic) > 0 { // a flow to a VIP is never egress, so the exits list them all
 		d.staleExits = true
 	}
 	newFirewall := s.Policy.ForOpenFlows != nil && (old == nil || old.Policy != s.Policy)

@@ -1,5 +1,5 @@
 // Package table is the immutable snapshot by which workers decide, and the Publisher that builds the next one from
-// an update. It answers questions about addresses and tuples. It never sees a packet, and adds or removes no flow.
+// an update. It answers questions about addresses and tuples. It changes no packet, and adds or removes no flow.
 package table
 
 import (

@@ -18,7 +18,7 @@ type Port struct {
 	Device  netlink.Link
 	Uppers  []Upper // none while it waits for its VLAN or its bond to return
 	Standby bool    // in its bond
-	Generic bool    // its XDP is
+	Generic bool    // its XDP program runs in the kernel's stack
 	// CrossesVLANs says that it hides the tags of a VLAN which would then count as
 	// Weir's untagged link. It must have no socket.
 	CrossesVLANs bool
