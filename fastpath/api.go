@@ -16,6 +16,8 @@ import (
 // This file lists all that callers may use of the internal packages, where each name is described.
 
 // What cannot change while a Forwarder runs.
+//
+//nolint:revive // each alias is described in its own package
 type (
 	Config      = datapath.Config
 	XDPMode     = datapath.XDPMode
@@ -39,6 +41,8 @@ const (
 )
 
 // What is to be served.
+//
+//nolint:revive // each alias is described in its own package
 type (
 	Update    = spec.Update
 	Service   = spec.Service
@@ -68,6 +72,8 @@ const (
 )
 
 // The machine, and its neighbours.
+//
+//nolint:revive // each alias is described in its own package
 type (
 	Host      = spec.Host
 	Link      = spec.Link
@@ -87,6 +93,8 @@ const (
 )
 
 // Flow sync.
+//
+//nolint:revive // each alias is described in its own package
 type (
 	Replica   = replica.Replica
 	Affinity  = replica.Affinity
@@ -100,6 +108,8 @@ type (
 const AsFullNAT = record.AsFullNAT
 
 // What operators are shown.
+//
+//nolint:revive // each alias is described in its own package
 type (
 	ServiceStats   = table.ServiceStats
 	Traffic        = counters.Traffic
