@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -194,6 +195,26 @@ func (l *loop) commit(now time.Time, c model.Change) {
 	if replace {
 		l.placeGroups()
 	}
+	l.pending.answers = l.pending.answers || l.outdatesAnswers(c)
+}
+
+// outdatesAnswers reports whether a committed change has altered the links on which one of its addresses
+// is answered for, as by taking that address off BGP.
+func (l *loop) outdatesAnswers(c model.Change) bool {
+	addrs := make(map[netip.Addr]bool)
+	for _, v := range c.VIPs {
+		addrs[v.Addr.Addr()] = true
+	}
+	for _, key := range c.Removed {
+		addrs[key.Addr.Addr()] = true
+	}
+	view := l.advertiseView()
+	for addr := range addrs {
+		if l.neighbours.Outdated(view, addr) {
+			return true
+		}
+	}
+	return false
 }
 
 // switches says which of the features that others depend on are on.
@@ -231,24 +252,20 @@ func (l *loop) put(now time.Time, v model.VIP) {
 		l.observer.Reconsider(addr)
 	}
 	mayDeserveWarning := v.IsElastic() || old == nil && slices.Contains(l.host.Addrs, addr)
-	movesOnOrOffBGP := old == nil && v.Route.Never || old != nil && old.Route.Never != v.Route.Never
-	if newAddr || mayDeserveWarning || movesOnOrOffBGP {
+	if newAddr || mayDeserveWarning {
 		l.pending.answers = true
 	}
 }
 
 func (l *loop) remove(key model.Key) {
 	addr := key.Addr.Addr()
-	old := l.vips.Get(key).VIP
-	l.observer.Unwatch(old)
+	l.observer.Unwatch(l.vips.Get(key).VIP)
 	l.vips.Remove(key)
 	l.ports.SetUser(key, false)
 	l.routes.Reconsider(addr)
 	l.pending.removed = append(l.pending.removed, key)
 	if !l.vips.Has(addr) {
 		l.observer.Reconsider(addr)
-	}
-	if !l.vips.Has(addr) || old.Route.Never {
 		l.pending.answers = true
 	}
 }

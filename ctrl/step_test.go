@@ -3,6 +3,7 @@ package ctrl
 import (
 	"log/slog"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -301,6 +302,35 @@ func TestKeepingAVIPFromAllPeersRenewsTheARPAnswers(t *testing.T) {
 		a.stage(model.Change{VIPs: []model.VIP{v}})
 		if got := a.loop.neighbours.Everywhere(v.Addr.Addr()); got != never {
 			t.Errorf("with Never %t, it is answered for: %t", never, got)
+		}
+	}
+}
+
+// Renewing the answers walks all addresses, and in a pool without BGP every VIP is kept from all peers.
+func TestOnlyAPortThatChangesItsAddressesAnswersRenewsThem(t *testing.T) {
+	port := func(number uint16, never bool) model.VIP {
+		v := testVIP(number, 1)
+		v.Addr = netip.AddrPortFrom(addr("203.0.113.7"), number)
+		v.Origin = "service shop/web"
+		v.Route.Never = never
+		return v
+	}
+	a := inService(t)
+	a.stage(model.Change{VIPs: []model.VIP{port(80, false)}})
+
+	for _, c := range []struct {
+		name   string
+		change model.Change
+		renews bool
+	}{
+		{"a first port off BGP", model.Change{VIPs: []model.VIP{port(81, true)}}, true},
+		{"a second one", model.Change{VIPs: []model.VIP{port(82, true)}}, false},
+		{"removing one of the two", model.Change{Removed: []model.Key{port(81, true).Key}}, false},
+		{"removing the last", model.Change{Removed: []model.Key{port(82, true).Key}}, true},
+	} {
+		a.stage(c.change)
+		if got := slices.Contains(a.out.calls, "arp"); got != c.renews {
+			t.Errorf("after %s, the drivers got %v", c.name, a.out.calls)
 		}
 	}
 }

@@ -63,16 +63,29 @@ func (n *Neighbours) epoch(v View, link nexthop.Link, addr netip.Addr) int {
 // Everywhere reports whether addr is in no link's subnet, and so is answered for on all links.
 func (n *Neighbours) Everywhere(addr netip.Addr) bool { return n.everywhere[addr] }
 
+// Outdated reports whether the next Answers would change what Everywhere says of addr.
+func (n *Neighbours) Outdated(v View, addr netip.Addr) bool {
+	a := v.VIPs.Address(addr)
+	everywhere := a != nil && inSecondSubnet(v, addr, a)
+	return everywhere != n.everywhere[addr]
+}
+
 func inSecondSubnets(v View) map[netip.Addr]bool {
 	found := make(map[netip.Addr]bool)
 	for addr, a := range v.VIPs.Addresses() {
-		// If pools have no group, only the VIPs tell which addresses are theirs.
-		ungrouped := !v.Host.OnLink(addr) && v.Roles.GroupOf(addr) == nil
-		if v.Roles.InSecondSubnet(addr) || ungrouped && lacksBGP(a, v.HasBGPPeers) {
+		if inSecondSubnet(v, addr, a) {
 			found[addr] = true
 		}
 	}
 	return found
+}
+
+func inSecondSubnet(v View, addr netip.Addr, a *catalog.Address) bool {
+	if v.Roles.InSecondSubnet(addr) {
+		return true
+	}
+	// If pools have no group, only the VIPs tell which addresses are theirs.
+	return !v.Host.OnLink(addr) && v.Roles.GroupOf(addr) == nil && lacksBGP(a, v.HasBGPPeers)
 }
 
 // lacksBGP reports whether an address is a pool's that BGP does not announce.
