@@ -38,7 +38,8 @@ func (l *loop) placeGroups() {
 		Bound:       l.neighbours.Bound(),
 		HasBGPPeers: l.routes.HasPeers(),
 	})
-	if changed := l.ha.SetLayout(layout); !changed {
+	changed := l.ha.SetLayout(layout)
+	if !changed {
 		return
 	}
 	l.observer.SetGroupSNAT(layout.SNAT)

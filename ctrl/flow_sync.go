@@ -119,7 +119,8 @@ func (s *flowSync) setDrains(orders model.Drains) {
 
 // addDrains takes in orders to drain backends, from a change or from a peer.
 func (l *loop) addDrains(orders model.Drains) {
-	if changed := l.observer.AddDrains(orders); changed {
+	changed := l.observer.AddDrains(orders)
+	if changed {
 		l.sync.setDrains(l.observer.Drains())
 	}
 }

@@ -38,7 +38,8 @@ func (c *Controller) OfferHandover(ctx context.Context) error {
 	if err != nil || refusal != nil {
 		return errors.Join(err, refusal)
 	}
-	if left := c.await(handover); len(left) > 0 {
+	left := c.await(handover)
+	if len(left) > 0 {
 		return fmt.Errorf("this is the last serving appliance: no other has taken over VRRP group %d", left[0].ID)
 	}
 	return nil
@@ -72,7 +73,8 @@ func (c *Controller) Resign() {
 	if held == 0 {
 		return
 	}
-	if left := c.await(handover); len(left) == 0 {
+	left := c.await(handover)
+	if len(left) == 0 {
 		time.Sleep(stragglerTime)
 	}
 }

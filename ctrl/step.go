@@ -166,7 +166,8 @@ func (l *loop) announce(now time.Time, actions ha.Actions) {
 		l.out.setVRRP(actions.Specs)
 	}
 	l.sync.setServing(l.ha.Serving())
-	if state, changed := l.routes.Advance(now, l.advertiseView()); changed {
+	state, changed := l.routes.Advance(now, l.advertiseView())
+	if changed {
 		l.out.setBGP(state)
 	}
 }

@@ -43,7 +43,8 @@ func ParseSyncKey(s string) (Secret, error) {
 }
 
 func (c *checker) flowSync(s FlowSync) {
-	if c.atMost("flowSync.peers", len(s.Peers), MaxSyncPeers) {
+	fits := c.atMost("flowSync.peers", len(s.Peers), MaxSyncPeers)
+	if fits {
 		for i, peer := range s.Peers {
 			c.address(fmt.Sprintf("flowSync.peers[%d]", i), peer.Addr())
 		}

@@ -30,7 +30,8 @@ func (c *checker) asn(field string, n uint32) {
 }
 
 func (c *checker) peerList(field string, peers []netip.Addr) {
-	if c.atMost(field, len(peers), MaxPeers) {
+	fits := c.atMost(field, len(peers), MaxPeers)
+	if fits {
 		for i, addr := range peers {
 			c.address(fmt.Sprintf("%s[%d]", field, i), addr)
 		}
@@ -49,7 +50,8 @@ func (c *checker) bgp(b BGP) {
 	c.nextHop("bgp.ipv6NextHop", b.IPv6NextHop, "IPv6", netip.Addr.Is6)
 	c.atMost("bgp.communities", len(b.Communities), MaxCommunities)
 	c.duration("bgp.drainDelay", b.DrainDelay, 0, 10*time.Minute, time.Millisecond)
-	if !c.atMost("bgp.aggregates", len(b.Aggregates), maxAggregates) {
+	fits := c.atMost("bgp.aggregates", len(b.Aggregates), maxAggregates)
+	if !fits {
 		return
 	}
 	for i, a := range b.Aggregates {
@@ -81,7 +83,8 @@ func (c *checker) aggregate(a Aggregate, earlier []Aggregate) {
 }
 
 func (c *checker) peers(peers []Peer, asn uint32) {
-	if !c.atMost("bgp.peers", len(peers), MaxPeers) {
+	fits := c.atMost("bgp.peers", len(peers), MaxPeers)
+	if !fits {
 		return
 	}
 	for i, p := range peers {

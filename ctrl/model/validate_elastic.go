@@ -24,7 +24,8 @@ func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
 	for _, b := range v.Backends {
 		c.backendAddr("floating.target", b.Addr.Addr(), v, node, served)
 	}
-	if c.atMost("egress.sourceCIDRs", len(v.Egress.Sources), MaxEgressSources) {
+	fits := c.atMost("egress.sourceCIDRs", len(v.Egress.Sources), MaxEgressSources)
+	if fits {
 		for i, p := range v.Egress.Sources {
 			field := fmt.Sprintf("egress.sourceCIDRs[%d]", i)
 			valid := c.egressRange(field, p, addr)
@@ -33,7 +34,8 @@ func (c *checker) elastic(v VIP, node Node, served map[netip.Addr]bool) {
 			}
 		}
 	}
-	if c.atMost("egress.destinationCIDRs", len(v.Egress.Destinations), maxEgressDestinations) {
+	fits = c.atMost("egress.destinationCIDRs", len(v.Egress.Destinations), maxEgressDestinations)
+	if fits {
 		for i, p := range v.Egress.Destinations {
 			c.egressRange(fmt.Sprintf("egress.destinationCIDRs[%d]", i), p, addr)
 		}

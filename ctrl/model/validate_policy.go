@@ -42,10 +42,12 @@ func (c *checker) policy(v VIP) {
 func (c *checker) flowLog(l *FlowLog) {
 	c.upTo("flowLog.rateLimit.recordsPerSecond", l.PerSecond, maxLogRate)
 	c.upTo("flowLog.rateLimit.burst", l.Burst, maxLogBurst)
-	if !c.atMost("flowLog.include", len(l.Include), maxLogFilters) {
+	fits := c.atMost("flowLog.include", len(l.Include), maxLogFilters)
+	if !fits {
 		return
 	}
-	if !c.atMost("flowLog.exclude", len(l.Exclude), maxLogFilters) {
+	fits = c.atMost("flowLog.exclude", len(l.Exclude), maxLogFilters)
+	if !fits {
 		return
 	}
 	l.filters(c.match)
@@ -61,7 +63,8 @@ func (l *FlowLog) filters(f func(field string, m Match)) {
 }
 
 func (c *checker) firewall(p *FlowPolicy) {
-	if !c.atMost("firewall", len(p.Firewall), maxRules) {
+	fits := c.atMost("firewall", len(p.Firewall), maxRules)
+	if !fits {
 		return
 	}
 	entries := 0

@@ -134,7 +134,8 @@ func (c *checker) backends(v VIP, node Node, served map[netip.Addr]bool) {
 }
 
 func (c *checker) backendAddr(field string, addr netip.Addr, v VIP, node Node, served map[netip.Addr]bool) bool {
-	if !c.address(field, addr) {
+	routable := c.address(field, addr)
+	if !routable {
 		return false
 	}
 	vip := v.Addr.Addr()

@@ -18,7 +18,8 @@ func (g VRRPGroup) Validate() []Problem {
 
 func (c *checker) group(g VRRPGroup) {
 	c.election(g)
-	if !c.groupLengths(g) {
+	fits := c.groupLengths(g)
+	if !fits {
 		return
 	}
 	before := len(c.problems)
@@ -63,7 +64,8 @@ func (c *checker) groupLengths(g VRRPGroup) bool {
 		{"unicastPeers", len(g.UnicastPeers), maxGroupPeers},
 		{"allowedPeers", len(g.AllowedPeers), maxGroupPeers},
 	} {
-		if !c.atMost(list.field, list.n, list.most) {
+		fits := c.atMost(list.field, list.n, list.most)
+		if !fits {
 			return false
 		}
 	}

@@ -207,8 +207,8 @@ func (r *Routes) Route(addr netip.Addr) (route bgp.Route, withdrawn string) {
 	if ruling == nil {
 		return bgp.Route{}, "it is new"
 	}
-	inAudience := func(p model.Peer) bool { return slices.Contains(ruling.route.Peers, p.Addr) }
-	if len(ruling.route.Peers) > 0 && !slices.ContainsFunc(r.peers, inAudience) {
+	listed := func(p model.Peer) bool { return slices.Contains(ruling.route.Peers, p.Addr) }
+	if len(ruling.route.Peers) > 0 && !slices.ContainsFunc(r.peers, listed) {
 		return bgp.Route{}, "it is limited to peers that this appliance does not have"
 	}
 	return ruling.route, ruling.withdrawn

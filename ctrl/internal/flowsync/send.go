@@ -163,7 +163,8 @@ func (s *sender) catchUp() error {
 
 // write sends the sources first if they have changed, since the frame may need them.
 func (s *sender) write(next frame) error {
-	if sources := s.changedSources(); sources != nil {
+	sources := s.changedSources()
+	if sources != nil {
 		next = slices.Concat(sources, next)
 	}
 	if err := s.conn.SetWriteDeadline(time.Now().Add(idleTimeout)); err != nil {

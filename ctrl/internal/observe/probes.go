@@ -49,7 +49,8 @@ func (o *Observer) SetResults(first health.Result, queued <-chan health.Result) 
 	}
 	for key := range touched {
 		if v := o.vips.Get(key); v != nil && len(v.Backends) >= manyBackends {
-			if mustWait := o.pacing.takeTurn(key); mustWait {
+			mustWait := o.pacing.takeTurn(key)
+			if mustWait {
 				continue
 			}
 		}
@@ -68,7 +69,8 @@ func (o *Observer) setResult(result health.Result, touched map[model.Key]bool) {
 }
 
 func (o *Observer) acquireProbe(p health.Probe, vip model.VIP, initial health.Verdict) {
-	if isNew := o.verdicts.acquire(p, vip.Key, initial); !isNew {
+	isNew := o.verdicts.acquire(p, vip.Key, initial)
+	if !isNew {
 		o.offerOwner(p, vip)
 		return
 	}

@@ -60,8 +60,8 @@ func placeAll(specs []model.VRRPGroup, host nexthop.Host) (groups []*Group) {
 	}
 	for _, g := range groups {
 		if g.Key.ID != 0 && !g.AdvertisesIn(false) {
-			ipv4Twin := func(other *Group) bool { return other.Key == g.Key && other.AdvertisesIn(false) }
-			g.Key.SharedID = slices.ContainsFunc(groups, ipv4Twin)
+			sameIDInIPv4 := func(other *Group) bool { return other.Key == g.Key && other.AdvertisesIn(false) }
+			g.Key.SharedID = slices.ContainsFunc(groups, sameIDInIPv4)
 		}
 	}
 	return groups
