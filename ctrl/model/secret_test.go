@@ -18,3 +18,11 @@ func TestASecretLosesItsByteOrderMarkAndNothingElse(t *testing.T) {
 		}
 	}
 }
+
+// A template that copies a password from a file into the configuration brings the file's mark along.
+func TestAnInlinePasswordLosesItsByteOrderMark(t *testing.T) {
+	got, err := ParseSecret("\ufeffhunter2\r\n")
+	if err != nil || got != "hunter2" {
+		t.Errorf("got %q, %v", string(got), err)
+	}
+}

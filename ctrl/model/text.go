@@ -38,7 +38,7 @@ func ParseDuration(s string) (time.Duration, error) {
 
 // ParseSecret drops what editors and shells put around a password. Its errors do not quote it.
 func ParseSecret(s string) (Secret, error) {
-	s = strings.TrimSpace(s)
+	s = strings.TrimSpace(SecretText([]byte(s))) // an inline password may have been copied from a file, mark and all
 	switch {
 	case s == "":
 		return "", errors.New("is empty")
