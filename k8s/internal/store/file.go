@@ -51,7 +51,11 @@ func read[F savedFile](dir, name string, latest int) (*F, error) {
 		return nil, fmt.Errorf("%w: it has no version", damaged)
 	}
 	var content F
-	if err := json.Unmarshal(text, &content); err != nil {
+	err = json.Unmarshal(text, &content)
+	if unknown, ok := errors.AsType[unknownOptionError](err); ok {
+		return nil, fmt.Errorf("%s %w", path, unknown)
+	}
+	if err != nil {
 		return nil, damaged
 	}
 	return &content, nil

@@ -168,7 +168,7 @@ func TestAModelThatCannotBeTrustedIsRefused(t *testing.T) {
 		{`"version": 1,`, "", "it has no version"},
 		{"]\n}", "", "is damaged"},
 		{`"mode":`, `"guard": "lost", "mode":`, "a guard is missing"},
-		{`"mode":`, `"options": {"FromALaterWeir": true}, "mode":`, "is damaged"},
+		{`"mode":`, `"options": {"FromALaterWeir": true}, "mode":`, `has the option "FromALaterWeir", from a later Weir`},
 		{"10.244.1.2", "127.0.0.1", "not a routable"},
 	} {
 		dir, _ := stored(t, "version1.json", c[0], c[1])

@@ -47,6 +47,13 @@ func (o savedOptions) IsZero() bool { return len(o.set()) == 0 }
 
 func (o savedOptions) MarshalJSON() ([]byte, error) { return json.Marshal(o.set()) }
 
+// An unknownOptionError has the name of an option that only a later version can have written.
+type unknownOptionError string
+
+func (e unknownOptionError) Error() string {
+	return fmt.Sprintf("has the option %.60q, from a later Weir", string(e))
+}
+
 // UnmarshalJSON refuses an option that it does not know, since the VIP must not be served without it.
 func (o *savedOptions) UnmarshalJSON(text []byte) error {
 	var set map[string]json.RawMessage
@@ -56,7 +63,7 @@ func (o *savedOptions) UnmarshalJSON(text []byte) error {
 	for name, value := range set {
 		i, known := optionFields[name]
 		if !known {
-			return fmt.Errorf("unknown option %q", name)
+			return unknownOptionError(name)
 		}
 		field := reflect.ValueOf(&o.vip).Elem().Field(i)
 		if err := json.Unmarshal(value, field.Addr().Interface()); err != nil {
