@@ -53,7 +53,7 @@ func New(kubeconfig, namespace string) (*Client, error) {
 			return nil, err
 		}
 	}
-	return ForConfig(config, namespace)
+	return forConfig(config, namespace)
 }
 
 func restConfig(kubeconfig string, loaded clientcmd.ClientConfig) (*rest.Config, error) {
@@ -72,8 +72,8 @@ func restConfig(kubeconfig string, loaded clientcmd.ClientConfig) (*rest.Config,
 	return config, nil
 }
 
-// ForConfig returns a Client whose groups share one HTTP client.
-func ForConfig(config *rest.Config, namespace string) (*Client, error) {
+// forConfig returns a Client whose groups share one HTTP client.
+func forConfig(config *rest.Config, namespace string) (*Client, error) {
 	shared, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 
 // A PoolSet is what the pools ask of VRRP. It never changes.
 type PoolSet struct {
-	// Known is whether the controller has ever told the built-in group's settings. An ID of zero then turns it off.
+	// Known says that the controller has written the built-in group's settings. An ID of zero then turns it off.
 	Known          bool
 	ID             int
 	AdvertInterval time.Duration

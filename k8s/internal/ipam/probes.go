@@ -118,8 +118,8 @@ func (l *Ledger) mustReplace(addr netip.Addr) bool {
 	return l.provisional[addr] && (inUse || l.owner(addr) != "")
 }
 
-// recallProvisional is for a stale Service, which may still show a provisional address that has been replaced and
-// forgotten.
+// recallProvisional marks an address as provisional again. A stale copy of a Service may still show one
+// that the Ledger has replaced and forgotten.
 func (p *planner) recallProvisional() {
 	for _, addr := range v1alpha1.Probing(p.service.Status.Conditions) {
 		if len(p.users[addr]) == 0 && slices.Contains(shown(p.service), addr) {

@@ -123,7 +123,7 @@ func TestVersion1OpensWholeAndIsWrittenAsVersion2(t *testing.T) {
 	if err != nil || !reflect.DeepEqual(got, version1()) {
 		t.Fatalf("got %+v: %v", got, err)
 	}
-	if err := Save(dir, got); err != nil {
+	if err := save(dir, got); err != nil {
 		t.Fatal(err)
 	}
 	expectFile(t, dir, modelFile, strings.Replace(compact(t, text), `"version":1`, `"version":2`, 1))
@@ -144,7 +144,7 @@ func TestVersion2OpensWholeAndIsWrittenTheSame(t *testing.T) {
 	if p.Name != "ElasticIP/shop" || p.Bandwidth.Egress != 20000 || p.Firewall[0].Ports[0].Last != 90 {
 		t.Errorf("got %+v", p)
 	}
-	if err := Save(dir, got); err != nil {
+	if err := save(dir, got); err != nil {
 		t.Fatal(err)
 	}
 	expectFile(t, dir, modelFile, compact(t, text))

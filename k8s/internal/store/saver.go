@@ -54,7 +54,7 @@ func (s *Saver) Run(ctx context.Context) {
 			continue
 		}
 		began := time.Now()
-		err := Save(s.dir, next)
+		err := save(s.dir, next)
 		pause := restFactor * time.Since(began)
 		s.record(err)
 		if err == nil {

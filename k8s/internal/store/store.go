@@ -69,8 +69,8 @@ type savedRoute struct {
 	Via    netip.Addr   `json:"via"`
 }
 
-// Save replaces both files in dir.
-func Save(dir string, s *Snapshot) error {
+// save replaces both files in dir.
+func save(dir string, s *Snapshot) error {
 	m := savedModel{
 		Version:  modelVersion,
 		Saved:    s.Time.UTC(),

@@ -46,8 +46,8 @@ func (t *translation) healthCheck(v model.VIP, port corev1.ServicePort) model.He
 		return h
 	}
 
-	// Under DSR a check goes to the VIP, where kube-proxy takes only the Service's ports, and only from its source
-	// ranges.
+	// Under DSR a check goes to the VIP. There kube-proxy takes only the Service's ports,
+	// and only from the Service's source ranges.
 	ownPort := h.Port == 0 && port.Protocol == over
 	h.Direct = len(v.SourceRanges) > 0 || v.Protocol == model.UDP && !ownPort
 	if ownPort && !h.Direct {

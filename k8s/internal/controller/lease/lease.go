@@ -31,8 +31,8 @@ type lease struct {
 	taken   atomic.Bool // another held it, when it was last read
 }
 
-// Elect turns leader election on, by the named Lease, and returns a config whose writes fail unless the lease is surely
-// ours.
+// Elect turns leader election on, by the named Lease.
+// It returns a config whose writes fail unless the lease is surely ours.
 func Elect(config *rest.Config, namespace, name string, o *manager.Options) (*rest.Config, error) {
 	own := rest.CopyConfig(config)
 	own.Timeout = renewDeadline / 2

@@ -128,15 +128,14 @@ func (all reports) whyUnannounced(origin string, addr netip.Addr) verdict {
 	if r.unrouted.Contains(addr) {
 		return verdict{metav1.ConditionUnknown, v1alpha1.ReasonNotAnnounced, fmt.Sprintf(
 			"%s is in no appliance's subnet, BGP does not announce it, and no traffic has come for it. "+
-				"If the router has "+
-				"its subnet on the appliances' link, set 'protocol: layer2' in its pool. Otherwise give the router "+
-				"a route to an appliance, add a BGP peer, or use a pool in their subnet.", addr)}
+				"If the router has its subnet on the appliances' link, set 'protocol: layer2' in its pool. "+
+				"Otherwise give the router a route to an appliance, add a BGP peer, or use a pool in their subnet.", addr)}
 	}
 	message := fmt.Sprintf("Nobody answers ARP or NDP for %s, and no BGP peer has its route. "+
 		"See the VRRP roles and the BGP sessions in 'kubectl get appliances', and 'weir vips' on one.", addr)
-	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady); c != nil &&
-		c.Status == metav1.ConditionFalse {
-		message += fmt.Sprintf(" Appliance %s is not ready: %s.", r.Name, c.Message)
+	ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady)
+	if ready != nil && ready.Status == metav1.ConditionFalse {
+		message += fmt.Sprintf(" Appliance %s is not ready: %s.", r.Name, ready.Message)
 	}
 	return unserved(v1alpha1.ReasonNotAnnounced, message)
 }
