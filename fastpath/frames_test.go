@@ -83,7 +83,8 @@ func (f frame) bytes() []byte {
 		must(tcp.SetNetworkLayerForChecksum(ip))
 		v4.Protocol, stack = layers.IPProtocolTCP, append(stack, tcp)
 	}
-	if v6.NextHeader = v4.Protocol; f.options && f.src.Addr().Is6() {
+	v6.NextHeader = v4.Protocol
+	if f.options && f.src.Addr().Is6() {
 		// Hop-by-hop options, a routing header with no segment left, and destination options of twice the length.
 		v6.NextHeader, stack = 0, slices.Insert(stack, 2, gopacket.SerializableLayer(gopacket.Payload{0: 43, 8: 60, 16: byte(v4.Protocol), 1, 31: 0}))
 	}

@@ -160,7 +160,8 @@ func icmpError(kind string, mtu uint16, f frame) []byte {
 // rig returns one that is ready for c's packet.
 func (c packetCase) rig(t testing.TB, fam family) *rig {
 	r := onePortRig(t, fam, c.mode, c.wire)
-	if r.engines[0].OuterID = 0; c.outer != nil {
+	r.engines[0].OuterID = 0
+	if c.outer != nil {
 		r.serve(fam.services(c.mode, c.outer.backend(0))...)
 	}
 	for _, f := range c.before {

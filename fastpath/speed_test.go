@@ -65,7 +65,8 @@ func (l *load) run(next func() uint32) time.Duration {
 func (l *load) establish(flows int) {
 	e := l.engines[0]
 	for n, next := 0, counting(); n < flows; n += engine.BatchSize {
-		if l.run(next); l.mode != FullNAT && l.mode != NAT {
+		l.run(next)
+		if !translates(l.mode) {
 			continue
 		}
 		for i := range engine.BatchSize {
@@ -267,7 +268,8 @@ func TestRarePacketsAllocateNothingEither(t *testing.T) {
 				j := &e.Jobs[0]
 				j.Buffer, j.Frame = buffer, place(buffer, seed)
 				for n := 1; n > 0; n = e.LoadReleased() {
-					if e.Process(n, true, r.now); j.Out != 0 && j.FragmentTo != 0 {
+					e.Process(n, true, r.now)
+					if j.Out != 0 && j.FragmentTo != 0 {
 						e.Fragment(j, func(*engine.Job) {})
 					}
 				}

@@ -55,7 +55,8 @@ func pack(program, tag, archive string) error {
 	if err != nil {
 		return err
 	}
-	if image, err = mutate.AppendLayers(image, layer); err != nil {
+	image, err = mutate.AppendLayers(image, layer)
+	if err != nil {
 		return err
 	}
 	reference, err := name.NewTag(filepath.Base(program) + ":" + tag)
