@@ -154,12 +154,12 @@ var failovers = scenario{
 			}
 			s.awaitFailback()
 		}},
-		{"The master's link is cut, and mended", func(t *testing.T, s *site) {
+		{"The master's link is cut, and restored", func(t *testing.T, s *site) {
 			s.LAN.Sh(t, "ip link set dev balancer down")
 			s.awaitFailover()
 			awaitRole(t, s.first, ctrl.Idle)
 		}},
-		{"The master's link is cut, and mended", func(t *testing.T, s *site) {
+		{"The master's link is cut, and restored", func(t *testing.T, s *site) {
 			s.LAN.Sh(t, "ip link set dev balancer up")
 			s.awaitFailback()
 		}},

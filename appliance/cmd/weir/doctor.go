@@ -14,7 +14,7 @@ import (
 func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
-		Short: "Check the machine and the cluster's permissions, and say how to mend them",
+		Short: "Check the machine and the cluster's permissions, and say how to fix what is wrong",
 		Args:  arguments(0),
 		Long: `Check the kernel, the privileges, each interface and the cluster's permissions, before a start or beside a running appliance.
 It changes nothing, and fails if any check does. Without a flag, it reads the running appliance's file, or else ` +

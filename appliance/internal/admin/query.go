@@ -46,8 +46,8 @@ func (q *query) number(name string, most int) int {
 
 // parseEndpoint takes an address, with or without a port.
 func parseEndpoint(s string) (netip.AddrPort, error) {
-	if addr, err := netip.ParseAddr(strings.Trim(s, "[]")); err == nil {
-		return netip.AddrPortFrom(addr.Unmap().WithZone(""), 0), nil
+	if addr, err := model.ParseAddr(s); err == nil {
+		return netip.AddrPortFrom(addr.WithZone(""), 0), nil
 	}
 	both, err := netip.ParseAddrPort(s)
 	if err != nil || both.Port() == 0 {

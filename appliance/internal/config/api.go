@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"strings"
 	"unicode"
 
@@ -32,7 +31,7 @@ func IsLoopback(host string) bool {
 	if alone, _, err := net.SplitHostPort(host); err == nil {
 		host = alone
 	}
-	addr, _ := netip.ParseAddr(strings.Trim(host, "[]"))
+	addr, _ := model.ParseAddr(host)
 	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 

@@ -137,7 +137,7 @@ func (p *planner) named(name string) (*pool.Pool, *Refusal) {
 			"There is no AddressPool %.60q. Create it, or correct the annotation %s on the Service or its Namespace.",
 			name, v1alpha1.AnnotationPool)
 	case p.pools[i].Err != nil:
-		return nil, refuse(ReasonBadPool, "Pool %s is invalid. Mend it: %v", name, p.pools[i].Err)
+		return nil, refuse(ReasonBadPool, "Pool %s is invalid. Fix it: %v", name, p.pools[i].Err)
 	case !p.admits(p.pools[i]):
 		return nil, p.notAllowed(p.pools[i])
 	}

@@ -2,7 +2,6 @@ package ipam
 
 import (
 	"cmp"
-	"net/netip"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/k8s/api/v1alpha1"
 	"github.com/weir-lb/weir/k8s/internal/gateway"
 )
@@ -81,11 +81,7 @@ func (r *request) pin(where, text string) {
 	if text == "" || r.invalid != nil {
 		return
 	}
-	addr, err := netip.ParseAddr(strings.Trim(text, "[]"))
-	if prefix, notPrefix := netip.ParsePrefix(text); notPrefix == nil && prefix.IsSingleIP() {
-		addr, err = prefix.Addr(), nil
-	}
-	addr = addr.Unmap()
+	addr, err := model.ParseAddr(text)
 	f := familyOf(addr)
 	switch {
 	case err != nil || addr.Zone() != "":

@@ -39,7 +39,7 @@ func (p *planner) pinReservations() {
 		lender := p.entries[claimantName(elasticKind, "", name)]
 		if !p.mayBorrow(lender) {
 			p.invalid = refuse(ReasonNotReserved, "There is no ElasticIP %.60q that has an address, has no rules, "+
-				"and lists namespace %s. Have that mended, or remove the annotation %s.", name, p.e.name.Namespace,
+				"and lists namespace %s. Have that fixed, or remove the annotation %s.", name, p.e.name.Namespace,
 				v1alpha1.AnnotationElasticIP)
 		} else {
 			p.pin("ElasticIP "+name, lender.addrs.list()[0].String())

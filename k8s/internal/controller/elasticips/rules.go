@@ -45,7 +45,7 @@ func (r *Reconciler) fillStatus(
 	case refusal != nil:
 		return ready(false, refusal.Reason, "%s", refusal.Message)
 	case invalid != nil:
-		return ready(false, "Invalid", "The last valid rules, if any, stay in force until this is mended: %v", invalid)
+		return ready(false, "Invalid", "The last valid rules, if any, stay in force until this is fixed: %v", invalid)
 	case borrower != "" && elastic.Reserves(&e.Spec.ElasticRules):
 		return ready(true, "Claimed", "%s has claimed %s.", borrower, addr)
 	case borrower != "":

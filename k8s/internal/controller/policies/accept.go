@@ -43,7 +43,7 @@ func accept(p, winner *v1alpha1.ServicePolicy, scope string, bgp fleet.BGP) acce
 
 // explainInvalid says what is wrong with a policy, and which of its restrictions hold all the same.
 func explainInvalid(err error, left policy.Settings) string {
-	message := fmt.Sprintf("Nothing of the policy applies until this is mended: %v.", err)
+	message := fmt.Sprintf("Nothing of the policy applies until this is fixed: %v.", err)
 	if len(left.Template.Route.Peers) > 0 {
 		message += " Its limit to bgp.peers holds."
 	}

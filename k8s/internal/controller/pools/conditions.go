@@ -17,7 +17,7 @@ import (
 
 func readyCondition(object *v1alpha1.AddressPool, p *pool.Pool) metav1.Condition {
 	if p.Err != nil {
-		message := fmt.Sprintf("The pool gives no address until this is mended: %v", p.Err)
+		message := fmt.Sprintf("The pool gives no address until this is fixed: %v", p.Err)
 		return status.Condition(object, v1alpha1.ConditionReady, false, "Invalid", message)
 	}
 	return status.Condition(object, v1alpha1.ConditionReady, true, "Valid", "The pool is valid.")

@@ -43,7 +43,7 @@ func (r *Reconciler) placeInGroup(object *v1alpha1.AddressPool, p *pool.Pool, li
 			p.Instance)
 	case p.Instance != "":
 		return failover(false, reasonNoInstance, "No KeepalivedInstance %q has a group that runs, "+
-			"so the pool is treated as one that names none. Create or mend that.", p.Instance)
+			"so the pool is treated as one that names none. Create or fix that.", p.Instance)
 	case r.builtIn.ID == 0:
 		return failover(false, "Disabled",
 			"The built-in VRRP group is turned off, so every appliance answers for the addresses on its links.")
