@@ -48,10 +48,12 @@ func (r *Replica) Insert(flows []record.Flow) (refused Refusals) {
 
 		c.Seen = flow.TickOf(now - f.Idle)
 		outcome := r.writer.Merge(&c, flow.TickOf(now), room > 0)
-		if outcome == flow.Full {
+		switch outcome {
+		case flow.Full:
 			refused.NoRoom += lost
-		} else if outcome == flow.Inserted {
+		case flow.Inserted:
 			room--
+		case flow.Exists, flow.ReplyTaken: // the table's own flow stays
 		}
 	}
 	return refused
