@@ -74,6 +74,9 @@ func (t egressTrie) sourcesFirst() []xdpEgressPrefix {
 // AddEgress steers e to the workers, beside what is steered already.
 func (m *Maps) AddEgress(e Egress) error { return m.putEgress(e.trie()) }
 
+// CopyEgress steers to the workers what other maps do, beside what is steered already.
+func (m *Maps) CopyEgress(from *Maps) error { return m.putEgress(from.egress) }
+
 // SetEgress steers e to the workers, and leaves all other traffic from its sources to the kernel.
 func (m *Maps) SetEgress(e Egress) error {
 	wanted := e.trie()

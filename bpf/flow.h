@@ -107,7 +107,7 @@ static __always_inline bool is_steady(__u64 control, __u64 side)
 		steady |= 1 << STATE_ANSWERED;
 	else if (translates(action_of(control)))
 		steady |= 1 << STATE_UNANSWERED;
-	return steady >> (control & STATE_MASK) & 1;
+	return !(control & STATUS_WATCHED) && steady >> (control & STATE_MASK) & 1;
 }
 
 /* read_target returns a target's adjacency, or zero unless healths has the bit of its health. */
@@ -160,6 +160,67 @@ static __always_inline bool touch(struct slot *slot)
 	return true;
 }
 
+/* add_halves adds two pairs of sequence numbers, with no carry between them. */
+static __always_inline __u64 add_halves(__u64 a, __u64 b)
+{
+	return ((a >> 32) + (b >> 32)) << 32 | (__u32)(a + b);
+}
+
+/* read_shift prepares p for a flow that began with a SYN cookie.
+ * A worker shifts SACK blocks, and tells a client that its segment is too long.
+ */
+__noinline int read_shift(struct packet *p, __u64 n)
+{
+	const struct extension *extension = bpf_map_lookup_elem(&flow_extensions, &n);
+
+	if (!p || !extension || p->tcp_len != TCP_LEN)
+		return false;
+	__u64 shift = READ_ONCE(extension->shift);
+	if (p->side == SIDE_BACKEND) {
+		p->renumbering = -shift << 32;
+		p->rescale = shift >> 56;
+		return true;
+	}
+	p->renumbering = (__u32)shift;
+	p->rescale = (__u8)(shift >> 48);
+	__u64 headers = TCP_LEN + (is_ipv6(&p->tuple) ? sizeof(struct ipv6hdr) : sizeof(struct iphdr));
+	return p->length <= headers + (__u16)(shift >> 32);
+}
+
+#define REACH (1ULL << 20)
+#define FAR_BITS (~((REACH - 1) << 32 | (REACH - 1)))
+
+/* furthest returns the later of each of two pairs of numbers, or zero if either is out of reach. */
+__noinline __u64 furthest(__u64 last, __u64 numbers)
+{
+	__u64 sent = (__u32)((numbers >> 32) - (last >> 32) + REACH);
+	__u64 acked = (__u32)(numbers - last + REACH);
+
+	if (sent >= 2 * REACH || acked >= 2 * REACH)
+		return 0;
+	sent = sent > REACH ? sent - REACH : 0;
+	acked = acked > REACH ? acked - REACH : 0;
+	return add_halves(last, sent << 32 | acked);
+}
+
+/* follow_numbers records a segment that is near its side's last. Any other is for a worker to judge. */
+static __always_inline bool follow_numbers(const struct packet *p, struct slot *slot, __u64 control)
+{
+	__u64 *progress = p->side == SIDE_BACKEND ? &slot->progress[SIDE_BACKEND] : &slot->progress[SIDE_CLIENT];
+	__u64 last = READ_ONCE(*progress);
+	__u64 numbers = p->numbers;
+
+	if (control & STATUS_SHIFTED) /* the table has the numbers that the backend knows */
+		numbers = add_halves(numbers, (__u32)p->renumbering);
+	if ((numbers - last) & FAR_BITS) {
+		numbers = furthest(last, numbers);
+		if (!numbers)
+			return false;
+	}
+	*(volatile __u64 *)progress = numbers;
+	return true;
+}
+
 /* follow_entry completes p if an entry of the index leads to its flow, and that needs no worker. */
 static __always_inline bool follow_entry(struct packet *p, __u64 entry)
 {
@@ -177,6 +238,10 @@ static __always_inline bool follow_entry(struct packet *p, __u64 entry)
 						      : read_tuples(p, slot, SIDE_CLIENT);
 	if (!matches)
 		return false;
+	if (control & STATUS_SHIFTED) {
+		if (!read_shift(p, n))
+			return false;
+	}
 	order_loads();
 	if (READ_ONCE(slot->control) != control || !is_steady(control, p->side))
 		return false;
@@ -192,6 +257,10 @@ static __always_inline bool follow_entry(struct packet *p, __u64 entry)
 	else if (!(back & BACK_VIA_GATEWAY) && back != p->sender)
 		return false; /* the client has moved, or the packet has come round again */
 
+	if (p->tcp_len) {
+		if (!follow_numbers(p, slot, control))
+			return false;
+	}
 	p->control = control;
 	p->target = (__u32)target;
 	p->adjacency = adjacency;

@@ -12,7 +12,8 @@ import (
 // Maps is the state that the steering programs of all interfaces share.
 type Maps struct {
 	// The flow table's arrays, mapped into this process until Close.
-	Header, Index, Slots, Targets, Names []byte
+	// Pins of an earlier layout have no Extensions, and can only be copied.
+	Header, Index, Slots, Extensions, Targets, Names []byte
 
 	spec   *ebpf.CollectionSpec
 	shared map[string]*ebpf.Map
@@ -31,10 +32,11 @@ const (
 // NewMaps creates zeroed maps with room for so many flows and targets.
 func NewMaps(flows, targets int) (*Maps, error) {
 	sizes := map[string]int{
-		xdpMapFlowIndex:   flows,
-		xdpMapFlowSlots:   flows,
-		xdpMapFlowTargets: targets,
-		mapFlowNames:      targets,
+		xdpMapFlowIndex:      flows,
+		xdpMapFlowSlots:      flows,
+		xdpMapFlowExtensions: flows,
+		xdpMapFlowTargets:    targets,
+		mapFlowNames:         targets,
 	}
 	return makeMaps(func(spec *ebpf.MapSpec) (*ebpf.Map, error) {
 		spec.MaxEntries = cmp.Or(uint32(sizes[spec.Name]), spec.MaxEntries)
@@ -50,7 +52,7 @@ func NewMaps(flows, targets int) (*Maps, error) {
 	})
 }
 
-// makeMaps gets each shared map from open, which must set the MaxEntries of its spec.
+// makeMaps gets each shared map from open, which must set the MaxEntries of its spec, and may return none.
 func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 	spec, err := loadXdp()
 	if err != nil {
@@ -61,21 +63,25 @@ func makeMaps(open func(*ebpf.MapSpec) (*ebpf.Map, error)) (*Maps, error) {
 	}
 	m := &Maps{spec: spec, shared: make(map[string]*ebpf.Map), egress: make(egressTrie)}
 	views := map[string]*[]byte{ // nil for a map that is not mapped into memory
-		xdpMapClaims:      nil,
-		xdpMapDatagrams:   nil,
-		xdpMapEgress:      nil,
-		xdpMapNoSocket:    nil,
-		xdpMapDeadline:    &m.deadline,
-		xdpMapFlowHeader:  &m.Header,
-		xdpMapFlowIndex:   &m.Index,
-		xdpMapFlowSlots:   &m.Slots,
-		xdpMapFlowTargets: &m.Targets,
-		mapFlowNames:      &m.Names,
+		xdpMapClaims:         nil,
+		xdpMapDatagrams:      nil,
+		xdpMapEgress:         nil,
+		xdpMapNoSocket:       nil,
+		xdpMapDeadline:       &m.deadline,
+		xdpMapFlowHeader:     &m.Header,
+		xdpMapFlowIndex:      &m.Index,
+		xdpMapFlowSlots:      &m.Slots,
+		xdpMapFlowExtensions: &m.Extensions,
+		xdpMapFlowTargets:    &m.Targets,
+		mapFlowNames:         &m.Names,
 	}
 	for name, view := range views {
 		shared, err := open(spec.Maps[name])
 		if err != nil {
 			return nil, errors.Join(err, m.Close())
+		}
+		if shared == nil {
+			continue
 		}
 		m.shared[name] = shared
 		if view == nil {

@@ -38,12 +38,15 @@
 #define UDP_LEN 8
 
 /* Offsets in the transport header. */
+#define TCP_SEQUENCE 4
 #define TCP_DATA_OFFSET 12
 #define TCP_FLAGS 13
+#define TCP_WINDOW 14
 #define TCP_CHECKSUM 16
 #define UDP_CHECKSUM 6
 
 #define TCP_FIN_SYN_RST 0x07
+#define TCP_ACK 0x10
 
 enum {
 	ICMP4_UNREACHABLE = 3,
@@ -252,6 +255,8 @@ struct packet {
 	__u64 length;   /* of the IP packet */
 	__u64 ttl;      /* or hop limit */
 	__u64 checksum; /* of TCP or UDP */
+	__u64 tcp_len;  /* of the header, and zero for UDP */
+	__u64 numbers;  /* of TCP: the end of its data, over its acknowledgement */
 
 	/* The hook fills this. */
 	__u64 sender; /* the adjacency that it came from */
@@ -262,6 +267,8 @@ struct packet {
 	__u64 side;
 	__u64 target; /* its id */
 	__u64 adjacency;
+	__u64 renumbering; /* if the flow is shifted: what to add to the sequence number, over the same for the acknowledgement */
+	__u64 rescale;
 };
 
 /* The loader sets this for a port on which a sender may have left the checksum to a network card. */
@@ -278,8 +285,10 @@ static __always_inline bool read_transport(struct packet *p, const __u8 *l4, con
 		barrier(); /* or the compiler joins this load with the one below, at a variable offset */
 	} else if (protocol == IPPROTO_TCP && (void *)l4 + TCP_LEN <= end) {
 		__u64 header = (l4[TCP_DATA_OFFSET] >> 4) * 4;
-		if (header < TCP_LEN || header > length || l4[TCP_FLAGS] & TCP_FIN_SYN_RST)
+		if (header < TCP_LEN || header > length || (l4[TCP_FLAGS] & (TCP_FIN_SYN_RST | TCP_ACK)) != TCP_ACK)
 			return false;
+		p->tcp_len = header;
+		p->numbers = bpf_be64_to_cpu(*(const __u64 *)(l4 + TCP_SEQUENCE)) + ((length - header) << 32);
 		p->checksum = READ_ONCE(*(const __u16 *)(l4 + TCP_CHECKSUM));
 	} else {
 		return false;
@@ -290,7 +299,7 @@ static __always_inline bool read_transport(struct packet *p, const __u8 *l4, con
 	return p->checksum != fold(sum_addrs(&p->tuple) + (protocol << 8) + bpf_htons(length));
 }
 
-/* read_packet takes whole TCP and UDP packets with a plain IP header at offset, and without SYN, FIN or RST. */
+/* read_packet takes whole TCP and UDP packets with a plain IP header at offset, and of the flags only ACK. */
 static __always_inline bool read_packet(struct context *ctx, struct packet *p, const int offset)
 {
 	void *ip = frame_start(ctx) + offset;

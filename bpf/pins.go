@@ -12,6 +12,9 @@ import (
 // PinPrefix begins the name of all that Weir pins, in any version.
 const PinPrefix = "weir_"
 
+// The header of the first layout has this size, and each later one begins alike.
+const firstHeaderSize = 64
+
 func pinPath(dir, name string) string {
 	if name == xdpMapEgress {
 		name = "passages" // the pins' names are a stored format
@@ -40,11 +43,17 @@ func loadPinned(dir string, spec *ebpf.MapSpec) (*ebpf.Map, error) {
 		// Pins without a deadline are migrated: LoadMaps adds this one, once all the others have opened.
 		return ebpf.NewMap(spec)
 	}
+	if errors.Is(err, os.ErrNotExist) && spec.Name == xdpMapFlowExtensions {
+		return nil, nil // the header says whether the layout has them
+	}
 	if err != nil {
 		return nil, err
 	}
 	if spec.Flags == mappable {
 		spec.MaxEntries = pinned.MaxEntries()
+	}
+	if spec.Name == xdpMapFlowHeader && pinned.ValueSize() == firstHeaderSize {
+		spec.ValueSize = firstHeaderSize
 	}
 	if err := spec.Compatible(pinned); err != nil {
 		return nil, errors.Join(fmt.Errorf("map %s: %w", spec.Name, err), pinned.Close())

@@ -1,5 +1,5 @@
 /* The layout of the flow table, as fastpath/internal/flow defines it. Only Go writes the table, but
- * for the time of a flow's last packet. A test holds the two languages to the same answers.
+ * for the time and the numbers of a flow's last packet. A test holds the two languages to the same answers.
  */
 #pragma once
 
@@ -42,7 +42,7 @@ struct header {
 	__u32 version;
 	__u32 slots;
 	__u64 key[5];
-	__u64 unused[2];
+	__u64 unused[10];
 };
 
 /* An entry of the index is a tag from the tuple's hash, then the slot's number, then the side. */
@@ -76,18 +76,24 @@ struct slot {
 		__u64 meta;
 	} head[2];        /* by side */
 	__u64 tail[2][3]; /* the rest of the IPv6 addresses */
-	__u32 entry[2];
-	__u32 owner;
-	__u32 synced;
+	__u64 progress[2]; /* of TCP: the end of what a side has sent, over what it has acknowledged */
+};
+
+struct extension {
+	__u64 unused[2];
+	__u64 shift; /* from the bottom: the delta (32 bits), the backend's MSS (16), and each side's rescale (8) */
+	__u64 unused_too[3];
 };
 
 #define BACK_VIA_GATEWAY (1ULL << 63)
 #define TICK_SHIFT 24
 
 /* The parts of a slot's control word. The sequence number advances when the flow ends. */
-#define STATE_MASK 0x0f
-#define ACTION_MASK 0xb0
-#define SEQUENCE_SHIFT 40
+#define STATE_MASK 0x1f
+#define ACTION_MASK 0xe0
+#define STATUS_SHIFTED 0x200
+#define STATUS_WATCHED 0xf800 /* a worker counts its datagrams, or has a doubt */
+#define SEQUENCE_SHIFT 48
 
 /* Only the states that a program needs are here. */
 enum state {
@@ -105,8 +111,8 @@ enum state {
 enum action {
 	ACTION_DIRECT = 0x00,
 	ACTION_ENCAPSULATE = 0x20,
-	ACTION_FULL_NAT = 0x80,
-	ACTION_DNAT = 0x90,
+	ACTION_FULL_NAT = 0x40,
+	ACTION_DNAT = 0x60,
 };
 
 static __always_inline enum action action_of(__u64 control)
@@ -157,4 +163,5 @@ static __always_inline __u64 neighbour_link(__u64 adjacency)
 MAPPED_ARRAY(flow_header, struct header);
 MAPPED_ARRAY(flow_index, struct bucket);
 MAPPED_ARRAY(flow_slots, struct slot);
+MAPPED_ARRAY(flow_extensions, struct extension);
 MAPPED_ARRAY(flow_targets, struct target);

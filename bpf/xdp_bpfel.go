@@ -73,6 +73,7 @@ const (
 	xdpMapExpressCarried   = "express_carried"
 	xdpMapExpressLinks     = "express_links"
 	xdpMapExpressTraffic   = "express_traffic"
+	xdpMapFlowExtensions   = "flow_extensions"
 	xdpMapFlowHeader       = "flow_header"
 	xdpMapFlowIndex        = "flow_index"
 	xdpMapFlowSlots        = "flow_slots"
@@ -146,6 +147,7 @@ type xdpMapSpecs struct {
 	ExpressCarried *ebpf.MapSpec `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.MapSpec `ebpf:"express_links"`
 	ExpressTraffic *ebpf.MapSpec `ebpf:"express_traffic"`
+	FlowExtensions *ebpf.MapSpec `ebpf:"flow_extensions"`
 	FlowHeader     *ebpf.MapSpec `ebpf:"flow_header"`
 	FlowIndex      *ebpf.MapSpec `ebpf:"flow_index"`
 	FlowSlots      *ebpf.MapSpec `ebpf:"flow_slots"`
@@ -193,6 +195,7 @@ type xdpMaps struct {
 	ExpressCarried *ebpf.Map `ebpf:"express_carried"`
 	ExpressLinks   *ebpf.Map `ebpf:"express_links"`
 	ExpressTraffic *ebpf.Map `ebpf:"express_traffic"`
+	FlowExtensions *ebpf.Map `ebpf:"flow_extensions"`
 	FlowHeader     *ebpf.Map `ebpf:"flow_header"`
 	FlowIndex      *ebpf.Map `ebpf:"flow_index"`
 	FlowSlots      *ebpf.Map `ebpf:"flow_slots"`
@@ -212,6 +215,7 @@ func (m *xdpMaps) Close() error {
 		m.ExpressCarried,
 		m.ExpressLinks,
 		m.ExpressTraffic,
+		m.FlowExtensions,
 		m.FlowHeader,
 		m.FlowIndex,
 		m.FlowSlots,

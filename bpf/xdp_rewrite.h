@@ -4,12 +4,28 @@
 #pragma once
 
 #include "checksum.h"
+#include "flow.h"
 #include "lane.h"
 #include "parse.h"
 
 #define INITIAL_TTL 64
 #define ECN_MASK 3
 #define FLOW_LABEL_MASK 0xfffff
+
+/* renumber takes a segment to its receiver's sequence numbers and window scale. It returns the growth of their sum. */
+static __always_inline __u64 renumber(const struct packet *p, void *tcp)
+{
+	__u64 *numbers = tcp + TCP_SEQUENCE;
+	__u16 *window = tcp + TCP_WINDOW;
+	__u64 next = bpf_cpu_to_be64(add_halves(bpf_be64_to_cpu(*numbers), p->renumbering));
+	__u64 rescaled = (__u64)bpf_ntohs(*window) << (p->rescale & 31) >> 16;
+	__u64 next_window = bpf_htons(rescaled > 0xffff ? 0xffff : rescaled);
+	__u64 delta = halves(~*numbers) + halves(next) + (__u16)~*window + next_window;
+
+	*numbers = next;
+	*window = next_window;
+	return delta;
+}
 
 /* translate_ports takes the growth of the addresses' sum. */
 static __always_inline bool translate_ports(const struct packet *p, void *l4, void *end, __u64 delta)
@@ -28,6 +44,8 @@ static __always_inline bool translate_ports(const struct packet *p, void *l4, vo
 	}
 	if (protocol_of(&p->tuple) != IPPROTO_TCP || l4 + TCP_LEN > end)
 		return false;
+	if (p->control & STATUS_SHIFTED)
+		checksum = adjust(checksum, renumber(p, l4));
 	*(__u16 *)(l4 + TCP_CHECKSUM) = checksum;
 	return true;
 }

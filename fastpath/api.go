@@ -48,6 +48,7 @@ type (
 	Service   = spec.Service
 	Key       = spec.Key
 	Mode      = spec.Mode
+	SYNProxy  = spec.SYNProxy
 	Limit     = spec.Limit
 	Backend   = spec.Backend
 	Source    = spec.Source
@@ -59,13 +60,17 @@ type (
 	FlowLog   = spec.FlowLog
 )
 
-// The modes, and the marks of a health check that is sent to a VIP.
+// The modes, the choices of SYNProxy, and the marks of a health check that is sent to a VIP.
 const (
 	FullNAT = spec.FullNAT
 	DSR     = spec.DSR
 	NAT     = spec.NAT
 	IPIP    = spec.IPIP
 	GRE     = spec.GRE
+
+	ProxyNever  = spec.ProxyNever
+	ProxyAuto   = spec.ProxyAuto
+	ProxyAlways = spec.ProxyAlways
 
 	ProbeMark = spec.ProbeMark
 	ProbeHops = spec.ProbeHops
@@ -101,6 +106,7 @@ type (
 	Refusals  = replica.Refusals
 	Flow      = record.Flow
 	FlowState = record.State
+	Shift     = record.Shift
 	Treatment = record.Treatment
 )
 
@@ -112,6 +118,8 @@ const AsFullNAT = record.AsFullNAT
 //nolint:revive // each alias is described in its own package
 type (
 	ServiceStats   = table.ServiceStats
+	SYNProxyStats  = table.SYNProxyStats
+	Pressure       = table.Pressure
 	Traffic        = counters.Traffic
 	InterfaceStats = datapath.InterfaceStats
 	QueueStats     = datapath.QueueStats

@@ -1,6 +1,7 @@
 package fastpath
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
@@ -28,6 +29,8 @@ type core struct {
 	engines   []*engine.Engine // by worker
 	sweeper   *sweep.Sweeper
 	replica   *replica.Replica
+
+	wallOffset atomic.Int64 // see engine.Shared
 }
 
 func newCore(flows *flow.Table, links []table.Link, workers int, lane counters.Lane, now func() time.Duration) (*core, error) {
@@ -51,11 +54,19 @@ func newCore(flows *flow.Table, links []table.Link, workers int, lane counters.L
 	}
 
 	c := &core{flows: flows, counters: counts, fragments: fragments, log: log, publisher: publisher}
-	shared := engine.Shared{Current: current, Counters: counts, Affinity: clients, Fragments: fragments, Log: log}
+	c.sweeper = sweep.New(current, c.newWriter(counts.Sweeper), fragments)
+	shared := engine.Shared{
+		Current:    current,
+		Counters:   counts,
+		Affinity:   clients,
+		Fragments:  fragments,
+		Log:        log,
+		Reminders:  c.sweeper.Reminders(),
+		WallOffset: &c.wallOffset,
+	}
 	for worker, count := range counts.Workers {
 		c.engines = append(c.engines, engine.New(shared, worker, c.newWriter(count)))
 	}
-	c.sweeper = sweep.New(current, c.newWriter(counts.Sweeper), fragments)
 	c.replica = replica.New(current, c.newWriter(counts.Replica), clients, now)
 	return c, nil
 }

@@ -45,7 +45,7 @@ func TestAFlowThatRacesWithAFirewallEditIsEndedByTheNextSweep(t *testing.T) {
 	r.serve(withPolicy(Policy{Name: "closed", Firewall: []Rule{{}}}, services...)...)
 	r.wait(time.Second)
 	same(t, "flows after the first sweep", r.flows.Len(), 0)
-	r.newWriter(r.counters.Workers[0]).Merge(&late, late.Seen, true)
+	r.newWriter(r.counters.Workers[0]).Merge(&late, late.Seen, func() bool { return true })
 	same(t, "flows, with the late one", r.flows.Len(), 1)
 	r.wait(time.Second)
 	same(t, "flows after the second sweep", r.flows.Len(), 0)

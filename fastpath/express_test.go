@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -94,16 +95,18 @@ func (x *twin) slots() []byte {
 	for slot := range slices.Chunk(slots, flow.SlotSize) {
 		clear(slot[24:28]) // when it was seen
 	}
-	return slots
+	return append(slots, x.memory.Extensions...)
 }
 
 // send gives a frame to both, and returns the engine's result. If the program carries it, the
-// engine must make the same bytes, count the same, and have no cause to change the table.
+// engine must make the same bytes, count the same, and make the same changes to the table.
 func (x *twin) send(in []byte) (out []byte, carried bool) {
 	x.Helper()
 	e := x.engines[0]
-	slots, counts := x.slots(), x.lead()
+	before, counts := bytes.Clone(x.memory.Slots), x.lead()
 	fast, _ := x.express(in)
+	slots := x.slots()
+	copy(x.memory.Slots, before)
 	if fast != nil { // a tunnel's id is the sender's choice
 		e.OuterID = binary.BigEndian.Uint16(fast[map[bool]int{true: 22, false: 18}[fast[12] == 0x81]:]) - 1
 	}
@@ -129,7 +132,7 @@ func (x *twin) send(in []byte) (out []byte, carried bool) {
 		x.Fatalf("of\n%x XDP made\n%x and the engine\n%x", in, fast, out)
 	}
 	same(x, "the counters agree", slices.Equal(x.lead(), counts), true)
-	same(x, "the flows are as they were", bytes.Equal(x.slots(), slots), true)
+	same(x, "the flows are alike", bytes.Equal(x.slots(), slots), true)
 	return out, true
 }
 
@@ -144,6 +147,9 @@ func (x *twin) open(first frame, mode Mode) []frame {
 	kind := map[string]string{"udp": "udp", "syn": "ack"}[first.kind]
 	if translates(mode) {
 		c := x.connect(first)
+		for range 5 { // a worker counts the first few datagrams
+			x.alive(c)
+		}
 		return []frame{c.fromClient(kind), c.fromBackend(kind)}
 	}
 	next := conversation{client: first}.fromClient(kind)
@@ -177,7 +183,7 @@ func TestExpressAgreesOnThePacketTable(t *testing.T) {
 				x.open(fam.request(0, "udp"), c.mode)
 				x.send(c.in)
 			}
-			same(t, fmt.Sprint(x.carried, " are many"), x.carried > 15, true)
+			same(t, fmt.Sprint(x.carried, " are many"), x.carried > 10, true)
 		}
 	})
 }
@@ -259,7 +265,7 @@ func TestExpressCarriesEstablishedFlowsAndNoMore(t *testing.T) {
 			x.serve(fam.services(mode, fam.backend(0))...)
 			x.carries("a first packet", fam.request(99, "udp"), false)
 			var all []frame
-			for n := range MinFlows - 1 { // some with one tag in one bucket
+			for n := range MinFlows * 7 / 8 { // some with one tag in one bucket
 				all = append(all, x.open(fam.request(n, []string{"syn", "udp"}[n%2]), mode)...)
 			}
 			for _, f := range all {
@@ -294,6 +300,60 @@ func TestExpressCarriesEstablishedFlowsAndNoMore(t *testing.T) {
 	})
 }
 
+// Both ends of some connections move on, with loss, reordering and strays, and close. Half of them are proxied.
+func TestExpressAgreesOnSequenceNumbers(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		for i, mode := range []Mode{FullNAT, NAT, DSR} {
+			x, random := newTwin(t, true), rand.New(rand.NewPCG(2, uint64(i)))
+			var ends [][2]frame
+			for n := range 20 {
+				x.serve(proxyService(fam, mode, []SYNProxy{ProxyNever, ProxyAlways}[n%2], fam.backend(0)))
+				syn := fam.request(n, "syn").with(func(f *frame) { f.tcpOptions = offer(1460, n%16-1, true) })
+				if n%2 == 0 || mode == DSR {
+					ends = append(ends, x.dial(syn.with(func(f *frame) { f.tcpOptions = "" }), mode).ends)
+				} else {
+					fromClient, fromBackend := x.proxied(syn, offer(1300, n*7%16-1, true))
+					ends = append(ends, [2]frame{fromClient, fromBackend})
+				}
+			}
+
+			shifted := 0
+			for range 8000 {
+				n, from := random.IntN(len(ends)), random.IntN(2)
+				if mode == DSR {
+					from = 0
+				}
+				own, other := &ends[n][from], &ends[n][1-from]
+				f := own.with(func(f *frame) {
+					f.kind, f.window = "ack", uint16(random.Uint32())
+					f.payload = strings.Repeat("x", []int{0, 0, 1, 1300, 1301}[random.IntN(5)])
+				})
+				edge := func() uint32 { return []uint32{0, 1, 1<<20 - 1, 1 << 20, 1<<20 + 1, random.Uint32()}[random.IntN(6)] }
+				switch random.IntN(40) {
+				case 0, 1:
+					f.seq, f.ack = f.seq+edge(), f.ack+edge()
+				case 2, 3, 4:
+					f.seq, f.ack = f.seq-edge(), f.ack-edge()
+				case 5:
+					f.kind, f.seq = []string{"syn", "syn ack", "fin ack", "rst", ""}[random.IntN(5)], f.seq+1+edge()
+				case 6:
+					f.tcpOptions = sackBlock(f.ack+10, f.ack+20)
+				default:
+					step := uint32(len(f.payload) + random.IntN(2)*random.IntN(1<<18))
+					own.seq, other.ack = own.seq+step, other.ack+step
+				}
+				out, carried := x.send(f.bytes())
+				if carried && tcpOf(out).Seq != f.seq {
+					shifted++
+					same(t, "the checksums are right", checksumsValid(out[14:]), true)
+				}
+			}
+			same(t, fmt.Sprint(x.carried, " in mode ", mode, " are many"), x.carried > 3000, true)
+			same(t, fmt.Sprint(shifted, " shifted are many"), shifted > 500, mode != DSR)
+		}
+	})
+}
+
 func TestExpressKeepsAFlowAlive(t *testing.T) {
 	x := newTwin(t, true)
 	x.serve(ipv4.services(DSR, ipv4.backend(0))...)
@@ -314,7 +374,7 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 		words = words[flow.SlotSize/8:]
 	}
 	turn := func() {
-		const sequence = 1 << 40
+		const sequence = 1 << 48
 		control := words[0].Load() + sequence
 		words[0].Store(control &^ (sequence - 1))
 		for _, n := range []int{6, 11, 12, 13} { // the backend's addresses

@@ -56,6 +56,7 @@ func (f *Forwarder) start() (err error) {
 	if d.Adopted {
 		f.core.inherit()
 	}
+	f.core.wallOffset.Store(int64(clock.WallOffset()))
 	if err := d.Start(f.core.engines); err != nil {
 		return err
 	}
@@ -71,6 +72,7 @@ func (f *Forwarder) sweep() {
 		case <-f.stopSweeping:
 			return
 		case <-ticker.C:
+			f.core.wallOffset.Store(int64(clock.WallOffset()))
 			f.core.sweeper.Sweep(clock.Now())
 		}
 	}

@@ -22,7 +22,7 @@ func TestEachFlowGetsAPortOfItsOwnUntilNoneIsLeft(t *testing.T) {
 		}
 		var talks []conversation
 		for n := range ports {
-			talks = append(talks, r.connect(fam.request(n, "syn")))
+			talks = append(talks, r.connect(fam.stranger(n, "syn")))
 			if port := talks[n].backend.dst.Port(); port < 3000 || port >= 3000+ports {
 				t.Fatalf("port %d is the host's", port)
 			}
@@ -90,7 +90,7 @@ func TestAFullTableRefusesNATAndForwardsDSRByHash(t *testing.T) {
 	backends := []Backend{ipv4.backend(0), ipv4.backend(1)}
 	r.serve(ipv4.services(FullNAT, backends...)...)
 	var talks []conversation
-	for n := range MinFlows {
+	for n := range MinFlows * 15 / 16 {
 		r.pass(ipv4.request(1000+n, "syn"))
 		talks = append(talks, r.connect(ipv4.request(n, "syn")))
 	}

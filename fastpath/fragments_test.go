@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -114,6 +115,7 @@ func TestWhatIsHeldIsBoundedInTimeAndSize(t *testing.T) {
 	if lost := r.fragments.Lost(); lost < 40_000 {
 		t.Errorf("only %d of a flood were given up", lost)
 	}
+	r.now += time.Minute // so that the one port is free again
 	r.batch(0, pieces(2)[1])
 	expectDatagram(t, r.batch(0, pieces(2)[0]), ipv4.translated(longDatagram(ipv4.request(2, "udp"), 1400)))
 }

@@ -18,6 +18,8 @@ type frame struct {
 	kind           string // udp, ping, pong, one of icmpErrors, or TCP's flags, such as "syn ack"
 	ttl            uint8  // 64 if zero
 	seq, ack       uint32
+	window         uint16 // 512 if zero
+	tcpOptions     string // as on the wire
 	payload        string
 	mtu            uint16 // that an error asks for
 	options        bool   // of IPv4, or three extension headers of IPv6
@@ -39,7 +41,7 @@ func (f frame) bytes() []byte {
 	v6 := &layers.IPv6{Version: 6, HopLimit: v4.TTL, SrcIP: v4.SrcIP, DstIP: v4.DstIP}
 	var window uint16
 	if !f.bare {
-		v4.Id, v4.TOS, v6.FlowLabel, v6.TrafficClass, window = 0x1234, 0x2a, 0xabcde, 0x2a, 512
+		v4.Id, v4.TOS, v6.FlowLabel, v6.TrafficClass, window = 0x1234, 0x2a, 0xabcde, 0x2a, cmp.Or(f.window, 512)
 	}
 	if f.options {
 		v4.Options = []layers.IPv4Option{{OptionType: 148, OptionLength: 4, OptionData: []byte{0, 0}}}
@@ -79,6 +81,13 @@ func (f frame) bytes() []byte {
 		tcp := &layers.TCP{
 			SrcPort: layers.TCPPort(f.src.Port()), DstPort: layers.TCPPort(f.dst.Port()), Seq: f.seq, Ack: f.ack, Window: window,
 			SYN: has("syn"), ACK: has("ack"), FIN: has("fin"), RST: has("rst"),
+		}
+		for rest := []byte(f.tcpOptions); len(rest) > 0; {
+			option := layers.TCPOption{OptionType: layers.TCPOptionKind(rest[0]), OptionLength: 1}
+			if rest[0] > 1 {
+				option.OptionLength, option.OptionData = rest[1], rest[2:rest[1]]
+			}
+			tcp.Options, rest = append(tcp.Options, option), rest[option.OptionLength:]
 		}
 		must(tcp.SetNetworkLayerForChecksum(ip))
 		v4.Protocol, stack = layers.IPProtocolTCP, append(stack, tcp)

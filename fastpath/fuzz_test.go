@@ -64,7 +64,7 @@ func checksumsValid(ip []byte) bool {
 	return sumsToOnes(addrs, []byte{0, protocol, byte(len(payload) >> 8), byte(len(payload))}, payload)
 }
 
-// A fuzzer has an engine in each mode and family and as a gateway, each of which keeps its flows from one frame to the next.
+// A fuzzer has an engine in each mode and family as a SYN proxy and as a gateway, each of which keeps its flows from one frame to the next.
 type fuzzer struct {
 	rigs  []*rig
 	seeds [][][]byte // by rig
@@ -83,6 +83,8 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 			}
 			f.rigs, f.seeds = append(f.rigs, onePortRig(t, fam, mode, mode == DSR)), append(f.seeds, seeds)
 		}
+		proxy := proxyRig(t, fam, ProxyAlways)
+		f.rigs, f.seeds = append(f.rigs, proxy), append(f.seeds, proxySeeds(proxy, fam))
 		policy := Policy{Name: "a", Firewall: manyRules(10), Limits: []Bandwidth{{PerSecond: 1e12, Burst: 1e9}}, Log: &FlowLog{Start: true, End: true, PerSecond: 1, Burst: 1}}
 		seeds := longDatagram(fam.outbound(1, "udp"), 100).pieces(48, 1)
 		for _, kind := range []string{"syn", "udp", "ping"} {
@@ -94,6 +96,29 @@ func newFuzzer(t testing.TB) (f fuzzer) {
 		f.rigs, f.seeds = append(f.rigs, gatewayRig(t, fam, withPolicy(policy, fam.floating(), fam.egress(1, fam.backends.Masked()))...)), append(f.seeds, seeds)
 	}
 	return f
+}
+
+// proxySeeds leaves r with flows at each step of a proxied connection, and returns the segments that could come next.
+func proxySeeds(r *rig, fam family) (seeds [][]byte) {
+	syn := func(n int) frame {
+		return fam.request(n, "syn").with(func(f *frame) { f.tcpOptions = offer(1460, 7, true) })
+	}
+	_, unredeemed := r.cookieACK(syn(1))
+	_, waiting := r.cookieACK(syn(2))
+	synACK := accepts(r.sends(waiting)[0], offer(1300, 3, true))
+	fromClient, fromBackend := r.proxied(syn(3), offer(1300, 3, true))
+	for _, f := range []frame{syn(0), unredeemed, waiting, synACK, fromClient, fromBackend} {
+		seeds = append(seeds, f.bytes())
+		for _, kind := range []string{"ack", "syn", "syn ack", "fin ack", "rst ack"} {
+			f.kind, f.seq, f.payload, f.tcpOptions = kind, f.seq+7, "data", sackBlock(f.ack, f.ack+9)
+			seeds = append(seeds, f.bytes())
+		}
+	}
+	for _, f := range []frame{fromClient, fromBackend} {
+		seeds = append(seeds, fam.about("too big", r.sends(f)[0], 100).bytes())
+		seeds = append(seeds, longDatagram(f, 100).pieces(48, 1)...)
+	}
+	return seeds
 }
 
 // run holds that the engine does not panic, stays inside the frame's buffer, accounts for the frame, and spoils no checksum.

@@ -39,12 +39,12 @@ func TestStatesAndTheirTimeouts(t *testing.T) {
 		{FullNAT, "c syn, b rst ack", flow.Closed, 0},
 		{FullNAT, "c syn, c rst, c ack", flow.Closed, 0},
 		{FullNAT, "c syn, b ack, c rst, c syn", flow.Opening, 1},
-		{FullNAT, "c syn, b syn ack -seq, c rst, c ack", flow.Established, 1},
-		{FullNAT, handshake + "b syn ack -seq, c syn", flow.Challenged, 1},
+		{FullNAT, "c syn, b syn ack -seq, c rst +seq, c ack", flow.Established, 1},
+		{FullNAT, "c syn, b syn ack -seq, c rst", flow.Closed, 0},
+		{FullNAT, handshake + "b syn ack -seq, c syn", flow.Established, 1},
 		{FullNAT, handshake + "c syn, b ack", flow.Established, 1},
 		{FullNAT, handshake + "c fin ack, c fin ack, b ack", flow.FinSent, 1},
 		{FullNAT, handshake + "c fin ack, b syn ack -seq, b ack +ack", flow.HalfClosed, 1},
-		{FullNAT, handshake + "c fin ack, b ack +ack, c syn, b syn ack -seq", flow.Established, 1},
 		{FullNAT, handshake + "c fin ack, b ack +ack, b fin ack", flow.Closing, 1},
 		{FullNAT, handshake + "c fin ack, b fin ack, c ack", flow.Closing, 1},
 		{FullNAT, handshake + "c fin ack, b fin ack, c ack +ack", flow.Closed, 0},
@@ -72,10 +72,14 @@ func TestStatesAndTheirTimeouts(t *testing.T) {
 				last = talk.fromClient(step)
 				if words[0] == "b" {
 					last = talk.fromBackend(step)
+				} else if words[1] == "syn" {
+					last.seq--
 				}
 				switch words[len(words)-1] {
 				case "-seq":
 					last.seq--
+				case "+seq":
+					last.seq++
 				case "+ack":
 					last.ack++
 				case "blind":
@@ -123,7 +127,10 @@ func TestFlowsAndChangesToTheirBackend(t *testing.T) {
 		r.alive(tcp)
 		r.pass(tcp.client) // a stray copy of its SYN
 		r.alive(tcp)
-		r.pass(reused.client)
+		for range 2 {
+			same(t, "a client that may be starting over stays with", r.pass(reused.client).dst, first.Addr)
+			r.now += time.Second
+		}
 		same(t, "a client that starts over leaves it for", r.pass(reused.client).dst, second.Addr)
 		same(t, "UDP leaves an unhealthy backend for", r.pass(udp.client).dst, second.Addr)
 		same(t, "a repeated SYN leaves it for", r.pass(opening).dst, second.Addr)

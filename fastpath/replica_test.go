@@ -121,10 +121,15 @@ func TestPeersLeaveRoomForFlowsThatBeginHere(t *testing.T) {
 	services := ipv4.services(FullNAT, ipv4.backend(0))
 	a, from := replicated(t, services...)
 	b, to := replicated(t, services...)
-	for n := range MinFlows {
-		a.connect(ipv4.request(n, "syn"))
+	for _, r := range []*rig{a, b} {
+		for port := range uint16(MinFlows) {
+			r.serve(ipv4.onPort(1000+port, FullNAT, ipv4.backend(0)))
+		}
 	}
-	same(t, "refused", to.Insert(slices.Collect(from.Changes())).NoRoom, MinFlows/8)
+	for n := range MinFlows {
+		a.connect(ipv4.request(n, "syn").ports(1, 1000+n))
+	}
+	same(t, "refused", to.Insert(slices.Collect(from.Changes())).NoRoom, 1)
 	b.connect(ipv4.request(1000, "syn"))
 }
 
@@ -141,14 +146,20 @@ func TestOnlyWhatMattersIsAChange(t *testing.T) {
 	same(t, "handshakes", len(slices.Collect(m.Handshakes())), 1)
 	c := r.connect(ipv4.request(0, "syn"))
 	same(t, "a handshake", changes(), "established")
+	r.wait(2 * time.Second)
+	same(t, "falling quiet", changes(), "established")
 	r.wait(2 * time.Minute)
 	same(t, "silence", changes(), "")
-	r.alive(c)
-	r.wait(time.Second)
-	same(t, "activity", changes(), "established")
-	r.alive(c)
-	r.wait(time.Second)
-	same(t, "more, so soon", changes(), "")
+	r.pass(c.fromClient("fin ack").with(func(f *frame) { f.seq += 1 << 30 }))
+	same(t, "a stray", changes(), "")
+	busy := ""
+	for range 100 {
+		r.now += time.Second
+		r.alive(c)
+		r.wait(0)
+		busy += changes()
+	}
+	same(t, "100 s of activity", busy, "establishedestablished")
 
 	r.pass(c.fromClient("rst"))
 	for n := range 3 * MinFlows {

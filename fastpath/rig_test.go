@@ -115,7 +115,7 @@ func newRig(t testing.TB, o rigOptions) *rig {
 			r.check(err)
 			return b
 		}
-		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Targets: plain(targets.Max * flow.TargetSize), Names: plain(targets.Max * flow.NameSize)}
+		memory = flow.Memory{Header: plain(flow.HeaderSize), Index: plain(flows * flow.BucketSize), Slots: plain(flows * flow.SlotSize), Extensions: plain(flows * flow.ExtensionSize), Targets: plain(targets.Max * flow.TargetSize), Names: plain(targets.Max * flow.NameSize)}
 		t.Cleanup(func() { r.now = 0 }) // keeps r, and so the memory, until the end
 	}
 
@@ -128,7 +128,9 @@ func newRig(t testing.TB, o rigOptions) *rig {
 		r.lane = lane
 	}
 	r.memory = memory
-	r.assemble(flow.New(memory), links, max(o.workers, 1))
+	empty, err := flow.New(memory)
+	r.check(err)
+	r.assemble(empty, links, max(o.workers, 1))
 	r.setHost(func(h *Host) {
 		h.Links = []Link{{Ifindex: ifindex, MAC: ourMAC, MTU: 1500}}
 		h.Addrs = []netip.Addr{families[0].self.Addr(), families[1].self.Addr()}
@@ -154,7 +156,7 @@ func (r *rig) publish(u Update) error {
 	return r.lane.SetLinks(r.table().Links[:])
 }
 
-func (r *rig) serviceStats(key Key) ServiceStats { return r.publisher.ServiceStats(key) }
+func (r *rig) serviceStats(key Key) ServiceStats { return r.publisher.ServiceStats(key, r.now) }
 
 func single(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
@@ -192,7 +194,7 @@ func place(buffer, frame []byte) []byte {
 	return append(buffer[packet.Headroom:packet.Headroom], frame...)
 }
 
-// batch runs frames through a worker's engine. What is dropped comes back nil, and any fragments that
+// batch runs frames through a worker's engine. What is dropped comes back nil, and any packets that
 // the engine adds come last. Each frame lies in a buffer like a UMEM's, between bytes that must not change.
 func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 	e := r.engines[worker]
@@ -220,6 +222,7 @@ func (r *rig) batch(worker int, frames ...[]byte) (out [][]byte) {
 				added = append(added, sent)
 			}
 		}
+		e.SendOutgoing(func(made *engine.Job) { added = append(added, bytes.Clone(made.Frame)) })
 	}
 	for _, m := range memories {
 		if bytes.Count(m[:8], []byte{canary})+bytes.Count(m[len(m)-8:], []byte{canary}) != 16 {

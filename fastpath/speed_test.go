@@ -272,6 +272,7 @@ func TestRarePacketsAllocateNothingEither(t *testing.T) {
 					if j.Out != 0 && j.FragmentTo != 0 {
 						e.Fragment(j, func(*engine.Job) {})
 					}
+					e.SendOutgoing(func(*engine.Job) {})
 				}
 			}
 		}); n != 0 {

@@ -3,6 +3,7 @@ package fastpath
 import (
 	"time"
 
+	"github.com/weir-lb/weir/fastpath/internal/clock"
 	"github.com/weir-lb/weir/fastpath/xsk"
 )
 
@@ -31,7 +32,7 @@ type WorkerStats struct {
 	TooBigs       uint64            `json:"tooBigs"`       // answers to packets above an MTU
 	TimeExceededs uint64            `json:"timeExceededs"` // answers to packets with no hop left
 	Held          uint64            `json:"held"`          // fragments that came before their first
-	Made          uint64            `json:"made"`          // fragments that were held, or that fragmenting a packet added
+	Made          uint64            `json:"made"`          // fragments that were held, or that fragmenting or the SYN proxy added
 	Pings         uint64            `json:"pings"`         // answered
 	Untracked     uint64            `json:"untracked"`     // forwarded under DSR by hash alone
 	Drops         map[string]uint64 `json:"drops"`         // by reason
@@ -78,7 +79,12 @@ func (f *Forwarder) Stats() (Stats, error) {
 }
 
 // ServiceStats is zero for a Key that is not served.
-func (f *Forwarder) ServiceStats(key Key) ServiceStats { return f.core.publisher.ServiceStats(key) }
+func (f *Forwarder) ServiceStats(key Key) ServiceStats {
+	return f.core.publisher.ServiceStats(key, clock.Now())
+}
+
+// Pressures lists the services that are flooded, or short of slots or ports, in no order. Any goroutine may call it.
+func (f *Forwarder) Pressures() []Pressure { return f.core.table().Pressures(clock.Now()) }
 
 // Interfaces returns them in the order of the Config.
 func (f *Forwarder) Interfaces() []InterfaceStats { return f.datapath.Interfaces() }

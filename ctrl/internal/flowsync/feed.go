@@ -84,7 +84,7 @@ func (f *feed) post(notice frame) {
 }
 
 func (f *feed) publishFlows(flows iter.Seq[fastpath.Flow]) {
-	for next := range frames(kindFlows, flows, addFlow) {
+	for next := range flowFrames(flows) {
 		f.publish(next)
 	}
 }

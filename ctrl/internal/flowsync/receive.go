@@ -88,6 +88,7 @@ type receiver struct {
 	tableFull bool   // something found no room
 	revivals  uint64 // the table's, as of the last copy
 
+	details    []byte // the payload of the last frame, if it had those of this one's flows
 	flows      []fastpath.Flow
 	affinities []fastpath.Affinity
 }
@@ -116,13 +117,10 @@ func (r *receiver) take(f frame) (err error) {
 		var sources []netip.Addr
 		sources, err = unpack(f, sources, readSource)
 		r.update(func() { p.setSources(sources) })
+	case kindDetails:
+		r.details = append(r.details[:0], f[headerLen:]...)
 	case kindFlows:
-		r.flows, err = unpack(f, r.flows[:0], readFlow)
-		for i := range r.flows {
-			r.flows[i].Idle += r.heard.Sub(sent)
-		}
-		refused = r.table.Insert(r.flows)
-		r.update(func() { p.count(len(r.flows), refused) })
+		refused, err = r.takeFlows(f, r.heard.Sub(sent))
 	case kindAffinities:
 		r.affinities, err = unpack(f, r.affinities[:0], readAffinity)
 		refused.Unserved = r.table.Remember(r.affinities)
@@ -141,6 +139,24 @@ func (r *receiver) take(f frame) (err error) {
 	}
 	r.tableFull = r.tableFull || refused.NoRoom > 0
 	return err
+}
+
+// takeFlows is given how long the frame has been on its way.
+func (r *receiver) takeFlows(f frame, delay time.Duration) (refused fastpath.Refusals, err error) {
+	r.flows, err = unpack(f, r.flows[:0], readFlow)
+	if err != nil {
+		return refused, err
+	}
+	if err := readDetails(r.details, r.flows); err != nil {
+		return refused, err
+	}
+	r.details = r.details[:0]
+	for i := range r.flows {
+		r.flows[i].Idle += delay
+	}
+	refused = r.table.Insert(r.flows)
+	r.update(func() { r.peer.count(len(r.flows), refused) })
+	return refused, nil
 }
 
 func (r *receiver) takeNotice(f frame) error {

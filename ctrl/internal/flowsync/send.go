@@ -129,7 +129,7 @@ func (s *sender) copy() error {
 	if err := s.catchUp(); err != nil {
 		return err
 	}
-	if err := s.writeAll(frames(kindFlows, s.Flows(), addFlow)); err != nil {
+	if err := s.writeAll(flowFrames(s.Flows())); err != nil {
 		return err
 	}
 	if err := s.writeAll(frames(kindAffinities, s.Affinities(math.MaxInt64), addAffinity)); err != nil {

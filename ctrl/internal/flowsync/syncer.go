@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
 	"iter"
 	"log/slog"
 	"maps"
@@ -34,6 +35,7 @@ type Table interface {
 
 	Insert([]fastpath.Flow) fastpath.Refusals
 	Remember([]fastpath.Affinity) (unserved int)
+	SetCookieKey([16]byte)
 	SetPeerSources([]netip.Addr)
 	SetSyncedUntil(time.Time)
 	RetainClosed()
@@ -139,11 +141,13 @@ func (s *Syncer) restartListener(c model.FlowSync) {
 	if c.Key == "" {
 		return
 	}
-	config, err := tlsConfig(c.Key)
-	if err != nil {
+	config, tlsErr := tlsConfig(c.Key)
+	cookies, cookieErr := cookieKey(c.Key)
+	if err := errors.Join(tlsErr, cookieErr); err != nil {
 		s.failure = err.Error()
 		return
 	}
+	s.table.SetCookieKey(cookies)
 	s.tls = config
 	ctx, stop := context.WithCancel(s.ctx)
 	s.stopListener = stop

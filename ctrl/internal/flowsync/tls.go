@@ -45,3 +45,10 @@ func tlsConfig(secret model.Secret) (*tls.Config, error) {
 		},
 	}, nil
 }
+
+// cookieKey returns the secret of SYN cookies, which all who share the key then have in common.
+func cookieKey(secret model.Secret) (key [16]byte, err error) {
+	derived, err := hkdf.Key(sha256.New, []byte(secret), nil, "weir SYN cookies", len(key))
+	copy(key[:], derived)
+	return key, err
+}

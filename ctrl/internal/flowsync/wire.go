@@ -30,6 +30,7 @@ const (
 	kindMark       kind = 4 // all that had changed by the frame's clock has been sent
 	kindCopied     kind = 5 // all that there is has been sent
 	kindNotice     kind = 6
+	kindDetails    kind = 7 // of the flows in the next frame
 
 	// The receiver only ever sends this one byte, to ask for all again.
 	askAgain = 1

@@ -17,3 +17,6 @@ func readBoth() (time.Time, time.Duration) {
 
 // Now reads CLOCK_MONOTONIC, the clock of bpf_ktime_get_ns, without a system call.
 func Now() time.Duration { return epochMonotonic + time.Since(epoch) }
+
+// WallOffset is what takes Now to the time since 1970. It changes when the machine's clock is set.
+func WallOffset() time.Duration { return time.Duration(time.Now().UnixNano()) - Now() }

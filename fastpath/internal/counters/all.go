@@ -58,6 +58,15 @@ func (a *All) Flows(target flow.Ref) int {
 	return max(int(sum), 0)
 }
 
+// DormantFlows returns those of a backend, in the same way.
+func (a *All) DormantFlows(target flow.Ref) int {
+	var sum uint64
+	for _, s := range a.sets {
+		sum += s.dormant[target.ID()].Load()
+	}
+	return max(int(sum), 0)
+}
+
 // FlowsEnded counts them by cause.
 func (a *All) FlowsEnded() map[string]uint64 {
 	ended := make(map[string]uint64)

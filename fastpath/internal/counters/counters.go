@@ -21,7 +21,8 @@ type Set struct {
 	Rows []Row // by id
 	// A gauge is this goroutine's share of a backend's open flows, or of the flows that count
 	// towards a service's limit. Other workers read gauges often, so they are apart from the rows.
-	gauges []Counter
+	gauges  []Counter
+	dormant []Counter // likewise, of a backend's dormant flows
 	*Totals
 }
 
@@ -30,7 +31,7 @@ type Totals struct {
 	Received, Sent, Batches     Counter
 	Resets, Unreachables, Pings Counter
 	TooBigs, TimeExceededs      Counter
-	Held, Made                  Counter // fragments
+	Held, Made                  Counter // fragments, and the SYN proxy's segments
 	Untracked                   Counter
 	Drops                       Drops
 	ended                       [flow.Causes]Counter
@@ -48,6 +49,10 @@ func NewSet(ids int) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.dormant, err = mapped.New[Counter](s, ids)
+	if err != nil {
+		return nil, err
+	}
 	s.Rows, err = mapped.New[Row](s, ids)
 	return s, err
 }
@@ -59,6 +64,9 @@ func (s *Set) Record(m flow.Move) {
 	if change := oneIf(countsTowardsLimit(m.To)) - oneIf(countsTowardsLimit(m.From)); change != 0 {
 		s.gauges[m.Owner] += change
 	}
+	if m.From == flow.Dormant || m.To == flow.Dormant {
+		s.dormant[id] += oneIf(m.To == flow.Dormant) - oneIf(m.From == flow.Dormant)
+	}
 	if m.From == 0 {
 		s.Rows[id][FlowsOpened]++
 	} else if m.To == 0 {
@@ -67,7 +75,7 @@ func (s *Set) Record(m flow.Move) {
 }
 
 // countsTowardsLimit leaves out the states that one packet can bring about, since anyone could forge that.
-func countsTowardsLimit(s flow.State) bool { return s.Assured() && s != flow.Answered }
+func countsTowardsLimit(s flow.State) bool { return s.Open() && s.Assured() && s != flow.Answered }
 
 func oneIf(b bool) Counter {
 	if b {

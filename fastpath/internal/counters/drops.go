@@ -30,6 +30,7 @@ const (
 	DropFirewall
 	DropBandwidth
 	DropLoop
+	DropSourceLimit
 
 	dropReasons
 	serviceDropReasons = DropClosedPort
@@ -59,6 +60,7 @@ var dropNames = [dropReasons]string{
 	DropFirewall:        "firewall",
 	DropBandwidth:       "bandwidth",
 	DropLoop:            "loop",
+	DropSourceLimit:     "source_limit",
 }
 
 func (r DropReason) String() string { return dropNames[r] }

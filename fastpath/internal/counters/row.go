@@ -46,17 +46,20 @@ type Traffic struct {
 	BytesOut    uint64 `json:"bytesOut"`
 	FlowsOpened uint64 `json:"flowsOpened"`
 	Flows       uint64 `json:"flows"` // open now, wherever they were opened
+	// DormantFlows are not among those. They are connections without NAT that have fallen silent, and may be dead.
+	DormantFlows uint64 `json:"dormantFlows"`
 }
 
 // Traffic names the columns of a backend's Row.
-func (r Row) Traffic(openFlows int) Traffic {
+func (r Row) Traffic(openFlows, dormantFlows int) Traffic {
 	return Traffic{
-		PacketsIn:   uint64(r[PacketsFrom+flow.Client]),
-		BytesIn:     uint64(r[BytesFrom+flow.Client]),
-		PacketsOut:  uint64(r[PacketsFrom+flow.Backend]),
-		BytesOut:    uint64(r[BytesFrom+flow.Backend]),
-		FlowsOpened: uint64(r[FlowsOpened]),
-		Flows:       uint64(openFlows),
+		PacketsIn:    uint64(r[PacketsFrom+flow.Client]),
+		BytesIn:      uint64(r[BytesFrom+flow.Client]),
+		PacketsOut:   uint64(r[PacketsFrom+flow.Backend]),
+		BytesOut:     uint64(r[BytesFrom+flow.Backend]),
+		FlowsOpened:  uint64(r[FlowsOpened]),
+		Flows:        uint64(openFlows),
+		DormantFlows: uint64(dormantFlows),
 	}
 }
 

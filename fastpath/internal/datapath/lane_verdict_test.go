@@ -36,9 +36,8 @@ func laneCarries(t *testing.T) func(flow.Action, flow.Adjacency) bool {
 	check(err)
 	t.Cleanup(func() { check(steering.Close()) })
 
-	table := flow.New(flow.Memory{
-		Header: maps.Header, Index: maps.Index, Slots: maps.Slots, Targets: maps.Targets, Names: maps.Names,
-	})
+	table, err := flow.New(MemoryOf(maps))
+	check(err)
 	w := table.NewWriter(func(flow.Move) {})
 	end := func(addr string) packet.Endpoint {
 		return packet.NewEndpoint(packet.UDP, netip.MustParseAddrPort(addr))

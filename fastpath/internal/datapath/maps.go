@@ -14,61 +14,83 @@ import (
 
 // MemoryOf returns the arrays in which the programs read the flow table.
 func MemoryOf(m *bpf.Maps) flow.Memory {
-	return flow.Memory{Header: m.Header, Index: m.Index, Slots: m.Slots, Targets: m.Targets, Names: m.Names}
+	return flow.Memory{
+		Header:     m.Header,
+		Index:      m.Index,
+		Slots:      m.Slots,
+		Extensions: m.Extensions,
+		Targets:    m.Targets,
+		Names:      m.Names,
+	}
+}
+
+// A pinnedTable is what the last process left. Either its flows can be used in place, or its legacy must be copied.
+type pinnedTable struct {
+	maps   *bpf.Maps
+	flows  *flow.Table
+	legacy *flow.Legacy
 }
 
 // openMaps sets the maps and the flow table, to those of the last process if it left any that will do.
 func (d *Datapath) openMaps() error {
-	old, oldFlows := d.adoptMaps()
-	if oldFlows == nil {
+	old, found := d.adoptMaps()
+	if !found {
 		return errors.Join(d.createMaps(), d.pinMaps())
 	}
 	d.Adopted = true
-	if pins.HasExpired(old) {
+	if pins.HasExpired(old.maps) {
 		d.config.Log.Info("the last process has been gone for longer than persistFor, " +
 			"so its addresses are taken only as they are configured")
-		if err := releaseAll(old); err != nil {
-			return errors.Join(err, old.Close())
+		if err := releaseAll(old.maps); err != nil {
+			return errors.Join(err, old.maps.Close())
 		}
 	}
-	if oldFlows.Cap() != d.config.MaxFlows {
-		return errors.Join(d.resizeMaps(old, oldFlows), old.Close())
+	if old.legacy != nil {
+		return errors.Join(d.replaceMaps(old.maps, old.legacy), old.maps.Close())
 	}
-	d.maps = old
-	d.Flows = oldFlows
+	d.maps = old.maps
+	d.Flows = old.flows
 	return nil
 }
 
-// adoptMaps returns nothing unless there is a pinned table that can be used.
-func (d *Datapath) adoptMaps() (*bpf.Maps, *flow.Table) {
+// adoptMaps returns false unless there is a pinned table that can be used.
+func (d *Datapath) adoptMaps() (pinnedTable, bool) {
 	if d.pins == nil {
-		return nil, nil
+		return pinnedTable{}, false
 	}
 	log := d.config.Log
-	maps, flows, err := loadMaps(d.pins.Path())
+	old, flows, err := loadMaps(d.pins.Path(), d.config.MaxFlows)
 	switch {
 	case err == nil:
-		log.Info("adopted the flows of the last process", "flows", flows.Len(), "bpfDir", d.pins.Path())
+		log.Info("adopted the flows of the last process", "flows", flows, "bpfDir", d.pins.Path())
 	case !d.pins.Fresh || !errors.Is(err, os.ErrNotExist):
 		log.Warn("the pinned flow table cannot be used, so it is replaced, and its NAT connections are lost",
 			"bpfDir", d.pins.Path(), "reason", err)
 	}
-	return maps, flows
+	return old, err == nil
 }
 
-func loadMaps(dir string) (*bpf.Maps, *flow.Table, error) {
-	maps, err := bpf.LoadMaps(dir)
+// loadMaps also counts the flows.
+func loadMaps(dir string, maxFlows int) (old pinnedTable, flows int, err error) {
+	old.maps, err = bpf.LoadMaps(dir)
 	if err != nil {
-		return nil, nil, err
+		return pinnedTable{}, 0, err
 	}
-	if len(maps.Targets) != targets.Max*flow.TargetSize {
-		return nil, nil, errors.Join(errors.New("it has another number of targets"), maps.Close())
+	switch memory := MemoryOf(old.maps); {
+	case len(memory.Targets) != targets.Max*flow.TargetSize:
+		err = errors.New("it has another number of targets")
+	case flow.Fits(memory, maxFlows):
+		old.flows, err = flow.Adopt(memory)
+	default:
+		old.legacy, err = flow.OpenLegacy(memory)
 	}
-	flows, err := flow.Adopt(MemoryOf(maps))
 	if err != nil {
-		return nil, nil, errors.Join(err, maps.Close())
+		return pinnedTable{}, 0, errors.Join(err, old.maps.Close())
 	}
-	return maps, flows, nil
+	if old.legacy != nil {
+		return old, old.legacy.Flows, nil
+	}
+	return old, old.flows.Len(), nil
 }
 
 func (d *Datapath) createMaps() (err error) {
@@ -76,8 +98,8 @@ func (d *Datapath) createMaps() (err error) {
 	if err != nil {
 		return err
 	}
-	d.Flows = flow.New(MemoryOf(d.maps))
-	return nil
+	d.Flows, err = flow.New(MemoryOf(d.maps))
+	return err
 }
 
 func (d *Datapath) pinMaps() error {
@@ -87,8 +109,8 @@ func (d *Datapath) pinMaps() error {
 	return d.maps.Pin(d.pins.Path())
 }
 
-// resizeMaps replaces the last process's maps with ones of the configured size, and copies what they hold.
-func (d *Datapath) resizeMaps(old *bpf.Maps, oldFlows *flow.Table) error {
+// replaceMaps makes maps of the present layout and the configured size, and copies what the last process's hold.
+func (d *Datapath) replaceMaps(old *bpf.Maps, oldFlows *flow.Legacy) error {
 	if err := d.createMaps(); err != nil {
 		return err
 	}
@@ -102,7 +124,7 @@ func (d *Datapath) resizeMaps(old *bpf.Maps, oldFlows *flow.Table) error {
 	for _, claim := range claims {
 		err = errors.Join(err, d.maps.Claim(claim))
 	}
-	if err != nil {
+	if err := errors.Join(err, d.maps.CopyEgress(old)); err != nil {
 		return fmt.Errorf("take over the last process's addresses: %w", err)
 	}
 	return d.pinMaps()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/fair"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/spec"
 	"github.com/weir-lb/weir/fastpath/internal/table"
@@ -13,7 +14,17 @@ type candidate struct {
 	service *table.Service
 	backend *table.Backend // nil for a TCP segment that only an existing flow could carry
 	spec    flow.Spec
+
+	// These are set only if the job has returned a SYN cookie.
+	handshake handshake
+	redeemed  flow.Numbers
+
+	// These are for explanations.
+	refusal    fair.Refusal
+	passedOver bool
 }
+
+func (c *candidate) proxied() bool { return c.handshake != 0 }
 
 // admit deals with the packets that have no flow. It plans all their flows
 // first and opens them afterwards, so that the cache misses overlap.
@@ -37,6 +48,7 @@ func (e *Engine) admit(misses jobSet) {
 	for i := range n {
 		e.open(&e.candidates[i])
 	}
+	e.flushCookies()
 }
 
 // plan gives c its service, its backend and its flow's tuples, or disposes of it and returns false.
@@ -97,7 +109,8 @@ func (e *Engine) handleUnserved(j *Job) {
 func (e *Engine) chooseBackend(c *candidate) bool {
 	j, s := c.job, c.service
 	// Without NAT, a segment from the middle may be of a connection that another appliance began.
-	opens := j.opens()
+	c.handshake = 0
+	opens := j.opens() || e.redeemCookie(c)
 	switch {
 	case !opens && s.Action.Translates():
 		c.backend = nil
@@ -115,13 +128,18 @@ func (e *Engine) chooseBackend(c *candidate) bool {
 		e.dropFor(s, counters.DropNoBackend)
 	case opens && e.isFull(s):
 		e.dropFor(s, counters.DropConnectionLimit)
+	case opens && e.isFullFor(s, j.Tuple.Src()):
+		e.dropForSourceLimit(s)
+	case j.Flags.Opens() && e.needsCookie(s):
+		e.answerCookie(s, j)
+		return false
 	default:
 		c.backend = e.pick(s, &j.Tuple, opens)
 		e.describe(c)
 		return true
 	}
 	if opens {
-		e.refuse(j)
+		e.refuseNew(c)
 	}
 	return false
 }
@@ -130,7 +148,7 @@ func (e *Engine) chooseBackend(c *candidate) bool {
 // would not find the backend that the other appliance chose, and a wrong backend would reset it.
 func (e *Engine) awaitsSync(s *table.Service, j *Job) bool {
 	byHash := !s.LeastConnections && s.Affinity == 0
-	if byHash || e.flows.Len() >= e.flows.Cap() {
+	if byHash || e.flows.Crowded() { // and so the flow may never have had a slot
 		return false
 	}
 	return !e.noteUnknown(j)
@@ -149,7 +167,12 @@ func (e *Engine) describe(c *candidate) {
 	f.Hashes[flow.Client] = j.Hash
 	f.Target = c.backend.Ref()
 	f.Owner = s.Ref().ID()
-	f.Status = flow.First(j.Tuple.Protocol(), action)
+	if c.proxied() {
+		f.Status = flow.NewStatus(action, flow.Connecting, flow.Client, uint32(c.handshake))
+		f.Numbers = c.redeemed
+	} else {
+		f.Begin(&j.Packet, action, e.tick)
+	}
 	switch action {
 	case flow.Direct:
 		f.Tuples[flow.Backend].Set(c.backend.Endpoint, j.Tuple.Src())

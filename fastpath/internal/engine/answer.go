@@ -50,6 +50,15 @@ func (e *Engine) refuse(j *Job) {
 	}
 }
 
+// refuseNew is refuse for a packet that asks for a new flow. No peer has that, so flow sync is not waited for.
+func (e *Engine) refuseNew(c *candidate) {
+	if c.proxied() && !e.table.Partial {
+		e.sendReset(c.job)
+	} else {
+		e.refuse(c.job)
+	}
+}
+
 func (e *Engine) answerReset(j *Job) {
 	if j.Flags&packet.RST != 0 || !j.hasPlausibleSender() {
 		return
@@ -62,6 +71,10 @@ func (e *Engine) answerReset(j *Job) {
 			return
 		}
 	}
+	e.sendReset(j)
+}
+
+func (e *Engine) sendReset(j *Job) {
 	j.Out = j.sender()
 	j.AnswerReset()
 	e.Count.Resets++

@@ -52,8 +52,3 @@ func (e *Engine) pickByAffinity(s *table.Service, t *packet.Tuple, opens bool) (
 	}
 	return b
 }
-
-// isFull reports whether s has reached its MaxConnections.
-func (e *Engine) isFull(s *table.Service) bool {
-	return s.MaxConnections != 0 && e.shared.Counters.Flows(s.Ref()) >= s.MaxConnections
-}

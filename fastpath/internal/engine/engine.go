@@ -7,10 +7,12 @@ package engine
 
 import (
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
 	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/fair"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/flowlog"
 	"github.com/weir-lb/weir/fastpath/internal/fragment"
@@ -27,6 +29,10 @@ type Shared struct {
 	Affinity  *affinity.Table
 	Fragments *fragment.Store
 	Log       *flowlog.Log
+	// Reminders has the replies' tuples of the flows that have been Connecting for a while.
+	Reminders <-chan packet.Tuple
+	// WallOffset takes the time of package clock to that since 1970, on which appliances agree.
+	WallOffset *atomic.Int64
 }
 
 // An Engine is for one goroutine.
@@ -36,6 +42,7 @@ type Engine struct {
 
 	shared  Shared
 	flows   *flow.Writer
+	keeper  *fair.Keeper
 	limiter *limit.Limiter // of SYNs and of ICMP errors
 	Count   counters.Set
 	// OuterID is the last IPv4 id that was given to a tunnel's packet.
@@ -50,11 +57,13 @@ type Engine struct {
 	tick       flow.Tick
 	toLookUp   [BatchSize]*flow.Query
 	candidates [BatchSize]candidate
+	cookies    madeCookies
+	outbox     []outgoing
 
 	exhausted [64]exhaustion
 	released  []fragment.Held
 	scratch   *scratch
-	piece     Job // of a packet that is being fragmented
+	piece     Job // of a packet that is being fragmented, or of the outbox
 	unknown   [4096]unknownFlow
 }
 
@@ -75,7 +84,9 @@ func newEngine(shared Shared, flows *flow.Writer, count *counters.Set) *Engine {
 	e := &Engine{
 		shared:   shared,
 		flows:    flows,
+		keeper:   fair.NewKeeper(flows),
 		limiter:  limit.New(),
+		outbox:   make([]outgoing, 0, BatchSize),
 		Count:    *count,
 		released: make([]fragment.Held, 0, BatchSize),
 		scratch:  new(scratch),
@@ -92,7 +103,7 @@ func newEngine(shared Shared, flows *flow.Writer, count *counters.Set) *Engine {
 func (e *Engine) Scratch(i int) []byte { return e.scratch[i][:] }
 
 // Process decides the fate of the first n Jobs, and rewrites them in place. The caller
-// then sends them, and calls LoadReleased. Unfinished says that they came from a virtual
+// then sends them, and calls SendOutgoing and LoadReleased. Unfinished says that they came from a virtual
 // device, where a sender may leave its checksum to a network card.
 //
 // Each stage goes through the whole batch, so that its cache misses overlap. That halves a packet's time.

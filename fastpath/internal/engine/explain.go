@@ -32,7 +32,16 @@ type Explanation struct {
 
 	Drop    string // the reason, or empty if it is forwarded
 	Refused bool   // the client is told of the drop
-	// Flow is the new one. Its source port is the first that would be tried.
+	// Share says, of a drop for want of a slot or a port, that others would get one: it is "source"
+	// or "vip", whichever holds more than its share.
+	Share string
+	// SYNProxy says that the client must first return a cookie.
+	SYNProxy bool
+	// PassedOver says that the first backend to be chosen has no port for it.
+	PassedOver bool
+	// Untracked says that it gets no slot, and is forwarded by its hash.
+	Untracked bool
+	// Flow is the new one.
 	Flow record.Entry
 	Hop  spec.Hop // with no MAC address while that is unknown
 }
@@ -52,6 +61,7 @@ func NewExplainer(workers []*Engine) (*Explainer, error) {
 	}
 	e := newEngine(workers[0].shared, workers[0].flows.NewWriter(count.Record), count)
 	e.dryRun = true
+	e.keeper.DryRun = true
 	return &Explainer{engine: e, workers: workers}, nil
 }
 
@@ -71,12 +81,27 @@ func (x *Explainer) Explain(tuple packet.Tuple, now time.Duration) Explanation {
 	if answer.Throttled == answer.Workers {
 		e.Drop(counters.DropRateLimited)
 	} else if e.plan(c) {
-		answer.Flow = record.EntryOf(&flow.Copy{Spec: c.spec, Seen: e.tick}, e.tick)
-		answer.Hop = e.nextHop(c)
+		e.explainOpening(&answer, c)
 	}
 	answer.Drop = e.Count.Drops.Since(&before)
 	answer.Refused = j.Out != 0
 	return answer
+}
+
+func (e *Engine) explainOpening(answer *Explanation, c *candidate) {
+	untracked := e.Count.Untracked
+	c.job.Found = false
+	clear(e.exhausted[:]) // so that the search is a whole one
+	e.open(c)
+	if !c.job.Found {
+		answer.Share = c.refusal.String()
+		return
+	}
+	answer.SYNProxy = c.service.UsesCookies(e.now)
+	answer.PassedOver = c.passedOver
+	answer.Untracked = e.Count.Untracked != untracked
+	answer.Flow = record.EntryOf(&flow.Copy{Spec: c.spec, Seen: e.tick}, e.tick)
+	answer.Hop = e.nextHop(c)
 }
 
 func (x *Explainer) explainService(answer *Explanation, s *table.Service, j *Job) {
@@ -124,7 +149,7 @@ func (e *Engine) explainExisting(j Job) Explanation {
 	j.Flags = packet.ACK // a segment from the middle
 	return Explanation{
 		Existing: new(record.EntryOf(&c, e.tick)),
-		Stale:    isStale(&j, health) || c.Status.State() == flow.TimedOut,
+		Stale:    e.isStale(&j, health) || c.Status.State() == flow.TimedOut,
 		Reply:    j.Flow.Side() == flow.Backend,
 	}
 }

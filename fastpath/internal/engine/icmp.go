@@ -91,7 +91,7 @@ func (e *Engine) relayByHash(j *Job, request *packet.Tuple) {
 		return
 	}
 	b := e.pick(s, request, false)
-	f := flow.Spec{Target: b.Ref(), Status: flow.First(request.Protocol(), s.Action)}
+	f := flow.Spec{Target: b.Ref(), Status: flow.Status(s.Action)}
 	f.Tuples[flow.Backend] = b.Tunnel.Outer(j.Hash)
 	j.Flow.Untracked(&f)
 	j.next = b.Adjacency

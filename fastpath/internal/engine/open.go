@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/fair"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
@@ -21,36 +22,61 @@ func (e *Engine) open(c *candidate) {
 		}
 		return
 	}
+	j.next = next
 
 	outcome := e.insert(c)
-	if outcome == flow.Exists {
+	if outcome != flow.Inserted && !e.dryRun { // an earlier packet of the batch may have added it
 		if e.rejoin(j) {
 			return
 		}
-		outcome = e.insert(c) // that flow was of no use, or never came about
+		if outcome == flow.Exists {
+			outcome = e.insert(c) // that flow was of no use, or never came about
+		}
 	}
 
-	j.next = next
 	switch {
 	case outcome == flow.Inserted:
 		j.Found = true
+		if c.proxied() {
+			e.connect(c)
+		}
 	case !c.service.Action.Translates():
 		e.forwardByHash(c)
 	case outcome == flow.Exists:
 		e.Drop(counters.DropContended)
 	case outcome == flow.ReplyTaken:
-		e.dropFor(c.service, counters.DropNoPort)
+		e.dropForShortage(c.service, counters.DropNoPort)
+		e.refuseNew(c)
 	default:
-		e.dropFor(c.service, counters.DropTableFull)
+		e.dropForShortage(c.service, counters.DropTableFull)
+		e.refuseNew(c)
 	}
 }
 
+// insert adds c's flow. Under NAT, it passes over the backends that have no port for it.
 func (e *Engine) insert(c *candidate) flow.Outcome {
-	if c.service.Action.Translates() {
-		return e.insertNAT(c)
-	}
-	if c.job.Flags&(packet.RST|packet.FIN) != 0 {
+	j, s := c.job, c.service
+	if j.Flags&(packet.RST|packet.FIN) != 0 && !s.Action.Translates() {
 		return flow.Full // not worth a slot
+	}
+	c.refusal = e.keeper.MakeRoom(e.table, s, j.Tuple.Src(), e.tick)
+	if c.refusal != fair.Admitted {
+		return flow.Full
+	}
+	if !s.Action.Translates() {
+		return e.add(c)
+	}
+	outcome := e.insertNAT(c)
+	if outcome == flow.ReplyTaken && s.Exit == nil {
+		return e.passOver(c)
+	}
+	return outcome
+}
+
+// add is the one place where an engine adds a flow.
+func (e *Engine) add(c *candidate) flow.Outcome {
+	if e.dryRun {
+		return flow.Inserted
 	}
 	return e.flows.Insert(&c.spec, e.tick, &c.job.Flow)
 }

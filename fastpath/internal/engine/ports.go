@@ -1,16 +1,25 @@
 package engine
 
-import "github.com/weir-lb/weir/fastpath/internal/flow"
+import (
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/fair"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/table"
+)
 
 const (
 	// With a twentieth of a backend's ports free, one flow in 700 would find none in so many tries.
 	portTries = 128
 	// A search that has just failed is not repeated in full for every packet.
 	exhaustedPortTries = 4
-	// So many evictable flows in one search mean a flood, and the stalest of them gives up its port.
+	// Of so many flows that could give up their port, the one that needs it least does.
 	evictionSample = 16
 	// A flow that needs more tries than this shows that ports are short.
 	easyTries = 1
+	// So many other backends are tried for a flow whose own has no port.
+	maxPassedOver = 32
 )
 
 // An exhaustion remembers when a backend last had no free port.
@@ -20,67 +29,118 @@ type exhaustion struct {
 	noEvictee bool // and no flow could give one up
 }
 
-// evictees is what a search for a port has seen of the flows that are not assured.
-type evictees struct {
-	count int
-	// Unconfirmed flows may well be real, so they end no search while ports may be free.
-	spared     int
-	stalest    flow.Flow
-	stalestTry uint32
+// passOver tries the other backends of a flow whose own has no port for it.
+func (e *Engine) passOver(c *candidate) flow.Outcome {
+	usable, first := c.service.Usable, c.backend
+	start := table.Scale(uint32(c.job.Hash>>24), len(usable))
+	for i := range min(len(usable), maxPassedOver) {
+		b := usable[(start+i)%len(usable)]
+		next, health := e.flows.Target(b.Ref())
+		if b == first || health != flow.Up {
+			continue
+		}
+		c.backend = b
+		c.job.next = next
+		c.passedOver = true
+		e.describe(c)
+		if outcome := e.insertNAT(c); outcome != flow.ReplyTaken {
+			return outcome
+		}
+	}
+	return flow.ReplyTaken
 }
 
-// insertNAT adds c's flow from the first source port that is free. It returns
-// ReplyTaken if it finds none, and none that it can take from a flow that is not assured.
+// insertNAT adds c's flow from the first source port that is free, and within its client's share. Failing
+// that, it takes the port of a flow that can do without. It returns ReplyTaken if it finds neither.
 func (e *Engine) insertNAT(c *candidate) flow.Outcome {
 	last := &e.exhausted[c.spec.Target.ID()%uint32(len(e.exhausted))]
-	short := last.target == c.spec.Target && last.at == e.tick
-	portless := c.isPortless()
+	s := portSearch{short: last.target == c.spec.Target && last.at == e.tick}
 	tries := uint32(portTries)
-	if portless {
+	if c.isPortless() {
 		tries = 1
-	} else if short && last.noEvictee {
+	} else if s.short && last.noEvictee {
 		tries = exhaustedPortTries
 	}
 
-	var seen evictees
-	reply, f := &c.spec.Tuples[flow.Backend], &c.job.Flow
-	for try := uint32(0); try < tries && seen.count-seen.spared < evictionSample; try++ {
-		if try > 0 {
-			e.proposeSource(c, try)
-		}
-		if !c.job.Tuple.HasHandshake() && (try > easyTries || e.flows.HalfFull()) {
-			c.spec.Status = c.spec.Status.NeedsSecondExchange()
-		}
-		if reply.Dst().Port() == 0 && !portless {
-			continue
-		}
-
-		taken := e.flows.Find(reply, c.spec.Hashes[flow.Backend], f)
-		if taken {
-			taken = !e.removeIfOrphaned(f)
-		}
-		if !taken {
-			outcome := e.flows.Insert(&c.spec, e.tick, f)
-			if outcome != flow.ReplyTaken {
-				return outcome
-			}
-			continue
-		}
-		if isOwnFlow(f, c.job) {
-			return flow.Exists
-		}
-		e.noteEvictee(&seen, f, try, short)
-	}
-
-	*last = exhaustion{target: c.spec.Target, at: e.tick}
-	if seen.count > 0 {
-		if e.flows.Remove(&seen.stalest, flow.Evicted) {
-			e.proposeSource(c, seen.stalestTry)
-			return e.flows.Insert(&c.spec, e.tick, f)
+	for try := uint32(0); try < tries && !s.done; try++ {
+		if outcome := e.tryPort(c, try, &s); outcome != flow.ReplyTaken {
+			return outcome
 		}
 	}
-	last.noEvictee = true
+
+	evictee, found := s.evictee()
+	if !s.overShare { // which says nothing of what is left for others
+		*last = exhaustion{target: c.spec.Target, at: e.tick, noEvictee: !found}
+	}
+	if !found {
+		return flow.ReplyTaken
+	}
+	e.proposeSource(c, evictee.try)
+	if !e.dryRun {
+		e.flows.Remove(&evictee.flow, flow.Evicted) // if this fails, so does the next
+	}
+	return e.add(c)
+}
+
+// tryPort returns ReplyTaken if the search must go on.
+func (e *Engine) tryPort(c *candidate, try uint32, s *portSearch) flow.Outcome {
+	j, reply := c.job, &c.spec.Tuples[flow.Backend]
+	if try > 0 {
+		e.proposeSource(c, try)
+	}
+	if !j.Tuple.HasHandshake() && (try > easyTries || e.flows.HalfFull()) {
+		c.spec.Status = c.spec.Status.NeedsSecondExchange()
+	}
+	if reply.Dst().Port() == 0 && !c.isPortless() {
+		return flow.ReplyTaken
+	}
+
+	overShare := e.isOverShare(c)
+	s.overShare = s.overShare || overShare
+	if overShare && j.Tuple.HasHandshake() { // a datagram's flow may still take an idle one's place
+		s.done = int(try)+1 >= len(c.backend.Sources) && s.taken == 0
+		return flow.ReplyTaken
+	}
+
+	taken := e.flows.Find(reply, c.spec.Hashes[flow.Backend], &j.Flow)
+	if taken {
+		taken = !e.removeIfOrphaned(&j.Flow)
+	}
+	switch {
+	case taken && isOwnFlow(&j.Flow, j) && e.dryRun: // what is explained is the flow after that one
+		return flow.Inserted
+	case taken && isOwnFlow(&j.Flow, j):
+		return flow.Exists
+	case taken:
+		s.note(e.offerOf(c, try, overShare))
+	case !overShare:
+		return e.add(c)
+	}
 	return flow.ReplyTaken
+}
+
+// isOverShare reports whether c's client must leave the free ports of the proposed source to others.
+func (e *Engine) isOverShare(c *candidate) bool {
+	if c.spec.Status.Action() != flow.FullNAT {
+		return false
+	}
+	reply := &c.spec.Tuples[flow.Backend]
+	if !fair.IsShort(e.flows.Held(), min(len(e.table.Ports), ownPorts)) { // which spares most flows portsOf
+		return false
+	}
+	if fair.Ports(e.flows.Table, c.job.Tuple.Src(), reply, e.portsOf(reply.Dst())) != fair.SourceShare {
+		return false
+	}
+	c.refusal = fair.SourceShare
+	return true
+}
+
+// portsOf counts those that flows may have on a source address.
+func (e *Engine) portsOf(source packet.Endpoint) int {
+	if e.table.IsKernels(source) {
+		return len(e.table.Ports)
+	}
+	return ownPorts
 }
 
 // isOwnFlow reports whether f, found by its reply's tuple, is the flow that j would open.
@@ -88,25 +148,81 @@ func isOwnFlow(f *flow.Flow, j *Job) bool {
 	return f.Side() == flow.Backend && f.Other.Src() == j.Tuple.Src() && f.Other.Dst() == j.Tuple.Dst()
 }
 
-func (e *Engine) noteEvictee(seen *evictees, f *flow.Flow, try uint32, short bool) {
-	state := f.Status().State()
-	if state.Assured() {
-		return
-	}
-	seen.count++
-	if state == flow.Unconfirmed && !short {
-		seen.spared++
-	}
-	if seen.count == 1 || e.flows.Idle(f, e.tick) > e.flows.Idle(&seen.stalest, e.tick) {
-		seen.stalest = *f
-		seen.stalestTry = try
-	}
-}
-
 // removeIfOrphaned frees the port of a flow whose backend left the model and came back, ahead of the sweeper.
 func (e *Engine) removeIfOrphaned(f *flow.Flow) (removed bool) {
 	if _, health := e.flows.Target(f.Target); health != flow.Gone {
 		return false
 	}
-	return e.flows.Remove(f, flow.Orphaned)
+	return e.dryRun || e.flows.Remove(f, flow.Orphaned)
+}
+
+// An offer is a flow that holds a port, and how much it needs that.
+type offer struct {
+	flow flow.Flow
+	try  uint32
+	need flow.Need
+	idle time.Duration
+}
+
+// offerOf describes the flow that a try has found.
+func (e *Engine) offerOf(c *candidate, try uint32, overShare bool) offer {
+	f := &c.job.Flow
+	o := offer{flow: *f, try: try, need: e.flows.Need(f, e.tick), idle: e.flows.Idle(f, e.tick)}
+	othersStream := o.need == flow.Resting && !f.Other.Src().SameAddr(c.job.Tuple.Src())
+	if overShare && othersStream || c.isPortless() && f.Status().State().Assured() {
+		o.need = flow.Needed
+	}
+	return o
+}
+
+// A portSearch is what the tries for one flow have seen.
+type portSearch struct {
+	short     bool // another search has just found no free port
+	overShare bool
+	done      bool
+
+	taken, unassured int // flows that were met
+	sampled          int // of those, the ones that could give way, and count towards evictionSample
+	best             struct{ ofAll, unassured bestOffer }
+}
+
+type bestOffer struct {
+	offer
+	found bool
+}
+
+func (b *bestOffer) consider(o *offer) {
+	if !b.found || o.need < b.need || o.need == b.need && o.idle > b.idle {
+		*b = bestOffer{*o, true}
+	}
+}
+
+func (s *portSearch) note(o offer) {
+	state := o.flow.Status().State()
+	s.taken++
+	if !state.Assured() {
+		s.unassured++
+	}
+	if o.need == flow.Needed {
+		return
+	}
+	s.best.ofAll.consider(&o)
+	if !state.Assured() {
+		s.best.unassured.consider(&o)
+	}
+	// A flow that has been answered may well be real, so it ends no search while ports may be free.
+	if real := state.Assured() || state == flow.Unconfirmed; !real || s.short || s.overShare {
+		s.sampled++
+	}
+	s.done = s.sampled >= evictionSample
+}
+
+// evictee returns the flow that is to give up its port. Where most are not assured there may be
+// a flood from forged sources, which must evict only its own.
+func (s *portSearch) evictee() (*offer, bool) {
+	best := &s.best.ofAll
+	if 2*s.unassured > s.taken {
+		best = &s.best.unassured
+	}
+	return &best.offer, best.found
 }

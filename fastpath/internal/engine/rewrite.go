@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+
 	"github.com/weir-lb/weir/fastpath/internal/counters"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -65,6 +67,9 @@ func (e *Engine) rewriteAny(j *Job, out *table.Link) bool {
 	if action == flow.Encapsulate {
 		mtu = out.TunnelMTU - j.Flow.Other.Overhead()
 	}
+	if j.Flow.Status().Shifted() {
+		mtu = min(mtu, cmp.Or(e.mtuOfBackend(j), mtu))
+	}
 	tooLong := j.Len() > mtu
 	if tooLong && !j.CanFragment(mtu) {
 		e.Drop(counters.DropTooBig)
@@ -94,6 +99,9 @@ func (e *Engine) rewriteAny(j *Job, out *table.Link) bool {
 // translate returns false for a packet that has no hop left. It also gives
 // fragments new ids: two senders may have chosen the same, and are about to get one address.
 func (e *Engine) translate(j *Job, willFragment bool) bool {
+	if j.Flow.Status().Shifted() && j.HasHopLeft() {
+		e.renumber(j)
+	}
 	if j.kind == packet.Error {
 		quote, _ := j.Quote() // relayError has checked it
 		return j.TranslateError(&quote, &j.Flow.Other)

@@ -7,7 +7,10 @@ import (
 )
 
 // An address that the fast path has to itself offers every port from here up.
-const firstPort = 1024
+const (
+	firstPort = 1024
+	ownPorts  = 1<<16 - firstPort
+)
 
 // Primes above any number of ports: stepping by one of them visits each port once.
 var portSteps = [8]uint32{65537, 70001, 76543, 81919, 90001, 99991, 104729, 131071}
@@ -72,7 +75,7 @@ func (e *Engine) nthSource(c *candidate, try uint32) packet.Endpoint {
 
 // nthOwnPort returns a port of an address that the kernel has no part in.
 func nthOwnPort(h flow.Hash, n uint32) uint16 {
-	return firstPort + uint16(nthOf(h, n, 1<<16-firstPort))
+	return firstPort + uint16(nthOf(h, n, ownPorts))
 }
 
 // nthOf returns the n-th of the numbers below count, in the order of the flow with a hash.

@@ -16,10 +16,11 @@ func (e *Engine) track(jobs []Job) (misses jobSet) {
 		if j.Found {
 			next, health := flows.Target(j.Flow.Target)
 			j.next = next
-			if health == flow.Up && j.Flow.Status().Steady(j.Flags) {
-				continue
+			steady := health == flow.Up && j.Flow.Status().Steady(j.Flags)
+			if steady && j.Flags&packet.ACK != 0 {
+				steady = flows.Follow(&j.Flow, flow.Progress(j.Numbers()))
 			}
-			if e.advance(j) {
+			if steady || e.advance(j) {
 				continue
 			}
 		}
@@ -41,56 +42,69 @@ func (e *Engine) prefetchTargets(jobs []Job) {
 }
 
 // advance moves j's flow to its next state. It returns false if the flow is of no more use to j.
+// Otherwise j is either Found, and so to be forwarded, or disposed of.
 func (e *Engine) advance(j *Job) bool {
 	next, health := e.flows.Target(j.Flow.Target)
 	j.next = next
 	j.Found = false
+	state := j.Flow.Status().State()
 	switch {
-	case isStale(j, health):
+	case e.isStale(j, health):
 		e.flows.Remove(&j.Flow, flow.Orphaned)
 		return false
-	case e.passesLimit(j):
-		e.flows.Remove(&j.Flow, flow.Evicted)
+	case state == flow.TimedOut:
 		return false
-	case j.Flow.Status().State() == flow.TimedOut:
-		return false
+	case state == flow.Connecting:
+		return e.advanceConnecting(j)
 	}
 
 	j.Found = true
-	corruptReset := j.Flags&packet.RST != 0 && !e.verify(j)
-	if !corruptReset {
-		e.flows.Advance(&j.Query)
+	corruptEnd := j.Flags&(packet.RST|packet.FIN) != 0 && j.Part == packet.Whole && !e.verify(j)
+	if !corruptEnd {
+		e.step(j)
+	}
+	switch {
+	case !j.Found:
+	case j.Flags&(packet.SYN|packet.ACK) == packet.SYN|packet.ACK && j.Flow.Side() == flow.Backend:
+		e.passSYNACK(j)
+	case j.Flow.Status().Shifted():
+		j.usual = false
 	}
 	return true
 }
 
+// step does to j's flow what j asks for, as far as the limits allow.
+func (e *Engine) step(j *Job) {
+	var s flow.Step
+	for { // the other direction may get there first
+		if live := e.flows.Plan(&j.Query, e.tick, &s); !live {
+			return
+		}
+		if s.Assures() && !e.mayAssure(j) {
+			return
+		}
+		if taken := e.flows.Take(&s); taken {
+			return
+		}
+	}
+}
+
 // isStale reports whether j must choose a backend afresh, although it has a flow.
-func isStale(j *Job, health flow.Health) bool {
+func (e *Engine) isStale(j *Job, health flow.Health) bool {
 	state := j.Flow.Status().State()
 	switch {
 	case health == flow.Gone:
 		return true
-	case j.Flow.Side() == flow.Backend: // through a floating address, either end may begin the next connection
-		return j.Flags.Opens() && state.Finished()
+	case j.Flags.Opens() && state.Finished(): // through a floating address, either end may begin the next connection
+		return true
+	case j.Flow.Side() == flow.Backend || health == flow.Up:
+		return false
 	case j.Flags.Opens():
-		// One SYN may be a stray copy. A second, with no answer between, is a client starting over.
-		return state.Finished() || health != flow.Up && state != flow.Established
+		return !state.Assured() || e.flows.StartsOver(&j.Query, e.tick)
+	case state == flow.Connecting: // the client's cookie opens the next flow
+		return health == flow.Down
 	}
 	return health == flow.Down && !j.Tuple.HasHandshake()
-}
-
-// passesLimit reports whether j would complete a handshake that began while its service still had room.
-func (e *Engine) passesLimit(j *Job) bool {
-	status := j.Flow.Status()
-	if status.State() != flow.Accepted || j.Flow.Side() != flow.Client {
-		return false
-	}
-	s := e.table.Service(j.Tuple.Dst())
-	if s == nil || !e.isFull(s) {
-		return false
-	}
-	completes := status.Next(&j.Packet, flow.Client).State().Assured()
-	return completes && !e.flows.Changed(&j.Flow)
 }
 
 // verify finishes j's checksum if its sender has not, and reports whether its checksums are right.

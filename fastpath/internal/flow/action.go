@@ -9,8 +9,8 @@ type Action uint8
 const (
 	Direct      Action = 0x00 // packets get new MAC addresses
 	Encapsulate Action = 0x20 // packets are put inside the backend's tuple
-	FullNAT     Action = 0x80 // both addresses and ports are translated
-	DNAT        Action = 0x90 // only the destination is translated
+	FullNAT     Action = 0x40 // both addresses and ports are translated
+	DNAT        Action = 0x60 // only the destination is translated
 )
 
 // Translates reports whether a is a kind of NAT, so that both directions of the flow pass here.

@@ -9,31 +9,32 @@ import (
 // Adopt takes over the table that another process left in m, at whatever point that
 // was killed. XDP may go on reading it meanwhile.
 func Adopt(m Memory) (*Table, error) {
-	h := mapped.As[header](m.Header)[0]
-	if h.version != Version {
-		return nil, fmt.Errorf("its layout has version %d, and this Weir knows %d", h.version, Version)
-	}
+	h := &mapped.As[headerStart](m.Header)[0]
 	slots, targets := int(h.slots), len(m.Targets)/TargetSize
-	if len(m.Slots) != slots*SlotSize || len(m.Index) != slots*BucketSize || len(m.Names)/NameSize != targets {
+	sized := len(m.Slots) == slots*SlotSize && len(m.Index) == slots*BucketSize && len(m.Extensions) == slots*ExtensionSize
+	if h.version != Version || len(m.Header) != HeaderSize || !sized || len(m.Names)/NameSize != targets {
 		return nil, fmt.Errorf("its arrays do not have the sizes of layout %d", Version)
 	}
-	t := view(m, h.key)
+	t, err := view(m, h.key)
+	if err != nil {
+		return nil, err
+	}
 
 	// A slot goes live only once it is whole, so all that can be left over is entries of the index.
 	needed := 0
 	for n := range t.slots {
-		s := &t.slots[n]
+		s, x := &t.slots[n], &t.extensions[n]
 		c := control(s.control.Load())
 		if c.status().State() == none {
 			continue
 		}
-		lastEntry := int(max(s.entry[Client], s.entry[Backend]))
-		lastTarget := int(max(Ref(s.target).ID(), s.owner))
+		lastEntry := int(max(x.entry[Client], x.entry[Backend]))
+		lastTarget := int(max(Ref(s.target).ID(), x.owner))
 		if lastEntry >= len(t.entries) || lastTarget >= len(t.targets) {
 			return nil, fmt.Errorf("slot %d is damaged", n)
 		}
 		t.space.used.set(uint32(n), true)
-		t.space.assured.set(uint32(n), c.status().State().Assured())
+		t.hold(uint32(n), c.status())
 		t.space.count.Add(1)
 		needed++
 		if c.status().Action().Translates() {
@@ -59,33 +60,16 @@ func (t *Table) countEntries() (n int) {
 func (t *Table) clearStaleEntries() {
 	for place := range t.entries {
 		e := entry(t.entries[place].Load())
-		if e != 0 && (int(e.slot()) >= len(t.slots) || !t.slots[e.slot()].listedAt(e.side(), uint32(place))) {
+		if e != 0 && (int(e.slot()) >= len(t.slots) || !t.listedAt(e, uint32(place))) {
 			t.entries[place].Store(0)
 		}
 	}
 }
 
-func (s *slot) listedAt(side Side, place uint32) bool {
-	status := control(s.control.Load()).status()
-	return status.State() != none && s.entry[side] == place && (side == Client || status.Action().Translates())
-}
-
-// Inherit fills an empty table with the targets and flows of one of another size.
-// It returns how many flows found no room.
-func (t *Table) Inherit(old *Table, now Tick) (lost int) {
-	for id := range min(len(t.targets), len(old.targets)) {
-		t.targets[id].status.Store(old.targets[id].status.Load())
-		t.targets[id].adjacency.Store(old.targets[id].adjacency.Load())
-		t.names[id] = old.names[id]
-	}
-	t.header.links = old.header.links
-	w := t.NewWriter(func(Move) {})
-	for c := range old.All() {
-		if outcome := w.insertCopy(c, now); outcome != Inserted {
-			lost++
-		}
-	}
-	return lost
+func (t *Table) listedAt(e entry, place uint32) bool {
+	status := control(t.slots[e.slot()].control.Load()).status()
+	indexed := status.State() != none && (e.side() == Client || status.Action().Translates())
+	return indexed && t.extensions[e.slot()].entry[e.side()] == place
 }
 
 // Recount reports every flow as one that begins. No other Writer may be at work.
@@ -93,7 +77,7 @@ func (w *Writer) Recount() {
 	for n := range w.used() {
 		s := &w.slots[n]
 		state := control(s.control.Load()).status().State()
-		w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, To: state})
+		w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: w.extensions[n].owner, To: state})
 	}
 }
 

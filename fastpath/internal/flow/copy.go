@@ -16,7 +16,12 @@ func (t *Table) copy(n uint32, c *Copy) bool {
 	s := &t.slots[n]
 	word := control(s.control.Load())
 	c.Seen = Tick(atomic.LoadUint32(&s.seen))
-	c.Owner = atomic.LoadUint32(&s.owner)
+	c.Owner = atomic.LoadUint32(&t.extensions[n].owner)
+	c.Numbers = s.numbers()
+	c.Shift = Shift{}
+	if word.status().Shifted() {
+		c.Shift = t.shift(n)
+	}
 	if live := s.readBoth(n, word, &client, &backend); !live {
 		return false
 	}
@@ -50,8 +55,7 @@ func (w *Writer) insertCopy(c *Copy, now Tick) Outcome {
 	c.Hashes = [2]Hash{w.Hash(&c.Tuples[Client]), w.Hash(&c.Tuples[Backend])}
 	outcome := w.Insert(&c.Spec, now, &f)
 	if outcome == Inserted {
-		w.space.assured.set(f.entry.slot(), c.Status.State().Assured())
-		w.slots[f.entry.slot()].setSynced(c.Seen)
+		w.setSynced(f.entry.slot(), c.Seen)
 	}
 	return outcome
 }

@@ -13,33 +13,46 @@ const (
 	icmpMappingTimeout = time.Minute     // RFC 5508, REQ-2
 )
 
-// Timeouts replace the defaults for one target's flows.
-type Timeouts struct {
-	// These are in seconds, below 2^31. Zero keeps a default.
+// A connection without NAT is Dormant after so long without a packet.
+const dormantAfter = 45 * time.Second
+
+// Settings replace the defaults for one target's flows.
+type Settings struct {
+	// These timeouts are in seconds, below 2^31. Zero keeps a default.
 	Idle, HalfClosed uint32
 	// Mappings says that the flows leave through a NAT, and so last as long as hosts expect of one.
 	Mappings bool
+	// LimitSources has the flows counted for HeldTowardsLimit. For those that are open, that takes a Sweep.
+	LimitSources bool
 }
 
-const mappingsBit = 1 << 63
+const (
+	mappingsBit = 1 << 63
+	limitBit    = 1 << 31
+)
 
-func (t Timeouts) word() uint64 {
+func (t Settings) word() uint64 {
 	word := uint64(t.Idle)<<32 | uint64(t.HalfClosed)
 	if t.Mappings {
 		word |= mappingsBit
 	}
+	if t.LimitSources {
+		word |= limitBit
+	}
 	return word
 }
 
-func timeoutsIn(word uint64) Timeouts {
-	return Timeouts{
-		Idle:       uint32(word &^ mappingsBit >> 32),
-		HalfClosed: uint32(word),
-		Mappings:   word&mappingsBit != 0,
+func (t *Table) settingsOf(r Ref) Settings {
+	word := t.settings[r.ID()].Load()
+	return Settings{
+		Idle:         uint32(word &^ mappingsBit >> 32),
+		HalfClosed:   uint32(word &^ limitBit),
+		Mappings:     word&mappingsBit != 0,
+		LimitSources: word&limitBit != 0,
 	}
 }
 
-func (t Timeouts) of(s State) time.Duration {
+func (t Settings) timeout(s State) time.Duration {
 	idle := time.Duration(t.Idle) * time.Second
 	halfClosed := time.Duration(t.HalfClosed) * time.Second
 	switch states[s&stateMask].setting {
@@ -52,21 +65,21 @@ func (t Timeouts) of(s State) time.Duration {
 	return s.Timeout()
 }
 
-// SetTimeouts sets those of r's flows, the ones that are open already included.
-func (t *Table) SetTimeouts(r Ref, timeouts Timeouts) {
+// Configure sets those of r's flows, the ones that are open already included.
+func (t *Table) Configure(r Ref, settings Settings) {
 	// A page that is never written costs no memory.
-	if word := timeouts.word(); t.timeouts[r.ID()].Load() != word {
-		t.timeouts[r.ID()].Store(word)
+	if word := settings.word(); t.settings[r.ID()].Load() != word {
+		t.settings[r.ID()].Store(word)
 	}
 }
 
 func (t *Table) timeout(f *Flow) time.Duration {
-	timeouts := timeoutsIn(t.timeouts[f.Target.ID()].Load())
-	timeout := timeouts.of(f.Status().State())
+	settings := t.settingsOf(f.Target)
+	timeout := settings.timeout(f.Status().State())
 	switch {
 	case t.retains(f):
-		return max(timeout, timeouts.of(Established))
-	case !timeouts.Mappings || f.Other.HasHandshake():
+		return max(timeout, settings.timeout(Established))
+	case !settings.Mappings || f.Other.HasHandshake():
 		return timeout
 	case f.Other.IsICMP():
 		return max(timeout, icmpMappingTimeout)
@@ -78,6 +91,7 @@ func (t *Table) timeout(f *Flow) time.Duration {
 // them from the client's side. Of the rest, it puts those that have been busy in the journal.
 func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 	var f Flow
+	w.quietBudget = quietFlowsPerSweep
 	for n := range w.used() {
 		s := &w.slots[n]
 		if live := s.read(entryOf(n, Client), control(s.control.Load()), &f); !live {
@@ -90,8 +104,25 @@ func (w *Writer) Sweep(now Tick, orphaned func(*Flow) bool) {
 			w.Remove(&f, Orphaned)
 		default:
 			w.markIfActive(&f, now)
+			w.noteSilence(&f, now)
+			w.age(&f, now)
 		}
 	}
+}
+
+// age makes the changes to a flow's status that no packet brings about.
+func (w *Writer) age(f *Flow, now Tick) {
+	if next := w.withLimit(f.Status().idleFor(w.Idle(f, now)), f.Target); next != f.Status() {
+		w.move(f.entry.slot(), f.control, next) // it fails only if a packet has just moved the flow on
+	}
+}
+
+// idleFor returns the status of a flow that has had no packet for some time.
+func (s Status) idleFor(idle time.Duration) Status {
+	if s.State() == Established && idle >= dormantAfter && !s.Action().Translates() {
+		return s.to(Dormant, 0, 0)
+	}
+	return s
 }
 
 // Purge removes the flows that forbidden reports, which is shown them from the client's side, with the client's tuple.

@@ -51,23 +51,42 @@ func (w *Writer) markChanged(n uint32) {
 	}
 }
 
-// A busy flow is marked as changed this often, or four times within its timeout.
-const activityInterval = time.Minute
+const (
+	// A busy flow is marked as changed this often, or four times within its timeout.
+	activityInterval = time.Minute
+	// A connection that has been quiet for so long is marked at once. Then the peers have
+	// its last numbers, and can tell a real reset from a stray one.
+	quietTime = time.Second
+	// Any more than these wait their turn, or activityInterval.
+	quietFlowsPerSweep = 1 << 15
+)
 
 func (w *Writer) markIfActive(f *Flow, now Tick) {
-	if !w.journal.enabled.Load() || !f.Status().State().Shared() {
+	state := f.Status().State()
+	if !w.journal.enabled.Load() || !state.Shared() {
 		return
 	}
-	s := &w.slots[f.entry.slot()]
-	synced := Tick(atomic.LoadUint32(&s.synced))
-	active := synced != Tick(atomic.LoadUint32(&s.seen))
-	if active && now.Sub(synced) >= min(activityInterval, w.timeout(f)/4) {
-		w.markChanged(f.entry.slot())
+	n := f.entry.slot()
+	synced := Tick(atomic.LoadUint32(&w.extensions[n].synced))
+	if synced == Tick(atomic.LoadUint32(&w.slots[n].seen)) {
+		return
+	}
+
+	interval := min(activityInterval, w.timeout(f)/4)
+	if state == Established && !f.Status().Action().Translates() { // or the peers would find it dormant
+		interval = min(interval, dormantAfter/3)
+	}
+	switch {
+	case now.Sub(synced) >= interval:
+		w.markChanged(n)
+	case state.carriesData() && w.quietBudget > 0 && w.Idle(f, now) >= quietTime:
+		w.quietBudget--
+		w.markChanged(n)
 	}
 }
 
 // Changes yields the flows that have changed since the last call, as they are now, each valid until the next.
-func (t *Table) Changes() iter.Seq[*Copy] {
+func (t *Table) Changes(now Tick) iter.Seq[*Copy] {
 	return func(yield func(*Copy) bool) {
 		var c Copy
 		for word := range t.journal.changed {
@@ -79,7 +98,11 @@ func (t *Table) Changes() iter.Seq[*Copy] {
 				if live := t.copy(n, &c); !live {
 					continue
 				}
-				atomic.StoreUint32(&t.slots[n].synced, uint32(c.Seen))
+				synced := c.Seen
+				if c.Status.State().carriesData() && now.Sub(synced) < jitter {
+					synced-- // more segments may come in this tick, and would leave seen as it is
+				}
+				atomic.StoreUint32(&t.extensions[n].synced, uint32(synced))
 				if !yield(&c) {
 					return
 				}

@@ -13,28 +13,36 @@ import (
 )
 
 // Version numbers the layout in this file, the states, the hash, the clock and the names.
-// A pinned table is a stored format: Adopt must open or migrate every version that was released.
-const Version = 1
+// A pinned table is a stored format: OpenLegacy must read every version that was released.
+const Version = 2
 
 // The size in bytes of one element of each array.
 const (
-	HeaderSize = 64
-	BucketSize = 64
-	SlotSize   = 128
-	TargetSize = 16
-	NameSize   = 8
+	HeaderSize    = 128
+	BucketSize    = 64
+	SlotSize      = 128
+	ExtensionSize = 48
+	TargetSize    = 16
+	NameSize      = 8
 )
 
 // MaxFlows is the most slots that an index entry can name.
 const MaxFlows = 1 << (tagShift - 1)
 
-// Memory is where a Table lives: aligned to cache lines, with as many buckets as
+// Memory is where a Table lives: aligned to cache lines, with as many buckets and extensions as
 // slots, and as many names as targets.
 type Memory struct {
-	Header, Index, Slots, Targets, Names []byte
+	Header, Index, Slots, Extensions, Targets, Names []byte
 }
 
 type header struct {
+	headerStart
+	cookies cookies
+	_       [5]uint64
+}
+
+// headerStart is the same in every version.
+type headerStart struct {
 	version uint32
 	slots   uint32
 	key     [5]uint64
@@ -61,28 +69,36 @@ func (e entry) tag() entry   { return e >> tagShift }
 func (e entry) slot() uint32 { return uint32(e) & (1<<tagShift - 1) >> 1 }
 func (e entry) side() Side   { return Side(e & 1) }
 
-// A slot's first cache line is all that an IPv4 packet needs.
+// A slot's first cache line is all that an IPv4 datagram needs. TCP segments write to the second.
 //
 // The words that are not atomic types are written plainly by the slot's owner,
 // before control publishes them, and are read with atomic loads.
 type slot struct {
-	control atomic.Uint64
-	target  uint64
-	back    uint64
-	seen    uint32
-	claimed uint32                          // the sequence number for which the index entries were made
-	head    [2]struct{ addrs, meta uint64 } // by Side
-	tail    [2][3]uint64                    // the rest of the IPv6 addresses
-	entry   [2]uint32                       // where the index points here; only NAT flows use the second
-	owner   uint32
-	synced  uint32 // seen, as the peers know it
+	control  atomic.Uint64
+	target   uint64
+	back     uint64
+	seen     uint32
+	claimed  uint32                          // the sequence number for which the index entries were made
+	head     [2]struct{ addrs, meta uint64 } // by Side
+	tail     [2][3]uint64                    // the rest of the IPv6 addresses
+	progress [2]uint64                       // its Numbers
 }
 
-// A control word is a sequence number of 24 bits, which advances when the slot's
+// An extension is the part of a slot that the packets of most established flows do not need.
+type extension struct {
+	entry   [2]uint32 // where the index points at the slot; only NAT flows use the second
+	owner   uint32
+	synced  uint32 // seen, as the peers know it
+	shift   atomic.Uint64
+	doubted [2]atomic.Uint64 // by Side
+	_       uint64           // free; a flow that needs it must write it before its status says so
+}
+
+// A control word is a sequence number of 16 bits, which advances when the slot's
 // flow ends, over a Status.
 type control uint64
 
-const sequenceShift = 40
+const sequenceShift = 48
 
 func (c control) sequence() uint32        { return uint32(c >> sequenceShift) }
 func (c control) status() Status          { return Status(c & (1<<sequenceShift - 1)) }

@@ -28,7 +28,7 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		entries [MaxBatch]entry
 	)
 	queries = queries[:min(len(queries), MaxBatch)]
-	ipv6 := t.hashAll(queries, &places)
+	secondLine := t.hashAll(queries, &places)
 
 	index, slots := t.entries, t.slots
 	for i := range queries {
@@ -43,7 +43,7 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 	for _, e := range entries[:len(queries)] {
 		slots[e.slot()].control.Load()
 	}
-	if ipv6 {
+	if secondLine {
 		for _, e := range entries[:len(queries)] {
 			atomic.LoadUint64(&slots[e.slot()].tail[0][0])
 		}
@@ -59,19 +59,22 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 	}
 }
 
-// hashAll gives each query its hash and its first place in the index, and reports whether any is IPv6.
-func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (ipv6 bool) {
+// hashAll gives each query its hash and its first place in the index.
+// It reports whether any needs its slot's second cache line.
+func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (secondLine bool) {
+	var flags packet.Flags
 	for i, q := range queries {
 		sum := t.sumHead(&q.Tuple)
 		if q.Tuple.IPv6() {
 			sum += t.sumTail(&q.Tuple)
-			ipv6 = true
+			secondLine = true
 		}
+		flags |= q.Flags
 		h := spread(sum)
 		q.Hash = h
 		places[uint(i)%MaxBatch] = uint32(t.bucketOf(h)*bucketEntries + h.probe(0))
 	}
-	return ipv6
+	return secondLine || flags&packet.ACK != 0
 }
 
 // readAll tries one entry for each query, and returns a bit for each that it could not settle.

@@ -22,9 +22,11 @@ func newNode(t *testing.T) *node {
 		return packet.NewEndpoint(packet.TCP, netip.MustParseAddrPort(addr))
 	}
 	n.spec = Spec{Target: n.NewTarget(0), Status: NewStatus(FullNAT, Established, 0, 0)}
+	n.spec.Numbers = Idle(NewProgress(1000, 5000))
 	n.spec.Tuples[Client].Set(end("198.51.100.7:40000"), end("192.0.2.1:80"))
 	n.spec.Tuples[Backend].Set(end("10.0.0.9:8080"), end("10.0.0.1:2000"))
 	n.SetTarget(n.spec.Target, Neighbour(0, 2), Up)
+	n.KeepJournal(true)
 	n.connect(0)
 	return n
 }
@@ -64,7 +66,7 @@ func (n *node) forward(at time.Duration, segments ...segment) {
 		if !q.Found {
 			n.t.Fatalf("no flow for %+v", s)
 		}
-		n.Advance(q)
+		n.advance(q, TickOf(at))
 	}
 }
 
@@ -79,9 +81,11 @@ func (n *node) record() *Copy {
 // exchange has each merge the other's flow. The two records cross on their way.
 func exchange(a, b *node, at time.Duration) {
 	fromA, fromB := a.record(), b.record()
-	a.Merge(fromB, TickOf(at), true)
-	b.Merge(fromA, TickOf(at), true)
+	a.Merge(fromB, TickOf(at), hasRoom)
+	b.Merge(fromA, TickOf(at), hasRoom)
 }
+
+func hasRoom() bool { return true }
 
 func expectState(t *testing.T, want State, nodes ...*node) {
 	t.Helper()
@@ -94,7 +98,8 @@ func expectState(t *testing.T, want State, nodes ...*node) {
 
 func TestAStaleFINDoesNotReopenAClosedFlow(t *testing.T) {
 	for _, first := range []Side{Client, Backend} {
-		segments := orderlyClose(first, 1000, 5000)
+		sent := [2]uint32{1000, 5000}
+		segments := orderlyClose(first, sent[first], sent[1-first])
 		// The thawed master finds the start of the close in its receive ring.
 		for stale := 1; stale < len(segments); stale++ {
 			thawed, successor := newNode(t), newNode(t)
@@ -114,6 +119,7 @@ func TestAClosedFlowGivesWayToANewConnection(t *testing.T) {
 		exchange(master, peer, time.Second)
 		expectState(t, Closed, master, peer)
 
+		master.spec.Numbers = Idle(NewProgress(70000, 90000))
 		master.connect(10 * time.Second)
 		master.forward(10*time.Second, orderlyClose(Client, 70000, 90000)[:sent]...)
 		exchange(master, peer, 10*time.Second)
@@ -138,6 +144,7 @@ func TestTwoTablesThatEachSawOneFINCloseTheFlow(t *testing.T) {
 func TestACloseWithoutSequenceNumbersEndsNoLaterConnection(t *testing.T) {
 	a, b := newNode(t), newNode(t)
 	a.spec.Status = NewStatus(FullNAT, Closed, 0, 0)
+	b.spec.Numbers = UnknownNumbers()
 	a.connect(time.Second)
 	b.spec.Status = NewStatus(FullNAT, HalfClosed, Client, 0)
 	b.connect(10 * time.Second)
@@ -160,12 +167,13 @@ func TestAResetAfterTheCloseDoesNotLetAStaleFINIn(t *testing.T) {
 func TestACloseWithOneSequenceNumberEndsNoLaterConnection(t *testing.T) {
 	own, earlier := newNode(t), newNode(t)
 	earlier.spec.Status = NewStatus(FullNAT, HalfClosed, Client, 0)
+	earlier.spec.Numbers = UnknownNumbers()
 	earlier.connect(time.Second)
 	own.forward(time.Second, orderlyClose(Client, 1000, 5000)[2])
-	own.Merge(earlier.record(), TickOf(time.Second), true)
+	own.Merge(earlier.record(), TickOf(time.Second), hasRoom)
 	expectState(t, Closed, own)
 
 	earlier.connect(10 * time.Second)
-	own.Merge(earlier.record(), TickOf(10*time.Second), true)
+	own.Merge(earlier.record(), TickOf(10*time.Second), hasRoom)
 	expectState(t, HalfClosed, own)
 }

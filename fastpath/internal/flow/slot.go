@@ -67,9 +67,19 @@ func (s *slot) touch(now Tick) {
 }
 
 // setSynced sets the time of the last packet to one that the peers know.
-func (s *slot) setSynced(seen Tick) {
-	atomic.StoreUint32(&s.seen, uint32(seen))
-	atomic.StoreUint32(&s.synced, uint32(seen))
+func (t *Table) setSynced(n uint32, seen Tick) {
+	atomic.StoreUint32(&t.slots[n].seen, uint32(seen))
+	atomic.StoreUint32(&t.extensions[n].synced, uint32(seen))
+}
+
+// tuple may be torn, unless the caller then finds the control word unchanged.
+func (s *slot) tuple(side Side) packet.Tuple {
+	var opposite Flow
+	s.readHead(entry(side^1), 0, &opposite)
+	if opposite.Other.IPv6() {
+		s.readTail(&opposite)
+	}
+	return opposite.Other
 }
 
 func (s *slot) setTuple(side Side, t *packet.Tuple) {

@@ -9,12 +9,14 @@ import (
 // settle behind it, so the flows just ahead of it are the oldest. The hand skips every flow
 // until the table is crowded, and from then on evicts those that are not assured.
 type space struct {
-	used    bitmap // setting a bit makes one the slot's owner
-	assured bitmap // a hint, to pass 64 slots at a time; the slot's own state decides
-	evictAt int64  // the count from which the table is crowded
+	used      bitmap                  // setting a bit makes one the slot's owner
+	assured   bitmap                  // a hint, to pass 64 slots at a time; the slot's own state decides
+	revocable [RevocableKinds]slotSet // hints too
+	evictAt   int64                   // the count from which the table is crowded
 
 	_     [64]byte
 	count atomic.Int64
+	held  atomic.Int64 // of those, the assured
 	_     [64]byte
 	hand  atomic.Uint64 // in words of the bitmaps; never wraps
 }
@@ -22,6 +24,9 @@ type space struct {
 func newSpace(slots int) *space {
 	words := (slots + 63) / 64
 	s := &space{used: make(bitmap, words), assured: make(bitmap, words), evictAt: int64(slots - slots/8)}
+	for kind := range s.revocable {
+		s.revocable[kind].bitmap = make(bitmap, words)
+	}
 	for n := uint32(slots); n < uint32(words*64); n++ {
 		s.used.set(n, true)
 		s.assured.set(n, true)
@@ -75,7 +80,7 @@ func (w *Writer) take(now Tick) (uint32, bool) {
 	if s.hand.Load()-w.run.hand >= uint64(len(s.used)) {
 		w.run.left = 0
 	}
-	crowded := s.count.Load() >= s.evictAt
+	crowded := w.Crowded()
 	for runs := 0; ; {
 		if w.run.left == 0 {
 			var found bool
@@ -110,10 +115,10 @@ func (w *Writer) take(now Tick) (uint32, bool) {
 // prefetchEvictions overlaps the cache misses of taking a run's flows out of the index.
 func (w *Writer) prefetchEvictions() {
 	for left := w.run.left; left != 0; left &= left - 1 {
-		s := &w.slots[w.run.word*64+bits.TrailingZeros64(left)]
-		s.control.Load()
-		w.entries[atomic.LoadUint32(&s.entry[Client])].Load()
-		w.entries[atomic.LoadUint32(&s.entry[Backend])].Load()
+		n := w.run.word*64 + bits.TrailingZeros64(left)
+		w.slots[n].control.Load()
+		w.entries[atomic.LoadUint32(&w.extensions[n].entry[Client])].Load()
+		w.entries[atomic.LoadUint32(&w.extensions[n].entry[Backend])].Load()
 	}
 }
 

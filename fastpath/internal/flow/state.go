@@ -12,7 +12,7 @@ const (
 
 	Established // TCP, open both ways
 	Streaming   // UDP, and the client has sent again
-	Challenged  // TCP, established, and the last packet was another SYN
+	Dormant     // TCP without NAT, established and silent: its backend may have reset it unseen
 	FinSent     // TCP, one FIN, not yet acknowledged
 	HalfClosed  // TCP, one FIN, acknowledged
 	Closing     // TCP, two FINs, the second not yet acknowledged
@@ -27,6 +27,8 @@ const (
 	Reset    // TCP, reset while assured
 	Closed   // TCP, over
 	TimedOut // TCP under DNAT, expired, and kept so that its backend can be sent a reset
+
+	Connecting // TCP, the client has returned a SYN cookie, and the backend has yet to answer
 )
 
 // A property is something that is true of some states. The methods of State say what each means.
@@ -41,7 +43,7 @@ const (
 	over   // no packet of the connection is expected any more
 )
 
-// A setting names the field of Timeouts that replaces a state's default timeout.
+// A setting names the field of Settings that replaces a state's default timeout.
 type setting uint8
 
 const (
@@ -69,9 +71,10 @@ var states = [stateMask + 1]struct {
 	Opening:     {open, 0, fixed, 30 * time.Second},
 	Accepted:    {open, 0, fixed, 30 * time.Second},
 	Established: {open | assured | shared | steady, 0, byIdle, establishedTimeout},
-	Challenged:  {open | assured | shared, 0, byIdle, establishedTimeout},
+	Connecting:  {open | assured | shared, 0, fixed, 30 * time.Second},
+	Dormant:     {assured | shared, 0, byIdle, establishedTimeout},
 	FinSent:     {open | assured | shared, 1, byHalfClosed, 5 * time.Minute},
-	HalfClosed:  {open | assured | shared, 2, byHalfClosed, time.Hour},
+	HalfClosed:  {open | assured | shared | steady, 2, byHalfClosed, time.Hour},
 	Closing:     {open | assured | shared, 3, fixed, 2 * time.Minute},
 	Closed:      {finished | over, 4, fixed, closedTimeout},
 	Leaving:     {finished | shared, 0, byHalfClosed, 2 * time.Minute},
@@ -106,3 +109,9 @@ func (s State) closeStep() uint8 { return states[s&stateMask].closeStep }
 
 // hasOneFIN reports whether only one end has closed.
 func (s State) hasOneFIN() bool { return s == FinSent || s == HalfClosed }
+
+// closing reports whether an end has closed, and the last ACK has yet to come.
+func (s State) closing() bool { return s.hasOneFIN() || s == Closing }
+
+// carriesData reports whether TCP's numbers may move on while the state stays.
+func (s State) carriesData() bool { return s == Established || s.hasOneFIN() }

@@ -1,14 +1,15 @@
 package flow
 
 import (
+	"errors"
 	"iter"
-	"math/bits"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/mapped"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/tally"
 )
 
 // Side is the end of a flow that sent a packet.
@@ -50,44 +51,63 @@ func (f *Flow) Untracked(spec *Spec) {
 
 // A Table is safe for any number of readers, and of Writers.
 type Table struct {
-	key      [5]uint64
-	index    []bucket
-	entries  []atomic.Uint32 // the index again, by place
-	slots    []slot
-	targets  []target
-	names    []Name
-	header   *header
+	key        [5]uint64
+	index      []bucket
+	entries    []atomic.Uint32 // the index again, by place
+	slots      []slot
+	extensions []extension
+	targets    []target
+	names      []Name
+	header     *header
+
+	// The rest ends with the process.
 	journal  journal
-	timeouts []atomic.Uint64 // by target
 	space    *space
+	settings []atomic.Uint64 // by target, as is the next
+	slowest  []atomic.Uint64
+	owned    []atomic.Int32 // assured flows, by owner
+	tally    *tally.Table   // assured flows, by source and by backend
 }
 
-// New starts an empty table in zeroed memory, with a fresh secret key.
-func New(m Memory) *Table {
+// New starts an empty table in zeroed memory, with fresh secret keys.
+func New(m Memory) (*Table, error) {
 	var key [5]uint64
 	for i := range key {
 		key[i] = rand.Uint64() // the runtime's ChaCha8, seeded by the kernel
 	}
-	t := view(m, key)
-	*t.header = header{version: Version, slots: uint32(len(t.slots)), key: key}
-	return t
+	t, err := view(m, key)
+	if err != nil {
+		return nil, err
+	}
+	t.header.headerStart = headerStart{version: Version, slots: uint32(len(t.slots)), key: key}
+	t.SetCookieKey([2]uint64{rand.Uint64(), rand.Uint64()})
+	return t, nil
 }
 
-func view(m Memory, key [5]uint64) *Table {
+// The tally has one and a half entries for each slot, and so many more that a small table's is never crowded.
+const spareTallies = 4096
+
+func view(m Memory, key [5]uint64) (*Table, error) {
 	t := &Table{
-		key:     key,
-		header:  &mapped.As[header](m.Header)[0],
-		index:   mapped.As[bucket](m.Index),
-		entries: mapped.As[atomic.Uint32](m.Index),
-		slots:   mapped.As[slot](m.Slots),
-		targets: mapped.As[target](m.Targets),
-		names:   mapped.As[Name](m.Names),
+		key:        key,
+		header:     &mapped.As[header](m.Header)[0],
+		index:      mapped.As[bucket](m.Index),
+		entries:    mapped.As[atomic.Uint32](m.Index),
+		slots:      mapped.As[slot](m.Slots),
+		extensions: mapped.As[extension](m.Extensions),
+		targets:    mapped.As[target](m.Targets),
+		names:      mapped.As[Name](m.Names),
 	}
 	t.space = newSpace(len(t.slots))
-	t.timeouts = make([]atomic.Uint64, len(t.targets))
 	t.journal.changed = make(bitmap, len(t.space.used))
 	t.journal.retained = make(bitmap, len(t.space.used))
-	return t
+
+	var errs [4]error
+	t.settings, errs[0] = mapped.New[atomic.Uint64](t, len(t.targets))
+	t.slowest, errs[1] = mapped.New[atomic.Uint64](t, len(t.targets))
+	t.owned, errs[2] = mapped.New[atomic.Int32](t, len(t.targets))
+	t.tally, errs[3] = tally.New(len(t.slots)*3/2 + spareTallies)
+	return t, errors.Join(errs[:]...)
 }
 
 // used yields the slots that have an owner.
@@ -107,15 +127,8 @@ func (t *Table) Len() int { return int(t.space.count.Load()) }
 // HalfFull reports whether half the slots are in use.
 func (t *Table) HalfFull() bool { return 2*t.Len() >= t.Cap() }
 
-// Room returns how many more flows could be assured, and still leave an eighth of the slots.
-// Its cost grows with the size of the table.
-func (t *Table) Room() int {
-	count := len(t.slots) - 64*len(t.space.assured) // less the padding
-	for word := range t.space.assured {
-		count += bits.OnesCount64(t.space.assured[word].Load())
-	}
-	return int(t.space.evictAt) - count
-}
+// Crowded reports whether new flows evict those that are not assured.
+func (t *Table) Crowded() bool { return t.space.count.Load() >= t.space.evictAt }
 
 // Cap is the most flows that the table holds.
 func (t *Table) Cap() int { return len(t.slots) }
@@ -152,4 +165,4 @@ func (t *Table) Finished(f *Flow) bool {
 }
 
 // Owner returns the Owner in the Spec from which f's flow was made.
-func (t *Table) Owner(f *Flow) uint32 { return atomic.LoadUint32(&t.slots[f.entry.slot()].owner) }
+func (t *Table) Owner(f *Flow) uint32 { return atomic.LoadUint32(&t.extensions[f.entry.slot()].owner) }

@@ -27,15 +27,30 @@ func newMemory(t testing.TB, flows int) Memory {
 		return b
 	}
 	return Memory{
-		Header:  memory(HeaderSize),
-		Index:   memory(flows * BucketSize),
-		Slots:   memory(flows * SlotSize),
-		Targets: memory(1024 * TargetSize),
-		Names:   memory(1024 * NameSize),
+		Header:     memory(HeaderSize),
+		Index:      memory(flows * BucketSize),
+		Slots:      memory(flows * SlotSize),
+		Extensions: memory(flows * ExtensionSize),
+		Targets:    memory(1024 * TargetSize),
+		Names:      memory(1024 * NameSize),
 	}
 }
 
-func newTable(t testing.TB, flows int) *Table { return New(newMemory(t, flows)) }
+func newTable(t testing.TB, flows int) *Table { return newIn(t, newMemory(t, flows)) }
+
+func newIn(t testing.TB, m Memory) *Table {
+	table, err := New(m)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return table
+}
+
+func (w *Writer) advance(q *Query, now Tick) {
+	var s Step
+	for w.Plan(q, now, &s) && !w.Take(&s) {
+	}
+}
 
 // tupleOf gives odd numbers IPv6 tuples, which differ only in their second cache line.
 func tupleOf(side Side, n int) (t packet.Tuple) {
@@ -55,7 +70,7 @@ func insert(w *Writer, client, port int, now Tick) Outcome {
 	spec := Spec{
 		Tuples: [2]packet.Tuple{tupleOf(Client, client), tupleOf(Backend, port)},
 		Target: Ref(client<<32 | port),
-		Status: First(packet.UDP, FullNAT),
+		Status: NewStatus(FullNAT, Unanswered, 0, 0),
 	}
 	spec.Hashes = [2]Hash{w.Hash(&spec.Tuples[Client]), w.Hash(&spec.Tuples[Backend])}
 	return w.Insert(&spec, now, new(Flow))
@@ -69,7 +84,7 @@ func lookup(t *Table, side Side, n int, now Tick) *Query {
 
 func assure(t *Table, port int) {
 	if q := lookup(t, Backend, port, 0); q.Found {
-		t.NewWriter(ignore).Advance(q)
+		t.NewWriter(ignore).advance(q, 0)
 	}
 }
 
@@ -92,7 +107,7 @@ func intact(q *Query) bool {
 
 // audit checks that the index, the slots and the bitmaps tell one story.
 func audit(t rapid.TB, table *Table) {
-	entries, live := 0, 0
+	entries, live, assured := 0, 0, 0
 	for i := range table.entries {
 		if table.entries[i].Load() != 0 {
 			entries++
@@ -103,9 +118,15 @@ func audit(t rapid.TB, table *Table) {
 		if isLive {
 			live++
 		}
+		if control(table.slots[n].control.Load()).status().State().Assured() {
+			assured++
+		}
 		if used := table.space.used[n/64].Load()>>(n%64)&1 == 1; used != isLive {
 			t.Fatalf("slot %d: live %v, used %v", n, isLive, used)
 		}
+	}
+	if assured != table.Held() || assured != table.HeldByOwner(0) {
+		t.Fatalf("%d assured flows, and counts of %d and %d", assured, table.Held(), table.HeldByOwner(0))
 	}
 	if live != table.Len() || entries != 2*live {
 		t.Fatalf("%d live slots, a count of %d, and %d index entries", live, table.Len(), entries)
@@ -115,9 +136,9 @@ func audit(t rapid.TB, table *Table) {
 func TestLayoutHasItsStatedSizes(t *testing.T) {
 	got := [...]uintptr{
 		unsafe.Sizeof(header{}), unsafe.Sizeof(bucket{}), unsafe.Sizeof(slot{}), unsafe.Sizeof(target{}),
-		unsafe.Offsetof(slot{}.tail),
+		unsafe.Sizeof(extension{}), unsafe.Offsetof(slot{}.tail),
 	}
-	if got != [...]uintptr{HeaderSize, BucketSize, SlotSize, TargetSize, 64} {
+	if got != [...]uintptr{HeaderSize, BucketSize, SlotSize, TargetSize, ExtensionSize, 64} {
 		t.Fatal(got)
 	}
 }

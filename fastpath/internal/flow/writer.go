@@ -13,7 +13,7 @@ type Cause uint8
 const (
 	Finished  Cause = iota // closed or reset by its ends, whatever then removed it
 	Expired                // idle past its state's timeout
-	Evicted                // unassured, and its slot or its port was needed
+	Evicted                // its slot or its port was needed
 	Orphaned               // its backend or its source address can no longer serve it
 	Forbidden              // by an edit of its firewall, or of the rule that let it out
 	Causes
@@ -41,6 +41,8 @@ type Writer struct {
 	run    run
 	full   bool // a whole lap found no slot at fullAt
 	fullAt Tick
+
+	quietBudget int // what is left of quietFlowsPerSweep
 }
 
 // NewWriter returns a Writer that calls onMove for each change that it makes.
@@ -52,12 +54,14 @@ func (t *Table) NewWriter(onMove func(Move)) *Writer {
 type Spec struct {
 	// By Side. Without NAT, the backend's tuple never passes here and needs no hash:
 	// it is a tunnel's outer one, or else only names the backend as its source.
-	Tuples [2]packet.Tuple
-	Hashes [2]Hash
-	Target Ref
-	Owner  uint32 // for the caller's accounts
-	Back   Back
-	Status Status
+	Tuples  [2]packet.Tuple
+	Hashes  [2]Hash
+	Target  Ref
+	Owner   uint32 // for the caller's accounts
+	Back    Back
+	Status  Status
+	Numbers Numbers
+	Shift   Shift // only if the Status is Shifted
 }
 
 // Outcome is the result of Insert.
@@ -82,13 +86,17 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	if !ok {
 		return Full
 	}
-	s := &w.slots[n]
+	s, x := &w.slots[n], &w.extensions[n]
 	s.target = uint64(spec.Target)
 	s.back = uint64(spec.Back)
-	s.owner = spec.Owner
 	s.seen = uint32(now)
-	s.synced = uint32(now)
-	c := control(s.control.Load()).with(spec.Status)
+	s.progress = [2]uint64{uint64(spec.Numbers[Client]), uint64(spec.Numbers[Backend])}
+	x.owner = spec.Owner
+	x.synced = uint32(now)
+	if spec.Status.Shifted() {
+		x.shift.Store(spec.Shift.word())
+	}
+	c := control(s.control.Load()).with(w.withLimit(spec.Status&^doubts, spec.Target))
 	s.claimed = c.sequence()
 	s.setTuple(Client, &spec.Tuples[Client])
 	s.setTuple(Backend, &spec.Tuples[Backend])
@@ -96,7 +104,7 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 	outcome := w.claim(n, Client, spec)
 	if outcome == Inserted && spec.Status.Action().Translates() {
 		if reply := w.claim(n, Backend, spec); reply != Inserted {
-			w.entries[s.entry[Client]].Store(0)
+			w.entries[x.entry[Client]].Store(0)
 			outcome = ReplyTaken
 		}
 	}
@@ -108,9 +116,13 @@ func (w *Writer) Insert(spec *Spec, now Tick, f *Flow) Outcome {
 		return outcome
 	}
 
+	w.hold(n, c.status())
 	s.read(entryOf(n, Client), c, f)
 	s.control.Store(uint64(c))
 	w.onMove(Move{Slot: n, Target: spec.Target, Owner: spec.Owner, To: spec.Status.State()})
+	if spec.Status.State().Shared() {
+		w.markChanged(n)
+	}
 	return Inserted
 }
 
@@ -137,7 +149,7 @@ func (w *Writer) claim(n uint32, side Side, spec *Spec) Outcome {
 	if !ok {
 		return Full
 	}
-	w.slots[n].entry[side&1] = uint32(number*bucketEntries + place)
+	w.extensions[n].entry[side&1] = uint32(number*bucketEntries + place)
 
 	for range maxSpins {
 		rival := w.rival(b, mine, &spec.Tuples[side&1])
@@ -168,45 +180,13 @@ func (t *Table) rival(b *bucket, mine entry, tuple *packet.Tuple) entry {
 	return 0
 }
 
-// Advance moves q's flow to the state that follows its packet.
-func (w *Writer) Advance(q *Query) {
-	n := q.Flow.entry.slot()
-	word := &w.slots[n].control
-	for { // the other direction, or an earlier packet of this batch, may have got there first
-		c := control(word.Load())
-		if !c.sameFlow(q.Flow.control) {
-			return
-		}
-		next := c.status().Next(&q.Packet, q.Flow.Side())
-		if next == c.status() {
-			return
-		}
-		if moved := w.move(n, c, next); moved {
-			return
-		}
+// hold counts the flow in a slot that no other Writer can change yet.
+func (t *Table) hold(n uint32, status Status) {
+	if status.State().Assured() {
+		h := t.holderOf(n, status.Action())
+		t.count(&h, holdingOf(status), +1)
+		t.space.mark(n, status)
 	}
-}
-
-// move changes the status of slot n, if its control word is still c.
-func (w *Writer) move(n uint32, c control, next Status) bool {
-	s := &w.slots[n]
-	// These are read first, since the slot may have another flow as soon as the swap is done.
-	m := Move{
-		Slot:   n,
-		Target: Ref(atomic.LoadUint64(&s.target)),
-		Owner:  atomic.LoadUint32(&s.owner),
-		From:   c.status().State(),
-		To:     next.State(),
-	}
-	if !s.control.CompareAndSwap(uint64(c), uint64(c.with(next))) {
-		return false
-	}
-	w.space.assured.set(n, m.To.Assured())
-	w.onMove(m)
-	if m.From.Shared() || m.To.Shared() {
-		w.markChanged(n)
-	}
-	return true
 }
 
 // Remove ends f's flow, unless that has changed state or ended since f was read.
@@ -220,13 +200,18 @@ func (w *Writer) Remove(f *Flow, why Cause) bool {
 
 // end empties slot n if its control word is still c, and makes w its owner.
 func (w *Writer) end(n uint32, c control, why Cause) bool {
-	s := &w.slots[n]
+	s, x := &w.slots[n], &w.extensions[n]
 	if !s.control.CompareAndSwap(uint64(c), uint64(c.ended())) {
 		return false
 	}
-	w.entries[s.entry[Client]].Store(0)
+	w.entries[x.entry[Client]].Store(0)
 	if c.status().Action().Translates() {
-		w.entries[s.entry[Backend]].Store(0)
+		w.entries[x.entry[Backend]].Store(0)
+	}
+	if holding := holdingOf(c.status()); holding != 0 {
+		h := w.holderOf(n, c.status().Action())
+		w.count(&h, holding, -1)
+		w.space.mark(n, 0)
 	}
 	if w.journal.retaining.Load() {
 		w.journal.retained.set(n, false)
@@ -237,6 +222,6 @@ func (w *Writer) end(n uint32, c control, why Cause) bool {
 	} else if state.Finished() {
 		why = Finished
 	}
-	w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: s.owner, From: state, Why: why})
+	w.onMove(Move{Slot: n, Target: Ref(s.target), Owner: x.owner, From: state, Why: why})
 	return true
 }

@@ -70,8 +70,8 @@ func (l *Log) begin(t *tally, sequence uint32, q *flow.Query, policy *table.Pack
 		return
 	}
 
-	first := flow.First(q.Tuple.Protocol(), status.Action())
-	t.resumed = side != flow.Client || status.State() != first.State()
+	state := status.State()
+	t.resumed = side != flow.Client || state != flow.Opening && state != flow.Connecting && state != flow.Unanswered
 	t.began = now
 	t.last.Store(int64(now))
 	for side := range t.packets {

@@ -21,11 +21,11 @@ func (p *Packet) AnswerReset() {
 	le.PutUint16(reset[:], uint16(p.Tuple.Meta>>16))
 	le.PutUint16(reset[2:], uint16(p.Tuple.Meta))
 	reset[tcpOffset] = tcpLen / 4 << 4
-	if next, ack := p.Sequence(); p.Flags&ACK != 0 {
-		be.PutUint32(reset[tcpSeq:], ack)
+	if s := p.Segment(); p.Flags&ACK != 0 {
+		be.PutUint32(reset[tcpSeq:], s.Ack)
 		reset[tcpFlags] = byte(RST)
 	} else {
-		be.PutUint32(reset[tcpAck:], next)
+		be.PutUint32(reset[tcpAck:], s.Next())
 		reset[tcpFlags] = byte(RST | ACK)
 	}
 	p.turnAround(reset[:])
@@ -79,6 +79,11 @@ func (p *Packet) answerError(e ICMPError, quote []byte) bool {
 func (p *Packet) turnAround(payload []byte) {
 	p.SetMACs(p.DstMAC(), p.SrcMAC())
 	p.Tuple = p.Tuple.Reversed()
+	p.setPayload(payload)
+}
+
+// setPayload makes p a whole packet with p.Tuple, a fresh IP header and a payload.
+func (p *Packet) setPayload(payload []byte) {
 	p.Part = Whole
 	p.l4 = uint16(EthernetLen + p.Tuple.headerLen())
 	p.end = p.l4 + uint16(len(payload))

@@ -115,6 +115,14 @@ func (t *Tuple) headerLen() int {
 	return ipv4Len
 }
 
+// LeastMTU is the lowest that a host believes of a path in t's family.
+func (t *Tuple) LeastMTU() int {
+	if t.IPv6() {
+		return 1280
+	}
+	return 552 // Linux's min_pmtu
+}
+
 // putAddrs writes t's addresses into an IP header of its family.
 func (t *Tuple) putAddrs(ip []byte) {
 	if !t.IPv6() {

@@ -29,6 +29,7 @@ const (
 	tcpAck      = 8
 	tcpOffset   = 12
 	tcpFlags    = 13
+	tcpWindow   = 14
 	tcpChecksum = 16
 	udpLength   = 4
 	udpChecksum = 6
@@ -228,17 +229,3 @@ func (p *Packet) fragmentOr(whole Kind) Kind {
 
 // Len is the length of the IP packet.
 func (p *Packet) Len() int { return int(p.end) - EthernetLen }
-
-// Sequence returns the sequence number that would acknowledge all of a TCP
-// segment, and the number that the segment itself acknowledges.
-func (p *Packet) Sequence() (next, ack uint32) {
-	segment := p.Frame[p.l4:p.end]
-	next = be.Uint32(segment[tcpSeq:]) + uint32(len(segment)) - uint32(segment[tcpOffset]>>4)*4
-	if p.Flags&SYN != 0 {
-		next++
-	}
-	if p.Flags&FIN != 0 {
-		next++
-	}
-	return next, be.Uint32(segment[tcpAck:])
-}

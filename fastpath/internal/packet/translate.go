@@ -113,18 +113,25 @@ func translateICMP(message []byte, to *Tuple, addrDelta uint64) {
 	le.PutUint16(message[icmpChecksum:], adjust(le.Uint16(message[icmpChecksum:]), delta))
 }
 
+// hops returns the offset of the TTL or the hop limit.
+func (p *Packet) hops() int {
+	if p.Tuple.IPv6() {
+		return ipv6HopLimit
+	}
+	return ipv4TTL
+}
+
+// HasHopLeft reports whether a router may forward p.
+func (p *Packet) HasHopLeft() bool { return p.Frame[p.hops()] > 1 }
+
 // CountHop lowers the TTL or the hop limit of any IP packet.
 // If p has no hop left, it does nothing and returns false.
 func (p *Packet) CountHop() bool {
-	b := p.Frame
-	hops := ipv4TTL
-	if p.Tuple.IPv6() {
-		hops = ipv6HopLimit
-	}
-	if b[hops] <= 1 {
+	if !p.HasHopLeft() {
 		return false
 	}
-	b[hops]--
+	b := p.Frame
+	b[p.hops()]--
 	if !p.Tuple.IPv6() {
 		le.PutUint16(b[ipv4Checksum:], adjust(le.Uint16(b[ipv4Checksum:]), oneHopLess))
 	}

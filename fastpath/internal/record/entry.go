@@ -18,6 +18,7 @@ type Entry struct {
 	Treatment   string         `json:"treatment"`
 	State       string         `json:"state"`
 	IdleSeconds float64        `json:"idleSeconds"`
+	SYNProxy    bool           `json:"synProxy,omitempty"` // it began with a cookie
 }
 
 // EntryOf converts a flow of the table.
@@ -32,9 +33,10 @@ func EntryOf(c *flow.Copy, now flow.Tick) Entry {
 		Treatment:   treatments[f.Treatment].name,
 		State:       f.State.String(),
 		IdleSeconds: f.Idle.Round(100 * time.Millisecond).Seconds(),
+		SYNProxy:    c.Status.Shifted() || c.Status.State() == flow.Connecting,
 	}
-	if f.State == 0 {
-		e.State = localStateNames[c.Status.State()]
+	if name, local := localStateNames[c.Status.State()]; local {
+		e.State = name
 	}
 	return e
 }

@@ -25,6 +25,18 @@ type Flow struct {
 	Idle      time.Duration
 	// Neighbour, unless zero, is where replies go if no route has a gateway to the client.
 	Neighbour [6]byte
+
+	// Numbers are a TCP connection's flow.Numbers, if it HasNumbers.
+	HasNumbers bool
+	Numbers    [2]uint64
+	Shift      Shift // zero unless its Treatment has one
+}
+
+// A Shift is a flow.Shift.
+type Shift struct {
+	Delta   uint32
+	MSS     uint16
+	Rescale [2]uint8
 }
 
 // Describe converts a flow of the table. Its State is zero if it is in one that flow sync does not carry.
@@ -50,6 +62,13 @@ func Describe(c *flow.Copy, now flow.Tick) Flow {
 		f.Backend = reply.Src().AddrPort()
 		f.Source = reply.Dst().AddrPort()
 	}
+	if client.HasHandshake() && c.Numbers.Known() {
+		f.HasNumbers = true
+		f.Numbers = [2]uint64{uint64(c.Numbers[flow.Client]), uint64(c.Numbers[flow.Backend])}
+	}
+	if s := c.Shift; c.Status.Shifted() {
+		f.Shift = Shift{s.Delta, s.MSS, [2]uint8{uint8(s.Rescale[flow.Client]), uint8(s.Rescale[flow.Backend])}}
+	}
 	if _, routed := c.Back.Gateway(); !routed {
 		f.Neighbour = flow.Adjacency(c.Back).MAC().Bytes()
 	}
@@ -62,7 +81,26 @@ func StatusOf(f *Flow) flow.Status {
 	if f.ByBackend {
 		by = flow.Backend
 	}
-	return flow.NewStatus(treatments[f.Treatment].action, states[f.State].state, by, f.Awaits)
+	status := flow.NewStatus(treatments[f.Treatment].action, states[f.State].state, by, f.Awaits)
+	if f.Treatment.shifted() {
+		return status.WithShift()
+	}
+	return status
+}
+
+// NumbersOf returns those that a flow has in a table.
+func NumbersOf(f *Flow) flow.Numbers {
+	if !f.HasNumbers {
+		return flow.UnknownNumbers()
+	}
+	return flow.Numbers{flow.Progress(f.Numbers[flow.Client]), flow.Progress(f.Numbers[flow.Backend])}
+}
+
+// ShiftOf returns that which a flow has in a table.
+func ShiftOf(f *Flow) flow.Shift {
+	s := f.Shift
+	rescale := [2]packet.Rescale{packet.Rescale(s.Rescale[flow.Client]), packet.Rescale(s.Rescale[flow.Backend])}
+	return flow.Shift{Delta: s.Delta, MSS: s.MSS, Rescale: rescale}
 }
 
 // WellFormed reports whether the fields of a flow from another machine agree with each other.
@@ -74,10 +112,17 @@ func WellFormed(f *Flow) bool {
 	if states[f.State].handshake != traits.Handshake || !f.inFamily(f.Client) {
 		return false
 	}
+	connecting := states[f.State].state == flow.Connecting
+	if (connecting || f.Treatment.shifted()) && !traits.Handshake || connecting && !f.HasNumbers {
+		return false
+	}
+	if f.Treatment.shifted() != (f.Shift != Shift{}) {
+		return false
+	}
 	hasSource := f.inFamily(f.Source) && (f.Source.Port() != 0 || !traits.Ports)
-	switch f.Treatment {
+	switch f.Treatment.Plain() {
 	case AsDSR, AsTunnel:
-		return f.Backend.Port() == f.VIP.Port()
+		return !connecting && f.Backend.Port() == f.VIP.Port()
 	case AsFullNAT:
 		return f.inFamily(f.Backend) && hasSource
 	case AsNAT:

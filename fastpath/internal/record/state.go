@@ -1,6 +1,10 @@
 package record
 
-import "github.com/weir-lb/weir/fastpath/internal/flow"
+import (
+	"slices"
+
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+)
 
 // A State is how far a connection has come, as flow sync numbers it.
 type State uint8
@@ -14,7 +18,7 @@ var states = [...]struct {
 	1:  {flow.Opening, true, "opening"},
 	2:  {flow.Accepted, true, "accepted"},
 	3:  {flow.Established, true, "established"},
-	4:  {flow.Challenged, true, "challenged"},
+	4:  {flow.Established, true, "established"}, // and its last packet was a SYN; it is only read
 	5:  {flow.FinSent, true, "fin-sent"},
 	6:  {flow.HalfClosed, true, "half-closed"},
 	7:  {flow.Closing, true, "closing"},
@@ -23,10 +27,12 @@ var states = [...]struct {
 	10: {flow.Closed, true, "closed"},
 	11: {flow.Answered, false, "answered"},
 	12: {flow.Streaming, false, "streaming"},
+	13: {flow.Connecting, true, "connecting"},
 }
 
-// Flow sync does not carry these, so they have no number.
+// Flow sync has no numbers for these.
 var localStateNames = map[flow.State]string{
+	flow.Dormant:     "dormant",
 	flow.Unanswered:  "unanswered",
 	flow.Unconfirmed: "answered",
 	flow.TimedOut:    "expired",
@@ -35,9 +41,10 @@ var localStateNames = map[flow.State]string{
 var stateNumbers = numberStates()
 
 func numberStates() (numbers [256]State) {
-	for n, s := range states {
+	for n, s := range slices.Backward(states[:]) {
 		numbers[s.state] = State(n)
 	}
+	numbers[flow.Dormant] = numbers[flow.Established] // a peer tells by the idle time
 	return numbers
 }
 

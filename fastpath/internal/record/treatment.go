@@ -12,6 +12,10 @@ const (
 	AsFullNAT
 	AsNAT
 	AsEgress // the flow leaves for the outside, so its VIP and its Backend are both its destination
+
+	// These flows have a Shift. They have numbers of their own, so that a peer which knows of no shifts refuses them.
+	asShiftedFullNAT
+	asShiftedNAT
 )
 
 var treatments = [...]struct {
@@ -23,6 +27,22 @@ var treatments = [...]struct {
 	AsFullNAT: {flow.FullNAT, "fullnat"},
 	AsNAT:     {flow.DNAT, "nat"},
 	AsEgress:  {flow.FullNAT, "egress"},
+
+	asShiftedFullNAT: {flow.FullNAT, "fullnat"},
+	asShiftedNAT:     {flow.DNAT, "nat"},
+}
+
+func (t Treatment) shifted() bool { return t == asShiftedFullNAT || t == asShiftedNAT }
+
+// Plain returns t without regard to a Shift.
+func (t Treatment) Plain() Treatment {
+	switch t {
+	case asShiftedFullNAT:
+		return AsFullNAT
+	case asShiftedNAT:
+		return AsNAT
+	}
+	return t
 }
 
 func treatmentOf(c *flow.Copy) Treatment {
@@ -30,7 +50,7 @@ func treatmentOf(c *flow.Copy) Treatment {
 		return AsEgress
 	}
 	for t := AsDSR; int(t) < len(treatments); t++ {
-		if treatments[t].action == c.Status.Action() {
+		if treatments[t].action == c.Status.Action() && t.shifted() == c.Status.Shifted() {
 			return t
 		}
 	}

@@ -3,6 +3,7 @@ package replica
 import (
 	"slices"
 
+	"github.com/weir-lb/weir/fastpath/internal/fair"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 	"github.com/weir-lb/weir/fastpath/internal/record"
@@ -19,13 +20,12 @@ type Refusals struct {
 }
 
 // Insert adds flows or brings them up to date, as far as they agree with what is served.
-// It leaves an eighth of the table to the flows that begin here.
+// They get their fair share of the table, but leave a little of it to the flows that begin here.
 func (r *Replica) Insert(flows []record.Flow) (refused Refusals) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	t := r.current.Load()
 	now := r.now()
-	room := r.flows.Room()
 	var c flow.Copy
 	for i := range flows {
 		f := &flows[i]
@@ -37,37 +37,43 @@ func (r *Replica) Insert(flows []record.Flow) (refused Refusals) {
 		if record.StatusOf(f).State().Open() {
 			lost = 1
 		}
-		if !r.localise(t, f, &c) {
+		s := r.localise(t, f, &c)
+		if s == nil {
 			refused.Unserved += lost
 			continue
 		}
-		if f.Treatment == record.AsFullNAT && !r.maySendFrom(t, f) {
+		if f.Treatment.Plain() == record.AsFullNAT && !r.maySendFrom(t, f) {
 			refused.BadSource += lost
 			continue
 		}
 
 		c.Seen = flow.TickOf(now - f.Idle)
-		outcome := r.writer.Merge(&c, flow.TickOf(now), room > 0)
-		switch outcome {
-		case flow.Full:
+		makeRoom := func() bool { return r.makeRoom(t, s, &c, flow.TickOf(now)) }
+		if outcome := r.writer.Merge(&c, flow.TickOf(now), makeRoom); outcome == flow.Full {
 			refused.NoRoom += lost
-		case flow.Inserted:
-			room--
-		case flow.Exists, flow.ReplyTaken: // the table's own flow stays
 		}
 	}
 	return refused
 }
 
-// localise fills c with f in this table's terms. It returns false if the table would not have served f.
-func (r *Replica) localise(t *table.Table, f *record.Flow, c *flow.Copy) bool {
+func (r *Replica) makeRoom(t *table.Table, s *table.Service, c *flow.Copy, now flow.Tick) bool {
+	if refusal := r.keeper.MakeRoom(t, s, c.Tuples[flow.Client].Src(), now); refusal != fair.Admitted {
+		return false
+	}
+	return r.flows.Cap()-r.flows.Held() > r.flows.Cap()/64
+}
+
+// localise fills c with f in this table's terms. It returns f's service, or nil if the table would not have served f.
+func (r *Replica) localise(t *table.Table, f *record.Flow, c *flow.Copy) *table.Service {
 	client := packet.NewEndpoint(f.Protocol, f.Client)
 	request, reply := &c.Tuples[flow.Client], &c.Tuples[flow.Backend]
 	request.Set(client, packet.NewEndpoint(f.Protocol, f.VIP))
 	c.Status = record.StatusOf(f)
+	c.Numbers = record.NumbersOf(f)
+	c.Shift = record.ShiftOf(f)
 	s, b := servedBy(t, f, c)
 	if b == nil || !client.IsHost() {
-		return false
+		return nil
 	}
 	c.Target = b.Ref()
 	c.Owner = s.Ref().ID()
@@ -79,7 +85,7 @@ func (r *Replica) localise(t *table.Table, f *record.Flow, c *flow.Copy) bool {
 		c.Back = 0
 	case flow.Encapsulate:
 		if !b.Tunnel.HasSource() {
-			return false
+			return nil
 		}
 		*reply = b.Tunnel.Outer(hash)
 		c.Back = backToNeighbour(t, client, f.Neighbour)
@@ -91,7 +97,7 @@ func (r *Replica) localise(t *table.Table, f *record.Flow, c *flow.Copy) bool {
 			c.Back = backToNeighbour(t, client, f.Neighbour)
 		}
 	}
-	return true
+	return s
 }
 
 // servedBy returns no backend unless t would have served f. It needs the client's tuple and the status in c.

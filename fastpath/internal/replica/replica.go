@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/affinity"
+	"github.com/weir-lb/weir/fastpath/internal/fair"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/table"
 )
@@ -22,12 +23,13 @@ type Replica struct {
 
 	mu     sync.Mutex
 	writer *flow.Writer
+	keeper *fair.Keeper
 }
 
 // New returns a Replica that adds flows through a writer of its own. Now reads the clock of the workers.
 func New(current *table.Current, writer *flow.Writer, clients *affinity.Table, now func() time.Duration) *Replica {
 	writer.Silent = true // or else its changes would be sent back
-	return &Replica{current: current, flows: writer.Table, affinity: clients, now: now, writer: writer}
+	return &Replica{current: current, flows: writer.Table, affinity: clients, now: now, writer: writer, keeper: fair.NewKeeper(writer)}
 }
 
 // Sources lists the addresses from which flows may come, always in the same order, and the machine's own first.

@@ -29,6 +29,16 @@ const (
 	GRE                 // the same, with a GRE header
 )
 
+// SYNProxy is when a Service answers SYNs with cookies. It applies to TCP in the modes that translate.
+type SYNProxy uint8
+
+// The choices.
+const (
+	ProxyNever SYNProxy = iota
+	ProxyAuto           // while half-open connections pile up
+	ProxyAlways
+)
+
 // A Service spreads the flows to one Key over backends.
 type Service struct {
 	Key
@@ -39,6 +49,9 @@ type Service struct {
 	LeastConnections bool
 	// MaxConnections, unless zero, refuses new flows while so many are established.
 	MaxConnections int
+	// MaxPerSource is the same for the flows of each IPv4 address, or IPv6 /64.
+	MaxPerSource int
+	SYNProxy     SYNProxy
 	// RefusedShare is the part of new flows, from 0 to 1, that is treated as if there were no backend.
 	RefusedShare float64
 	// These count whole seconds. Zero keeps the default.

@@ -1,5 +1,6 @@
 // Package sweep removes the flows that no packet comes to remove: those that have
 // expired, and those that an edit has forbidden or left without a backend or a source address.
+// It also finds the flows that need a worker although no packet comes.
 package sweep
 
 import (
@@ -14,11 +15,14 @@ import (
 // Interval is how often Sweep is to be called.
 const Interval = time.Second
 
+const maxReminders = 4096
+
 // A Sweeper is for one goroutine.
 type Sweeper struct {
 	current   *table.Current
 	flows     *flow.Writer
 	fragments *fragment.Store
+	reminders chan packet.Tuple
 
 	checked network // the last against which all flows were checked
 	// The RuleEdits of the last two purges. Flows are judged twice after
@@ -34,7 +38,20 @@ type network struct {
 
 // New returns a Sweeper that removes flows through a writer of its own.
 func New(current *table.Current, flows *flow.Writer, fragments *fragment.Store) *Sweeper {
-	return &Sweeper{current: current, flows: flows, fragments: fragments}
+	return &Sweeper{current: current, flows: flows, fragments: fragments, reminders: make(chan packet.Tuple, maxReminders)}
+}
+
+// Reminders has the replies' tuples of the flows that have been Connecting for a while. It is never closed.
+func (s *Sweeper) Reminders() <-chan packet.Tuple { return s.reminders }
+
+func (s *Sweeper) remind(f *flow.Flow, now flow.Tick) {
+	if f.Status().State() != flow.Connecting || s.flows.Idle(f, now) < Interval/2 {
+		return
+	}
+	select {
+	case s.reminders <- f.Other:
+	default: // the next sweep will find it again
+	}
 }
 
 // Sweep goes through the flow table once. The time is that of package clock.
@@ -55,6 +72,7 @@ func (s *Sweeper) Sweep(now time.Duration) {
 		if _, health := s.flows.Target(f.Target); health == flow.Gone {
 			return true
 		}
+		s.remind(f, flow.TickOf(now))
 		if !changed {
 			return false
 		}

@@ -35,6 +35,7 @@ func (d *draft) buildService(old *Service, want spec.Service) *Service {
 		LeastConnections: want.LeastConnections,
 		Waiting:          want.Waiting,
 		MaxConnections:   want.MaxConnections,
+		MaxPerSource:     want.MaxPerSource,
 		refused:          uint32(want.RefusedShare * math.MaxUint32),
 		Limit:            limit.NewRule(scope, want.Limit.PerSecond, want.Limit.Burst, d.workers),
 		Policy:           d.policies.acquire(want.Policy),
@@ -45,6 +46,8 @@ func (d *draft) buildService(old *Service, want spec.Service) *Service {
 	}
 	if !s.Action.Translates() {
 		s.Senders = backendSenders(want.Backends)
+	} else if want.Protocol == packet.TCP {
+		s.SYNProxy = want.SYNProxy
 	}
 	if want.Protocol == 0 {
 		s.Exit = d.buildExit(old, want)
@@ -73,11 +76,13 @@ func (d *draft) openAccount(s *Service) {
 		d.inheritsAffinity = true
 	}
 	s.account = d.targets.Open(name)
+	s.Stress = new(Stress)
 }
 
 func (d *draft) keepAccount(s, old *Service) {
 	s.account = old.account
 	s.removed = old.removed
+	s.Stress = old.Stress
 	s.PolicyDrops = old.PolicyDrops
 	if s.Key == old.Key {
 		return
@@ -94,9 +99,10 @@ func (d *draft) buildBackends(s *Service, old []*Backend, want spec.Service) {
 	for _, b := range old {
 		accounts[b.Endpoint] = b.account
 	}
-	timeouts := flow.Timeouts{
-		Idle:       uint32(want.IdleTimeout / time.Second),
-		HalfClosed: uint32(want.HalfClosedTimeout / time.Second),
+	settings := flow.Settings{
+		Idle:         uint32(want.IdleTimeout / time.Second),
+		HalfClosed:   uint32(want.HalfClosedTimeout / time.Second),
+		LimitSources: want.MaxPerSource != 0,
 	}
 	byAddr := func(a, b spec.Backend) int { return a.Addr.Compare(b.Addr) }
 	for _, backend := range slices.SortedFunc(slices.Values(want.Backends), byAddr) {
@@ -107,7 +113,7 @@ func (d *draft) buildBackends(s *Service, old []*Backend, want spec.Service) {
 		}
 		delete(accounts, b.Endpoint)
 		b.account = account
-		d.targets.SetTimeouts(account, timeouts)
+		d.targets.Configure(account, settings)
 		s.Backends = append(s.Backends, b)
 	}
 	for _, gone := range accounts {

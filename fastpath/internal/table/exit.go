@@ -33,7 +33,7 @@ func (d *draft) buildExit(old *Service, want spec.Service) *Exit {
 		x.account = old.Exit.account
 	} else {
 		x.account = d.targets.Open(targets.NameOf(want.Key, exitName))
-		d.targets.SetTimeouts(x.account, flow.Timeouts{Mappings: true})
+		d.targets.Configure(x.account, flow.Settings{Mappings: true})
 	}
 
 	if x.Floating {

@@ -23,6 +23,9 @@ type Service struct {
 	LeastConnections bool
 	Waiting          bool
 	MaxConnections   int
+	MaxPerSource     int
+	SYNProxy         spec.SYNProxy // ProxyNever where it does not apply
+	Stress           *Stress
 	refused          uint32 // of 2^32 new flows
 	Limit            limit.Rule
 	sourceRanges     *cidr.Map[bool] // nil admits all

@@ -19,6 +19,9 @@ const AlwaysSynced = time.Duration(math.MaxInt64)
 // SyncedUntil returns a time, as package clock has it. All flows that other appliances had by then are in the table.
 func (s *SyncState) SyncedUntil() time.Duration { return time.Duration(s.syncedUntil.Load()) }
 
+// HasPeers reports whether other appliances may have flows, or have begun handshakes.
+func (s *SyncState) HasPeers() bool { return s.SyncedUntil() != AlwaysSynced }
+
 // SetSyncedUntil may move the time either way.
 func (s *SyncState) SetSyncedUntil(t time.Duration) { s.syncedUntil.Store(int64(t)) }
 

@@ -73,8 +73,8 @@ func (s *Set) allocate() flow.Ref {
 // Rename changes the name by which the next process will know a target.
 func (s *Set) Rename(a Account, name flow.Name) { s.flows.SetName(a.Ref, name) }
 
-// SetTimeouts also applies to the flows that the target has already.
-func (s *Set) SetTimeouts(a Account, timeouts flow.Timeouts) { s.flows.SetTimeouts(a.Ref, timeouts) }
+// Configure also applies to the flows that the target has already.
+func (s *Set) Configure(a Account, settings flow.Settings) { s.flows.Configure(a.Ref, settings) }
 
 // A State is what a target's flows go by.
 type State struct {
@@ -102,6 +102,9 @@ func (s *Set) Counted(a Account) counters.Row { return s.counters.Row(a.Ref).Min
 // Flows counts a backend's open flows.
 func (s *Set) Flows(a Account) int { return s.counters.Flows(a.Ref) }
 
+// DormantFlows counts those of a backend that are flow.Dormant.
+func (s *Set) DormantFlows(a Account) int { return s.counters.DormantFlows(a.Ref) }
+
 // Retire marks a target for the next EndRetired. Until then it serves as before.
 func (s *Set) Retire(ref flow.Ref) { s.retired = append(s.retired, ref) }
 
@@ -114,7 +117,7 @@ func (s *Set) EndRetired() {
 }
 
 func (s *Set) end(ref flow.Ref) {
-	if name := s.flows.Name(ref); name != 0 && s.counters.Flows(ref) > 0 {
+	if name := s.flows.Name(ref); name != 0 && s.counters.Flows(ref)+s.counters.DormantFlows(ref) > 0 {
 		s.orphaned.add(name)
 	}
 	s.flows.SetTarget(ref, 0, flow.Gone)

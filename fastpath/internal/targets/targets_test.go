@@ -28,13 +28,18 @@ func newTable(t *testing.T) *flow.Table {
 		}
 		return b
 	}
-	return flow.New(flow.Memory{
-		Header:  zeroed(flow.HeaderSize),
-		Index:   zeroed(flows * flow.BucketSize),
-		Slots:   zeroed(flows * flow.SlotSize),
-		Targets: zeroed(Max * flow.TargetSize),
-		Names:   zeroed(Max * flow.NameSize),
+	table, err := flow.New(flow.Memory{
+		Extensions: zeroed(flows * flow.ExtensionSize),
+		Header:     zeroed(flow.HeaderSize),
+		Index:      zeroed(flows * flow.BucketSize),
+		Slots:      zeroed(flows * flow.SlotSize),
+		Targets:    zeroed(Max * flow.TargetSize),
+		Names:      zeroed(Max * flow.NameSize),
 	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return table
 }
 
 func newSet(t *testing.T, flows *flow.Table) *Set {

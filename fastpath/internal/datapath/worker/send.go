@@ -26,6 +26,9 @@ func (w *Worker) send(n int, now time.Duration) {
 			w.free(frame)
 		}
 	}
+	if w.engine.HasOutgoing() {
+		w.engine.SendOutgoing(func(made *engine.Job) { w.sendOne(made, xsk.Frame{}, now) })
+	}
 }
 
 // sendOne reports whether it has queued the frame in which j lies. If not, that is still the caller's.

@@ -158,6 +158,12 @@ func (w *Worker) round(now time.Duration) (received int) {
 			}
 		}
 	}
+	if w.engine.HasReminders() && len(w.assignment.groups) > 0 {
+		w.flush()
+		w.engine.Remind(now)
+		w.send(0, now)
+		received++ // so that the worker stays awake for the rest
+	}
 	w.flush()
 	return received
 }

@@ -1,0 +1,94 @@
+package engine
+
+import (
+	"github.com/weir-lb/weir/fastpath/internal/counters"
+	"github.com/weir-lb/weir/fastpath/internal/fair"
+	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+	"github.com/weir-lb/weir/fastpath/internal/table"
+)
+
+// isFull reports whether s has reached its MaxConnections.
+func (e *Engine) isFull(s *table.Service) bool {
+	return s.MaxConnections != 0 && e.shared.Counters.Flows(s.Ref()) >= s.MaxConnections
+}
+
+// isFullFor reports whether a client has reached the MaxPerSource of s.
+func (e *Engine) isFullFor(s *table.Service, client packet.Endpoint) bool {
+	return s.MaxPerSource != 0 && e.flows.HeldTowardsLimit(s.Ref().ID(), client) >= s.MaxPerSource
+}
+
+func (e *Engine) dropForSourceLimit(s *table.Service) {
+	e.Drop(counters.DropSourceLimit)
+	if !e.dryRun {
+		s.Stress.SourceLimited.Add(1)
+	}
+}
+
+// dropForShortage takes DropNoPort or DropTableFull.
+func (e *Engine) dropForShortage(s *table.Service, why counters.DropReason) {
+	e.dropFor(s, why)
+	switch {
+	case e.dryRun:
+	case why == counters.DropNoPort:
+		s.Stress.NoPorts.Note(e.now)
+	default:
+		s.Stress.NoSlots.Note(e.now)
+	}
+}
+
+// mayAssure is asked before j makes its flow assured. Flows count only from then, so many could
+// have begun together while there was room for one. It returns false if it has disposed of j.
+func (e *Engine) mayAssure(j *Job) bool {
+	action := j.Flow.Status().Action()
+	if !action.Translates() { // its backend has the connection by now, and its slot can be revoked
+		return true
+	}
+	request, reply := &j.Tuple, &j.Flow.Other
+	if j.Flow.Side() == flow.Backend {
+		request, reply = reply, request
+	}
+	s := e.table.ServiceFor(request)
+	if s == nil {
+		return true
+	}
+	client := request.Src()
+	switch {
+	case request.HasHandshake() && e.isFull(s):
+		e.dropFor(s, counters.DropConnectionLimit)
+	case e.isFullFor(s, client):
+		e.dropForSourceLimit(s)
+	case action == flow.FullNAT && !fair.MayKeepPort(e.flows.Table, client, reply, e.portsOf(reply.Dst())):
+		return e.refuseShare(j, s, counters.DropNoPort)
+	case e.keeper.MakeRoom(e.table, s, client, e.tick) != fair.Admitted:
+		return e.refuseShare(j, s, counters.DropTableFull)
+	default:
+		if s.CountsHandshakes() {
+			s.Stress.Flood.Complete()
+		}
+		return true
+	}
+	e.abort(j)
+	return false
+}
+
+// refuseShare ends a connection. A datagram passes, and its flow stays one that can be evicted.
+func (e *Engine) refuseShare(j *Job, s *table.Service, why counters.DropReason) (assure bool) {
+	if j.Tuple.HasHandshake() {
+		e.dropForShortage(s, why)
+		e.abort(j)
+	}
+	return false
+}
+
+// abort ends the flow of a job that has been counted as dropped, and tells its client.
+func (e *Engine) abort(j *Job) {
+	j.Found = false
+	e.flows.Remove(&j.Flow, flow.Evicted)
+	switch {
+	case j.Tuple.HasHandshake():
+		e.sendReset(j)
+	case j.Flow.Side() == flow.Client:
+		e.refuse(j)
+	}
+}

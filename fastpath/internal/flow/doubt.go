@@ -1,0 +1,141 @@
+package flow
+
+import (
+	"time"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// A doubt is the kind of a side's last segment, if the numbers do not vouch for that. It may be a stray, or the
+// numbers may be out of date, as after a failover. A flow with a doubt is not Steady, so the next segment is looked at.
+type doubt uint8
+
+const (
+	noDoubt doubt = iota
+	doubtedSegment
+	doubtedFIN
+	doubtedSYN // in place of an acknowledgement, it has an attempt
+)
+
+// Two ends agree if each acknowledges, to within this distance, what the other has sent. It allows for data in flight.
+const maxInFlight = 1 << 26
+
+func (c *connection) doubt(side Side) doubt { return doubt(c.status >> (doubtShift + 2*side) & 3) }
+
+func (c *connection) setDoubt(side Side, d doubt) {
+	shift := doubtShift + 2*side
+	c.status = c.status&^(3<<shift) | Status(d)<<shift
+}
+
+func (c *connection) doubtSegment(s packet.Segment, from Side) {
+	c.doubted[from] = NewProgress(s.Next(), s.Ack)
+	if s.Flags&packet.FIN != 0 {
+		c.setDoubt(from, doubtedFIN)
+	} else {
+		c.setDoubt(from, doubtedSegment)
+	}
+}
+
+// catchUp reports whether s belongs to the connection. If it does, and the numbers are far from it, it moves them.
+// Whoever can forge only one side's segments cannot move them, unless that is the only side that passes here.
+func (c *connection) catchUp(s packet.Segment, from Side) (trusted bool) {
+	other := from ^ 1
+	start, end := NewProgress(s.Seq, s.Ack), NewProgress(s.Next(), s.Ack)
+	switch {
+	case end.Near(c.numbers[from]):
+	case !c.twoWay():
+		if !c.continuesDoubted(end) {
+			return false
+		}
+		c.numbers[from] = start
+	case end.Near(c.numbers[other].mirrored()):
+		c.numbers[from] = start
+	case c.isAwaited(s, from):
+		c.numbers[from], c.numbers[other] = start, start.mirrored()
+	case c.agreesWithDoubted(end, other):
+		// Each end is believed only in what it acknowledges, which is what the other's resets are judged by.
+		c.numbers[from] = NewProgress(c.doubted[other].Acked(), s.Ack)
+		c.numbers[other] = c.numbers[from].mirrored()
+		if c.state() == Opening || c.state() == Accepted { // the handshake has ended elsewhere
+			c.enter(Established, 0, 0)
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func (c *connection) continuesDoubted(p Progress) bool {
+	doubted := c.doubted[Client]
+	switch c.doubt(Client) {
+	case noDoubt:
+		return false
+	case doubtedSYN:
+		return within(p.Sent(), doubted.Sent(), reach)
+	}
+	return p != doubted && p.Near(doubted)
+}
+
+func (c *connection) agreesWithDoubted(p Progress, other Side) bool {
+	d := c.doubt(other)
+	return (d == doubtedSegment || d == doubtedFIN) && p.near(c.doubted[other].mirrored(), maxInFlight)
+}
+
+// settleDoubts lets a trusted segment confirm a doubted FIN. It ends all doubts but that of a FIN which may yet be reached.
+func (c *connection) settleDoubts(s packet.Segment, from Side) {
+	for side := Client; side <= Backend; side++ {
+		d, number := c.doubt(side), c.doubted[side].Sent()
+		c.setDoubt(side, noDoubt)
+		if d != doubtedFIN || !c.awaitsFIN(side) {
+			continue
+		}
+		own := side == from
+		switch {
+		case own && s.Len > 0 && after(s.Seq+s.Len, number-1): // data has taken its place
+		case !own && s.Ack == number, own && !c.twoWay() && s.Seq == number:
+			c.close(side, number)
+			c.numbers[side] = NewProgress(number, c.numbers[side].Acked())
+		case within(number, c.numbers[side].Sent(), reach):
+			c.setDoubt(side, doubtedFIN)
+		}
+	}
+}
+
+// An attempt is when a doubted SYN came, over a bit that says whether it has come a second time.
+type attempt uint32
+
+// A client sends its SYN again after a second. Linux sends a connection at most two challenge ACKs in that time.
+const synInterval = 750 * time.Millisecond
+
+func (a attempt) repeated() bool { return a&1 != 0 }
+
+// isOld reports whether the SYN has had time to be answered.
+func (a attempt) isOld(now Tick) bool { return (now<<1).Sub(Tick(a&^1))/2 >= synInterval }
+
+// attemptOf returns that of an earlier copy of a SYN, if nothing has been heard of the connection since.
+func (c *connection) attemptOf(s packet.Segment, from Side) (attempt, bool) {
+	return attempt(c.doubted[from].Acked()), c.doubt(from) == doubtedSYN && c.doubted[from].Sent() == s.Seq+1
+}
+
+func (c *connection) doubtSYN(s packet.Segment, from Side, now Tick) {
+	next := attempt(now << 1)
+	if last, found := c.attemptOf(s, from); found {
+		if !last.isOld(now) {
+			return
+		}
+		next |= 1
+	}
+	c.doubted[from] = NewProgress(s.Seq+1, uint32(next))
+	c.setDoubt(from, doubtedSYN)
+}
+
+// StartsOver reports whether q is the SYN of a client that keeps trying, and that the flow's backend does not answer.
+// Under NAT that takes three, since a backend may leave one stray SYN without its challenge ACK.
+func (t *Table) StartsOver(q *Query, now Tick) bool {
+	var s Step
+	if live := t.load(&q.Flow, &s); !live {
+		return false
+	}
+	last, found := s.before.attemptOf(q.Segment(), q.Flow.Side())
+	return found && last.isOld(now) && (last.repeated() || !s.before.twoWay())
+}

@@ -1,0 +1,111 @@
+// Package synproxy makes and checks SYN cookies, and judges when a service needs them.
+// It holds no connection, and changes no packet.
+//
+// A cookie that one appliance makes may come back to another, or to the next release. So all in this
+// file is part of the protocol between appliances, and a golden test pins it.
+package synproxy
+
+import (
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"github.com/dchest/siphash"
+
+	"github.com/weir-lb/weir/fastpath/internal/packet"
+)
+
+// Scale is the window scale that clients are promised, before that of their backend is known.
+// It allows windows of 32 MiB, in steps of 512 bytes.
+const Scale = 9
+
+// A client's MSS is rounded down to one of these. They are those of the usual links and tunnels, in both families.
+// Each further one would make a cookie easier to guess.
+var segmentSizes = [...]uint16{
+	48, 216, 536, 960, 1000, 1200, 1220, 1240, 1260, 1300, 1340, 1360, 1380, 1400, 1410, 1420, 1440, 1452, 1460,
+	8890, 8940, 8960,
+}
+
+// A Code is a client's options, in ten bits: the number of its MSS, its scale (4) and whether it has SACK (1).
+type Code uint16
+
+const (
+	codes   = uint32(len(segmentSizes)) << 5
+	noScale = packet.MaxScale + 1
+)
+
+// Encode rounds the MSS down.
+func Encode(o packet.Options) Code {
+	size, exact := slices.BinarySearch(segmentSizes[:], o.MSS)
+	if !exact && size > 0 {
+		size--
+	}
+	scale := o.Scale
+	if !o.Scales {
+		scale = noScale
+	}
+	code := Code(size)<<5 | Code(scale)<<1
+	if o.SACK {
+		code |= 1
+	}
+	return code
+}
+
+// Options undoes Encode.
+func (c Code) Options() packet.Options {
+	o := packet.Options{MSS: segmentSizes[min(int(c>>5), len(segmentSizes)-1)], SACK: c&1 != 0}
+	if scale := uint8(c >> 1 & 0xf); scale != noScale {
+		o.Scale = scale
+		o.Scales = true
+	}
+	return o
+}
+
+// A Key is the secret with which cookies are made.
+type Key [2]uint64
+
+const (
+	epochShift = 36 // an epoch has about 69 s
+	// A cookie is good from just before its epoch, for a peer whose clock is behind, until a while after it.
+	clockSkew   = 8 * time.Second
+	minLifetime = 24 * time.Second
+
+	// MaxLifetime is the longest time for which a cookie is good.
+	MaxLifetime = 1<<epochShift + minLifetime
+)
+
+// Codes are multiplied by spread, so that no number near a cookie is one too. Otherwise a later
+// segment, which acknowledges some data, would pass for the end of a handshake.
+const (
+	spread   = 0x9e3779b1
+	unspread = 0x0e8b2f51 // its inverse
+)
+
+// Cookie returns the sequence number with which to answer a SYN. The time counts from 1970.
+func (k Key) Cookie(t *packet.Tuple, clientISN uint32, c Code, now time.Duration) uint32 {
+	return k.mac(t, clientISN, now) + uint32(c)*spread
+}
+
+// Check returns the Code of a cookie that is good.
+func (k Key) Check(t *packet.Tuple, clientISN, cookie uint32, now time.Duration) (Code, bool) {
+	earliest, latest := now-minLifetime, now+clockSkew
+	code := (cookie - k.mac(t, clientISN, earliest)) * unspread
+	if code >= codes && latest>>epochShift != earliest>>epochShift {
+		code = (cookie - k.mac(t, clientISN, latest)) * unspread
+	}
+	return Code(code), code < codes
+}
+
+func (k Key) mac(t *packet.Tuple, clientISN uint32, now time.Duration) uint32 {
+	le := binary.LittleEndian
+	var buffer [48]byte
+	message := le.AppendUint64(buffer[:0], uint64(now>>epochShift)<<32|uint64(clientISN))
+	message = le.AppendUint64(message, t.Meta)
+	message = le.AppendUint64(message, t.Addrs[0])
+	if t.IPv6() {
+		for _, word := range t.Addrs[1:] {
+			message = le.AppendUint64(message, word)
+		}
+	}
+	return uint32(siphash.Hash(k[0], k[1], message))
+}
