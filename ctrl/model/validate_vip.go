@@ -20,6 +20,7 @@ func (c *checker) checkVIP(v VIP, seen map[Key]bool) {
 	c.policy(v)
 	c.ports(v.Key)
 	c.balancing(v)
+	c.synProxy(v)
 	c.timeouts(v.Timeouts)
 	if v.Protocol == UDP && v.Timeouts.HalfClosed != 0 {
 		c.add("timeouts.halfClosed", "is for TCP, and this VIP is UDP; remove it")
@@ -82,8 +83,24 @@ func (c *checker) balancing(v VIP) {
 	if v.MaxConnections != 0 {
 		c.upTo("maxConnections", v.MaxConnections, maxRate)
 	}
+	if v.MaxConnectionsPerSource != 0 {
+		c.upTo("maxConnectionsPerSource", v.MaxConnectionsPerSource, maxRate)
+	}
 	if v.RefusedShare < 0 || v.RefusedShare > 1 || math.IsNaN(v.RefusedShare) {
 		c.add("refusedShare", "is outside 0-1")
+	}
+}
+
+func (c *checker) synProxy(v VIP) {
+	switch {
+	case v.SYNProxy == "", v.SYNProxy == ProxyAuto, v.SYNProxy == ProxyNever:
+	case v.SYNProxy != ProxyAlways:
+		c.addf("synProxy", "%q is not auto, always or never", v.SYNProxy)
+	case v.Protocol == UDP:
+		c.add("synProxy", "always is for TCP, and this VIP is UDP; remove it")
+	case v.Mode.IsDSR():
+		c.addf("synProxy", "always needs the backends' replies, which bypass Weir under %s; "+
+			"remove it, or use fullnat or nat", v.Mode)
 	}
 }
 

@@ -47,6 +47,16 @@ const (
 	LeastConnections Algorithm = "leastConnections"
 )
 
+// SYNProxy is when a VIP answers SYNs with cookies, in place of its backends. Empty is ProxyAuto.
+type SYNProxy string
+
+// The choices of SYNProxy.
+const (
+	ProxyAuto   SYNProxy = "auto" // during a SYN flood
+	ProxyAlways SYNProxy = "always"
+	ProxyNever  SYNProxy = "never"
+)
+
 // Timeouts say how long a flow lasts without a packet, in whole seconds. Zero keeps the default.
 type Timeouts struct {
 	Idle       time.Duration
@@ -106,6 +116,9 @@ type VIP struct {
 	Algorithm Algorithm
 	// MaxConnections, unless zero, refuses new flows while so many are established.
 	MaxConnections int
+	// MaxConnectionsPerSource is the same for each IPv4 address, or IPv6 /64.
+	MaxConnectionsPerSource int
+	SYNProxy                SYNProxy
 	// RefusedShare is the part of new flows, from 0 to 1, that belongs to backends which cannot be used.
 	RefusedShare float64
 	Timeouts     Timeouts
@@ -129,6 +142,14 @@ type VIP struct {
 	Egress Egress
 	// VRRPGroup, unless zero, is NoVRRPGroup or the ID of the group that the address follows, even if another lists it.
 	VRRPGroup int
+}
+
+// EffectiveSYNProxy fills in the default. Only TCP in the NAT modes can have a SYN proxy.
+func (v *VIP) EffectiveSYNProxy() SYNProxy {
+	if v.Protocol != TCP || v.Mode.IsDSR() {
+		return ProxyNever
+	}
+	return cmp.Or(v.SYNProxy, ProxyAuto)
 }
 
 // A Backend is one server of a VIP.

@@ -95,6 +95,15 @@ var serviceKeys = keys.Table[service]{{
 	Meaning: "The most open flows for each port or range. The default is no limit.",
 	Value:   keys.Field(positive(keys.Integer, parseInteger), func(s *service) *int { return &s.MaxConnections }),
 }, {
+	Name:    "maxConnectionsPerSource",
+	Meaning: "The most open flows of one IPv4 address or IPv6 /64, for each port or range. The default is no limit.",
+	Value: keys.Field(positive(keys.Integer, parseInteger),
+		func(s *service) *int { return &s.MaxConnectionsPerSource }),
+}, {
+	Name:    "synProxy",
+	Meaning: "When Weir answers SYNs with cookies, for TCP in the NAT modes. The default is auto: during a SYN flood.",
+	Value:   keys.Field(synProxy, func(s *service) *model.SYNProxy { return &s.SYNProxy }),
+}, {
 	Name:    "timeouts",
 	Meaning: "How long a flow without packets is kept.",
 	Value:   keys.Field(timeoutKeys, func(s *service) *model.Timeouts { return &s.Timeouts }),
@@ -127,6 +136,7 @@ var serviceKeys = keys.Table[service]{{
 var (
 	mode      = word(model.FullNAT, model.NAT, model.DSR, model.DSRIPIP, model.DSRGRE)
 	algorithm = oneOf(model.Maglev, model.LeastConnections)
+	synProxy  = oneOf(model.ProxyAuto, model.ProxyAlways, model.ProxyNever)
 )
 
 var timeoutKeys = keys.Mapping[model.Timeouts]{Name: "timeouts", Keys: keys.Table[model.Timeouts]{{

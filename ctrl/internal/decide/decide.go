@@ -91,6 +91,8 @@ func settings(vip model.VIP, node model.Node) fastpath.Service {
 		SourceRanges:      vip.SourceRanges,
 		LeastConnections:  vip.Algorithm == model.LeastConnections,
 		MaxConnections:    vip.MaxConnections,
+		MaxPerSource:      vip.MaxConnectionsPerSource,
+		SYNProxy:          synProxies[vip.EffectiveSYNProxy()],
 		RefusedShare:      vip.RefusedShare,
 		IdleTimeout:       vip.Timeouts.Idle,
 		HalfClosedTimeout: vip.Timeouts.HalfClosed,

@@ -7,6 +7,12 @@ import (
 	"github.com/weir-lb/weir/fastpath"
 )
 
+var synProxies = map[model.SYNProxy]fastpath.SYNProxy{
+	model.ProxyAuto:   fastpath.ProxyAuto,
+	model.ProxyAlways: fastpath.ProxyAlways,
+	model.ProxyNever:  fastpath.ProxyNever,
+}
+
 var modes = map[model.Mode]fastpath.Mode{
 	model.FullNAT: fastpath.FullNAT,
 	model.NAT:     fastpath.NAT,

@@ -26,7 +26,14 @@ type VIPStatus struct {
 	Route string `json:"route,omitempty"`
 	fastpath.Traffic
 	Drops    map[string]uint64 `json:"drops"` // by reason
+	SYNProxy SYNProxyStatus    `json:"synProxy"`
 	Backends []BackendStatus   `json:"backends"`
+}
+
+// SYNProxyStatus is the state of a VIP's SYN proxy.
+type SYNProxyStatus struct {
+	Mode model.SYNProxy `json:"mode"` // never for UDP, and under DSR
+	fastpath.SYNProxyStats
 }
 
 // Announced is the Route of a VIP that has one.
@@ -81,6 +88,7 @@ func (v *View) vipStatus(vip *catalog.VIP) VIPStatus {
 		Route:    v.routeStatus(vip.Addr.Addr()),
 		Traffic:  stats.Traffic,
 		Drops:    stats.Drops,
+		SYNProxy: SYNProxyStatus{Mode: vip.EffectiveSYNProxy(), SYNProxyStats: stats.SYNProxy},
 		Backends: []BackendStatus{},
 	}
 	for _, b := range vip.Backends {
