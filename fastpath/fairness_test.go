@@ -77,18 +77,19 @@ func TestForgedDSRFlowsDenyNoOtherVIP(t *testing.T) {
 			draining := ipv4.backend(0)
 			draining.Usable, draining.Draining = false, true
 			r.serve(ipv4.onPort(80, DSR, draining, ipv4.backend(1)), ipv4.onPort(82, DSR, draining, ipv4.backend(1)))
-			flood := func(first int) {
-				for ; first%(4*size) != 4*size-1; first++ {
-					r.pass(ipv4.request(1000+first, "ack"))
-					if (first+2)%stride == 0 {
-						for n := first - stride + 1; n <= first; n++ {
-							r.pass(ipv4.request(1000+n, "ack").with(func(f *frame) { f.ack++ }))
-						}
+			flood := func(from int) {
+				for first := from; first < from+4*size; first += stride {
+					for n := first; n < first+stride; n++ {
+						r.pass(ipv4.request(1000+n, "ack"))
+					}
+					for n := first + stride - 1; n >= first; n-- { // the latest first, since the earliest may have been evicted
+						r.pass(ipv4.request(1000+n, "ack").with(func(f *frame) { f.ack++ }))
 					}
 				}
 			}
 			flood(0)
-			same(t, "the flood has most of the table", r.flows.Held() > size*3/4, true)
+			same(t, "the flood has seven eighths of the table", r.flows.Held() >= size*7/8, true)
+			same(t, "and much of the rest", r.flows.Held() > size*15/16, stride > 1)
 
 			var others []*session
 			for n := range size / 4 {
@@ -263,6 +264,33 @@ func TestASourceLimitIsHard(t *testing.T) {
 	})
 }
 
+func TestASourceLimitIsHardWithoutNAT(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		r := newRig(t, rigOptions{flows: 1024})
+		services := fam.services(DSR, fam.backend(0))
+		services[0].MaxPerSource, services[1].MaxPerSource = 3, 3
+		r.serve(services...)
+		from := func(port int, kind string) frame { return fam.request(0, kind).ports(port, 80) }
+		ack := func(port int) frame { return from(port, "ack").with(func(f *frame) { f.seq, f.ack = 1001, 5001 }) }
+		for port := 1; port <= 4; port++ { // all begin before any counts
+			r.pass(from(port, "syn"))
+			r.pass(from(port, "udp"))
+		}
+		for port := 1; port <= 3; port++ {
+			r.pass(ack(port))
+			r.pass(from(port, "udp"))
+		}
+		r.refuses(from(4, "udp"), counters.DropSourceLimit)
+		r.refuses(ack(4), counters.DropSourceLimit)
+		r.refuses(ack(4).with(func(f *frame) { f.payload = "a request that was on its way" }), counters.DropSourceLimit)
+
+		// A connection that began through another appliance has been admitted there.
+		r.pass(ack(5))
+		r.pass(ack(5).with(func(f *frame) { f.ack++ }))
+		same(t, "its state", r.stateOf(ack(5)), flow.Established)
+	})
+}
+
 // resolve asks two questions on each of so many sockets, 500 a second. Every hundredth's second answer is late.
 func resolve(r *rig, sockets int, together bool, late time.Duration) {
 	type due struct {
@@ -337,6 +365,29 @@ func TestAPortIsNotGivenAwayWhileAnAnswerIsDue(t *testing.T) {
 	for n := range 10 {
 		r.pass(ipv4.request(10+n, "udp"))
 	}
+}
+
+func TestAFlowBeyondItsShareStillAwaitsItsAnswer(t *testing.T) {
+	const ports = 32
+	r := newRig(t, rigOptions{flows: 1024})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, ports) })
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	var talks []conversation
+	for n := range ports { // all begin before any counts
+		question := ipv4.request(0, "udp").ports(1+n, 80)
+		talks = append(talks, conversation{question, r.pass(question).answer("udp")})
+	}
+	for _, c := range talks {
+		r.pass(c.backend)
+		r.pass(c.client)
+	}
+	same(t, "assured", r.flows.Held(), ports*15/16)
+
+	r.refuses(ipv4.request(1, "udp"), counters.DropNoPort)
+	for _, c := range talks {
+		same(t, "the second answer goes to", r.pass(c.backend).dst, c.client.src)
+	}
+	r.pass(ipv4.request(1, "udp"))
 }
 
 func TestABackendThatNeverAnswersIsNotWaitedFor(t *testing.T) {

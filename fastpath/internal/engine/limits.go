@@ -38,11 +38,11 @@ func (e *Engine) dropForShortage(s *table.Service, why counters.DropReason) {
 }
 
 // mayAssure is asked before j makes its flow assured. Flows count only from then, so many could
-// have begun together while there was room for one. It returns false if it has disposed of j.
+// have begun together while there was room for one. It returns false if it has dealt with j itself.
 func (e *Engine) mayAssure(j *Job) bool {
 	action := j.Flow.Status().Action()
-	if !action.Translates() { // its backend has the connection by now, and its slot can be revoked
-		return true
+	if !action.Translates() {
+		return e.mayAssureWithoutNAT(j)
 	}
 	request, reply := &j.Tuple, &j.Flow.Other
 	if j.Flow.Side() == flow.Backend {
@@ -72,11 +72,35 @@ func (e *Engine) mayAssure(j *Job) bool {
 	return false
 }
 
+// mayAssureWithoutNAT asks only about the source's limit, since the flow's slot can be revoked.
+func (e *Engine) mayAssureWithoutNAT(j *Job) bool {
+	s := e.table.ServiceFor(&j.Tuple)
+	if s == nil || !e.isFullFor(s, j.Tuple.Src()) {
+		return true
+	}
+	if !j.Tuple.HasHandshake() {
+		e.dropForSourceLimit(s)
+		e.abort(j)
+		return false
+	}
+	sawOnlySYN := e.flows.Numbers(&j.Flow)[flow.Client].Acked() == 0
+	if !sawOnlySYN { // it was picked up in the middle, and its backend has long had it
+		return true
+	}
+	// The flow stays, or the client's next segment would be picked up in the middle.
+	e.dropForSourceLimit(s)
+	j.Found = false
+	e.sendReset(j)
+	return false
+}
+
 // refuseShare ends a connection. A datagram passes, and its flow stays one that can be evicted.
 func (e *Engine) refuseShare(j *Job, s *table.Service, why counters.DropReason) (assure bool) {
 	if j.Tuple.HasHandshake() {
 		e.dropForShortage(s, why)
 		e.abort(j)
+	} else {
+		e.flows.TakeUnassured(&j.Query, e.tick)
 	}
 	return false
 }

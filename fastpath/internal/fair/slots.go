@@ -77,6 +77,7 @@ func (k *Keeper) revoke(t *table.Table, s *table.Service, now flow.Tick) (revoke
 // A victim is a flow that could give way.
 type victim struct {
 	flow      flow.Flow
+	owner     uint32
 	ownerHeld int
 	harmless  bool // by all that is known, its ends would not notice
 	idle      time.Duration
@@ -85,7 +86,7 @@ type victim struct {
 // yieldsBefore puts the service that holds most first, so that a flood of one's own flows costs no other any.
 func (v *victim) yieldsBefore(other *victim) bool {
 	switch {
-	case v.ownerHeld != other.ownerHeld:
+	case v.owner != other.owner && v.ownerHeld != other.ownerHeld: // one owner's count moves between two samples
 		return v.ownerHeld > other.ownerHeld
 	case v.harmless != other.harmless:
 		return v.harmless
@@ -99,7 +100,8 @@ func (k *Keeper) findVictim(kind flow.Revocable, t *table.Table, s *table.Servic
 		if sampled := k.flows.Sample(kind, &v.flow); !sampled {
 			continue
 		}
-		v.ownerHeld = k.flows.HeldByOwner(k.flows.Owner(&v.flow))
+		v.owner = k.flows.Owner(&v.flow)
+		v.ownerHeld = k.flows.HeldByOwner(v.owner)
 		v.idle = k.flows.Idle(&v.flow, now)
 		var yields bool
 		if kind == flow.Cached {
@@ -108,7 +110,7 @@ func (k *Keeper) findVictim(kind flow.Revocable, t *table.Table, s *table.Servic
 		} else {
 			need := k.flows.Need(&v.flow, now)
 			v.harmless = need == flow.Spent
-			yields = need != flow.Needed && (k.isOwn(&v, s) || k.holdsMore(&v, s))
+			yields = need != flow.Needed && (v.belongsTo(s) || k.holdsMore(&v, s))
 		}
 		if yields && (!found || v.yieldsBefore(&best)) {
 			best, found = v, true
@@ -126,17 +128,15 @@ func (k *Keeper) cachedYields(v *victim, s *table.Service) bool {
 	case s.Action.Translates():
 		return v.harmless
 	}
-	return k.isOwn(v, s) && v.harmless && v.flow.Status().State() == flow.Dormant
+	return v.belongsTo(s) && v.harmless && v.flow.Status().State() == flow.Dormant
 }
 
-func (k *Keeper) isOwn(v *victim, s *table.Service) bool {
-	return k.flows.Owner(&v.flow) == s.Ref().ID()
-}
+func (v *victim) belongsTo(s *table.Service) bool { return v.owner == s.Ref().ID() }
 
 // holdsMore leaves a margin, so that two services with like shares do not evict each other's flows in turn.
 func (k *Keeper) holdsMore(v *victim, s *table.Service) bool {
 	held := k.flows.HeldByOwner(s.Ref().ID())
-	return !k.isOwn(v, s) && v.ownerHeld > held+held/8
+	return !v.belongsTo(s) && v.ownerHeld > held+held/8
 }
 
 // followsHash reports whether the next packet would reach f's backend without f.

@@ -32,6 +32,22 @@ func (c *connection) datagram(from Side, now Tick) (waited time.Duration, answer
 	return waited, answered
 }
 
+// TakeUnassured is Plan and Take for a datagram under NAT whose flow may not become assured. It is counted all the same.
+func (w *Writer) TakeUnassured(q *Query, now Tick) {
+	var s Step
+	for { // the other direction may get there first
+		if live := w.Plan(q, now, &s); !live {
+			return
+		}
+		if s.Assures() {
+			s.after.enter(Unconfirmed, 0, 0)
+		}
+		if taken := w.Take(&s); taken {
+			return
+		}
+	}
+}
+
 func (c *connection) countDatagram(from Side, now Tick) (waited time.Duration, answered bool) {
 	requests, since := c.numbers[Client].Sent(), Tick(c.numbers[Client].Acked())
 	answers, datagrams := c.numbers[Backend].Sent(), c.numbers[Backend].Acked()
