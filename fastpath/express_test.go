@@ -413,11 +413,22 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 
 // A test run feeds each result back in, so the backend and the client have our own MAC.
 func BenchmarkExpress(b *testing.B) {
-	x, backend := newTwin(b, false), ipv4.backend(0)
-	backend.Hop.MAC = ourMAC
-	x.serve(ipv4.services(DSR, backend)...)
-	verdict, each, err := x.program.Benchmark(x.open(ipv4.request(0, "udp").sentBy(ourMAC), DSR)[0].bytes(), b.N, b.ResetTimer)
-	x.check(err)
-	same(b, "verdict", verdict, xdpTX)
-	b.ReportMetric(float64(each), "ns/packet")
+	for _, first := range []string{"udp", "syn"} {
+		b.Run(first, func(b *testing.B) {
+			const run = 1000
+			x, backend := newTwin(b, false), ipv4.backend(0)
+			backend.Hop.MAC = ourMAC
+			x.serve(ipv4.services(DSR, backend)...)
+			in := x.open(ipv4.request(0, first).sentBy(ourMAC), DSR)[0].bytes()
+			var times []time.Duration
+			for b.Loop() {
+				verdict, each, err := x.program.Benchmark(in, run, nil)
+				x.check(err)
+				same(b, "verdict", verdict, xdpTX)
+				times = append(times, each)
+			}
+			b.ReportMetric(float64(quickest(times)), "ns/best")
+			b.ReportMetric(float64(times[len(times)/2]), "ns/packet")
+		})
+	}
 }

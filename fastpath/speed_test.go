@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -61,9 +62,10 @@ func (l *load) run(next func() uint32) time.Duration {
 	return clock.Now() - start
 }
 
-// establish opens flows with two requests each, and under NAT a reply between them.
+// establish opens flows with a few requests each, and under NAT a reply after the first.
 func (l *load) establish(flows int) {
 	e := l.engines[0]
+	flags, tcp := len(l.template)-13, l.template[23] == packet.TCP // in a short frame of IPv4
 	for n, next := 0, counting(); n < flows; n += engine.BatchSize {
 		l.run(next)
 		if !translates(l.mode) {
@@ -74,11 +76,20 @@ func (l *load) establish(flows int) {
 			swap(f[:6], f[6:12])
 			swap(f[l.source+4-size:l.source+4], f[l.source+4:][:size])
 			swap(f[l.source+4+size:][:2], f[l.source+6+size:][:2])
+			if tcp {
+				binary.BigEndian.PutUint64(f[38:], 5000<<32|1001)
+				f[flags] = byte(packet.SYN | packet.ACK)
+			}
 		}
 		e.Process(engine.BatchSize, false, l.now)
 	}
-	for n, next := 0, counting(); n < flows; n += engine.BatchSize {
-		l.run(next)
+	if tcp {
+		l.template = conversation{client: ipv4.request(0, "")}.fromClient("ack").bytes()
+	}
+	for range 5 { // a worker counts the first few datagrams
+		for n, next := 0, counting(); n < flows; n += engine.BatchSize {
+			l.run(next)
+		}
 	}
 	same(l, "flows", l.flows.Len(), flows)
 }
@@ -103,10 +114,14 @@ func randomOf(n int) func() uint32 {
 func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceStats) uint64, protocol uint8, fam family) {
 	before := outcome(l.serviceStats(fam.key(protocol)))
 	var spent time.Duration
+	times := make([]time.Duration, 0, 1<<20)
 	b.ReportAllocs()
 	for b.Loop() {
 		d := l.run(next)
 		spent += d
+		if len(times) < cap(times) {
+			times = append(times, d)
+		}
 		if l.between != nil {
 			l.between()
 		}
@@ -117,17 +132,30 @@ func (l *load) measure(b *testing.B, next func() uint32, outcome func(ServiceSta
 		b.Fatalf("only %d of %d packets met the fate under test", got, packets)
 	}
 	b.ReportMetric(float64(spent)/float64(packets), "ns/packet")
+	b.ReportMetric(float64(quickest(times))/engine.BatchSize, "ns/best")
+}
+
+// quickest returns the time that one run in fifty beats, which a noisy machine hardly changes.
+func quickest(times []time.Duration) time.Duration {
+	slices.Sort(times)
+	return times[len(times)/50]
 }
 
 const usual = 262144
 
-// The table has the default size, or is full at a million flows.
+// The table has the default size, or is nearly as full as it gets before it is short of room.
 func established(fam family, mode Mode, flows int, rules ...Rule) func(*testing.B) {
+	return establishedBy("udp", packet.UDP, fam, mode, flows, rules)
+}
+
+func roomFor(flows int) int { return max(usual, flows+flows/6) }
+
+func establishedBy(first string, protocol uint8, fam family, mode Mode, flows int, rules []Rule) func(*testing.B) {
 	return func(b *testing.B) {
-		l := newLoad(b, fam, rigOptions{flows: max(usual, flows), mapped: true}, mode, "udp", Limit{})
+		l := newLoad(b, fam, rigOptions{flows: roomFor(flows), mapped: true}, mode, first, Limit{})
 		l.filter(rules)
 		l.establish(flows)
-		l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, packet.UDP, fam)
+		l.measure(b, randomOf(flows), func(s ServiceStats) uint64 { return s.PacketsIn - s.FlowsOpened }, protocol, fam)
 	}
 }
 
@@ -191,6 +219,8 @@ func BenchmarkModes(b *testing.B) {
 func BenchmarkEngine(b *testing.B) {
 	b.Run("1k", established(ipv4, FullNAT, 1<<10))
 	b.Run("1M", established(ipv4, FullNAT, 1<<20))
+	b.Run("tcp-1k", establishedBy("syn", packet.TCP, ipv4, FullNAT, 1<<10, nil))
+	b.Run("tcp-1M", establishedBy("syn", packet.TCP, ipv4, FullNAT, 1<<20, nil))
 	b.Run("ipv6-1k", established(families[1], FullNAT, 1<<10))
 	b.Run("ipv6-1M", established(families[1], FullNAT, 1<<20))
 
@@ -203,6 +233,17 @@ func BenchmarkEngine(b *testing.B) {
 			l.run(next)
 		}
 		l.measure(b, next, func(s ServiceStats) uint64 { return s.FlowsOpened }, packet.TCP, ipv4)
+	})
+	b.Run("cookies", func(b *testing.B) {
+		l := newLoad(b, ipv4, rigOptions{flows: usual, mapped: true}, FullNAT, "syn", Limit{})
+		l.template = ipv4.request(0, "syn").with(func(f *frame) { f.tcpOptions = offer(1460, 7, true) }).bytes()
+		l.services[0].SYNProxy = ProxyAuto
+		l.serve(l.services...)
+		next := counting()
+		for !l.serviceStats(ipv4.key(packet.TCP)).SYNProxy.Active {
+			l.run(next)
+		}
+		l.measure(b, next, func(s ServiceStats) uint64 { return s.SYNProxy.Cookies }, packet.TCP, ipv4)
 	})
 	b.Run("refused", func(b *testing.B) {
 		const sources = 1024
@@ -220,7 +261,7 @@ func BenchmarkEngine(b *testing.B) {
 func BenchmarkTwoWorkers(b *testing.B) {
 	for name, flows := range map[string]int{"1k": 1 << 10, "1M": 1 << 20} {
 		b.Run(name, func(b *testing.B) {
-			first := newLoad(b, ipv4, rigOptions{flows: max(usual, flows), mapped: true, workers: 2}, FullNAT, "udp", Limit{})
+			first := newLoad(b, ipv4, rigOptions{flows: roomFor(flows), mapped: true, workers: 2}, FullNAT, "udp", Limit{})
 			first.establish(flows)
 			second, own := *first, *first.rig // the clock is each one's own
 			second.rig, second.worker, second.memory = &own, 1, make([]byte, len(first.memory))

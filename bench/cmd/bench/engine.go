@@ -22,7 +22,10 @@ func find(t lab.T, output, pattern string) float64 {
 	return n
 }
 
-const nsPerPacket = `([\d.]+) ns/packet`
+const (
+	nsPerPacket = `([\d.]+) ns/packet`
+	nsAtBest    = `([\d.]+) ns/best`
+)
 
 // engineArgs runs some of the engine's benchmarks. They are in a test program, since the engine is not exported.
 func (b *bench) engineArgs(pattern string) []string {
@@ -31,7 +34,11 @@ func (b *bench) engineArgs(pattern string) []string {
 
 // runEngine runs them on the forwarder's CPU.
 func (b *bench) runEngine(t lab.T, host *lab.Host, pattern string) string {
-	pinned := []string{"--cpu-list", strconv.Itoa(forwarderCPU), b.engine}
+	return b.runProgram(t, host, b.engine, pattern)
+}
+
+func (b *bench) runProgram(t lab.T, host *lab.Host, program, pattern string) string {
+	pinned := []string{"--cpu-list", strconv.Itoa(forwarderCPU), program}
 	return host.Run(t, "taskset", append(pinned, b.engineArgs(pattern)...)...)
 }
 
@@ -91,6 +98,7 @@ func (b *bench) engineAlone(t lab.T) {
 	engine("ipv6-1M", "Engine alone, IPv6, 1M flows", "ns", reported, nanoseconds)
 	engine("new", "Engine alone, new flows", "M/s", atLeast(5), millions)
 	engine("flood", "Engine alone, new flows that each evict one", "M/s", reported, millions)
+	engine("cookies", "Engine alone, SYN cookies", "M/s", atLeast(10), millions)
 	engine("refused", "Engine alone, refused SYNs", "M/s", atLeast(20), millions)
 
 	interleave(b.rounds, trials)

@@ -21,10 +21,10 @@ const (
 )
 
 type bench struct {
-	weir, engine, chart string
-	rounds              int
-	duration            time.Duration
-	report              report
+	weir, engine, before, chart string
+	rounds                      int
+	duration                    time.Duration
+	report                      report
 }
 
 // A part is a group of measurements that -only can name.
@@ -39,6 +39,9 @@ var allParts = []part{
 	{"overload", (*bench).overload},
 	{"vips", (*bench).manyVIPs},
 	{"engine", (*bench).engineAlone},
+	{"established", (*bench).established},
+	{"cookies", (*bench).cookies},
+	{"flood", (*bench).flood},
 	{"modes", (*bench).modes},
 	{"http", (*bench).http},
 	{"bulk", (*bench).bulk},
@@ -67,6 +70,7 @@ func main() {
 	b := new(bench)
 	flag.StringVar(&b.weir, "weir", "bin/weir", "the weir `program`")
 	flag.StringVar(&b.engine, "engine", "bin/engine.test", "the test `program` that has the engine's benchmarks")
+	flag.StringVar(&b.before, "before", "", "the same `program` of another build, for the part established")
 	flag.StringVar(&b.chart, "chart", "deploy/helm/weir", "the chart's `folder`")
 	flag.IntVar(&b.rounds, "rounds", 7, "how often each contender runs")
 	flag.DurationVar(&b.duration, "time", 2*time.Second, "the length of one run")

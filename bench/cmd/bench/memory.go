@@ -41,7 +41,7 @@ func (b *bench) memory(t lab.T) {
 	each := b.report.series("Memory for each flow of maxFlows", "Weir", "bytes")
 	whole := b.report.series("Memory in all, default maxFlows, one queue", "Weir", "MiB")
 	idle := b.report.series("CPU when idle", "Weir", "% of a core")
-	b.report.expect(each, atMost(320))
+	b.report.expect(each, atMost(256))
 	interleave(b.rounds, []trial{func() {
 		w := start(large)
 		most := footprint(t, w.PID())

@@ -26,6 +26,21 @@ const window = 192
 type load struct {
 	vip         netip.Addr
 	flows, vips int
+	syns        bool // in place of datagrams
+}
+
+func (l load) protocol() string {
+	if l.syns {
+		return "tcp"
+	}
+	return "udp"
+}
+
+func (l load) name() string {
+	if l.syns {
+		return "SYNs answered"
+	}
+	return "Small UDP"
 }
 
 func (l load) addrs() (list []netip.Addr) {
@@ -58,7 +73,13 @@ func (l load) frames(t lab.T, from, to net.HardwareAddr) [][]byte {
 	var all []byte // in one piece, so that the source misses no cache
 	vips := l.addrs()
 	for _, n := range rand.New(rand.NewPCG(1, 2)).Perm(l.flows) {
-		all = append(all, datagram(t, n, vips[n%len(vips)], from, to)...)
+		vip := vips[n%len(vips)]
+		if l.syns {
+			wire := lab.Wire{From: from, To: to}
+			all = append(all, wire.Frame(t, clientOf(n, vip), netip.AddrPortFrom(vip, discardPort), "syn", "")...)
+		} else {
+			all = append(all, datagram(t, n, vip, from, to)...)
+		}
 	}
 	return slices.Collect(slices.Chunk(all, len(all)/l.flows))
 }

@@ -37,7 +37,7 @@ func newLoopFrom(t lab.T, host *lab.Host, c contender, traffic load) *loop {
 	backends := serverAddrs(t, near, traffic.vip, traffic.flows)
 	l.forwarder = c.start(t, job{
 		host: far.Host, ports: []lab.Port{far},
-		protocol: "udp", vip: netip.AddrPortFrom(traffic.vip, discardPort), backends: backends, load: traffic,
+		protocol: traffic.protocol(), vip: netip.AddrPortFrom(traffic.vip, discardPort), backends: backends, load: traffic,
 	})
 	l.forwarder = append(l.forwarder, threadReceive(t, far, forwarderCPU))
 	threadReceive(t, near, loadCPU)
@@ -78,7 +78,7 @@ func under(traffic load, contenders ...contender) (entrants []entrant) {
 func (b *bench) compare(t lab.T, name string, rounds int, entrants []entrant) (rates, costs []*series) {
 	var trials []trial
 	for _, e := range entrants {
-		rates = append(rates, b.report.series("Small UDP, "+name, e.name, "Mpps"))
+		rates = append(rates, b.report.series(e.traffic.name()+", "+name, e.name, "Mpps"))
 	}
 	for i, e := range entrants {
 		l := newLoop(t, e.contender, e.traffic)

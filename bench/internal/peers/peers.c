@@ -24,7 +24,7 @@ static __always_inline struct datagram *datagram_of(struct xdp_md *ctx)
 	return d;
 }
 
-/* sink counts datagrams, and leaves ARP to the kernel. */
+/* sink counts datagrams and SYN-ACKs, and leaves ARP to the kernel. */
 __u64 sunk;
 
 /* is_other_load finds UDP in IPv6, and tunnels in either family. */
@@ -39,10 +39,19 @@ static __always_inline int is_other_load(struct xdp_md *ctx)
 	return (ipv6 && protocol == IPPROTO_UDP) || ((ipv4 || ipv6) && (protocol == IPPROTO_IPIP || protocol == IPPROTO_IPV6 || protocol == IPPROTO_GRE));
 }
 
+static __always_inline int is_syn_ack(struct xdp_md *ctx)
+{
+	__u8 *frame = (void *)(long)ctx->data;
+
+	if ((void *)(frame + 48) > (void *)(long)ctx->data_end)
+		return 0;
+	return frame[12] == 0x08 && frame[13] == 0 && frame[23] == IPPROTO_TCP && frame[47] == 0x12;
+}
+
 SEC("xdp")
 int sink(struct xdp_md *ctx)
 {
-	if (!datagram_of(ctx) && !is_other_load(ctx))
+	if (!datagram_of(ctx) && !is_other_load(ctx) && !is_syn_ack(ctx))
 		return XDP_PASS;
 	__sync_fetch_and_add(&sunk, 1);
 	return XDP_DROP;
