@@ -102,7 +102,12 @@ func TestRealEndsAreSeen(t *testing.T) {
 				s.ends[to].ack = s.ends[from].seq
 				s.send(to, "ack", 0)
 			}, flow.HalfClosed},
-			"two FINs that do": {func(s *session) {
+			"a FIN that its sender's next ACK overtakes": {func(s *session) {
+				fin := s.lose(from, "fin ack", 0)
+				s.forward(s.lose(from, "ack", 0))
+				s.forward(fin)
+			}, flow.FinSent},
+			"two FINs that overtake data": {func(s *session) {
 				for _, side := range []flow.Side{from, to} {
 					data := s.lose(side, "ack", 500)
 					s.send(side, "fin ack", 0)

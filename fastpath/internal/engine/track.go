@@ -10,23 +10,38 @@ func (e *Engine) track(jobs []Job) (misses jobSet) {
 	if e.table.Large {
 		e.prefetchTargets(jobs)
 	}
-	flows := e.flows.Table
+	for i := 0; ; i++ {
+		i += trackSteady(e.flows.Table, jobs[i:])
+		if i == len(jobs) {
+			return misses
+		}
+		if j := &jobs[i]; !j.Found || !e.advance(j) {
+			misses |= only(i)
+		}
+	}
+}
+
+// trackSteady takes jobs up to the first that may change its flow's state, and returns how many.
+// It makes no call, which keeps its variables in registers.
+func trackSteady(flows *flow.Table, jobs []Job) int {
 	for i := range jobs {
 		j := &jobs[i]
-		if j.Found {
-			next, health := flows.Target(j.Flow.Target)
-			j.next = next
-			steady := health == flow.Up && j.Flow.Status().Steady(j.Flags)
-			if steady && j.Flags&packet.ACK != 0 {
-				steady = flows.Follow(&j.Flow, flow.Progress(j.Numbers()))
-			}
-			if steady || e.advance(j) {
-				continue
-			}
+		if !j.Found || !j.Flow.Steady(j.Flags) {
+			return i
 		}
-		misses |= only(i)
+		next, up := flows.TargetIfUp(j.Flow.Target)
+		if !up {
+			return i
+		}
+		j.next = next
+		if j.Flags&packet.ACK == 0 {
+			continue
+		}
+		if followed := flows.Follow(&j.Flow, flow.Progress(j.Numbers())); !followed {
+			return i
+		}
 	}
-	return misses
+	return len(jobs)
 }
 
 // prefetchTargets reads the batch's targets and counters in one loop, so that the

@@ -10,6 +10,9 @@ import (
 // MaxBatch is the most queries that Lookup takes at once.
 const MaxBatch = 64
 
+// So many slots fit a core's cache, and are not worth a prefetch.
+const cachedSlots = 2048
+
 // A Query is a packet, and what Lookup found for it.
 type Query struct {
 	packet.Packet
@@ -39,14 +42,8 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 			entries[i] = t.firstTagged(q.Hash)
 		}
 	}
-	// Go has no prefetch, so these loads stand in for one.
-	for _, e := range entries[:len(queries)] {
-		slots[e.slot()].control.Load()
-	}
-	if secondLine {
-		for _, e := range entries[:len(queries)] {
-			atomic.LoadUint64(&slots[e.slot()].tail[0][0])
-		}
+	if t.Len() > cachedSlots {
+		prefetchSlots(slots, entries[:len(queries)], secondLine)
 	}
 
 	// What is left is rare: another tuple with the same tag, or a slot that changed under us.
@@ -55,6 +52,18 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		q.Found = t.Find(&q.Tuple, q.Hash, &q.Flow)
 		if q.Found {
 			slots[q.Flow.entry.slot()].touch(now)
+		}
+	}
+}
+
+// prefetchSlots has loads stand in for a prefetch, which Go lacks.
+func prefetchSlots(slots []slot, entries []entry, secondLine bool) {
+	for _, e := range entries {
+		slots[e.slot()].control.Load()
+	}
+	if secondLine {
+		for _, e := range entries {
+			atomic.LoadUint64(&slots[e.slot()].tail[0][0])
 		}
 	}
 }

@@ -39,7 +39,7 @@ const (
 	finished
 	assured
 	shared
-	steady // see Status.Steady
+	steady // see Flow.Steady
 	over   // no packet of the connection is expected any more
 )
 

@@ -50,10 +50,10 @@ func (s Status) Details() (by Side, number uint32) { return s.side(), s.number()
 // Shifted reports whether the flow has a Shift.
 func (s Status) Shifted() bool { return s&shifted != 0 }
 
-// Steady reports that a packet with these flags cannot change s, provided that Follow takes its numbers.
-func (s Status) Steady(flags packet.Flags) bool {
-	unusual := uint64(s&(shifted|young|doubts)) | uint64(flags&(packet.SYN|packet.FIN|packet.RST))
-	return unusual == 0 && states[s&stateMask].is&steady != 0
+// Steady reports that a packet with these flags cannot change f's status, provided that Follow takes its numbers.
+func (f *Flow) Steady(flags packet.Flags) bool {
+	unusual := uint32(f.control)&uint32(shifted|young|doubts) | uint32(flags&(packet.SYN|packet.FIN|packet.RST))
+	return unusual == 0 && states[f.control&stateMask].is&steady != 0
 }
 
 func (s Status) side() Side     { return Side(s >> sideShift & 1) }

@@ -41,6 +41,13 @@ func (t *Table) Target(r Ref) (Adjacency, Health) {
 	return Adjacency(adjacency), Health(status) & healthMask
 }
 
+// TargetIfUp is Target for the usual case, in fewer instructions.
+func (t *Table) TargetIfUp(r Ref) (Adjacency, bool) {
+	target := &t.targets[r.ID()]
+	adjacency := target.adjacency.Load()
+	return Adjacency(adjacency), target.status.Load()&^uint64(NeedsWorker) == uint64(r)>>32<<32|uint64(Up)
+}
+
 // NewTarget starts the next generation of an id, in state Gone. Only one goroutine may change targets.
 func (t *Table) NewTarget(id uint32) Ref {
 	status := &t.targets[id].status

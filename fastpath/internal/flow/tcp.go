@@ -193,8 +193,10 @@ func (c *connection) awaitsFIN(from Side) bool {
 func (c *connection) fin(s packet.Segment, from Side) (inOrder bool) {
 	sent := c.numbers[from].Sent()
 	acksUnsent := c.twoWay() && !c.partial && after(s.Ack, c.numbers[from^1].Sent())
+	// On its way through a worker, a FIN may be overtaken by its sender's next ACK, which the express lane carries.
+	overtaken := s.Next() == sent && (!c.twoWay() || after(sent, c.numbers[from^1].Acked()))
 	switch {
-	case after(sent, s.Seq+s.Len): // data has come after it
+	case after(sent, s.Seq+s.Len) && !overtaken: // data has come after it
 		return false
 	case after(s.Seq, sent) || acksUnsent:
 		c.doubtSegment(s, from)
