@@ -390,6 +390,21 @@ func TestAFlowBeyondItsShareStillAwaitsItsAnswer(t *testing.T) {
 	r.pass(ipv4.request(1, "udp"))
 }
 
+func TestAQuickBackendMayBeLateOnce(t *testing.T) {
+	const ports = 32
+	r := newRig(t, rigOptions{flows: 1024})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, ports) })
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	for n := range ports - 1 {
+		r.connect(ipv4.request(n, "udp"))
+	}
+	question := ipv4.request(100, "udp")
+	reply := r.pass(question).answer("udp")
+	r.now += 500 * time.Millisecond
+	r.refuses(ipv4.request(101, "udp"), counters.DropNoPort)
+	same(t, "the answer goes to", r.pass(reply).dst, question.src)
+}
+
 func TestABackendThatNeverAnswersIsNotWaitedFor(t *testing.T) {
 	r := onePortRig(t, ipv4, FullNAT, true)
 	r.pass(ipv4.request(0, "udp"))

@@ -20,6 +20,10 @@ const (
 	easyTries = 1
 	// So many other backends are tried for a flow whose own has no port.
 	maxPassedOver = 32
+	// Even a backend that has always been quick may be this late. Only in a flood is that not waited for.
+	gracePeriod = time.Second
+	// It takes so many flows in their grace period to show a flood.
+	minFloodSample = 4
 )
 
 // An exhaustion remembers when a backend last had no free port.
@@ -183,7 +187,8 @@ type portSearch struct {
 
 	taken, unassured int // flows that were met
 	sampled          int // of those, the ones that could give way, and count towards evictionSample
-	best             struct{ ofAll, unassured bestOffer }
+	inGrace          int // of those, the ones that are Overdue, but have waited less than gracePeriod
+	best             struct{ ofAll, unassured, inGrace bestOffer }
 }
 
 type bestOffer struct {
@@ -203,11 +208,16 @@ func (s *portSearch) note(o offer) {
 	if !state.Assured() {
 		s.unassured++
 	}
-	if o.need == flow.Needed {
+	switch {
+	case o.need == flow.Needed:
 		return
-	}
-	s.best.ofAll.consider(&o)
-	if !state.Assured() {
+	case o.need == flow.Overdue && o.idle < gracePeriod:
+		s.inGrace++
+		s.best.inGrace.consider(&o)
+	case state.Assured():
+		s.best.ofAll.consider(&o)
+	default:
+		s.best.ofAll.consider(&o)
 		s.best.unassured.consider(&o)
 	}
 	// A flow that has been answered may well be real, so it ends no search while ports may be free.
@@ -223,6 +233,10 @@ func (s *portSearch) evictee() (*offer, bool) {
 	best := &s.best.ofAll
 	if 2*s.unassured > s.taken {
 		best = &s.best.unassured
+	}
+	flooded := s.inGrace >= minFloodSample && 8*s.inGrace > s.taken
+	if flooded && (!best.found || best.need > flow.Overdue) {
+		best = &s.best.inGrace
 	}
 	return &best.offer, best.found
 }
