@@ -37,7 +37,7 @@ func trackSteady(flows *flow.Table, jobs []Job) int {
 		if j.Flags&packet.ACK == 0 {
 			continue
 		}
-		if followed := flows.Follow(&j.Flow, flow.Progress(j.Numbers())); !followed {
+		if followed := flows.Follow(&j.Flow, flow.Progress(j.Numbers)); !followed {
 			return i
 		}
 	}

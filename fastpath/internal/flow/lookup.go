@@ -31,7 +31,7 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		entries [MaxBatch]entry
 	)
 	queries = queries[:min(len(queries), MaxBatch)]
-	secondLine := t.hashAll(queries, &places)
+	t.hashAll(queries, &places)
 
 	index, slots := t.entries, t.slots
 	for i := range queries {
@@ -43,7 +43,7 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 		}
 	}
 	if t.Len() > cachedSlots {
-		prefetchSlots(slots, entries[:len(queries)], secondLine)
+		prefetchSlots(slots, queries, &entries)
 	}
 
 	// What is left is rare: another tuple with the same tag, or a slot that changed under us.
@@ -57,33 +57,39 @@ func (t *Table) Lookup(queries []*Query, now Tick) {
 }
 
 // prefetchSlots has loads stand in for a prefetch, which Go lacks.
-func prefetchSlots(slots []slot, entries []entry, secondLine bool) {
-	for _, e := range entries {
-		slots[e.slot()].control.Load()
+func prefetchSlots(slots []slot, queries []*Query, entries *[MaxBatch]entry) {
+	var (
+		flags packet.Flags
+		metas packet.Tuple
+	)
+	for _, q := range queries {
+		flags |= q.Flags
+		metas.Meta |= q.Tuple.Meta
 	}
-	if secondLine {
-		for _, e := range entries {
-			atomic.LoadUint64(&slots[e.slot()].tail[0][0])
+	if flags&packet.ACK == 0 && !metas.IPv6() {
+		for _, e := range entries[:len(queries)] {
+			slots[e.slot()].control.Load()
 		}
+		return
+	}
+	for _, e := range entries[:len(queries)] { // both cache lines
+		s := &slots[e.slot()]
+		s.control.Load()
+		atomic.LoadUint64(&s.tail[0][0])
 	}
 }
 
 // hashAll gives each query its hash and its first place in the index.
-// It reports whether any needs its slot's second cache line.
-func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) (secondLine bool) {
-	var flags packet.Flags
+func (t *Table) hashAll(queries []*Query, places *[MaxBatch]uint32) {
 	for i, q := range queries {
 		sum := t.sumHead(&q.Tuple)
 		if q.Tuple.IPv6() {
 			sum += t.sumTail(&q.Tuple)
-			secondLine = true
 		}
-		flags |= q.Flags
 		h := spread(sum)
 		q.Hash = h
 		places[uint(i)%MaxBatch] = uint32(t.bucketOf(h)*bucketEntries + h.probe(0))
 	}
-	return secondLine || flags&packet.ACK != 0
 }
 
 // readAll tries one entry for each query, and returns a bit for each that it could not settle.

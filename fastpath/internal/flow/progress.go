@@ -109,7 +109,7 @@ func (s *Spec) Begin(p *packet.Packet, action Action, now Tick) {
 	case p.Flags.Opens():
 		s.Numbers = afterSYN(p.Segment())
 	case p.Flags&packet.ACK != 0:
-		s.Numbers = Idle(Progress(p.Numbers()))
+		s.Numbers = Idle(Progress(p.Numbers))
 	default:
 		s.Numbers = UnknownNumbers()
 	}

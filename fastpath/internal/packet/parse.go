@@ -96,6 +96,9 @@ type Packet struct {
 	l4, end  uint16 // of the transport header, and of the IP packet: a frame may be padded
 	fragment uint16 // of IPv6's fragment header
 
+	// Numbers has the end of a TCP segment's data in its high half, and its acknowledgement in the low.
+	Numbers uint64
+
 	// Buffer is the memory in which Frame may grow.
 	// It begins at least Headroom before Frame, and their capacities end together.
 	Buffer []byte
@@ -182,9 +185,11 @@ func (p *Packet) parsePayload(l4, end int, meta uint64) Kind {
 		return Malformed
 	}
 	if protocol == TCP {
-		if n := int(segment[tcpOffset]>>4) * 4; n < tcpLen || n > len(segment) {
+		n := int(segment[tcpOffset]>>4) * 4
+		if n < tcpLen || n > len(segment) {
 			return Malformed
 		}
+		p.Numbers = numbersOf((*[tcpLen]byte)(segment), len(segment)-n)
 		p.Flags = Flags(segment[tcpFlags])
 	}
 	p.Tuple.Meta = meta | uint64(le.Uint32(segment))

@@ -50,7 +50,10 @@ func (p *Packet) ParseUsual(mac MAC) bool {
 	if protocol != TCP || l4+tcpLen > end {
 		return false
 	}
-	length := int(b[l4+tcpOffset]>>4) * 4
-	p.Flags = Flags(b[l4+tcpFlags])
-	return length >= tcpLen && l4+length <= end
+	h := (*[tcpLen]byte)(b[l4 : l4+tcpLen])
+	length := int(h[tcpOffset]>>4) * 4
+	data := end - l4 - length
+	p.Flags = Flags(h[tcpFlags])
+	p.Numbers = numbersOf(h, data)
+	return length >= tcpLen && data >= 0
 }

@@ -40,12 +40,9 @@ func (p *Packet) Segment() Segment {
 	}
 }
 
-// Numbers returns the end of a segment's data in its high half, and its acknowledgement in the low.
-// Every segment of an established connection comes here, so it loads both at once.
-func (p *Packet) Numbers() uint64 {
-	l4 := uint64(p.l4)
-	h := (*[tcpLen]byte)(p.Frame[l4 : l4+tcpLen])
-	return be.Uint64(h[tcpSeq:]) + (uint64(p.end)-l4-uint64(h[tcpOffset]>>4)*4)<<32
+// numbersOf returns the Numbers of a segment with so much data. It loads both at once.
+func numbersOf(header *[tcpLen]byte, data int) uint64 {
+	return be.Uint64(header[tcpSeq:]) + uint64(data)<<32
 }
 
 // The kinds of TCP option.
