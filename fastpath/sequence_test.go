@@ -107,6 +107,11 @@ func TestRealEndsAreSeen(t *testing.T) {
 				s.forward(s.lose(from, "ack", 0))
 				s.forward(fin)
 			}, flow.FinSent},
+			"a FIN after a stray in the window": {func(s *session) {
+				s.forge(from, "ack", 5000, 0)
+				s.send(from, "fin ack", 0)
+				s.send(to, "ack", 0)
+			}, flow.HalfClosed},
 			"two FINs that overtake data": {func(s *session) {
 				for _, side := range []flow.Side{from, to} {
 					data := s.lose(side, "ack", 500)
@@ -225,6 +230,29 @@ func TestStraysEndNoConnectionWithoutNAT(t *testing.T) {
 	s.ends[client].ack++
 	s.send(client, "ack", 0)
 	s.expect("after its real close", flow.Leaving)
+}
+
+func TestAFINOutOfOrderIsSeenWithoutNAT(t *testing.T) {
+	for name, end := range map[string]func(*session){
+		"before its data": func(s *session) {
+			data := s.lose(client, "ack", 500)
+			s.send(client, "fin ack", 0)
+			s.expect("while the gap is open", flow.Established)
+			s.forward(data)
+		},
+		"after a stray in the window": func(s *session) {
+			s.forge(client, "ack", 5000, 0)
+			s.send(client, "fin ack", 0)
+			s.expect("while the FIN may be the stray", flow.Established)
+			s.send(client, "ack", 0)
+		},
+	} {
+		r := newRig(t, rigOptions{})
+		r.serve(ipv4.services(DSR, ipv4.backend(0))...)
+		s := r.dial(ipv4.request(0, "syn"), DSR)
+		end(s)
+		s.expect("with a FIN "+name, flow.Leaving)
+	}
 }
 
 func TestNumbersOutlastARestartAndReachThePeer(t *testing.T) {

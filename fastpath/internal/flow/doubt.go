@@ -92,13 +92,18 @@ func (c *connection) settleDoubts(s packet.Segment, from Side) {
 		own := side == from
 		switch {
 		case own && s.Len > 0 && after(s.Seq+s.Len, number-1): // data has taken its place
-		case !own && s.Ack == number, own && !c.twoWay() && s.Seq == number:
+		case !own && s.Ack == number, own && !c.twoWay() && reachesFIN(s, number):
 			c.close(side, number)
 			c.numbers[side] = NewProgress(number, c.numbers[side].Acked())
 		case within(number, c.numbers[side].Sent(), reach):
 			c.setDoubt(side, doubtedFIN)
 		}
 	}
+}
+
+// reachesFIN reports whether s follows its sender's FIN, or fills the gap before that.
+func reachesFIN(s packet.Segment, number uint32) bool {
+	return s.Seq == number || s.Len > 0 && s.Seq+s.Len == number-1
 }
 
 // An attempt is when a doubted SYN came, over a bit that says whether it has come a second time.

@@ -190,15 +190,17 @@ func (c *connection) awaitsFIN(from Side) bool {
 }
 
 // fin takes a FIN that is in order. One beyond a gap is doubted, since the receiver may keep it until the gap is filled.
+// So is one that comes after higher numbers, which may have been a stray's.
 func (c *connection) fin(s packet.Segment, from Side) (inOrder bool) {
-	sent := c.numbers[from].Sent()
-	acksUnsent := c.twoWay() && !c.partial && after(s.Ack, c.numbers[from^1].Sent())
-	// On its way through a worker, a FIN may be overtaken by its sender's next ACK, which the express lane carries.
-	overtaken := s.Next() == sent && (!c.twoWay() || after(sent, c.numbers[from^1].Acked()))
+	sent, receiver := c.numbers[from].Sent(), c.numbers[from^1]
+	late := after(sent, s.Seq+s.Len)
+	// The ACKs that follow a FIN have the next number. They come first if the FIN is lost, or if they take the lane.
+	overtaken := sent == s.Next()
+	acksUnsent := c.twoWay() && !c.partial && after(s.Ack, receiver.Sent())
 	switch {
-	case after(sent, s.Seq+s.Len) && !overtaken: // data has come after it
+	case late && c.twoWay() && after(receiver.Acked(), s.Seq+s.Len): // the receiver has taken data in its place
 		return false
-	case after(s.Seq, sent) || acksUnsent:
+	case late && !overtaken, after(s.Seq, sent), acksUnsent:
 		c.doubtSegment(s, from)
 		return false
 	}
