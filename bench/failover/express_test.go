@@ -40,11 +40,16 @@ func whileEchoing(t *testing.T, conns []*lab.Conn, f func()) {
 	lab.Check(t, <-result)
 }
 
+// established opens flows that the lane carries. It leaves a UDP flow's first exchanges to the workers.
 func (p *pair) established() (conns []*lab.Conn) {
+	const firstExchanges = 4
 	for _, addr := range p.VIP.Both() {
 		for _, network := range []string{"tcp", "udp"} {
-			conns = append(conns, p.Client.Dial(p.t, network, echo(addr)))
-			conns[len(conns)-1].Echo(p.t, 1)
+			conn := p.Client.Dial(p.t, network, echo(addr))
+			for range firstExchanges {
+				conn.Echo(p.t, 1)
+			}
+			conns = append(conns, conn)
 		}
 	}
 	return conns

@@ -108,7 +108,9 @@ func TestAnUnknownLayoutIsReplacedWithAWarning(t *testing.T) {
 	w.Stop(t)
 	header, err := ebpf.LoadPinnedMap(dir+"/weir_flow_header", nil)
 	lab.Check(t, err)
-	lab.Check(t, errors.Join(header.Put(uint32(0), [64]byte{99}), header.Close()))
+	later := make([]byte, header.ValueSize())
+	later[0] = 99
+	lab.Check(t, errors.Join(header.Put(uint32(0), later), header.Close()))
 
 	w.Start(t)
 	logs(t, w.Process, "WARN", "so it is replaced", "version 99")
