@@ -48,7 +48,9 @@ func (e *Engine) admit(misses jobSet) {
 	for i := range n {
 		e.open(&e.candidates[i])
 	}
-	e.flushCookies()
+	if len(e.cookies) > 0 {
+		e.answerCookies()
+	}
 }
 
 // plan gives c its service, its backend and its flow's tuples, or disposes of it and returns false.
@@ -131,7 +133,7 @@ func (e *Engine) chooseBackend(c *candidate) bool {
 	case opens && e.isFullFor(s, j.Tuple.Src()):
 		e.dropForSourceLimit(s)
 	case j.Flags.Opens() && e.needsCookie(s):
-		e.answerCookie(s, j)
+		e.cookies = append(e.cookies, cookieSYN{job: j, stress: s.Stress})
 		return false
 	default:
 		c.backend = e.pick(s, &j.Tuple, opens)

@@ -18,6 +18,16 @@ func (e *Engine) wayBack(j *Job) flow.Back {
 	return flow.BackTo(j.sender())
 }
 
+// adjacencyBack returns where an answer to j goes, if that is to take the way of a flow's replies.
+func (e *Engine) adjacencyBack(j *Job) flow.Adjacency {
+	gateway, routed := e.table.Routing.GatewayBack(&j.Tuple, j.Hash)
+	if !routed {
+		return j.sender()
+	}
+	adjacency, _ := e.flows.Target(gateway)
+	return adjacency
+}
+
 // toClient returns where a reply goes.
 func (e *Engine) toClient(j *Job) flow.Adjacency {
 	for {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/counters"
@@ -31,63 +32,67 @@ func (e *Engine) needsCookie(s *table.Service) bool {
 	return s.Stress.Flood.Begin(e.now, min(floodThreshold, e.flows.Cap()/4))
 }
 
-// answerCookie turns a SYN into its SYN-ACK. The window is zero, since no backend could take data yet.
-func (e *Engine) answerCookie(s *table.Service, j *Job) {
-	out := flow.Adjacency(e.wayBack(j))
-	if gateway, routed := flow.Back(out).Gateway(); routed {
-		out, _ = e.flows.Target(gateway)
+// answerCookies turns SYNs into their SYN-ACKs. The window is zero, since no backend could take data yet.
+// Each step has a loop of its own, so that the processor overlaps one packet's with the next one's.
+func (e *Engine) answerCookies() {
+	syns := e.cookies
+	e.cookies = e.cookies[:0]
+	key, now := e.cookieKey(), e.wallTime()
+	for i := range syns {
+		c := &syns[i]
+		c.isn = c.job.Segment().Seq
+		c.options = c.job.Options()
+		c.job.Out = e.adjacencyBack(c.job)
 	}
-	if out == 0 {
+	for i := range syns {
+		c := &syns[i]
+		c.cookie = key.Cookie(&c.job.Tuple, c.isn, synproxy.Encode(c.options), now)
+	}
+	for i := range syns {
+		e.answerCookie(&syns[i])
+	}
+	e.countCookies(syns)
+}
+
+// A cookieSYN is a job that is to be answered with a cookie.
+type cookieSYN struct {
+	job         *Job
+	stress      *table.Stress
+	options     packet.Options
+	isn, cookie uint32
+}
+
+func (e *Engine) answerCookie(c *cookieSYN) {
+	j := c.job
+	if j.Out == 0 {
 		e.Drop(counters.DropNoNextHop)
 		return
 	}
+	overhead := j.Tuple.SegmentOverhead()
+	mss := cmp.Or(int(c.stress.BackendMSS.Get()), usualMTU-overhead)
+	ours := c.options
+	ours.MSS = uint16(min(mss, e.table.Links[j.In].MTU-overhead))
+	ours.Scale = synproxy.Scale
 
-	isn, theirs := j.Segment().Seq, j.Options()
-	cookie := e.cookieKey().Cookie(&j.Tuple, isn, synproxy.Encode(theirs), e.wallTime())
-	link, overhead := &e.table.Links[out.Link()], j.Tuple.SegmentOverhead()
-	mss := int(s.Stress.BackendMSS.Get())
-	if mss == 0 {
-		mss = usualMTU - overhead
-	}
-	ours := packet.Options{
-		MSS:    uint16(min(mss, e.table.Links[j.In].MTU-overhead)),
-		Scale:  synproxy.Scale,
-		Scales: theirs.Scales,
-		SACK:   theirs.SACK,
-	}
+	j.AnswerSegment(packet.Segment{Seq: c.cookie, Ack: c.isn + 1, Flags: packet.SYN | packet.ACK}, ours)
+	j.SetMACs(e.table.Links[j.Out.Link()].MAC, j.Out.MAC())
+}
 
-	answer := j.Tuple.Reversed()
-	j.MakeSegment(&answer, packet.Segment{Seq: cookie, Ack: isn + 1, Flags: packet.SYN | packet.ACK}, ours)
-	j.SetMACs(link.MAC, out.MAC())
-	j.Out = out
-	e.countCookie(s)
+// countCookies adds each service's run of them at once, so that a flood's workers seldom write to one counter.
+func (e *Engine) countCookies(syns []cookieSYN) {
+	e.flows.NoteCookie(e.tick)
+	first := 0
+	for i := range syns {
+		if i+1 == len(syns) || syns[i+1].stress != syns[i].stress {
+			syns[i].stress.Cookies.Add(uint64(i + 1 - first))
+			first = i + 1
+		}
+	}
 }
 
 func (e *Engine) cookieKey() synproxy.Key { return e.flows.CookieKey() }
 
 func (e *Engine) wallTime() time.Duration { return e.now + time.Duration(e.shared.WallOffset.Load()) }
-
-// madeCookies counts those of one service within a batch, so that a flood's workers seldom write to one counter.
-type madeCookies struct {
-	stress *table.Stress
-	count  uint64
-}
-
-func (e *Engine) countCookie(s *table.Service) {
-	if e.cookies.stress != s.Stress {
-		e.flushCookies()
-		e.cookies.stress = s.Stress
-	}
-	e.cookies.count++
-}
-
-func (e *Engine) flushCookies() {
-	if e.cookies.stress != nil {
-		e.cookies.stress.Cookies.Add(e.cookies.count)
-		e.flows.NoteCookie(e.tick)
-		e.cookies = madeCookies{}
-	}
-}
 
 // redeemCookie reports whether c's packet ends a handshake that began with a cookie, and then describes that in c.
 func (e *Engine) redeemCookie(c *candidate) bool {

@@ -57,7 +57,7 @@ type Engine struct {
 	tick       flow.Tick
 	toLookUp   [BatchSize]*flow.Query
 	candidates [BatchSize]candidate
-	cookies    madeCookies
+	cookies    []cookieSYN
 	outbox     []outgoing
 
 	exhausted [64]exhaustion
@@ -86,6 +86,7 @@ func newEngine(shared Shared, flows *flow.Writer, count *counters.Set) *Engine {
 		flows:    flows,
 		keeper:   fair.NewKeeper(flows),
 		limiter:  limit.New(),
+		cookies:  make([]cookieSYN, 0, BatchSize),
 		outbox:   make([]outgoing, 0, BatchSize),
 		Count:    *count,
 		released: make([]fragment.Held, 0, BatchSize),
@@ -116,7 +117,7 @@ func (e *Engine) Process(n int, unfinished bool, now time.Duration) {
 	if fragments != 0 {
 		done = e.matchFragments(fragments)
 	}
-	if syns != 0 {
+	if syns != 0 && e.table.HasSYNLimits() {
 		// Before the lookup, so that a refused flood never touches the flow table.
 		done |= e.limitSYNs(syns)
 	}

@@ -17,19 +17,12 @@ func (p *Packet) AnswerEcho() bool {
 
 // AnswerReset turns a TCP segment into the reset that a closed port would send (RFC 9293, 3.10.7.1).
 func (p *Packet) AnswerReset() {
-	var reset [tcpLen]byte
-	le.PutUint16(reset[:], uint16(p.Tuple.Meta>>16))
-	le.PutUint16(reset[2:], uint16(p.Tuple.Meta))
-	reset[tcpOffset] = tcpLen / 4 << 4
-	if s := p.Segment(); p.Flags&ACK != 0 {
-		be.PutUint32(reset[tcpSeq:], s.Ack)
-		reset[tcpFlags] = byte(RST)
-	} else {
-		be.PutUint32(reset[tcpAck:], s.Next())
-		reset[tcpFlags] = byte(RST | ACK)
+	reset := Segment{Ack: p.Segment().Next(), Flags: RST | ACK}
+	if p.Flags&ACK != 0 {
+		reset = Segment{Seq: p.Segment().Ack, Flags: RST}
 	}
-	p.turnAround(reset[:])
-	p.setChecksum()
+	p.SetMACs(p.DstMAC(), p.SrcMAC())
+	p.AnswerSegment(reset, Options{})
 }
 
 // Compose makes p.Frame, within p.Buffer, the first packet of a flow whose protocol has ports.
@@ -78,16 +71,18 @@ func (p *Packet) answerError(e ICMPError, quote []byte) bool {
 // The frame's capacity must have room for them.
 func (p *Packet) turnAround(payload []byte) {
 	p.SetMACs(p.DstMAC(), p.SrcMAC())
-	p.Tuple = p.Tuple.Reversed()
-	p.setPayload(payload)
+	p.Tuple.reverse()
+	// The payload may lie in the frame, where the new header is about to be.
+	l4 := EthernetLen + p.Tuple.headerLen()
+	copy(p.Frame[l4:l4+len(payload)], payload)
+	p.resize(len(payload))
 }
 
-// setPayload makes p a whole packet with p.Tuple, a fresh IP header and a payload.
-func (p *Packet) setPayload(payload []byte) {
+// resize makes p a whole packet with p.Tuple and a fresh IP header, and room for a payload.
+func (p *Packet) resize(payload int) {
 	p.Part = Whole
 	p.l4 = uint16(EthernetLen + p.Tuple.headerLen())
-	p.end = p.l4 + uint16(len(payload))
+	p.end = p.l4 + uint16(payload)
 	p.Frame = p.Frame[:p.end]
-	copy(p.Frame[p.l4:], payload)
 	p.writeHeader(&p.Tuple, ipFields{flags: dontFragment})
 }

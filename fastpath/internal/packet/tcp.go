@@ -1,6 +1,9 @@
 package packet
 
-import "iter"
+import (
+	"cmp"
+	"math/bits"
+)
 
 // A Segment is the header of a TCP segment, without its ports and options.
 type Segment struct {
@@ -66,22 +69,20 @@ type Options struct {
 	SACK   bool
 }
 
-// tcpOptions yields the kind and the value of each, up to the first that is malformed.
-func tcpOptions(header []byte) iter.Seq2[uint8, []byte] {
-	return func(yield func(uint8, []byte) bool) {
-		rest := header[tcpLen:]
-		for len(rest) >= 2 && rest[0] != optionEnd {
-			if rest[0] == optionBlank {
-				rest = rest[1:]
-				continue
-			}
-			n := int(rest[1])
-			if n < 2 || n > len(rest) || !yield(rest[0], rest[2:n]) {
-				return
-			}
-			rest = rest[n:]
+// nextOption returns the place and the length of the first option at or after an offset.
+// The length is zero at the end, and at an option that is malformed.
+func nextOption(header []byte, offset int) (at, length int) {
+	for at = offset; at+1 < len(header); at++ {
+		if header[at] == optionBlank {
+			continue
 		}
+		length = int(header[at+1])
+		if header[at] != optionEnd && length >= 2 && at+length <= len(header) {
+			return at, length
+		}
+		break
 	}
+	return 0, 0
 }
 
 // Options reads those of a SYN. One without an MSS has the default (RFC 9293, 3.7.1).
@@ -90,12 +91,13 @@ func (p *Packet) Options() Options {
 	if p.Tuple.IPv6() {
 		o.MSS = 1220
 	}
-	for kind, value := range tcpOptions(p.tcpHeader()) {
-		switch {
-		case kind == optionMSS && len(value) == 2 && be.Uint16(value) != 0:
-			o.MSS = be.Uint16(value)
-		case kind == optionScale && len(value) == 1:
-			o.Scale = min(value[0], MaxScale)
+	h := p.tcpHeader()
+	for at, length := nextOption(h, tcpLen); length != 0; at, length = nextOption(h, at+length) {
+		switch kind := h[at]; {
+		case kind == optionMSS && length == 4:
+			o.MSS = cmp.Or(be.Uint16(h[at+2:]), o.MSS)
+		case kind == optionScale && length == 3:
+			o.Scale = min(h[at+2], MaxScale)
 			o.Scales = true
 		case kind == optionSACKPermitted:
 			o.SACK = true
@@ -107,31 +109,55 @@ func (p *Packet) Options() Options {
 // SegmentOverhead is what the plain IP and TCP headers of t's family add to a segment's data.
 func (t *Tuple) SegmentOverhead() int { return t.headerLen() + tcpLen }
 
+// words returns the options as they are sent, in little-endian words, and how many bytes of those count.
+func (o Options) words() (mss uint32, rest uint64, length int) {
+	mss = optionMSS | 4<<8 | uint32(bits.ReverseBytes16(o.MSS))<<16
+	length = 4
+	if o.SACK {
+		rest = optionBlank | optionBlank<<8 | optionSACKPermitted<<16 | 2<<24
+		length += 4
+	}
+	if o.Scales {
+		rest = rest<<32 | optionBlank | optionScale<<8 | 3<<16 | uint64(o.Scale)<<24
+		length += 4
+	}
+	return mss, rest, length
+}
+
 // MakeSegment replaces p by a segment without data, with the tuple t. Only a SYN has the options.
 // The MAC addresses stay, and the frame's capacity must have room.
+//
+// Each SYN of a flood comes here. So the words are summed as they are made: loading them again would stall.
 func (p *Packet) MakeSegment(t *Tuple, s Segment, o Options) {
-	var buffer [tcpLen + 12]byte
-	h := buffer[:tcpLen]
+	var (
+		mss     uint32
+		rest    uint64
+		options int
+	)
 	if s.Flags&SYN != 0 {
-		h = append(h, optionMSS, 4, byte(o.MSS>>8), byte(o.MSS))
-		if o.Scales {
-			h = append(h, optionBlank, optionScale, 3, o.Scale)
-		}
-		if o.SACK {
-			h = append(h, optionBlank, optionBlank, optionSACKPermitted, 2)
-		}
+		mss, rest, options = o.words()
 	}
-	le.PutUint32(h, uint32(t.Meta))
-	be.PutUint32(h[tcpSeq:], s.Seq)
-	be.PutUint32(h[tcpAck:], s.Ack)
-	h[tcpOffset] = byte(len(h) / 4 << 4)
-	h[tcpFlags] = byte(s.Flags)
-	be.PutUint16(h[tcpWindow:], s.Window)
-
-	p.Tuple = *t
+	length := tcpLen + options
+	if t != &p.Tuple {
+		p.Tuple = *t
+	}
 	p.Flags = s.Flags
-	p.setPayload(h)
-	p.setChecksum()
+	p.resize(length)
+
+	first := uint64(uint32(t.Meta)) | uint64(bits.ReverseBytes32(s.Seq))<<32
+	second := bits.ReverseBytes64(uint64(s.Ack)<<32 | uint64(length/4)<<28 | uint64(s.Flags)<<16 | uint64(s.Window))
+	checksum := ^fold(add(add(add(first, second), add(uint64(mss), rest)), p.pseudoHeaderSum()))
+	h := (*[tcpLen + 12]byte)(p.Frame[p.l4:cap(p.Frame)])
+	le.PutUint64(h[:], first)
+	le.PutUint64(h[tcpAck:], second)
+	le.PutUint64(h[tcpChecksum:], uint64(checksum)|uint64(mss)<<32)
+	le.PutUint64(h[tcpLen+4:], rest)
+}
+
+// AnswerSegment is MakeSegment for one that goes back to p's sender.
+func (p *Packet) AnswerSegment(s Segment, o Options) {
+	p.Tuple.reverse()
+	p.MakeSegment(&p.Tuple, s, o)
 }
 
 // A Renumbering takes a segment from one connection's numbers to another's.
@@ -158,8 +184,8 @@ func (p *Packet) Renumber(r Renumbering) {
 		addTo(h[tcpAck:], r.Ack)
 	}
 	be.PutUint16(h[tcpWindow:], r.Rescale.Apply(be.Uint16(h[tcpWindow:])))
-	for kind, edges := range tcpOptions(h) {
-		for ; kind == optionSACK && len(edges) >= 4; edges = edges[4:] {
+	for at, length := nextOption(h, tcpLen); length != 0; at, length = nextOption(h, at+length) {
+		for edges := h[at+2 : at+length]; h[at] == optionSACK && len(edges) >= 4; edges = edges[4:] {
 			addTo(edges, r.Ack)
 		}
 	}

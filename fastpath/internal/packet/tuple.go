@@ -124,6 +124,16 @@ func (t *Tuple) Reversed() (r Tuple) {
 	return r
 }
 
+// reverse is Reversed in place, which spares a copy.
+func (t *Tuple) reverse() {
+	t.Meta = t.Meta&^0xffffffff | uint64(bits.RotateLeft32(uint32(t.Meta), 16))
+	if t.IPv6() {
+		t.Addrs[0], t.Addrs[1], t.Addrs[2], t.Addrs[3] = t.Addrs[2], t.Addrs[3], t.Addrs[0], t.Addrs[1]
+	} else {
+		t.Addrs[0] = bits.RotateLeft64(t.Addrs[0], 32)
+	}
+}
+
 // IPv6 reports whether t uses all its address words.
 func (t *Tuple) IPv6() bool { return t.Meta&metaIPv6 != 0 }
 

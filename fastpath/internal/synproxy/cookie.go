@@ -7,7 +7,6 @@ package synproxy
 
 import (
 	"encoding/binary"
-	"slices"
 	"time"
 
 	"github.com/dchest/siphash"
@@ -36,8 +35,8 @@ const (
 
 // Encode rounds the MSS down.
 func Encode(o packet.Options) Code {
-	size, exact := slices.BinarySearch(segmentSizes[:], o.MSS)
-	if !exact && size > 0 {
+	size := len(segmentSizes) - 1 // from the top, where most are
+	for size > 0 && segmentSizes[size] > o.MSS {
 		size--
 	}
 	scale := o.Scale
@@ -96,16 +95,18 @@ func (k Key) Check(t *packet.Tuple, clientISN, cookie uint32, now time.Duration)
 	return Code(code), code < codes
 }
 
+// mac has a key of its own for each epoch, which keeps an IPv4 message to two words.
 func (k Key) mac(t *packet.Tuple, clientISN uint32, now time.Duration) uint32 {
 	le := binary.LittleEndian
-	var buffer [48]byte
-	message := le.AppendUint64(buffer[:0], uint64(now>>epochShift)<<32|uint64(clientISN))
-	message = le.AppendUint64(message, t.Meta)
-	message = le.AppendUint64(message, t.Addrs[0])
+	var message [40]byte
+	le.PutUint64(message[:], t.Meta<<32|uint64(clientISN))
+	le.PutUint64(message[8:], t.Addrs[0])
+	length := 16
 	if t.IPv6() {
-		for _, word := range t.Addrs[1:] {
-			message = le.AppendUint64(message, word)
-		}
+		le.PutUint64(message[16:], t.Addrs[1])
+		le.PutUint64(message[24:], t.Addrs[2])
+		le.PutUint64(message[32:], t.Addrs[3])
+		length = len(message)
 	}
-	return uint32(siphash.Hash(k[0], k[1], message))
+	return uint32(siphash.Hash(k[0], k[1]+uint64(now>>epochShift), message[:length]))
 }

@@ -22,7 +22,9 @@ const calmTime = 10 * time.Second
 
 // Begin counts a SYN, and reports whether there is a flood. Threshold is how high the pile may grow.
 func (d *Detector) Begin(now time.Duration, threshold int) (flooded bool) {
-	d.age(now)
+	if last := time.Duration(d.agedAt.Load()); now-last >= time.Second {
+		d.age(last, now)
+	}
 	limit := int64(threshold) + d.allowance.Load()
 	pile := d.pile.Load()
 	if pile < 2*limit { // so that a flood's end is soon noticed, and the workers only read during one
@@ -48,15 +50,11 @@ func (d *Detector) Complete() {
 // Flooded counts nothing.
 func (d *Detector) Flooded(now time.Duration) bool { return now < time.Duration(d.until.Load()) }
 
-func (d *Detector) age(now time.Duration) {
-	last := d.agedAt.Load()
-	seconds := (now - time.Duration(last)) / time.Second
-	if seconds < 1 {
+func (d *Detector) age(last, now time.Duration) {
+	if first := d.agedAt.CompareAndSwap(int64(last), int64(now)); !first {
 		return
 	}
-	if first := d.agedAt.CompareAndSwap(last, int64(now)); !first {
-		return
-	}
+	seconds := (now - last) / time.Second
 	d.allowance.Store(d.completed.Swap(0) / int64(seconds))
 	pile := d.pile.Load()
 	left := pile

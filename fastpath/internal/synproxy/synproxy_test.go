@@ -26,7 +26,7 @@ const someday = 1_800_000_000 * time.Second
 func TestCookiesKeepTheirValues(t *testing.T) {
 	code := Encode(packet.Options{MSS: 1460, Scale: 7, Scales: true, SACK: true})
 	got := [3]uint32{uint32(code), key.Cookie(&tuples[0], 1000, code, someday), key.Cookie(&tuples[1], 1000, code, someday)}
-	if got != [3]uint32{591, 0x7bd5ffa4, 0x8f619e03} {
+	if got != [3]uint32{591, 0xba9c953d, 0x50a826a} {
 		t.Fatalf("%#x", got)
 	}
 }
@@ -57,7 +57,7 @@ func TestACookieCarriesItsOptionsForItsLifetime(t *testing.T) {
 		_, expired := key.Check(&tuple, isn, cookie, made+MaxLifetime)
 		_, wrongTuple := key.Check(&other, isn, cookie, made)
 		_, wrongISN := key.Check(&tuple, isn+1, cookie, made)
-		_, wrongKey := Key{1, 3}.Check(&tuple, isn, cookie, made)
+		_, wrongKey := Key{2, 2}.Check(&tuple, isn, cookie, made)
 		if expired || wrongTuple || wrongISN || wrongKey {
 			t.Fatal("it passes", expired, wrongTuple, wrongISN, wrongKey)
 		}

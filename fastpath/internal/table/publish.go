@@ -168,6 +168,9 @@ func (d *draft) put(old, s *Service) {
 	if s.hasPacketPolicies() {
 		d.next.withPacketPolicies++
 	}
+	if s.Limit.Active() {
+		d.next.withSYNLimits++
+	}
 	if s.Exit != nil {
 		d.elastic[s.Key] = s
 		d.staleExits = true
@@ -196,6 +199,9 @@ func (d *draft) remove(s *Service) {
 func (d *draft) release(s *Service) {
 	if s.hasPacketPolicies() {
 		d.next.withPacketPolicies--
+	}
+	if s.Limit.Active() {
+		d.next.withSYNLimits--
 	}
 	d.policies.release(s.Policy)
 	delete(d.elastic, s.Key)

@@ -15,6 +15,7 @@ type Table struct {
 	// Large says that the targets and counters are too many for a core's cache.
 	Large              bool
 	withPacketPolicies int // services
+	withSYNLimits      int // likewise
 
 	services [1 << chainBits]*chain
 	*Host
@@ -34,6 +35,9 @@ type Table struct {
 
 // HasPacketPolicies reports whether any target has a PacketPolicy.
 func (t *Table) HasPacketPolicies() bool { return t.withPacketPolicies > 0 }
+
+// HasSYNLimits reports whether any service has an active Limit.
+func (t *Table) HasSYNLimits() bool { return t.withSYNLimits > 0 }
 
 // Neighbour returns the way to a host on a link, or zero while that is not resolved.
 func (t *Table) Neighbour(to packet.Endpoint) flow.Adjacency { return t.neighbours.Find(to) }
