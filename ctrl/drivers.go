@@ -83,6 +83,7 @@ type outputs struct {
 		Apply(fastpath.Update) error
 		Settle() error
 		Faults() []string
+		Pressures() []fastpath.Pressure
 		ServiceStats(fastpath.Key) fastpath.ServiceStats
 	}
 	watcher interface {

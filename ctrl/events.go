@@ -88,6 +88,7 @@ func (l *loop) tick(now time.Time) {
 	l.observer.SetPeers(l.sync.peers())
 	l.routes.Tick()
 	l.sync.setSessions(l.out.bgpPeers())
+	l.checkPressure(now)
 	if l.problems.unanswered {
 		l.pending.answers = true
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/ha"
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/internal/observe"
+	"github.com/weir-lb/weir/ctrl/internal/pressure"
 	"github.com/weir-lb/weir/ctrl/internal/snat"
 	"github.com/weir-lb/weir/ctrl/model"
 )
@@ -35,6 +36,7 @@ type loop struct {
 
 	pending  pending
 	problems problems
+	pressure *pressure.Log
 }
 
 // config is the part of the desired state that no other part of the loop owns.
@@ -55,7 +57,14 @@ type pending struct {
 func newLoop(now time.Time, out outputs, log *slog.Logger) *loop {
 	vips := catalog.New(log)
 	flows := func(vip model.Key, backend netip.AddrPort) uint64 {
-		return out.forwarder.ServiceStats(decide.ServiceKey(vip)).Backends[backend].Flows
+		traffic := out.forwarder.ServiceStats(decide.ServiceKey(vip)).Backends[backend]
+		return traffic.Flows + traffic.DormantFlows // a dormant connection may be idle, and still need its route
+	}
+	synProxy := func(key model.Key) model.SYNProxy {
+		if v := vips.Get(key); v != nil {
+			return v.EffectiveSYNProxy()
+		}
+		return model.ProxyNever
 	}
 	return &loop{
 		out:      out,
@@ -66,6 +75,7 @@ func newLoop(now time.Time, out outputs, log *slog.Logger) *loop {
 		ha:       ha.New(now, log),
 		routes:   advertise.NewRoutes(flows, log),
 		sync:     newFlowSync(out.syncer),
+		pressure: pressure.NewLog(log, synProxy),
 	}
 }
 

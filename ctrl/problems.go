@@ -2,6 +2,7 @@ package ctrl
 
 import (
 	"slices"
+	"time"
 
 	"github.com/weir-lb/weir/ctrl/internal/nexthop"
 	"github.com/weir-lb/weir/ctrl/internal/warnings"
@@ -12,6 +13,19 @@ type problems struct {
 	faults     []string // why some traffic would be lost, and so nothing is announced
 	warnings   []string // in order
 	unanswered bool     // ARP and NDP are not answered on some link
+
+	pressureDue time.Time
+}
+
+// pressureInterval paces a look at every VIP.
+const pressureInterval = time.Second
+
+func (l *loop) checkPressure(now time.Time) {
+	if now.Before(l.problems.pressureDue) {
+		return
+	}
+	l.problems.pressureDue = now.Add(pressureInterval)
+	l.pressure.Update(l.out.forwarder.Pressures())
 }
 
 func (l *loop) checkFaults() {

@@ -5,6 +5,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/bgp"
 	"github.com/weir-lb/weir/ctrl/internal/decide"
 	"github.com/weir-lb/weir/ctrl/internal/flowsync"
+	"github.com/weir-lb/weir/ctrl/internal/pressure"
 	"github.com/weir-lb/weir/ctrl/internal/report"
 	"github.com/weir-lb/weir/ctrl/internal/vrrp"
 )
@@ -20,6 +21,8 @@ type (
 	BackendStatus = report.BackendStatus
 	// BackendState is what an appliance makes of a backend.
 	BackendState = decide.State
+	// PressureReason is a flood or a shortage that a VIP suffers from.
+	PressureReason = pressure.Reason
 	// GroupStatus is the state of one VRRP group.
 	GroupStatus = report.GroupStatus
 	// Role is an appliance's part in a VRRP group.

@@ -20,7 +20,7 @@ type ruling struct {
 	lingering bool   // it is announced only until its flows end
 }
 
-// A FlowCounter counts the flows that are open from a VIP to one backend.
+// A FlowCounter counts the flows that are open from a VIP to one backend, dormant ones included.
 type FlowCounter func(vip model.Key, backend netip.AddrPort) uint64
 
 // rule decides for the VIPs of one address.

@@ -99,6 +99,12 @@ func (v *View) explainNew(f fastpath.Explanation, addr netip.Addr) Explanation {
 		x.step("Owner", "none: Weir has the address, but nothing on this port and protocol")
 	}
 	x.step("Existing flow", explainExisting(f))
+	if vip != nil {
+		x.step("Connection limit", explainConnectionLimit(f, vip))
+		x.step("SYN proxy", explainSYNProxy(f, vip))
+		x.step("Flow table", explainSlot(f))
+		x.step("Source ports", explainPorts(f))
+	}
 	if f.Flow.Backend.IsValid() {
 		x.Flow = &f.Flow
 		if !f.Leaves {
@@ -187,7 +193,11 @@ func explainExisting(f fastpath.Explanation) string {
 	if f.Stale {
 		fate = "it has expired or lost its backend, and ends with its next packet"
 	}
-	return fmt.Sprintf("%s, to %s, idle for %gs; %s", e.State, e.Backend, e.IdleSeconds, fate)
+	state := e.State
+	if e.SYNProxy {
+		state += " through the SYN proxy"
+	}
+	return fmt.Sprintf("%s, to %s, idle for %gs; %s", state, e.Backend, e.IdleSeconds, fate)
 }
 
 func explainBackend(vip *catalog.VIP, backend netip.AddrPort) string {

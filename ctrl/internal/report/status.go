@@ -8,6 +8,7 @@ import (
 	"github.com/weir-lb/weir/ctrl/internal/bgp"
 	"github.com/weir-lb/weir/ctrl/internal/decide"
 	"github.com/weir-lb/weir/ctrl/internal/flowsync"
+	"github.com/weir-lb/weir/ctrl/internal/pressure"
 	"github.com/weir-lb/weir/ctrl/internal/warnings"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
@@ -19,14 +20,16 @@ type Status struct {
 	// Faults says why it is not Ready.
 	Faults []string `json:"faults"`
 	// Warnings lists what is likely to lose traffic, besides what the other parts say.
-	Warnings        []string         `json:"warnings,omitempty"`
-	VIPs            int              `json:"vips"`
-	Backends        int              `json:"backends"`
-	HealthyBackends int              `json:"healthyBackends"`
-	Drain           advertise.Drain  `json:"drain,omitempty"`
-	Peers           []bgp.PeerStatus `json:"peers"`
-	Groups          []GroupStatus    `json:"vrrp"`
-	FlowSync        *flowsync.Status `json:"flowSync,omitempty"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Pressure lists the floods and shortages. Their messages are among the Warnings too.
+	Pressure        []pressure.Status `json:"pressure,omitempty"`
+	VIPs            int               `json:"vips"`
+	Backends        int               `json:"backends"`
+	HealthyBackends int               `json:"healthyBackends"`
+	Drain           advertise.Drain   `json:"drain,omitempty"`
+	Peers           []bgp.PeerStatus  `json:"peers"`
+	Groups          []GroupStatus     `json:"vrrp"`
+	FlowSync        *flowsync.Status  `json:"flowSync,omitempty"`
 	// Addresses holds those that each of its interfaces has for good.
 	Addresses map[string][]netip.Prefix `json:"addresses"`
 	Names     []NameStatus              `json:"names,omitempty"`
@@ -46,10 +49,12 @@ type NameStatus struct {
 func (v *View) Status() (Status, error) {
 	faults := v.WhyNotReady()
 	stats, err := v.Forwarder.Stats()
+	pressures := pressure.Summarize(v.Forwarder.Pressures())
 	return Status{
 		Ready:           len(faults) == 0,
 		Faults:          faults,
-		Warnings:        slices.Concat(v.Warnings, warnings.Obstacles(v.Roles.Layout), warnings.Backends(v.VIPs)),
+		Warnings:        v.allWarnings(pressures),
+		Pressure:        pressures,
 		VIPs:            v.VIPs.Len(),
 		Backends:        v.VIPs.Backends(),
 		HealthyBackends: v.VIPs.Total().Count(decide.Healthy),
@@ -61,6 +66,13 @@ func (v *View) Status() (Status, error) {
 		Names:           v.names(),
 		Stats:           stats,
 	}, err
+}
+
+func (v *View) allWarnings(pressures []pressure.Status) (list []string) {
+	for _, p := range pressures {
+		list = append(list, p.Message)
+	}
+	return slices.Concat(list, v.Warnings, warnings.Obstacles(v.Roles.Layout), warnings.Backends(v.VIPs))
 }
 
 // WhyNotReady lists the reasons why the appliance is not ready for traffic. It never returns nil.

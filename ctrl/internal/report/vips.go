@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-lb/weir/ctrl/internal/catalog"
 	"github.com/weir-lb/weir/ctrl/internal/decide"
+	"github.com/weir-lb/weir/ctrl/internal/pressure"
 	"github.com/weir-lb/weir/ctrl/model"
 	"github.com/weir-lb/weir/fastpath"
 )
@@ -27,6 +28,7 @@ type VIPStatus struct {
 	fastpath.Traffic
 	Drops    map[string]uint64 `json:"drops"` // by reason
 	SYNProxy SYNProxyStatus    `json:"synProxy"`
+	Pressure []pressure.Reason `json:"pressure,omitempty"`
 	Backends []BackendStatus   `json:"backends"`
 }
 
@@ -89,6 +91,7 @@ func (v *View) vipStatus(vip *catalog.VIP) VIPStatus {
 		Traffic:  stats.Traffic,
 		Drops:    stats.Drops,
 		SYNProxy: SYNProxyStatus{Mode: vip.EffectiveSYNProxy(), SYNProxyStats: stats.SYNProxy},
+		Pressure: pressure.Reasons(stats.Pressure),
 		Backends: []BackendStatus{},
 	}
 	for _, b := range vip.Backends {
