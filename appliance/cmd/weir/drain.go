@@ -38,7 +38,7 @@ routes, and withdraws its own after bgp.drainDelay. What still arrives is forwar
 		ValidArgsFunction: completeBackends,
 	}
 	force := cmd.Flags().Bool("force", false, "drain the appliance even if it is the last that serves")
-	wait := cmd.Flags().Bool("wait", false, "show a backend's open flows until none is left")
+	wait := cmd.Flags().Bool("wait", false, "show a backend's open and dormant flows until none is left")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request, err := drainRequest(cmd, args, true)
 		if err != nil {
@@ -102,25 +102,44 @@ func followAppliance(cmd *cobra.Command, s admin.Status) error {
 	return nil
 }
 
+// remainingFlows are those that a drained backend still has.
+type remainingFlows struct{ open, dormant int }
+
+func countRemaining(uses []admin.Use) (r remainingFlows) {
+	for _, use := range uses {
+		r.open += int(use.Flows)
+		r.dormant += int(use.DormantFlows)
+	}
+	return r
+}
+
+func (r remainingFlows) String() string {
+	text := plural(r.open, "flow") + " open"
+	if r.dormant > 0 {
+		text += fmt.Sprintf(" and %d dormant (idle, or reset by the backend)", r.dormant)
+	}
+	return text
+}
+
 func followBackend(cmd *cobra.Command, backend admin.Backend, wait bool) error {
-	shown := -1 // the number of flows that was last printed
+	var shown *remainingFlows
 	for {
 		vips, err := client(cmd).VIPs(cmd.Context())
 		if err != nil {
 			return err
 		}
-		open := 0
-		for _, use := range backend.Uses(vips) {
-			open += int(use.Flows)
-			if shown < 0 && use.VIP.Healthy == 0 {
+		uses := backend.Uses(vips)
+		for _, use := range uses {
+			if shown == nil && use.VIP.Healthy == 0 {
 				cmd.Println(use.VIP.Key(), "has no healthy backend left.")
 			}
 		}
-		if open != shown {
-			cmd.Printf("%s is drained, with %s open.\n", backend, plural(open, "flow"))
-			shown = open
+		left := countRemaining(uses)
+		if shown == nil || left != *shown {
+			cmd.Printf("%s is drained, with %s.\n", backend, left)
+			shown = &left
 		}
-		if open == 0 || !wait {
+		if left == (remainingFlows{}) || !wait {
 			return nil
 		}
 		if s, err := client(cmd).Status(cmd.Context()); err == nil && !s.Drains(backend) {

@@ -83,7 +83,8 @@ func showRates(t *table, r rates.Rates) {
 	t.row("VIP AND BACKEND", "PACKETS/S IN", "OUT", "BITS/S IN", "OUT", "NEW FLOWS/S", "FLOWS", "DROPS/S")
 	row := func(indent string, x rates.Traffic, drops string) {
 		t.row(indent+x.Name, rates.Short(x.PacketsIn), rates.Short(x.PacketsOut),
-			rates.Short(x.BitsIn), rates.Short(x.BitsOut), rates.Short(x.NewFlows), number(x.Flows), drops)
+			rates.Short(x.BitsIn), rates.Short(x.BitsOut), rates.Short(x.NewFlows),
+			flowCount(x.Flows, x.DormantFlows), drops)
 	}
 	for _, v := range r.VIPs {
 		row("", v.Traffic, dropRates(v.Drops))

@@ -21,9 +21,17 @@ func showVIPs(t *table, vips []ctrl.VIPStatus) {
 	t.row("VIP", "MODE", "HEALTHY", "FLOWS", "PACKETS IN", "PACKETS OUT", "FROM", "DROPS", "ROUTE")
 	for _, v := range vips {
 		t.row(v.Key().String(), cmp.Or(v.Elastic, string(v.Mode)), fmt.Sprintf("%d/%d", v.Healthy, len(v.Backends)),
-			number(v.Flows), number(v.PacketsIn), number(v.PacketsOut),
+			flowCount(v.Flows, v.DormantFlows), number(v.PacketsIn), number(v.PacketsOut),
 			cmp.Or(v.Origin, "file"), counts(v.Drops), cmp.Or(v.Route, "-"))
 	}
+}
+
+// flowCount keeps a backend whose connections are all idle from looking unused.
+func flowCount(open, dormant uint64) string {
+	if dormant == 0 {
+		return number(open)
+	}
+	return fmt.Sprintf("%d (+%d dormant)", open, dormant)
 }
 
 type backendRow struct {
@@ -54,6 +62,6 @@ func showBackends(t *table, rows []backendRow) {
 			hop += " via " + b.Gateway.String()
 		}
 		t.row(b.VIP, b.Name(), number(b.Weight), string(b.State),
-			number(b.Flows), number(b.FlowsOpened), cmp.Or(hop, "-"), cmp.Or(b.Reason, "-"))
+			flowCount(b.Flows, b.DormantFlows), number(b.FlowsOpened), cmp.Or(hop, "-"), cmp.Or(b.Reason, "-"))
 	}
 }

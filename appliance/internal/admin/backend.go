@@ -50,6 +50,8 @@ func DrainedBackends(drains model.Drains) []Backend {
 type Use struct {
 	VIP   ctrl.VIPStatus
 	Flows uint64 // that are open from the VIP to the Backend
+	// DormantFlows are not among those. Their connections may be idle, or dead.
+	DormantFlows uint64
 }
 
 // Uses lists the VIPs that have b.
@@ -61,6 +63,7 @@ func (b Backend) Uses(vips []ctrl.VIPStatus) []Use {
 		for _, other := range v.Backends {
 			if b.Covers(Backend(netip.AddrPortFrom(other.Address, other.Port))) {
 				use.Flows += other.Flows
+				use.DormantFlows += other.DormantFlows
 				found = true
 			}
 		}

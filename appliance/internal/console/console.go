@@ -27,6 +27,7 @@ var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"short": func(n uint64) string { return rates.Short(float64(n)) },
 	"since": func(t time.Time) string { return time.Since(t).Round(time.Second).String() },
 	"share": percent,
+	"has":   slices.Contains[[]ctrl.PressureReason],
 }).ParseFS(files, "pages.html"))
 
 func percent(part, whole uint64) string {

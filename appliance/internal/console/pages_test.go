@@ -65,7 +65,7 @@ func TestEverySectionOfEveryPageIsRendered(t *testing.T) {
 			"Not ready: text", "text: text", "VRRP: text", "BGP: text", "Flow sync: text",
 			"BGP peers", "VRRP roles", "192.0.2.1 is master", "<h2>Flow sync", "<td>express",
 		},
-		"/vip?name=" + vip: {"Backends", "via 192.0.2.1"},
+		"/vip?name=" + vip: {"Backends", "via 192.0.2.1", `"alarm">text`, "SYN proxy: text"},
 		"/explain?client=198.51.100.7:40000&vip=192.0.2.1:443": {"<th>text<td>text"},
 	} {
 		response := httptest.NewRecorder()

@@ -39,13 +39,14 @@ type Worker struct {
 
 // Traffic is that of a VIP or a backend, from clients (In) and to them (Out).
 type Traffic struct {
-	Name       string  `json:"name"`
-	PacketsIn  float64 `json:"packetsIn"`
-	PacketsOut float64 `json:"packetsOut"`
-	BitsIn     float64 `json:"bitsIn"`
-	BitsOut    float64 `json:"bitsOut"`
-	NewFlows   float64 `json:"newFlows"`
-	Flows      uint64  `json:"flows"` // that are open, which is no rate
+	Name         string  `json:"name"`
+	PacketsIn    float64 `json:"packetsIn"`
+	PacketsOut   float64 `json:"packetsOut"`
+	BitsIn       float64 `json:"bitsIn"`
+	BitsOut      float64 `json:"bitsOut"`
+	NewFlows     float64 `json:"newFlows"`
+	Flows        uint64  `json:"flows"` // that are open, which is no rate
+	DormantFlows uint64  `json:"dormantFlows"`
 }
 
 // A VIP has its Backends in the order of its status.
@@ -121,13 +122,14 @@ func (s seconds) vip(before, after ctrl.VIPStatus) VIP {
 
 func (s seconds) traffic(name string, before, after fastpath.Traffic) Traffic {
 	return Traffic{
-		Name:       name,
-		PacketsIn:  s.rate(before.PacketsIn, after.PacketsIn),
-		PacketsOut: s.rate(before.PacketsOut, after.PacketsOut),
-		BitsIn:     8 * s.rate(before.BytesIn, after.BytesIn),
-		BitsOut:    8 * s.rate(before.BytesOut, after.BytesOut),
-		NewFlows:   s.rate(before.FlowsOpened, after.FlowsOpened),
-		Flows:      after.Flows,
+		Name:         name,
+		PacketsIn:    s.rate(before.PacketsIn, after.PacketsIn),
+		PacketsOut:   s.rate(before.PacketsOut, after.PacketsOut),
+		BitsIn:       8 * s.rate(before.BytesIn, after.BytesIn),
+		BitsOut:      8 * s.rate(before.BytesOut, after.BytesOut),
+		NewFlows:     s.rate(before.FlowsOpened, after.FlowsOpened),
+		Flows:        after.Flows,
+		DormantFlows: after.DormantFlows,
 	}
 }
 
