@@ -130,6 +130,7 @@ func TestElasticIPs(t *testing.T) {
 		moved := sees(t, s.b.Machine, echo(s.Client.V4), "client", own)
 		sees(t, s.c.Machine, echo(s.Client.V4), "client", all)
 		s.reach("tcp", web(own), "a b")
+		lab.Check(t, lab.Contains(s.synProxies(), "tcp auto"))
 		lab.Check(t, lab.Equal("backends under affinity",
 			len(s.Client.Shares(t, "tcp", netip.AddrPortFrom(own, 81), 20)), 1))
 

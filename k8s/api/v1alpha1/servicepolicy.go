@@ -33,6 +33,7 @@ type ServicePolicy struct {
 // ServicePolicySpec is what a Service's owner writes.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.mode) || !has(self.backends) || !self.mode.trim().lowerAscii().startsWith('dsr')",message="dsr always goes to the nodes; remove backends"
+// +kubebuilder:validation:XValidation:rule="!has(self.mode) || !has(self.synProxy) || !self.mode.trim().lowerAscii().startsWith('dsr') || self.synProxy.trim().lowerAscii() != 'always'",message="dsr cannot have a SYN proxy; remove synProxy, or use fullnat or nat"
 type ServicePolicySpec struct {
 	// The Service, in the policy's namespace.
 	TargetRef TargetRef `json:"targetRef"`
@@ -63,6 +64,19 @@ type ServicePolicySpec struct {
 	// +kubebuilder:validation:Maximum=1000000000
 	// +optional
 	MaxConnections int32 `json:"maxConnections,omitempty"`
+
+	// The same limit for each client: one IPv4 address, or one IPv6 /64.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000000
+	// +optional
+	MaxConnectionsPerSource int32 `json:"maxConnectionsPerSource,omitempty"`
+
+	// When the appliance answers SYNs with cookies: auto (the default), which is during a SYN flood;
+	// always; or never. It applies to the TCP ports, under fullnat and nat.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.trim().lowerAscii() in ['auto', 'always', 'never']",message="must be auto, always or never"
+	// +optional
+	SYNProxy string `json:"synProxy,omitempty"`
 
 	// How long a connection lasts without a packet.
 	// +optional

@@ -15,12 +15,30 @@ import (
 // every VIP of the Service starts as a copy of the result, and the store saves whatever a VIP has.
 func readOptions(r *spec.Reader, p v1alpha1.ServicePolicySpec, allowed Allowed) model.VIP {
 	return model.VIP{
-		Algorithm:      r.Algorithm(p.Algorithm),
-		MaxConnections: int(p.MaxConnections),
-		Timeouts:       readTimeouts(r, p.Timeouts),
-		RateLimit:      readRateLimit(r, p.RateLimit),
-		Route:          readRoute(r, p.BGP, allowed),
+		Algorithm:               r.Algorithm(p.Algorithm),
+		MaxConnections:          int(p.MaxConnections),
+		MaxConnectionsPerSource: int(p.MaxConnectionsPerSource),
+		SYNProxy:                readSYNProxy(r, p),
+		Timeouts:                readTimeouts(r, p.Timeouts),
+		RateLimit:               readRateLimit(r, p.RateLimit),
+		Route:                   readRoute(r, p.BGP, allowed),
 	}
+}
+
+// readSYNProxy returns the default as empty, which the store leaves out.
+func readSYNProxy(r *spec.Reader, p v1alpha1.ServicePolicySpec) model.SYNProxy {
+	choice := model.SYNProxy(spec.Word(p.SYNProxy))
+	mode := model.Mode(spec.Word(p.Mode))
+	switch {
+	case choice == "", choice == model.ProxyAuto:
+	case choice == model.ProxyAlways && mode.IsDSR():
+		r.Add("synProxy", fmt.Sprintf("%s cannot have a SYN proxy; remove it, or use fullnat or nat", mode))
+	case choice == model.ProxyAlways, choice == model.ProxyNever:
+		return choice
+	default:
+		r.Add("synProxy", fmt.Sprintf("%q is not auto, always or never", p.SYNProxy))
+	}
+	return ""
 }
 
 func readTimeouts(r *spec.Reader, t *v1alpha1.Timeouts) model.Timeouts {

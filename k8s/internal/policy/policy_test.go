@@ -35,9 +35,9 @@ func TestTheOldestWinsAndThenTheLowestName(t *testing.T) {
 }
 
 func TestSpellingsMeanTheSame(t *testing.T) {
-	want, err := read(t, `algorithm: leastConnections, backends: nodePorts,
+	want, err := read(t, `algorithm: leastConnections, backends: nodePorts, synProxy: always,
 		healthCheck: {type: http, path: /up, expectStatus: "204", interval: 5s}, bgp: {communities: [no-export]}`)
-	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts",
+	got, _ := read(t, `algorithm: LeastConnections, backends: " NodePorts", synProxy: "Always ",
 		healthCheck: {type: HTTP, path: "/up ", expectStatus: 204, interval: 5 S}, bgp: {communities: [NO-EXPORT]}`)
 	if err != nil || want.Method.Or(Method{}) != v1alpha1.ForwardToNodePorts || !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v: %v", got, want, err)
@@ -73,6 +73,8 @@ func TestOneMistakeVoidsAllAndIsNamed(t *testing.T) {
 		"healthCheck: {type: http, expectStatus: 299-200}":           "not a rising range",
 		"healthCheck: {type: none, port: 80}":                        "have no use",
 		"rateLimit: {perSourcePacketsPerSecond: 5}":                  "spec.rateLimit.burst",
+		"synProxy: always":                                           "spec.synProxy: dsr cannot have a SYN proxy",
+		"synProxy: sometimes":                                        `spec.synProxy: "sometimes" is not auto`,
 		"timeouts: {idle: 1500ms}":                                   "spec.timeouts.idle: 1.5s is not a whole number",
 		"timeouts: {halfClosed: 0s}":                                 `spec.timeouts.halfClosed: "0s" is outside`,
 		"portRanges: [{port: 5, portEnd: 9}, {port: 1, portEnd: 5}]": "spec.portRanges[1]: overlaps 5-9",

@@ -67,9 +67,31 @@ func (t *translation) template() (model.VIP, bool) {
 	v.Origin = t.Namespace + "/" + t.Name
 	v.Group = v.Origin
 	v.Affinity = t.affinity()
+	v.SYNProxy = t.synProxy()
 	ranges, reachable := t.sourceRanges()
 	v.SourceRanges = ranges
 	return v, reachable
+}
+
+// synProxy leaves out an always that can have no effect.
+// The policy could not be refused for that, because it knows neither the chart's mode nor the Service's ports.
+func (t *translation) synProxy() model.SYNProxy {
+	choice := t.Policy.Template.SYNProxy
+	switch {
+	case choice != model.ProxyAlways:
+	case t.method.Mode().IsDSR():
+		t.problem("the policy's synProxy is off, since %s cannot have one; remove it, or set mode: fullnat",
+			t.method.Mode())
+		return ""
+	case !t.hasTCP():
+		t.problem("the policy's synProxy is off, since the Service has no TCP port; remove it")
+	}
+	return choice
+}
+
+func (t *translation) hasTCP() bool {
+	return slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return p.Protocol == corev1.ProtocolTCP }) ||
+		slices.ContainsFunc(t.Policy.PortRanges, func(k model.Key) bool { return k.Protocol == model.TCP })
 }
 
 func (t *translation) affinity() time.Duration {

@@ -105,6 +105,7 @@ func (t *translation) serve(v model.VIP) {
 	if v.Protocol != model.TCP { // a policy is for all ports, and these options only for TCP
 		v.RateLimit = nil
 		v.Timeouts.HalfClosed = 0
+		v.SYNProxy = ""
 	}
 	if problems := (model.Change{VIPs: []model.VIP{v}}).Validate(); len(problems) > 0 {
 		t.problem("%s is not served: %v", v.Key, problems[0])

@@ -37,6 +37,7 @@ type story struct {
 	Nodes        map[string]Node
 	BackendCIDRs []netip.Prefix
 	NoProbes     bool
+	ChartMode    string
 }
 
 func (s story) translate(t *testing.T) Result {
@@ -76,7 +77,11 @@ func (s story) translate(t *testing.T) Result {
 	}
 	ledger := ipam.NewLedger(ipam.Class{Name: c.Class, Default: true})
 	ledger.SetPools(c.Pools)
-	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, settings.Method.Or(policy.Method{}))
+	charts, err := policy.ParseMethod(s.ChartMode, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ledger.Plan(service, &metav1.ObjectMeta{}).Render(service, settings.Method.Or(charts))
 	if s.Ingress != "" {
 		service.Status.LoadBalancer.Ingress[0].IP = s.Ingress
 	}
@@ -105,6 +110,9 @@ func describe(r Result) string {
 		}
 		if v.Algorithm != "" || v.MaxConnections != 0 || v.Timeouts != (model.Timeouts{}) {
 			line += fmt.Sprintf(" %s max=%d timeouts=%v", v.Algorithm, v.MaxConnections, v.Timeouts)
+		}
+		if v.SYNProxy != "" || v.MaxConnectionsPerSource != 0 {
+			line += fmt.Sprintf(" synProxy=%s perSource=%d", v.EffectiveSYNProxy(), v.MaxConnectionsPerSource)
 		}
 		lines = append(lines, line)
 		for _, b := range v.Backends {

@@ -494,6 +494,13 @@ spec:
                 maximum: 1000000000
                 minimum: 1
                 type: integer
+              maxConnectionsPerSource:
+                description: 'The same limit for each client: one IPv4 address, or
+                  one IPv6 /64.'
+                format: int32
+                maximum: 1000000000
+                minimum: 1
+                type: integer
               mode:
                 description: |-
                   fullnat rewrites source and destination. nat rewrites only the destination, so replies must be
@@ -562,6 +569,15 @@ spec:
                 - burst
                 - perSourcePacketsPerSecond
                 type: object
+              synProxy:
+                description: |-
+                  When the appliance answers SYNs with cookies: auto (the default), which is during a SYN flood;
+                  always; or never. It applies to the TCP ports, under fullnat and nat.
+                maxLength: 16
+                type: string
+                x-kubernetes-validations:
+                - message: must be auto, always or never
+                  rule: self.trim().lowerAscii() in ['auto', 'always', 'never']
               targetRef:
                 description: The Service, in the policy's namespace.
                 properties:
@@ -620,6 +636,10 @@ spec:
             x-kubernetes-validations:
             - message: dsr always goes to the nodes; remove backends
               rule: '!has(self.mode) || !has(self.backends) || !self.mode.trim().lowerAscii().startsWith(''dsr'')'
+            - message: dsr cannot have a SYN proxy; remove synProxy, or use fullnat
+                or nat
+              rule: '!has(self.mode) || !has(self.synProxy) || !self.mode.trim().lowerAscii().startsWith(''dsr'')
+                || self.synProxy.trim().lowerAscii() != ''always'''
           status:
             description: The condition Accepted, whose reason is Accepted, Conflicted,
               Invalid or TargetNotFound.

@@ -53,3 +53,14 @@
 - name: and not on a shared address
   policy: {portRanges: *ranges}
   annotations: {rivora.zyvor.dev/shared-vip: key}
+- name: a SYN proxy is for the TCP ports, and a source's limit for all
+  policy: {synProxy: always, maxConnectionsPerSource: 5}
+  spec: *both
+  slices: *slices
+- name: a SYN proxy without a TCP port
+  policy: {synProxy: always}
+  spec: {ports: [{name: u, port: 53, protocol: UDP}]}
+  slices: *slices
+- name: a SYN proxy where the chart's mode is dsr
+  chartMode: dsr
+  policy: {synProxy: always}
