@@ -124,10 +124,10 @@ func TestChart(t *testing.T) {
 
 	s.story("the memory request follows the file, and yields to the user's", func(t *testing.T, s site) {
 		for value, want := range map[string]string{
-			"metricsPort=9871":              "544Mi",
-			"config.maxFlows=16777216":      "3568Mi",
-			"express=true":                  "672Mi",
-			"resources=null":                "544Mi",
+			"metricsPort=9871":              "560Mi",
+			"config.maxFlows=16777216":      "4592Mi",
+			"express=true":                  "688Mi",
+			"resources=null":                "560Mi",
 			"resources.requests.memory=1Gi": "1Gi",
 			"resources.limits.memory=300Mi": "300Mi",
 		} {

@@ -67,7 +67,7 @@ Beside a limit it adds none: Kubernetes then requests the limit, and would refus
 {{- $resources := deepCopy (first . | default dict) -}}
 {{- $config := last . -}}
 {{- if not (or ($resources.requests).memory ($resources.limits).memory) -}}
-{{- $table := divf (mul 192 ($config.maxFlows | default 262144)) 1048576 | ceil -}}
+{{- $table := divf (mul 256 ($config.maxFlows | default 262144)) 1048576 | ceil -}}
 {{- $express := ternary 128 0 (eq (toString $config.express) "true") -}}
 {{- $memory := printf "%dMi" (add 496 $table $express) -}}
 {{- $_ := set $resources "requests" (set ($resources.requests | default dict) "memory" $memory) -}}
