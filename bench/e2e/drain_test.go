@@ -3,9 +3,11 @@ package e2e
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl"
+	"github.com/weir-lb/weir/ctrl/model"
 )
 
 func TestADrainedBackendKeepsItsFlowsAndGetsNoNewOnes(t *testing.T) {
@@ -53,4 +55,32 @@ func TestADrainedBackendKeepsItsFlowsAndGetsNoNewOnes(t *testing.T) {
 	}
 	w.AwaitBackend(t, leaving.Machine, ctrl.Healthy)
 	dialUntil(t, l.Client, "tcp", echo(l.VIP.V6), leaving)
+}
+
+func TestADrainWaitsForADormantConnectionAndKeepsItsRoute(t *testing.T) {
+	t.Parallel()
+	l := lab.NewFor(t, model.DSR, binary, lab.Options{Backends: 1})
+	const bgp = "bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000}]}"
+	w := start(t, l, file(bgp, vip(l.VIP, "mode: dsr", l.Backends...)))
+	c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	c.Echo(t, 1)
+	speak := l.Client.Filter(t, "output", "tcp dport 7000 drop") // not even keepalives
+
+	waiting := l.Balancer.Start(t, binary, "drain", "--wait", "192.0.2.11", "--state-dir", w.StateDir)
+	lab.Within(t, time.Minute+lab.Patience, func() error {
+		return lab.Contains(waiting.Output(), "0 flows open and 1 dormant")
+	})
+	contains(t, table(t, w, "backends"), "drained 0 (+1 dormant)")
+	_, metrics := get(t, l.Balancer, "http://127.0.0.1:9871/metrics")
+	contains(t, metrics, `weir_vip_dormant_flows{protocol="tcp",vip="192.0.2.100:7000"} 1`)
+	t.Log("An edit has the route decided anew.")
+	lab.Check(t, w.Reload(t, file(bgp, vip(l.VIP, "mode: dsr, maxConnections: 9", l.Backends...))))
+	lab.Check(t, lab.Equal("the route", w.VIPs(t)[0].Route, ctrl.Announced))
+	lab.Check(t, lab.Equal("done waiting", waiting.Exited(), false))
+
+	speak()
+	c.Echo(t, 100)
+	lab.Check(t, c.Close())
+	lab.Check(t, waiting.Wait())
+	lab.Eventually(t, func() error { return lab.Contains(w.VIPs(t)[0].Route, "withdrawn") })
 }

@@ -15,6 +15,28 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
+// startPrometheus scrapes the balancer's Weir and any other targets, and evaluates the alerts that are shipped.
+func startPrometheus(t *testing.T, l *lab.Lab, others ...string) {
+	t.Helper()
+	dir := lab.TempDir(t)
+	alerts, err := filepath.Abs("../../deploy/monitoring/alerts.yaml")
+	lab.Check(t, err)
+	targets := strings.Join(append(others, "127.0.0.1:9871"), "', '")
+	l.Balancer.Start(t, "prometheus", "--web.listen-address=127.0.0.1:9090", "--storage.tsdb.path",
+		dir+"/data", "--config.file", lab.WriteFile(t, dir+"/prometheus.yaml", `
+global: {scrape_interval: 1s, evaluation_interval: 1s}
+rule_files: [`+alerts+`]
+scrape_configs: [{job_name: weir, static_configs: [{targets: ['`+targets+`']}]}]`))
+}
+
+// prometheusAnswers requires a query to have data, with all the parts.
+func prometheusAnswers(t *testing.T, l *lab.Lab, query string, parts ...string) error {
+	t.Helper()
+	answer := request(t, l.Balancer.HTTP(lab.Patience), "GET",
+		"http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query), func(*http.Request) {})
+	return lab.Contains(query+": "+answer, append(parts, `"value":[`)...)
+}
+
 func TestPrometheusFindsDataForEveryPanelAndAlert(t *testing.T) {
 	t.Parallel()
 	l := lab.New(t, lab.Options{Backends: 1})
@@ -32,19 +54,11 @@ func TestPrometheusFindsDataForEveryPanelAndAlert(t *testing.T) {
 flowSync: {peers: [192.0.2.1], keyFile: %[1]s/key}
 bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000}]}
 vrrpInstances: [{id: 7, virtualIPAddresses: [{address: 192.0.2.99}]}]`, dir),
-		tcpAndUDP(l.VIP, "", l.Backends...))).Launch(t)
-	l.Balancer.Start(t, "prometheus", "--web.listen-address=127.0.0.1:9090", "--storage.tsdb.path",
-		dir+"/data", "--config.file", lab.WriteFile(t, dir+"/prometheus.yaml", `
-global: {scrape_interval: 1s, evaluation_interval: 1s}
-rule_files: [`+folder+`/alerts.yaml]
-scrape_configs: [{job_name: weir, static_configs: [{targets: ['127.0.0.1:9871', '127.0.0.1:1']}]}]`))
+		tcpAndUDP(l.VIP, "", l.Backends...), vip(lab.OnLAN(101), "mode: dsr", l.Backends...))).Launch(t)
+	startPrometheus(t, l, "127.0.0.1:1")
 	answers := func(query string, parts ...string) {
 		t.Helper()
-		lab.Eventually(t, func() error {
-			answer := request(t, l.Balancer.HTTP(lab.Patience), "GET",
-				"http://127.0.0.1:9090/api/v1/query?query="+url.QueryEscape(query), func(*http.Request) {})
-			return lab.Contains(query+": "+answer, append(parts, `"value":[`)...)
-		})
+		lab.Eventually(t, func() error { return prometheusAnswers(t, l, query, parts...) })
 	}
 
 	var dashboard struct {

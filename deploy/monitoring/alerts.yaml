@@ -37,15 +37,38 @@ groups:
         annotations:
           summary: "{{ $labels.vip }}/{{ $labels.protocol }} has no healthy backend on {{ $labels.instance }}."
           command: weir backends
+      # Refusals can begin at 7/8 of the table, so this must stay below that.
       - alert: WeirFlowTableNearlyFull
-        expr: weir_flows / weir_flows_limit > 0.85
+        expr: weir_flows / weir_flows_limit > 0.8
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "The flow table of {{ $labels.instance }} is {{ $value | humanizePercentage }} full; raise maxFlows."
           command: weir top
+      - alert: WeirFlowTableFull
+        expr: sum without (worker) (increase(weir_drops_total{reason="table_full"}[5m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses new flows, since its flow table is full; raise maxFlows, or set maxConnectionsPerSource."
+          command: weir status
+      - alert: WeirSourcePortsExhausted
+        expr: increase(weir_vip_drops_total{reason="no_source_port"}[5m]) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.vip }}/{{ $labels.protocol }} refuses new flows on {{ $labels.instance }} for want of source ports; add backends or source NAT addresses."
+          command: weir status
+      # With synProxy: always, a flood shows only in cookies that do not come back.
+      - alert: WeirSYNFlood
+        expr: max without (mode) (weir_vip_syn_proxy_active{mode="auto"}) == 1 or rate(weir_vip_syn_cookies_sent_total[5m]) - rate(weir_vip_syn_cookies_accepted_total[5m]) > 100
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.vip }}/{{ $labels.protocol }} is under a SYN flood on {{ $labels.instance }}, which the SYN proxy answers."
+          command: weir status
       - alert: WeirDropsFlows
-        expr: sum without (worker) (rate(weir_drops_total{reason=~"table_full|no_source_port|no_next_hop|tx_full"}[5m])) > 1
+        expr: sum without (worker) (rate(weir_drops_total{reason=~"no_next_hop|tx_full"}[5m])) > 1
         for: 5m
         labels: {severity: critical}
         annotations:
