@@ -222,12 +222,31 @@ func TestAClientIsResetIfItsBackendFails(t *testing.T) {
 }
 
 func TestABackendsOldConnectionIsEndedForAProxiedOne(t *testing.T) {
-	r := proxyRig(t, ipv4, ProxyAlways)
-	_, ack := r.cookieACK(ipv4.request(0, "syn"))
-	syn := r.sends(ack)[0]
-	out := r.sends(accepts(syn, "").with(func(f *frame) { f.kind, f.ack = "ack", 1<<30 }))
-	same(t, "a reset goes back", decode(out[0]) == decode(syn) && tcpOf(out[0]).RST && tcpOf(out[0]).Seq == 1<<30, true)
-	same(t, "and then the SYN", string(tcpOf(out[1]).Contents), string(tcpOf(syn).Contents))
+	for _, ahead := range []uint32{1, 5000, 1 << 30} { // how far the old one has come beyond the new SYN
+		r := proxyRig(t, ipv4, ProxyAlways)
+		_, ack := r.cookieACK(ipv4.request(0, "syn"))
+		syn := r.sends(ack)[0]
+		old := tcpOf(syn).Seq + ahead
+		out := r.sends(accepts(syn, "").with(func(f *frame) { f.kind, f.ack = "ack", old }))
+		same(t, "answers", len(out), 2)
+		same(t, "a reset goes back", decode(out[0]) == decode(syn) && tcpOf(out[0]).RST && tcpOf(out[0]).Seq == old, true)
+		same(t, "and then the SYN", string(tcpOf(out[1]).Contents), string(tcpOf(syn).Contents))
+	}
+}
+
+func TestAProxiedClientIsHeldToItsBackendsMSS(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		overhead := map[string]int{"v4": 40, "v6": 60}[fam.name]
+		leastMTU := map[string]int{"v4": 552, "v6": 1280}[fam.name]
+		for mss, mtu := range map[uint16]int{1300: 1300 + overhead, 400: leastMTU} {
+			r := proxyRig(t, fam, ProxyAlways)
+			ack, _ := r.proxied(fam.request(0, "syn"), offer(mss, -1, true))
+			ack.payload = strings.Repeat("x", mtu-overhead)
+			r.pass(ack)
+			r.refuses(ack.with(func(f *frame) { f.payload += "x" }), counters.DropTooBig)
+			r.refuses(ack.with(func(f *frame) { f.tcpOptions = sackBlock(7, 9) }), counters.DropTooBig)
+		}
+	})
 }
 
 func TestAPlainConnectionMayFollowAProxiedOne(t *testing.T) {
@@ -353,6 +372,8 @@ func TestAPeerLearnsTheShiftOfAFlowThatItKnewAsConnecting(t *testing.T) {
 	to.Insert(connecting)
 	r.sends(synACK)
 
+	greeting := synACK.with(func(f *frame) { f.kind, f.seq, f.payload = "ack", f.seq+1, "a greeting" })
+	same(t, "answers to the backend while the news is on its way", len(peer.sends(greeting)), 0)
 	ack.payload = "a request"
 	same(t, "answers while the news is on its way", len(peer.sends(ack)), 0)
 	to.Insert(slices.Collect(from.Changes()))

@@ -123,12 +123,18 @@ func (e *Engine) fromNewBackend(j *Job, client flow.Progress) bool {
 	}
 
 	e.Drop(counters.DropNoFlow)
-	sameConnection := client.Near(flow.NewProgress(s.Ack, client.Acked()))
-	if s.Flags&(packet.SYN|packet.RST|packet.ACK) == packet.ACK && !sameConnection {
-		// The backend still has an old connection with these ports. The client's own TCP would end that too.
-		e.emit(j.Tuple.Reversed(), h.syn(client), h.options(), j.next, j.Hash)
-		e.sendReset(j)
+	if s.Flags&(packet.SYN|packet.RST|packet.ACK) != packet.ACK {
+		return false
 	}
+	// With such numbers, a peer may have ended this handshake. Or the client's last connection has sent beyond its new SYN.
+	if client.Near(flow.NewProgress(s.Ack, client.Acked())) {
+		if synced := e.noteUnknown(j); !synced {
+			return false
+		}
+	}
+	// The backend still has an old connection with these ports. The client's own TCP would end that too.
+	e.emit(j.Tuple.Reversed(), h.syn(client), h.options(), j.next, j.Hash)
+	e.sendReset(j)
 	return false
 }
 
@@ -195,18 +201,14 @@ func (e *Engine) probeClient(reply *packet.Tuple) {
 	e.emit(j.Flow.Other.Reversed(), probe, packet.Options{}, e.toClient(j), j.Hash)
 }
 
-// mtuOfBackend returns the longest packet that the backend of j's flow has asked for, or zero. It is zero unless
-// the client has been promised more, and could be told of the limit.
+// mtuOfBackend returns the longest packet that j's backend has asked for, or zero unless j is a segment from a
+// proxied client. That client may have been promised more. It is never told less than it would believe.
 func (e *Engine) mtuOfBackend(j *Job) int {
 	shift, shifted := e.flows.Shift(&j.Flow)
-	if !shifted || j.Flow.Side() != flow.Client || j.kind != packet.Transport || j.Segment().Len <= uint32(shift.MSS) {
+	if !shifted || j.Flow.Side() != flow.Client || j.kind != packet.Transport {
 		return 0
 	}
-	mtu := int(shift.MSS) + j.Tuple.SegmentOverhead()
-	if mtu < j.Tuple.LeastMTU() || j.CanFragment(mtu) {
-		return 0
-	}
-	return mtu
+	return max(int(shift.MSS)+j.Tuple.SegmentOverhead(), j.Tuple.LeastMTU())
 }
 
 // renumber takes j, or the segment that it quotes, to the numbers of its receiver. A SYN is of another connection.
