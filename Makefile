@@ -7,6 +7,8 @@ KUBERNETES := bin/kubernetes-1.34.3
 QEMU := bin/qemu-10
 OLD_KERNEL := bin/vm-6.1
 NEW_KERNEL := bin/vm-7.3
+# The last release, by its commit or its tag.
+RELEASED := bin/weir-a22ed94ba790
 
 export CGO_ENABLED := 0
 export GOFLAGS += -trimpath
@@ -24,7 +26,7 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build build-race demo test test-race test-cluster test-vm test-igb igb-tools test-install test-chaos lint generate bench install dist clean
+.PHONY: build build-race demo test test-race test-cluster test-vm test-igb igb-tools test-install test-upgrade test-chaos lint generate bench install dist clean
 
 # Kubernetes' libraries are large, and the compiler and the linter are quicker with a larger heap.
 build build-race lint: export GOGC := 300
@@ -89,6 +91,12 @@ test-install: dist
 	@scripts/install-packages lab
 	scripts/check-install
 
+test-upgrade: export WEIR_BIN := $(CURDIR)/bin/weir
+test-upgrade: export WEIR_RELEASED := $(CURDIR)/$(RELEASED)
+test-upgrade: build $(RELEASED)
+	@scripts/install-packages lab test
+	$(GO_TEST) -tags upgrade -run Release -v ./bench/failover
+
 CHAOS ?= 30m
 SEED ?= 1
 test-chaos: export WEIR_BIN := $(CURDIR)/bin/weir
@@ -101,7 +109,7 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: $(GOLANGCI_LINT) $(KUBERNETES)
 	@scripts/install-packages generate
 	go build ./...
-	go vet -tags kubelet,vm ./...
+	go vet -tags kubelet,upgrade,vm ./...
 	$(GOLANGCI_LINT) run
 	helm lint --strict --quiet --kube-version 1.34.3 deploy/helm/weir
 	go mod tidy -diff
@@ -135,6 +143,9 @@ $(GOLANGCI_LINT):
 
 $(KUBERNETES):
 	scripts/install-kubernetes $@
+
+$(RELEASED):
+	scripts/build-release $@
 
 $(QEMU): scripts/install-qemu
 	rm -rf $@
