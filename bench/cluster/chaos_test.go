@@ -74,6 +74,7 @@ func newChaos(t *testing.T) *chaos {
 	for i, m := range []lab.Machine{c.Balancer, c.Join(t, "standby", lab.OnLAN(3), 1)} {
 		name := fmt.Sprint("lb-", i+1)
 		file := c.File(t, "", fmt.Sprint("express: ", i == 1), "persist: true", "bpfDir: "+m.BPFDir(t),
+			fmt.Sprint("maxFlows: ", chaosFlows),
 			"bgp: {asn: 65001, peers: [{address: 192.0.2.1, asn: 65000, bfd: true}]}", vips)
 		w := m.NewWeir(t, binary, strings.Replace(file, "lb-1", name, 1))
 		w.StateDir = m.Mount(t, "tmpfs", "size=1m,mode=700")
@@ -167,7 +168,11 @@ func TestChaos(t *testing.T) {
 	random := rand.New(rand.NewPCG(*chaosSeed, 0))
 	c.awaitRecovery()
 	load := newSteadyLoad(c)
-	load.renew(steadyConnections)
+	load.renew(steadyConnections / 4)
+	stopFlood := c.startFlood()
+	c.awaitSYNProxy()
+	load.renew(steadyConnections * 3 / 4)
+	load.expectSomeProxied()
 	before := c.usage()
 
 	churning, stopChurn := context.WithCancel(t.Context())
@@ -206,6 +211,8 @@ func TestChaos(t *testing.T) {
 	}
 	stopChurn()
 	running.Wait()
+	forged := stopFlood()
+	load.expectSomeProxied()
 
 	for n := range churned {
 		c.remove(service(fmt.Sprint("churned-", n), "", ""))
@@ -214,6 +221,6 @@ func TestChaos(t *testing.T) {
 	after := c.awaitNoLeak(before)
 	load.end()
 	c.lastFlowsEnd()
-	t.Logf("%d faults, %d changes, %d connections and %d echoes; before: %v; after: %v",
-		caused, changes, load.opened, load.echoes.Load(), before, after)
+	t.Logf("%d faults, %d changes, %d connections, %d echoes, %d strays and %d forged packets; before: %v; after: %v",
+		caused, changes, load.opened, load.echoes.Load(), load.strays.Load(), forged, before, after)
 }

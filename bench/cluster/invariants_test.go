@@ -69,7 +69,7 @@ func (c *chaos) oneOwner(addr netip.Addr) error {
 	return lab.Equal(fmt.Sprint("owners of ", addr), len(owners), 1)
 }
 
-const steadyConnections = 64
+const steadyConnections, echoSize = 64, 200
 
 // A steadyLoad is connections that must all survive, in each mode, protocol and family.
 type steadyLoad struct {
@@ -77,6 +77,7 @@ type steadyLoad struct {
 	conns  []*steadyConn
 	opened int
 	echoes atomic.Int64
+	strays atomic.Int64
 }
 
 type steadyConn struct {
@@ -126,7 +127,7 @@ func (l *steadyLoad) renew(n int) {
 
 func (l *steadyLoad) keep(c *steadyConn, network string) error {
 	for way := fmt.Sprint(c.Backend, " seeing ", c.Seen); !c.closing.Load(); time.Sleep(100 * time.Millisecond) {
-		err := c.TryEcho(200, map[string]time.Duration{"tcp": 10 * lab.Patience, "udp": time.Second}[network])
+		err := c.TryEcho(echoSize, map[string]time.Duration{"tcp": 10 * lab.Patience, "udp": time.Second}[network])
 		if err != nil && network == "udp" {
 			continue // datagrams may be lost, and flows may not
 		}
@@ -136,6 +137,9 @@ func (l *steadyLoad) keep(c *steadyConn, network string) error {
 		}
 		c.echoed.Add(1)
 		l.echoes.Add(1)
+		if err := l.sendStrays(c); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -228,7 +232,9 @@ func (c *chaos) lastFlowsEnd() {
 			})
 		}
 	}
-	left("--protocol=tcp")
+	for _, client := range c.Client.Both() { // the flood's flows have had no close
+		left("--protocol=tcp", "--host", client.String())
+	}
 	c.remove(service("steady", "", ""))
 	left("--vip", c.vip.V4.String())
 	left("--vip", c.vip.V6.String())

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"errors"
+	"math/rand/v2"
 	"net"
 	"net/netip"
 	"strings"
@@ -24,8 +25,17 @@ func (h *Host) SendStrays(conn *net.TCPConn, strays ...Stray) error {
 		return err
 	}
 	from, to := netip.MustParseAddrPort(conn.LocalAddr().String()), netip.MustParseAddrPort(conn.RemoteAddr().String())
+	return h.sendStrays(from, to, seq, ack, strays)
+}
+
+// GuessStrays is SendStrays for whoever knows only a connection's addresses, of which from must be h's.
+func (h *Host) GuessStrays(from, to netip.AddrPort, strays ...Stray) error {
+	return h.sendStrays(from, to, rand.Uint32(), rand.Uint32(), strays)
+}
+
+func (h *Host) sendStrays(from, to netip.AddrPort, seq, ack uint32, strays []Stray) error {
 	var raw *net.IPConn
-	err = h.Do(func() (err error) {
+	err := h.Do(func() (err error) {
 		raw, err = net.DialIP("ip:tcp", &net.IPAddr{IP: from.Addr().AsSlice()}, &net.IPAddr{IP: to.Addr().AsSlice()})
 		return err
 	})
