@@ -3,6 +3,7 @@ package fastpath
 import (
 	"net/netip"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -403,6 +404,37 @@ func TestAQuickBackendMayBeLateOnce(t *testing.T) {
 	r.now += 500 * time.Millisecond
 	r.refuses(ipv4.request(101, "udp"), counters.DropNoPort)
 	same(t, "the answer goes to", r.pass(reply).dst, question.src)
+}
+
+func TestWorkersThatRaceForAnIdlePortRefuseNobody(t *testing.T) {
+	const ports, workers, flowsEach = 300, 4, 5000
+	r := newRig(t, rigOptions{flows: 512, workers: workers})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, ports) })
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	for n := range ports {
+		r.pass(r.pass(ipv4.request(n, "udp")).answer("udp"))
+	}
+	r.now += 2 * time.Second
+
+	var racing sync.WaitGroup
+	for worker := range workers {
+		racing.Go(func() {
+			for n := range flowsEach {
+				question := ipv4.request(n, "udp").ports(1+worker, 80)
+				out, reason := r.verdict(worker, question.bytes())
+				if reason != "" {
+					t.Errorf("%s was refused: %s", question.src, reason)
+					return
+				}
+				answer, _ := r.verdict(worker, decode(out).answer("udp").bytes())
+				if answer == nil || decode(answer).dst != question.src {
+					t.Errorf("%s did not get its answer", question.src)
+					return
+				}
+			}
+		})
+	}
+	racing.Wait()
 }
 
 func TestABackendThatNeverAnswersIsNotWaitedFor(t *testing.T) {

@@ -18,6 +18,8 @@ const (
 	evictionSample = 16
 	// A flow that needs more tries than this shows that ports are short.
 	easyTries = 1
+	// Another worker may be first to the flow that a search has chosen, or to its port.
+	maxSearches = 8
 	// So many other backends are tried for a flow whose own has no port.
 	maxPassedOver = 32
 	// Even a backend that has always been quick may be this late. Only in a flood is that not waited for.
@@ -57,6 +59,16 @@ func (e *Engine) passOver(c *candidate) flow.Outcome {
 // insertNAT adds c's flow from the first source port that is free, and within its client's share. Failing
 // that, it takes the port of a flow that can do without. It returns ReplyTaken if it finds neither.
 func (e *Engine) insertNAT(c *candidate) flow.Outcome {
+	for range maxSearches {
+		if outcome, lostRace := e.searchPort(c); !lostRace {
+			return outcome
+		}
+		e.proposeSource(c, 0)
+	}
+	return flow.ReplyTaken
+}
+
+func (e *Engine) searchPort(c *candidate) (outcome flow.Outcome, lostRace bool) {
 	last := &e.exhausted[c.spec.Target.ID()%uint32(len(e.exhausted))]
 	s := portSearch{short: last.target == c.spec.Target && last.at == e.tick}
 	tries := uint32(portTries)
@@ -68,7 +80,7 @@ func (e *Engine) insertNAT(c *candidate) flow.Outcome {
 
 	for try := uint32(0); try < tries && !s.done; try++ {
 		if outcome := e.tryPort(c, try, &s); outcome != flow.ReplyTaken {
-			return outcome
+			return outcome, false
 		}
 	}
 
@@ -77,13 +89,17 @@ func (e *Engine) insertNAT(c *candidate) flow.Outcome {
 		*last = exhaustion{target: c.spec.Target, at: e.tick, noEvictee: !found}
 	}
 	if !found {
-		return flow.ReplyTaken
+		return flow.ReplyTaken, false
+	}
+	if e.flows.Need(&evictee.flow, e.tick) > evictee.need { // a new request need not change its status
+		return flow.ReplyTaken, true
 	}
 	e.proposeSource(c, evictee.try)
 	if !e.dryRun {
 		e.flows.Remove(&evictee.flow, flow.Evicted) // if this fails, so does the next
 	}
-	return e.add(c)
+	outcome = e.add(c)
+	return outcome, outcome == flow.ReplyTaken
 }
 
 // tryPort returns ReplyTaken if the search must go on.
