@@ -388,6 +388,7 @@ func TestAFlowBeyondItsShareStillAwaitsItsAnswer(t *testing.T) {
 	for _, c := range talks {
 		same(t, "the second answer goes to", r.pass(c.backend).dst, c.client.src)
 	}
+	r.now += 2 * time.Second
 	r.pass(ipv4.request(1, "udp"))
 }
 
@@ -404,6 +405,23 @@ func TestAQuickBackendMayBeLateOnce(t *testing.T) {
 	r.now += 500 * time.Millisecond
 	r.refuses(ipv4.request(101, "udp"), counters.DropNoPort)
 	same(t, "the answer goes to", r.pass(reply).dst, question.src)
+}
+
+func TestIdleFlowsGiveUpTheirPortsWhileMostAwaitASlowBackend(t *testing.T) {
+	const ports = 32
+	r := newRig(t, rigOptions{flows: 1024})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, ports) })
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	for n := range ports / 4 {
+		reply := r.pass(ipv4.request(n, "udp")).answer("udp")
+		r.now += 2 * time.Second
+		r.pass(reply)
+	}
+	r.now += 2 * time.Second
+	for n := range ports {
+		r.pass(ipv4.request(100+n, "udp"))
+	}
+	r.refuses(ipv4.request(200, "udp"), counters.DropNoPort)
 }
 
 func TestWorkersThatRaceForAnIdlePortRefuseNobody(t *testing.T) {

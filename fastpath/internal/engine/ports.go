@@ -244,7 +244,7 @@ func (s *portSearch) note(o offer) {
 }
 
 // evictee returns the flow that is to give up its port. Where most are not assured there may be
-// a flood from forged sources, which must evict only its own.
+// a flood from forged sources, which must evict its own first, and never a stream.
 func (s *portSearch) evictee() (*offer, bool) {
 	best := &s.best.ofAll
 	if 2*s.unassured > s.taken {
@@ -253,6 +253,9 @@ func (s *portSearch) evictee() (*offer, bool) {
 	flooded := s.inGrace >= minFloodSample && 8*s.inGrace > s.taken
 	if flooded && (!best.found || best.need > flow.Overdue) {
 		best = &s.best.inGrace
+	}
+	if !best.found && s.best.ofAll.need == flow.Spent { // the rest may just be waiting for a slow backend
+		best = &s.best.ofAll
 	}
 	return &best.offer, best.found
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/table"
 )
 
-// So many flows of each kind are compared to find one that gives way, and up to so many until any does.
+// So many flows of each kind are compared to find one that gives way, and up to so many while a better may exist.
 const (
 	sampleSize    = 8
 	maxSampleSize = 32
@@ -96,7 +96,7 @@ func (v *victim) yieldsBefore(other *victim) bool {
 
 func (k *Keeper) findVictim(kind flow.Revocable, t *table.Table, s *table.Service, now flow.Tick) (best victim, found bool) {
 	var v victim
-	for n := 0; n < sampleSize || !found && n < maxSampleSize; n++ {
+	for n := 0; n < sampleSize || !k.isIdeal(&best) && n < maxSampleSize; n++ {
 		if sampled := k.flows.Sample(kind, &v.flow); !sampled {
 			continue
 		}
@@ -118,6 +118,9 @@ func (k *Keeper) findVictim(kind flow.Revocable, t *table.Table, s *table.Servic
 	}
 	return best, found
 }
+
+// isIdeal reports whether v is harmless, and no service can hold more than its own.
+func (k *Keeper) isIdeal(v *victim) bool { return v.harmless && 2*v.ownerHeld >= k.flows.Held() }
 
 // cachedYields reports whether a flow without NAT gives way to a new one of s.
 // A flow under NAT cannot do without its slot, whereas one that follows the hash can.
