@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/google/gopacket"
@@ -85,7 +86,7 @@ func TestNoForgedHandshakePassesTheSYNProxy(t *testing.T) {
 		})
 	}
 	contains(t, p.backend.Run(t, "nft", "list ruleset"), "missing counter packets 0 ", "window 0 counter packets 0 ")
-	lab.Check(t, lab.Equal("flows", int(p.weir.Status(t).Flows), len(vips)*2*rounds))
+	lab.Check(t, lab.Equal("flows", p.weir.Status(t).Flows, len(vips)*2*rounds))
 	awaitAccounting(t, p.weir)
 }
 
@@ -97,6 +98,7 @@ func TestTheSYNProxyIsOnOnlyDuringAFloodByDefault(t *testing.T) {
 	f := newSYNFlooder(t, p)
 	// The proxy offers no timestamps, and the backend does.
 	isProxied := func(v proxyVIP) bool { return !p.greets(t, v).Info(t).Timestamps }
+	status := func() string { return p.weir.Run(t, "status") }
 
 	ends := make(map[proxyVIP][2]lab.Stream)
 	for i, v := range vips {
@@ -114,17 +116,35 @@ func TestTheSYNProxyIsOnOnlyDuringAFloodByDefault(t *testing.T) {
 		ends[v] = [2]lab.Stream{client, server}
 		lab.Eventually(t, func() error {
 			f.burst(v, "syn")
-			status := p.status(t, v)
+			during := p.status(t, v)
 			return errors.Join(
-				lab.Equal("active", status.SYNProxy.Active, true),
-				lab.Equal("flows opened since", status.FlowsOpened-before.FlowsOpened, 5))
+				lab.Equal("active", during.SYNProxy.Active, true),
+				lab.Equal("flows opened since", during.FlowsOpened-before.FlowsOpened, 5))
 		})
+		awaitLineAbout(t, p.weir.Output, v, "the SYN proxy is on")
+		awaitLineAbout(t, status, v, "the SYN proxy is on")
 		lab.Check(t, lab.Equal("another VIP is proxied", isProxied(spared[i]), false))
 	}
 
 	for _, v := range vips {
 		lab.Within(t, 2*lab.Patience, func() error { return lab.Equal("active", p.status(t, v).SYNProxy.Active, false) })
 		lab.Check(t, lab.Equal("proxied after the flood", isProxied(v), false))
+		awaitLineAbout(t, p.weir.Output, v, "the SYN proxy is off")
 		lab.Exchange(t, ends[v][0], ends[v][1], 10_000)
 	}
+	lab.Check(t, lab.Equal("the status speaks of a flood", strings.Contains(status(), "syn_flood"), false))
+}
+
+// awaitLineAbout waits until one line of a text has both v and the words.
+func awaitLineAbout(t *testing.T, read func() string, v proxyVIP, words string) {
+	t.Helper()
+	lab.Eventually(t, func() error {
+		text := read()
+		for line := range strings.Lines(text) {
+			if lab.Contains(line, v.String(), words) == nil {
+				return nil
+			}
+		}
+		return fmt.Errorf("no line says of %s that %s:\n%s", v, words, text)
+	})
 }
