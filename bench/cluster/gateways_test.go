@@ -150,6 +150,7 @@ func TestGateways(t *testing.T) {
 			s.shares(network, to, map[string]int{"a": 50, "b": 15, "c": 15, "refused": 20})
 		})
 		s.untouched("two")
+		lab.Check(t, lab.Contains(s.synProxies(), "tcp auto"))
 
 		s.apply(route("TCPRoute", "r", "name: g", backends[:2]...))
 		s.routed("r", "ResolvedRefs", "ResolvedRefs")
