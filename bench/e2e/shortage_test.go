@@ -81,10 +81,12 @@ func expectComplaint(t *testing.T, l *lab.Lab, w *lab.Weir, c complaint) {
 	lab.Check(t, lab.Equal("/readyz", code, http.StatusOK))
 
 	t.Log("Left alone, it says that this is over.")
-	lab.Within(t, 20*time.Second+lab.Patience, func() error { return lab.Contains(w.Output(), c.ended) })
-	lab.Check(t, errors.Join(
-		lab.Equal("beginnings in the log", strings.Count(w.Output(), c.words[0]), strings.Count(w.Output(), c.ended)),
-		lab.Equal("pressures in the status", len(w.Status(t).Pressure), 0)))
+	lab.Within(t, 20*time.Second+lab.Patience, func() error {
+		log := w.Output()
+		return errors.Join(
+			lab.Equal("ends in the log", strings.Count(log, c.ended), strings.Count(log, c.words[0])),
+			lab.Equal("pressures in the status", len(w.Status(t).Pressure), 0))
+	})
 }
 
 func TestAFullTableRefusesAtOnceAndSaysWhy(t *testing.T) {

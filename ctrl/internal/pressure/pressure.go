@@ -79,8 +79,8 @@ type Status struct {
 	Message string   `json:"message"`
 }
 
-// Summarize has an entry for each condition that some VIP is in.
-func Summarize(pressures []fastpath.Pressure) (list []Status) {
+// Summarise has an entry for each condition that some VIP is in.
+func Summarise(pressures []fastpath.Pressure) (list []Status) {
 	for _, c := range conditions {
 		keys := c.vips(pressures)
 		if len(keys) == 0 {

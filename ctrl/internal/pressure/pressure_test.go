@@ -75,7 +75,7 @@ func TestTenThousandVIPsTakeFewLines(t *testing.T) {
 	r.update(all[:1], 0)
 	r.update(nil, 1, "not named")
 
-	list := Summarize(all)
+	list := Summarise(all)
 	if len(list) != 1 || list[0].Count != 10_000 || !strings.Contains(list[0].Message, ":10/tcp and 9990 more: ") {
 		t.Fatalf("got %+v", list)
 	}

@@ -49,7 +49,7 @@ type NameStatus struct {
 func (v *View) Status() (Status, error) {
 	faults := v.WhyNotReady()
 	stats, err := v.Forwarder.Stats()
-	pressures := pressure.Summarize(v.Forwarder.Pressures())
+	pressures := pressure.Summarise(v.Forwarder.Pressures())
 	return Status{
 		Ready:           len(faults) == 0,
 		Faults:          faults,
