@@ -396,3 +396,12 @@ func TestLimitsRefuseASYNBeforeItsCookieAndAnACKAfter(t *testing.T) {
 		same(t, "it is reset", tcpOf(out).RST, true)
 	}
 }
+
+func TestRefusedClientsAreNoFlood(t *testing.T) {
+	r := newRig(t, rigOptions{})
+	r.serve(proxyService(ipv4, FullNAT, ProxyAuto, ipv4.backend(0)))
+	opened, _ := r.connectUntilRefused(func(n int) frame { return ipv4.request(n, "syn") })
+	for n := range 1000 {
+		r.refuses(ipv4.request(opened+n, "syn"), counters.DropTableFull)
+	}
+}

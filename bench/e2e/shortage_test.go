@@ -94,7 +94,7 @@ func TestAFullTableRefusesAtOnceAndSaysWhy(t *testing.T) {
 	l := lab.New(t, lab.Options{Backends: 1})
 	startPrometheus(t, l)
 	// With so small a table, a few SYNs would turn the SYN proxy on, which has its own part below.
-	w := start(t, l, file("maxFlows: 64", vip(l.VIP, "synProxy: never", l.Backends...)))
+	w := start(t, l, file("maxFlows: 64", vip(l.VIP, "", l.Backends...)))
 	to := echo(l.VIP.V4)
 
 	t.Log("One client takes all that it may, which leaves room for another.")

@@ -52,6 +52,9 @@ func (e *Engine) mayAssure(j *Job) bool {
 	if s == nil {
 		return true
 	}
+	if s.CountsHandshakes() { // its client is real, whatever becomes of it
+		s.Stress.Flood.Complete()
+	}
 	client := request.Src()
 	switch {
 	case request.HasHandshake() && e.isFull(s):
@@ -63,9 +66,6 @@ func (e *Engine) mayAssure(j *Job) bool {
 	case e.keeper.MakeRoom(e.table, s, client, e.tick) != fair.Admitted:
 		return e.refuseShare(j, s, counters.DropTableFull)
 	default:
-		if s.CountsHandshakes() {
-			s.Stress.Flood.Complete()
-		}
 		return true
 	}
 	e.abort(j)

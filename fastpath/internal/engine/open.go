@@ -45,12 +45,18 @@ func (e *Engine) open(c *candidate) {
 	case outcome == flow.Exists:
 		e.Drop(counters.DropContended)
 	case outcome == flow.ReplyTaken:
-		e.dropForShortage(c.service, counters.DropNoPort)
-		e.refuseNew(c)
+		e.refuseForShortage(c, counters.DropNoPort)
 	default:
-		e.dropForShortage(c.service, counters.DropTableFull)
-		e.refuseNew(c)
+		e.refuseForShortage(c, counters.DropTableFull)
 	}
+}
+
+func (e *Engine) refuseForShortage(c *candidate, why counters.DropReason) {
+	if c.service.CountsHandshakes() && !e.dryRun {
+		c.service.Stress.Flood.Withdraw()
+	}
+	e.dropForShortage(c.service, why)
+	e.refuseNew(c)
 }
 
 // insert adds c's flow. Under NAT, it passes over the backends that have no port for it.

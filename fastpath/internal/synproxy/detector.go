@@ -42,6 +42,11 @@ func (d *Detector) Begin(now time.Duration, threshold int) (flooded bool) {
 // Complete counts a handshake that has ended well.
 func (d *Detector) Complete() {
 	d.completed.Add(1)
+	d.Withdraw()
+}
+
+// Withdraw takes back a handshake that has been refused, and so is not half open.
+func (d *Detector) Withdraw() {
 	if d.pile.Load() > 0 {
 		d.pile.Add(-1)
 	}
