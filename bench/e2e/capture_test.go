@@ -37,8 +37,10 @@ func TestCaptureShowsAFlowBeforeAndAfterAndOnlyThat(t *testing.T) {
 		lane := w.Status(t).Express != nil
 		for _, addr := range l.VIP.Both() {
 			wanted, other := l.Client.Dial(t, "udp", echo(addr)), l.Router.Dial(t, "udp", echo(addr))
-			wanted.Echo(t, 10)
-			other.Echo(t, 10)
+			for range 4 { // the lane leaves a flow's first exchanges to the workers
+				wanted.Echo(t, 10)
+				other.Echo(t, 10)
+			}
 			client := netip.MustParseAddrPort(wanted.LocalAddr().String())
 			backend := echo(l.Backends[0].Like(addr))
 			for _, filter := range [][]string{

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"testing"
-	"time"
 
 	"github.com/weir-lb/weir/bench/lab"
 	"github.com/weir-lb/weir/ctrl"
@@ -21,16 +20,17 @@ func TestSourceNATLeavesTheHostItsPorts(t *testing.T) {
 	w := start(t, l, file(quickProbes, vip(l.VIP, "", l.Backends...)))
 	logs(t, w, "few ports are left")
 
-	var conns []*lab.Conn
-	for range 19 {
-		c := l.Client.Dial(t, "tcp", echo(l.VIP.V4))
+	// The last ports go only to sources that hold none.
+	conns := dialMany(t, l.Client, "tcp", echo(l.VIP.V4), 17)
+	conns = append(conns, l.Router.Dial(t, "tcp", echo(l.VIP.V4)), l.Backends[0].Dial(t, "tcp", echo(l.VIP.V4)))
+	for _, c := range conns {
 		if port := c.Seen.Port(); port < 65500 || port > 65519 || port == 65510 {
 			t.Errorf("took port %d", port)
 		}
-		conns = append(conns, c)
 	}
-	if _, err := l.Client.TryDial("tcp", echo(l.VIP.V4), 300*time.Millisecond); err == nil {
-		t.Error("a twentieth connection found a port")
+	newcomer := l.Join(t, "newcomer", lab.OnLAN(50), 1)
+	if _, err := newcomer.TryDial("tcp", echo(l.VIP.V4), lab.Patience); !isRefusal(err) {
+		t.Errorf("a twentieth connection gave %v", err)
 	}
 	lab.Eventually(t, func() error { return lab.Equal("counted", drops(t, w, "no_source_port") > 0, true) })
 

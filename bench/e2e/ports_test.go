@@ -148,7 +148,13 @@ func TestAPortThatTheHostHasIsReservedOnceItIsFree(t *testing.T) {
 		t.Errorf("a second connection came from %s", c.Seen)
 	}
 	lab.Check(t, own.Close())
-	lab.Check(t, lab.Equal("port", l.Client.Dial(t, "tcp", to).Seen.Port(), 65535))
+	lab.Eventually(t, func() error { // it is refused until Weir has the port
+		c, err := l.Client.TryDial("tcp", to, lab.Patience)
+		if err != nil {
+			return err
+		}
+		return errors.Join(lab.Equal("port", c.Seen.Port(), 65535), c.Close())
+	})
 }
 
 func TestReservedPortsOutlastARestart(t *testing.T) {
