@@ -23,9 +23,9 @@ func (f frame) ports(src, dst int) frame {
 	return f
 }
 
-// stranger is a packet of a client in a network of its own.
-func (f family) stranger(n int, kind string) frame {
-	request := f.request(n, kind)
+// stranger is the SYN of a client in a network of its own.
+func (f family) stranger(n int) frame {
+	request := f.request(n, "syn")
 	if addr := request.src.Addr().As16(); request.src.Addr().Is6() {
 		addr[6], addr[7] = byte(n>>8)|0x80, byte(n)
 		request.src = netip.AddrPortFrom(netip.AddrFrom16(addr), request.src.Port())
@@ -191,7 +191,7 @@ func TestOneNetworkCannotTakeAllPorts(t *testing.T) {
 	r.serve(fam.onPort(80, FullNAT, fam.backend(0)))
 	opened, _ := r.connectUntilRefused(func(n int) frame { return fam.request(n, "syn") })
 	same(t, "the share of a /64", opened, 750)
-	r.connect(fam.stranger(1, "syn"))
+	r.connect(fam.stranger(1))
 }
 
 func TestHeldBackHandshakesGainASourceLittle(t *testing.T) {
@@ -228,9 +228,9 @@ func TestNoSourceAndNoVIPTakesAllSlots(t *testing.T) {
 		}
 		expect(size*7/8, "source", func(n int) frame { return fam.request(0, "syn").ports(1+n, 80) })
 		expect(0, "source", func(n int) frame { return fam.request(0, "syn").ports(1+n, 99) })
-		expect(size/16, "vip", func(n int) frame { return fam.stranger(1+n, "syn") })
-		expect(size/32, "vip", func(n int) frame { return fam.stranger(1000+n, "syn").ports(1, 81) })
-		expect(size/32, "", func(n int) frame { return fam.stranger(2000+n, "syn").ports(1, 82+n) })
+		expect(size/16, "vip", func(n int) frame { return fam.stranger(1+n) })
+		expect(size/32, "vip", func(n int) frame { return fam.stranger(1000+n).ports(1, 81) })
+		expect(size/32, "", func(n int) frame { return fam.stranger(2000+n).ports(1, 82+n) })
 		same(t, "pressure", r.serviceStats(fam.key(packet.TCP)).Pressure.NoSlots, true)
 	})
 }
@@ -253,7 +253,7 @@ func TestASourceLimitIsHard(t *testing.T) {
 		same(t, "reason", reason, "source_limit")
 		r.refuses(late.fromClient("ack"), counters.DropSourceLimit)
 		same(t, "counted", r.serviceStats(s.Key).Drops["source_limit"], 2)
-		r.connect(fam.stranger(1, "syn"))
+		r.connect(fam.stranger(1))
 		r.connect(syn(0).ports(1, 81))
 
 		r.restart()
@@ -500,4 +500,56 @@ func TestAPeersDSRFlowsGiveWayToItsNATFlows(t *testing.T) {
 		s.rig = b
 		s.exchange()
 	}
+}
+
+func TestAResetThatIsUndoneLiftsNoLimit(t *testing.T) {
+	r := newRig(t, rigOptions{flows: 1024})
+	s := ipv4.onPort(80, FullNAT, ipv4.backend(0))
+	s.MaxPerSource = 2
+	r.serve(s)
+	var talks []conversation
+	for n := range 50 {
+		talks = append(talks, r.connect(ipv4.request(0, "syn").ports(1+n, 80)))
+		r.batch(0, talks[n].fromClient("rst").with(func(f *frame) { f.ttl = 1 }).bytes())
+		same(t, "the state after a reset with no hop left", r.stateOf(talks[n].client), flow.Established)
+		r.pass(talks[n].fromClient("rst").with(func(f *frame) { f.ttl = 2 }))
+	}
+	for _, c := range talks {
+		r.batch(0, c.fromClient("ack").bytes())
+	}
+	same(t, "flows", r.flows.Len(), 2)
+}
+
+func TestARefusedClientsRequestIsNotForwarded(t *testing.T) {
+	r := newRig(t, rigOptions{flows: 1024})
+	s := ipv4.onPort(80, FullNAT, ipv4.backend(0))
+	s.MaxPerSource = 1
+	r.serve(s)
+	syn := ipv4.request(0, "syn").ports(2, 80)
+	c := conversation{syn, r.pass(syn).answer("")}
+	r.pass(c.fromBackend("syn ack").with(func(f *frame) { f.seq-- }))
+	r.connect(syn.ports(1, 80))
+	out := r.batch(0, c.fromClient("ack").bytes(), c.fromClient("ack").with(func(f *frame) { f.payload = "POST" }).bytes())
+	same(t, "the client is reset", tcpOf(out[0]).RST, true)
+	same(t, "its request reaches the backend", out[1] != nil && decode(out[1]).dst == ipv4.backend(0).Addr, false)
+}
+
+func TestASourceLimitHoldsAmongManySources(t *testing.T) {
+	eachFamily(t, func(t *testing.T, fam family) {
+		const sources = 7000
+		r := newRig(t, rigOptions{flows: 8192})
+		s := fam.onPort(80, FullNAT, fam.backend(0), fam.backend(1))
+		s.MaxPerSource = 1
+		r.serve(s)
+		for n := range sources {
+			r.connect(fam.stranger(n))
+		}
+		over := 0
+		for n := range sources {
+			if _, reason := r.verdict(0, fam.stranger(n).ports(1, 80).bytes()); reason == "" {
+				over++
+			}
+		}
+		same(t, "sources admitted beyond their limit", over, 0)
+	})
 }

@@ -22,7 +22,7 @@ func TestEachFlowGetsAPortOfItsOwnUntilNoneIsLeft(t *testing.T) {
 		}
 		var talks []conversation
 		for n := range ports {
-			talks = append(talks, r.connect(fam.stranger(n, "syn")))
+			talks = append(talks, r.connect(fam.stranger(n)))
 			if port := talks[n].backend.dst.Port(); port < 3000 || port >= 3000+ports {
 				t.Fatalf("port %d is the host's", port)
 			}

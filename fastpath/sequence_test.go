@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir-lb/weir/fastpath/internal/flow"
+	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
 func natSession(t *testing.T, fam family) *session {
@@ -325,4 +326,102 @@ func TestAStalledPeersDataDoesNotReopenAClosedFlow(t *testing.T) {
 	thawed.pass(stale)
 	to.Insert(slices.Collect(from.Flows()))
 	s.expect("on the successor", flow.Closed)
+}
+
+func TestALastACKAndTheNextSYNMayShareABatch(t *testing.T) {
+	r := newRig(t, rigOptions{})
+	r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+	c := r.connect(ipv4.request(0, "syn"))
+	r.pass(c.fromClient("fin ack"))
+	r.pass(c.fromBackend("fin ack").with(func(f *frame) { f.ack++ }))
+	last := c.fromClient("ack").with(func(f *frame) { f.seq++; f.ack++ })
+	syn := c.client.with(func(f *frame) { f.seq = 1 << 29 })
+	out := r.batch(0, last.bytes(), syn.bytes())
+	b := decode(out[1]).answer("syn ack").with(func(f *frame) { f.seq, f.ack = 1<<30, 1<<29+1 })
+	r.pass(b)
+	data := syn.with(func(f *frame) { f.kind, f.seq, f.ack, f.payload = "ack", 1<<29+1, 1<<30+1, "x" })
+	r.pass(data)
+	r.pass(b.with(func(f *frame) { f.kind, f.seq, f.ack, f.payload = "ack", f.seq+1, f.ack+1, "y" }))
+	r.wait(70 * time.Second)
+	r.pass(data.with(func(f *frame) { f.seq++; f.ack++ }))
+}
+
+func TestAnOldSegmentMayCrossTheNextSYN(t *testing.T) {
+	s := natSession(t, ipv4)
+	s.send(backend, "fin ack", 0)
+	s.send(client, "ack", 0)
+	old := s.lose(client, "ack", 0) // the client's FIN passes elsewhere
+	s.ends[client].seq, s.ends[backend].seq = 0x20000000, 0x70000000
+	s.send(client, "syn", 0)
+	s.forward(old)
+	s.send(backend, "syn ack", 0)
+	s.send(client, "ack", 0)
+	s.exchange()
+	s.exchange()
+	s.expect("of the new connection", flow.Established)
+}
+
+func TestARetransmissionMayLieMegabytesBehind(t *testing.T) {
+	for _, retransmit := range []bool{false, true} {
+		s := natSession(t, ipv4)
+		const step = 1000
+		for range 2000 {
+			s.forward(s.lose(backend, "ack", step))
+		}
+		if retransmit {
+			s.forward(s.ends[backend].with(func(f *frame) { f.kind, f.seq, f.payload = "ack", s.ends[client].ack, "x" }))
+		}
+		doubted := 0
+		for range 5000 {
+			s.forward(s.lose(backend, "ack", step))
+			if s.onlyFlow().Status&0xf000 != 0 {
+				doubted++
+			}
+			s.ends[client].ack += step
+			s.forward(s.lose(client, "ack", 0))
+		}
+		s.forward(s.lose(backend, "fin ack", 0))
+		for range 2000 {
+			s.ends[client].ack += step
+			s.forward(s.lose(client, "ack", 0))
+		}
+		s.ends[client].ack++
+		s.send(client, "ack", 0)
+		s.send(client, "fin ack", 0)
+		s.send(backend, "ack", 0)
+		s.wait(50 * time.Minute)
+		open := s.serviceStats(ipv4.key(packet.TCP)).Flows
+		if doubted != 0 || open != 0 {
+			t.Errorf("retransmit %v: %d of 5000 segments doubted; open flows 50 min after the close: %d", retransmit, doubted, open)
+		}
+	}
+}
+
+func TestAStrayWakesNoDormantFlow(t *testing.T) {
+	r := newRig(t, rigOptions{})
+	r.serve(ipv4.services(DSR, ipv4.backend(0))...)
+	s := r.dial(ipv4.request(0, "syn"), DSR)
+	s.wait(time.Minute)
+	s.forge(client, "ack", 1<<30, 1<<30)
+	s.expect("after a stray", flow.Dormant)
+}
+
+// One blind segment in four million is near enough to move the numbers.
+func TestALuckyStrayPreparesNoEnd(t *testing.T) {
+	for _, kind := range []string{"rst", "fin ack"} {
+		for _, hasPeers := range []bool{false, true} {
+			s := natSession(t, ipv4)
+			s.replica.Watch(hasPeers)
+			s.forge(client, "ack", 900_000, 0)
+			s.forge(client, kind, 900_000, 0)
+			if hasPeers && kind != "rst" { // the backend's ACKs might be passing elsewhere
+				s.exchange()
+			}
+			s.expect("after "+kind, flow.Established)
+			s.exchange()
+			s.send(client, "fin ack", 0)
+			s.send(backend, "ack", 0)
+			s.expect("after a real FIN", flow.HalfClosed)
+		}
+	}
 }

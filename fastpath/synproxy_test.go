@@ -405,3 +405,32 @@ func TestRefusedClientsAreNoFlood(t *testing.T) {
 		r.refuses(ipv4.request(opened+n, "syn"), counters.DropTableFull)
 	}
 }
+
+// Linux sends the data of such a SYN again as its third packet, with no bare ACK, and even into a zero window.
+func TestAFastOpenClientPassesTheProxy(t *testing.T) {
+	for _, bareFirst := range []bool{false, true} {
+		r := proxyRig(t, ipv4, ProxyAlways)
+		const request = "GET / HTTP/1.0\r\n\r\n"
+		_, ack := r.cookieACK(ipv4.request(0, "syn").with(func(f *frame) { f.payload = request }))
+		if bareFirst {
+			r.sends(ack)
+		}
+		ack.payload = request
+		syn := r.sends(ack)[0]
+		same(t, "the backend gets a SYN without data", tcpOf(syn).SYN && len(tcpOf(syn).Payload) == 0, true)
+		r.sends(accepts(syn, ""))
+		same(t, "and then the data", string(tcpOf(r.sends(ack)[0]).Payload), request)
+	}
+}
+
+func TestABackendThatRefusesIsNoFlood(t *testing.T) {
+	r := proxyRig(t, ipv4, ProxyAuto)
+	for n := range 6000 {
+		r.now += 5 * time.Millisecond
+		out := r.sends(ipv4.request(n, "syn"))[0]
+		if tcpOf(out).ACK {
+			t.Fatalf("a flood is declared after %d refused connections, with none half open", n)
+		}
+		r.pass(accepts(out, "").with(func(f *frame) { f.kind, f.seq = "rst ack", 0 }))
+	}
+}

@@ -32,6 +32,13 @@ func (e *Engine) needsCookie(s *table.Service) bool {
 	return s.Stress.Flood.Begin(e.now, min(floodThreshold, e.flows.Cap()/4))
 }
 
+// withdraw takes back a SYN that needsCookie has counted, and that has been refused. The service may be nil.
+func (e *Engine) withdraw(s *table.Service) {
+	if s != nil && s.CountsHandshakes() && !e.dryRun {
+		s.Stress.Flood.Withdraw()
+	}
+}
+
 // answerCookies turns SYNs into their SYN-ACKs. The window is zero, since no backend could take data yet.
 // Each step has a loop of its own, so that the processor overlaps one packet's with the next one's.
 func (e *Engine) answerCookies() {
@@ -40,13 +47,14 @@ func (e *Engine) answerCookies() {
 	key, now := e.cookieKey(), e.wallTime()
 	for i := range syns {
 		c := &syns[i]
-		c.isn = c.job.Segment().Seq
+		syn := c.job.Segment()
+		c.syn = synproxy.SYN{ISN: syn.Seq, HasData: syn.Len > 0}
 		c.options = c.job.Options()
 		c.job.Out = e.adjacencyBack(c.job)
 	}
 	for i := range syns {
 		c := &syns[i]
-		c.cookie = key.Cookie(&c.job.Tuple, c.isn, synproxy.Encode(c.options), now)
+		c.cookie = key.Cookie(&c.job.Tuple, c.syn, synproxy.Encode(c.options), now)
 	}
 	for i := range syns {
 		e.answerCookie(&syns[i])
@@ -56,10 +64,11 @@ func (e *Engine) answerCookies() {
 
 // A cookieSYN is a job that is to be answered with a cookie.
 type cookieSYN struct {
-	job         *Job
-	stress      *table.Stress
-	options     packet.Options
-	isn, cookie uint32
+	job     *Job
+	stress  *table.Stress
+	options packet.Options
+	syn     synproxy.SYN
+	cookie  uint32
 }
 
 func (e *Engine) answerCookie(c *cookieSYN) {
@@ -74,7 +83,7 @@ func (e *Engine) answerCookie(c *cookieSYN) {
 	ours.MSS = uint16(min(mss, e.table.Links[j.In].MTU-overhead))
 	ours.Scale = synproxy.Scale
 
-	j.AnswerSegment(packet.Segment{Seq: c.cookie, Ack: c.isn + 1, Flags: packet.SYN | packet.ACK}, ours)
+	j.AnswerSegment(packet.Segment{Seq: c.cookie, Ack: c.syn.ISN + 1, Flags: packet.SYN | packet.ACK}, ours)
 	j.SetMACs(e.table.Links[j.Out.Link()].MAC, j.Out.MAC())
 }
 
@@ -100,23 +109,16 @@ func (e *Engine) redeemCookie(c *candidate) bool {
 	if c.service.SYNProxy == spec.ProxyNever || !j.Tuple.HasHandshake() || !e.expectsCookies() {
 		return false
 	}
-	// Until the window opens, a client sends at most a probe's one byte. More shows that it has opened elsewhere.
-	if j.Flags&(packet.SYN|packet.RST|packet.ACK) != packet.ACK || j.Part != packet.Whole || j.Segment().Len > 1 {
+	if j.Flags&(packet.SYN|packet.RST|packet.ACK) != packet.ACK || j.Part != packet.Whole {
 		return false
 	}
-
 	s := j.Segment()
-	isn := s.Seq - 1
-	code, good := e.cookieKey().Check(&j.Tuple, isn, s.Ack-1, e.wallTime())
-	if !good && s.Next() == s.Seq { // the first ACK was lost, and this is a probe of the window
-		isn = s.Seq
-		code, good = e.cookieKey().Check(&j.Tuple, isn, s.Ack-1, e.wallTime())
-	}
+	syn, code, good := e.cookieKey().Redeem(&j.Tuple, s, e.wallTime())
 	if !good || !e.verify(j) {
 		return false
 	}
-	c.redeemed = flow.Idle(flow.NewProgress(isn+1, s.Ack))
-	c.handshake = newHandshake(code, s.Window)
+	c.redeemed = flow.Idle(flow.NewProgress(syn.ISN+1, s.Ack))
+	c.handshake = newHandshake(code, s.Window, syn.HasData)
 	return true
 }
 

@@ -37,12 +37,12 @@ func (e *Engine) dropForShortage(s *table.Service, why counters.DropReason) {
 	}
 }
 
-// mayAssure is asked before j makes its flow assured. Flows count only from then, so many could
+// enforceLimits comes before j makes its flow assured. Flows count only from then, so many could
 // have begun together while there was room for one. It returns false if it has dealt with j itself.
-func (e *Engine) mayAssure(j *Job) bool {
+func (e *Engine) enforceLimits(j *Job) (passed bool) {
 	action := j.Flow.Status().Action()
 	if !action.Translates() {
-		return e.mayAssureWithoutNAT(j)
+		return e.enforceWithoutNAT(j)
 	}
 	request, reply := &j.Tuple, &j.Flow.Other
 	if j.Flow.Side() == flow.Backend {
@@ -62,18 +62,21 @@ func (e *Engine) mayAssure(j *Job) bool {
 	case e.isFullFor(s, client):
 		e.dropForSourceLimit(s)
 	case action == flow.FullNAT && !fair.MayKeepPort(e.flows.Table, client, reply, e.portsOf(reply.Dst())):
-		return e.refuseShare(j, s, counters.DropNoPort)
-	case e.keeper.MakeRoom(e.table, s, client, e.tick) != fair.Admitted:
-		return e.refuseShare(j, s, counters.DropTableFull)
+		e.refuseShare(j, s, counters.DropNoPort)
+		return false
 	default:
-		return true
+		refusal := e.keeper.MakeRoom(e.table, s, client, e.tick)
+		if refusal != fair.Admitted {
+			e.refuseShare(j, s, counters.DropTableFull)
+		}
+		return refusal == fair.Admitted
 	}
 	e.abort(j)
 	return false
 }
 
-// mayAssureWithoutNAT asks only about the source's limit, since the flow's slot can be revoked.
-func (e *Engine) mayAssureWithoutNAT(j *Job) bool {
+// enforceWithoutNAT has only the source's limit, since the flow's slot can be revoked.
+func (e *Engine) enforceWithoutNAT(j *Job) (passed bool) {
 	s := e.table.ServiceFor(&j.Tuple)
 	if s == nil || !e.isFullFor(s, j.Tuple.Src()) {
 		return true
@@ -95,14 +98,13 @@ func (e *Engine) mayAssureWithoutNAT(j *Job) bool {
 }
 
 // refuseShare ends a connection. A datagram passes, and its flow stays one that can be evicted.
-func (e *Engine) refuseShare(j *Job, s *table.Service, why counters.DropReason) (assure bool) {
+func (e *Engine) refuseShare(j *Job, s *table.Service, why counters.DropReason) {
 	if j.Tuple.HasHandshake() {
 		e.dropForShortage(s, why)
 		e.abort(j)
 	} else {
 		e.flows.TakeUnassured(&j.Query, e.tick)
 	}
-	return false
 }
 
 // abort ends the flow of a job that has been counted as dropped, and tells its client.

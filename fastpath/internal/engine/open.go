@@ -52,9 +52,7 @@ func (e *Engine) open(c *candidate) {
 }
 
 func (e *Engine) refuseForShortage(c *candidate, why counters.DropReason) {
-	if c.service.CountsHandshakes() && !e.dryRun {
-		c.service.Stress.Flood.Withdraw()
-	}
+	e.withdraw(c.service)
 	e.dropForShortage(c.service, why)
 	e.refuseNew(c)
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"math"
+
 	"github.com/weir-lb/weir/fastpath/internal/counters"
 	"github.com/weir-lb/weir/fastpath/internal/flow"
 	"github.com/weir-lb/weir/fastpath/internal/packet"
@@ -15,20 +17,25 @@ import (
 
 // A handshake is the number of a flow that is Connecting, which flow sync carries as it is.
 // From the bottom, it has the client's window (16 bits), its synproxy.Code (10), a bit that is
-// always set, and how often the backend has been sent a SYN again.
+// always set, one for a SYN with data, and how often the backend has been sent a SYN again.
 type handshake uint32
 
 const (
 	codeShift  = 16
 	isProxied  = 1 << 26
-	retryShift = 27
+	hadData    = 1 << 27
+	retryShift = 28
 
 	// A client is reset after so many retries, which is some 15 s.
 	maxRetries = 15
 )
 
-func newHandshake(code synproxy.Code, window uint16) handshake {
-	return isProxied | handshake(code)<<codeShift | handshake(window)
+func newHandshake(code synproxy.Code, window uint16, synHadData bool) handshake {
+	h := isProxied | handshake(code)<<codeShift | handshake(window)
+	if synHadData {
+		h |= hadData
+	}
+	return h
 }
 
 func handshakeOf(f *flow.Flow) handshake {
@@ -49,6 +56,17 @@ func (h handshake) syn(client flow.Progress) packet.Segment {
 	return packet.Segment{Seq: client.Sent() - 1, Window: window, Flags: packet.SYN}
 }
 
+// isWaiting reports whether an ACK is that of a client whose window is still zero. Such a client may send
+// its SYN's data again. Otherwise it sends only probes, whose number may be one lower, or a FIN.
+func (h handshake) isWaiting(s packet.Segment, client flow.Progress) bool {
+	allowed := uint32(1)
+	if h&hadData != 0 {
+		allowed = math.MaxUint16
+	}
+	probe := client.Sent() - 1
+	return s.Ack == client.Acked() && s.Seq-probe <= 1+allowed && s.Len <= allowed
+}
+
 // connect turns the ACK that has opened c's flow into the SYN for its backend.
 func (e *Engine) connect(c *candidate) {
 	j, s := c.job, c.service
@@ -59,17 +77,11 @@ func (e *Engine) connect(c *candidate) {
 	}
 }
 
-// advanceConnecting is advance for a flow that was Connecting when the batch looked it up.
-func (e *Engine) advanceConnecting(j *Job) bool {
-	if live := e.flows.Refresh(&j.Flow); !live {
-		return false
-	}
-	if j.Flow.Status().State() != flow.Connecting {
-		return e.advance(j)
-	}
+// advanceConnecting is advance for a flow that is Connecting.
+func (e *Engine) advanceConnecting(j *Job) {
 	if j.Part != packet.Whole || !e.verify(j) {
 		e.Drop(counters.DropNoFlow)
-		return true
+		return
 	}
 
 	client := e.flows.Numbers(&j.Flow)[flow.Client]
@@ -78,7 +90,6 @@ func (e *Engine) advanceConnecting(j *Job) bool {
 	} else {
 		j.Found = e.fromNewBackend(j, client)
 	}
-	return true
 }
 
 // fromWaitingClient reports whether j is to be forwarded, in the form that it then has.
@@ -90,8 +101,7 @@ func (e *Engine) fromWaitingClient(j *Job, client flow.Progress) bool {
 	}
 
 	acknowledges := s.Flags&(packet.SYN|packet.RST|packet.ACK) == packet.ACK
-	// A probe's number is one lower, and that of a segment after a FIN one higher.
-	waits := acknowledges && s.Ack == client.Acked() && s.Seq-client.Sent()+1 <= 2 && s.Len <= 1
+	waits := acknowledges && h.isWaiting(s, client)
 	if waits && h.retries() < maxRetries {
 		e.flows.Set(&j.Flow, flow.Connecting, uint32(h+1<<retryShift))
 		j.MakeSegment(&j.Tuple, h.syn(client), h.options())
@@ -103,7 +113,7 @@ func (e *Engine) fromWaitingClient(j *Job, client flow.Progress) bool {
 	if acknowledges && client.Near(flow.NewProgress(s.Seq, s.Ack)) {
 		e.refuse(j)
 	}
-	if j.Out != 0 && waits {
+	if wasReset := j.Out != 0; wasReset && waits {
 		e.flows.Set(&j.Flow, flow.Closed, 0)
 	}
 	return false

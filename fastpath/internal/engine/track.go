@@ -59,23 +59,26 @@ func (e *Engine) prefetchTargets(jobs []Job) {
 // advance moves j's flow to its next state. It returns false if the flow is of no more use to j.
 // Otherwise j is either Found, and so to be forwarded, or disposed of.
 func (e *Engine) advance(j *Job) bool {
+	j.Found = false
+	// The other direction, or an earlier packet of the batch, may have moved the flow on since the lookup.
+	if live := e.flows.Refresh(&j.Flow); !live {
+		return false
+	}
 	next, health := e.flows.Target(j.Flow.Target)
 	j.next = next
-	j.Found = false
-	state := j.Flow.Status().State()
-	switch {
+	switch state := j.Flow.Status().State(); {
 	case e.isStale(j, health):
 		e.flows.Remove(&j.Flow, flow.Orphaned)
 		return false
 	case state == flow.TimedOut:
 		return false
 	case state == flow.Connecting:
-		return e.advanceConnecting(j)
+		e.advanceConnecting(j)
+		return true
 	}
 
 	j.Found = true
-	corruptEnd := j.Flags&(packet.RST|packet.FIN) != 0 && j.Part == packet.Whole && !e.verify(j)
-	if !corruptEnd {
+	if e.reachesReceiver(j) {
 		e.step(j)
 	}
 	switch {
@@ -88,19 +91,31 @@ func (e *Engine) advance(j *Job) bool {
 	return true
 }
 
+// reachesReceiver is false for a reset or a FIN that its receiver will never see, or will discard as corrupt.
+func (e *Engine) reachesReceiver(j *Job) bool {
+	if j.Flags&(packet.RST|packet.FIN) == 0 {
+		return true
+	}
+	expires := j.Flow.Status().Action().Translates() && !j.HasHopLeft()
+	return !expires && (j.Part != packet.Whole || e.verify(j))
+}
+
 // step does to j's flow what j asks for, as far as the limits allow.
 func (e *Engine) step(j *Job) {
 	var s flow.Step
-	for { // the other direction may get there first
+	for taken := false; !taken; taken = e.flows.Take(&s) { // the other direction may get there first
 		if live := e.flows.Plan(&j.Query, e.tick, &s); !live {
 			return
 		}
-		if s.Assures() && !e.mayAssure(j) {
+		if !s.Assures() {
+			continue
+		}
+		if passed := e.enforceLimits(j); !passed {
 			return
 		}
-		if taken := e.flows.Take(&s); taken {
-			return
-		}
+	}
+	if s.IsRefusal() && j.Flow.Side() == flow.Backend {
+		e.withdraw(e.table.Service(j.Flow.Other.Dst()))
 	}
 }
 

@@ -49,12 +49,8 @@ func (t *Table) holderOf(n uint32, action Action) holder {
 
 // count adds or takes off one flow.
 func (t *Table) count(h *holder, in holding, change int) {
-	tallied := t.tally.Increment
-	if change < 0 {
-		tallied = t.tally.Decrement
-	}
 	if in&holdsLimit != 0 {
-		tallied(t.limitKey(h.owner, h.client))
+		t.limits.Add(t.limitKey(h.owner, h.client), change)
 	}
 	if in&holdsSlot == 0 {
 		return
@@ -64,12 +60,12 @@ func (t *Table) count(h *holder, in holding, change int) {
 	if !h.action.Translates() { // its source may be forged
 		return
 	}
-	tallied(t.hostKey(h.client))
+	t.tally.Add(t.hostKey(h.client), change)
 	if h.client.IPv6() {
-		tallied(t.networkKey(h.client))
+		t.tally.Add(t.networkKey(h.client), change)
 	}
 	if h.action == FullNAT {
-		tallied(t.portsKey(&h.reply))
+		t.tally.Add(t.portsKey(&h.reply), change)
 	}
 }
 
@@ -126,7 +122,7 @@ func (t *Table) HeldByNetwork(source packet.Endpoint) int {
 
 // HeldTowardsLimit counts one owner's flows from an IPv4 address or an IPv6 /64, if their targets have LimitSources.
 func (t *Table) HeldTowardsLimit(owner uint32, source packet.Endpoint) int {
-	return t.tally.Count(t.limitKey(owner, source))
+	return t.limits.Count(t.limitKey(owner, source))
 }
 
 // HeldPorts counts the assured FullNAT flows whose reply's tuple differs from this one only in the port that it goes to.

@@ -36,6 +36,11 @@ func (c *connection) doubtSegment(s packet.Segment, from Side) {
 	}
 }
 
+func (c *connection) doubtFIN(side Side, number uint32) {
+	c.doubted[side] = NewProgress(number, c.numbers[side].Acked())
+	c.setDoubt(side, doubtedFIN)
+}
+
 // catchUp reports whether s belongs to the connection. If it does, and the numbers are far from it, it moves them.
 // Whoever can forge only one side's segments cannot move them, unless that is the only side that passes here.
 func (c *connection) catchUp(s packet.Segment, from Side) (trusted bool) {
@@ -48,6 +53,7 @@ func (c *connection) catchUp(s packet.Segment, from Side) (trusted bool) {
 			return false
 		}
 		c.numbers[from] = start
+	case c.isRetransmission(end, from):
 	case end.Near(c.numbers[other].mirrored()):
 		c.numbers[from] = start
 	case c.isAwaited(s, from):
@@ -63,6 +69,13 @@ func (c *connection) catchUp(s packet.Segment, from Side) (trusted bool) {
 		return false
 	}
 	return true
+}
+
+// isRetransmission reports whether a segment that ends so lies within the data in flight, however much that is.
+func (c *connection) isRetransmission(end Progress, from Side) bool {
+	own, first := c.numbers[from], c.numbers[from^1].Acked()-reach
+	inFlight := own.Sent() - first
+	return within(end.Acked(), own.Acked(), reach) && inFlight < maxInFlight && end.Sent()-first <= inFlight
 }
 
 func (c *connection) continuesDoubted(p Progress) bool {
@@ -81,24 +94,40 @@ func (c *connection) agreesWithDoubted(p Progress, other Side) bool {
 	return (d == doubtedSegment || d == doubtedFIN) && p.near(c.doubted[other].mirrored(), maxInFlight)
 }
 
-// settleDoubts lets a trusted segment confirm a doubted FIN. It ends all doubts but that of a FIN which may yet be reached.
-func (c *connection) settleDoubts(s packet.Segment, from Side) {
+// settleDoubts takes a trusted segment. That ends each side's doubt, unless its answer may be yet to come.
+func (c *connection) settleDoubts(s packet.Segment, from Side, now Tick) {
 	for side := Client; side <= Backend; side++ {
-		d, number := c.doubt(side), c.doubted[side].Sent()
-		c.setDoubt(side, noDoubt)
-		if d != doubtedFIN || !c.awaitsFIN(side) {
-			continue
+		stays := false
+		switch c.doubt(side) {
+		case doubtedFIN:
+			stays = c.settleFIN(side, s, from)
+		case doubtedSYN: // the old connection's last segments may cross the new one's SYN
+			challenged := from != side && s.Len == 0
+			stays = c.twoWay() && !challenged && !attempt(c.doubted[side].Acked()).isOld(now)
 		}
-		own := side == from
-		switch {
-		case own && s.Len > 0 && after(s.Seq+s.Len, number-1): // data has taken its place
-		case !own && s.Ack == number, own && !c.twoWay() && reachesFIN(s, number):
-			c.close(side, number)
-			c.numbers[side] = NewProgress(number, c.numbers[side].Acked())
-		case within(number, c.numbers[side].Sent(), reach):
-			c.setDoubt(side, doubtedFIN)
+		if !stays {
+			c.setDoubt(side, noDoubt)
 		}
 	}
+}
+
+// settleFIN lets a trusted segment confirm a side's doubted FIN. It reports whether that may yet be reached.
+func (c *connection) settleFIN(side Side, s packet.Segment, from Side) (pending bool) {
+	fin, own := c.doubted[side], side == from
+	number := fin.Sent()
+	switch {
+	case !c.awaitsFIN(side):
+		return false
+	case own && s.Len > 0 && after(s.Seq+s.Len, number-1): // data has taken its place
+		return false
+	case !own && s.Ack == number, own && !c.twoWay() && reachesFIN(s, number):
+		c.close(side, number)
+		c.numbers[side] = NewProgress(number, c.numbers[side].Acked())
+		return false
+	case !own && after(s.Ack, number): // the receiver has gone past it
+		return false
+	}
+	return within(fin.Acked(), c.numbers[side].Acked(), reach) && within(number, c.numbers[side].Sent(), maxInFlight)
 }
 
 // reachesFIN reports whether s follows its sender's FIN, or fills the gap before that.

@@ -7,7 +7,7 @@ import (
 	"github.com/weir-lb/weir/fastpath/internal/packet"
 )
 
-// A connection is all that decides a flow's next state. Its methods are pure.
+// A connection is all that decides a flow's next state. Its methods touch nothing else.
 type connection struct {
 	status  Status
 	numbers Numbers
@@ -27,11 +27,11 @@ type Step struct {
 	waited   time.Duration
 }
 
-// Assures reports whether the step makes its flow assured, unless that has been so before.
-func (s *Step) Assures() bool {
-	from := s.before.status.State()
-	return s.after.status.State().Assured() && !from.Assured() && !from.Finished()
-}
+// Assures reports whether the step makes its flow assured.
+func (s *Step) Assures() bool { return s.after.state().Assured() && !s.before.state().Assured() }
+
+// IsRefusal reports whether the step ends a handshake that the backend has not accepted.
+func (s *Step) IsRefusal() bool { return s.before.state() == Opening && s.after.state() == Closed }
 
 // Plan fills s with what q's packet would do, and changes nothing. It returns false if the flow has ended.
 func (t *Table) Plan(q *Query, now Tick, s *Step) bool {

@@ -67,6 +67,7 @@ type Table struct {
 	slowest  []atomic.Uint64
 	owned    []atomic.Int32 // assured flows, by owner
 	tally    *tally.Table   // assured flows, by source and by backend
+	limits   *tally.Table   // those that count towards a source's limit
 }
 
 // New starts an empty table in zeroed memory, with fresh secret keys.
@@ -84,7 +85,7 @@ func New(m Memory) (*Table, error) {
 	return t, nil
 }
 
-// The tally has one and a half entries for each slot, and so many more that a small table's is never crowded.
+// Each tally has so many entries more than its share of the slots, so that a small table's is never crowded.
 const spareTallies = 4096
 
 func view(m Memory, key [5]uint64) (*Table, error) {
@@ -102,11 +103,12 @@ func view(m Memory, key [5]uint64) (*Table, error) {
 	t.journal.changed = make(bitmap, len(t.space.used))
 	t.journal.retained = make(bitmap, len(t.space.used))
 
-	var errs [4]error
+	var errs [5]error
 	t.settings, errs[0] = mapped.New[atomic.Uint64](t, len(t.targets))
 	t.slowest, errs[1] = mapped.New[atomic.Uint64](t, len(t.targets))
 	t.owned, errs[2] = mapped.New[atomic.Int32](t, len(t.targets))
-	t.tally, errs[3] = tally.New(len(t.slots)*3/2 + spareTallies)
+	t.tally, errs[3] = tally.New(len(t.slots)*3/8 + spareTallies) // only its high counts matter
+	t.limits, errs[4] = tally.New(len(t.slots)*3/2 + spareTallies)
 	return t, errors.Join(errs[:]...)
 }
 

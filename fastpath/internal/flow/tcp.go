@@ -9,6 +9,10 @@ import "github.com/weir-lb/weir/fastpath/internal/packet"
 // A SYN-ACK may acknowledge this much data that came with the SYN.
 const maxSYNData = 1 << 16
 
+// What a side has sent is only its own word, and a lucky stray may have moved that. So a reset or a FIN at its
+// end counts at once only if the receiver has acknowledged all but so much, and would challenge a wrong one.
+const maxUnconfirmed = 1 << 16
+
 func (c *connection) segment(s packet.Segment, from Side, now Tick) {
 	switch {
 	case s.Flags&packet.RST != 0:
@@ -18,7 +22,7 @@ func (c *connection) segment(s packet.Segment, from Side, now Tick) {
 	case s.Flags&packet.SYN != 0:
 		c.synAck(s, from)
 	case s.Flags&packet.ACK != 0:
-		c.acknowledgement(s, from)
+		c.acknowledgement(s, from, now)
 	}
 }
 
@@ -47,14 +51,19 @@ func (c *connection) acceptsReset(s packet.Segment, from Side) bool {
 	switch {
 	case c.state() == Opening && from == Backend:
 		return s.Flags&packet.ACK != 0 && s.Ack-receiver.Sent() <= maxSYNData
-	case s.Seq == sender.Sent():
-		return true
+	case s.Seq == sender.Sent(): // with more in flight, the sender will answer the receiver's ACKs with further resets
+		return c.isConfirmed(s.Seq, from)
 	case s.Seq == sender.Sent()-1: // some systems give a reset their FIN's number, and Linux accepts that
-		return c.hasSentFIN(from)
+		return c.hasSentFIN(from) || c.twoWay() && s.Seq == receiver.Acked()
 	case !c.numbers.Known():
 		return c.doubt(from^1) == doubtedSegment && s.Seq == c.doubted[from^1].Acked()
 	}
 	return c.twoWay() && s.Seq == receiver.Acked()
+}
+
+// isConfirmed reports whether a side's receiver has come near a sequence number, as far as can be seen.
+func (c *connection) isConfirmed(seq uint32, from Side) bool {
+	return !c.twoWay() || !after(seq, c.numbers[from^1].Acked()+maxUnconfirmed)
 }
 
 func (c *connection) hasSentFIN(side Side) bool {
@@ -88,7 +97,7 @@ func (c *connection) synAck(s packet.Segment, from Side) {
 		sent := c.numbers[Client].Sent()
 		c.accept(s, from)
 		c.numbers[Client] = NewProgress(sent, s.Seq+1)
-	case state.Assured() && answersDoubted && s.Seq+1 != c.numbers[from].Sent():
+	case (state.Assured() || state.Finished()) && answersDoubted && s.Seq+1 != c.numbers[from].Sent():
 		c.accept(s, from) // its sender knew the old connection no more
 	}
 }
@@ -106,12 +115,10 @@ func (c *connection) accept(s packet.Segment, from Side) {
 }
 
 // acknowledgement takes any segment from the middle or the end of a connection.
-func (c *connection) acknowledgement(s packet.Segment, from Side) {
+func (c *connection) acknowledgement(s packet.Segment, from Side, now Tick) {
 	switch state := c.state(); {
 	case state == Closed:
 		return
-	case state == Dormant:
-		c.enter(Established, 0, 0)
 	case state == Accepted && from == Client && c.completesHandshake(s):
 		c.numbers[Client] = NewProgress(s.Seq, s.Ack)
 		c.enter(Established, 0, 0)
@@ -127,7 +134,10 @@ func (c *connection) acknowledgement(s packet.Segment, from Side) {
 		c.doubtSegment(s, from)
 		return
 	}
-	c.settleDoubts(s, from)
+	if c.state() == Dormant {
+		c.enter(Established, 0, 0)
+	}
+	c.settleDoubts(s, from, now)
 	c.answerClose(s, from)
 
 	p := NewProgress(s.Next(), s.Ack)
@@ -162,6 +172,9 @@ func (c *connection) answerClose(s packet.Segment, from Side) {
 		c.enter(Established, 0, 0)
 	case (state == FinSent || state == Leaving) && from == by && s.Len > 0 && s.Next()-number-1 < reach:
 		c.enter(Established, 0, 0) // nobody sends data beyond their FIN
+	case state == FinSent && from != by && after(number, s.Ack+maxUnconfirmed):
+		c.enter(Established, 0, 0)
+		c.doubtFIN(by, number)
 	case state == FinSent && c.isAwaited(s, from):
 		c.enter(HalfClosed, by, number)
 	case state == Closing && c.isAwaited(s, from):
@@ -180,7 +193,7 @@ func (c *connection) isAwaited(s packet.Segment, from Side) bool {
 func (c *connection) disprovesReset(s packet.Segment, from Side) bool {
 	p, last := NewProgress(s.Next(), s.Ack), c.numbers[from]
 	if from == c.status.side() {
-		return last.furthest(p) == p
+		return last.furthest(p) == p || after(p.Acked(), last.Acked())
 	}
 	return s.Len == 0 && p == last && s.Ack != c.status.number()
 }
@@ -196,11 +209,12 @@ func (c *connection) fin(s packet.Segment, from Side) (inOrder bool) {
 	late := after(sent, s.Seq+s.Len)
 	// The ACKs that follow a FIN have the next number. They come first if the FIN is lost, or if they take the lane.
 	overtaken := sent == s.Next()
-	acksUnsent := c.twoWay() && !c.partial && after(s.Ack, receiver.Sent())
+	// If the other direction passes elsewhere, its numbers here say nothing.
+	contradicted := c.twoWay() && !c.partial && (after(s.Ack, receiver.Sent()) || !c.isConfirmed(s.Seq, from))
 	switch {
 	case late && c.twoWay() && after(receiver.Acked(), s.Seq+s.Len): // the receiver has taken data in its place
 		return false
-	case late && !overtaken, after(s.Seq, sent), acksUnsent:
+	case late && !overtaken, after(s.Seq, sent), contradicted:
 		c.doubtSegment(s, from)
 		return false
 	}

@@ -80,26 +80,58 @@ const (
 	unspread = 0x0e8b2f51 // its inverse
 )
 
-// Cookie returns the sequence number with which to answer a SYN. The time counts from 1970.
-func (k Key) Cookie(t *packet.Tuple, clientISN uint32, c Code, now time.Duration) uint32 {
-	return k.mac(t, clientISN, now) + uint32(c)*spread
+// A SYN is what a cookie vouches for, besides the tuple and the Code.
+type SYN struct {
+	ISN     uint32
+	HasData bool // as with Fast Open. The cookie does not acknowledge that, so the client sends it again.
 }
 
-// Check returns the Code of a cookie that is good.
-func (k Key) Check(t *packet.Tuple, clientISN, cookie uint32, now time.Duration) (Code, bool) {
+// Cookie returns the sequence number with which to answer a SYN. The time counts from 1970.
+func (k Key) Cookie(t *packet.Tuple, syn SYN, c Code, now time.Duration) uint32 {
+	return k.mac(t, syn, now) + uint32(c)*spread
+}
+
+// Redeem reports whether a segment returns a good cookie, and which SYN that has answered.
+//
+// Until its window opens, a client sends no new data but a probe's one byte. More would show that the
+// window has been opened elsewhere, and then a backend may have had that data already.
+func (k Key) Redeem(t *packet.Tuple, s packet.Segment, now time.Duration) (SYN, Code, bool) {
+	candidates := [...]struct {
+		SYN
+		possible bool
+	}{
+		{SYN{ISN: s.Seq - 1}, s.Len <= 1},
+		{SYN{ISN: s.Seq}, s.Next() == s.Seq}, // the first ACK was lost, and this is a probe of the window
+		{SYN{ISN: s.Seq - 1, HasData: true}, true},
+	}
+	for _, c := range candidates {
+		if !c.possible {
+			continue
+		}
+		if code, good := k.check(t, c.SYN, s.Ack-1, now); good {
+			return c.SYN, code, true
+		}
+	}
+	return SYN{}, 0, false
+}
+
+func (k Key) check(t *packet.Tuple, syn SYN, cookie uint32, now time.Duration) (Code, bool) {
 	earliest, latest := now-minLifetime, now+clockSkew
-	code := (cookie - k.mac(t, clientISN, earliest)) * unspread
+	code := (cookie - k.mac(t, syn, earliest)) * unspread
 	if code >= codes && latest>>epochShift != earliest>>epochShift {
-		code = (cookie - k.mac(t, clientISN, latest)) * unspread
+		code = (cookie - k.mac(t, syn, latest)) * unspread
 	}
 	return Code(code), code < codes
 }
 
-// mac has a key of its own for each epoch, which keeps an IPv4 message to two words.
-func (k Key) mac(t *packet.Tuple, clientISN uint32, now time.Duration) uint32 {
+// mac has a key of its own for each epoch and for SYNs with data, which keeps an IPv4 message to two words.
+func (k Key) mac(t *packet.Tuple, syn SYN, now time.Duration) uint32 {
+	if syn.HasData {
+		k[0] = ^k[0]
+	}
 	le := binary.LittleEndian
 	var message [40]byte
-	le.PutUint64(message[:], t.Meta<<32|uint64(clientISN))
+	le.PutUint64(message[:], t.Meta<<32|uint64(syn.ISN))
 	le.PutUint64(message[8:], t.Addrs[0])
 	length := 16
 	if t.IPv6() {

@@ -25,7 +25,7 @@ const someday = 1_800_000_000 * time.Second
 // Appliances of two releases check each other's cookies during an upgrade, so these must never change.
 func TestCookiesKeepTheirValues(t *testing.T) {
 	code := Encode(packet.Options{MSS: 1460, Scale: 7, Scales: true, SACK: true})
-	got := [3]uint32{uint32(code), key.Cookie(&tuples[0], 1000, code, someday), key.Cookie(&tuples[1], 1000, code, someday)}
+	got := [3]uint32{uint32(code), key.Cookie(&tuples[0], SYN{ISN: 1000}, code, someday), key.Cookie(&tuples[1], SYN{ISN: 1000}, code, someday)}
 	if got != [3]uint32{591, 0xba9c953d, 0x50a826a} {
 		t.Fatalf("%#x", got)
 	}
@@ -37,12 +37,12 @@ func TestACookieCarriesItsOptionsForItsLifetime(t *testing.T) {
 		if sent.Scales {
 			sent.Scale = rapid.Uint8Max(packet.MaxScale).Draw(t, "scale")
 		}
-		tuple, isn := rapid.SampledFrom(tuples).Draw(t, "tuple"), rapid.Uint32().Draw(t, "isn")
+		tuple, isn := rapid.SampledFrom(tuples).Draw(t, "tuple"), SYN{rapid.Uint32().Draw(t, "isn"), rapid.Bool().Draw(t, "data")}
 		made := someday + time.Duration(rapid.IntRange(0, 1500).Draw(t, "tenths"))*time.Second/10
 		cookie := key.Cookie(&tuple, isn, Encode(sent), made)
 
 		for _, later := range []time.Duration{-clockSkew, 0, minLifetime} {
-			code, good := key.Check(&tuple, isn, cookie, made+later)
+			code, good := key.check(&tuple, isn, cookie, made+later)
 			got := code.Options()
 			if !good || got.MSS > sent.MSS || got.MSS < min(sent.MSS, 1460)*9/10 && sent.MSS >= 960 {
 				t.Fatalf("after %v: good %v, with %+v", later, good, got)
@@ -54,10 +54,10 @@ func TestACookieCarriesItsOptionsForItsLifetime(t *testing.T) {
 
 		other := tuple
 		other.Addrs[map[bool]int{true: 3}[tuple.IPv6()]] ^= 1
-		_, expired := key.Check(&tuple, isn, cookie, made+MaxLifetime)
-		_, wrongTuple := key.Check(&other, isn, cookie, made)
-		_, wrongISN := key.Check(&tuple, isn+1, cookie, made)
-		_, wrongKey := Key{2, 2}.Check(&tuple, isn, cookie, made)
+		_, expired := key.check(&tuple, isn, cookie, made+MaxLifetime)
+		_, wrongTuple := key.check(&other, isn, cookie, made)
+		_, wrongISN := key.check(&tuple, SYN{isn.ISN + 1, isn.HasData}, cookie, made)
+		_, wrongKey := Key{2, 2}.check(&tuple, isn, cookie, made)
 		if expired || wrongTuple || wrongISN || wrongKey {
 			t.Fatal("it passes", expired, wrongTuple, wrongISN, wrongKey)
 		}

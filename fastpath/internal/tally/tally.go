@@ -26,74 +26,75 @@ func (e entry) is(key Key) bool { return e.count() != 0 && e&^countMask == entry
 // A Key is a hash with a secret key, so that nobody can aim at another's count.
 type Key uint64
 
-// A Table is a set-associative cache of counts. Two who race to add a key may give it two entries.
+// A Table is a set-associative cache of counts. A key may be in either of two sets, and a new one takes the
+// emptier, so that nearly all entries fill before any set does. Two who race to add a key may give it two entries.
 type Table struct {
-	sets [][ways]atomic.Uint64
+	sets []set
 }
+
+type set [ways]atomic.Uint64
 
 // New returns a Table with so many entries of 8 bytes, which cost memory only once they are used.
 func New(entries int) (*Table, error) {
 	t := new(Table)
-	sets, err := mapped.New[[ways]atomic.Uint64](t, max(entries/ways, 1))
+	sets, err := mapped.New[set](t, max(entries/ways, 2))
 	t.sets = sets
 	return t, err
 }
 
-func (t *Table) setOf(key Key) *[ways]atomic.Uint64 {
-	return &t.sets[uint64(key)>>32*uint64(len(t.sets))>>32]
+// setsOf returns two different ones.
+func (t *Table) setsOf(key Key) [2]*set {
+	n := uint64(len(t.sets))
+	first := uint64(key) >> 32 * n >> 32
+	second := first + 1 + uint64(uint32(key))*(n-1)>>32
+	if second >= n {
+		second -= n
+	}
+	return [2]*set{&t.sets[first], &t.sets[second]}
 }
 
 // Count returns that of a key.
 func (t *Table) Count(key Key) (n int) {
-	set := t.setOf(key)
-	for i := range set {
-		if e := entry(set[i].Load()); e.is(key) {
-			n += e.count()
+	for _, s := range t.setsOf(key) {
+		for i := range s {
+			if e := entry(s[i].Load()); e.is(key) {
+				n += e.count()
+			}
 		}
 	}
 	return n
 }
 
-// Increment adds one to a key's count.
-func (t *Table) Increment(key Key) {
-	set := t.setOf(key)
+// Add changes a key's count by +1 or -1. Nothing is taken from a key that has been forgotten.
+func (t *Table) Add(key Key, change int) {
 	for {
-		way, old := placeFor(set, key)
-		next := entry(key)<<countBits | 1
-		if old.is(key) {
-			next = old + 1
-		}
-		if set[way].CompareAndSwap(uint64(old), uint64(next)) {
-			return
-		}
-	}
-}
-
-// placeFor returns the key's entry, or else the one with the lowest count.
-func placeFor(set *[ways]atomic.Uint64, key Key) (way int, found entry) {
-	found = countMask
-	for i := range set {
-		e := entry(set[i].Load())
-		if e.is(key) {
-			return i, e
-		}
-		if e.count() < found.count() {
-			way, found = i, e
-		}
-	}
-	return way, found
-}
-
-// Decrement takes one from a key's count, unless the key has been forgotten.
-func (t *Table) Decrement(key Key) {
-	set := t.setOf(key)
-	for {
-		way, old := placeFor(set, key)
+		place, old := t.placeFor(key)
+		next := old + entry(change)
 		if !old.is(key) {
-			return
+			if change < 0 {
+				return
+			}
+			next = entry(key)<<countBits | 1
 		}
-		if set[way].CompareAndSwap(uint64(old), uint64(old-1)) {
+		if place.CompareAndSwap(uint64(old), uint64(next)) {
 			return
 		}
 	}
+}
+
+// placeFor returns the key's entry, or else the one with the lowest count. Of free ones, it returns the
+// first in either set. Sets fill from the front, so that is in the emptier.
+func (t *Table) placeFor(key Key) (place *atomic.Uint64, found entry) {
+	sets := t.setsOf(key)
+	for i := range 2 * ways {
+		candidate := &sets[i%2][i/2]
+		e := entry(candidate.Load())
+		if e.is(key) {
+			return candidate, e
+		}
+		if place == nil || e.count() < found.count() {
+			place, found = candidate, e
+		}
+	}
+	return place, found
 }

@@ -23,12 +23,12 @@ func TestCountsAreExactWhileKeysFitAndNeverTooHigh(outer *testing.T) {
 			key := Key(step / 3)
 			if step%3 == 0 && want[key] > 0 {
 				want[key]--
-				table.Decrement(key)
+				table.Add(key, -1)
 			} else {
 				want[key]++
-				table.Increment(key)
+				table.Add(key, +1)
 			}
-			if got := table.Count(key); got > want[key] || got < want[key] && keys <= ways {
+			if got := table.Count(key); got > want[key] || got < want[key] && keys <= 2*ways {
 				t.Fatalf("key %d has %d, want %d", key, got, want[key])
 			}
 		}
@@ -38,9 +38,9 @@ func TestCountsAreExactWhileKeysFitAndNeverTooHigh(outer *testing.T) {
 func TestAHighCountOutlastsAnyNumberOfLowOnes(t *testing.T) {
 	table := newTable(t, ways)
 	for n := range Key(1000) {
-		table.Increment(0)
-		table.Increment(0)
-		table.Increment(1 + n)
+		table.Add(0, +1)
+		table.Add(0, +1)
+		table.Add(1+n, +1)
 	}
 	if got := table.Count(0); got != 2000 {
 		t.Fatal(got)
@@ -53,10 +53,10 @@ func TestRacersLoseNoCount(t *testing.T) {
 	for range 4 {
 		running.Go(func() {
 			for range 50_000 {
-				table.Increment(7)
-				table.Decrement(7)
+				table.Add(7, +1)
+				table.Add(7, -1)
 			}
-			table.Increment(7)
+			table.Add(7, +1)
 		})
 	}
 	running.Wait()
