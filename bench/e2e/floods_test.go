@@ -130,7 +130,14 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 			t.Parallel()
 			l := lab.NewFor(t, mode, binary, lab.Options{Backends: 2, Queues: 3})
 			key := "mode: " + string(mode)
-			w := start(t, l, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends[0])))
+			tcp := key
+			if mode == model.FullNAT {
+				tcp += ", synProxy: never" // so that forged SYNs take slots
+			}
+			config := func(backends ...*lab.Backend) string {
+				return file("maxFlows: 2000", vip(l.VIP, tcp, backends...), vip(l.VIP, key+", protocol: udp", backends...))
+			}
+			w := start(t, l, config(l.Backends[0]))
 			var conns []*lab.Conn
 			for range 20 {
 				conns = append(conns, l.Client.Dial(t, "tcp", echo(l.VIP.V4)), l.Client.Dial(t, "udp", echo(l.VIP.V6)))
@@ -139,7 +146,7 @@ func TestFloodsOfSourcesEvictNoConnectionAndLoseNoFrame(t *testing.T) {
 				c.Echo(t, 1)
 			}
 			// A flow that is lost now has an even chance of moving.
-			lab.Check(t, w.Reload(t, file("maxFlows: 2000", tcpAndUDP(l.VIP, key, l.Backends...))))
+			lab.Check(t, w.Reload(t, config(l.Backends...)))
 
 			f := newInjector(t, l, w)
 			random := rand.New(rand.NewPCG(1, 1))
