@@ -228,7 +228,7 @@ func TestNoSourceAndNoVIPTakesAllSlots(t *testing.T) {
 		}
 		expect(size*7/8, "source", func(n int) frame { return fam.request(0, "syn").ports(1+n, 80) })
 		expect(0, "source", func(n int) frame { return fam.request(0, "syn").ports(1+n, 99) })
-		expect(size/16, "vip", func(n int) frame { return fam.stranger(1+n) })
+		expect(size/16, "vip", func(n int) frame { return fam.stranger(1 + n) })
 		expect(size/32, "vip", func(n int) frame { return fam.stranger(1000+n).ports(1, 81) })
 		expect(size/32, "", func(n int) frame { return fam.stranger(2000+n).ports(1, 82+n) })
 		same(t, "pressure", r.serviceStats(fam.key(packet.TCP)).Pressure.NoSlots, true)
