@@ -53,21 +53,19 @@ type trackingSite struct {
 
 // eachSituation runs f with further keys for the VIPs. Once f has opened its connections, it calls interrupt.
 func eachSituation(t *testing.T, keys string, f func(s *trackingSite, interrupt func())) {
-	for name, situation := range map[string]struct {
-		express   bool
-		interrupt func(*trackingSite)
-	}{
-		"workers":          {false, func(*trackingSite) {}},
-		"express":          {true, func(*trackingSite) {}},
-		"after a restart":  {true, (*trackingSite).restart},
-		"after a failover": {false, (*trackingSite).failOver},
-	} {
+	run := func(name string, express bool, story func(*trackingSite)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newTrackingSite(t, situation.express, keys)
-			f(s, func() { situation.interrupt(s) })
+			story(newTrackingSite(t, express, keys))
 		})
 	}
+	run("workers", false, func(s *trackingSite) { f(s, func() {}) })
+	run("express", true, func(s *trackingSite) { f(s, func() {}) })
+	run("after a restart", true, func(s *trackingSite) { f(s, s.restart) })
+	run("after a failover", false, func(s *trackingSite) {
+		standby := s.startStandby()
+		f(s, func() { s.failOver(standby) })
+	})
 }
 
 func newTrackingSite(t *testing.T, express bool, keys string) *trackingSite {
@@ -108,16 +106,33 @@ func (s *trackingSite) restart() {
 	s.awaitMaster()
 }
 
-// failOver needs connections that are quiet. The standby has their last numbers from its first copy.
-func (s *trackingSite) failOver() {
+func (s *trackingSite) startStandby() *lab.Weir {
 	standby := s.Join(s.t, "standby", lab.OnLAN(3), 1).NewWeir(s.t, binary, s.config).Start(s.t)
 	lab.Eventually(s.t, func() error {
 		return lab.Equal("the standby's peer", standby.Status(s.t).FlowSync.Peers[0].State, ctrl.SyncCurrent)
 	})
-	s.weir.Kill()
-	s.LAN.Sh(s.t, "ip link set dev balancer down")
+	return standby
+}
+
+// failOver first lets the connections be quiet for long enough that the standby is sent their last numbers.
+func (s *trackingSite) failOver(standby *lab.Weir) {
+	s.outlastHalfClosed()
+	last := s.connect(spareVIP, spareVIP.addrs.V6)
+	master := s.weir
 	s.weir = standby
+	s.awaitState([]*trackedConn{last}, "established")
+
+	master.Kill()
+	s.LAN.Sh(s.t, "ip link set dev balancer down")
 	s.awaitMaster()
+	lab.Check(s.t, closeInTurn(last))
+}
+
+// outlastHalfClosed waits until a connection that is really half closed has expired.
+func (s *trackingSite) outlastHalfClosed() {
+	c := s.connect(spareVIP, spareVIP.addrs.V4)
+	lab.Check(s.t, c.near.CloseWrite())
+	s.awaitState([]*trackedConn{c}, "gone")
 }
 
 // A tcpEnd is a socket, and the host that has it.

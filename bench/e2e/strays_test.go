@@ -53,11 +53,20 @@ func TestStraySegmentsEndNoConnection(t *testing.T) {
 		s.t.Log("Nor have the strays hidden the real close.")
 		s.forAll(all, closeInTurn)
 		s.awaitState(all, "closed", "leaving", "gone")
+		s.expectNoneOpen()
+	})
+}
+
+// expectNoneOpen checks the counts that limits and leastConnections go by.
+func (s *trackingSite) expectNoneOpen() {
+	s.t.Helper()
+	lab.Eventually(s.t, func() (err error) {
 		for _, v := range s.weir.VIPs(s.t) {
 			if v.Address != spareVIP.addrs.Like(v.Address) {
-				lab.Check(s.t, lab.Equal("open flows of "+v.Key().String(), v.Flows, 0))
+				err = errors.Join(err, lab.Equal("open flows of "+v.Key().String(), v.Flows, 0))
 			}
 		}
+		return err
 	})
 }
 
@@ -86,18 +95,14 @@ func (s *trackingSite) forwarded(c *trackedConn) (n uint64) {
 	return n
 }
 
-// outlastHalfClosed waits until a connection that is really half closed has expired.
-func (s *trackingSite) outlastHalfClosed() {
-	c := s.connect(spareVIP, spareVIP.addrs.V4)
-	lab.Check(s.t, c.near.CloseWrite())
-	s.awaitState([]*trackedConn{c}, "gone")
-}
-
 // turnTableOver sends SYNs from made-up sources, until they have evicted as many flows as the table holds.
 func (s *trackingSite) turnTableOver() {
 	s.Router.Sh(s.t, "ip route add blackhole 198.18.0.0/15")
 	s.Backends[spareVIP.backend].Filter(s.t, "input", "tcp flags syn drop")
-	wire := lab.Wire{From: s.Router.Interface(s.t, "eth0").HardwareAddr, To: s.weir.Host.Interface(s.t, "eth0").HardwareAddr}
+	wire := lab.Wire{
+		From: s.Router.Interface(s.t, "eth0").HardwareAddr,
+		To:   s.weir.Host.Interface(s.t, "eth0").HardwareAddr,
+	}
 	sent := 0
 	lab.Eventually(s.t, func() error {
 		var burst [][]byte
@@ -129,9 +134,7 @@ func TestRealResetsAndClosesAreSeen(t *testing.T) {
 		s.closeWithLostFINs(delayed)
 		s.closeUnderLoss(lossy)
 		s.awaitState(slices.Concat(closed, delayed, lossy), "closed", "leaving")
-		for _, v := range s.weir.VIPs(s.t) {
-			lab.Check(s.t, lab.Equal("open flows of "+v.Key().String(), v.Flows, 0))
-		}
+		s.expectNoneOpen()
 	})
 }
 
@@ -148,7 +151,7 @@ func resetInMidTransfer(c *trackedConn) error {
 	var transfers sync.WaitGroup
 	defer transfers.Wait()
 	transfers.Go(func() {
-		_, _ = io.Copy(c.far, struct{ io.Reader }{c.far}) // which fails, and is not spliced
+		_, _ = io.Copy(c.far, c.far) // until the reset
 		_ = c.far.Close()
 	})
 	deadline := time.Now().Add(lab.Patience)
@@ -192,8 +195,8 @@ func (s *trackingSite) lose(match string) (stop func()) {
 func (s *trackingSite) closeWithLostFINs(conns []*trackedConn) {
 	stop := s.lose("tcp flags & fin == fin")
 	s.forAll(conns, func(c *trackedConn) error {
-		const moreThanAWindow = 30_000 // so that it arrives only once some has been acknowledged
-		return errors.Join(c.near.CloseWrite(), c.far.send(moreThanAWindow), c.near.receive(moreThanAWindow))
+		const severalSegments = 30_000 // which draw an ACK at once
+		return errors.Join(c.near.CloseWrite(), c.far.send(severalSegments), c.near.receive(severalSegments))
 	})
 	stop()
 	s.forAll(conns, finishClose)
