@@ -49,6 +49,7 @@ type trackingSite struct {
 	weir      *lab.Weir // the master
 	config    string
 	listeners []net.Listener // by backend
+	conns     []*trackedConn
 }
 
 // eachSituation runs f with further keys for the VIPs. Once f has opened its connections, it calls interrupt.
@@ -69,14 +70,15 @@ func eachSituation(t *testing.T, keys string, f func(s *trackingSite, interrupt 
 }
 
 func newTrackingSite(t *testing.T, express bool, keys string) *trackingSite {
-	s := &trackingSite{Lab: lab.New(t, lab.Options{Backends: 2}), t: t}
+	s := &trackingSite{Lab: lab.New(t, lab.Options{}), t: t}
+	for i := range 2 { // the tests themselves serve
+		m := s.Join(t, fmt.Sprint("backend", i+1), lab.OnLAN(11+i), 1)
+		s.Backends = append(s.Backends, &lab.Backend{Machine: m})
+		s.listeners = append(s.listeners, m.ListenStream(t, "tcp", fmt.Sprint(":", lab.EchoPort)))
+	}
 	gateway := lab.OnLAN(99)
 	s.Backends[0].AcceptVIP(t, trackedVIPs[3].addrs)
 	s.Backends[1].RouteVia(t, gateway)
-	for _, b := range s.Backends {
-		b.StopListening()
-		s.listeners = append(s.listeners, b.ListenStream(t, "tcp", fmt.Sprint(":", lab.EchoPort)))
-	}
 
 	const unprobed = "healthCheck: {type: none}, "
 	vips := vip(spareVIP.addrs, unprobed+spareVIP.keys, s.Backends[0])
@@ -114,18 +116,26 @@ func (s *trackingSite) startStandby() *lab.Weir {
 	return standby
 }
 
-// failOver first lets the connections be quiet for long enough that the standby is sent their last numbers.
+// failOver first moves the connections' numbers on. The standby hears of that only because they then fall quiet.
 func (s *trackingSite) failOver(standby *lab.Weir) {
+	conns := s.conns
+	s.awaitSync(standby)
+	s.forAll(conns, func(c *trackedConn) error { return c.exchange(100) })
 	s.outlastHalfClosed()
-	last := s.connect(spareVIP, spareVIP.addrs.V6)
-	master := s.weir
-	s.weir = standby
-	s.awaitState([]*trackedConn{last}, "established")
+	s.awaitSync(standby)
 
-	master.Kill()
+	s.weir.Kill()
 	s.LAN.Sh(s.t, "ip link set dev balancer down")
+	s.weir = standby
 	s.awaitMaster()
-	lab.Check(s.t, closeInTurn(last))
+}
+
+// awaitSync waits until the standby has a connection that is later than all changes so far.
+func (s *trackingSite) awaitSync(standby *lab.Weir) {
+	latest := s.connect(spareVIP, spareVIP.addrs.V6)
+	seenByStandby := *s
+	seenByStandby.weir = standby
+	seenByStandby.awaitState([]*trackedConn{latest}, "established")
 }
 
 // outlastHalfClosed waits until a connection that is really half closed has expired.
@@ -174,6 +184,7 @@ func (s *trackingSite) connect(v trackedVIP, addr netip.Addr) *trackedConn {
 		lab.Check(s.t, errors.Join(end.SetKeepAlive(false), end.SetWriteBuffer(64<<10)))
 	}
 	lab.Check(s.t, c.exchange(100))
+	s.conns = append(s.conns, c)
 	return c
 }
 
