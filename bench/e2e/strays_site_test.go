@@ -128,6 +128,23 @@ func (s *trackingSite) failOver(standby *lab.Weir) {
 	s.LAN.Sh(s.t, "ip link set dev balancer down")
 	s.weir = standby
 	s.awaitMaster()
+	s.awaitAnnouncements()
+}
+
+// awaitAnnouncements waits until no neighbour sends to the old master, since nobody sends a stray or a reset again.
+func (s *trackingSite) awaitAnnouncements() {
+	old := s.Balancer.Interface(s.t, "eth0").HardwareAddr.String()
+	for _, m := range []lab.Machine{s.Router, s.Backends[0].Machine, s.Backends[1].Machine} {
+		lab.Eventually(s.t, func() error {
+			for line := range strings.Lines(m.Run(s.t, "ip", "neigh")) {
+				addr := netip.MustParseAddr(strings.Fields(line)[0])
+				if strings.Contains(line, old) && addr != s.Balancer.Like(addr) && !addr.IsLinkLocalUnicast() {
+					return fmt.Errorf("%s still has %s", m.Name, line)
+				}
+			}
+			return nil
+		})
+	}
 }
 
 // awaitSync waits until the standby has a connection that is later than all changes so far.
