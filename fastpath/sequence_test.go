@@ -72,6 +72,12 @@ func TestRealEndsAreSeen(t *testing.T) {
 			want flow.State
 		}{
 			"a reset after data in flight": {func(s *session) { s.send(from, "ack", 500); s.send(from, "rst", 0) }, flow.Reset},
+			"a reset after much data in flight": {func(s *session) {
+				for range 500 {
+					s.send(from, "ack", 1000)
+				}
+				s.send(from, "rst", 0)
+			}, flow.Reset},
 			"a reset that crosses an ACK": {func(s *session) {
 				s.send(from, "ack", 500)
 				ack := s.lose(to, "ack", 0)
@@ -407,14 +413,14 @@ func TestAStrayWakesNoDormantFlow(t *testing.T) {
 }
 
 // One blind segment in four million is near enough to move the numbers.
-func TestALuckyStrayPreparesNoEnd(t *testing.T) {
+func TestGoodTrafficUndoesWhatALuckyStrayHasPrepared(t *testing.T) {
 	for _, kind := range []string{"rst", "fin ack"} {
 		for _, hasPeers := range []bool{false, true} {
 			s := natSession(t, ipv4)
 			s.replica.Watch(hasPeers)
 			s.forge(client, "ack", 900_000, 0)
 			s.forge(client, kind, 900_000, 0)
-			if hasPeers && kind != "rst" { // the backend's ACKs might be passing elsewhere
+			if hasPeers || kind == "rst" { // only the receiver can tell these from real ones
 				s.exchange()
 			}
 			s.expect("after "+kind, flow.Established)

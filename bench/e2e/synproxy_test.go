@@ -263,3 +263,19 @@ func TestProxiedConnectionsAndHandshakesSurviveARestart(t *testing.T) {
 func portRange(vips []proxyVIP) string {
 	return fmt.Sprint(vips[0].Port(), "-", vips[len(vips)-1].Port())
 }
+
+func TestAProxiedClientMaySendDataWithItsSYN(t *testing.T) {
+	t.Parallel()
+	p := newProxyLab(t)
+	vips := p.addVIPs(t, alwaysProxy)
+	p.start(t, start, "")
+	fastOpen := []lab.TCPOption{{Name: unix.TCP_FASTOPEN_NO_COOKIE, Value: 1}, {Name: unix.TCP_FASTOPEN_CONNECT, Value: 1}}
+	for _, v := range vips {
+		client := p.Client.Stream(t, v.AddrPort, fastOpen...)
+		client.Say(t, "a request in the SYN")
+		server := v.listener.Next(t)
+		server.Hear(t, "a request in the SYN")
+		lab.Exchange(t, client, server, 10_000)
+	}
+	lab.Check(t, lab.Equal("SYNs whose data was sent again", tcpCounter(t, p.Client.Host, "TcpExtTCPFastOpenActiveFail"), len(vips)))
+}

@@ -9,8 +9,8 @@ import "github.com/weir-lb/weir/fastpath/internal/packet"
 // A SYN-ACK may acknowledge this much data that came with the SYN.
 const maxSYNData = 1 << 16
 
-// What a side has sent is only its own word, and a lucky stray may have moved that. So a reset or a FIN at its
-// end counts at once only if the receiver has acknowledged all but so much, and would challenge a wrong one.
+// What a side has sent is only its own word, and a lucky stray may have moved that.
+// So a FIN at its end counts at once only if the receiver has acknowledged all but so much.
 const maxUnconfirmed = 1 << 16
 
 func (c *connection) segment(s packet.Segment, from Side, now Tick) {
@@ -51,19 +51,14 @@ func (c *connection) acceptsReset(s packet.Segment, from Side) bool {
 	switch {
 	case c.state() == Opening && from == Backend:
 		return s.Flags&packet.ACK != 0 && s.Ack-receiver.Sent() <= maxSYNData
-	case s.Seq == sender.Sent(): // with more in flight, the sender will answer the receiver's ACKs with further resets
-		return c.isConfirmed(s.Seq, from)
+	case s.Seq == sender.Sent(): // however much is in flight: a receiver that takes it all with the reset sends no ACK
+		return true
 	case s.Seq == sender.Sent()-1: // some systems give a reset their FIN's number, and Linux accepts that
 		return c.hasSentFIN(from) || c.twoWay() && s.Seq == receiver.Acked()
 	case !c.numbers.Known():
 		return c.doubt(from^1) == doubtedSegment && s.Seq == c.doubted[from^1].Acked()
 	}
 	return c.twoWay() && s.Seq == receiver.Acked()
-}
-
-// isConfirmed reports whether a side's receiver has come near a sequence number, as far as can be seen.
-func (c *connection) isConfirmed(seq uint32, from Side) bool {
-	return !c.twoWay() || !after(seq, c.numbers[from^1].Acked()+maxUnconfirmed)
 }
 
 func (c *connection) hasSentFIN(side Side) bool {
@@ -210,7 +205,8 @@ func (c *connection) fin(s packet.Segment, from Side) (inOrder bool) {
 	// The ACKs that follow a FIN have the next number. They come first if the FIN is lost, or if they take the lane.
 	overtaken := sent == s.Next()
 	// If the other direction passes elsewhere, its numbers here say nothing.
-	contradicted := c.twoWay() && !c.partial && (after(s.Ack, receiver.Sent()) || !c.isConfirmed(s.Seq, from))
+	ahead := after(s.Ack, receiver.Sent()) || after(s.Seq, receiver.Acked()+maxUnconfirmed)
+	contradicted := c.twoWay() && !c.partial && ahead
 	switch {
 	case late && c.twoWay() && after(receiver.Acked(), s.Seq+s.Len): // the receiver has taken data in its place
 		return false
