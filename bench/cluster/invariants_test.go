@@ -223,9 +223,12 @@ func (c *chaos) awaitNoLeak(before usage) (after usage) {
 
 // lastFlowsEnd checks that no closed connection has kept its port, and that a Service takes the rest with it.
 func (c *chaos) lastFlowsEnd() {
+	// In a full table, a DSR flow may have lost its slot by its last ACK. That begins another, which has to expire.
+	const openingTimeout = 30 * time.Second
 	left := func(filter ...string) {
 		for _, w := range c.weirs {
-			lab.Eventually(c.t, func() error {
+			lab.Within(c.t, openingTimeout+lab.Patience, func() error {
+				time.Sleep(200 * time.Millisecond) // each look starts a program
 				flows := regexp.MustCompile(`(?m)^.* (closed|leaving|reset) .*\n`).ReplaceAllString(w.Run(c.t,
 					append([]string{"flows"}, filter...)...), "")
 				return lab.Equal(flows, strings.Count(flows, "\n"), 1)
