@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [kubelet, vm]
+  build-tags: [kubelet, upgrade, vm]
 
 linters:
   default: standard
@@ -113,6 +113,7 @@ linters:
             - "${base-path}/fastpath/internal/clock/**"
             - "${base-path}/fastpath/internal/counters/**"
             - "${base-path}/fastpath/internal/engine/**"
+            - "${base-path}/fastpath/internal/fair/**"
             - "${base-path}/fastpath/internal/firewall/**"
             - "${base-path}/fastpath/internal/flow/**"
             - "${base-path}/fastpath/internal/flowlog/**"
@@ -124,6 +125,8 @@ linters:
             - "${base-path}/fastpath/internal/record/**"
             - "${base-path}/fastpath/internal/replica/**"
             - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/synproxy/**"
+            - "${base-path}/fastpath/internal/tally/**"
             - "${base-path}/fastpath/internal/sweep/**"
             - "${base-path}/fastpath/internal/table/**"
             - "${base-path}/fastpath/internal/targets/**"
@@ -140,6 +143,7 @@ linters:
             - "${base-path}/fastpath/internal/cidr/**"
             - "${base-path}/fastpath/internal/clock/**"
             - "${base-path}/fastpath/internal/counters/**"
+            - "${base-path}/fastpath/internal/fair/**"
             - "${base-path}/fastpath/internal/firewall/**"
             - "${base-path}/fastpath/internal/flow/**"
             - "${base-path}/fastpath/internal/flowlog/**"
@@ -151,6 +155,8 @@ linters:
             - "${base-path}/fastpath/internal/record/**"
             - "${base-path}/fastpath/internal/replica/**"
             - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/synproxy/**"
+            - "${base-path}/fastpath/internal/tally/**"
             - "${base-path}/fastpath/internal/sweep/**"
             - "${base-path}/fastpath/internal/table/**"
             - "${base-path}/fastpath/internal/targets/**"
@@ -172,8 +178,11 @@ linters:
             - "${base-path}/fastpath/internal/packet/**"
             - "${base-path}/fastpath/internal/record/**"
             - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/synproxy/**"
+            - "${base-path}/fastpath/internal/tally/**"
             - "${base-path}/fastpath/internal/targets/**"
           deny:
+            - pkg: github.com/weir-lb/weir/fastpath/internal/fair
             - pkg: github.com/weir-lb/weir/fastpath/internal/flowlog
             - pkg: github.com/weir-lb/weir/fastpath/internal/replica
             - pkg: github.com/weir-lb/weir/fastpath/internal/sweep
@@ -193,6 +202,8 @@ linters:
             - "${base-path}/fastpath/internal/packet/**"
             - "${base-path}/fastpath/internal/record/**"
             - "${base-path}/fastpath/internal/spec/**"
+            - "${base-path}/fastpath/internal/synproxy/**"
+            - "${base-path}/fastpath/internal/tally/**"
           deny:
             - pkg: github.com/weir-lb/weir/fastpath/internal/counters
             - pkg: github.com/weir-lb/weir/fastpath/internal/targets

@@ -553,3 +553,54 @@ func TestASourceLimitHoldsAmongManySources(t *testing.T) {
 		same(t, "sources admitted beyond their limit", over, 0)
 	})
 }
+
+func TestOnlyTheShortPortsCountTowardsASourcesShareOfThem(t *testing.T) {
+	r := newRig(t, rigOptions{flows: 8192})
+	r.setHost(func(h *Host) { h.Ports = portRange(3000, 512) })
+	r.serve(append(ipv4.services(FullNAT, ipv4.backend(0)), ipv4.onPort(81, FullNAT, ipv4.backend(1)))...)
+	r.connectUntilRefused(func(n int) frame { return ipv4.request(0, "syn").ports(1+n, 80) })
+	for n := range 100 {
+		r.connect(ipv4.request(1, "udp").ports(1+n, 80))
+		r.connect(ipv4.request(1, "syn").ports(1+n, 81))
+	}
+	r.connect(ipv4.request(1, "syn"))
+}
+
+// Requests come faster than the ports can hold them, once the backend has turned slow.
+func TestABackendThatTurnsSlowIsSoonWaitedFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		clients int
+		delay   time.Duration
+		settled time.Duration // after which no answer may go astray
+	}{
+		"two clients":        {2, 800 * time.Millisecond, 0},
+		"two patient ones":   {2, 2500 * time.Millisecond, 6 * time.Second},
+		"as many as a flood": {1 << 16, 1100 * time.Millisecond, 3 * time.Second},
+	} {
+		r := newRig(t, rigOptions{flows: 8192})
+		r.setHost(func(h *Host) { h.Ports = portRange(3000, 170) })
+		r.serve(ipv4.services(FullNAT, ipv4.backend(0))...)
+		r.pass(r.pass(ipv4.request(0, "udp")).answer("udp"))
+		type due struct {
+			at time.Duration
+			conversation
+		}
+		var waiting []due
+		answered := 0
+		for n, start := 0, r.now; n < 7000; n++ {
+			r.now += 2 * time.Millisecond
+			question := ipv4.request(n%c.clients, "udp").ports(1+n, 80)
+			if out, reason := r.verdict(0, question.bytes()); reason == "" {
+				waiting = append(waiting, due{r.now + c.delay, conversation{question, decode(out).answer("udp")}})
+			}
+			for ; len(waiting) > 0 && waiting[0].at <= r.now; waiting = waiting[1:] {
+				out, _ := r.verdict(0, waiting[0].backend.bytes())
+				if r.now-start > c.settled {
+					same(t, name+": an answer goes to", decode(out).dst, waiting[0].client.src)
+					answered++
+				}
+			}
+		}
+		same(t, name+": many are answered", answered > 300, true)
+	}
+}

@@ -101,7 +101,7 @@ func TestAFullTableRefusesAtOnceAndSaysWhy(t *testing.T) {
 	conns := dialUntilRefused(t, l.Client, to)
 	lab.Check(t, lab.Equal("its connections", len(conns), 64*7/8))
 	contains(t, explainFor(t, w, l.Client, to),
-		"Flow table is nearly full, and this client holds more than its share", "is refused: table_full")
+		"Flow table is nearly full, and this client holds as many flows as are left for it", "is refused: table_full")
 	contains(t, explainFor(t, w, l.Router, to), "is forwarded")
 	lab.Eventually(t, func() error { return prometheusAnswers(t, l, "ALERTS", "WeirFlowTableNearlyFull") })
 

@@ -42,7 +42,7 @@ func explainSlot(f fastpath.Explanation) string {
 	case f.Drop != "table_full":
 		return ""
 	case f.Share == "source":
-		return "is nearly full, and this client holds more than its share, so the rest is kept for others; " +
+		return "is nearly full, and this client holds as many flows as are left for it, so the rest is kept for others; " +
 			"close some of its flows, or raise maxFlows"
 	case f.Share == "vip":
 		return "is nearly full, and this VIP holds more than its share, so the rest is kept for others; raise maxFlows"
@@ -63,7 +63,7 @@ func explainPorts(f fastpath.Explanation) string {
 	case f.Drop != "no_source_port":
 		return ""
 	case f.Share == "source":
-		return fmt.Sprintf("few are left to %s, and this client holds more than its share, "+
+		return fmt.Sprintf("few are left to %s, and this client holds as many as are left, "+
 			"so they are kept for others; close some of its flows, or %s", to, advice)
 	}
 	return fmt.Sprintf("none is left to %s; %s", to, advice)

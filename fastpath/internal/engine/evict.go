@@ -24,13 +24,15 @@ type offer struct {
 	try  uint32
 	need flow.Need
 	idle time.Duration
+	own  bool // it is from the new flow's address
 }
 
 // offerOf describes the flow that a try has found.
 func (e *Engine) offerOf(c *candidate, try uint32, overShare bool) offer {
 	f := &c.job.Flow
 	o := offer{flow: *f, try: try, need: e.flows.Need(f, e.tick), idle: e.flows.Idle(f, e.tick)}
-	othersStream := o.need == flow.Resting && !f.Other.Src().SameAddr(c.job.Tuple.Src())
+	o.own = f.Other.Src().SameAddr(c.job.Tuple.Src())
+	othersStream := o.need == flow.Resting && !o.own
 	if overShare && othersStream || c.isPortless() && f.Status().State().Assured() {
 		o.need = flow.Needed
 	}
@@ -42,6 +44,8 @@ type portSearch struct {
 	short     bool // another search has just found no free port
 	overShare bool
 	done      bool
+	// A flood comes from many addresses. A client that meets its own requests is just busy.
+	ownInGrace bool
 
 	taken, unassured int // flows that were met
 	sampled          int // of those, the ones that could give way, and count towards evictionSample
@@ -71,6 +75,7 @@ func (s *portSearch) note(o offer) {
 		return
 	case o.need == flow.Overdue && o.idle < gracePeriod:
 		s.inGrace++
+		s.ownInGrace = s.ownInGrace || o.own
 		s.best.inGrace.consider(&o)
 	case state.Assured():
 		s.best.ofAll.consider(&o)
@@ -92,7 +97,7 @@ func (s *portSearch) evictee() (*offer, bool) {
 	if 2*s.unassured > s.taken {
 		best = &s.best.unassured
 	}
-	flooded := s.inGrace >= minFloodSample && 8*s.inGrace > s.taken
+	flooded := s.inGrace >= minFloodSample && 8*s.inGrace > s.taken && !s.ownInGrace
 	if flooded && (!best.found || best.need > flow.Overdue) {
 		best = &s.best.inGrace
 	}

@@ -77,7 +77,7 @@ func (e *Engine) searchPort(c *candidate) (outcome flow.Outcome, lostRace bool) 
 	}
 
 	evictee, found := s.evictee()
-	if !s.overShare { // which says nothing of what is left for others
+	if !s.overShare && !s.ownInGrace { // which say nothing of what is left for others
 		*last = exhaustion{target: c.spec.Target, at: e.tick, noEvictee: !found}
 	}
 	if !found {
@@ -88,6 +88,9 @@ func (e *Engine) searchPort(c *candidate) (outcome flow.Outcome, lostRace bool) 
 	}
 	e.proposeSource(c, evictee.try)
 	if !e.dryRun {
+		if evictee.need == flow.Overdue {
+			e.flows.NoteGivenUp(&evictee.flow, e.tick)
+		}
 		e.flows.Remove(&evictee.flow, flow.Evicted) // if this fails, so does the next
 	}
 	outcome = e.add(c)

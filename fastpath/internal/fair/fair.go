@@ -32,8 +32,8 @@ func IsShort(held, capacity int) bool { return capacity-held <= capacity/8 }
 
 // sourceMay reports whether a source may have one more of something that is short, of which so much is open to it.
 // The hosts of an IPv6 /64 may be one, so together they get only the first half of the reserve.
-func sourceMay(flows *flow.Table, source packet.Endpoint, open, reserve int) bool {
-	return flows.HeldByHost(source) < open && (open > reserve/2 || flows.HeldByNetwork(source) < open)
+func sourceMay(flows *flow.Table, source packet.Endpoint, p flow.Pool, open, reserve int) bool {
+	return flows.HeldByHost(source, p) < open && (open > reserve/2 || flows.HeldByNetwork(source, p) < open)
 }
 
 // Ports says whether a source may take a free port, of so many, for a flow with a reply's tuple like this one.
@@ -41,13 +41,14 @@ func Ports(flows *flow.Table, source packet.Endpoint, reply *packet.Tuple, ports
 	if !IsShort(flows.Held(), ports) { // which spares most flows a look at the tally
 		return Admitted
 	}
-	held := flows.HeldPorts(reply)
+	pool := flows.PortsOf(reply)
+	held := flows.HeldPorts(pool)
 	switch {
 	case !IsShort(held, ports):
 		return Admitted
 	case held >= ports:
 		return NoneLeft
-	case !sourceMay(flows, source, ports-held, ports/8):
+	case !sourceMay(flows, source, pool, ports-held, ports/8):
 		return SourceShare
 	}
 	return Admitted
@@ -56,5 +57,5 @@ func Ports(flows *flow.Table, source packet.Endpoint, reply *packet.Tuple, ports
 // MayKeepPort is Ports for a flow that has its port already, and is about to be assured. It is more lenient, since
 // others have been assured meanwhile. But a source gains little by holding its handshakes back until it has all ports.
 func MayKeepPort(flows *flow.Table, source packet.Endpoint, reply *packet.Tuple, ports int) bool {
-	return Ports(flows, source, reply, ports) != SourceShare || ports-flows.HeldPorts(reply) > ports/16
+	return Ports(flows, source, reply, ports) != SourceShare || ports-flows.HeldPorts(flows.PortsOf(reply)) > ports/16
 }

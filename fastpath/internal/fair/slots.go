@@ -48,7 +48,7 @@ func (k *Keeper) MakeRoom(t *table.Table, s *table.Service, source packet.Endpoi
 		return NoneLeft
 	case open <= 0:
 		return ServiceShare
-	case s.Action.Translates() && !sourceMay(flows, source, open, reserve):
+	case s.Action.Translates() && !sourceMay(flows, source, flow.AllSlots, open, reserve):
 		return SourceShare
 	}
 	return Admitted

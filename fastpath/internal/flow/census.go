@@ -60,13 +60,32 @@ func (t *Table) count(h *holder, in holding, change int) {
 	if !h.action.Translates() { // its source may be forged
 		return
 	}
-	t.tally.Add(t.hostKey(h.client), change)
-	if h.client.IPv6() {
-		t.tally.Add(t.networkKey(h.client), change)
-	}
+	t.countSource(h.client, AllSlots, change)
 	if h.action == FullNAT {
-		t.tally.Add(t.portsKey(&h.reply), change)
+		ports := t.PortsOf(&h.reply)
+		t.tally.Add(tally.Key(ports), change)
+		t.countSource(h.client, ports, change)
 	}
+}
+
+func (t *Table) countSource(source packet.Endpoint, p Pool, change int) {
+	t.tally.Add(t.hostKey(source, p), change)
+	if source.IPv6() {
+		t.tally.Add(t.networkKey(source, p), change)
+	}
+}
+
+// A Pool is something of which each assured NAT flow holds one.
+type Pool uint64
+
+// AllSlots is the table itself.
+const AllSlots Pool = 0
+
+// PortsOf returns the ports that a reply's tuple could go to, from the same backend and to the same address.
+func (t *Table) PortsOf(reply *packet.Tuple) Pool {
+	var anyPort packet.Tuple
+	anyPort.Set(reply.Src(), reply.Dst().WithPort(0))
+	return Pool(t.Hash(&anyPort))
 }
 
 // Keys are the hashes of tuples. These are bits that no real tuple has, and that keep the kinds of key apart.
@@ -87,20 +106,16 @@ func network(source packet.Endpoint) packet.Endpoint {
 	return source
 }
 
-func (t *Table) hostKey(source packet.Endpoint) tally.Key { return t.sourceKey(source, hostKind) }
+func (t *Table) hostKey(source packet.Endpoint, p Pool) tally.Key {
+	return t.sourceKey(source, hostKind) ^ tally.Key(p)
+}
 
-func (t *Table) networkKey(source packet.Endpoint) tally.Key {
-	return t.sourceKey(network(source), networkKind)
+func (t *Table) networkKey(source packet.Endpoint, p Pool) tally.Key {
+	return t.sourceKey(network(source), networkKind) ^ tally.Key(p)
 }
 
 func (t *Table) limitKey(owner uint32, source packet.Endpoint) tally.Key {
 	return t.sourceKey(network(source), limitKind|uint64(owner))
-}
-
-func (t *Table) portsKey(reply *packet.Tuple) tally.Key {
-	var anyPort packet.Tuple
-	anyPort.Set(reply.Src(), reply.Dst().WithPort(0))
-	return tally.Key(t.Hash(&anyPort))
 }
 
 // Held counts the assured flows.
@@ -109,15 +124,17 @@ func (t *Table) Held() int { return int(t.space.held.Load()) }
 // HeldByOwner counts the assured flows whose Spec has this Owner.
 func (t *Table) HeldByOwner(owner uint32) int { return int(t.owned[owner].Load()) }
 
-// HeldByHost counts the assured NAT flows from one address, to any service.
-func (t *Table) HeldByHost(source packet.Endpoint) int { return t.tally.Count(t.hostKey(source)) }
+// HeldByHost counts what one address's flows hold of a pool, through any service.
+func (t *Table) HeldByHost(source packet.Endpoint, p Pool) int {
+	return t.tally.Count(t.hostKey(source, p))
+}
 
 // HeldByNetwork is HeldByHost for all of an IPv6 address's /64.
-func (t *Table) HeldByNetwork(source packet.Endpoint) int {
+func (t *Table) HeldByNetwork(source packet.Endpoint, p Pool) int {
 	if !source.IPv6() {
-		return t.HeldByHost(source)
+		return t.HeldByHost(source, p)
 	}
-	return t.tally.Count(t.networkKey(source))
+	return t.tally.Count(t.networkKey(source, p))
 }
 
 // HeldTowardsLimit counts one owner's flows from an IPv4 address or an IPv6 /64, if their targets have LimitSources.
@@ -125,5 +142,5 @@ func (t *Table) HeldTowardsLimit(owner uint32, source packet.Endpoint) int {
 	return t.limits.Count(t.limitKey(owner, source))
 }
 
-// HeldPorts counts the assured FullNAT flows whose reply's tuple differs from this one only in the port that it goes to.
-func (t *Table) HeldPorts(reply *packet.Tuple) int { return t.tally.Count(t.portsKey(reply)) }
+// HeldPorts counts the assured flows in a pool of ports.
+func (t *Table) HeldPorts(p Pool) int { return t.tally.Count(tally.Key(p)) }

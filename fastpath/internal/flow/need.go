@@ -1,6 +1,9 @@
 package flow
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // A Need is how much a NAT flow still needs its port and its slot. Those with the least give them up first.
 type Need uint8
@@ -20,6 +23,8 @@ const (
 	maxPatience = 5 * time.Second
 	// A backend's slowest answer is remembered for this long.
 	slowestLifetime = time.Minute
+	// The clock cannot tell an answer that is this quick from an immediate one.
+	quickAnswer = 1 << tickShift * time.Nanosecond
 )
 
 // Need returns that of f, whose action must translate.
@@ -39,32 +44,52 @@ func (t *Table) Need(f *Flow, now Tick) Need {
 	return Needed
 }
 
-// A slowest is how many ticks a backend's slowest answer took, plus one, over when that came. Zero is unknown.
-type slowest uint64
+// A wait is how many ticks a request has waited, plus one, over when that ended. Zero is none.
+type wait uint64
 
-func (s slowest) delay() time.Duration { return Tick(s>>32 - 1).Sub(0) }
+func newWait(length time.Duration, now Tick) wait {
+	return wait(TickOf(max(length, 0))+1)<<32 | wait(now)
+}
+
+func (w wait) length() time.Duration { return Tick(w>>32 - 1).Sub(0) }
+
+func (w wait) isWithin(age time.Duration, now Tick) bool { return w != 0 && now.Sub(Tick(w)) <= age }
+
+// answerTimes is what is known of how long one backend takes to answer.
+type answerTimes struct {
+	slowest atomic.Uint64 // the wait for its slowest recent answer
+	givenUp atomic.Uint64 // the wait of the last Overdue flow whose port was given away
+}
 
 // patience is how long an answer from a target is awaited. If it were always the longest, a
 // modest flood of requests that get no answer could hold all of a quick backend's ports.
 func (t *Table) patience(r Ref) time.Duration {
-	s := slowest(t.slowest[r.ID()].Load())
-	if s == 0 {
+	slowest := wait(t.answers[r.ID()].slowest.Load())
+	if slowest == 0 {
 		return maxPatience
 	}
-	return min(2*s.delay(), maxPatience)
+	return min(2*slowest.length(), maxPatience)
 }
 
 func (t *Table) noteAnswer(r Ref, waited time.Duration, now Tick) {
-	word := &t.slowest[r.ID()]
-	old := slowest(word.Load())
-	if old == 0 || waited > old.delay() || now.Sub(Tick(old)) > slowestLifetime {
-		word.Store(uint64(TickOf(max(waited, 0))+1)<<32 | uint64(now))
+	times := &t.answers[r.ID()]
+	// Unless it has come at once, it may be the late answer to a flow that had this port before.
+	if givenUp := wait(times.givenUp.Load()); waited > quickAnswer && givenUp.isWithin(maxPatience, now) {
+		waited += givenUp.length()
 	}
+	if slowest := wait(times.slowest.Load()); !slowest.isWithin(slowestLifetime, now) || waited > slowest.length() {
+		times.slowest.Store(uint64(newWait(waited, now)))
+	}
+}
+
+// NoteGivenUp records that the port of an Overdue flow is given away.
+func (t *Table) NoteGivenUp(f *Flow, now Tick) {
+	t.answers[f.Target.ID()].givenUp.Store(uint64(newWait(t.Idle(f, now), now)))
 }
 
 // noteSilence ends the wait for a target that has never answered, such as a log server.
 func (t *Table) noteSilence(f *Flow, now Tick) {
-	if f.Status().State() == Unanswered && t.Idle(f, now) >= maxPatience && t.slowest[f.Target.ID()].Load() == 0 {
+	if f.Status().State() == Unanswered && t.Idle(f, now) >= maxPatience && t.answers[f.Target.ID()].slowest.Load() == 0 {
 		t.noteAnswer(f.Target, 0, now)
 	}
 }

@@ -64,7 +64,7 @@ type Table struct {
 	journal  journal
 	space    *space
 	settings []atomic.Uint64 // by target, as is the next
-	slowest  []atomic.Uint64
+	answers  []answerTimes
 	owned    []atomic.Int32 // assured flows, by owner
 	tally    *tally.Table   // assured flows, by source and by backend
 	limits   *tally.Table   // those that count towards a source's limit
@@ -105,7 +105,7 @@ func view(m Memory, key [5]uint64) (*Table, error) {
 
 	var errs [5]error
 	t.settings, errs[0] = mapped.New[atomic.Uint64](t, len(t.targets))
-	t.slowest, errs[1] = mapped.New[atomic.Uint64](t, len(t.targets))
+	t.answers, errs[1] = mapped.New[answerTimes](t, len(t.targets))
 	t.owned, errs[2] = mapped.New[atomic.Int32](t, len(t.targets))
 	t.tally, errs[3] = tally.New(len(t.slots)*3/8 + spareTallies) // only its high counts matter
 	t.limits, errs[4] = tally.New(len(t.slots)*3/2 + spareTallies)

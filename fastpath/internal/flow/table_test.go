@@ -48,7 +48,10 @@ func newIn(t testing.TB, m Memory) *Table {
 
 func (w *Writer) advance(q *Query, now Tick) {
 	var s Step
-	for w.Plan(q, now, &s) && !w.Take(&s) {
+	for w.Plan(q, now, &s) {
+		if taken := w.Take(&s); taken {
+			return
+		}
 	}
 }
 

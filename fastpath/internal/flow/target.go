@@ -53,8 +53,8 @@ func (t *Table) NewTarget(id uint32) Ref {
 	status := &t.targets[id].status
 	generation := (status.Load()>>32 + 1) & generationMask << 32
 	status.Store(generation)
-	if t.slowest[id].Load() != 0 { // a page that is never written costs no memory
-		t.slowest[id].Store(0)
+	if t.answers[id].slowest.Load() != 0 { // a page that is never written costs no memory
+		t.answers[id].slowest.Store(0)
 	}
 	return Ref(generation | uint64(id))
 }
