@@ -601,6 +601,6 @@ func TestABackendThatTurnsSlowIsSoonWaitedFor(t *testing.T) {
 				}
 			}
 		}
-		same(t, name+": many are answered", answered > 300, true)
+		same(t, name+": many are answered", answered > 100, true)
 	}
 }

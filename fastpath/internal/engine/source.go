@@ -12,8 +12,23 @@ const (
 	ownPorts  = 1<<16 - firstPort
 )
 
-// Primes above any number of ports: stepping by one of them visits each port once.
-var portSteps = [8]uint32{65537, 70001, 76543, 81919, 90001, 99991, 104729, 131071}
+// portSteps are primes above any number of ports: stepping by one of them visits each port once.
+// With only a few, the ports in use would form runs that a search cannot get past.
+var portSteps = primesAbove(1 << 16)
+
+func primesAbove(n uint32) (primes [256]uint32) {
+	for found := 0; found < len(primes); n++ {
+		divisor := uint32(2)
+		for divisor*divisor <= n && n%divisor != 0 {
+			divisor++
+		}
+		if divisor*divisor > n {
+			primes[found] = n
+			found++
+		}
+	}
+	return primes
+}
 
 // proposeSource gives c the try-th source address and port, in an order that follows from its
 // keyed hash: outsiders cannot guess it, and a flow that was evicted usually gets its old port again.
@@ -84,5 +99,5 @@ func nthOf(h flow.Hash, n uint32, count int) uint32 {
 	if n == 0 {
 		return first
 	}
-	return (first + n*portSteps[h&7]) % uint32(count)
+	return (first + n*portSteps[uint8(h>>40)]) % uint32(count)
 }

@@ -34,7 +34,9 @@ func (t *Table) Need(f *Flow, now Tick) Need {
 	switch {
 	case assured && (f.Other.HasHandshake() || idle < minIdle):
 		return Needed
-	case f.Other.HasHandshake(), counted && !t.Numbers(f).awaitsAnswer():
+	case f.Other.HasHandshake():
+		return Spent
+	case counted && !t.Numbers(f).awaitsAnswer() && t.trustsAnswers(f.Target, now):
 		return Spent
 	case assured && !counted && idle >= maxPatience:
 		return Resting
@@ -59,6 +61,7 @@ func (w wait) isWithin(age time.Duration, now Tick) bool { return w != 0 && now.
 type answerTimes struct {
 	slowest atomic.Uint64 // the wait for its slowest recent answer
 	givenUp atomic.Uint64 // the wait of the last Overdue flow whose port was given away
+	doubted atomic.Uint64 // the wait for the last answer that may have been for such a flow
 }
 
 // patience is how long an answer from a target is awaited. If it were always the longest, a
@@ -71,11 +74,18 @@ func (t *Table) patience(r Ref) time.Duration {
 	return min(2*slowest.length(), maxPatience)
 }
 
+// trustsAnswers is false while a flow may have got its predecessor's answer. If that gave its port away
+// as Spent, its own answer would go to the next flow, and so on for ever.
+func (t *Table) trustsAnswers(r Ref, now Tick) bool {
+	return !wait(t.answers[r.ID()].doubted.Load()).isWithin(maxPatience, now)
+}
+
 func (t *Table) noteAnswer(r Ref, waited time.Duration, now Tick) {
 	times := &t.answers[r.ID()]
 	// Unless it has come at once, it may be the late answer to a flow that had this port before.
 	if givenUp := wait(times.givenUp.Load()); waited > quickAnswer && givenUp.isWithin(maxPatience, now) {
 		waited += givenUp.length()
+		times.doubted.Store(uint64(newWait(waited, now)))
 	}
 	if slowest := wait(times.slowest.Load()); !slowest.isWithin(slowestLifetime, now) || waited > slowest.length() {
 		times.slowest.Store(uint64(newWait(waited, now)))
