@@ -12,9 +12,10 @@ static __always_inline __u64 halves(__u64 word)
 	return high + (__u32)word;
 }
 
+/* fold takes a sum of halves, which is far below 2^47. */
 static __always_inline __u16 fold(__u64 sum)
 {
-	sum = halves(halves(sum));
+	sum = (sum >> 16) + (__u16)sum;
 	sum = (sum >> 16) + (__u16)sum;
 	return (sum >> 16) + sum;
 }

@@ -91,10 +91,11 @@ volatile const bool weakly_ordered;
 /* BPF has no fence, but an atomic exchange is one. */
 static __always_inline void order_loads(void)
 {
-	__u64 word = 0;
+	if (weakly_ordered) {
+		__u64 word = 0;
 
-	if (weakly_ordered)
 		__sync_lock_test_and_set(&word, 0);
+	}
 	barrier();
 }
 
@@ -107,7 +108,7 @@ static __always_inline bool is_steady(__u64 control, __u64 side)
 		steady |= 1 << STATE_ANSWERED;
 	else if (translates(action_of(control)))
 		steady |= 1 << STATE_UNANSWERED;
-	return !(control & STATUS_WATCHED) && steady >> (control & STATE_MASK) & 1;
+	return steady >> (control & STATE_MASK) & 1;
 }
 
 /* read_target returns a target's adjacency, or zero unless healths has the bit of its health. */
@@ -238,8 +239,8 @@ static __always_inline bool follow_entry(struct packet *p, __u64 entry)
 						      : read_tuples(p, slot, SIDE_CLIENT);
 	if (!matches)
 		return false;
-	if (control & STATUS_SHIFTED) {
-		if (!read_shift(p, n))
+	if (control & (STATUS_SHIFTED | STATUS_WATCHED)) {
+		if (control & STATUS_WATCHED || !read_shift(p, n))
 			return false;
 	}
 	order_loads();
@@ -248,7 +249,7 @@ static __always_inline bool follow_entry(struct packet *p, __u64 entry)
 
 	/* A backend that is down keeps its connections, but not its other flows. */
 	const __u64 serving = 1 << HEALTH_UP | 1 << HEALTH_DRAINING;
-	__u64 healths = has_handshake(protocol_of(&p->tuple)) ? serving | 1 << HEALTH_DOWN : serving;
+	__u64 healths = p->tcp_len ? serving | 1 << HEALTH_DOWN : serving;
 	__u64 adjacency = read_target(target, healths);
 	if (!adjacency)
 		return false;

@@ -57,15 +57,10 @@ enum {
 	ICMP6_NEIGHBOUR_SOLICITATION = 135,
 };
 
-/* The next two are the traits of fastpath/internal/packet. */
+/* This is a trait of fastpath/internal/packet. */
 static __always_inline bool has_ports(__u64 protocol)
 {
 	return protocol == IPPROTO_TCP || protocol == IPPROTO_UDP;
-}
-
-static __always_inline bool has_handshake(__u64 protocol)
-{
-	return protocol == IPPROTO_TCP;
 }
 
 static __always_inline void *frame_start(const struct context *ctx)

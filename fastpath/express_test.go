@@ -415,7 +415,7 @@ func TestExpressNeverAppliesATornFlow(t *testing.T) {
 func BenchmarkExpress(b *testing.B) {
 	for _, first := range []string{"udp", "syn"} {
 		b.Run(first, func(b *testing.B) {
-			const run = 1000
+			const run = 50_000 // each call patches the kernel, and so starts cold
 			x, backend := newTwin(b, false), ipv4.backend(0)
 			backend.Hop.MAC = ourMAC
 			x.serve(ipv4.services(DSR, backend)...)
