@@ -204,11 +204,30 @@ __noinline __u64 furthest(__u64 last, __u64 numbers)
 	return add_halves(last, sent << 32 | acked);
 }
 
+/* In the next two, the barrier keeps the compiler from choosing between two pointers. */
+static __always_inline __u64 read_progress(const struct slot *slot, __u64 side)
+{
+	if (side != SIDE_BACKEND)
+		return READ_ONCE(slot->progress[SIDE_CLIENT]);
+	__u64 progress = READ_ONCE(slot->progress[SIDE_BACKEND]);
+	barrier();
+	return progress;
+}
+
+static __always_inline void write_progress(volatile struct slot *slot, __u64 side, __u64 progress)
+{
+	if (side != SIDE_BACKEND) {
+		slot->progress[SIDE_CLIENT] = progress;
+		return;
+	}
+	slot->progress[SIDE_BACKEND] = progress;
+	barrier();
+}
+
 /* follow_numbers records a segment that is near its side's last. Any other is for a worker to judge. */
 static __always_inline bool follow_numbers(const struct packet *p, struct slot *slot, __u64 control)
 {
-	__u64 *progress = p->side == SIDE_BACKEND ? &slot->progress[SIDE_BACKEND] : &slot->progress[SIDE_CLIENT];
-	__u64 last = READ_ONCE(*progress);
+	__u64 last = read_progress(slot, p->side);
 	__u64 numbers = p->numbers;
 
 	if (control & STATUS_SHIFTED) /* the table has the numbers that the backend knows */
@@ -218,7 +237,7 @@ static __always_inline bool follow_numbers(const struct packet *p, struct slot *
 		if (!numbers)
 			return false;
 	}
-	*(volatile __u64 *)progress = numbers;
+	write_progress(slot, p->side, numbers);
 	return true;
 }
 

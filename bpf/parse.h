@@ -3,6 +3,7 @@
  *
  * Linux 6.1's verifier, without CAP_PERFMON, shapes all the programs:
  * - It forbids a packet pointer at a variable offset. So an offset is a constant, or the header is copied out.
+ * - It forbids one instruction to move a pointer by different constants on different paths. So each path has its own.
  * - It forbids a narrow store over an earlier one on the stack. So what lies there is made of whole words.
  * - It cannot verify loops. So they are unrolled.
  * A function that is __noinline and not static is verified once, and not for each path that leads to it.
