@@ -26,7 +26,7 @@ export BPF2GO_CC := clang-19
 export BPF2GO_STRIP := llvm-strip-19
 export BPF2GO_CFLAGS := -O2 -Wall -Werror -mcpu=v3 -I/usr/include/$(shell uname -m)-linux-gnu
 
-.PHONY: build build-race demo test test-race test-cluster test-vm test-igb igb-tools test-install test-upgrade test-chaos lint generate bench install dist clean
+.PHONY: build build-race demo test test-race test-cluster test-vm test-vm-brief vm-tools test-install test-upgrade test-chaos lint generate bench install dist clean
 
 # Kubernetes' libraries are large, and the compiler and the linter are quicker with a larger heap.
 build build-race lint: export GOGC := 300
@@ -70,21 +70,21 @@ test-cluster: dist
 	go run ./deploy/image bin/l4server bin/l4server.tar
 	$(GO_TEST) -tags kubelet -run Kubelet -v ./bench/cluster
 
-test-vm test-igb: export WEIR_BIN := $(CURDIR)/bin/weir
-test-vm test-igb: export WEIR_QEMU := $(CURDIR)/$(QEMU)/qemu
-test-vm test-igb: export WEIR_OLD_KERNEL := $(CURDIR)/$(OLD_KERNEL)
-test-vm test-igb: export WEIR_NEW_KERNEL := $(CURDIR)/$(NEW_KERNEL)
+test-vm test-vm-brief: export WEIR_BIN := $(CURDIR)/bin/weir
+test-vm test-vm-brief: export WEIR_QEMU := $(CURDIR)/$(QEMU)/qemu
+test-vm test-vm-brief: export WEIR_OLD_KERNEL := $(CURDIR)/$(OLD_KERNEL)
+test-vm test-vm-brief: export WEIR_NEW_KERNEL := $(CURDIR)/$(NEW_KERNEL)
 
 # BOOT chooses among the boots, and GUEST among the tests inside them.
 BOOT ?= TestVM(OldKernel|Drivers|RunsThePackage)
-test-vm: dist $(QEMU) $(OLD_KERNEL) $(NEW_KERNEL)
+test-vm: dist vm-tools
 	@scripts/install-packages lab test systemd
 	$(GO_TEST) -timeout 60m -tags vm -run '$(BOOT)' -v ./bench/e2e -guest '$(GUEST)'
 
-test-igb: build igb-tools
+test-vm-brief: build vm-tools
 	$(GO_TEST) -tags vm -run TestVMBriefly -v ./bench/e2e
 
-igb-tools: $(QEMU) $(NEW_KERNEL)
+vm-tools: $(QEMU) $(OLD_KERNEL) $(NEW_KERNEL)
 	@scripts/install-packages lab test
 
 test-install: dist

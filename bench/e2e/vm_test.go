@@ -11,7 +11,7 @@ import (
 	"github.com/weir-lb/weir/bench/lab"
 )
 
-// TestVMOldKernel is the only proof that Linux 6.1 verifies the programs without CAP_PERFMON.
+// TestVMOldKernel proves that Linux 6.1 verifies the programs without CAP_PERFMON.
 func TestVMOldKernel(t *testing.T) {
 	const (
 		cables = 6
@@ -36,9 +36,14 @@ func TestVMDrivers(t *testing.T) {
 	}
 }
 
-// TestVMBriefly is the part of TestVMDrivers that every change can afford.
+// TestVMBriefly is the part of the two tests above that every change can afford.
 func TestVMBriefly(t *testing.T) {
-	runOnCard(t, cardOf(t, "igb"), "TestCardServesVIPsAndItsMachine", "TestCard/stopped")
+	t.Run("igb", func(t *testing.T) {
+		runOnCard(t, cardOf(t, "igb"), "TestCardServesVIPsAndItsMachine", "TestCard/stopped")
+	})
+	t.Run("the old kernel's verifier", func(t *testing.T) {
+		newVM(t, "WEIR_OLD_KERNEL").runTests(t, "virtio_net", "TestFourCapabilities", "")
+	})
 }
 
 func runOnCard(t *testing.T, c card, tests, skip string) {
