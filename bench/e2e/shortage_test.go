@@ -146,7 +146,7 @@ func TestPortExhaustionRefusesAtOnceAndSaysWhy(t *testing.T) {
 	t.Log("One client takes all that it may, and others take the rest.")
 	conns := dialUntilRefused(t, l.Client, to)
 	contains(t, explainFor(t, w, l.Client, to),
-		"Source ports few are left to the backends, and this client holds more", "is refused: no_source_port")
+		"Source ports few are left to the backends, and this client holds as many as are left", "is refused: no_source_port")
 	for i := range 2 {
 		conns = append(conns, dialUntilRefused(t, l.Join(t, fmt.Sprint("client", i), lab.OnLAN(50+i), 1), to)...)
 	}
