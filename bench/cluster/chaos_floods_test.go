@@ -25,9 +25,12 @@ const (
 	chaosFlows = 1500
 	// So many sources take turns, of which each tenth of a second has a burst.
 	floodSources, floodBurst = 3 * chaosFlows, 25
+	// The DSR flood has a VIP of its own, and must cost the steady one no slot. The flooded VIP's own connections
+	// would go by the hash alone, which moves them when an appliance that was cut off takes a backend for dead.
+	floodedPort = lab.EchoPort + 1
 )
 
-// floodFrames has each source send a SYN to the NAT VIP, and to the DSR VIP two ACKs that pass for a connection.
+// floodFrames has each source send a SYN to the NAT VIP, and to a DSR VIP two ACKs that pass for a connection.
 func (c *chaos) floodFrames() (bursts [][][]byte) {
 	t := c.t
 	wire := lab.Wire{From: c.Client.Interface(t, "eth0").HardwareAddr, To: c.Router.Interface(t, "eth1").HardwareAddr}
@@ -35,7 +38,7 @@ func (c *chaos) floodFrames() (bursts [][][]byte) {
 	for n := range floodSources {
 		source := lab.ParseAddrs(fmt.Sprintf("198.18.%d.%d", n/250, n%250+1), fmt.Sprintf("2001:db8:ffff:%x::1", n))
 		for _, addr := range source.Both() {
-			from, direct := netip.AddrPortFrom(addr, 1024), netip.AddrPortFrom(routed.Like(addr), lab.EchoPort)
+			from, direct := netip.AddrPortFrom(addr, 1024), netip.AddrPortFrom(routed.Like(addr), floodedPort)
 			bursts[n/floodBurst] = append(bursts[n/floodBurst],
 				wire.Frame(t, from, web(c.vip.Like(addr)), "syn", ""),
 				wire.Frame(t, from, direct, "ack", ""),

@@ -66,11 +66,14 @@ func newChaos(t *testing.T) *chaos {
 	for _, b := range c.Backends {
 		b.AcceptVIP(t, routed)
 	}
-	each(routed, func(network string, to netip.AddrPort) {
-		vips += fmt.Sprintf("- {address: '%s', port: %d, protocol: %s, mode: dsr, "+
-			"backends: [{address: '%s'}, {address: '%s'}]}\n",
-			to.Addr(), lab.EchoPort, network, c.Backends[0].Like(to.Addr()), c.Backends[1].Like(to.Addr()))
-	})
+	direct := func(addr netip.Addr, port uint16, keys string) {
+		vips += fmt.Sprintf("- {address: '%s', port: %d, %s, mode: dsr, backends: [{address: '%s'}, {address: '%s'}]}\n",
+			addr, port, keys, c.Backends[0].Like(addr), c.Backends[1].Like(addr))
+	}
+	each(routed, func(network string, to netip.AddrPort) { direct(to.Addr(), lab.EchoPort, "protocol: "+network) })
+	for _, addr := range routed.Both() {
+		direct(addr, floodedPort, "healthCheck: {type: none}")
+	}
 	for i, m := range []lab.Machine{c.Balancer, c.Join(t, "standby", lab.OnLAN(3), 1)} {
 		name := fmt.Sprint("lb-", i+1)
 		file := c.File(t, "", fmt.Sprint("express: ", i == 1), "persist: true", "bpfDir: "+m.BPFDir(t),
