@@ -109,6 +109,18 @@ func TestGuestVLANs(t *testing.T) {
 	lab.Check(t, mostWereExpress(t, w))
 }
 
+// awaitLACP waits until both members carry traffic at both ends. While they negotiate, a bond loses packets.
+func awaitLACP(t *testing.T, ends ...*lab.Host) {
+	t.Helper()
+	for _, h := range ends {
+		lab.Eventually(t, func() error {
+			members := h.Sh(t, "ip -details link show master eth0")
+			const actorsAndPartners = 4
+			return lab.Equal(members, strings.Count(members, "in_sync,collecting,distributing>"), actorsAndPartners)
+		})
+	}
+}
+
 func TestGuestBonds(t *testing.T) {
 	for i, mode := range []string{"active-backup", "802.3ad lacp_rate fast xmit_hash_policy layer3+4"} {
 		t.Run(strings.Fields(mode)[0], func(t *testing.T) {
@@ -124,6 +136,9 @@ func TestGuestBonds(t *testing.T) {
 				lan.Sh(t, "ip link set eth0 master bridge0")
 			}})
 			l.LAN.Sh(t, "ethtool -K left tx off", "ethtool -K right tx off")
+			if strings.Contains(mode, "lacp") {
+				awaitLACP(t, l.Balancer.Host, l.LAN.Host)
+			}
 			// A probe would rightly fail while LACP negotiates a bond's only member.
 			w := start(t, l,
 				file(fmt.Sprint("express: ", i == 0), tcpAndUDP(l.VIP, "healthCheck: {type: none}", l.Backends...)))
