@@ -44,8 +44,20 @@ func (c *chaos) awaitRecovery() {
 		}
 		return errors.Join(c.oneOwner(c.vip.V4), c.oneOwner(lab.OnLAN(199).V4))
 	})
+	defer c.showRoutesOnFailure()
 	for _, addr := range routed.Both() {
 		c.router.AwaitForwarding(t, addr, lab.OnLAN(2), lab.OnLAN(3))
+	}
+}
+
+// showRoutesOnFailure tells whether an appliance has withheld a route, or the router has lost it.
+func (c *chaos) showRoutesOnFailure() {
+	if !c.t.Failed() {
+		return
+	}
+	c.t.Log("the router has learnt", c.router.Routes(c.t))
+	for _, w := range c.weirs {
+		c.t.Log(w.Status(c.t).Peers, w.Run(c.t, "vips"))
 	}
 }
 
